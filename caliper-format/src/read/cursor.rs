@@ -1,0 +1,152 @@
+//! The tokens of a line: keys, numbers and escaped values.
+
+use std::borrow::Cow;
+
+use super::Problem;
+use crate::{Type, Value};
+
+/// The text that is still to be read.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    /// Passes over `expected`, if it is next.
+    #[inline(always)]
+    pub fn eat<const N: usize>(&mut self, expected: &[u8; N]) -> bool {
+        match self.0.split_first_chunk() {
+            Some((next, rest)) if next == expected => {
+                self.0 = rest;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Passes over the end of the line, if that is next.
+    #[inline(always)]
+    pub fn eat_line_end(&mut self) -> bool {
+        if self.eat(b"\n") {
+            return true;
+        }
+        let mut ahead = *self;
+        ahead.skip_blanks();
+        ahead.eat(b"\n") && {
+            *self = ahead;
+            true
+        }
+    }
+
+    pub fn skip_blanks(&mut self) {
+        while self.eat(b" ") || self.eat(b"\t") || self.eat(b"\r") {}
+    }
+
+    /// Passes over the rest of the line, and says whether it had an end.
+    pub fn skip_line(&mut self) -> bool {
+        let end = memchr::memchr(b'\n', self.0);
+        self.0 = &self.0[end.map_or(self.0.len(), |end| end + 1)..];
+        end.is_some()
+    }
+
+    /// Reads a decimal number of up to 19 digits, which cannot overflow.
+    #[inline(always)]
+    pub fn digits(&mut self) -> Option<u64> {
+        let (mut number, mut length) = (0_u64, 0);
+        while let Some(&byte) = self.0.get(length)
+            && byte.is_ascii_digit()
+        {
+            number = number.wrapping_mul(10).wrapping_add((byte - b'0').into());
+            length += 1;
+        }
+        self.0 = &self.0[length..];
+        (1..=19).contains(&length).then_some(number)
+    }
+
+    #[inline(always)]
+    pub fn id(&mut self) -> Result<u64, Problem> {
+        self.digits().ok_or(Problem::Malformed("a node's id"))
+    }
+
+    /// Reads an unsigned integer, if the next value is a plain one.
+    #[inline(always)]
+    pub fn plain_integer(&mut self) -> Option<u64> {
+        let mut ahead = *self;
+        let number = ahead.digits().filter(|_| matches!(ahead.0.first(), Some(b'=' | b'\n')))?;
+        *self = ahead;
+        Some(number)
+    }
+
+    /// Reads a value up to the next separator, and undoes its escapes.
+    #[inline]
+    pub fn field(&mut self) -> Cow<'a, [u8]> {
+        let length = self.0.iter().position(|byte| ENDS_RUN[usize::from(*byte)]).unwrap_or(self.0.len());
+        let (plain, rest) = self.0.split_at(length);
+        self.0 = rest;
+        if matches!(rest.first(), Some(b'\\' | b'\r')) { self.escaped_field(plain) } else { Cow::Borrowed(plain) }
+    }
+
+    fn escaped_field(&mut self, plain: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut field = Cow::Borrowed(plain);
+        loop {
+            let (byte, length) = match *self.0 {
+                [] | [b',' | b'=' | b'\n', ..] | [b'\r', b'\n', ..] | [b'\r'] => return field,
+                [b'\\', b'n', ..] => (b'\n', 2),
+                [b'\\', b'x', high, low, ..] if let Some(byte) = hex_byte(&[high, low]) => (byte, 4),
+                [b'\\', byte, ..] if byte != b'\n' => (byte, 2),
+                [byte, ..] => (byte, 1),
+            };
+            field.to_mut().push(byte);
+            self.0 = &self.0[length..];
+        }
+    }
+}
+
+const ENDS_RUN: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        table[byte] = matches!(byte as u8, b',' | b'=' | b'\n' | b'\r' | b'\\');
+        byte += 1;
+    }
+    table
+};
+
+fn hex_byte(digits: &[u8]) -> Option<u8> {
+    digits.iter().try_fold(0_u8, |byte, &digit| Some(byte.checked_mul(16)? + char::from(digit).to_digit(16)? as u8))
+}
+
+/// Gives `use_value` the value that a field spells.
+///
+/// Some releases wrote fractions and negative numbers for attributes whose type cannot hold them. Those are kept.
+#[inline]
+pub(super) fn with_value<R>(
+    field: &[u8],
+    expected: Type,
+    use_value: impl FnOnce(Value<'_>) -> R,
+) -> Result<R, Problem> {
+    let text = || std::str::from_utf8(field.trim_ascii()).ok();
+    let double = || text()?.parse().ok().map(Value::Double);
+    let signed = || text()?.parse().ok().map(Value::Int);
+    let unsigned = || text()?.parse().ok().map(Value::Uint);
+    let address = || u64::from_str_radix(text()?.trim_start_matches("0x"), 16).ok();
+    let blob: Option<Vec<u8>>;
+    let value = match expected {
+        Type::String => Some(Value::String(field)),
+        Type::Double => double(),
+        Type::Int => signed().or_else(unsigned).or_else(double),
+        Type::Uint => unsigned().or_else(signed).or_else(double),
+        Type::Addr => address().map(Value::Addr),
+        Type::Ptr => address().map(Value::Ptr),
+        Type::Type => Type::from_name(field.trim_ascii()).map(Value::Type),
+        Type::Bool => match field.trim_ascii() {
+            b"true" | b"1" => Some(Value::Bool(true)),
+            b"false" | b"0" => Some(Value::Bool(false)),
+            _ => None,
+        },
+        Type::Usr => {
+            blob = field.split(|&byte| byte == b':').filter(|digits| !digits.is_empty()).map(hex_byte).collect();
+            Some(Value::Usr(blob.as_deref().unwrap_or(field)))
+        }
+    };
+    let shown = || Value::String(&field[..field.len().min(40)]).to_string();
+    value.map(use_value).ok_or_else(|| Problem::BadValue { text: shown(), expected })
+}

@@ -1,0 +1,63 @@
+//! Node lines.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::Problem;
+use super::cursor::Cursor;
+
+pub(super) const NODE_START: &[u8; 11] = b"__rec=node,";
+
+/// A node as its line gives it, with the ids of its stream.
+#[derive(Clone, Debug)]
+pub struct Definition<'a> {
+    pub(super) id: u64,
+    pub(super) attribute: u64,
+    pub(super) parent: Option<u64>,
+    pub(super) data: Cow<'a, [u8]>,
+}
+
+/// The node lines of a text, each with its place.
+///
+/// One is also found in the middle of a line, where a stream follows a program's output or a stream that was cut off.
+pub fn definitions(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<Definition<'_>, Problem>)> {
+    let finder = memmem::Finder::new(NODE_START);
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let rest = &text[done..];
+        let start = done + if rest.starts_with(NODE_START) { 0 } else { finder.find(rest)? };
+        let mut cursor = Cursor(&text[start + NODE_START.len()..]);
+        let definition =
+            parse(&mut cursor).map_err(|problem| if cursor.skip_line() { problem } else { Problem::Truncated });
+        done = text.len() - cursor.0.len();
+        Some((start..done, definition))
+    })
+}
+
+#[inline]
+fn parse<'a>(cursor: &mut Cursor<'a>) -> Result<Definition<'a>, Problem> {
+    let (mut id, mut attribute, mut parent, mut data) = (None, None, None, Cow::default());
+    loop {
+        if cursor.eat(b"id=") {
+            id = Some(cursor.id()?);
+        } else if cursor.eat(b"attr=") {
+            attribute = Some(cursor.id()?);
+        } else if cursor.eat(b"data=") {
+            data = cursor.field();
+        } else if cursor.eat(b"parent=") {
+            parent = Some(cursor.id()?);
+        } else {
+            return Err(Problem::Malformed("id, attr, data or parent"));
+        }
+        if !cursor.eat(b",") {
+            break;
+        }
+    }
+    let (id, attribute) = id.zip(attribute).ok_or(Problem::Malformed("both id and attr"))?;
+    if !cursor.eat_line_end() {
+        return Err(Problem::Malformed("the end of the line"));
+    }
+    Ok(Definition { id, attribute, parent, data })
+}

@@ -1,0 +1,158 @@
+//! What a stream's ids mean.
+
+use std::borrow::Cow;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::cursor::with_value;
+use super::{Definition, Problem};
+use crate::{Metadata, Node, NodeId, Type};
+
+/// Ids below this are looked up in an array. The limit keeps a sparse id from costing memory.
+const DENSE_SLACK: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Meaning {
+    pub node: NodeId,
+    /// The type of the attribute that the node defines, if it defines one.
+    pub defines: Option<Type>,
+}
+
+/// The state of reading one file or pipe: the nodes that its ids stand for.
+///
+/// A later definition of an id replaces the earlier one, so concatenated streams read as they would apart.
+#[derive(Debug)]
+pub struct Stream {
+    dense: Vec<Option<Meaning>>,
+    sparse: HashMap<u64, Meaning>,
+    defined: usize,
+    /// The node that was defined last.
+    pub(super) newest: NodeId,
+    /// Definitions that wait for the node with the key's id, each with its caller's position.
+    waiting: HashMap<u64, Vec<(u64, Definition<'static>)>>,
+}
+
+impl Default for Stream {
+    fn default() -> Self {
+        let defines = |id| match NodeId(id) {
+            NodeId::NAME => Some(Type::String),
+            NodeId::TYPE => Some(Type::Type),
+            NodeId::PROPERTIES => Some(Type::Int),
+            _ => None,
+        };
+        let dense = (0..12).map(|id| Some(Meaning { node: NodeId(id), defines: defines(id) })).collect();
+        Stream { dense, sparse: HashMap::new(), defined: 0, newest: NodeId::NAME, waiting: HashMap::new() }
+    }
+}
+
+impl Stream {
+    #[inline(always)]
+    pub(super) fn meaning(&self, id: u64) -> Option<Meaning> {
+        match self.dense.get(id as usize) {
+            Some(&Some(meaning)) => Some(meaning),
+            _ => self.sparse.get(&id).copied(),
+        }
+    }
+
+    fn set_meaning(&mut self, id: u64, meaning: Option<Meaning>) {
+        if !self.sparse.is_empty() {
+            self.sparse.remove(&id);
+        }
+        let index = usize::try_from(id).unwrap_or(usize::MAX);
+        if index >= self.dense.len() && index < DENSE_SLACK + 8 * self.defined {
+            self.dense.resize((index + 1).next_multiple_of(256), None);
+        }
+        match self.dense.get_mut(index) {
+            Some(slot) => *slot = meaning,
+            None => self.sparse.extend(meaning.map(|meaning| (id, meaning))),
+        }
+    }
+
+    /// Whether `definition` changes what an id means, so that the records before it have to be read first.
+    pub fn is_redefined_by(&self, definition: &Definition<'_>) -> bool {
+        self.meaning(definition.id).is_some()
+    }
+
+    /// Adds a node. One that uses a node from a later line waits for it. `position` comes back with any problem.
+    pub fn define(
+        &mut self,
+        definition: Definition<'_>,
+        position: u64,
+        metadata: &mut Metadata,
+        problems: &mut Vec<(u64, Problem)>,
+    ) {
+        // Releases before 2.0 begin a stream by spelling out the fixed nodes.
+        if definition.id <= u64::from(NodeId::PROPERTIES.0) {
+            if definition.id == 0 {
+                std::mem::take(self).finish(problems);
+            }
+            return;
+        }
+        if self.is_redefined_by(&definition) {
+            self.set_meaning(definition.id, None);
+        }
+        let (mut next, mut ready) = (Some((position, definition)), Vec::new());
+        while let Some((position, definition)) = next.take().or_else(|| ready.pop()) {
+            match self.resolve(&definition, metadata) {
+                Ok(meaning) => {
+                    self.defined += 1;
+                    self.newest = meaning.node;
+                    self.set_meaning(definition.id, Some(meaning));
+                    if !self.waiting.is_empty() {
+                        ready.extend(self.waiting.remove(&definition.id).into_iter().flatten().rev());
+                    }
+                }
+                Err(Problem::UnknownNode(missing)) => {
+                    let kept = Definition { data: Cow::Owned(definition.data.into_owned()), ..definition };
+                    self.waiting.entry(missing).or_default().push((position, kept));
+                }
+                Err(problem) => problems.push((position, problem)),
+            }
+        }
+    }
+
+    fn resolve(&self, definition: &Definition<'_>, metadata: &mut Metadata) -> Result<Meaning, Problem> {
+        let (attribute, value_type) = self.attribute(definition.attribute)?;
+        let parent = definition.parent.map(|id| self.node(id)).transpose()?;
+        let node =
+            with_value(&definition.data, value_type, |value| metadata.intern(Node { attribute, parent, value }))?;
+        Ok(Meaning { node, defines: metadata.try_attribute(node).map(|attribute| attribute.value_type) })
+    }
+
+    #[inline(always)]
+    pub(super) fn node(&self, id: u64) -> Result<NodeId, Problem> {
+        self.meaning(id).map(|meaning| meaning.node).ok_or(Problem::UnknownNode(id))
+    }
+
+    #[inline(always)]
+    pub(super) fn attribute(&self, id: u64) -> Result<(NodeId, Type), Problem> {
+        let meaning = self.meaning(id).ok_or(Problem::UnknownNode(id))?;
+        Ok((meaning.node, meaning.defines.ok_or(Problem::NotAnAttribute(id))?))
+    }
+
+    /// Ends the stream, and reports why definitions are still waiting: the missing node or the cycle, once each.
+    pub fn finish(&mut self, problems: &mut Vec<(u64, Problem)>) {
+        let mut stuck: Vec<_> = (self.waiting.drain())
+            .flat_map(|(missing, waiting)| {
+                waiting.into_iter().map(move |(position, node)| (position, node.id, missing))
+            })
+            .collect();
+        stuck.sort_unstable();
+        let needs: HashMap<_, _> = stuck.iter().map(|&(position, id, missing)| (id, (position, missing))).collect();
+        let mut explained = HashSet::new();
+        for &(mut position, mut id, _) in &stuck {
+            let mut passed = HashSet::new();
+            while explained.insert(id) {
+                passed.insert(id);
+                let Some(&next) = needs.get(&id) else {
+                    problems.push((position, Problem::UnknownNode(id)));
+                    break;
+                };
+                (position, id) = next;
+                if passed.contains(&id) {
+                    problems.push((position, Problem::Cycle(id)));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Records: one that is being built, many that are kept, and a view of either.
+
+use crate::value::Packed;
+use crate::{NodeId, Type, Value};
+
+#[derive(Clone, Copy, Debug)]
+struct Immediate {
+    attribute: NodeId,
+    value: Packed,
+}
+
+/// A view of one record.
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    /// The branches of the tree that the record refers to.
+    pub nodes: &'a [NodeId],
+    /// How many of the immediate values are shown before the branches. A query's group keys are.
+    pub leading: usize,
+    immediates: &'a [Immediate],
+    text: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// The immediate values, with their attributes.
+    #[inline]
+    pub fn values(self) -> impl ExactSizeIterator<Item = (NodeId, Value<'a>)> + Clone {
+        self.immediates.iter().map(|immediate| (immediate.attribute, immediate.value.value(self.text)))
+    }
+
+    /// The attribute and type of each immediate value.
+    #[inline]
+    pub fn value_types(self) -> impl ExactSizeIterator<Item = (NodeId, Type)> {
+        self.immediates.iter().map(|immediate| (immediate.attribute, immediate.value.value_type))
+    }
+
+    /// The immediate value at this position.
+    #[inline]
+    pub fn value(self, position: usize) -> Value<'a> {
+        self.immediates[position].value.value(self.text)
+    }
+}
+
+/// A record that is being built. Clear and reuse it to avoid allocation.
+#[derive(Clone, Debug, Default)]
+pub struct RecordBuf {
+    /// See [`Record::nodes`].
+    pub nodes: Vec<NodeId>,
+    /// See [`Record::leading`].
+    pub leading: usize,
+    immediates: Vec<Immediate>,
+    text: Vec<u8>,
+}
+
+impl RecordBuf {
+    /// Makes the record empty.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.nodes.clear();
+        self.leading = 0;
+        self.immediates.clear();
+        self.text.clear();
+    }
+
+    /// Adds an immediate value.
+    #[inline]
+    pub fn push(&mut self, attribute: NodeId, value: Value<'_>) {
+        self.immediates.push(Immediate { attribute, value: Packed::new(value, &mut self.text) });
+    }
+
+    /// Makes this a copy of `record`, with only the immediate values whose attribute is `wanted`.
+    #[inline]
+    pub fn assign(&mut self, record: Record<'_>, wanted: impl Fn(NodeId) -> bool) {
+        self.clear();
+        self.nodes.extend_from_slice(record.nodes);
+        for (position, (attribute, value)) in record.values().enumerate().filter(|(_, value)| wanted(value.0)) {
+            self.leading += usize::from(position < record.leading);
+            self.push(attribute, value);
+        }
+    }
+
+    /// The record so far.
+    #[inline]
+    pub fn view(&self) -> Record<'_> {
+        Record { nodes: &self.nodes, leading: self.leading, immediates: &self.immediates, text: &self.text }
+    }
+}
+
+/// Many records, stored end to end.
+#[derive(Clone, Debug, Default)]
+pub struct Records {
+    all: RecordBuf,
+    ends: Vec<End>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct End {
+    nodes: usize,
+    immediates: usize,
+    leading: usize,
+}
+
+impl Records {
+    /// Adds a copy of a record.
+    #[inline]
+    pub fn push(&mut self, record: Record<'_>) {
+        self.all.nodes.extend_from_slice(record.nodes);
+        record.values().for_each(|(attribute, value)| self.all.push(attribute, value));
+        self.ends.push(End {
+            nodes: self.all.nodes.len(),
+            immediates: self.all.immediates.len(),
+            leading: record.leading,
+        });
+    }
+
+    /// How many records there are.
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Whether there is no record.
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The record at this position.
+    #[inline]
+    pub fn get(&self, position: usize) -> Record<'_> {
+        let start = position.checked_sub(1).map_or_else(End::default, |previous| self.ends[previous]);
+        let end = self.ends[position];
+        Record {
+            nodes: &self.all.nodes[start.nodes..end.nodes],
+            leading: end.leading,
+            immediates: &self.all.immediates[start.immediates..end.immediates],
+            text: &self.all.text,
+        }
+    }
+
+    /// The records in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Record<'_>> + Clone {
+        (0..self.len()).map(|position| self.get(position))
+    }
+}

@@ -1,0 +1,136 @@
+//! Values as text. All that is written here is valid UTF-8.
+
+use std::io::Write;
+
+use crate::Value;
+
+/// Appends a value with nothing lost: a double has six decimals if those give it back, and else all its digits.
+#[inline]
+pub fn push_exact(out: &mut Vec<u8>, value: Value<'_>) {
+    match value {
+        Value::Int(number) => push_integer(out, number),
+        Value::Uint(number) => push_integer(out, number),
+        Value::Double(number) => push_padded_double(out, number),
+        Value::String(bytes) => push_text(out, bytes),
+        _ => push_other(out, value),
+    }
+}
+
+/// Appends a value for a person to read: a double has six decimals.
+pub fn push_rounded(out: &mut Vec<u8>, value: Value<'_>) {
+    match value {
+        Value::Double(number) if number.is_finite() => push_formatted(out, format_args!("{number:.6}")),
+        _ => push_exact(out, value),
+    }
+}
+
+/// Appends a value as a `.cali` file holds it.
+#[inline]
+pub fn push_escaped(out: &mut Vec<u8>, value: Value<'_>) {
+    match value {
+        Value::Double(number) => push_shortest_double(out, number),
+        Value::String(bytes) => push_escaped_text(out, bytes),
+        _ => push_exact(out, value),
+    }
+}
+
+/// Appends an integer in decimal.
+#[inline]
+pub fn push_integer(out: &mut Vec<u8>, number: impl itoa::Integer) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+fn push_formatted(out: &mut Vec<u8>, text: std::fmt::Arguments<'_>) {
+    // Writing to a vector cannot fail.
+    let _ = out.write_fmt(text);
+}
+
+fn push_other(out: &mut Vec<u8>, value: Value<'_>) {
+    match value {
+        Value::Bool(truth) => push_formatted(out, format_args!("{truth}")),
+        Value::Type(named) => out.extend_from_slice(named.name().as_bytes()),
+        Value::Usr(bytes) => bytes.iter().for_each(|byte| push_formatted(out, format_args!("{byte:02x}:"))),
+        _ => push_formatted(out, format_args!("{:x}", value.parts().1)),
+    }
+}
+
+#[inline]
+fn push_shortest_double(out: &mut Vec<u8>, number: f64) {
+    let mut buffer = zmij::Buffer::new();
+    let text = if number.is_nan() { "nan" } else { buffer.format(number) };
+    out.extend_from_slice(text.as_bytes());
+}
+
+fn push_padded_double(out: &mut Vec<u8>, number: f64) {
+    let millionths = (number.abs() * 1e6).round();
+    if millionths < 1e15 && millionths / 1e6 == number.abs() {
+        if number.is_sign_negative() {
+            out.push(b'-');
+        }
+        push_integer(out, millionths as u64 / 1_000_000);
+        let point = out.len();
+        push_integer(out, 1_000_000 + millionths as u64 % 1_000_000);
+        out[point] = b'.';
+        return;
+    }
+    let start = out.len();
+    push_shortest_double(out, number);
+    if let Some(decimals) = out[start..].rsplit(|&byte| byte == b'.').next()
+        && decimals.iter().all(u8::is_ascii_digit)
+    {
+        out.resize(out.len() + 6_usize.saturating_sub(decimals.len()), b'0');
+    }
+}
+
+fn push_byte_code(out: &mut Vec<u8>, byte: u8) {
+    push_formatted(out, format_args!("\\x{byte:02X}"));
+}
+
+fn push_text(out: &mut Vec<u8>, bytes: &[u8]) {
+    for chunk in bytes.utf8_chunks() {
+        out.extend_from_slice(chunk.valid().as_bytes());
+        chunk.invalid().iter().for_each(|&byte| push_byte_code(out, byte));
+    }
+}
+
+fn push_escaped_text(out: &mut Vec<u8>, bytes: &[u8]) {
+    for chunk in bytes.utf8_chunks() {
+        for byte in chunk.valid().bytes() {
+            match byte {
+                b'\\' | b',' | b'=' => out.extend_from_slice(&[b'\\', byte]),
+                b'\n' => out.extend_from_slice(b"\\n"),
+                0..=8 | 11..=31 | 127 => push_byte_code(out, byte),
+                _ => out.push(byte),
+            }
+        }
+        chunk.invalid().iter().for_each(|&byte| push_byte_code(out, byte));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn doubles_have_six_decimals_unless_digits_would_be_lost() {
+        let cases = [
+            (2.5, "2.500000"),
+            (-0.000004, "-0.000004"),
+            (4363695795.6007, "4363695795.600700"),
+            (0.1234567, "0.1234567"),
+            (1e-20, "1e-20"),
+            (f64::NEG_INFINITY, "-inf"),
+            (f64::NAN, "nan"),
+        ];
+        for (number, text) in cases {
+            assert_eq!(Value::Double(number).to_string(), text);
+        }
+    }
+
+    #[test]
+    fn escapes_keep_utf8_and_tabs() {
+        let mut out = Vec::new();
+        push_escaped(&mut out, Value::String(b"a,b=c\\\n\t\r\xff\xc3\xb6"));
+        assert_eq!(String::from_utf8(out).unwrap(), "a\\,b\\=c\\\\\\n\t\\x0D\\xFFö");
+    }
+}

@@ -1,0 +1,122 @@
+//! Writes records as `.cali` text.
+
+use crate::text::{push_escaped, push_integer};
+use crate::{NodeId, Record, Tree};
+
+/// Writes one stream. Each node is defined once, before the first line that needs it.
+#[derive(Clone, Debug, Default)]
+pub struct Writer {
+    defined: Vec<bool>,
+    /// Lines repeat everything but their values, so the text of recent beginnings is kept.
+    recent: Vec<Beginning>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Beginning {
+    nodes: Vec<NodeId>,
+    attributes: Vec<NodeId>,
+    text: Vec<u8>,
+}
+
+const RECENT: usize = 1024;
+
+impl Writer {
+    /// Appends a snapshot record to `out`.
+    #[inline]
+    pub fn snapshot(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
+        if self.recent.is_empty() {
+            self.recent.resize_with(RECENT, Beginning::default);
+        }
+        let attributes = || record.value_types().map(|(attribute, _)| attribute);
+        let slot = record.nodes.iter().copied().chain(attributes()).fold(0, |sum, id| sum + id.index()) % RECENT;
+        let known = &self.recent[slot];
+        if known.text.is_empty()
+            || !known.nodes.iter().eq(record.nodes)
+            || !attributes().eq(known.attributes.iter().copied())
+        {
+            self.define_all(tree, record, out);
+            let known = &mut self.recent[slot];
+            record.nodes.clone_into(&mut known.nodes);
+            known.attributes.clear();
+            known.attributes.extend(attributes());
+            known.text.clear();
+            push_beginning(b"__rec=ctx", record, &mut known.text);
+        }
+        out.extend_from_slice(&self.recent[slot].text);
+        push_values(record, out);
+    }
+
+    /// Appends the record of the run's globals to `out`. A stream has one, at its end.
+    pub fn globals(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
+        self.define_all(tree, record, out);
+        push_beginning(b"__rec=globals", record, out);
+        push_values(record, out);
+    }
+
+    fn define_all(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
+        for id in record.nodes.iter().copied().chain(record.value_types().map(|(attribute, _)| attribute)) {
+            if !self.is_defined(id) {
+                self.define(tree, id, out);
+            }
+        }
+    }
+
+    fn is_defined(&self, id: NodeId) -> bool {
+        // Node 11 is written although it is fixed, because releases before 2.0 do not have it.
+        id.0 < 11 || self.defined.get(id.index()) == Some(&true)
+    }
+
+    /// Uses a list of its own, because branches are too deep for the call stack.
+    fn define(&mut self, tree: &impl Tree, id: NodeId, out: &mut Vec<u8>) {
+        let mut waiting = vec![id];
+        while let Some(&id) = waiting.last() {
+            let node = tree.node(id);
+            if let Some(needed) =
+                [Some(node.attribute), node.parent].into_iter().flatten().find(|&id| !self.is_defined(id))
+            {
+                waiting.push(needed);
+                continue;
+            }
+            waiting.pop();
+            push_ids(b"__rec=node,id", [id], out);
+            push_ids(b",attr", [node.attribute], out);
+            out.extend_from_slice(b",data=");
+            push_escaped(out, node.value);
+            push_ids(b",parent", node.parent, out);
+            out.push(b'\n');
+            if self.defined.len() <= id.index() {
+                self.defined.resize(id.index() + 1, false);
+            }
+            self.defined[id.index()] = true;
+        }
+    }
+}
+
+/// Appends a field, unless it has no ids.
+fn push_ids(key: &[u8], ids: impl IntoIterator<Item = NodeId>, out: &mut Vec<u8>) {
+    for (position, id) in ids.into_iter().enumerate() {
+        if position == 0 {
+            out.extend_from_slice(key);
+        }
+        out.push(b'=');
+        push_integer(out, id.0);
+    }
+}
+
+fn push_beginning(kind: &[u8], record: Record<'_>, out: &mut Vec<u8>) {
+    out.extend_from_slice(kind);
+    push_ids(b",ref", record.nodes.iter().copied(), out);
+    push_ids(b",attr", record.value_types().map(|(attribute, _)| attribute), out);
+    if record.values().len() > 0 {
+        out.extend_from_slice(b",data");
+    }
+}
+
+#[inline]
+fn push_values(record: Record<'_>, out: &mut Vec<u8>) {
+    for (_, value) in record.values() {
+        out.push(b'=');
+        push_escaped(out, value);
+    }
+    out.push(b'\n');
+}
