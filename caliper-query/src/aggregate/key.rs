@@ -1,0 +1,253 @@
+//! Group keys.
+//!
+//! A key is two branches and some immediate values. The *path* branch has the nested attributes, in their order, and
+//! is what inclusive operators climb. The other has the rest, sorted, so that their order makes no difference.
+//!
+//! As bytes, a key is a count, that many pairs of branches, and the values. A record gives a pair for each of its own
+//! branches, which needs no change to the tree; [`Keys::settle`] later joins them into one.
+
+use caliper_format::{Attribute, Metadata, Node, NodeId, Properties, RecordBuf, Tree, Type, Value};
+use hashbrown::HashMap;
+
+use super::describe;
+use crate::finder::{Finder, Wanted};
+use crate::variables::Variables;
+use crate::{PATH, Query};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Branches {
+    path: Option<NodeId>,
+    other: Option<NodeId>,
+}
+
+/// Marks a value's tag as the id of an attribute. Otherwise it is the key's position in GROUP BY.
+const BY_CLASS: u32 = 1 << 31;
+
+#[derive(Debug)]
+pub(super) struct Keys {
+    /// The names of GROUP BY with their slots, or none for the whole tree.
+    named: Option<Vec<(String, usize)>>,
+    /// By attribute: whether a name is that of its metadata, as in `class.iteration`.
+    by_class: Vec<bool>,
+    has_classes: bool,
+    /// By node: the part of its branch that belongs to the key.
+    projected: Vec<Branches>,
+    /// The one attribute that stands for all with the same name, type and nesting.
+    canonical: HashMap<(String, Type, bool), NodeId>,
+    /// The attributes of the immediate values, by tag and type.
+    immediates: HashMap<(u32, Type), NodeId>,
+}
+
+fn push_branch(key: &mut Vec<u8>, branch: Option<NodeId>) {
+    key.extend_from_slice(&branch.map_or(u32::MAX, |id| id.0).to_le_bytes());
+}
+
+fn take<const N: usize>(key: &mut &[u8]) -> [u8; N] {
+    let (first, rest) = key.split_first_chunk().expect("keys are made in this module");
+    *key = rest;
+    *first
+}
+
+fn take_branch(key: &mut &[u8]) -> Option<NodeId> {
+    Some(NodeId(u32::from_le_bytes(take(key)))).filter(|id| id.0 != u32::MAX)
+}
+
+#[inline]
+fn push_value(key: &mut Vec<u8>, tag: u32, value: Value<'_>) {
+    let (value_type, bits, bytes) = value.parts();
+    key.extend_from_slice(&tag.to_le_bytes());
+    key.push(value_type as u8);
+    key.extend_from_slice(&(bits + bytes.len() as u64).to_le_bytes());
+    key.extend_from_slice(bytes);
+}
+
+fn take_value<'a>(key: &mut &'a [u8]) -> Option<(u32, Value<'a>)> {
+    let tag = (!key.is_empty()).then(|| u32::from_le_bytes(take(key)))?;
+    let (value_type, bits) = (Type::from_number(take::<1>(key)[0].into())?, u64::from_le_bytes(take(key)));
+    let length = if matches!(value_type, Type::String | Type::Usr) { bits as usize } else { 0 };
+    Some((tag, Value::from_parts(value_type, bits, key.split_off(..length)?)))
+}
+
+/// The path of a settled key.
+pub(super) fn path(key: &[u8]) -> Option<NodeId> {
+    take_branch(&mut &key[4..])
+}
+
+/// Changes the path of a settled key.
+pub(super) fn set_path(key: &mut [u8], path: NodeId) {
+    key[4..8].copy_from_slice(&path.0.to_le_bytes());
+}
+
+/// Adds a copy of the node `source` to a branch, under another attribute.
+fn append(branch: Option<NodeId>, attribute: NodeId, source: NodeId, metadata: &mut Metadata) -> Option<NodeId> {
+    let node = metadata.node(source);
+    if (node.attribute, node.parent) == (attribute, branch) {
+        return Some(source);
+    }
+    let (value_type, bits, bytes) = node.value.parts();
+    let bytes = bytes.to_vec();
+    Some(metadata.intern(Node { attribute, parent: branch, value: Value::from_parts(value_type, bits, &bytes) }))
+}
+
+fn append_all(mut branch: Option<NodeId>, inner_first: Vec<NodeId>, metadata: &mut Metadata) -> Option<NodeId> {
+    for id in inner_first.into_iter().rev() {
+        branch = append(branch, metadata.node(id).attribute, id, metadata);
+    }
+    branch
+}
+
+impl Branches {
+    fn add(&mut self, attribute: NodeId, source: NodeId, metadata: &mut Metadata) {
+        if metadata.attribute(attribute).properties.has(Properties::NESTED) {
+            self.path = append(self.path, attribute, source, metadata);
+            return;
+        }
+        let mut later = Vec::new();
+        while let Some(id) = self.other.filter(|&id| metadata.node(id).attribute > attribute) {
+            later.push(id);
+            self.other = metadata.node(id).parent;
+        }
+        self.other = append_all(append(self.other, attribute, source, metadata), later, metadata);
+    }
+}
+
+fn outermost_first(branch: Option<NodeId>, metadata: &Metadata) -> Vec<NodeId> {
+    let mut ids: Vec<_> = branch.into_iter().flat_map(|id| metadata.branch(id)).map(|(id, _)| id).collect();
+    ids.reverse();
+    ids
+}
+
+impl Keys {
+    pub fn new(query: &Query, finder: &mut Finder) -> Keys {
+        let named = query.group_by.as_ref().map(|names| {
+            let mut named: Vec<_> = names.iter().map(|name| (name.clone(), finder.slot(Wanted::name(name)))).collect();
+            // A node that is in the path keeps its own attribute, whatever else it answers to.
+            named.sort_by_key(|(name, slot)| (name != PATH, *slot));
+            named.dedup();
+            named
+        });
+        let (canonical, immediates) = (HashMap::new(), HashMap::new());
+        Keys { named, by_class: Vec::new(), has_classes: false, projected: Vec::new(), canonical, immediates }
+    }
+
+    /// Projects the nodes that `finder` knows. That can add nodes to the tree.
+    pub fn catch_up(&mut self, known_nodes: usize, finder: &Finder, metadata: &mut Metadata) {
+        for attribute in &metadata.attributes()[self.by_class.len()..] {
+            let is_key = self.named.iter().flatten().any(|(name, _)| metadata.described(attribute.id, name).is_some());
+            self.by_class.push(is_key);
+            self.has_classes |= is_key;
+        }
+        for id in (self.projected.len()..known_nodes).map(|index| NodeId(index as u32)) {
+            let parent = metadata.node(id).parent.filter(|parent| *parent < id);
+            let mut branches = parent.map(|parent| self.projected[parent.index()]).unwrap_or_default();
+            let mut added = vec![];
+            if branches != Branches::default() && finder.turns_classic(id, metadata) {
+                (branches, added) = (Branches::default(), outermost_first(parent, metadata));
+            }
+            for (source, yields) in added.into_iter().map(|source| (source, true)).chain([(id, false)]) {
+                if let Some(attribute) = self.key_attribute(source, yields, finder, metadata) {
+                    branches.add(attribute, source, metadata);
+                }
+            }
+            self.projected.push(branches);
+        }
+    }
+
+    /// The attribute under which a node enters the key, if it does. A stand-in takes the name that was asked for.
+    fn key_attribute(&mut self, id: NodeId, yields: bool, finder: &Finder, metadata: &mut Metadata) -> Option<NodeId> {
+        let attribute = metadata.attribute(metadata.node(id).attribute);
+        let answers = finder.answers(attribute.id, metadata);
+        let asked = |(name, slot): &(String, usize)| {
+            let (_, found) = answers.iter().find(|(answered, _)| answered == slot)?;
+            let counts = finder.innermost(id, *slot) == Some(id) && !(yields && found.yields);
+            counts.then(|| if found.is_own { attribute.name.clone() } else { name.clone() })
+        };
+        let name = match &self.named {
+            Some(named) if !self.by_class[attribute.index] => named.iter().find_map(asked)?,
+            _ => attribute.name.clone(),
+        };
+        let Attribute { id, value_type, properties, .. } = *attribute;
+        let is_renamed = name != attribute.name;
+        let entry = self.canonical.entry((name, value_type, properties.has(Properties::NESTED)));
+        Some(*entry.or_insert_with_key(|(name, ..)| {
+            if is_renamed { metadata.create_attribute(name, value_type, properties, &[]) } else { id }
+        }))
+    }
+
+    /// Writes a record's key.
+    #[inline]
+    pub fn encode(&self, variables: &Variables<'_>, key: &mut Vec<u8>) {
+        key.clear();
+        key.extend_from_slice(&[0; 4]);
+        let mut count = 0_u32;
+        for branches in variables.record.nodes.iter().map(|branch| self.projected[branch.index()]) {
+            if branches != Branches::default() {
+                count += 1;
+                push_branch(key, branches.path);
+                push_branch(key, branches.other);
+            }
+        }
+        key[..4].copy_from_slice(&count.to_le_bytes());
+        for (tag, (_, slot)) in (0..).zip(self.named.iter().flatten()) {
+            if let Some(value) = variables.outside_tree(*slot) {
+                push_value(key, tag, value);
+            }
+        }
+        if self.has_classes {
+            let attributes = variables.record.values().map(|(id, value)| (variables.metadata.attribute(id), value));
+            let mut classed: Vec<_> = attributes.filter(|(attribute, _)| self.by_class[attribute.index]).collect();
+            classed.sort_by_key(|(attribute, _)| attribute.first);
+            classed.into_iter().for_each(|(attribute, value)| push_value(key, BY_CLASS | attribute.first.0, value));
+        }
+    }
+
+    /// Rewrites a record's key with exactly one pair of branches. A record's later branches are the outer ones.
+    pub fn settle(mut key: &[u8], metadata: &mut Metadata, settled: &mut Vec<u8>) {
+        let count = u32::from_le_bytes(take(&mut key));
+        let mut pairs: Vec<_> =
+            (0..count).map(|_| Branches { path: take_branch(&mut key), other: take_branch(&mut key) }).collect();
+        let mut joined = pairs.pop().unwrap_or_default();
+        for inner in pairs.into_iter().rev() {
+            let path = if joined.path.is_some() { inner.path } else { std::mem::replace(&mut joined.path, inner.path) };
+            for id in
+                [path, inner.other].into_iter().flat_map(|branch| outermost_first(branch, metadata)).collect::<Vec<_>>()
+            {
+                joined.add(metadata.node(id).attribute, id, metadata);
+            }
+        }
+        settled.clear();
+        settled.extend_from_slice(&1_u32.to_le_bytes());
+        push_branch(settled, joined.path);
+        push_branch(settled, joined.other);
+        settled.extend_from_slice(key);
+    }
+
+    /// Starts a group's record with its settled key.
+    pub fn decode(&mut self, key: &[u8], query: &Query, metadata: &mut Metadata, record: &mut RecordBuf) {
+        let mut key = &key[4..];
+        let (path, other) = (take_branch(&mut key), take_branch(&mut key));
+        let mut values: Vec<_> = std::iter::from_fn(|| take_value(&mut key))
+            .map(|(tag, value)| (self.immediate_attribute(tag, value.value_type(), query, metadata), value))
+            .collect();
+        values.sort_by_key(|(attribute, _)| *attribute);
+        values.dedup_by_key(|(attribute, _)| *attribute);
+        record.clear();
+        record.leading = values.len();
+        values.into_iter().for_each(|(attribute, value)| record.push(attribute, value));
+        record.nodes.extend(other.into_iter().chain(path));
+    }
+
+    fn immediate_attribute(&mut self, tag: u32, value_type: Type, query: &Query, metadata: &mut Metadata) -> NodeId {
+        *self.immediates.entry((tag, value_type)).or_insert_with(|| {
+            let name = match self.named.as_ref().and_then(|named| named.get(tag as usize)) {
+                Some((name, _)) => name.clone(),
+                None => metadata.attribute(NodeId(tag & !BY_CLASS)).name.clone(),
+            };
+            let fits = |known: &&Attribute| known.name == name && known.value_type == value_type;
+            match metadata.attributes().iter().find(fits).filter(|_| !query.is_computed(&name)) {
+                Some(known) => known.id,
+                None => describe(&name, value_type, Properties::DEFAULT, query, metadata),
+            }
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! Aggregation: batches fill tables of their own, which are merged in the order of the input.
+
+mod cell;
+mod key;
+mod results;
+mod table;
+
+use caliper_format::{Metadata, NodeId, Properties, RecordBuf, Records, Tree, Type, Value};
+use cell::Cell;
+pub(crate) use cell::Sum;
+use hashbrown::HashMap;
+use key::Keys;
+use results::Term;
+pub(crate) use table::Table;
+
+use crate::finder::{Finder, Wanted};
+use crate::variables::Variables;
+use crate::{Query, Statistic};
+
+/// The attribute of a value that the query makes, with the alias and unit that SELECT gives it.
+pub(crate) fn describe(
+    name: &str,
+    value_type: Type,
+    extra: Properties,
+    query: &Query,
+    metadata: &mut Metadata,
+) -> NodeId {
+    let given =
+        query.selection(name).map(|selected| [(Metadata::UNIT, &selected.unit), (Metadata::ALIAS, &selected.alias)]);
+    let described: Vec<_> = (given.into_iter().flatten())
+        .filter_map(|(key, text)| {
+            let value = Value::from(text.as_deref()?);
+            Some((metadata.create_attribute(key, Type::String, Properties::SKIP_EVENTS, &[]), value))
+        })
+        .collect();
+    metadata.create_attribute(name, value_type, Properties::AS_VALUE | Properties::SKIP_EVENTS | extra, &described)
+}
+
+/// The names of the attributes that can carry an input of an aggregation in a record that is itself a result.
+pub(crate) fn partial_names(aggregation: &crate::Aggregation) -> impl Iterator<Item = String> {
+    results::needs(aggregation).into_iter().filter_map(|need| need.partial)
+}
+
+#[derive(Debug)]
+struct Input {
+    term: Term<usize>,
+    partial: Option<usize>,
+    inclusive: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Aggregator {
+    keys: Keys,
+    /// By cell.
+    inputs: Vec<Input>,
+    blank: Vec<Cell>,
+    groups: Table,
+    /// By group: the one whose path is a level shorter, once inclusive values need it.
+    parents: Vec<Option<usize>>,
+}
+
+impl Aggregator {
+    pub fn new(query: &Query, finder: &mut Finder) -> Aggregator {
+        let keys = Keys::new(query, finder);
+        let mut slot = |name: &String| finder.slot(Wanted::name(name));
+        let (mut inputs, mut blank) = (Vec::new(), Vec::new());
+        for need in query.aggregations.iter().flat_map(results::needs) {
+            let (term, is_computed) = match &need.term {
+                Term::Value(name) => (Term::Value(slot(name)), query.is_computed(name)),
+                Term::OneIf(name) => (Term::OneIf(slot(name)), query.is_computed(name)),
+                Term::One => (Term::One, false),
+            };
+            let partial = need.partial.as_ref().filter(|_| !is_computed).map(&mut slot);
+            inputs.push(Input { term, partial, inclusive: need.inclusive });
+            blank.push(need.blank);
+        }
+        Aggregator { keys, inputs, blank, groups: Table::default(), parents: Vec::new() }
+    }
+
+    pub fn catch_up(&mut self, finder: &Finder, metadata: &mut Metadata) {
+        self.keys.catch_up(metadata.node_count(), finder, metadata);
+    }
+
+    /// Adds a record to a batch's table. `key` is scratch space.
+    #[inline]
+    pub fn add(&self, variables: &Variables<'_>, table: &mut Table, key: &mut Vec<u8>) {
+        self.keys.encode(variables, key);
+        let first_cell = table.group(key, &self.blank) * self.blank.len();
+        for (input, cell) in self.inputs.iter().zip(&mut table.cells[first_cell..]) {
+            let value = input.partial.and_then(|slot| variables.get(slot)).or_else(|| match input.term {
+                Term::Value(slot) => variables.get(slot),
+                Term::OneIf(slot) => variables.get(slot).and_then(Value::as_double).map(|_| Value::Uint(1)),
+                Term::One => Some(Value::Uint(1)),
+            });
+            if let Some(value) = value {
+                cell.add(value);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, table: &Table, metadata: &mut Metadata) {
+        let (width, mut key) = (self.blank.len(), Vec::new());
+        for (number, cells) in table.cells.chunks(width).enumerate() {
+            Keys::settle(table.key(number), metadata, &mut key);
+            let group = self.groups.group(&key, &self.blank);
+            self.groups.cells[group * width..].iter_mut().zip(cells).for_each(|(cell, other)| cell.merge(other));
+            if self.inputs.iter().zip(cells).any(|(input, cell)| input.inclusive && cell.value(&mut false).is_some()) {
+                self.link_upward(group, &mut key, metadata);
+            }
+        }
+    }
+
+    /// Makes sure that each shorter path has a group, even if no record of its own.
+    fn link_upward(&mut self, mut group: usize, key: &mut [u8], metadata: &Metadata) {
+        while self.parents.get(group).is_none_or(Option::is_none)
+            && let Some(shorter) = key::path(key).and_then(|path| metadata.node(path).parent)
+        {
+            key::set_path(key, shorter);
+            let parent = self.groups.group(key, &self.blank);
+            self.parents.resize(self.groups.len(), None);
+            self.parents[group] = Some(parent);
+            group = parent;
+        }
+    }
+
+    /// Passes inclusive values up the path. A node's id is greater than its parent's, so one sorted pass does it.
+    fn include_children(&mut self) {
+        let width = self.blank.len();
+        let mut links: Vec<_> =
+            self.parents.iter().enumerate().filter_map(|(group, parent)| Some((group, (*parent)?))).collect();
+        links.sort_by_cached_key(|&(group, _)| std::cmp::Reverse(key::path(self.groups.key(group))));
+        for (group, parent) in links {
+            for cell in (0..width).filter(|&cell| self.inputs[cell].inclusive) {
+                let child = self.groups.cells[group * width + cell].clone();
+                self.groups.cells[parent * width + cell].merge(&child);
+            }
+        }
+    }
+
+    /// A record for each group. The names of results that 64 bits cannot hold go to `overflowed`.
+    pub fn finish(mut self, query: &Query, metadata: &mut Metadata, overflowed: &mut Vec<String>) -> Records {
+        self.include_children();
+        let (width, mut first_cell) = (self.blank.len(), 0);
+        let columns: Vec<_> = (query.aggregations.iter())
+            .map(|aggregation| {
+                let cells = first_cell..first_cell + results::needs(aggregation).len();
+                first_cell = cells.end;
+                let mut total = Sum::default();
+                if aggregation.operator.statistic == Statistic::PercentTotal {
+                    let own = self.groups.cells.iter().skip(cells.start).step_by(width);
+                    own.filter_map(|cell| cell.value(&mut false)).for_each(|value| total.add(value));
+                }
+                (aggregation, cells, total.double().unwrap_or(0.0), results::output_names(aggregation))
+            })
+            .collect();
+        let (mut records, mut record, mut attributes) = (Records::default(), RecordBuf::default(), HashMap::new());
+        for (group, cells) in self.groups.cells.chunks(width).enumerate() {
+            self.keys.decode(self.groups.key(group), query, metadata, &mut record);
+            for (aggregation, own_cells, total, names) in &columns {
+                let mut is_too_large = false;
+                let values = results::outputs(aggregation, &cells[own_cells.clone()], *total, &mut is_too_large);
+                for (name, value) in names.iter().zip(values).filter_map(|(name, value)| Some((name, value?))) {
+                    let attribute = *attributes.entry((name, value.value_type())).or_insert_with(|| {
+                        let hidden = if *name == aggregation.result { Properties::DEFAULT } else { Properties::HIDDEN };
+                        describe(name, value.value_type(), Properties::AGGREGATABLE | hidden, query, metadata)
+                    });
+                    record.push(attribute, value);
+                }
+                if is_too_large && !overflowed.contains(&aggregation.result) {
+                    overflowed.push(aggregation.result.clone());
+                }
+            }
+            records.push(record.view());
+        }
+        records
+    }
+}

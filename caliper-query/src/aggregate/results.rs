@@ -1,0 +1,98 @@
+//! Which cells an operator needs, and how its result follows from them.
+
+use std::cmp::Ordering;
+
+use caliper_format::Value;
+
+use super::cell::{Cell, Moments, Sum};
+use crate::{Aggregation, Statistic};
+
+/// What a record adds to a cell.
+#[derive(Clone, Debug)]
+pub(super) enum Term<Name> {
+    Value(Name),
+    /// 1, if the record has this.
+    OneIf(Name),
+    One,
+}
+
+/// One cell of each group.
+#[derive(Clone, Debug)]
+pub(super) struct Need {
+    pub blank: Cell,
+    pub term: Term<String>,
+    /// What a record that is itself a result adds instead, such as `sum#x` to the sum of `x`.
+    pub partial: Option<String>,
+    pub inclusive: bool,
+}
+
+pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
+    let (inputs, operator) = (&aggregation.inputs, aggregation.operator);
+    let need = |blank, term, partial| Need { blank, term, partial, inclusive: operator.inclusive };
+    let sum = || Cell::Sum(Sum::default());
+    let value = |position: usize| Term::Value(inputs[position].clone());
+    let own_result = || (!operator.inclusive).then(|| operator.result_name(inputs));
+    let chosen = |wins| vec![need(Cell::Chosen { wins, kept: None }, value(0), own_result())];
+    match operator.statistic {
+        Statistic::Count => vec![need(sum(), Term::One, own_result())],
+        Statistic::ScaledCount => vec![need(sum(), Term::One, None)],
+        Statistic::Sum => vec![need(sum(), value(0), own_result())],
+        Statistic::Scale => vec![need(sum(), value(0), None)],
+        Statistic::Ratio => vec![need(sum(), value(0), None), need(sum(), value(1), None)],
+        Statistic::PercentTotal => {
+            vec![Need { inclusive: false, ..need(sum(), value(0), None) }, need(sum(), value(0), None)]
+        }
+        Statistic::Min => chosen(Some(Ordering::Less)),
+        Statistic::Max => chosen(Some(Ordering::Greater)),
+        Statistic::Any => chosen(None),
+        Statistic::Average => vec![
+            need(sum(), value(0), Some(format!("avg.sum#{}", inputs[0]))),
+            need(sum(), Term::OneIf(inputs[0].clone()), Some(format!("avg.count#{}", inputs[0]))),
+        ],
+        Statistic::Variance => vec![need(Cell::Moments(Moments::default()), value(0), None)],
+    }
+}
+
+/// The names of what an aggregation adds to a group's record: its result, among the terms that Caliper writes with it.
+pub(super) fn output_names(aggregation: &Aggregation) -> Vec<String> {
+    let marker = if aggregation.operator.inclusive { "i" } else { "" };
+    let term = |prefix: &str, position: usize| format!("{marker}{prefix}#{}", aggregation.inputs[position]);
+    let result = aggregation.result.clone();
+    match aggregation.operator.statistic {
+        Statistic::ScaledCount => vec![format!("scount#{}", aggregation.factor), result],
+        Statistic::Scale => vec![term("scsum", 0), result],
+        Statistic::Ratio => vec![term("sr.sum", 0), term("sr.sum", 1), result],
+        Statistic::PercentTotal => vec![term("pct.sum", 0), result],
+        Statistic::Average => vec![result, term("avg.sum", 0), term("avg.count", 0)],
+        Statistic::Variance => vec![result, term("var.sum", 0), term("var.sqsum", 0), term("var.count", 0)],
+        _ => vec![result],
+    }
+}
+
+/// The values for [`output_names`]. `total` is the sum of the first cell over all groups.
+pub(super) fn outputs<'a>(
+    aggregation: &Aggregation,
+    cells: &'a [Cell],
+    total: f64,
+    overflowed: &mut bool,
+) -> [Option<Value<'a>>; 4] {
+    let term = |position: usize| cells[position].value(&mut false);
+    let number = |position: usize| cells[position].double();
+    let quotient = || number(0).zip(number(1)).map(|(x, y)| Value::Double(aggregation.factor * x / y));
+    match (aggregation.operator.statistic, &cells[0]) {
+        (Statistic::ScaledCount | Statistic::Scale, _) => {
+            [term(0), number(0).map(|sum| Value::Double(sum * aggregation.factor)), None, None]
+        }
+        (Statistic::Ratio, _) => [term(0), term(1), quotient(), None],
+        (Statistic::PercentTotal, _) if total > 0.0 => {
+            [term(0), number(1).map(|sum| Value::Double(100.0 * sum / total)), None, None]
+        }
+        (Statistic::PercentTotal, _) => [None; 4],
+        (Statistic::Average, _) => [quotient(), term(0), term(1), None],
+        (_, &Cell::Moments(Moments { count, mean, deviations })) if count > 0 => {
+            let sum = mean * count as f64;
+            [term(0), Some(sum.into()), Some((deviations + mean * sum).into()), Some(count.into())]
+        }
+        _ => [cells[0].value(overflowed), None, None, None],
+    }
+}

@@ -1,0 +1,202 @@
+//! The fields that a record shows, and a cache for what formats make of them.
+//!
+//! Which fields there are depends only on a record's *shape*: its branches, and the attributes and types of its
+//! immediate values. Traces have few shapes, so formats do their general work once for each.
+
+use caliper_format::text::push_exact;
+use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, Tree, Value, names};
+use hashbrown::HashMap;
+
+use crate::finder::{Finder, Place, Wanted, scaled};
+use crate::{PATH, Query, Selected};
+
+/// Where a field's content is.
+#[derive(Clone, Debug)]
+pub(super) enum Content {
+    /// Nodes of the record's branch with this position, outermost first.
+    Levels {
+        branch: usize,
+        nodes: Vec<NodeId>,
+    },
+    Immediate {
+        position: usize,
+        factor: f64,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Field<'a> {
+    /// The name that was asked for, or else the attribute's.
+    pub name: &'a str,
+    pub label: &'a str,
+    /// For several levels, the innermost one's.
+    pub attribute: &'a Attribute,
+    /// The position in SELECT, if the field is named there.
+    pub selected: Option<usize>,
+    pub content: Content,
+}
+
+impl Content {
+    /// The one value of a field that has no more.
+    #[inline]
+    pub fn single<'a>(&self, record: Record<'a>, metadata: &'a Metadata) -> Option<Value<'a>> {
+        match *self {
+            Content::Immediate { position, factor } => Some(scaled(record.value(position), factor)),
+            Content::Levels { ref nodes, .. } => (nodes.len() == 1).then(|| metadata.node(nodes[0]).value),
+        }
+    }
+
+    /// Appends the text, with `/` between levels.
+    pub fn push(&self, record: Record<'_>, metadata: &Metadata, push: fn(&mut Vec<u8>, Value<'_>), out: &mut Vec<u8>) {
+        match self {
+            Content::Levels { nodes, .. } => push_levels(nodes, metadata, push, out),
+            _ => self.single(record, metadata).into_iter().for_each(|value| push(out, value)),
+        }
+    }
+}
+
+fn push_levels(nodes: &[NodeId], metadata: &Metadata, push: fn(&mut Vec<u8>, Value<'_>), out: &mut Vec<u8>) {
+    for (level, &id) in nodes.iter().enumerate() {
+        if level > 0 {
+            out.push(b'/');
+        }
+        push(out, metadata.node(id).value);
+    }
+}
+
+/// The exact text of several levels.
+pub(super) fn joined(nodes: &[NodeId], metadata: &Metadata) -> String {
+    let mut text = Vec::new();
+    push_levels(nodes, metadata, push_exact, &mut text);
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+/// The columns of a query.
+#[derive(Debug)]
+pub(super) struct Selection {
+    pub named: Vec<Selected>,
+    slots: Vec<usize>,
+    /// The slot of what `*` stands for.
+    rest: Option<usize>,
+    pub finder: Finder,
+    shows_globals: bool,
+}
+
+impl Selection {
+    /// `*` stands for whatever `query` does not exclude and `apart` does not name.
+    pub fn new(query: &Query, named: Vec<Selected>, everything: bool, apart: &[String]) -> Selection {
+        let mut finder = Finder::default();
+        let slots = named.iter().map(|selected| finder.slot(Wanted::name(&selected.name))).collect();
+        let rest = everything.then(|| finder.slot(Wanted::NoneOf([&query.excluded[..], apart].concat())));
+        Selection { named, slots, rest, finder, shows_globals: query.shows_globals }
+    }
+
+    pub fn has_everything(&self) -> bool {
+        self.rest.is_some()
+    }
+
+    /// Whether a field is of the kind that most formats show only when it is named.
+    pub fn is_incidental(&self, field: &Field<'_>) -> bool {
+        let has = |flag| field.attribute.properties.has(flag);
+        field.selected.is_none() && (has(Properties::HIDDEN) || has(Properties::GLOBAL) && !self.shows_globals)
+    }
+
+    /// The record's fields: its leading values, its branches (each from the inside out), and its other values.
+    pub fn fields<'a>(&'a self, record: Record<'_>, metadata: &'a Metadata) -> Vec<Field<'a>> {
+        let mut fields = self.unnamed_fields(record, metadata);
+        let mut places = vec![Place::Missing; self.finder.slot_count()];
+        self.finder.locate(record, metadata, &mut places);
+        let attributes: Vec<_> = record.value_types().map(|(attribute, _)| attribute).collect();
+        for (number, (selected, &slot)) in self.named.iter().zip(&self.slots).enumerate() {
+            let field = |attribute, content| Field {
+                name: &selected.name,
+                label: selected.label(),
+                attribute: metadata.attribute(attribute),
+                selected: Some(number),
+                content,
+            };
+            if let Place::Immediate { position, factor } = places[slot] {
+                fields.push(field(attributes[position], Content::Immediate { position, factor }));
+                continue;
+            }
+            let levels = record.nodes.iter().map(|&branch| self.finder.levels(branch, slot, metadata));
+            let mut found: Vec<_> = levels.enumerate().filter(|(_, nodes)| !nodes.is_empty()).collect();
+            if selected.name == PATH && found.len() > 1 {
+                found = vec![(found[0].0, found.iter().rev().flat_map(|(_, nodes)| nodes).copied().collect())];
+            }
+            for (branch, nodes) in found {
+                fields.push(field(metadata.node(nodes[nodes.len() - 1]).attribute, Content::Levels { branch, nodes }));
+            }
+        }
+        fields.sort_by_key(|field| match field.content {
+            Content::Immediate { position, .. } => (if position < record.leading { 0 } else { 2 }, position, 0),
+            Content::Levels { branch, ref nodes } => (1, branch, u32::MAX - nodes[nodes.len() - 1].0),
+        });
+        fields
+    }
+
+    fn unnamed_fields<'a>(&'a self, record: Record<'_>, metadata: &'a Metadata) -> Vec<Field<'a>> {
+        let Some(rest) = self.rest else { return Vec::new() };
+        let field = |attribute, content| {
+            let attribute = metadata.attribute(attribute);
+            let is_named = self.named.iter().any(|selected| selected.name == attribute.name);
+            (!is_named).then(|| Field {
+                name: &attribute.name,
+                label: &attribute.name,
+                attribute,
+                selected: None,
+                content,
+            })
+        };
+        let mut fields = Vec::new();
+        for (branch, &id) in record.nodes.iter().enumerate() {
+            let mut levels = self.finder.levels(id, rest, metadata);
+            let name_of = |id: &NodeId| metadata.attribute(metadata.node(*id).attribute).first;
+            levels.sort_by_key(name_of);
+            for nodes in levels.chunk_by(|left, right| name_of(left) == name_of(right)) {
+                let attribute = metadata.node(nodes[nodes.len() - 1]).attribute;
+                fields.extend(field(attribute, Content::Levels { branch, nodes: nodes.to_vec() }));
+            }
+        }
+        for (position, (attribute, _)) in record.value_types().enumerate() {
+            if self.finder.answers(attribute, metadata).iter().any(|(slot, _)| *slot == rest) {
+                fields.extend(field(attribute, Content::Immediate { position, factor: 1.0 }));
+            }
+        }
+        fields
+    }
+
+    /// Whether SELECT names this attribute, in either generation.
+    pub fn names(&self, attribute: &Attribute) -> bool {
+        self.named.iter().any(|selected| names::means(&selected.name, &attribute.name))
+    }
+}
+
+/// What a format has worked out for recent shapes.
+#[derive(Debug)]
+pub(super) struct Shapes<T> {
+    known: HashMap<Vec<u32>, T>,
+    shape: Vec<u32>,
+}
+
+impl<T> Default for Shapes<T> {
+    fn default() -> Self {
+        Shapes { known: HashMap::new(), shape: Vec::new() }
+    }
+}
+
+impl<T> Shapes<T> {
+    const CAPACITY: usize = 4096;
+
+    #[inline]
+    pub fn get(&mut self, record: Record<'_>, make: impl FnOnce() -> T) -> &T {
+        self.shape.clear();
+        self.shape.extend([record.leading as u32, record.nodes.len() as u32]);
+        self.shape.extend(record.nodes.iter().map(|id| id.0));
+        self.shape.extend(record.value_types().flat_map(|(attribute, value_type)| [attribute.0, value_type as u32]));
+        if self.known.len() == Self::CAPACITY {
+            self.known.clear();
+        }
+        self.known.entry_ref(&self.shape[..]).or_insert_with(make)
+    }
+}

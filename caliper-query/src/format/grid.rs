@@ -1,0 +1,75 @@
+//! Text in columns, for the table and tree formats. Widths count the cells of a terminal, not bytes.
+
+use caliper_format::template::Alignment;
+use caliper_format::text::push_rounded;
+use caliper_format::{Metadata, Record, Tree};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+#[inline]
+pub(super) fn width(text: &[u8]) -> usize {
+    if text.is_ascii() { text.len() } else { String::from_utf8_lossy(text).width() }
+}
+
+pub(super) fn push_padded(out: &mut Vec<u8>, text: &[u8], least: usize, alignment: Alignment) {
+    let (before, after) = alignment.split(least.saturating_sub(width(text)));
+    out.resize(out.len() + before, b' ');
+    out.extend_from_slice(text);
+    out.resize(out.len() + after, b' ');
+}
+
+/// The text, with its middle replaced by `~~` if it is wider than `most`.
+pub(super) fn shortened(text: &[u8], most: usize) -> std::borrow::Cow<'_, [u8]> {
+    fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> usize {
+        let fits =
+            |character: &char| room.checked_sub(character.width().unwrap_or(1)).map(|left| room = left).is_some();
+        characters.take_while(fits).map(char::len_utf8).sum()
+    }
+    if width(text) <= most {
+        return text.into();
+    }
+    let characters = String::from_utf8_lossy(text);
+    if most < 4 {
+        return text[..fitting(characters.chars(), most)].into();
+    }
+    let (head, tail) = (fitting(characters.chars(), most / 2 - 1), fitting(characters.chars().rev(), most / 2 - 1));
+    [&text[..head], b"~~", &text[text.len() - tail..]].concat().into()
+}
+
+/// Appends a cell and the space after it.
+#[inline]
+pub(super) fn push_cell(out: &mut Vec<u8>, text: &[u8], width: usize, is_number: bool) {
+    push_padded(out, &shortened(text, width), width, if is_number { Alignment::Right } else { Alignment::Left });
+    out.push(b' ');
+}
+
+/// The width of a column whose widest text is `widest`. A `limit` of 0 is none.
+pub(super) fn column_width(widest: usize, limit: usize) -> usize {
+    (if limit > 0 { widest.min(limit) } else { widest }).max(4)
+}
+
+/// Appends the run's globals, one to a line.
+pub(super) fn push_globals(run: Record<'_>, metadata: &Metadata, out: &mut Vec<u8>) {
+    const WIDEST_NAME: usize = 24;
+    const WIDEST_TEXT: usize = 52;
+    let in_tree = run.nodes.iter().flat_map(|&id| metadata.branch(id)).map(|(_, node)| (node.attribute, node.value));
+    let lines: Vec<_> = (in_tree.chain(run.values()))
+        .map(|(attribute, value)| {
+            let mut text = Vec::new();
+            push_rounded(&mut text, value);
+            (metadata.attribute(attribute).name.as_bytes(), text, value.value_type().is_number())
+        })
+        .collect();
+    let name_width = lines.iter().map(|(name, ..)| width(name)).max().unwrap_or(0).min(WIDEST_NAME);
+    let number_width =
+        lines.iter().filter(|(.., is_number)| *is_number).map(|(_, text, _)| text.len()).max().unwrap_or(0);
+    for (name, text, is_number) in &lines {
+        push_cell(out, name, name_width, false);
+        out.extend_from_slice(b": ");
+        if *is_number {
+            push_cell(out, text, number_width, true);
+        } else {
+            out.extend_from_slice(&shortened(text, WIDEST_TEXT));
+        }
+        out.push(b'\n');
+    }
+}

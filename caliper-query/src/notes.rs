@@ -1,0 +1,96 @@
+//! What the user should hear about a query, besides its result.
+
+use caliper_format::Metadata;
+use caliper_format::spelling::hint;
+use caliper_format::template::Piece;
+
+use crate::aggregate::partial_names;
+use crate::finder::{Finder, Wanted};
+use crate::{Format, PATH, Query};
+
+/// Remarks on a finished query.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Notes {
+    /// Signs that the query does not say what its author meant.
+    pub warnings: Vec<String>,
+    /// Results that are not exact.
+    pub errors: Vec<String>,
+}
+
+/// A name that some record should have, or else one of its alternatives.
+#[derive(Debug)]
+pub(crate) struct Expectation {
+    name: String,
+    slots: Vec<usize>,
+}
+
+pub(crate) fn expectations(query: &Query, finder: &mut Finder) -> Vec<Expectation> {
+    let mut alternatives: Vec<Vec<String>> = Vec::new();
+    for computed in &query.lets {
+        let takes_any = computed.inputs.len() > 1 && computed.computation != crate::Computation::Ratio;
+        alternatives.extend(computed.inputs.chunks(if takes_any { usize::MAX } else { 1 }).map(<[String]>::to_vec));
+    }
+    for aggregation in &query.aggregations {
+        let with_partials = |input: &String| [input.clone()].into_iter().chain(partial_names(aggregation)).collect();
+        alternatives.extend(aggregation.inputs.iter().map(with_partials));
+    }
+    let conditions = query.lets.iter().filter_map(|computed| computed.condition.as_ref()).chain(&query.conditions);
+    let inputs = conditions.map(|condition| &condition.name).chain(query.group_by.iter().flatten());
+    let of_format: Vec<_> = match &query.format {
+        Some(Format::Tree { path, .. }) => path.iter().collect(),
+        Some(Format::Template { pieces, .. }) => pieces
+            .iter()
+            .filter_map(|piece| if let Piece::Field { name, .. } = piece { Some(name) } else { None })
+            .collect(),
+        _ => Vec::new(),
+    };
+    let columns =
+        query.selected.iter().map(|selected| &selected.name).chain(query.order.iter().map(|order| &order.name));
+    let is_made = |name: &str| {
+        query.is_result(name)
+            || query
+                .selected
+                .iter()
+                .any(|s| s.alias.as_deref() == Some(name) && s.name != name && query.selection(name).is_none())
+    };
+    alternatives
+        .extend(inputs.chain(columns.chain(of_format).filter(|name| !is_made(name))).map(|name| vec![name.clone()]));
+    (alternatives.into_iter())
+        .filter(|names| !names.iter().any(|name| name == PATH || query.is_computed(name)))
+        .map(|names| Expectation {
+            slots: names.iter().map(|name| finder.slot(Wanted::name(name))).collect(),
+            name: names[0].clone(),
+        })
+        .collect()
+}
+
+/// `seen` says by slot whether any record had it.
+pub(crate) fn warnings(query: &Query, expectations: &[Expectation], seen: &[bool], metadata: &Metadata) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if query.aggregations.is_empty() && query.group_by.is_some() {
+        warnings.push("GROUP BY groups nothing without an operator: add one, such as count(), to SELECT".to_owned());
+    }
+    let attributes = metadata.attributes();
+    let aliases: Vec<_> =
+        attributes.iter().filter_map(|a| Some(metadata.described(a.id, Metadata::ALIAS)?.to_string())).collect();
+    for Expectation { name, slots } in expectations {
+        let is_class = || attributes.iter().any(|attribute| metadata.described(attribute.id, name).is_some());
+        if slots.iter().any(|&slot| seen[slot]) || is_class() {
+            continue;
+        }
+        let known = attributes.iter().map(|attribute| &attribute.name).chain(&aliases);
+        let results = query.aggregations.iter().map(|aggregation| &aggregation.result);
+        let remark = match metadata.find_attribute(name) {
+            Some(attribute) if attribute.properties.has(caliper_format::Properties::GLOBAL) => {
+                " (it is a global)".to_owned()
+            }
+            _ if query.is_result(name) => " (results exist only after the records are grouped)".to_owned(),
+            _ => hint(name, known.chain(results).map(String::as_str)),
+        };
+        let warning = format!("no record has the attribute \"{name}\"{remark}");
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+    warnings
+}

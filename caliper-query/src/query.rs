@@ -1,0 +1,222 @@
+//! A query as data. Build one directly where names come from users: they need no quoting here.
+
+use caliper_format::template::Piece;
+
+use crate::{Computation, Operator};
+
+/// The name that stands for all nested attributes together.
+pub const PATH: &str = "path";
+
+/// What to compute, keep, aggregate and print.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Query {
+    /// LET, in order.
+    pub lets: Vec<Let>,
+    /// WHERE: a record must meet them all.
+    pub conditions: Vec<Condition>,
+    /// The operators of SELECT and AGGREGATE. Without any, records pass through one by one.
+    pub aggregations: Vec<Aggregation>,
+    /// GROUP BY. Without it, the key is all that a record has in the tree.
+    pub group_by: Option<Vec<String>>,
+    /// The columns that SELECT names.
+    pub selected: Vec<Selected>,
+    /// `SELECT *`.
+    pub select_all: bool,
+    /// Attributes to leave out of the columns that are not named.
+    pub excluded: Vec<String>,
+    /// Whether the columns that are not named include global attributes.
+    pub shows_globals: bool,
+    /// ORDER BY. As in Caliper, each key sorts the result of those before it, so the last one weighs most.
+    pub order: Vec<Order>,
+    /// LIMIT.
+    pub limit: Option<usize>,
+    /// FORMAT. Without it, the output is `.cali`.
+    pub format: Option<Format>,
+}
+
+/// `target = computation(inputs, factor) IF condition`.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the fields are named above")]
+pub struct Let {
+    pub target: String,
+    pub computation: Computation,
+    pub inputs: Vec<String>,
+    pub factor: f64,
+    pub condition: Option<Condition>,
+}
+
+/// `NOT name comparison value`.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the fields are named above")]
+pub struct Condition {
+    pub negated: bool,
+    pub name: String,
+    pub comparison: Comparison,
+    pub value: String,
+}
+
+/// What a condition asks of an attribute's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Comparison {
+    Exists,
+    Equal,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+/// `operator(inputs, factor)`, which gives the attribute `result`.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the fields are named above")]
+pub struct Aggregation {
+    pub operator: Operator,
+    pub inputs: Vec<String>,
+    pub factor: f64,
+    pub result: String,
+}
+
+/// `name AS alias UNIT unit`. For an aggregation, the name is that of its result.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[allow(missing_docs, reason = "the fields are named above")]
+pub struct Selected {
+    pub name: String,
+    pub alias: Option<String>,
+    pub unit: Option<String>,
+}
+
+/// `name DESC`.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the fields are named above")]
+pub struct Order {
+    pub name: String,
+    pub descending: bool,
+}
+
+/// How the result is printed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Format {
+    /// A `.cali` stream.
+    Cali,
+    /// A line of `name=value` pairs for each record.
+    Expand,
+    /// An object for each record.
+    Json(Json),
+    /// Rows, columns and a tree of nodes, as Hatchet reads them.
+    JsonSplit,
+    /// Aligned columns.
+    Table(Grid),
+    /// Aligned columns beside the indented path.
+    Tree {
+        /// The attributes that form the path.
+        path: Vec<String>,
+        /// The columns' layout.
+        grid: Grid,
+    },
+    /// A line of the user's own for each record.
+    Template {
+        /// The line.
+        pieces: Vec<Piece>,
+        /// A first line.
+        title: Option<String>,
+    },
+}
+
+/// The options of the table and tree formats.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Grid {
+    /// The greatest width of a column, if not the format's own. 0 is no limit.
+    pub column_width: Option<usize>,
+    /// Whether the run's globals come first.
+    pub print_globals: bool,
+}
+
+/// The options of the json format.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Json {
+    /// What surrounds the records.
+    pub layout: JsonLayout,
+    /// A line for each value.
+    pub pretty: bool,
+    /// Numbers as strings.
+    pub quote_all: bool,
+    /// Nested attributes under their own names, not joined as `path`.
+    pub separate_nested: bool,
+}
+
+/// What surrounds the records of the json format.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum JsonLayout {
+    /// An array.
+    #[default]
+    Records,
+    /// Nothing.
+    Split,
+    /// An object that also has the globals and the attributes.
+    Object,
+}
+
+impl Selected {
+    /// The column's heading.
+    pub fn label(&self) -> &str {
+        self.alias.as_deref().unwrap_or(&self.name)
+    }
+}
+
+impl Query {
+    /// Adds an aggregation unless the query has it, and returns the name of its result.
+    ///
+    /// Two that differ only in their factor would share a name, so the later one gets a number.
+    pub fn aggregate(&mut self, mut aggregation: Aggregation) -> String {
+        let same = |other: &&Aggregation| {
+            (other.operator, &other.inputs, other.factor)
+                == (aggregation.operator, &aggregation.inputs, aggregation.factor)
+        };
+        if let Some(existing) = self.aggregations.iter().find(same) {
+            return existing.result.clone();
+        }
+        if self.is_result(&aggregation.result) {
+            aggregation.result = format!("{}#{}", aggregation.result, self.aggregations.len() + 1);
+        }
+        self.aggregations.push(aggregation);
+        self.aggregations[self.aggregations.len() - 1].result.clone()
+    }
+
+    pub(crate) fn is_result(&self, name: &str) -> bool {
+        self.aggregations.iter().any(|aggregation| aggregation.result == name)
+    }
+
+    pub(crate) fn is_computed(&self, name: &str) -> bool {
+        self.lets.iter().any(|computed| computed.target == name)
+    }
+
+    pub(crate) fn selects_everything(&self) -> bool {
+        self.select_all || self.selected.is_empty()
+    }
+
+    pub(crate) fn selection(&self, name: &str) -> Option<&Selected> {
+        self.selected.iter().rfind(|selected| selected.name == name)
+    }
+
+    /// The same query with each use of one of its own aliases replaced by the name behind it.
+    pub(crate) fn with_aliases_resolved(&self) -> Query {
+        let behind = |name: &str| {
+            let aliased = self.selected.iter().find(|selected| selected.alias.as_deref() == Some(name));
+            aliased.filter(|_| self.selection(name).is_none()).map(|selected| selected.name.clone())
+        };
+        let mut query = self.clone();
+        for order in &mut query.order {
+            order.name = behind(&order.name).unwrap_or_else(|| order.name.clone());
+        }
+        // These are read before anything is aggregated, so `sum(time) as time` leaves them alone.
+        let inputs = query.conditions.iter_mut().map(|condition| &mut condition.name);
+        let arguments = query.aggregations.iter_mut().flat_map(|aggregation| &mut aggregation.inputs);
+        for name in inputs.chain(arguments).chain(query.group_by.iter_mut().flatten()) {
+            if let Some(source) = behind(name).filter(|source| !self.is_result(source) && !self.is_computed(name)) {
+                *name = source;
+            }
+        }
+        query
+    }
+}
