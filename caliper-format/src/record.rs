@@ -67,6 +67,19 @@ impl RecordBuf {
         self.immediates.push(Immediate { attribute, value: Packed::new(value, &mut self.text) });
     }
 
+    /// Adds all that another record has.
+    #[inline]
+    pub fn extend(&mut self, record: Record<'_>) {
+        self.nodes.extend_from_slice(record.nodes);
+        record.values().for_each(|(attribute, value)| self.push(attribute, value));
+    }
+
+    /// Keeps only the first `count` immediate values.
+    #[inline]
+    pub fn truncate(&mut self, count: usize) {
+        self.immediates.truncate(count);
+    }
+
     /// Makes this a copy of `record`, with only the immediate values whose attribute is `wanted`.
     #[inline]
     pub fn assign(&mut self, record: Record<'_>, wanted: impl Fn(NodeId) -> bool) {
@@ -103,8 +116,7 @@ impl Records {
     /// Adds a copy of a record.
     #[inline]
     pub fn push(&mut self, record: Record<'_>) {
-        self.all.nodes.extend_from_slice(record.nodes);
-        record.values().for_each(|(attribute, value)| self.all.push(attribute, value));
+        self.all.extend(record);
         self.ends.push(End {
             nodes: self.all.nodes.len(),
             immediates: self.all.immediates.len(),

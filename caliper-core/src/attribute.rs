@@ -1,0 +1,128 @@
+//! Attributes, and those that the API's own marks use. They are never freed, and any thread may read them.
+
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use caliper_format::names::{self, Generation};
+use caliper_format::{NodeId, Properties, Scope, Type, Value};
+
+use crate::clock::TimeUnit;
+use crate::{Node, SharedTree};
+
+/// A key of the blackboard.
+#[derive(Debug)]
+pub struct Attribute {
+    /// The node that holds the name.
+    pub node: &'static Node,
+    /// Its number among the attributes, counting from 0.
+    pub index: u32,
+    /// The name, up to any NUL in it.
+    pub c_name: &'static CStr,
+    /// The name, with bytes that are not UTF-8 spelled `\xHH`.
+    pub name: String,
+    /// The type of its values.
+    pub value_type: Type,
+    /// Its flags, always with a scope.
+    pub properties: Properties,
+    /// For a time that snapshots hold in ticks, the unit in which it is written.
+    pub time_unit: Option<TimeUnit>,
+    /// For `function`, `annotation` and `statement`: the index of `region`, which they are a kind of.
+    pub(crate) family: OnceLock<u32>,
+    /// `event.begin#name`, `event.set#name` and `event.end#name`.
+    pub(crate) event_attributes: [OnceLock<&'static Attribute>; 3],
+}
+
+impl Attribute {
+    /// The id that records use.
+    #[inline]
+    pub fn id(&self) -> NodeId {
+        self.node.id
+    }
+
+    /// Whether all of these flags are set.
+    #[inline]
+    pub fn has(&self, flags: Properties) -> bool {
+        self.properties.has(flags)
+    }
+
+    /// Whether one value serves all threads.
+    #[inline]
+    pub fn is_process_wide(&self) -> bool {
+        self.properties.scope() == Some(Scope::Process)
+    }
+
+    /// Whether asking for this attribute finds values of `other`: `region` finds those of its classic kinds.
+    pub(crate) fn includes(&self, other: &Attribute) -> bool {
+        self.index == other.index || other.family.get() == Some(&self.index)
+    }
+
+    /// Whether ending this attribute can close a value of `other`. All kinds of `region` close each other.
+    pub(crate) fn closes(&self, other: &Attribute) -> bool {
+        let family = |attribute: &Attribute| attribute.family.get().copied().unwrap_or(attribute.index);
+        family(self) == family(other)
+    }
+
+    /// The value that the attribute's metadata gives to `key`.
+    pub fn described(&self, key: &Attribute) -> Option<Value<'static>> {
+        self.node.branch().find(|node| node.attribute == key.id()).map(|node| node.value)
+    }
+}
+
+/// The ways of marking a region. The numbers are those of the C headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RegionKind {
+    /// Any stretch of code.
+    Annotation,
+    /// A function's body.
+    Function,
+    /// One statement.
+    Statement,
+    /// A loop.
+    Loop,
+    /// A large part of the program. It has level 4.
+    Phase,
+    /// Communication. It has level 1.
+    Communication,
+}
+
+/// The attributes that every run has.
+#[derive(Debug)]
+pub struct Builtin {
+    /// By [`RegionKind`].
+    pub regions: [&'static Attribute; 6],
+    /// `region`, in either generation of names.
+    pub region: &'static Attribute,
+    /// `region.count`: 1 in the snapshot at each end.
+    pub region_count: &'static Attribute,
+    /// `region.unfinished`: 1 in the snapshot at an end that the program did not mark itself.
+    pub unfinished: &'static Attribute,
+    /// `class.iteration`, the metadata of loop iterations.
+    pub iteration_class: &'static Attribute,
+}
+
+impl Builtin {
+    pub(crate) fn new(tree: &SharedTree, generation: Generation) -> Builtin {
+        let plain =
+            |name: &str, value_type, properties| tree.create_attribute(name.as_bytes(), value_type, properties, &[]);
+        for class in ["class.aggregatable", "class.symboladdress", "class.memoryaddress"] {
+            plain(class, Type::Bool, Properties::SKIP_EVENTS);
+        }
+        let iteration_class = plain("class.iteration", Type::Bool, Properties::SKIP_EVENTS);
+        let nested = |name, level| plain(name, Type::String, Properties::NESTED | Properties::at_level(level));
+        let (loops, region) = (nested("loop", 0), nested("region", 0));
+        let [annotation, function, statement] = [names::ANNOTATION, names::FUNCTION, names::STATEMENT].map(|renamed| {
+            let kind = nested(renamed.name(generation), 0);
+            kind.family.get_or_init(|| region.index);
+            kind
+        });
+        let count =
+            |name| plain(name, Type::Uint, Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::AGGREGATABLE);
+        Builtin {
+            regions: [annotation, function, statement, loops, nested("phase", 4), nested("comm.region", 1)],
+            region,
+            region_count: count("region.count"),
+            unfinished: count("region.unfinished"),
+            iteration_class,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A channel: one configuration of services, with its own data and output. Any thread may use one.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use caliper_format::spelling::hint;
+use caliper_format::{Properties, Type, Value};
+
+use crate::blackboard::Blackboard;
+use crate::clock::Ticks;
+use crate::lock::Lock;
+use crate::settings::{self, Settings};
+use crate::{Attribute, Role, Runtime, Service, ServiceSpec, Setup, Verdict, inform, warn};
+
+/// How a channel's snapshots at annotations are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// As statistics in the thread's frames.
+    Profile,
+    /// As entries in the thread's journal.
+    Trace,
+    /// One by one, through every service.
+    General,
+}
+
+/// See the module.
+pub struct Channel {
+    /// Its number, which no other channel of the process ever has.
+    pub id: u64,
+    /// Its name.
+    pub name: String,
+    /// How often it writes its files while the program runs.
+    pub checkpoint_interval: Option<Duration>,
+    /// Whether it is written when the program ends.
+    pub flushes_on_exit: AtomicBool,
+    pub(crate) services: Vec<Box<dyn Service>>,
+    pub(crate) pace: Pace,
+    /// The attributes that get the time since the previous snapshot.
+    pub(crate) durations: Vec<&'static Attribute>,
+    pub(crate) origin: Ticks,
+    pub(crate) blackboard: Lock<Blackboard>,
+    /// Since when it is inactive, or 0 while it is active.
+    inactive_since: AtomicU64,
+    /// How long it was inactive before that.
+    pub(crate) paused: AtomicU64,
+    /// How many snapshots its services have lost.
+    pub(crate) dropped: AtomicU64,
+    pub(crate) has_unfinished: AtomicBool,
+}
+
+impl std::fmt::Debug for Channel {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Channel").field("id", &self.id).field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+fn create_services(setup: &Setup<'_>, registry: &[ServiceSpec]) -> Vec<Box<dyn Service>> {
+    let (channel, wanted) = (setup.channel, setup.settings.services());
+    for name in wanted.iter().filter(|name| !registry.iter().any(|spec| spec.name == **name)) {
+        warn!(
+            "{channel}: the service \"{name}\" is not available{}",
+            hint(name, registry.iter().map(|spec| spec.name))
+        );
+    }
+    let create = |spec: &ServiceSpec| {
+        let created = (spec.create)(setup).inspect(|_| inform!("{channel}: Registered {} service", spec.name));
+        created.inspect_err(|cause| warn!("{channel}: the {} service is off: {cause}", spec.name)).ok()
+    };
+    registry.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)).filter_map(create).collect()
+}
+
+fn pace(roles: &[Role]) -> Pace {
+    let any = |test: fn(&Role) -> bool| roles.iter().any(test);
+    let differs_each_time =
+        any(|role| matches!(role, Role::Trigger { marks: true } | Role::Timer { adds_metrics: true, .. }));
+    match (any(|role| matches!(role, Role::Profile)), any(|role| matches!(role, Role::Trace))) {
+        _ if any(|role| matches!(role, Role::Other)) => Pace::General,
+        (true, false) if !differs_each_time => Pace::Profile,
+        (false, true) => Pace::Trace,
+        _ => Pace::General,
+    }
+}
+
+impl Channel {
+    /// An inactive channel.
+    pub(crate) fn new(
+        runtime: &'static Runtime,
+        id: u64,
+        name: &str,
+        settings: &Settings,
+        registry: &[ServiceSpec],
+    ) -> Channel {
+        inform!("Creating channel {name}");
+        let services = create_services(&Setup { runtime, channel: name, settings }, registry);
+        let roles: Vec<_> = services.iter().map(|service| service.role()).collect();
+        let durations =
+            roles.iter().filter_map(|role| if let Role::Timer { duration, .. } = role { *duration } else { None });
+        let (origin, started) = (runtime.clock.now(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+        let channel = Channel {
+            id,
+            name: name.to_owned(),
+            checkpoint_interval: settings.seconds(&settings::CHECKPOINT),
+            flushes_on_exit: settings.flag(&settings::FLUSH_ON_EXIT).into(),
+            pace: pace(&roles),
+            durations: durations.collect(),
+            services,
+            origin,
+            blackboard: Lock::default(),
+            inactive_since: origin.into(),
+            paused: 0.into(),
+            dropped: 0.into(),
+            has_unfinished: false.into(),
+        };
+        channel.set_global(runtime, "cali.channel", name.into());
+        channel.set_global(runtime, "starttime.sec", started.as_secs().into());
+        channel.set_global(runtime, "starttime.nsec", started.subsec_nanos().into());
+        channel
+    }
+
+    /// Sets a global that only this channel's output has.
+    pub fn set_global(&self, runtime: &Runtime, name: &str, value: Value<'_>) {
+        let properties = Properties::GLOBAL | Properties::SKIP_EVENTS;
+        let attribute = runtime.tree.create_attribute(name.as_bytes(), value.value_type(), properties, &[]);
+        let text = value.to_string();
+        let value = if attribute.value_type == Type::String { text.as_str().into() } else { value };
+        if let Some(mut blackboard) = self.blackboard.unless_abandoned() {
+            blackboard.set(&runtime.tree, attribute, value, 0);
+        }
+    }
+
+    /// Whether it takes snapshots.
+    pub fn is_active(&self) -> bool {
+        self.inactive_since.load(Ordering::Relaxed) == 0
+    }
+
+    /// Whether it has a service that writes output.
+    pub fn has_output(&self) -> bool {
+        self.services.iter().any(|service| matches!(service.role(), Role::Output))
+    }
+
+    /// Whether its records only ever grow in number, so that a flush can go on where an earlier one stopped.
+    pub fn only_appends(&self) -> bool {
+        self.services.iter().all(|service| !matches!(service.role(), Role::Profile | Role::Other))
+    }
+
+    pub(crate) fn set_active(&self, active: bool, now: Ticks) {
+        match self.inactive_since.load(Ordering::Relaxed) {
+            0 if !active => self.inactive_since.store(now, Ordering::Relaxed),
+            since if active && since != 0 => {
+                self.paused.fetch_add(now.saturating_sub(since), Ordering::Relaxed);
+                self.inactive_since.store(0, Ordering::Relaxed);
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn verdict(&self, attribute: &Attribute, value: Option<Value<'_>>) -> Verdict {
+        self.services.iter().map(|service| service.verdict(attribute, value)).max().unwrap_or(Verdict::Ignore)
+    }
+}

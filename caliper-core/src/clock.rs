@@ -1,0 +1,134 @@
+//! The clock. Any thread may read it.
+//!
+//! Times stay in *ticks* until they are written. The length of a tick then follows from two readings beside the
+//! system's monotonic clock, one at the start and one at that moment, so nothing ever sleeps to calibrate.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use caliper_format::{Type, Value};
+
+/// A reading of the clock, or the distance between two. No reading is 0 or 1.
+pub type Ticks = u64;
+
+/// A source of ticks.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// Returns nanoseconds. Without it, ticks are those of the CPU's counter.
+    function: Option<fn() -> u64>,
+    origin: (Ticks, u64),
+}
+
+/// Reads the CPU's counter, which only a clock that [`Clock::is_counter`] may rely on.
+#[inline(always)]
+pub fn counter() -> Ticks {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    monotonic()
+}
+
+/// Nanoseconds by `CLOCK_MONOTONIC`. A signal handler may call it.
+pub fn monotonic() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` can be written.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The counter and the monotonic clock at one moment: the closest of a few tries, since any one can be interrupted.
+fn paired_reading() -> (Ticks, u64) {
+    let tries = [(); 4].map(|()| (counter(), monotonic(), counter()));
+    let (before, nanoseconds, after) =
+        tries.into_iter().min_by_key(|(before, _, after)| after.abs_diff(*before)).unwrap_or_default();
+    (before.midpoint(after), nanoseconds)
+}
+
+impl Clock {
+    /// The CPU's counter where the kernel itself trusts it, and else the monotonic clock.
+    pub fn best() -> Clock {
+        let source = || std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        if cfg!(target_arch = "x86_64") && !source().is_ok_and(|name| name.trim_ascii() == b"tsc") {
+            return Clock::from_function(monotonic);
+        }
+        Clock { function: None, origin: paired_reading() }
+    }
+
+    /// A clock that asks `nanoseconds` for the time.
+    pub fn from_function(nanoseconds: fn() -> u64) -> Clock {
+        Clock { function: Some(nanoseconds), origin: (0, 0) }
+    }
+
+    /// Whether [`counter`] reads this clock.
+    pub fn is_counter(&self) -> bool {
+        self.function.is_none()
+    }
+
+    /// The time.
+    #[inline]
+    pub fn now(&self) -> Ticks {
+        self.function.map_or_else(counter, |function| function())
+    }
+
+    /// The length of a tick, as measured until now.
+    pub fn rate(&self) -> Rate {
+        let (ticks, nanoseconds) = paired_reading();
+        let measured = (nanoseconds - self.origin.1) as f64 / ticks.saturating_sub(self.origin.0).max(1) as f64;
+        let nanoseconds_per_tick = if self.is_counter() { measured } else { 1.0 };
+        let unix_seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+        Rate {
+            nanoseconds_per_tick,
+            unix_seconds_at_zero: unix_seconds - self.now() as f64 * nanoseconds_per_tick / 1e9,
+        }
+    }
+}
+
+/// The unit in which an attribute's ticks are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeUnit {
+    /// Whole nanoseconds.
+    Nanoseconds,
+    /// Whole microseconds.
+    WholeMicroseconds,
+    /// Microseconds with a fraction.
+    Microseconds,
+    /// Seconds with a fraction.
+    Seconds,
+    /// A reading as whole seconds since 1970.
+    UnixSeconds,
+}
+
+impl TimeUnit {
+    /// The type of the written values, and the unit's name in the `time.unit` metadata.
+    pub fn described(self) -> (Type, &'static str) {
+        match self {
+            TimeUnit::Nanoseconds => (Type::Uint, "nsec"),
+            TimeUnit::WholeMicroseconds => (Type::Uint, "usec"),
+            TimeUnit::Microseconds => (Type::Double, "usec"),
+            TimeUnit::Seconds => (Type::Double, "sec"),
+            TimeUnit::UnixSeconds => (Type::Uint, "sec"),
+        }
+    }
+}
+
+/// Converts ticks to time.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    nanoseconds_per_tick: f64,
+    unix_seconds_at_zero: f64,
+}
+
+impl Rate {
+    /// Ticks in a unit, rounded to the nanosecond.
+    #[inline]
+    pub fn convert(&self, ticks: Ticks, unit: TimeUnit) -> Value<'static> {
+        let nanoseconds = (ticks as i64 as f64 * self.nanoseconds_per_tick + 0.5) as i64;
+        match unit {
+            TimeUnit::Nanoseconds => Value::Uint(nanoseconds as u64),
+            TimeUnit::WholeMicroseconds => Value::Uint(nanoseconds as u64 / 1000),
+            TimeUnit::Microseconds => Value::Double(nanoseconds as f64 / 1e3),
+            TimeUnit::Seconds => Value::Double(nanoseconds as f64 / 1e9),
+            TimeUnit::UnixSeconds => Value::Uint((self.unix_seconds_at_zero + nanoseconds as f64 / 1e9) as u64),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What services are told about a snapshot that is being taken.
+
+use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
+
+use crate::clock::{Rate, Ticks};
+use crate::{Attribute, Node, NodeCache, Runtime};
+
+/// What an annotation does to an attribute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    /// It adds a value inside the present one.
+    Begin,
+    /// It replaces the present value.
+    Set,
+    /// It removes the present value.
+    End,
+}
+
+/// An annotation that is about to change a blackboard.
+#[derive(Clone, Copy, Debug)]
+pub struct Event<'a> {
+    /// What happens.
+    pub kind: EventKind,
+    /// To which attribute.
+    pub attribute: &'static Attribute,
+    /// The value that comes or goes.
+    pub value: Value<'a>,
+    /// When the value that goes came, or 0 if nobody read the clock then.
+    pub began: Ticks,
+    /// Whether the library ends a region that the program left open.
+    pub is_unfinished: bool,
+    /// The branch that changes.
+    pub(crate) branch: Option<&'static Node>,
+    /// The node that is added to the tip of that branch, or taken from it.
+    pub(crate) tip: Option<&'static Node>,
+}
+
+/// The moment of a snapshot.
+#[derive(Debug)]
+pub struct Moment<'a> {
+    /// The one reading of the clock that all channels share.
+    pub now: Ticks,
+    /// The time of the thread's previous snapshot in this channel, less any time for which that was inactive.
+    pub previous: Ticks,
+    /// When the channel was created.
+    pub origin: Ticks,
+    /// The annotation that triggered the snapshot, if one did.
+    pub event: Option<Event<'a>>,
+    /// The runtime.
+    pub runtime: &'static Runtime,
+    /// Known where the snapshot goes straight to the output.
+    pub(crate) rate: Option<Rate>,
+    pub(crate) nodes: &'a mut NodeCache,
+}
+
+impl Moment<'_> {
+    /// Adds a value of an attribute that has a [`Attribute::time_unit`].
+    #[inline]
+    pub fn push_time(&self, attribute: &Attribute, ticks: Ticks, snapshot: &mut RecordBuf) {
+        let converted = self.rate.as_ref().zip(attribute.time_unit).map(|(rate, unit)| rate.convert(ticks, unit));
+        snapshot.push(attribute.id(), converted.unwrap_or(Value::Uint(ticks)));
+    }
+
+    /// Adds the event as `event.begin#name=value` or the like. In the tree, that extends the branch that changes.
+    #[inline]
+    pub fn push_marker(&mut self, snapshot: &mut RecordBuf) {
+        let Some(event) = &self.event else { return };
+        let attribute = || event_attribute(event.attribute, event.kind, self.runtime).id();
+        if event.attribute.has(Properties::AS_VALUE) {
+            return snapshot.push(attribute(), event.value);
+        }
+        let mut make = || -> NodeId { self.nodes.child(&self.runtime.tree, event.branch, attribute(), event.value).id };
+        let marker = match event.tip.map(|tip| &tip.markers[usize::from(event.kind == EventKind::End)]) {
+            Some(known) => known.get().copied().unwrap_or_else(|| {
+                let marker = make();
+                *known.get_or_init(|| marker)
+            }),
+            None => make(),
+        };
+        if let Some(branch) = event.branch {
+            snapshot.nodes.retain(|&id| id != branch.id);
+        }
+        snapshot.nodes.push(marker);
+    }
+}
+
+#[inline]
+fn event_attribute(attribute: &'static Attribute, kind: EventKind, runtime: &Runtime) -> &'static Attribute {
+    let known = &attribute.event_attributes[kind as usize];
+    known.get().copied().unwrap_or_else(|| {
+        let verb = ["begin", "set", "end"][kind as usize];
+        let hidden = Properties::SKIP_EVENTS | Properties::HIDDEN;
+        let source = runtime.tree.create_attribute(format!("cali.event.{verb}").as_bytes(), Type::Uint, hidden, &[]);
+        let name = [b"event.", verb.as_bytes(), b"#", attribute.node.value.parts().2].concat();
+        let properties =
+            attribute.properties.without(Properties::NESTED | Properties::GLOBAL) | Properties::SKIP_EVENTS;
+        let made = runtime.tree.create_attribute(
+            &name,
+            attribute.value_type,
+            properties,
+            &[(source, attribute.id().0.into())],
+        );
+        known.get_or_init(|| made)
+    })
+}

@@ -1,0 +1,245 @@
+//! The handshake by which a flush borrows the state of a running thread.
+//!
+//! The *owner* sets `busy` and then looks at `attention`. A *visitor* sets `attention` and then looks at `busy`. With
+//! a full fence between the two steps on each side, at least one of them sees the other. The owner's quick entry has
+//! no fence of its own: the visitor supplies it, with a system call that fences every thread.
+//!
+//! One thread owns a gate at a time, and one visits at a time. `make test` checks this file with loom, where a real
+//! fence stands in for that system call.
+
+#[cfg(not(loom))]
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, compiler_fence as quick_fence, fence};
+
+#[cfg(loom)]
+use loom::cell::UnsafeCell;
+#[cfg(loom)]
+use loom::sync::atomic::{AtomicBool, AtomicU32, Ordering, fence, fence as quick_fence};
+
+/// A visitor has the state, or is about to.
+const VISITED: u32 = 1;
+/// Something that the state mirrors has changed.
+const STALE: u32 = 2;
+/// The quick entry is shut for good, because the machine lacks what it relies on.
+const SHUT: u32 = 4;
+
+#[cfg(not(loom))]
+struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+#[cfg(not(loom))]
+impl<T> UnsafeCell<T> {
+    fn new(value: T) -> Self {
+        UnsafeCell(value.into())
+    }
+
+    #[inline(always)]
+    fn with_mut<R>(&self, act: impl FnOnce(*mut T) -> R) -> R {
+        act(self.0.get())
+    }
+}
+
+/// Waits a little longer each time.
+#[cfg(not(loom))]
+fn pause(round: u32) {
+    if round < 100 { std::thread::yield_now() } else { std::thread::sleep(std::time::Duration::from_micros(200)) }
+}
+
+#[cfg(loom)]
+fn pause(_round: u32) {
+    loom::thread::yield_now();
+}
+
+#[repr(C, align(128))]
+pub(crate) struct Gate<T> {
+    busy: AtomicBool,
+    attention: AtomicU32,
+    state: UnsafeCell<T>,
+}
+
+// SAFETY: the handshake gives the state to one thread at a time.
+unsafe impl<T: Send> Sync for Gate<T> {}
+
+struct Leave<'a>(&'a AtomicBool);
+
+impl Drop for Leave<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Release);
+    }
+}
+
+/// A visitor's claim. The owner waits until it is dropped.
+pub(crate) struct Visit<'a, T>(&'a Gate<T>);
+
+impl<T> Gate<T> {
+    pub fn new(state: T, allows_quick_entry: bool) -> Self {
+        let attention = AtomicU32::new(if allows_quick_entry { STALE } else { STALE | SHUT });
+        Gate { busy: AtomicBool::new(false), attention, state: UnsafeCell::new(state) }
+    }
+
+    /// For the owner: whether it is using the state, as a signal handler may find.
+    #[inline(always)]
+    pub fn is_busy(&self) -> bool {
+        self.busy.load(Ordering::Relaxed)
+    }
+
+    /// For the owner: uses the state if nothing needs attention.
+    #[inline(always)]
+    pub fn enter_quickly<R>(&self, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        if self.is_busy() {
+            return None;
+        }
+        self.busy.store(true, Ordering::Relaxed);
+        let _leave = Leave(&self.busy);
+        quick_fence(Ordering::SeqCst);
+        if self.attention.load(Ordering::Acquire) != 0 {
+            return None;
+        }
+        // SAFETY: the owner was not using the state, and a visitor that has not been seen will see `busy`.
+        self.state.with_mut(|state| act(unsafe { &mut *state }))
+    }
+
+    /// For the owner: uses the state, after any visitor. `act` is told whether it is stale. Fails only in a signal
+    /// handler that has interrupted another use.
+    #[inline]
+    pub fn enter<R>(&self, act: impl FnOnce(&mut T, bool) -> R) -> Option<R> {
+        if self.is_busy() {
+            return None;
+        }
+        let _leave = Leave(&self.busy);
+        self.busy.store(true, Ordering::Relaxed);
+        quick_fence(Ordering::SeqCst);
+        let is_stale = self.attention.load(Ordering::Acquire) != 0 && self.attend();
+        // SAFETY: as for the quick entry.
+        Some(self.state.with_mut(|state| act(unsafe { &mut *state }, is_stale)))
+    }
+
+    /// Waits until there is no visitor, and says whether the state is stale.
+    #[cold]
+    fn attend(&self) -> bool {
+        loop {
+            fence(Ordering::SeqCst);
+            if self.attention.load(Ordering::Acquire) & VISITED == 0 {
+                break;
+            }
+            self.busy.store(false, Ordering::Release);
+            (0..).take_while(|_| self.attention.load(Ordering::Relaxed) & VISITED != 0).for_each(pause);
+            self.busy.store(true, Ordering::Relaxed);
+        }
+        self.attention.load(Ordering::Relaxed) & STALE != 0 && self.attention.fetch_and(!STALE, Ordering::AcqRel) != 0
+    }
+
+    /// For any thread: tells the owner to refresh the state at its next entry.
+    pub fn mark_stale(&self) {
+        self.attention.fetch_or(STALE, Ordering::AcqRel);
+    }
+
+    /// In the child of a `fork`: the owner is gone, perhaps between setting `busy` and seeing the visitor.
+    pub fn forget_owner(&self) {
+        self.busy.store(false, Ordering::Release);
+    }
+
+    /// For the visitor: asks for the state. Every thread must then be fenced before [`Visit::wait`].
+    pub fn announce(&self) -> Visit<'_, T> {
+        self.attention.fetch_or(VISITED, Ordering::SeqCst);
+        fence(Ordering::SeqCst);
+        Visit(self)
+    }
+}
+
+impl<T> Visit<'_, T> {
+    /// Waits for the owner to leave, while `is_patient`, and says whether it has.
+    pub fn wait(&self, is_patient: impl Fn() -> bool) -> bool {
+        (0..).find_map(|round| match self.0.busy.load(Ordering::Acquire) {
+            false => Some(true),
+            true if !is_patient() => Some(false),
+            true => {
+                pause(round);
+                None
+            }
+        }) == Some(true)
+    }
+
+    /// Uses the state.
+    ///
+    /// # Safety
+    /// [`Visit::wait`] has succeeded, or the owner will never run again.
+    pub unsafe fn with<R>(&mut self, act: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: the owner has left, and cannot enter until this is dropped.
+        self.0.state.with_mut(|state| act(unsafe { &mut *state }))
+    }
+}
+
+impl<T> Drop for Visit<'_, T> {
+    fn drop(&mut self) {
+        self.0.attention.fetch_and(!VISITED, Ordering::Release);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod tests {
+    use loom::sync::Arc;
+
+    use super::*;
+
+    /// The owner counts to 2 while a visitor takes what is there. loom itself fails on any overlap.
+    fn nothing_is_lost(allows_quick_entry: bool) {
+        loom::model(move || {
+            let gate = Arc::new(Gate::new(0, allows_quick_entry));
+            gate.enter(|_, is_stale| assert!(is_stale));
+            let owner = loom::thread::spawn({
+                let gate = gate.clone();
+                move || {
+                    for _ in 0..2 {
+                        let quickly = gate.enter_quickly(|count| {
+                            *count += 1;
+                            Some(())
+                        });
+                        quickly.or_else(|| gate.enter(|count, _| *count += 1)).unwrap();
+                    }
+                }
+            });
+            let take = || {
+                let mut visit = gate.announce();
+                assert!(visit.wait(|| true));
+                // SAFETY: the wait has succeeded.
+                unsafe { visit.with(std::mem::take) }
+            };
+            let early = take();
+            owner.join().unwrap();
+            assert_eq!(early + take(), 2);
+        });
+    }
+
+    #[test]
+    fn a_visitor_and_a_quick_owner_never_meet() {
+        nothing_is_lost(true);
+    }
+
+    #[test]
+    fn a_visitor_and_a_fenced_owner_never_meet() {
+        nothing_is_lost(false);
+    }
+
+    #[test]
+    fn a_change_is_never_missed() {
+        loom::model(|| {
+            let shared = Arc::new((Gate::new(0, true), AtomicU32::new(0)));
+            let changer = loom::thread::spawn({
+                let shared = shared.clone();
+                move || {
+                    shared.1.store(7, Ordering::Relaxed);
+                    shared.0.mark_stale();
+                }
+            });
+            let mirror = |copy: &mut u32, is_stale| {
+                if is_stale {
+                    *copy = shared.1.load(Ordering::Relaxed);
+                }
+                *copy
+            };
+            shared.0.enter(mirror);
+            changer.join().unwrap();
+            assert_eq!(shared.0.enter(mirror), Some(7));
+        });
+    }
+}

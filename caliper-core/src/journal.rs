@@ -1,0 +1,184 @@
+//! A thread's journal: its latest traced events, at 8 to 16 bytes each. They become snapshots only at a flush.
+//!
+//! An entry is two to four 32-bit words. The first has an id above two bits for the kind; the second has the ticks
+//! since the entry before.
+//!
+//! | kind | id | third word | fourth word |
+//! | --- | --- | --- | --- |
+//! | 0, a region begins | its node | | |
+//! | 1, a region ends | its node | ticks since it began | |
+//! | 2, an integer begins | its attribute | the integer | the innermost region's node, or 0 |
+//! | 3, an integer ends | its attribute | ticks since it began | the innermost region's node, or 0 |
+//!
+//! An event that does not fit, such as one after a second of silence, takes the general path.
+
+use caliper_format::{NodeId, Record, RecordBuf, Value};
+
+use crate::clock::Ticks;
+use crate::codec::{self, take_u32, take_u64};
+use crate::{Event, EventKind, Flush, Moment, NodeCache};
+
+pub(crate) const REGION_BEGIN: u32 = 0;
+pub(crate) const REGION_END: u32 = 1;
+pub(crate) const VALUE_BEGIN: u32 = 2;
+pub(crate) const VALUE_END: u32 = 3;
+
+/// Small enough to stay in the first-level cache beside the program's own data.
+const CAPACITY: usize = 16 << 10;
+
+#[derive(Debug, Default)]
+pub(crate) struct Journal {
+    /// The entries. There is room for more only while the journal is open.
+    bytes: Box<[u8]>,
+    end: usize,
+    last: Ticks,
+    count: u32,
+    /// While it is open: when it was opened.
+    opened: Option<Ticks>,
+    /// All that snapshots showed then, apart from the branch of regions.
+    pub base: RecordBuf,
+}
+
+impl Journal {
+    pub fn is_open(&self) -> bool {
+        self.opened.is_some()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.end + 16 > self.bytes.len()
+    }
+
+    pub fn open(&mut self, now: Ticks) {
+        if self.bytes.is_empty() {
+            self.bytes = vec![0; CAPACITY].into();
+        }
+        (self.end, self.last, self.count, self.opened) = (0, now, 0, Some(now));
+    }
+
+    /// Adds an entry with `N` words after the first two, if there is room and all fits in 32 bits.
+    #[inline(always)]
+    pub fn push<const N: usize>(&mut self, kind: u32, id: NodeId, now: Ticks, more: [u64; N]) -> Option<()> {
+        let distance = now.wrapping_sub(self.last);
+        if more.iter().fold(distance, |all, word| all | word) > u32::MAX.into() {
+            return None;
+        }
+        let end = self.end + 8 + 4 * N;
+        let (first, rest) = self.bytes.get_mut(self.end..end)?.split_first_chunk_mut::<8>()?;
+        first[..4].copy_from_slice(&(id.0 << 2 | kind).to_ne_bytes());
+        first[4..].copy_from_slice(&(distance as u32).to_ne_bytes());
+        for (place, word) in rest.chunks_exact_mut(4).zip(more) {
+            place.copy_from_slice(&(word as u32).to_ne_bytes());
+        }
+        (self.end, self.last, self.count) = (end, now, self.count.wrapping_add(1));
+        Some(())
+    }
+
+    /// Closes the journal. If it has entries, returns them with the time of the last.
+    pub fn close(&mut self) -> Option<(Segment<'_>, Ticks)> {
+        let (opened, end) = (self.opened.take()?, std::mem::replace(&mut self.end, self.bytes.len()));
+        let (base, entries) = (self.base.view(), &self.bytes[..end]);
+        let segment = Segment { snapshot_count: self.count.into(), previous: opened, opened, base, entries };
+        (end > 0).then_some((segment, self.last))
+    }
+}
+
+/// The entries of a journal from its opening to its closing, with all that is needed to replay them.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment<'a> {
+    /// How many snapshots it stands for.
+    pub snapshot_count: u64,
+    pub(crate) previous: Ticks,
+    opened: Ticks,
+    base: Record<'a>,
+    entries: &'a [u8],
+}
+
+struct Entry {
+    kind: u32,
+    id: NodeId,
+    distance: u32,
+    third: u32,
+    fourth: u32,
+}
+
+#[inline]
+fn entries(mut bytes: &[u8]) -> impl Iterator<Item = Entry> {
+    std::iter::from_fn(move || {
+        let (first, distance) = (take_u32(&mut bytes)?, take_u32(&mut bytes)?);
+        let kind = first & 3;
+        let third = if kind == REGION_BEGIN { 0 } else { take_u32(&mut bytes)? };
+        let fourth = if kind < VALUE_BEGIN { 0 } else { take_u32(&mut bytes)? };
+        Some(Entry { kind, id: NodeId(first >> 2), distance, third, fourth })
+    })
+}
+
+impl Segment<'_> {
+    /// Appends it as bytes, for [`Replay::segment`].
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        for number in [self.previous, self.opened, self.entries.len() as u64] {
+            out.extend_from_slice(&number.to_ne_bytes());
+        }
+        out.extend_from_slice(self.entries);
+        codec::encode(self.base, out);
+    }
+}
+
+/// Turns segments into snapshots, by showing their events to the same services as the general path does.
+#[derive(Debug, Default)]
+pub struct Replay {
+    snapshot: RecordBuf,
+    other_nodes: Vec<NodeId>,
+    nodes: NodeCache,
+}
+
+impl Replay {
+    /// Takes an encoded segment off the front of `bytes`, and gives its snapshots to `sink`.
+    pub fn segment(&mut self, bytes: &mut &[u8], flush: &Flush<'_>, sink: &mut dyn FnMut(Record<'_>)) -> Option<()> {
+        let (mut previous, mut now, length) = (take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?);
+        let journal = bytes.split_off(..length as usize)?;
+        let Replay { snapshot, other_nodes, nodes } = self;
+        codec::decode(bytes, snapshot, |_, value| value)?;
+        other_nodes.clone_from(&snapshot.nodes);
+        let (runtime, tree) = (flush.runtime, &flush.runtime.tree);
+        for entry in entries(journal) {
+            now += u64::from(entry.distance);
+            let (held, subject) = (snapshot.view().values().len(), tree.try_get(entry.id)?);
+            let is_end = entry.kind & 1 == 1;
+            let (kind, began) =
+                if is_end { (EventKind::End, now - u64::from(entry.third)) } else { (EventKind::Begin, 0) };
+            let (attribute, value, region, tip) = if entry.kind < VALUE_BEGIN {
+                (subject.attribute, subject.value, if is_end { Some(subject) } else { subject.parent }, Some(subject))
+            } else {
+                let bits = if is_end {
+                    snapshot.view().value(held.checked_sub(1)?).parts().1 as i64
+                } else {
+                    (entry.third as i32).into()
+                };
+                (subject.id, Value::Int(bits), tree.try_get(NodeId(entry.fourth)).filter(|_| entry.fourth != 0), None)
+            };
+            snapshot.nodes.clear();
+            snapshot.nodes.extend(region.map(|node| node.id));
+            other_nodes.iter().for_each(|&id| snapshot.nodes.push(id));
+            let event = Event {
+                kind,
+                attribute: tree.attribute(attribute),
+                value,
+                began,
+                is_unfinished: false,
+                branch: region,
+                tip,
+            };
+            let origin = flush.channel.origin;
+            let mut moment =
+                Moment { now, previous, origin, event: Some(event), runtime, rate: Some(flush.rate), nodes };
+            flush.channel.services.iter().for_each(|service| service.measure(&mut moment, snapshot));
+            sink(snapshot.view());
+            snapshot.truncate(held - usize::from(entry.kind == VALUE_END));
+            if entry.kind == VALUE_BEGIN {
+                snapshot.push(attribute, value);
+            }
+            previous = now;
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,38 @@
+//! The Caliper runtime.
+//!
+//! An annotation changes a *blackboard*, which holds the current value of each attribute. Each active *channel* may
+//! answer with a *snapshot*: a copy of the blackboards, to which its services add measurements, and which one of them
+//! keeps until a *flush*. `docs/architecture.md` explains how the parts fit.
+//!
+//! Programs use the `caliper` crate. This one is for it and for services.
+
+mod attribute;
+mod blackboard;
+mod channel;
+pub mod clock;
+pub mod codec;
+mod event;
+mod flush;
+mod fork;
+mod gate;
+pub mod journal;
+pub mod lock;
+pub mod log;
+pub mod os;
+pub mod process;
+mod runtime;
+mod service;
+pub mod settings;
+mod thread;
+pub mod tls;
+mod tree;
+
+pub use attribute::{Attribute, Builtin, RegionKind};
+pub use channel::Channel;
+pub use event::{Event, EventKind, Moment};
+pub use flush::{Cause, Flush};
+pub use fork::Paused;
+pub use runtime::Runtime;
+pub use service::{Role, Service, ServiceSpec, Setup, Statistic, ThreadService, Verdict};
+pub use thread::{State, Target, Thread, Which};
+pub use tree::{Node, NodeCache, SharedTree};

@@ -1,0 +1,217 @@
+//! The runtime: all that threads share. It is never freed, and any thread may use it.
+//!
+//! Locks are taken in this order: `control`, `idle_threads`, a thread's gate, `process` or a channel's blackboard,
+//! `channels`, the tree's. A thread never asks for `control` from inside its gate.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+use caliper_format::names::Generation;
+use caliper_format::{Properties, Type};
+
+use crate::blackboard::Blackboard;
+use crate::clock::Clock;
+use crate::lock::Lock;
+use crate::os::{self, HeldSignals};
+use crate::settings::{self, Settings};
+use crate::{Builtin, Channel, ServiceSpec, SharedTree, State, Thread, inform, log, tls, warn};
+
+/// See the module.
+pub struct Runtime {
+    /// The context tree and the attributes.
+    pub tree: SharedTree,
+    /// The attributes that every run has.
+    pub builtin: Builtin,
+    /// The clock.
+    pub clock: Clock,
+    /// Which built-in names are in use.
+    pub generation: Generation,
+    /// Whether regions that are left open count as misuse.
+    is_strict: bool,
+    pub(crate) process: Lock<Blackboard>,
+    pub(crate) channels: Lock<Vec<Arc<Channel>>>,
+    /// Counts the changes to `channels` and to which of them are active, from 1.
+    pub(crate) plan_version: AtomicU64,
+    active_channels: AtomicUsize,
+    next_channel: AtomicU64,
+    /// Held by the one thread that may visit others.
+    pub(crate) control: Lock<()>,
+    pub(crate) threads: boxcar::Vec<&'static Thread>,
+    pub(crate) idle_threads: Lock<Vec<&'static Thread>>,
+    pub(crate) can_fence: bool,
+    /// Called on a thread when it catches up with a change.
+    pub(crate) on_refresh: fn(),
+    /// Annotations that were lost because they came from a signal handler that had interrupted another.
+    pub(crate) interrupted_calls: AtomicU64,
+    misuses: AtomicU64,
+    pub(crate) has_ended: AtomicBool,
+}
+
+impl std::fmt::Debug for Runtime {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Runtime").finish_non_exhaustive()
+    }
+}
+
+impl Runtime {
+    /// The Caliper release that this library matches, and its own version.
+    pub const VERSION: &str = concat!("2.14.0-rs.", env!("CARGO_PKG_VERSION"));
+
+    /// A runtime with no channel. A process has one, because threads find their part of it without being told which.
+    pub fn new(settings: &Settings, clock: Clock, on_refresh: fn()) -> &'static Runtime {
+        let tree = SharedTree::new(settings.attribute_presets(), settings.default_scope());
+        let generation = settings.generation();
+        let builtin = Builtin::new(&tree, generation);
+        let mut process = Blackboard::default();
+        let version = tree.create_attribute(
+            b"cali.caliper.version",
+            Type::String,
+            Properties::GLOBAL | Properties::SKIP_EVENTS,
+            &[],
+        );
+        process.set(&tree, version, Self::VERSION.into(), 0);
+        inform!("Initialized");
+        Box::leak(Box::new(Runtime {
+            tree,
+            builtin,
+            clock,
+            generation,
+            is_strict: settings.flag(&settings::STRICT),
+            process: Lock::new(process),
+            channels: Lock::default(),
+            plan_version: 1.into(),
+            active_channels: 0.into(),
+            next_channel: 0.into(),
+            control: Lock::default(),
+            threads: boxcar::Vec::new(),
+            idle_threads: Lock::default(),
+            can_fence: os::can_fence_all_threads(),
+            on_refresh,
+            interrupted_calls: 0.into(),
+            misuses: 0.into(),
+            has_ended: false.into(),
+        }))
+    }
+
+    /// Uses the calling thread's state. `on_first` is called when it gets one; [`Runtime::release_thread`] is then due.
+    ///
+    /// Fails in a signal handler that has interrupted another use.
+    #[inline]
+    pub fn with_thread<R>(&'static self, on_first: fn(), act: impl FnOnce(&mut State) -> R) -> Option<R> {
+        tls::thread().unwrap_or_else(|| self.adopt_thread(on_first)).enter(act)
+    }
+
+    #[cold]
+    fn adopt_thread(&'static self, on_first: fn()) -> &'static Thread {
+        let _signals = HeldSignals::all();
+        let mut idle = self.idle_threads.lock();
+        let thread =
+            idle.pop().unwrap_or_else(|| self.threads[self.threads.push(Box::leak(Box::new(Thread::new(self))))]);
+        thread.is_owned.store(true, Ordering::SeqCst);
+        thread.gate.mark_stale();
+        tls::set_thread(Some(thread));
+        on_first();
+        thread
+    }
+
+    /// Hands the calling thread's data to the channels, and its state to the next new thread.
+    pub fn release_thread(&self) {
+        let _signals = HeldSignals::all();
+        if let Some(thread) = tls::thread()
+            && thread.enter(State::retire).is_some()
+        {
+            tls::set_thread(None);
+            thread.is_owned.store(false, Ordering::SeqCst);
+            self.idle_threads.lock().push(thread);
+        }
+    }
+
+    pub(crate) fn mark_threads_stale(&self) {
+        self.threads.iter().for_each(|(_, thread)| thread.gate.mark_stale());
+    }
+
+    pub(crate) fn has_active_channel(&self) -> bool {
+        self.active_channels.load(Ordering::SeqCst) > 0
+    }
+
+    pub(crate) fn change_plan(&self, change: impl FnOnce(&mut Vec<Arc<Channel>>)) {
+        let _signals = HeldSignals::all();
+        let mut channels = self.channels.lock();
+        change(&mut channels);
+        self.active_channels.store(channels.iter().filter(|channel| channel.is_active()).count(), Ordering::SeqCst);
+        self.plan_version.fetch_add(1, Ordering::AcqRel);
+        self.mark_threads_stale();
+    }
+
+    /// Creates an inactive channel with those services of `registry` that its settings enable.
+    pub fn create_channel(&'static self, name: &str, settings: &Settings, registry: &[ServiceSpec]) -> Arc<Channel> {
+        let _control = self.control.unless_abandoned();
+        let channel =
+            Arc::new(Channel::new(self, self.next_channel.fetch_add(1, Ordering::Relaxed), name, settings, registry));
+        self.change_plan(|channels| channels.push(channel.clone()));
+        channel
+    }
+
+    /// Starts or stops a channel's snapshots. The time for which it is stopped is charged to no region.
+    pub fn set_active(&self, channel: &Channel, active: bool) {
+        let _control = self.control.unless_abandoned();
+        self.change_plan(|_| channel.set_active(active, self.clock.now()));
+    }
+
+    /// Removes a channel, with the data that it has not written.
+    pub fn delete_channel(&self, channel: &Channel) {
+        let _control = self.control.unless_abandoned();
+        inform!("Releasing channel {}", channel.name);
+        self.change_plan(|channels| {
+            channel.set_active(false, self.clock.now());
+            channels.retain(|other| other.id != channel.id);
+        });
+        self.visit_threads(|state, _| state.refresh());
+    }
+
+    /// The channels that have not been deleted, oldest first.
+    pub fn channels(&self) -> Vec<Arc<Channel>> {
+        let _signals = HeldSignals::all();
+        self.channels.lock().clone()
+    }
+
+    /// The channel with this id, unless it has been deleted.
+    pub fn channel(&self, id: u64) -> Option<Arc<Channel>> {
+        self.channels.unless_abandoned()?.iter().find(|channel| channel.id == id).cloned()
+    }
+
+    /// Reports wrong use of the API, once for each `subject`.
+    #[cold]
+    pub fn misuse(&self, subject: impl Hash, message: impl FnOnce() -> String) {
+        // Threads that outlive the run still end the regions that were closed for them.
+        if self.has_ended.load(Ordering::Relaxed) {
+            return;
+        }
+        self.misuses.fetch_add(1, Ordering::Relaxed);
+        if log::is_first(subject) {
+            let message = message();
+            warn!("{message}");
+            for channel in self.channels() {
+                channel.services.iter().for_each(|service| service.misuse(&message));
+            }
+        }
+    }
+
+    /// Reports a region that was open when its thread or the run ended, unless nobody is measuring.
+    pub(crate) fn left_open(&self, name: impl FnOnce() -> String) {
+        if self.is_strict || self.has_active_channel() {
+            let message = format!("{} was left open, and is closed as unfinished", name());
+            self.misuse(&message, || message.clone());
+        }
+    }
+
+    pub(crate) fn forget_misuses(&self) {
+        self.misuses.store(0, Ordering::Relaxed);
+    }
+
+    /// Whether `CALI_STRICT` asks for a failing exit status.
+    pub fn must_fail(&self) -> bool {
+        self.is_strict && self.misuses.load(Ordering::Relaxed) > 0
+    }
+}

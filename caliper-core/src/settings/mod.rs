@@ -1,0 +1,233 @@
+//! Settings: `CALI_*` names with text values, and where they come from.
+//!
+//! From the weakest to the strongest: a setting's default, the program's presets, the `default` profile of the
+//! configuration files, the profiles that `CALI_CONFIG_PROFILE` names, the environment, and what the program sets.
+
+mod file;
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::time::Duration;
+
+use caliper_format::Properties;
+use caliper_format::names::Generation;
+use caliper_format::spelling::hint;
+use file::Profiles;
+
+use crate::{log, warn};
+
+/// The declaration of a setting. Reading it, `--help` and the reference page all come from this.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    /// The variable.
+    pub name: &'static str,
+    /// Its value where none is given.
+    pub default: &'static str,
+    /// What it does.
+    pub description: &'static str,
+}
+
+/// Declares settings as constants, and a list of them all.
+#[macro_export]
+macro_rules! settings {
+    ($list_visibility:vis $list:ident: $($constant:ident = $name:literal, $default:expr, $description:literal;)*) => {
+        $(
+            #[doc = $description]
+            $list_visibility const $constant: $crate::settings::Setting =
+                $crate::settings::Setting { name: $name, default: $default, description: $description };
+        )*
+        /// The settings that are declared here.
+        $list_visibility const $list: &[$crate::settings::Setting] = &[$($constant),*];
+    };
+}
+
+const DEFAULT_NAMES: &str = match option_env!("CALIPER_DEFAULT_NAMES") {
+    Some(names) => names,
+    None => "classic",
+};
+
+settings! { pub OF_PROCESS:
+    CONFIG = "CALI_CONFIG", "", "Recipes to run, with their options.";
+    CONFIG_FILE = "CALI_CONFIG_FILE", "caliper.config", "Configuration files, separated by commas.";
+    CONFIG_PROFILE = "CALI_CONFIG_PROFILE", "", "Profiles to take from those files or from the built-in ones.";
+    NAMES = "CALI_NAMES", DEFAULT_NAMES, "The generation of built-in attribute names: classic or current.";
+    VERBOSITY = "CALI_LOG_VERBOSITY", "0", "0 shows warnings; 1 also shows what the library does.";
+    LOG_FILE = "CALI_LOG_LOGFILE", "stderr", "Where messages go: stderr, stdout, none, or the end of a file.";
+    ATTRIBUTE_PROPERTIES = "CALI_CALIPER_ATTRIBUTE_PROPERTIES", "",
+        "Properties that replace those the program gives, as in region=process_scope:nested,step=asvalue.";
+    DEFAULT_SCOPE = "CALI_CALIPER_ATTRIBUTE_DEFAULT_SCOPE", "thread",
+        "The scope of attributes that are created without one: thread or process.";
+    CLOCK = "CALI_CLOCK", "auto",
+        "auto uses the CPU's counter where the kernel does; monotonic always asks clock_gettime.";
+    STRICT = "CALI_STRICT", "false", "Makes the program exit with status 70 if any annotation was wrong.";
+    SIGNAL_HANDLERS = "CALI_SIGNAL_HANDLERS", "true", "Writes the output when a signal ends the program.";
+    SIGNAL_DEADLINE = "CALI_SIGNAL_DEADLINE", "20", "The seconds after which such a signal ends it regardless.";
+}
+
+settings! { pub OF_CHANNEL:
+    SERVICES = "CALI_SERVICES_ENABLE", "", "The channel's services, separated by commas or colons.";
+    FLUSH_ON_EXIT = "CALI_CHANNEL_FLUSH_ON_EXIT", "true", "Writes the channel's output when the program exits.";
+    CONFIG_CHECK = "CALI_CHANNEL_CONFIG_CHECK", "true", "Warns if the services cannot produce any output together.";
+    CHECKPOINT = "CALI_CHANNEL_CHECKPOINT", "0", "Writes the channel's files every so many seconds. 0 is never.";
+}
+
+/// What a program says about settings.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    presets: BTreeMap<String, String>,
+    overrides: BTreeMap<String, String>,
+    /// Whether `CALI_*` variables are left unread.
+    pub ignores_environment: bool,
+}
+
+fn normal(name: &str) -> String {
+    name.trim().to_ascii_uppercase()
+}
+
+/// The truth value that a word spells.
+pub fn parse_flag(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "t" | "yes" | "on" | "1" => Some(true),
+        "false" | "f" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// The items of a list, without the space around them.
+pub fn split_list<'a>(text: &'a str, separators: &'a [char]) -> impl Iterator<Item = &'a str> {
+    text.split(separators).map(|item| item.trim().trim_matches('"')).filter(|item| !item.is_empty())
+}
+
+impl Sources {
+    /// No setting, with the environment read.
+    pub const fn new() -> Sources {
+        Sources { presets: BTreeMap::new(), overrides: BTreeMap::new(), ignores_environment: false }
+    }
+
+    /// Gives a value that the user can change.
+    pub fn preset(&mut self, name: &str, value: &str) {
+        self.presets.insert(normal(name), value.to_owned());
+    }
+
+    /// Gives a value that the user cannot change.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.overrides.insert(normal(name), value.to_owned());
+    }
+
+    /// Reads the environment and the configuration files. Their faults come back as messages.
+    pub fn resolve(&self) -> (Settings, Vec<String>) {
+        let variables = (!self.ignores_environment).then(std::env::vars_os).into_iter().flatten();
+        let mut strongest: BTreeMap<_, _> = variables
+            .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CALI_"))
+            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()))
+            .collect();
+        strongest.extend(self.overrides.clone());
+        let with_strongest = |values: &BTreeMap<String, String>| Settings {
+            values: values.clone().into_iter().chain(strongest.clone()).collect(),
+            is_recipe: false,
+        };
+        let (mut values, mut problems) = (self.presets.clone(), Vec::new());
+        let first = with_strongest(&values);
+        let profiles = Profiles::read(first.text(&CONFIG_FILE), first.is_set(&CONFIG_FILE), &mut problems);
+        values.extend(profiles.get("default").into_iter().flatten().cloned());
+        for name in split_list(with_strongest(&values).text(&CONFIG_PROFILE), &[',', ':']) {
+            match profiles.get(name) {
+                Some(profile) => values.extend(profile.iter().cloned()),
+                None => problems
+                    .push(format!("The config profile \"{name}\" is not defined{}", hint(name, profiles.names()))),
+            }
+        }
+        (with_strongest(&values), problems)
+    }
+}
+
+/// The values of the process's or a channel's settings. A value that makes no sense gets a warning and the default.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    values: BTreeMap<String, String>,
+    /// Whether they come from a recipe, and not straight from the user.
+    pub is_recipe: bool,
+}
+
+impl Settings {
+    /// Whether a value was given.
+    pub fn is_set(&self, setting: &Setting) -> bool {
+        self.values.get(setting.name).is_some_and(|value| !value.trim().is_empty())
+    }
+
+    /// The value, without the space around it.
+    pub fn text(&self, setting: &Setting) -> &str {
+        self.values
+            .get(setting.name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
+            .unwrap_or(setting.default)
+    }
+
+    /// The value as `parse` reads it. `expected` describes the values that it accepts.
+    pub fn parsed<T: Default>(&self, setting: &Setting, expected: &str, parse: impl Fn(&str) -> Option<T>) -> T {
+        let text = self.text(setting);
+        parse(text).unwrap_or_else(|| {
+            if log::is_first((setting.name, text)) {
+                warn!(
+                    "Invalid value \"{text}\" for {}: expected {expected}, so {} is used",
+                    setting.name, setting.default
+                );
+            }
+            parse(setting.default).unwrap_or_default()
+        })
+    }
+
+    /// The value as true or false.
+    pub fn flag(&self, setting: &Setting) -> bool {
+        self.parsed(setting, "true or false", parse_flag)
+    }
+
+    /// The value as a number.
+    pub fn number<T: FromStr + Default>(&self, setting: &Setting) -> T {
+        self.parsed(setting, "a whole number", |text| text.parse().ok())
+    }
+
+    /// The value as a time, unless that is 0.
+    pub fn seconds(&self, setting: &Setting) -> Option<Duration> {
+        let parse = |text: &str| Duration::try_from_secs_f64(text.parse().ok().filter(|seconds| *seconds < 1e9)?).ok();
+        Some(self.parsed(setting, "a number of seconds", parse)).filter(|time| !time.is_zero())
+    }
+
+    /// The position of the value in `words`, in any letter case.
+    pub fn choice(&self, setting: &Setting, words: &[&str]) -> usize {
+        self.parsed(setting, &words.join(" or "), |text| words.iter().position(|word| word.eq_ignore_ascii_case(text)))
+    }
+
+    /// The names of the enabled services, in lower case.
+    pub fn services(&self) -> Vec<String> {
+        split_list(self.text(&SERVICES), &[',', ':', ' ']).map(str::to_lowercase).collect()
+    }
+
+    pub(crate) fn generation(&self) -> Generation {
+        [Generation::Classic, Generation::Current][self.choice(&NAMES, &["classic", "current"])]
+    }
+
+    pub(crate) fn default_scope(&self) -> Properties {
+        [Properties::THREAD, Properties::PROCESS][self.choice(&DEFAULT_SCOPE, &["thread", "process"])]
+    }
+
+    pub(crate) fn attribute_presets(&self) -> Vec<(String, Properties)> {
+        let preset = |item: &str| {
+            let (name, listed) = item.split_once('=')?;
+            let properties = split_list(listed, &[':'])
+                .try_fold(Properties::DEFAULT, |all, name| Some(all | Properties::from_name(name)?));
+            Some((name.trim().to_owned(), properties?))
+        };
+        let presets = split_list(self.text(&ATTRIBUTE_PROPERTIES), &[',']).filter_map(|item| {
+            preset(item).or_else(|| {
+                warn!(
+                    "Invalid value \"{item}\" for {}: expected, for example, step=asvalue:hidden",
+                    ATTRIBUTE_PROPERTIES.name
+                );
+                None
+            })
+        });
+        presets.collect()
+    }
+}

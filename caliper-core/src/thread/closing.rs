@@ -1,0 +1,123 @@
+//! Which value an end closes, and what happens to marks that do not pair up.
+//!
+//! - An end whose region has others still open inside it closes those too, as unfinished: an early return has
+//!   probably skipped their ends. Values that are not regions stay.
+//! - An end that fits nothing is ignored.
+//! - Regions that are open when their thread or the run ends are closed as unfinished.
+
+use caliper_format::{Properties, Value};
+
+use super::State;
+use super::annotate::Change;
+use crate::Attribute;
+use crate::blackboard::{Frame, REGIONS, branch_of};
+use crate::clock::Ticks;
+
+/// In place of the time of a begin: the value was open at a `fork`, so it is the parent's to finish.
+pub(super) const INHERITED: Ticks = 1;
+
+/// How many levels an end looks through for a named region. Without a limit, a mistyped name in a loop, which
+/// deepens the stack each time, would cost quadratic time.
+const SEARCH_DEPTH: usize = 1000;
+
+fn shown(attribute: &Attribute, value: Value<'_>) -> String {
+    let text = value.to_string();
+    format!("{} \"{}\"", attribute.name, &text[..text.floor_char_boundary(200)])
+}
+
+impl Change<'_> {
+    #[inline]
+    pub(super) fn end(&mut self, attribute: &'static Attribute, expected: Option<Value<'_>>) {
+        let expected = expected.map(|value| value.converted(attribute.value_type).unwrap_or(value));
+        let is_expected = |value| expected.is_none_or(|expected| expected == value);
+        let Some(branch) = branch_of(attribute) else {
+            return match self.blackboard().values.innermost(attribute) {
+                Some(held) if is_expected(held.value()) => self.end_value(attribute, false),
+                _ => self.ignore_end(attribute, expected),
+            };
+        };
+        let mut open =
+            self.blackboard().tips[branch].open().take(if expected.is_some() { SEARCH_DEPTH } else { usize::MAX });
+        let Some((frame, ..)) = open.find(|(_, own, node)| attribute.closes(own) && is_expected(node.value)) else {
+            return self.ignore_end(attribute, expected);
+        };
+        if branch == REGIONS
+            && attribute.has(Properties::NESTED)
+            && !std::ptr::eq(self.blackboard().tips[branch], frame)
+        {
+            self.close_inside(frame);
+        }
+        self.end_frame(branch, frame, false);
+    }
+
+    #[cold]
+    fn ignore_end(&mut self, attribute: &Attribute, expected: Option<Value<'_>>) {
+        let (runtime, innermost) = (self.state.runtime, self.blackboard().tips[REGIONS].meaning);
+        runtime.misuse((attribute.index, expected), || {
+            let ended = expected.map_or_else(|| format!("\"{}\"", attribute.name), |value| shown(attribute, value));
+            let inside = innermost.map(|(own, node)| format!(" (the current region is {})", shown(own, node.value)));
+            format!(
+                "Region stack mismatch: the end of {ended} is ignored, because it is not open{}",
+                inside.unwrap_or_default()
+            )
+        });
+    }
+
+    /// Closes the regions inside `outer`.
+    #[cold]
+    fn close_inside(&mut self, outer: &'static Frame) {
+        loop {
+            let mut inside =
+                self.blackboard().tips[REGIONS].open().take_while(|(frame, ..)| !std::ptr::eq(*frame, outer));
+            let Some((frame, attribute, node)) = inside.find(|(_, attribute, _)| attribute.has(Properties::NESTED))
+            else {
+                return;
+            };
+            self.state.runtime.misuse((node.value, outer.name), || {
+                let ending = outer.meaning.map(|(own, node)| shown(own, node.value)).unwrap_or_default();
+                format!(
+                    "Region stack mismatch: {ending} ends while {} is open, so both are closed",
+                    shown(attribute, node.value)
+                )
+            });
+            self.end_frame(REGIONS, frame, true);
+        }
+    }
+
+    /// Closes iterations and regions, innermost first.
+    fn close_all(&mut self) {
+        let runtime = self.state.runtime;
+        loop {
+            let values = &self.blackboard().values;
+            let iteration = values.stack[..values.len].iter().rev().find_map(|held| {
+                let attribute = runtime.tree.attribute(held.id);
+                attribute.described(runtime.builtin.iteration_class).map(|_| (attribute, held.began))
+            });
+            let region =
+                self.blackboard().tips[REGIONS].open().find(|(_, attribute, _)| attribute.has(Properties::NESTED));
+            let region = region.filter(|(frame, ..)| frame.began.get() != INHERITED);
+            match (iteration.filter(|(_, began)| *began != INHERITED), region) {
+                (Some((attribute, began)), region) if region.is_none_or(|(frame, ..)| frame.began.get() <= began) => {
+                    self.end_value(attribute, true);
+                }
+                (_, Some((frame, attribute, node))) => {
+                    runtime.left_open(|| shown(attribute, node.value));
+                    self.end_frame(REGIONS, frame, true);
+                }
+                _ => return,
+            }
+        }
+    }
+}
+
+impl State {
+    /// Closes the regions that this thread has left open.
+    pub(crate) fn close_regions(&mut self) {
+        self.own().close_all();
+    }
+
+    /// Closes the regions of the process's blackboard that were left open.
+    pub(crate) fn close_process_regions(&mut self) {
+        self.change_process(|mut change| change.close_all());
+    }
+}

@@ -1,0 +1,248 @@
+//! A thread's part of the runtime.
+//!
+//! An annotation takes the first of three paths that can serve it:
+//!
+//! 1. `quick`: the frame was foreseen and its route is known. No call, no lookup, no lock.
+//! 2. `annotate`: finds the frame and its route, prepares what the quick steps need, and then takes those.
+//! 3. `snapshots`: builds a snapshot and passes it through every service.
+//!
+//! The first two leave their results in frames and in the journal. These are *settled*, that is handed to the
+//! channels' services, before anything else changes: a snapshot on the third path, the other blackboards, the set of
+//! channels. So services see the same, in the same order, whichever path was taken.
+
+mod annotate;
+mod closing;
+mod quick;
+mod snapshots;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use annotate::Target;
+use caliper_format::{Properties, RecordBuf, Type, Value};
+use hashbrown::HashMap;
+pub use quick::Which;
+
+use crate::blackboard::{Blackboard, Frame, REGIONS, Route};
+use crate::clock::Ticks;
+use crate::gate::Gate;
+use crate::journal::Journal;
+use crate::{Attribute, Channel, NodeCache, Runtime, Statistic, ThreadService};
+
+/// A thread's state behind the handshake. It is never freed: when its thread ends, the next new one takes it over.
+pub struct Thread {
+    pub(crate) gate: Gate<State>,
+    pub(crate) is_owned: AtomicBool,
+    runtime: &'static Runtime,
+}
+
+impl std::fmt::Debug for Thread {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Thread").finish_non_exhaustive()
+    }
+}
+
+impl Thread {
+    pub(crate) fn new(runtime: &'static Runtime) -> Thread {
+        let gate = Gate::new(State::new(runtime), runtime.can_fence && runtime.clock.is_counter());
+        Thread { gate, is_owned: false.into(), runtime }
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.gate.is_busy()
+    }
+
+    /// Tries one of [`State`]'s quick methods on the calling thread. If that gives `None`, nothing has happened.
+    #[inline(always)]
+    pub fn quickly(act: impl FnOnce(&mut State) -> Option<()>) -> Option<()> {
+        crate::tls::thread()?.gate.enter_quickly(act)
+    }
+
+    /// Uses the state, which is up to date. Fails in a signal handler that has interrupted another use.
+    #[inline]
+    pub(crate) fn enter<R>(&self, act: impl FnOnce(&mut State) -> R) -> Option<R> {
+        let result = self.gate.enter(|state, is_stale| {
+            if is_stale {
+                state.refresh();
+                (self.runtime.on_refresh)();
+            }
+            act(state)
+        });
+        if result.is_none() {
+            self.runtime.interrupted_calls.fetch_add(1, Ordering::Relaxed);
+        }
+        result
+    }
+}
+
+/// A thread's share of one channel.
+struct Lane {
+    channel: Arc<Channel>,
+    is_active: bool,
+    /// Whether the event at hand triggers a snapshot here.
+    is_triggered: bool,
+    previous: Ticks,
+    /// How much of the channel's inactive time `previous` has been moved by.
+    paused: Ticks,
+    parts: Vec<Box<dyn ThreadService>>,
+}
+
+/// All that belongs to one thread. The fields that the quick path uses come first.
+#[repr(C)]
+pub struct State {
+    /// The time of the latest event in the tallies.
+    tallied_until: Ticks,
+    /// The indexes of [`crate::Builtin::regions`].
+    region_indexes: [u32; 6],
+    blackboard: Blackboard,
+    journal: Journal,
+    runtime: &'static Runtime,
+    /// The frames with tallies, in the order of their first events.
+    tallied: Vec<&'static Frame>,
+    /// The frames whose route is known.
+    routed: Vec<&'static Frame>,
+    lanes: Vec<Lane>,
+    has_active_lane: bool,
+    /// The runtime's count of changes to its channels, as of `lanes`.
+    plan_version: u64,
+    /// When the thread made its first call.
+    started: Ticks,
+    /// A copy of what snapshots show of the process's blackboard.
+    process: RecordBuf,
+    /// This and the next three are scratch space.
+    snapshot: RecordBuf,
+    statistics: Vec<Statistic>,
+    ended_bytes: Vec<u8>,
+    extra: RecordBuf,
+    nodes: NodeCache,
+    by_name: HashMap<&'static [u8], &'static Attribute>,
+}
+
+// SAFETY: the frames that it lists are those of its own blackboard, which goes with it.
+unsafe impl Send for State {}
+
+impl State {
+    fn new(runtime: &'static Runtime) -> State {
+        State {
+            tallied_until: 0,
+            region_indexes: runtime.builtin.regions.map(|attribute| attribute.index),
+            blackboard: Blackboard::default(),
+            journal: Journal::default(),
+            runtime,
+            tallied: Vec::new(),
+            routed: Vec::new(),
+            lanes: Vec::new(),
+            has_active_lane: false,
+            plan_version: 0,
+            started: 0,
+            process: RecordBuf::default(),
+            snapshot: RecordBuf::default(),
+            statistics: Vec::new(),
+            ended_bytes: Vec::new(),
+            extra: RecordBuf::default(),
+            nodes: NodeCache::default(),
+            by_name: HashMap::new(),
+        }
+    }
+
+    /// The runtime that the thread belongs to.
+    #[inline]
+    pub fn runtime(&self) -> &'static Runtime {
+        self.runtime
+    }
+
+    /// The attribute with this name, if there is one. Takes no lock once it has been found.
+    pub fn find_attribute(&mut self, name: &[u8]) -> Option<&'static Attribute> {
+        self.by_name.get(name).copied().or_else(|| {
+            let attribute = self.runtime.tree.find_attribute(name)?;
+            self.by_name.insert(attribute.node.value.parts().2, attribute);
+            Some(attribute)
+        })
+    }
+
+    /// The attribute with this name, which is created if it is new.
+    pub fn attribute(
+        &mut self,
+        name: &[u8],
+        value_type: Type,
+        properties: Properties,
+        metadata: &[(&Attribute, Value<'_>)],
+    ) -> &'static Attribute {
+        self.find_attribute(name)
+            .unwrap_or_else(|| self.runtime.tree.create_attribute(name, value_type, properties, metadata))
+    }
+
+    /// Catches up with the runtime's channels and the process's blackboard.
+    #[cold]
+    pub(crate) fn refresh(&mut self) {
+        self.settle();
+        if self.started == 0 {
+            self.started = self.runtime.clock.now();
+        }
+        if self.runtime.plan_version.load(Ordering::Acquire) != self.plan_version {
+            self.follow_plan();
+        }
+        if let Some(process) = self.has_active_lane.then(|| self.runtime.process.unless_abandoned()).flatten() {
+            self.mirror_process(&process);
+        }
+    }
+
+    fn follow_plan(&mut self) {
+        let _signals = crate::os::HeldSignals::all();
+        let channels = self.runtime.channels.lock();
+        self.plan_version = self.runtime.plan_version.load(Ordering::Acquire);
+        self.lanes.retain(|lane| channels.iter().any(|channel| channel.id == lane.channel.id));
+        for channel in channels.iter() {
+            let paused = channel.paused.load(Ordering::Relaxed);
+            let known = self.lanes.iter().position(|lane| lane.channel.id == channel.id);
+            let lane = match known {
+                Some(position) => &mut self.lanes[position],
+                None => self.lanes.push_mut(Lane {
+                    channel: channel.clone(),
+                    is_active: false,
+                    is_triggered: false,
+                    previous: self.started.max(channel.origin + paused),
+                    paused,
+                    parts: channel.services.iter().filter_map(|service| service.for_thread()).collect(),
+                }),
+            };
+            lane.previous += paused - std::mem::replace(&mut lane.paused, paused);
+            lane.is_active = channel.is_active();
+        }
+        self.has_active_lane = self.lanes.iter().any(|lane| lane.is_active);
+        self.routed.drain(..).for_each(|frame| frame.route.set(Route::Unknown));
+        self.blackboard.values.entries.iter_mut().for_each(|entry| entry.route = Route::Unknown);
+    }
+
+    /// Gives a channel's services all that this thread has for them.
+    pub(crate) fn hand_over(&mut self, is_wanted: impl Fn(&Channel) -> bool) {
+        self.settle();
+        for lane in self.lanes.iter_mut().filter(|lane| is_wanted(&lane.channel)) {
+            lane.parts.iter_mut().for_each(|part| part.hand_over());
+        }
+    }
+
+    /// Leaves the state as a new thread should find it.
+    pub(crate) fn retire(&mut self) {
+        self.close_regions();
+        self.hand_over(|_| true);
+        self.blackboard.clear();
+        self.forget_channels();
+    }
+
+    fn forget_channels(&mut self) {
+        self.lanes.clear();
+        self.settle();
+        (self.has_active_lane, self.plan_version, self.started) = (false, 0, 0);
+    }
+
+    /// In the child of a `fork`: drops what was measured. Open regions stay, as the parent's.
+    pub(crate) fn forked(&mut self, is_survivor: bool) {
+        self.forget_channels();
+        self.blackboard.tips[REGIONS].open().for_each(|(frame, ..)| frame.began.set(closing::INHERITED));
+        self.blackboard.values.stack.iter_mut().for_each(|held| held.began = closing::INHERITED);
+        if !is_survivor {
+            self.blackboard.clear();
+        }
+    }
+}

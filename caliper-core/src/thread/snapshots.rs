@@ -1,0 +1,200 @@
+//! The general path, and settling what the quick path has gathered.
+
+use caliper_format::{Properties, Record, RecordBuf, Value};
+
+use super::{Lane, State};
+use crate::blackboard::{Frame, REGIONS, Route};
+use crate::channel::Pace;
+use crate::clock::{Rate, Ticks};
+use crate::{Attribute, Channel, Event, Moment, Role, Statistic};
+
+fn active(lanes: &mut [Lane], pace: Pace) -> impl Iterator<Item = &mut Lane> {
+    lanes.iter_mut().filter(move |lane| lane.is_active && lane.channel.pace == pace)
+}
+
+impl State {
+    /// Puts the context into `snapshot`, with `region` as the innermost region. The thread's own values come last,
+    /// where replay adds and removes them.
+    #[inline]
+    fn capture(&mut self, region: Option<&Frame>) {
+        self.snapshot.clear();
+        self.snapshot.nodes.extend(region.and_then(Frame::node).map(|node| node.id));
+        self.snapshot.extend(self.process.view());
+        self.blackboard.capture_rest(&mut self.snapshot);
+    }
+
+    /// Makes ready what the quick steps need on this route, if they can be taken.
+    #[inline]
+    pub(super) fn prepare(&mut self, route: Route) {
+        if matches!(route, Route::Trace | Route::Both) && (!self.journal.is_open() || self.journal.is_full()) {
+            self.settle_journal();
+            self.capture(None);
+            std::mem::swap(&mut self.snapshot, &mut self.journal.base);
+            self.journal.open(self.runtime.clock.now());
+        }
+        let innermost = self.blackboard.tips[REGIONS];
+        if matches!(route, Route::Profile | Route::Both) && !innermost.tally.is_listed.get() {
+            if self.tallied.is_empty() {
+                // One tally serves all channels, so they must measure from the same snapshot.
+                let mut previous = active(&mut self.lanes, Pace::Profile).map(|lane| lane.previous);
+                let Some(shared) = previous.next().filter(|&first| previous.all(|other| other == first)) else {
+                    return;
+                };
+                self.tallied_until = shared;
+            }
+            self.tallied.push(innermost);
+            innermost.tally.min.set(Ticks::MAX);
+            innermost.tally.is_listed.set(true);
+        }
+    }
+
+    /// Hands the journal and the tallies to the channels' services.
+    #[inline]
+    pub(crate) fn settle(&mut self) {
+        self.settle_journal();
+        if !self.tallied.is_empty() {
+            self.settle_tallies();
+        }
+    }
+
+    fn settle_journal(&mut self) {
+        if let Some((mut segment, last)) = self.journal.close() {
+            for lane in active(&mut self.lanes, Pace::Trace) {
+                segment.previous = std::mem::replace(&mut lane.previous, last);
+                lane.parts.iter_mut().for_each(|part| part.keep_segment(&segment));
+            }
+        }
+    }
+
+    fn settle_tallies(&mut self) {
+        for position in 0..self.tallied.len() {
+            let frame = self.tallied[position];
+            frame.tally.is_listed.set(false);
+            let [begins, ends] = [0, 1].map(|kind| frame.tally.counts[kind].take());
+            let (count, sum, min, max) =
+                (begins + ends, frame.tally.sum.take(), frame.tally.min.take(), frame.tally.max.take());
+            self.capture(Some(frame));
+            for lane in active(&mut self.lanes, Pace::Profile).filter(|_| count > 0) {
+                let attribute = self.runtime.builtin.region_count;
+                self.statistics.clear();
+                self.statistics.extend((ends > 0).then_some(Statistic {
+                    attribute,
+                    count: ends,
+                    sum: ends,
+                    min: 1,
+                    max: 1,
+                }));
+                self.statistics.extend(lane.channel.durations.iter().map(|attribute| Statistic {
+                    attribute,
+                    count,
+                    sum,
+                    min,
+                    max,
+                }));
+                lane.parts.iter_mut().for_each(|part| part.keep_many(self.snapshot.view(), count, &self.statistics));
+            }
+        }
+        self.tallied.clear();
+        active(&mut self.lanes, Pace::Profile).for_each(|lane| lane.previous = self.tallied_until);
+    }
+
+    /// Shows an event to the active channels, or to `only` one. Returns the time if any took a snapshot, and else 0.
+    pub(super) fn announce(&mut self, event: Event<'_>, only: Option<&Channel>) -> Ticks {
+        let region = self.blackboard.tips[REGIONS].node();
+        let mut is_triggered = false;
+        for lane in &mut self.lanes {
+            lane.is_triggered = lane.is_active
+                && only.is_none_or(|channel| channel.id == lane.channel.id)
+                && lane.parts.iter_mut().fold(false, |any, part| part.triggers(&event, region) | any);
+            is_triggered |= lane.is_triggered;
+        }
+        let now = if is_triggered { self.runtime.clock.now() } else { 0 };
+        self.settle();
+        self.keep_snapshots(now, Some(event), None);
+        now
+    }
+
+    /// Builds a snapshot for one lane in `self.snapshot`.
+    #[inline]
+    fn measure(
+        &mut self,
+        lane: usize,
+        now: Ticks,
+        event: Option<Event<'_>>,
+        extra: Option<Record<'_>>,
+        rate: Option<Rate>,
+    ) {
+        self.capture(Some(self.blackboard.tips[REGIONS]));
+        extra.into_iter().for_each(|extra| self.snapshot.extend(extra));
+        let Lane { channel, previous, .. } = &mut self.lanes[lane];
+        let (runtime, origin, previous) = (self.runtime, channel.origin, std::mem::replace(previous, now));
+        let mut moment = Moment { now, previous, origin, event, runtime, rate, nodes: &mut self.nodes };
+        channel.services.iter().for_each(|service| service.measure(&mut moment, &mut self.snapshot));
+        if event.is_some_and(|event| event.is_unfinished) {
+            self.snapshot.push(runtime.builtin.unfinished.id(), Value::Uint(1));
+            channel.has_unfinished.store(true, std::sync::atomic::Ordering::Relaxed);
+        }
+    }
+
+    fn keep_snapshots(&mut self, now: Ticks, event: Option<Event<'_>>, extra: Option<Record<'_>>) {
+        for lane in 0..self.lanes.len() {
+            if self.lanes[lane].is_triggered {
+                self.measure(lane, now, event, extra, None);
+                self.lanes[lane].parts.iter_mut().for_each(|part| part.keep(self.snapshot.view()));
+            }
+        }
+    }
+
+    /// Takes a snapshot with some `extra` values, in `only` one channel or in all that are active.
+    pub fn push_snapshot(&mut self, only: Option<&Channel>, extra: &[(&'static Attribute, Value<'_>)]) {
+        if !self.has_active_lane {
+            return;
+        }
+        let (mut record, mut branch) = (std::mem::take(&mut self.extra), None);
+        record.clear();
+        for &(attribute, value) in extra {
+            self.with_fitted(attribute, value, |state, value| match attribute.has(Properties::AS_VALUE) {
+                true => record.push(attribute.id(), value),
+                false => branch = Some(state.nodes.child(&state.runtime.tree, branch, attribute.id(), value)),
+            });
+        }
+        record.nodes.extend(branch.map(|node| node.id));
+        self.snapshot_where(|channel| only.is_none_or(|only| only.id == channel.id), Some(record.view()));
+        self.extra = record;
+    }
+
+    fn snapshot_where(&mut self, is_wanted: impl Fn(&Channel) -> bool, extra: Option<Record<'_>>) {
+        let now = self.runtime.clock.now();
+        self.settle();
+        self.lanes.iter_mut().for_each(|lane| lane.is_triggered = lane.is_active && is_wanted(&lane.channel));
+        self.keep_snapshots(now, None, extra);
+    }
+
+    /// Adds the time since the thread's last event to a profile, so that a checkpoint has it for a long region.
+    pub(crate) fn charge_open_region(&mut self, channel: &Channel) {
+        let is_profile = channel.services.iter().any(|service| matches!(service.role(), Role::Profile));
+        if is_profile && self.blackboard.tips[REGIONS].meaning.is_some() {
+            self.snapshot_where(|other| other.id == channel.id, None);
+        }
+    }
+
+    /// Takes a snapshot with a channel's measurements, and returns it instead of keeping it.
+    pub fn pull_snapshot(&mut self, channel: &Channel) -> Record<'_> {
+        self.settle();
+        match self.lanes.iter().position(|lane| lane.channel.id == channel.id) {
+            Some(lane) => {
+                // The time since the previous snapshot stays with the next one that is kept.
+                let previous = self.lanes[lane].previous;
+                self.measure(lane, self.runtime.clock.now(), None, None, Some(self.runtime.clock.rate()));
+                self.lanes[lane].previous = previous;
+            }
+            None => self.snapshot.clear(),
+        }
+        self.snapshot.view()
+    }
+
+    /// Adds what snapshots show of this thread's blackboard.
+    pub(crate) fn capture_own(&self, record: &mut RecordBuf) {
+        self.blackboard.capture(record);
+    }
+}

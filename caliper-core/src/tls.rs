@@ -1,0 +1,90 @@
+//! The library's thread-local words. A signal handler may use them.
+//!
+//! `thread_local!` in a shared library goes through `__tls_get_addr`, which is a call and can allocate. On x86-64
+//! the words use the initial-exec model instead. That takes the library's whole TLS segment from a small reserve
+//! when it is loaded with `dlopen`, so the segment must stay small.
+
+use std::cell::Cell;
+
+use crate::Thread;
+
+#[repr(C)]
+struct Words {
+    thread: Cell<Option<&'static Thread>>,
+    /// How many calls into the library are under way, apart from those on the quick path.
+    depth: Cell<usize>,
+}
+
+#[cfg(target_arch = "x86_64")]
+std::arch::global_asm!(
+    ".pushsection .tbss,\"awT\",@nobits",
+    ".balign 8",
+    ".globl caliper_thread_words",
+    ".hidden caliper_thread_words",
+    ".type caliper_thread_words,@object",
+    "caliper_thread_words:",
+    ".zero 16",
+    ".size caliper_thread_words,16",
+    ".popsection",
+);
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
+    let words: *const Words;
+    // SAFETY: this is the ABI's sequence for the address of a thread's own copy, which starts as zeros: `None` and 0.
+    unsafe {
+        std::arch::asm!(
+            "mov {words}, qword ptr fs:0",
+            "add {words}, qword ptr [rip + caliper_thread_words@GOTTPOFF]",
+            words = out(reg) words,
+            options(nostack, pure, readonly),
+        );
+        act(&*words)
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
+    thread_local!(static WORDS: Words = const { Words { thread: Cell::new(None), depth: Cell::new(0) } });
+    WORDS.with(act)
+}
+
+/// The calling thread's part of the runtime, once it has one.
+#[inline(always)]
+pub fn thread() -> Option<&'static Thread> {
+    with_words(|words| words.thread.get())
+}
+
+/// Gives the calling thread its part of the runtime, or takes it away.
+pub(crate) fn set_thread(thread: Option<&'static Thread>) {
+    with_words(|words| words.thread.set(thread));
+}
+
+/// Whether the calling thread is in a call to the library. In a signal handler: whether it interrupted one.
+pub fn is_inside() -> bool {
+    with_words(|words| words.depth.get() > 0) || thread().is_some_and(Thread::is_busy)
+}
+
+/// Marks the calling thread as inside the library until it is dropped.
+#[derive(Debug)]
+pub struct Inside(std::marker::PhantomData<*const ()>);
+
+impl Inside {
+    /// Starts the mark.
+    #[inline]
+    pub fn enter() -> Inside {
+        with_words(|words| words.depth.set(words.depth.get() + 1));
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        Inside(std::marker::PhantomData)
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        with_words(|words| words.depth.set(words.depth.get() - 1));
+    }
+}
