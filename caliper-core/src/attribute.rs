@@ -52,7 +52,7 @@ impl Attribute {
     }
 
     /// Whether asking for this attribute finds values of `other`: `region` finds those of its classic kinds.
-    pub(crate) fn includes(&self, other: &Attribute) -> bool {
+    pub fn includes(&self, other: &Attribute) -> bool {
         self.index == other.index || other.family.get() == Some(&self.index)
     }
 
@@ -85,6 +85,32 @@ pub enum RegionKind {
     Communication,
 }
 
+impl RegionKind {
+    /// Every kind, in the order of its number.
+    pub const ALL: [RegionKind; 6] =
+        [Self::Annotation, Self::Function, Self::Statement, Self::Loop, Self::Phase, Self::Communication];
+}
+
+/// The attributes whose [`Attribute::index`] is the same in every run, so that C can have it as a constant. Under the
+/// current names, the last three indexes lead to `region`.
+pub const FIXED_ATTRIBUTES: [&str; 15] = [
+    "cali.attribute.name",
+    "cali.attribute.type",
+    "cali.attribute.prop",
+    "class.aggregatable",
+    "class.symboladdress",
+    "class.memoryaddress",
+    "class.iteration",
+    "subscription_event",
+    "loop",
+    "region",
+    "phase",
+    "comm.region",
+    "annotation",
+    "function",
+    "statement",
+];
+
 /// The attributes that every run has.
 #[derive(Debug)]
 pub struct Builtin {
@@ -104,25 +130,51 @@ impl Builtin {
     pub(crate) fn new(tree: &SharedTree, generation: Generation) -> Builtin {
         let plain =
             |name: &str, value_type, properties| tree.create_attribute(name.as_bytes(), value_type, properties, &[]);
-        for class in ["class.aggregatable", "class.symboladdress", "class.memoryaddress"] {
-            plain(class, Type::Bool, Properties::SKIP_EVENTS);
-        }
-        let iteration_class = plain("class.iteration", Type::Bool, Properties::SKIP_EVENTS);
+        let class = |name| plain(name, Type::Bool, Properties::SKIP_EVENTS);
+        let [.., iteration_class, _] = [
+            "class.aggregatable",
+            "class.symboladdress",
+            "class.memoryaddress",
+            "class.iteration",
+            "subscription_event",
+        ]
+        .map(class);
         let nested = |name, level| plain(name, Type::String, Properties::NESTED | Properties::at_level(level));
-        let (loops, region) = (nested("loop", 0), nested("region", 0));
+        let [loops, region, phase, communication] =
+            [("loop", 0), ("region", 0), ("phase", 4), ("comm.region", 1)].map(|(name, level)| nested(name, level));
         let [annotation, function, statement] = [names::ANNOTATION, names::FUNCTION, names::STATEMENT].map(|renamed| {
             let kind = nested(renamed.name(generation), 0);
             kind.family.get_or_init(|| region.index);
+            if generation == Generation::Current {
+                tree.add_index_for(kind);
+            }
             kind
         });
         let count =
             |name| plain(name, Type::Uint, Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::AGGREGATABLE);
         Builtin {
-            regions: [annotation, function, statement, loops, nested("phase", 4), nested("comm.region", 1)],
+            regions: [annotation, function, statement, loops, phase, communication],
             region,
             region_count: count("region.count"),
             unfinished: count("region.unfinished"),
             iteration_class,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fixed_attributes_have_their_indexes_in_both_generations() {
+        for generation in [Generation::Classic, Generation::Current] {
+            let tree = SharedTree::new(Vec::new(), Properties::THREAD);
+            Builtin::new(&tree, generation);
+            for (index, name) in (0..).zip(FIXED_ATTRIBUTES) {
+                let expected = if generation == Generation::Current && index >= 12 { "region" } else { name };
+                assert_eq!(tree.attribute_at(index).unwrap().name, expected);
+            }
         }
     }
 }

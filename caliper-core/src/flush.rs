@@ -1,6 +1,6 @@
 //! Flushes: collecting a channel's data from all threads, and writing it. Threads go on annotating meanwhile.
 
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use caliper_format::{Properties, Record, RecordBuf, Value};
@@ -12,9 +12,6 @@ use crate::{Channel, Runtime, State, Thread, inform, tls, warn};
 
 /// How long a flush waits for a thread to finish an annotation. Only one that is stopped takes longer.
 const PATIENCE: Duration = Duration::from_secs(5);
-
-/// A thread that has stopped for good, perhaps in the middle of an annotation.
-static STOPPED: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Why a channel is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,8 +111,14 @@ impl Flush<'_> {
 }
 
 impl Runtime {
-    /// The global values of a record.
-    pub fn globals_of(&self, record: Record<'_>) -> RecordBuf {
+    /// The global values of the process.
+    pub fn globals(&self) -> RecordBuf {
+        let mut context = RecordBuf::default();
+        self.process.unless_abandoned().into_iter().for_each(|process| process.capture(&mut context));
+        self.globals_of(context.view())
+    }
+
+    fn globals_of(&self, record: Record<'_>) -> RecordBuf {
         let is_global = |id| self.tree.attribute(id).has(Properties::GLOBAL);
         let mut globals = RecordBuf::default();
         globals.assign(record, is_global);
@@ -128,15 +131,6 @@ impl Runtime {
         globals
     }
 
-    /// Says that the calling thread will never return from the call to the library that it is in, if it is in one.
-    /// A signal handler may call it.
-    pub fn stop_calling_thread() {
-        if tls::is_inside() {
-            crate::lock::abandon();
-            STOPPED.store(tls::thread().map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Ordering::SeqCst);
-        }
-    }
-
     /// Stops every thread outside its gate, and returns the claims on those that could be stopped. Needs `control`.
     pub(crate) fn stop_threads(&self) -> impl Iterator<Item = (Visit<'static, State>, &'static Thread)> + use<> {
         let visits: Vec<_> = self.threads.iter().map(|(_, &thread)| (thread.gate.announce(), thread)).collect();
@@ -146,7 +140,7 @@ impl Runtime {
         }
         let start = Instant::now();
         visits.into_iter().filter(move |(visit, thread)| {
-            let is_stopped = || std::ptr::eq(STOPPED.load(Ordering::SeqCst), *thread);
+            let is_stopped = || crate::control::has_stopped(thread);
             let has_left =
                 visit.wait(|| !is_own(thread) && !is_stopped() && start.elapsed() < PATIENCE) || is_stopped();
             if !has_left {
@@ -173,7 +167,7 @@ impl Runtime {
         clear: bool,
         act: impl FnOnce(&Flush<'_>) -> R,
     ) -> R {
-        let _control = self.control.unless_abandoned();
+        let _control = self.control.take();
         let mut context = RecordBuf::default();
         let signals = HeldSignals::all();
         self.visit_threads(|state, is_caller| {
@@ -208,9 +202,12 @@ impl Runtime {
         }
     }
 
-    /// Closes the regions that are still open, on every thread, for the last flushes of the run.
-    pub fn end_run(&self) {
-        let _control = self.control.unless_abandoned();
+    /// Closes the regions that are still open, on every thread, for the last flushes of the run, if any `will_write`.
+    pub fn end_run(&self, will_write: bool) {
+        if !will_write && !self.is_strict {
+            return;
+        }
+        let _control = self.control.take();
         let mut has_closed_process = false;
         // All threads stay stopped until the end is known, or one would be warned about a region that was closed for it.
         let _signals = HeldSignals::all();

@@ -3,6 +3,7 @@
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering;
 
+use crate::control::Controlling;
 use crate::flush::is_own;
 use crate::gate::Visit;
 use crate::{Runtime, State, Thread};
@@ -12,13 +13,13 @@ pub struct Paused {
     runtime: &'static Runtime,
     threads: Vec<(Visit<'static, State>, &'static Thread)>,
     idle: MutexGuard<'static, Vec<&'static Thread>>,
-    _control: MutexGuard<'static, ()>,
+    _control: Controlling<'static>,
 }
 
 impl Runtime {
     /// Waits until no thread holds a lock of the runtime, and keeps it so. The calling thread must be outside it.
     pub fn pause(&'static self) -> Paused {
-        let (_control, idle) = (self.control.lock(), self.idle_threads.lock());
+        let (_control, idle) = (self.control.take(), self.idle_threads.lock());
         Paused { runtime: self, threads: self.stop_threads().collect(), idle, _control }
     }
 }

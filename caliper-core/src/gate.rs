@@ -40,7 +40,7 @@ impl<T> UnsafeCell<T> {
 /// Waits a little longer each time.
 #[cfg(not(loom))]
 fn pause(round: u32) {
-    if round < 100 { std::thread::yield_now() } else { std::thread::sleep(std::time::Duration::from_micros(200)) }
+    if round < 100 { std::thread::yield_now() } else { crate::os::sleep(std::time::Duration::from_micros(200)) }
 }
 
 #[cfg(loom)]

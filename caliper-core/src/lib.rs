@@ -11,6 +11,7 @@ mod blackboard;
 mod channel;
 pub mod clock;
 pub mod codec;
+mod control;
 mod event;
 mod flush;
 mod fork;
@@ -27,8 +28,9 @@ mod thread;
 pub mod tls;
 mod tree;
 
-pub use attribute::{Attribute, Builtin, RegionKind};
+pub use attribute::{Attribute, Builtin, FIXED_ATTRIBUTES, RegionKind};
 pub use channel::Channel;
+pub use control::stop_calling_thread;
 pub use event::{Event, EventKind, Moment};
 pub use flush::{Cause, Flush};
 pub use fork::Paused;

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use crate::os::{HeldSignals, KeepErrno, StandardStream};
+use crate::settings::{self, Settings};
 
 enum Sink {
     Nowhere,
@@ -20,15 +21,18 @@ enum Sink {
 static SINK: OnceLock<Sink> = OnceLock::new();
 static VERBOSITY: AtomicU32 = AtomicU32::new(0);
 
-/// Sets which messages are shown, and where: `stderr`, `stdout`, `none`, or at the end of a file.
-pub fn configure(verbosity: u32, destination: &str) {
-    VERBOSITY.store(verbosity, Ordering::Relaxed);
-    SINK.get_or_init(|| match destination.to_lowercase().as_str() {
-        "none" => Sink::Nowhere,
-        "stdout" => Sink::Stream(StandardStream::Output),
-        "stderr" | "" => Sink::Stream(StandardStream::Error),
-        _ => Sink::File(std::path::absolute(destination).unwrap_or_else(|_| destination.into())),
-    });
+/// Takes from the settings which messages are shown, and where. Only the first call counts.
+pub fn configure(settings: &Settings) {
+    if SINK.get().is_none() {
+        let destination = settings.text(&settings::LOG_FILE);
+        let _ = SINK.set(match destination.to_lowercase().as_str() {
+            "none" => Sink::Nowhere,
+            "stdout" => Sink::Stream(StandardStream::Output),
+            "stderr" => Sink::Stream(StandardStream::Error),
+            _ => Sink::File(std::path::absolute(destination).unwrap_or_else(|_| destination.into())),
+        });
+        VERBOSITY.store(settings.number(&settings::VERBOSITY), Ordering::Relaxed);
+    }
 }
 
 /// Writes a line if the verbosity is at least `level`. Use [`warn!`](crate::warn) and [`inform!`](crate::inform).

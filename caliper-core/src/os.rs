@@ -24,6 +24,38 @@ impl Drop for KeepErrno {
     }
 }
 
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: libc::c_int, old: *mut libc::c_int) -> libc::c_int;
+}
+
+/// Puts off `pthread_cancel` until it is dropped. A thread that was cancelled inside the library would abort the program.
+#[derive(Debug)]
+pub struct NoCancellation(libc::c_int);
+
+impl NoCancellation {
+    /// Starts putting it off.
+    pub fn now() -> Self {
+        const DISABLED: libc::c_int = 1;
+        let mut before = 0;
+        // SAFETY: `before` can be written.
+        unsafe { pthread_setcancelstate(DISABLED, &mut before) };
+        NoCancellation(before)
+    }
+}
+
+impl Drop for NoCancellation {
+    fn drop(&mut self) {
+        // SAFETY: the old state can be written.
+        unsafe { pthread_setcancelstate(self.0, &mut self.0) };
+    }
+}
+
+/// Sleeps, and cannot be cancelled meanwhile.
+pub fn sleep(time: std::time::Duration) {
+    let _cancellation = NoCancellation::now();
+    std::thread::sleep(time);
+}
+
 fn signal_set(start: unsafe extern "C" fn(*mut libc::sigset_t) -> libc::c_int) -> libc::sigset_t {
     let mut set = MaybeUninit::zeroed();
     // SAFETY: all zeros is a valid set, and `start` only writes to it.
@@ -33,17 +65,24 @@ fn signal_set(start: unsafe extern "C" fn(*mut libc::sigset_t) -> libc::c_int) -
     }
 }
 
+/// A number that no other live thread has.
+pub fn thread_identity() -> usize {
+    // SAFETY: the call cannot fail.
+    unsafe { libc::pthread_self() as usize }
+}
+
 /// Whether a signal waits to be delivered to the calling thread.
 pub fn is_pending(signal: libc::c_int) -> bool {
     // SAFETY: the set is initialised.
     unsafe { libc::sigismember(&signal_set(libc::sigpending), signal) == 1 }
 }
 
-/// Holds signals back from the calling thread until it is dropped.
+/// Holds signals and cancellation back from the calling thread until it is dropped.
 pub struct HeldSignals {
     before: libc::sigset_t,
     /// Signals to discard, because only our own writes can have raised them.
     swallowed: [Option<libc::c_int>; 2],
+    _cancellation: NoCancellation,
 }
 
 impl HeldSignals {
@@ -51,7 +90,7 @@ impl HeldSignals {
         let mut before = signal_set(libc::sigemptyset);
         // SAFETY: both sets are initialised.
         unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, set, &mut before) };
-        HeldSignals { before, swallowed }
+        HeldSignals { before, swallowed, _cancellation: NoCancellation::now() }
     }
 
     fn raised_by_writes() -> [Option<libc::c_int>; 2] {
@@ -160,6 +199,6 @@ pub fn fence_all_threads() {
     let is_fenced = fence() || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 && fence();
     if !is_fenced {
         // The program has since forbidden the call. Stores do not stay in a core's buffer for this long.
-        std::thread::sleep(std::time::Duration::from_millis(10));
+        sleep(std::time::Duration::from_millis(10));
     }
 }

@@ -12,6 +12,7 @@ use caliper_format::{Properties, Type};
 
 use crate::blackboard::Blackboard;
 use crate::clock::Clock;
+use crate::control::Control;
 use crate::lock::Lock;
 use crate::os::{self, HeldSignals};
 use crate::settings::{self, Settings};
@@ -28,15 +29,14 @@ pub struct Runtime {
     /// Which built-in names are in use.
     pub generation: Generation,
     /// Whether regions that are left open count as misuse.
-    is_strict: bool,
+    pub(crate) is_strict: bool,
     pub(crate) process: Lock<Blackboard>,
     pub(crate) channels: Lock<Vec<Arc<Channel>>>,
     /// Counts the changes to `channels` and to which of them are active, from 1.
     pub(crate) plan_version: AtomicU64,
     active_channels: AtomicUsize,
     next_channel: AtomicU64,
-    /// Held by the one thread that may visit others.
-    pub(crate) control: Lock<()>,
+    pub(crate) control: Control,
     pub(crate) threads: boxcar::Vec<&'static Thread>,
     pub(crate) idle_threads: Lock<Vec<&'static Thread>>,
     pub(crate) can_fence: bool,
@@ -83,7 +83,7 @@ impl Runtime {
             plan_version: 1.into(),
             active_channels: 0.into(),
             next_channel: 0.into(),
-            control: Lock::default(),
+            control: Control::default(),
             threads: boxcar::Vec::new(),
             idle_threads: Lock::default(),
             can_fence: os::can_fence_all_threads(),
@@ -100,6 +100,13 @@ impl Runtime {
     #[inline]
     pub fn with_thread<R>(&'static self, on_first: fn(), act: impl FnOnce(&mut State) -> R) -> Option<R> {
         tls::thread().unwrap_or_else(|| self.adopt_thread(on_first)).enter(act)
+    }
+
+    /// Counts a call that is lost, because it came from a signal handler that had interrupted another.
+    #[cold]
+    pub fn drop_call<R>(&self) -> Option<R> {
+        self.interrupted_calls.fetch_add(1, Ordering::Relaxed);
+        None
     }
 
     #[cold]
@@ -146,7 +153,7 @@ impl Runtime {
 
     /// Creates an inactive channel with those services of `registry` that its settings enable.
     pub fn create_channel(&'static self, name: &str, settings: &Settings, registry: &[ServiceSpec]) -> Arc<Channel> {
-        let _control = self.control.unless_abandoned();
+        let _control = self.control.take();
         let channel =
             Arc::new(Channel::new(self, self.next_channel.fetch_add(1, Ordering::Relaxed), name, settings, registry));
         self.change_plan(|channels| channels.push(channel.clone()));
@@ -155,13 +162,15 @@ impl Runtime {
 
     /// Starts or stops a channel's snapshots. The time for which it is stopped is charged to no region.
     pub fn set_active(&self, channel: &Channel, active: bool) {
-        let _control = self.control.unless_abandoned();
-        self.change_plan(|_| channel.set_active(active, self.clock.now()));
+        let _control = self.control.take();
+        if channel.is_active() != active {
+            self.change_plan(|_| channel.set_active(active, self.clock.now()));
+        }
     }
 
     /// Removes a channel, with the data that it has not written.
     pub fn delete_channel(&self, channel: &Channel) {
-        let _control = self.control.unless_abandoned();
+        let _control = self.control.take();
         inform!("Releasing channel {}", channel.name);
         self.change_plan(|channels| {
             channel.set_active(false, self.clock.now());

@@ -12,7 +12,8 @@ use crate::Thread;
 struct Words {
     thread: Cell<Option<&'static Thread>>,
     /// How many calls into the library are under way, apart from those on the quick path.
-    depth: Cell<usize>,
+    depth: Cell<u32>,
+    is_controlling: Cell<bool>,
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -32,7 +33,7 @@ std::arch::global_asm!(
 #[inline(always)]
 fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
     let words: *const Words;
-    // SAFETY: this is the ABI's sequence for the address of a thread's own copy, which starts as zeros: `None` and 0.
+    // SAFETY: this is the ABI's sequence for the address of a thread's own copy, which starts as zeros.
     unsafe {
         std::arch::asm!(
             "mov {words}, qword ptr fs:0",
@@ -47,7 +48,7 @@ fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
 fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
-    thread_local!(static WORDS: Words = const { Words { thread: Cell::new(None), depth: Cell::new(0) } });
+    thread_local!(static WORDS: Words = const { Words { thread: Cell::new(None), depth: Cell::new(0), is_controlling: Cell::new(false) } });
     WORDS.with(act)
 }
 
@@ -65,6 +66,17 @@ pub(crate) fn set_thread(thread: Option<&'static Thread>) {
 /// Whether the calling thread is in a call to the library. In a signal handler: whether it interrupted one.
 pub fn is_inside() -> bool {
     with_words(|words| words.depth.get() > 0) || thread().is_some_and(Thread::is_busy)
+}
+
+/// Whether the calling thread is flushing or changing the channels.
+#[inline]
+pub fn is_controlling() -> bool {
+    with_words(|words| words.is_controlling.get())
+}
+
+/// See [`is_controlling`].
+pub fn set_controlling(is_controlling: bool) {
+    with_words(|words| words.is_controlling.set(is_controlling));
 }
 
 /// Marks the calling thread as inside the library until it is dropped.

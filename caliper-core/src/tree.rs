@@ -168,6 +168,11 @@ impl SharedTree {
         self.attributes.get(index as usize)?.get().copied()
     }
 
+    /// Makes the next index lead to an attribute that already has one.
+    pub(crate) fn add_index_for(&self, attribute: &'static Attribute) {
+        self.attributes.push(attribute.into());
+    }
+
     /// The attribute with this name, if there is one.
     pub fn find_attribute(&self, name: &[u8]) -> Option<&'static Attribute> {
         self.by_name.unless_abandoned()?.get(name).copied()

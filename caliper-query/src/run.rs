@@ -147,6 +147,11 @@ impl Run {
         self.absorb(part, metadata, out)
     }
 
+    /// Whether records are printed as they come, and not only at the end.
+    pub fn streams(&self) -> bool {
+        self.printer.streams
+    }
+
     /// Whether LIMIT has been reached, so that more input would change nothing.
     pub fn is_satisfied(&self) -> bool {
         self.printer.streams && self.printer.is_full() && !self.printer.needs_globals()

@@ -272,12 +272,12 @@ impl Change<'_> {
         // The event gets a copy of the bytes, because taking a snapshot borrows the blackboard.
         let Some(held) = self.blackboard().values.innermost(attribute) else { return };
         let ((value_type, bits, _), began) = (held.value().parts(), held.began);
-        let mut bytes = std::mem::take(&mut self.state.ended_bytes);
+        let mut bytes = std::mem::take(&mut self.state.bytes);
         bytes.clear();
         bytes.extend(self.blackboard().values.innermost(attribute).iter().flat_map(|held| held.value().parts().2));
         let event = self.event(EventKind::End, attribute, Value::from_parts(value_type, bits, &bytes), began);
         self.announce(Event { is_unfinished, ..event });
-        self.state.ended_bytes = bytes;
+        self.state.bytes = bytes;
         self.blackboard().values.end(attribute);
     }
 }

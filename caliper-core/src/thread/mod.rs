@@ -48,7 +48,8 @@ impl Thread {
         Thread { gate, is_owned: false.into(), runtime }
     }
 
-    pub(crate) fn is_busy(&self) -> bool {
+    /// For the thread itself: whether it is using its state, as a signal handler may find.
+    pub fn is_busy(&self) -> bool {
         self.gate.is_busy()
     }
 
@@ -68,10 +69,7 @@ impl Thread {
             }
             act(state)
         });
-        if result.is_none() {
-            self.runtime.interrupted_calls.fetch_add(1, Ordering::Relaxed);
-        }
-        result
+        result.or_else(|| self.runtime.drop_call())
     }
 }
 
@@ -112,7 +110,7 @@ pub struct State {
     /// This and the next three are scratch space.
     snapshot: RecordBuf,
     statistics: Vec<Statistic>,
-    ended_bytes: Vec<u8>,
+    bytes: Vec<u8>,
     extra: RecordBuf,
     nodes: NodeCache,
     by_name: HashMap<&'static [u8], &'static Attribute>,
@@ -138,7 +136,7 @@ impl State {
             process: RecordBuf::default(),
             snapshot: RecordBuf::default(),
             statistics: Vec::new(),
-            ended_bytes: Vec::new(),
+            bytes: Vec::new(),
             extra: RecordBuf::default(),
             nodes: NodeCache::default(),
             by_name: HashMap::new(),
@@ -170,6 +168,36 @@ impl State {
     ) -> &'static Attribute {
         self.find_attribute(name)
             .unwrap_or_else(|| self.runtime.tree.create_attribute(name, value_type, properties, metadata))
+    }
+
+    /// `iteration#name`, the attribute of a loop's iterations.
+    pub fn iteration_attribute(&mut self, loop_name: &[u8]) -> &'static Attribute {
+        let mut name = std::mem::take(&mut self.bytes);
+        name.clear();
+        name.extend_from_slice(b"iteration#");
+        name.extend_from_slice(loop_name);
+        let attribute = self.attribute(
+            &name,
+            Type::Int,
+            Properties::AS_VALUE,
+            &[(self.runtime.builtin.iteration_class, true.into())],
+        );
+        self.bytes = name;
+        attribute
+    }
+
+    /// The attribute with this index. Any other number is reported as misuse.
+    #[inline]
+    pub fn attribute_at(&self, index: u32) -> Option<&'static Attribute> {
+        self.runtime.tree.attribute_at(index).or_else(|| {
+            self.runtime.misuse(("attribute", index), || "An invalid attribute id is ignored".to_owned());
+            None
+        })
+    }
+
+    /// The channel with this id, unless it has been deleted.
+    pub fn channel(&self, id: u64) -> Option<Arc<Channel>> {
+        self.lanes.iter().find(|lane| lane.channel.id == id).map(|lane| lane.channel.clone())
     }
 
     /// Catches up with the runtime's channels and the process's blackboard.

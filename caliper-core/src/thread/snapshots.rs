@@ -6,7 +6,7 @@ use super::{Lane, State};
 use crate::blackboard::{Frame, REGIONS, Route};
 use crate::channel::Pace;
 use crate::clock::{Rate, Ticks};
-use crate::{Attribute, Channel, Event, Moment, Role, Statistic};
+use crate::{Channel, Event, Moment, Role, Statistic};
 
 fn active(lanes: &mut [Lane], pace: Pace) -> impl Iterator<Item = &mut Lane> {
     lanes.iter_mut().filter(move |lane| lane.is_active && lane.channel.pace == pace)
@@ -145,14 +145,16 @@ impl State {
         }
     }
 
-    /// Takes a snapshot with some `extra` values, in `only` one channel or in all that are active.
-    pub fn push_snapshot(&mut self, only: Option<&Channel>, extra: &[(&'static Attribute, Value<'_>)]) {
+    /// Takes a snapshot in `only` one channel or in all that are active. The `extra` values come with their
+    /// attributes' indexes.
+    pub fn push_snapshot<'a>(&mut self, only: Option<&Channel>, extra: impl Iterator<Item = (u32, Value<'a>)>) {
         if !self.has_active_lane {
             return;
         }
         let (mut record, mut branch) = (std::mem::take(&mut self.extra), None);
         record.clear();
-        for &(attribute, value) in extra {
+        for (index, value) in extra {
+            let Some(attribute) = self.attribute_at(index) else { continue };
             self.with_fitted(attribute, value, |state, value| match attribute.has(Properties::AS_VALUE) {
                 true => record.push(attribute.id(), value),
                 false => branch = Some(state.nodes.child(&state.runtime.tree, branch, attribute.id(), value)),

@@ -70,9 +70,11 @@ pub fn read_all(text: &[u8], metadata: &mut Metadata) -> Contents {
             Err(problem) => contents.problems.push(((done + offset) as u64, problem)),
         });
         match definition {
-            Some((_, Ok(definition))) => stream.define(definition, line.start as u64, metadata, &mut contents.problems),
+            Some((_, Ok(definition))) => stream.define(definition, line.start as u64, metadata, |position, added| {
+                contents.problems.extend(added.err().map(|problem| (position, problem)))
+            }),
             Some((_, Err(problem))) => contents.problems.push((line.start as u64, problem)),
-            None => stream.finish(&mut contents.problems),
+            None => contents.problems.extend(stream.finish()),
         }
         done = line.end;
     }

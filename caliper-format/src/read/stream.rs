@@ -73,18 +73,22 @@ impl Stream {
         self.meaning(definition.id).is_some()
     }
 
-    /// Adds a node. One that uses a node from a later line waits for it. `position` comes back with any problem.
+    /// Adds a node. One that uses a node from a later line waits for it. `report` gets each node that is added, and
+    /// each problem, with the `position` that came with its definition.
     pub fn define(
         &mut self,
         definition: Definition<'_>,
         position: u64,
         metadata: &mut Metadata,
-        problems: &mut Vec<(u64, Problem)>,
+        mut report: impl FnMut(u64, Result<NodeId, Problem>),
     ) {
         // Releases before 2.0 begin a stream by spelling out the fixed nodes.
         if definition.id <= u64::from(NodeId::PROPERTIES.0) {
             if definition.id == 0 {
-                std::mem::take(self).finish(problems);
+                std::mem::take(self)
+                    .finish()
+                    .into_iter()
+                    .for_each(|(position, problem)| report(position, Err(problem)));
             }
             return;
         }
@@ -97,6 +101,7 @@ impl Stream {
                 Ok(meaning) => {
                     self.defined += 1;
                     self.newest = meaning.node;
+                    report(position, Ok(meaning.node));
                     self.set_meaning(definition.id, Some(meaning));
                     if !self.waiting.is_empty() {
                         ready.extend(self.waiting.remove(&definition.id).into_iter().flatten().rev());
@@ -106,7 +111,7 @@ impl Stream {
                     let kept = Definition { data: Cow::Owned(definition.data.into_owned()), ..definition };
                     self.waiting.entry(missing).or_default().push((position, kept));
                 }
-                Err(problem) => problems.push((position, problem)),
+                Err(problem) => report(position, Err(problem)),
             }
         }
     }
@@ -131,7 +136,8 @@ impl Stream {
     }
 
     /// Ends the stream, and reports why definitions are still waiting: the missing node or the cycle, once each.
-    pub fn finish(&mut self, problems: &mut Vec<(u64, Problem)>) {
+    pub fn finish(&mut self) -> Vec<(u64, Problem)> {
+        let mut problems = Vec::new();
         let mut stuck: Vec<_> = (self.waiting.drain())
             .flat_map(|(missing, waiting)| {
                 waiting.into_iter().map(move |(position, node)| (position, node.id, missing))
@@ -154,5 +160,6 @@ impl Stream {
                 }
             }
         }
+        problems
     }
 }

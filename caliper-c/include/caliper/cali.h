@@ -1,0 +1,41 @@
+/* Caliper's annotation API for C and C++: the functions of cali_functions.h and the macros of cali_macros.h. */
+#ifndef CALI_CALI_H
+#define CALI_CALI_H
+
+#include "cali_functions.h"
+#include "cali_macros.h"
+
+#ifdef __cplusplus
+extern "C++" {
+#include <iostream>
+#include <map>
+#include <string>
+
+namespace cali {
+
+typedef std::map<std::string, std::string> config_map_t;
+
+/* cali_create_channel, with the settings in a map. */
+inline cali_id_t create_channel(const char* name, int flags, const config_map_t& settings)
+{
+    cali_configset_t set = cali_create_configset(nullptr);
+    for (const auto& setting : settings)
+        cali_configset_set(set, setting.first.c_str(), setting.second.c_str());
+    const cali_id_t channel = cali_create_channel(name, flags, set);
+    cali_delete_configset(set);
+    return channel;
+}
+
+/* Writes the result of a CalQL query over a channel's records. `options` are of cali_flush_opt. */
+inline void write_report_for_query(cali_id_t channel, const char* query, int options, std::ostream& out)
+{
+    std::vector<std::string> report;
+    cali_impl_write_report(channel, query, options, impl::collect, &report);
+    out << impl::first(report);
+}
+
+} // namespace cali
+}
+#endif
+
+#endif

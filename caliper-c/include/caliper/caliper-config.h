@@ -1,0 +1,13 @@
+/* The Caliper release that this library matches. */
+#ifndef CALIPER_CONFIG_H
+#define CALIPER_CONFIG_H
+
+#define CALIPER_MAJOR_VERSION 2
+#define CALIPER_MINOR_VERSION 14
+#define CALIPER_PATCH_VERSION 0
+#define CALIPER_VERSION "2.14.0-rs.0.1.0"
+
+/* Defined by this implementation, and not by LLNL's. */
+#define CALIPER_IN_RUST 1
+
+#endif

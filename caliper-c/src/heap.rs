@@ -1,0 +1,156 @@
+//! The library's own heap. Heap hooks never see it, and a flush does not depend on a heap that the program has locked
+//! or corrupted.
+//!
+//! A thread that finds the lock held by itself, or by one that has stopped for good, takes memory from a reserve that
+//! needs no lock, and frees nothing.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::cell::UnsafeCell;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use caliper_core::clock::monotonic;
+use caliper_core::lock::is_abandoned;
+use caliper_core::os::{self, HeldSignals, KeepErrno};
+use dlmalloc::Dlmalloc;
+
+struct Heap {
+    /// The identity of the thread that has the lock, or 0.
+    holder: AtomicUsize,
+    is_lost: AtomicBool,
+    main: UnsafeCell<Dlmalloc>,
+}
+
+// SAFETY: `main` is used only under the lock.
+unsafe impl Sync for Heap {}
+
+#[global_allocator]
+static HEAP: Heap =
+    Heap { holder: AtomicUsize::new(0), is_lost: AtomicBool::new(false), main: UnsafeCell::new(Dlmalloc::new()) };
+
+impl Heap {
+    #[inline]
+    fn lock(&self) -> bool {
+        let own = os::thread_identity();
+        self.holder.compare_exchange(0, own, Ordering::Acquire, Ordering::Relaxed).is_ok() || self.wait_for_lock(own)
+    }
+
+    #[cold]
+    fn wait_for_lock(&self, own: usize) -> bool {
+        let (_errno, start) = (KeepErrno::now(), monotonic());
+        while let Err(holder) = self.holder.compare_exchange(0, own, Ordering::Acquire, Ordering::Relaxed) {
+            let waited = monotonic() - start;
+            if is_abandoned() && waited > 200_000_000 {
+                self.is_lost.store(true, Ordering::Relaxed);
+            }
+            if holder == own || self.is_lost.load(Ordering::Relaxed) {
+                return false;
+            }
+            // Sleeping lets a holder of lower priority run.
+            if waited < 100_000 { std::thread::yield_now() } else { os::sleep(std::time::Duration::from_micros(50)) }
+        }
+        true
+    }
+
+    #[inline]
+    fn with_main<R>(&self, act: impl FnOnce(&mut Dlmalloc) -> R) -> Option<R> {
+        self.lock().then(|| {
+            // SAFETY: this thread has the lock.
+            let result = act(unsafe { &mut *self.main.get() });
+            self.holder.store(0, Ordering::Release);
+            result
+        })
+    }
+}
+
+/// The reserve's address plus the logarithm of its size, or 0 until it is needed; and how much of it is used.
+static RESERVE: (AtomicUsize, AtomicUsize) = (AtomicUsize::new(0), AtomicUsize::new(0));
+
+fn reserve() -> std::ops::Range<usize> {
+    let packed = RESERVE.0.load(Ordering::Acquire);
+    let start = packed & !63;
+    start..start + (usize::from(packed != 0) << (packed & 63))
+}
+
+#[cold]
+fn from_reserve(layout: Layout) -> *mut u8 {
+    if reserve().is_empty() {
+        let (_signals, flags) = (HeldSignals::all(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+        let map = |bits: usize| {
+            // SAFETY: the mapping is new.
+            let memory = unsafe { libc::mmap(null_mut(), 1 << bits, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+            (memory != libc::MAP_FAILED).then(|| memory.expose_provenance() | bits)
+        };
+        // If another thread was quicker, a mapping that was never touched is left over.
+        let _ = RESERVE.0.compare_exchange(
+            0,
+            (20..34).rev().find_map(map).unwrap_or(0),
+            Ordering::AcqRel,
+            Ordering::Acquire,
+        );
+    }
+    let (reserve, room) = (reserve(), layout.size() + layout.align());
+    let start = reserve.start + RESERVE.1.fetch_add(room, Ordering::Relaxed);
+    if start + room > reserve.end {
+        null_mut()
+    } else {
+        std::ptr::with_exposed_provenance_mut(start.next_multiple_of(layout.align()))
+    }
+}
+
+// SAFETY: each block comes from the main heap or from the reserve, and only the former ever go back to the main heap.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the layout is valid.
+        self.with_main(|main| unsafe { main.malloc(layout.size(), layout.align()) })
+            .unwrap_or_else(|| from_reserve(layout))
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if !reserve().contains(&block.addr()) {
+            // SAFETY: the block came from the main heap with this layout.
+            self.with_main(|main| unsafe { main.free(block, layout.size(), layout.align()) });
+        }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the block has this layout. It goes to the main heap only if it came from there.
+        unsafe {
+            let in_main = || self.with_main(|main| main.realloc(block, layout.size(), layout.align(), size));
+            (!reserve().contains(&block.addr())).then(in_main).flatten().unwrap_or_else(|| {
+                let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+                if !new.is_null() {
+                    new.copy_from_nonoverlapping(block, size.min(layout.size()));
+                }
+                new
+            })
+        }
+    }
+}
+
+/// Handlers that are registered first run last before a `fork`, which is when the runtime's have done allocating.
+#[used]
+#[unsafe(link_section = ".init_array.00001")]
+static AT_LOAD: extern "C" fn() = {
+    static IS_HELD_FOR_FORK: AtomicBool = AtomicBool::new(false);
+
+    extern "C" fn before_fork() {
+        if HEAP.lock() {
+            IS_HELD_FOR_FORK.store(true, Ordering::Relaxed);
+        }
+    }
+
+    extern "C" fn after_fork() {
+        if HEAP.holder.load(Ordering::Relaxed) == os::thread_identity()
+            && IS_HELD_FOR_FORK.swap(false, Ordering::Relaxed)
+        {
+            HEAP.holder.store(0, Ordering::Release);
+        }
+    }
+
+    extern "C" fn register() {
+        // SAFETY: the handlers are never unloaded.
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
+    }
+    register
+};

@@ -1,0 +1,14 @@
+//! The C ABI, over the `caliper` crate. The headers in `include/` document each function.
+//!
+//! Every function trusts its pointers as far as C does: one that is not null points to what the header says. Null
+//! pointers and invalid ids get a warning.
+#![allow(missing_docs, clippy::missing_safety_doc, reason = "the headers are the documentation")]
+
+mod annotate;
+mod attribute;
+mod channel;
+mod convert;
+mod heap;
+mod manager;
+mod snapshot;
+mod variant;

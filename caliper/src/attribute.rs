@@ -1,0 +1,179 @@
+//! Attributes: named, typed values that snapshots record beside the regions.
+
+use std::ffi::CStr;
+use std::marker::PhantomData;
+
+use caliper_core::{State, Target, Thread, Which};
+use caliper_format::{Properties, Type, Value};
+
+use crate::Snapshot;
+use crate::lifecycle::with_state;
+
+/// The key of a value. Creating one takes a lookup by name, so keep it where it is used often.
+///
+/// ```
+/// use caliper::{Attribute, Properties, Type, Value};
+///
+/// let cells = Attribute::new("cells", Type::Int, Properties::AS_VALUE);
+/// cells.set(4096);
+/// assert_eq!(cells.get(), Some(Value::Int(4096)));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Attribute(u32);
+
+impl Attribute {
+    /// What is left where none could be found or created. Using it gets a warning.
+    pub const INVALID: Attribute = Attribute(u32::MAX - 1);
+
+    /// The attribute with this name. The type and the properties count only if it is new.
+    pub fn new(name: impl AsRef<[u8]>, value_type: Type, properties: Properties) -> Attribute {
+        Self::with_metadata(name, value_type, properties, &[])
+    }
+
+    /// As [`Attribute::new`], with values that describe the attribute itself.
+    pub fn with_metadata(
+        name: impl AsRef<[u8]>,
+        value_type: Type,
+        properties: Properties,
+        metadata: &[(Attribute, Value<'_>)],
+    ) -> Attribute {
+        let created = with_state(|state| {
+            let metadata: Vec<_> =
+                metadata.iter().filter_map(|&(key, value)| Some((state.attribute_at(key.0)?, value))).collect();
+            Attribute(state.attribute(name.as_ref(), value_type, properties, &metadata).index)
+        });
+        created.unwrap_or(Self::INVALID)
+    }
+
+    /// `iteration#name`, which holds the number of a loop's iteration.
+    pub fn loop_iteration(loop_name: impl AsRef<[u8]>) -> Attribute {
+        with_state(|state| Attribute(state.iteration_attribute(loop_name.as_ref()).index)).unwrap_or(Self::INVALID)
+    }
+
+    /// The attribute with this name, if there is one.
+    pub fn find(name: impl AsRef<[u8]>) -> Option<Attribute> {
+        with_state(|state| state.find_attribute(name.as_ref())).flatten().map(|found| Attribute(found.index))
+    }
+
+    /// Every attribute so far.
+    pub fn all() -> Vec<Attribute> {
+        let listed = |state: &mut State| {
+            let defined = (0..).map_while(|index| Some((index, state.runtime().tree.attribute_at(index)?)));
+            defined.filter(|(index, attribute)| attribute.index == *index).map(|(index, _)| Attribute(index)).collect()
+        };
+        with_state(listed).unwrap_or_default()
+    }
+
+    /// The attribute with this [`Attribute::index`]. The number is checked when the attribute is used.
+    #[inline]
+    pub const fn from_index(index: u32) -> Attribute {
+        Attribute(if index > Self::INVALID.0 { Self::INVALID.0 } else { index })
+    }
+
+    /// Its number in this process, counting from 0.
+    pub const fn index(self) -> u32 {
+        self.0
+    }
+
+    fn describe<R>(self, read: impl FnOnce(&'static caliper_core::Attribute) -> R) -> Option<R> {
+        with_state(|state| state.runtime().tree.attribute_at(self.0).map(read)).flatten()
+    }
+
+    /// Its name, unless it is invalid.
+    pub fn name(self) -> Option<&'static CStr> {
+        self.describe(|attribute| attribute.c_name)
+    }
+
+    /// The type of its values, unless it is invalid.
+    pub fn value_type(self) -> Option<Type> {
+        self.describe(|attribute| attribute.value_type)
+    }
+
+    /// Its flags, unless it is invalid.
+    pub fn properties(self) -> Option<Properties> {
+        self.describe(|attribute| attribute.properties)
+    }
+
+    /// Whether asking for this attribute finds values of `other`: it is the same, or one of the classic kinds of `region`.
+    pub fn includes(self, other: Attribute) -> bool {
+        other.describe(|other| other).and_then(|other| self.describe(|own| own.includes(other))).unwrap_or(false)
+    }
+
+    /// The value that its metadata gives to `key`.
+    pub fn metadata(self, key: Attribute) -> Option<Value<'static>> {
+        let key = key.describe(|key| key)?;
+        self.describe(|attribute| attribute.described(key)).flatten()
+    }
+
+    #[inline(never)]
+    pub(crate) fn with<R>(self, act: impl FnOnce(&mut State, &'static caliper_core::Attribute) -> R) -> Option<R> {
+        with_state(|state| state.attribute_at(self.0).map(|attribute| act(state, attribute))).flatten()
+    }
+
+    /// Adds a value inside the present one. A number is converted to the attribute's type where that can hold it.
+    #[inline(always)]
+    pub fn begin<'a>(self, value: impl Into<Value<'a>>) {
+        let value = value.into();
+        let quickly = match value {
+            Value::String(name) => Thread::quickly(|state| state.quick_begin(Which::Index(self.0), name)),
+            Value::Int(number) => Thread::quickly(|state| state.quick_begin_integer(self.0, number.try_into().ok()?)),
+            _ => None,
+        };
+        if quickly.is_none() {
+            self.with(move |state, attribute| state.begin(Target::Scope, attribute, value));
+        }
+    }
+
+    /// Removes the innermost value.
+    #[inline(always)]
+    pub fn end(self) {
+        if Thread::quickly(|state| state.quick_end(Which::Index(self.0))).is_none() {
+            self.with(|state, attribute| state.end(Target::Scope, attribute, None));
+        }
+    }
+
+    /// Removes the innermost value that equals this one.
+    pub fn end_value<'a>(self, value: impl Into<Value<'a>>) {
+        self.with(|state, attribute| state.end(Target::Scope, attribute, Some(value.into())));
+    }
+
+    /// Replaces the innermost value, or begins one.
+    pub fn set<'a>(self, value: impl Into<Value<'a>>) {
+        self.with(|state, attribute| state.set(Target::Scope, attribute, value.into()));
+    }
+
+    /// The innermost value. A NUL follows the bytes of a string, and they are never freed.
+    pub fn get(self) -> Option<Value<'static>> {
+        self.with(|state, attribute| state.get(Target::Scope, attribute)).flatten()
+    }
+
+    /// Begins a value, which ends when the result is dropped.
+    #[inline]
+    pub fn enter<'a>(self, value: impl Into<Value<'a>>) -> ValueGuard {
+        self.begin(value);
+        ValueGuard(self, PhantomData)
+    }
+}
+
+/// A value that ends when this is dropped. It belongs to the thread that began it.
+#[derive(Debug)]
+#[must_use = "the value ends as soon as this is dropped"]
+pub struct ValueGuard(Attribute, PhantomData<*const ()>);
+
+impl Drop for ValueGuard {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
+/// Records a fact about the whole run, such as its problem size.
+pub fn set_global<'a>(name: impl AsRef<[u8]>, value: impl Into<Value<'a>>) {
+    let value = value.into();
+    Attribute::new(name, value.value_type(), Properties::GLOBAL | Properties::SKIP_EVENTS).set(value);
+}
+
+/// The facts about the whole run.
+pub fn globals() -> Snapshot {
+    with_state(|state| Snapshot::new(state.runtime().globals().view(), state.runtime())).unwrap_or_default()
+}

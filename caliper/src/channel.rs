@@ -1,0 +1,225 @@
+//! Channels that a program sets up from services and their settings, and snapshots that it takes itself.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use caliper_core::settings::{self, Settings, Sources};
+use caliper_core::{Cause, State, Target, log, warn};
+use caliper_format::Value;
+use caliper_query::Query;
+
+use crate::lifecycle::{self, Process, control, with_state};
+use crate::{Attribute, ConfigError, Snapshot};
+
+/// How [`Channel::create`] goes about it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ChannelOptions {
+    /// Leaves the channel stopped.
+    pub leave_inactive: bool,
+    /// Takes the settings that are not given from `CALI_*` variables.
+    pub read_environment: bool,
+}
+
+/// One configuration of services, with its own data and output. It lives until it is deleted or the program ends.
+///
+/// ```
+/// use caliper::{Channel, ChannelOptions};
+///
+/// let settings = [("CALI_SERVICES_ENABLE", "event,aggregate")];
+/// let channel = Channel::create("visits", settings, ChannelOptions::default()).unwrap();
+/// drop(caliper::region("solve"));
+///
+/// let mut report = Vec::new();
+/// channel.write_report("select path,sum(region.count) where path group by path format expand", false, &mut report)?;
+/// assert_eq!(report, b"path=solve,sum#region.count=1\n");
+/// # Ok::<(), caliper::ConfigError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Channel(pub(crate) Arc<caliper_core::Channel>);
+
+/// Each kind of service that is of no use without one of another kind.
+fn check_services(name: &str, settings: &Settings, level: u32) {
+    const NEEDS: [(&[&str], &[&str]); 3] = [
+        (&["event"], &["trace", "aggregate"]),
+        (&["trace", "aggregate"], &["recorder", "report"]),
+        (&["recorder", "report"], &["trace", "aggregate"]),
+    ];
+    let enabled = settings.services();
+    let find = |kind: &[&'static str]| kind.iter().copied().find(|service| enabled.iter().any(|name| name == service));
+    if let Some((service, needed)) =
+        NEEDS.iter().find_map(|(kind, needed)| find(kind).filter(|_| find(needed).is_none()).map(|s| (s, needed)))
+    {
+        log::write(
+            level,
+            format_args!(
+                "{name}: there will be no output: {service} needs {} in CALI_SERVICES_ENABLE",
+                needed.join(" or ")
+            ),
+        );
+    }
+}
+
+impl Channel {
+    /// Creates a channel from settings such as `("CALI_SERVICES_ENABLE", "event,trace,recorder")`.
+    ///
+    /// It fails only in a signal handler that has interrupted the library.
+    pub fn create<K: AsRef<str>, V: AsRef<str>>(
+        name: &str,
+        settings: impl IntoIterator<Item = (K, V)>,
+        options: ChannelOptions,
+    ) -> Option<Channel> {
+        control(|process| {
+            let mut sources = Sources::new();
+            sources.ignores_environment = !options.read_environment;
+            settings.into_iter().for_each(|(name, value)| sources.set(name.as_ref(), value.as_ref()));
+            // The program may mean to read the data itself, so a missing output service is only worth a remark.
+            let channel = Channel::new(process, name, &lifecycle::resolve(&sources), 1);
+            if !options.leave_inactive {
+                channel.activate(process);
+            }
+            channel
+        })
+    }
+
+    pub(crate) fn new(process: &Process, name: &str, settings: &Settings, check_level: u32) -> Channel {
+        if settings.flag(&settings::CONFIG_CHECK) {
+            check_services(name, settings, check_level);
+        }
+        Channel(process.runtime.create_channel(name, settings, caliper_services::SERVICES))
+    }
+
+    pub(crate) fn activate(&self, process: &'static Process) {
+        process.runtime.set_active(&self.0, true);
+        process.protect(&self.0);
+    }
+
+    /// The channel with this [`Channel::id`], unless it has been deleted.
+    pub fn find(id: u64) -> Option<Channel> {
+        with_state(|state| state.channel(id)).flatten().map(Channel)
+    }
+
+    /// The channels that have not been deleted, oldest first.
+    pub fn all() -> Vec<Channel> {
+        control(|process| process.runtime.channels().into_iter().map(Channel).collect()).unwrap_or_default()
+    }
+
+    /// Its number, which no other channel of the process ever has.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Whether it takes snapshots.
+    pub fn is_active(&self) -> bool {
+        self.0.is_active()
+    }
+
+    /// Starts taking snapshots.
+    pub fn start(&self) {
+        control(|process| self.activate(process));
+    }
+
+    /// Stops taking snapshots. The time until the next start is charged to no region.
+    pub fn stop(&self) {
+        control(|process| process.runtime.set_active(&self.0, false));
+    }
+
+    /// Writes its output, and goes on measuring. With `clear` its buffers start again, and later output gets a new file.
+    pub fn flush(&self, clear: bool) {
+        control(|process| process.runtime.flush(&self.0, Cause::Request, clear));
+    }
+
+    /// Empties its buffers without writing them.
+    pub fn clear(&self) {
+        control(|process| process.runtime.collect(&self.0, Cause::Request, true, |_| ()));
+    }
+
+    /// Writes the result of a CalQL query over its records to `out`.
+    pub fn write_report(&self, query: &str, clear: bool, out: &mut dyn Write) -> Result<(), ConfigError> {
+        // `out` may itself be annotated, so it is used only after the flush has let go of the runtime.
+        let report = control(|process| {
+            let (query, mut text) = (query.parse::<Query>().map_err(io::Error::other)?, Vec::new());
+            let run = |flush: &caliper_core::Flush<'_>| caliper_services::run_query(flush, &query, &mut text);
+            let notes = process.runtime.collect(&self.0, Cause::Request, clear, run)?;
+            notes
+                .errors
+                .iter()
+                .chain(&notes.warnings)
+                .filter(|note| log::is_first(note))
+                .for_each(|note| warn!("{}: {note}", self.name()));
+            Ok(text)
+        });
+        report
+            .unwrap_or(Ok(Vec::new()))
+            .and_then(|text| out.write_all(&text))
+            .map_err(|error| ConfigError(error.to_string()))
+    }
+
+    /// Removes it, with the data that it has not written.
+    pub fn delete(self) {
+        control(|process| process.runtime.delete_channel(&self.0));
+    }
+
+    /// Takes a snapshot with these extra values, if the channel is active.
+    pub fn push_snapshot<'a>(&self, extra: impl IntoIterator<Item = (Attribute, Value<'a>)>) {
+        with_state(|state| push(state, Some(&self.0), extra));
+    }
+
+    /// Takes a snapshot with the channel's measurements, and returns it instead of keeping it.
+    pub fn pull_snapshot(&self) -> Snapshot {
+        let pull = |state: &mut State| {
+            let runtime = state.runtime();
+            Snapshot::new(state.pull_snapshot(&self.0), runtime)
+        };
+        with_state(pull).unwrap_or_default()
+    }
+
+    /// Adds a value to the channel's own blackboard.
+    pub fn begin<'a>(&self, attribute: Attribute, value: impl Into<Value<'a>>) {
+        attribute.with(|state, attribute| state.begin(Target::Channel(&self.0), attribute, value.into()));
+    }
+
+    /// Removes a value from the channel's own blackboard.
+    pub fn end(&self, attribute: Attribute) {
+        attribute.with(|state, attribute| state.end(Target::Channel(&self.0), attribute, None));
+    }
+
+    /// Replaces a value on the channel's own blackboard. A global there is in this channel's output alone.
+    pub fn set<'a>(&self, attribute: Attribute, value: impl Into<Value<'a>>) {
+        attribute.with(|state, attribute| state.set(Target::Channel(&self.0), attribute, value.into()));
+    }
+
+    /// A value from the channel's own blackboard.
+    pub fn get(&self, attribute: Attribute) -> Option<Value<'static>> {
+        attribute.with(|state, attribute| state.get(Target::Channel(&self.0), attribute)).flatten()
+    }
+
+    pub(crate) fn set_flush_on_exit(&self, flushes: bool) {
+        self.0.flushes_on_exit.store(flushes, Ordering::Relaxed);
+    }
+}
+
+fn push<'a>(
+    state: &mut State,
+    only: Option<&caliper_core::Channel>,
+    extra: impl IntoIterator<Item = (Attribute, Value<'a>)>,
+) {
+    state.push_snapshot(only, extra.into_iter().map(|(attribute, value)| (attribute.index(), value)));
+}
+
+/// Takes a snapshot with these extra values in every active channel.
+pub fn push_snapshot<'a>(extra: impl IntoIterator<Item = (Attribute, Value<'a>)>) {
+    with_state(|state| push(state, None, extra));
+}
+
+/// Writes the output of the channels that the environment configured. See [`Channel::flush`].
+pub fn flush(clear: bool) {
+    control(|process| {
+        process.configured_channels().for_each(|channel| process.runtime.flush(&channel.0, Cause::Request, clear))
+    });
+}

@@ -1,0 +1,195 @@
+//! The specs of recipes and options. `docs/configuration.md` describes their JSON.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::json::{self, items, pairs, string, strings};
+
+/// Services and settings that a recipe or an option adds to a channel.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Additions {
+    pub services: Vec<String>,
+    pub config: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct OptionSpec {
+    pub name: String,
+    pub description: String,
+    /// `bool`, `int`, `double`, `level`, `filter`, or anything else for text.
+    pub kind: String,
+    pub category: String,
+    pub additions: Additions,
+    /// Options that this one turns on, and that it turns off.
+    pub inherits: Vec<String>,
+    pub replaces: Vec<String>,
+    /// CalQL clauses, by level.
+    pub queries: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RecipeSpec {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub description: String,
+    pub categories: Vec<String>,
+    pub additions: Additions,
+    /// More of those, under the classic names.
+    pub classic: Additions,
+    pub defaults: Vec<(String, String)>,
+    pub options: Vec<Arc<OptionSpec>>,
+    pub queries: Vec<(String, String)>,
+    pub globals: Vec<(String, String)>,
+}
+
+fn name(spec: &Value) -> Result<String, String> {
+    Some(string(&spec["name"]))
+        .filter(|name| !name.is_empty())
+        .ok_or_else(|| format!("\"name\" is missing in the spec {}", super::excerpt(&spec.to_string())))
+}
+
+fn additions(spec: &Value) -> Additions {
+    Additions { services: strings(&spec["services"]), config: pairs(&spec["config"]) }
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+/// An item of SELECT: its text, or an object with `expr`, `as` and `unit`.
+fn selection(item: &Value) -> String {
+    let suffix = |key: &str| item[key].as_str().map(|text| format!(" {key} {}", quoted(text))).unwrap_or_default();
+    item.as_str().map_or_else(|| string(&item["expr"]) + &suffix("as") + &suffix("unit"), str::to_owned)
+}
+
+/// Either `{"local": "clauses"}` or `[{"level": "local", "select": [...]}]`.
+fn queries(spec: &Value) -> Result<Vec<(String, String)>, String> {
+    let Value::Array(levels) = spec else {
+        return Ok(spec
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(level, text)| (level.clone(), strings(text).join(" ")))
+            .collect());
+    };
+    let level = |clauses: &Value| {
+        let clause = |keyword: &str| {
+            let listed: Vec<_> = items(&clauses[keyword]).iter().map(selection).collect();
+            if listed.is_empty() { String::new() } else { format!(" {keyword} {}", listed.join(",")) }
+        };
+        let name = clauses["level"].as_str().ok_or("a query lacks its \"level\"")?;
+        Ok((name.to_owned(), ["let", "select", "aggregate", "where", "group by", "order by"].map(clause).concat()))
+    };
+    levels.iter().map(level).collect()
+}
+
+impl OptionSpec {
+    pub fn read(spec: &Value) -> Result<Arc<OptionSpec>, String> {
+        Ok(Arc::new(OptionSpec {
+            name: name(spec)?,
+            description: string(&spec["description"]),
+            kind: string(&spec["type"]),
+            category: string(&spec["category"]),
+            additions: additions(spec),
+            inherits: strings(&spec["inherit"]),
+            replaces: strings(&spec["replaces"]),
+            queries: queries(&spec["query"])?,
+        }))
+    }
+}
+
+impl RecipeSpec {
+    pub fn read(spec: &Value) -> Result<Arc<RecipeSpec>, String> {
+        Ok(Arc::new(RecipeSpec {
+            name: name(spec)?,
+            aliases: strings(&spec["alias"]),
+            description: string(&spec["description"]),
+            categories: strings(&spec["categories"]),
+            additions: additions(spec),
+            classic: additions(&spec["classic"]),
+            defaults: pairs(&spec["defaults"]),
+            options: items(&spec["options"]).iter().map(OptionSpec::read).collect::<Result<_, _>>()?,
+            queries: queries(&spec["query"])?,
+            globals: pairs(&spec["globals"]),
+        }))
+    }
+}
+
+/// The recipes and the shared options that a manager knows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Specs {
+    pub recipes: Vec<Arc<RecipeSpec>>,
+    pub options: Vec<Arc<OptionSpec>>,
+}
+
+impl Specs {
+    pub fn built_in() -> Specs {
+        const FILES: [&str; 4] = [
+            include_str!("recipes/options.json"),
+            include_str!("recipes/event-trace.json"),
+            include_str!("recipes/runtime-report.json"),
+            include_str!("recipes/spot.json"),
+        ];
+        let mut specs = Specs::default();
+        FILES.iter().try_for_each(|file| specs.add(file)).expect("a test reads the built-in specs");
+        specs
+    }
+
+    /// Adds a recipe, a list of recipes, or an object with lists of `configs` and `options`.
+    pub fn add(&mut self, text: &str) -> Result<(), String> {
+        let parsed = json::parse(text)?;
+        let is_collection = parsed.is_object()
+            && parsed["name"].is_null()
+            && !(parsed["options"].is_null() && parsed["configs"].is_null());
+        if is_collection {
+            self.add_options(&parsed["options"])?;
+        }
+        for spec in items(if is_collection { &parsed["configs"] } else { &parsed }) {
+            let recipe = RecipeSpec::read(spec)?;
+            if self.recipe(&recipe.name).is_some() {
+                return Err(format!("{} already exists", recipe.name));
+            }
+            self.recipes.push(recipe);
+        }
+        Ok(())
+    }
+
+    /// Adds an option or a list of them. Each replaces any that has its name.
+    pub fn add_options(&mut self, specs: &Value) -> Result<(), String> {
+        for spec in items(specs) {
+            let option = OptionSpec::read(spec)?;
+            self.options.retain(|other| other.name != option.name);
+            self.options.push(option);
+        }
+        Ok(())
+    }
+
+    pub fn recipe(&self, name: &str) -> Option<&Arc<RecipeSpec>> {
+        self.recipes
+            .iter()
+            .find(|recipe| [&recipe.name].into_iter().chain(&recipe.aliases).any(|own| own.eq_ignore_ascii_case(name)))
+    }
+
+    /// A recipe's own options, and then the shared ones of its categories.
+    pub fn options_of<'a>(&'a self, recipe: &'a RecipeSpec) -> impl Iterator<Item = &'a Arc<OptionSpec>> {
+        let is_offered = |option: &&Arc<OptionSpec>| {
+            recipe.categories.contains(&option.category) && !recipe.options.iter().any(|own| own.name == option.name)
+        };
+        recipe.options.iter().chain(self.options.iter().filter(is_offered))
+    }
+
+    /// The options of any recipe.
+    pub fn all_options(&self) -> impl Iterator<Item = &Arc<OptionSpec>> {
+        self.options.iter().chain(self.recipes.iter().flat_map(|recipe| &recipe.options))
+    }
+}
+
+/// Whether Caliper has a recipe or an option of this name that this library lacks.
+pub(super) fn is_unavailable(name: &str) -> bool {
+    include_str!("recipes/unavailable.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .flat_map(str::split_whitespace)
+        .any(|known| known.eq_ignore_ascii_case(name))
+}

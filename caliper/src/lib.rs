@@ -1,0 +1,40 @@
+//! Mark regions in a program, and choose at run time what to measure.
+//!
+//! ```
+//! fn solve(steps: i32) {
+//!     caliper::function!();
+//!     let timesteps = caliper::Loop::begin("timesteps");
+//!     for step in 0..steps {
+//!         let _iteration = timesteps.iteration(step);
+//!         caliper::region!("assemble");
+//!     }
+//! }
+//! # solve(3);
+//! ```
+//!
+//! Run that with `CALI_CONFIG=runtime-report` for a profile, or with `CALI_CONFIG=event-trace` for a trace. Without
+//! a configuration the marks cost a few nanoseconds and do nothing that can be seen. A program can also make the
+//! choice itself, with a [`ConfigManager`].
+//!
+//! Every function may be called on any thread and at any time, and none panics. Wrong use gets one warning on
+//! standard error, and measuring goes on.
+
+mod attribute;
+mod channel;
+mod config;
+mod lifecycle;
+pub mod reference;
+mod region;
+mod snapshot;
+
+pub use attribute::{Attribute, ValueGuard, globals, set_global};
+pub use caliper_core::RegionKind;
+pub use caliper_format::{Properties, Type, Value};
+pub use channel::{Channel, ChannelOptions, flush, push_snapshot};
+pub use config::{ConfigError, ConfigManager};
+pub use lifecycle::{guarded, init, is_initialized, preset, read_environment, set, warn_of_misuse};
+pub use region::{Loop, Region, begin, current_region, end, end_innermost, phase, region};
+pub use snapshot::Snapshot;
+
+/// The Caliper release that this library matches, and its own version.
+pub const VERSION: &str = caliper_core::Runtime::VERSION;

@@ -1,0 +1,71 @@
+//! The handlers around `fork`. The child starts with no data, and writes only if it annotates.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::MutexGuard;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use caliper_core::os::HeldSignals;
+use caliper_core::{Paused, tls};
+
+use super::{PROCESS, Process, TURNING, guarded, guardian};
+
+/// Whether this is a child that has not annotated.
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
+
+/// What the forking thread holds from before the `fork` until after it.
+struct Held {
+    runtime: Option<Paused>,
+    _turning: MutexGuard<'static, ()>,
+    _signals: HeldSignals,
+}
+
+thread_local!(static HELD: Cell<Option<ManuallyDrop<Box<Held>>>> = const { Cell::new(None) });
+
+pub(super) fn register() {
+    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !IS_REGISTERED.swap(true, Ordering::SeqCst) {
+        // SAFETY: the handlers are never unloaded.
+        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    }
+}
+
+extern "C" fn before() {
+    // From a signal handler that has interrupted the library, the child can only go on to `exec` or `_exit`.
+    if !tls::is_inside() {
+        guarded(|| {
+            let (_turning, runtime) = (TURNING.lock(), PROCESS.get().map(|process| process.runtime.pause()));
+            HELD.set(Some(ManuallyDrop::new(Box::new(Held { runtime, _turning, _signals: HeldSignals::all() }))));
+        });
+    }
+}
+
+extern "C" fn in_parent() {
+    guarded(|| drop(HELD.take().map(ManuallyDrop::into_inner)));
+}
+
+extern "C" fn in_child() {
+    guarded(|| {
+        IS_SILENT.store(PROCESS.get().is_some(), Ordering::SeqCst);
+        guardian::forked();
+        if let Some(mut held) = HELD.take().map(ManuallyDrop::into_inner) {
+            held.runtime.take().into_iter().for_each(Paused::become_child);
+        }
+    });
+}
+
+pub(super) fn is_silent_child() -> bool {
+    IS_SILENT.load(Ordering::SeqCst)
+}
+
+/// A thread annotates. If this is a child, it now has data of its own to protect.
+pub(super) fn child_annotates(process: &'static Process) {
+    if is_silent_child() && IS_SILENT.swap(false, Ordering::SeqCst) {
+        process
+            .runtime
+            .channels()
+            .iter()
+            .filter(|channel| channel.is_active())
+            .for_each(|channel| process.protect(channel));
+    }
+}

@@ -1,0 +1,126 @@
+//! The library's one thread. It sleeps until a checkpoint is due or a signal is ending the program, and then writes.
+//!
+//! It exists only while the process has had an active channel with output, and it takes none of the program's signals.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use caliper_core::os::{self, HeldSignals};
+use caliper_core::warn;
+
+use super::{PROCESS, Process, guarded, signals};
+
+/// The process that has the thread. A child of `fork` or `vfork` has a different id.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+static IDENTITY: AtomicUsize = AtomicUsize::new(0);
+/// Counts the calls to [`wake`].
+static WAKINGS: AtomicU32 = AtomicU32::new(0);
+/// Whether the main thread has ended with `pthread_exit`, or could do so unseen.
+static MAY_BE_LAST: AtomicBool = AtomicBool::new(false);
+
+fn is_main_thread() -> bool {
+    // SAFETY: neither call can fail.
+    unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) }
+}
+
+pub(super) fn start() {
+    if OWNER.swap(std::process::id(), Ordering::SeqCst) == std::process::id() {
+        return wake();
+    }
+    MAY_BE_LAST.store(!is_main_thread(), Ordering::SeqCst);
+    // The thread inherits the mask.
+    let (_signals, mut thread) = (HeldSignals::all(), 0);
+    // SAFETY: the attributes are initialised before they are used, and the function is never unloaded.
+    let error = unsafe {
+        let mut attributes = std::mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
+        let error = libc::pthread_create(&mut thread, &attributes, run, std::ptr::null_mut());
+        libc::pthread_attr_destroy(&mut attributes);
+        error
+    };
+    IDENTITY.store(thread as usize, Ordering::SeqCst);
+    if error != 0 {
+        OWNER.store(0, Ordering::SeqCst);
+        warn!(
+            "There will be no checkpoints and no output on a signal, because no thread can be started: {}",
+            std::io::Error::from_raw_os_error(error)
+        );
+    }
+}
+
+/// Whether there is a thread to do the writing, other than the calling one. A signal handler may ask.
+pub(super) fn can_help() -> bool {
+    OWNER.load(Ordering::SeqCst) == std::process::id() && IDENTITY.load(Ordering::SeqCst) != os::thread_identity()
+}
+
+/// A signal handler may call it.
+pub(super) fn wake() {
+    WAKINGS.fetch_add(1, Ordering::SeqCst);
+    // SAFETY: the word is static.
+    unsafe { libc::syscall(libc::SYS_futex, WAKINGS.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, 1) };
+}
+
+fn sleep_unless_woken(wakings: u32, time: Duration) {
+    let time = libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
+    // SAFETY: the word is static, and the time is initialised.
+    unsafe {
+        libc::syscall(libc::SYS_futex, WAKINGS.as_ptr(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, wakings, &time)
+    };
+}
+
+pub(super) fn forked() {
+    OWNER.store(0, Ordering::SeqCst);
+    signals::forked();
+}
+
+pub(super) fn thread_exits() {
+    if is_main_thread() {
+        MAY_BE_LAST.store(true, Ordering::SeqCst);
+        wake();
+    }
+}
+
+/// Whether the main thread is a zombie and this is the only other one.
+fn is_last_thread() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    field("State:").is_some_and(|state| state.starts_with('Z')) && field("Threads:") == Some("2")
+}
+
+/// Writes the checkpoints that are due, and returns the time until the next.
+fn write_checkpoints(process: &'static Process, due: &mut HashMap<u64, Instant>) -> Option<Duration> {
+    let channels = process.runtime.channels();
+    due.retain(|id, _| channels.iter().any(|channel| channel.id == *id));
+    let waits = channels.iter().filter_map(|channel| {
+        let interval = channel.checkpoint_interval?;
+        let next = due.entry(channel.id).or_insert_with(|| Instant::now() + interval);
+        if *next <= Instant::now() {
+            process.checkpoint(channel);
+            *next = Instant::now() + interval;
+        }
+        Some(*next)
+    });
+    waits.min().map(|next| next.saturating_duration_since(Instant::now()))
+}
+
+extern "C" fn run(_: *mut libc::c_void) -> *mut libc::c_void {
+    // SAFETY: the name is a C string of at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_SET_NAME, c"caliper".as_ptr()) };
+    let (process, mut due) = (PROCESS.wait(), HashMap::new());
+    loop {
+        let wakings = WAKINGS.load(Ordering::SeqCst);
+        signals::serve(process);
+        let mut wait =
+            guarded(|| write_checkpoints(process, &mut due)).flatten().unwrap_or(Duration::from_secs(1 << 24));
+        if MAY_BE_LAST.load(Ordering::SeqCst) {
+            if is_last_thread() {
+                // SAFETY: the process would have done this when its last thread ended, had this one not been there.
+                unsafe { libc::exit(0) };
+            }
+            wait = wait.min(Duration::from_millis(250));
+        }
+        sleep_unless_woken(wakings, wait);
+    }
+}

@@ -1,0 +1,292 @@
+//! The start and the end of the process's runtime, and the ways into it.
+//!
+//! The first call starts it, whichever thread makes it and however early. It ends after the program's own exit
+//! handlers and destructors. Nothing is freed then, so later calls are harmless.
+
+mod fork;
+mod guardian;
+mod signals;
+mod stack;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use caliper_core::clock::{self, Clock};
+use caliper_core::lock::Lock;
+use caliper_core::os::{HeldSignals, KeepErrno, NoCancellation};
+use caliper_core::settings::{self, Settings, Sources};
+use caliper_core::tls::{self, Inside};
+use caliper_core::{Cause, Runtime, State, inform, log, warn};
+
+use crate::{Channel, ConfigManager};
+
+/// The exit status that `CALI_STRICT` gives: `EX_SOFTWARE`.
+const STRICT_STATUS: libc::c_int = 70;
+
+static SOURCES: Lock<Sources> = Lock::new(Sources::new());
+/// Held while the runtime starts, and while it ends.
+static TURNING: Lock<()> = Lock::new(());
+static PROCESS: OnceLock<Process> = OnceLock::new();
+/// Set once the channels of the environment exist, so that no thread annotates without them.
+static IS_READY: AtomicBool = AtomicBool::new(false);
+
+/// The runtime, and what its start has settled.
+#[derive(Debug)]
+pub(crate) struct Process {
+    pub runtime: &'static Runtime,
+    configured: OnceLock<Vec<Channel>>,
+    /// How long a signal waits for the output, unless signals are left alone.
+    signal_deadline: Option<Duration>,
+    thread_key: libc::pthread_key_t,
+    has_ended: AtomicBool,
+}
+
+/// Runs a step of the library so that the program notices nothing: no panic, and no change to `errno`.
+#[inline]
+pub fn guarded<R>(act: impl FnOnce() -> R) -> Option<R> {
+    let (_errno, _inside) = (KeepErrno::now(), Inside::enter());
+    catch_unwind(AssertUnwindSafe(act)).ok()
+}
+
+/// Uses the calling thread's state.
+#[inline]
+pub(crate) fn with_state<R>(act: impl FnOnce(&mut State) -> R) -> Option<R> {
+    let enter = || match process().runtime {
+        // A signal handler has interrupted a step that may hold the locks which this would need.
+        runtime if tls::is_controlling() => runtime.drop_call(),
+        runtime => runtime.with_thread(watch_for_thread_exit, act),
+    };
+    guarded(enter).flatten()
+}
+
+/// Uses the runtime from outside the calling thread's state, as all must that waits for other threads.
+pub(crate) fn control<R>(act: impl FnOnce(&'static Process) -> R) -> Option<R> {
+    if tls::thread().is_some_and(caliper_core::Thread::is_busy) || tls::is_controlling() {
+        warn!("A call is ignored, because it came from a signal handler that had interrupted another");
+        return None;
+    }
+    let _cancellation = NoCancellation::now();
+    tls::set_controlling(true);
+    let result = guarded(|| act(process()));
+    tls::set_controlling(false);
+    result
+}
+
+#[inline]
+fn process() -> &'static Process {
+    match PROCESS.get() {
+        Some(process) if IS_READY.load(Ordering::Acquire) => process,
+        _ => start(),
+    }
+}
+
+/// The settings that `sources` lead to. Each fault of a configuration file is reported once.
+pub(crate) fn resolve(sources: &Sources) -> Settings {
+    let (settings, problems) = sources.resolve();
+    log::configure(&settings);
+    problems.iter().filter(|problem| log::is_first(problem)).for_each(|problem| warn!("{problem}"));
+    settings
+}
+
+#[cold]
+fn start() -> &'static Process {
+    let _signals = HeldSignals::all();
+    fork::register();
+    let _turning = TURNING.lock();
+    let mut new_settings = None;
+    let process = PROCESS.get_or_init(|| {
+        let settings = new_settings.insert(resolve(&SOURCES.lock()));
+        let clock = [Clock::best, || Clock::from_function(clock::monotonic)]
+            [settings.choice(&settings::CLOCK, &["auto", "monotonic"])];
+        let mut thread_key = 0;
+        // SAFETY: the key can be written, and the destructor is never unloaded.
+        unsafe { libc::pthread_key_create(&mut thread_key, Some(thread_exits)) };
+        // Keeps the linker from dropping the destructor from a static link.
+        std::hint::black_box(&AT_EXIT);
+        Process {
+            runtime: Runtime::new(settings, clock(), thread_catches_up),
+            configured: OnceLock::new(),
+            signal_deadline: settings
+                .seconds(&settings::SIGNAL_DEADLINE)
+                .filter(|_| settings.flag(&settings::SIGNAL_HANDLERS)),
+            thread_key,
+            has_ended: false.into(),
+        }
+    });
+    if let Some(settings) = new_settings {
+        process.configured.get_or_init(|| process.create_configured_channels(&settings));
+        IS_READY.store(true, Ordering::Release);
+    }
+    process
+}
+
+impl Process {
+    fn create_configured_channels(&'static self, settings: &Settings) -> Vec<Channel> {
+        let mut channels =
+            Vec::from_iter((!settings.services().is_empty()).then(|| Channel::new(self, "default", settings, 0)));
+        if settings.is_set(&settings::CONFIG) {
+            let mut manager = ConfigManager::new();
+            match manager.add(settings.text(&settings::CONFIG)) {
+                Ok(()) => channels.extend(manager.into_channels(self)),
+                Err(error) => warn!("CALI_CONFIG: error: {error}"),
+            }
+        }
+        channels.iter().for_each(|channel| channel.activate(self));
+        channels
+    }
+
+    /// The channels that the environment configured, unless the program has deleted them.
+    pub fn configured_channels(&self) -> impl Iterator<Item = &Channel> {
+        self.configured.get().into_iter().flatten().filter(|channel| self.runtime.channel(channel.id()).is_some())
+    }
+
+    /// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints.
+    pub fn protect(&'static self, channel: &caliper_core::Channel) {
+        if channel.has_output() && (self.signal_deadline.is_some() || channel.checkpoint_interval.is_some()) {
+            guardian::start();
+            if self.signal_deadline.is_some() {
+                signals::install();
+                stack::provide();
+            }
+            watch_for_thread_exit();
+        }
+    }
+
+    /// Whether this is the child of a `fork` that has not annotated, and so has nothing of its own to write.
+    pub fn is_silent(&self) -> bool {
+        fork::is_silent_child()
+    }
+
+    fn checkpoint(&self, channel: &caliper_core::Channel) {
+        let _turning = TURNING.unless_abandoned();
+        if channel.is_active() {
+            // A checkpoint is never the last word.
+            channel.flushes_on_exit.store(true, Ordering::Relaxed);
+            self.runtime.flush(channel, Cause::Checkpoint, false);
+        }
+    }
+
+    /// Closes what is open and writes the channels, once.
+    fn end(&self, cause: Cause) {
+        let _turning = TURNING.unless_abandoned();
+        if self.has_ended.swap(true, Ordering::SeqCst) && !caliper_core::lock::is_abandoned() || self.is_silent() {
+            return;
+        }
+        let channels = self.runtime.channels();
+        let is_due = |channel: &&std::sync::Arc<caliper_core::Channel>| {
+            channel.flushes_on_exit.load(Ordering::Relaxed) || channel.is_active() && cause != Cause::Exit
+        };
+        let mut due: Vec<_> = channels.iter().filter(is_due).collect();
+        self.runtime.end_run(!due.is_empty());
+        // Where time is short, a long trace must not keep the profiles from being written.
+        due.sort_by_key(|channel| cause != Cause::Exit && channel.only_appends());
+        for channel in due {
+            self.runtime.flush(channel, cause, false);
+            channel.flushes_on_exit.store(false, Ordering::Relaxed);
+        }
+        inform!("Finished");
+    }
+}
+
+fn watch_for_thread_exit() {
+    if let Some(process) = PROCESS.get() {
+        // SAFETY: the key exists. The value only has to be other than null.
+        unsafe { libc::pthread_setspecific(process.thread_key, std::ptr::dangling()) };
+    }
+}
+
+extern "C" fn thread_exits(_: *mut libc::c_void) {
+    guarded(|| {
+        process().runtime.release_thread();
+        stack::release();
+        guardian::thread_exits();
+    });
+}
+
+fn thread_catches_up() {
+    if let Some(process) = PROCESS.get() {
+        fork::child_annotates(process);
+        if signals::are_installed() {
+            stack::provide();
+        }
+    }
+}
+
+/// The lowest number runs last, so this follows the program's own destructors in a static link too.
+#[used]
+#[unsafe(link_section = ".fini_array.00001")]
+static AT_EXIT: extern "C" fn() = process_exits;
+
+extern "C" fn process_exits() {
+    let Some(process) = PROCESS.get().filter(|_| IS_READY.load(Ordering::Acquire)) else { return };
+    // A signal handler of the program may have called `exit` in the middle of a call to the library.
+    caliper_core::stop_calling_thread();
+    signals::die_if_signalled();
+    let _cancellation = NoCancellation::now();
+    tls::set_controlling(true);
+    guarded(|| process.end(Cause::Exit));
+    tls::set_controlling(false);
+    signals::die_if_signalled();
+    if process.runtime.must_fail() {
+        warn!("The exit status is {STRICT_STATUS}, because CALI_STRICT is set and annotations were wrong");
+        // SAFETY: the handler is never unloaded. Registered now, and for no library, it runs after all destructors.
+        unsafe { __cxa_atexit(fail, std::ptr::null_mut(), std::ptr::null_mut()) };
+    }
+}
+
+unsafe extern "C" {
+    fn __cxa_atexit(
+        handler: extern "C" fn(*mut libc::c_void),
+        argument: *mut libc::c_void,
+        library: *mut libc::c_void,
+    ) -> libc::c_int;
+}
+
+extern "C" fn fail(_: *mut libc::c_void) {
+    // SAFETY: this is what `exit` has left to do, with another status.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(STRICT_STATUS);
+    }
+}
+
+/// Starts the runtime and the channels that the environment configures. The first annotation does this too.
+pub fn init() {
+    with_state(|_| ());
+}
+
+/// Whether the runtime has started.
+pub fn is_initialized() -> bool {
+    IS_READY.load(Ordering::Acquire)
+}
+
+fn configure(what: &str, change: impl FnOnce(&mut Sources)) {
+    guarded(|| {
+        if is_initialized() {
+            return warn!("Caliper is already initialized, so {what} has no effect");
+        }
+        change(&mut SOURCES.lock());
+    });
+}
+
+/// Gives a setting a value that the user can change. Call it before anything starts the runtime.
+pub fn preset(name: &str, value: &str) {
+    configure(name, |sources| sources.preset(name, value));
+}
+
+/// Gives a setting a value that the user cannot change. Call it before anything starts the runtime.
+pub fn set(name: &str, value: &str) {
+    configure(name, |sources| sources.set(name, value));
+}
+
+/// Says whether `CALI_*` variables are read. Call it before anything starts the runtime.
+pub fn read_environment(allowed: bool) {
+    configure("the choice to read the environment", |sources| sources.ignores_environment = !allowed);
+}
+
+/// For bindings to other languages: warns once of wrong use that only they can see, and counts it for `CALI_STRICT`.
+pub fn warn_of_misuse(message: &str) {
+    with_state(|state| state.runtime().misuse(message, || message.to_owned()));
+}

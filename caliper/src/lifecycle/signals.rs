@@ -1,0 +1,258 @@
+//! Output on the signals that end a program.
+//!
+//! The handler writes nothing itself. It wakes the guardian thread, waits for it until a deadline, and then lets the
+//! signal take its course. Apart from [`install`] and [`serve`], all here is safe in a signal handler.
+//!
+//! A signal that interrupts the library would keep the guardian from that thread's state, so the handler returns, and a
+//! timer repeats the signal until the thread is outside. A fault cannot return: its thread's state is taken as it is.
+
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use caliper_core::clock::monotonic;
+use caliper_core::os::{self, KeepErrno};
+use caliper_core::{Cause, tls};
+use libc::{c_int, c_void, siginfo_t};
+
+use super::{PROCESS, Process, guarded, guardian};
+
+const SIGNALS: [(c_int, &str); 10] = [
+    (libc::SIGTERM, "SIGTERM"),
+    (libc::SIGINT, "SIGINT"),
+    (libc::SIGQUIT, "SIGQUIT"),
+    (libc::SIGHUP, "SIGHUP"),
+    (libc::SIGXCPU, "SIGXCPU"),
+    (libc::SIGABRT, "SIGABRT"),
+    (libc::SIGSEGV, "SIGSEGV"),
+    (libc::SIGBUS, "SIGBUS"),
+    (libc::SIGFPE, "SIGFPE"),
+    (libc::SIGILL, "SIGILL"),
+];
+
+/// What each of the signals did before.
+static EARLIER: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
+/// The signal that is ending the program, or 0.
+static ENDING: AtomicI32 = AtomicI32::new(0);
+/// When it does so regardless, by the monotonic clock.
+static DEADLINE: AtomicU64 = AtomicU64::new(u64::MAX);
+static IS_WRITTEN: AtomicBool = AtomicBool::new(false);
+static IS_REPEATING: AtomicBool = AtomicBool::new(false);
+
+type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+
+fn action(signal: c_int) -> libc::sigaction {
+    // SAFETY: all zeros is a valid action, and the call only writes to it.
+    unsafe {
+        let mut action = std::mem::zeroed();
+        libc::sigaction(signal, null_mut(), &mut action);
+        action
+    }
+}
+
+fn set_handler(signal: c_int, handler: libc::sighandler_t, flags: c_int, like: libc::sigaction) {
+    // SAFETY: the handler is the default, or one of ours, which are never unloaded.
+    unsafe { libc::sigaction(signal, &libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..like }, null_mut()) };
+}
+
+fn replace_default(signal: c_int) {
+    let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+    set_handler(signal, in_place_of_default as Handler as usize, flags, action(signal));
+}
+
+pub(super) fn are_installed() -> bool {
+    EARLIER.get().is_some()
+}
+
+/// Installs the handlers, once. Signals that are ignored stay so.
+pub(super) fn install() {
+    if EARLIER.set(SIGNALS.map(|(signal, _)| action(signal))).is_err() {
+        return;
+    }
+    for ((signal, _), &earlier) in SIGNALS.into_iter().zip(EARLIER.wait()) {
+        match earlier.sa_sigaction {
+            libc::SIG_IGN => {}
+            // The first process of a container ignores what others send it unless it has a handler.
+            libc::SIG_DFL if std::process::id() == 1 && !can_be_fault(signal) => {}
+            libc::SIG_DFL => replace_default(signal),
+            _ => set_handler(signal, around_earlier as Handler as usize, earlier.sa_flags | libc::SA_SIGINFO, earlier),
+        }
+    }
+}
+
+pub(super) fn forked() {
+    ENDING.store(0, Ordering::SeqCst);
+    DEADLINE.store(u64::MAX, Ordering::SeqCst);
+    IS_WRITTEN.store(false, Ordering::SeqCst);
+    IS_REPEATING.store(false, Ordering::SeqCst);
+}
+
+fn can_be_fault(signal: c_int) -> bool {
+    matches!(signal, libc::SIGSEGV | libc::SIGBUS | libc::SIGFPE | libc::SIGILL)
+}
+
+/// Whether the thread raises the signal again by going on: it comes from an instruction, or from `abort`.
+fn is_own_doing(signal: c_int, details: *const siginfo_t) -> bool {
+    // SAFETY: the kernel passes valid details.
+    let code = unsafe { details.as_ref() }.map_or(0, |details| details.si_code);
+    can_be_fault(signal) && code > 0 || signal == libc::SIGABRT && code == libc::SI_TKILL
+}
+
+extern "C" fn in_place_of_default(signal: c_int, details: *mut siginfo_t, _: *mut c_void) {
+    let _errno = KeepErrno::now();
+    // A handler that the program installed later may pass the signal on to the one that it found. Without the library
+    // that would have been none, so only a fault, which nobody has repaired, ends the program here.
+    let is_passed_on = action(signal).sa_sigaction != in_place_of_default as Handler as usize;
+    if is_passed_on {
+        return if can_be_fault(signal) { end_program(signal, true, false) } else { request_checkpoint() };
+    }
+    let is_own_doing = is_own_doing(signal, details);
+    end_program(signal, is_own_doing, is_own_doing && can_be_fault(signal));
+}
+
+extern "C" fn around_earlier(signal: c_int, details: *mut siginfo_t, context: *mut c_void) {
+    let position = SIGNALS.iter().position(|(known, _)| *known == signal);
+    let Some(earlier) = position.and_then(|position| EARLIER.get()?.get(position)) else { return };
+    // The details are valid only if the kernel is the caller, and not a later handler that passes the signal on.
+    let is_raised = action(signal).sa_sigaction == around_earlier as Handler as usize && is_own_doing(signal, details);
+    // SAFETY: this is the program's handler, called as its flags say.
+    unsafe {
+        if earlier.sa_flags & libc::SA_SIGINFO != 0 {
+            std::mem::transmute::<usize, Handler>(earlier.sa_sigaction)(signal, details, context);
+        } else {
+            std::mem::transmute::<usize, extern "C" fn(c_int)>(earlier.sa_sigaction)(signal);
+        }
+    }
+    let _errno = KeepErrno::now();
+    // Many handlers print something, restore the default, and raise the signal again or let the fault recur.
+    if action(signal).sa_sigaction == libc::SIG_DFL {
+        replace_default(signal);
+    } else if signal == libc::SIGABRT && is_raised {
+        // If this is `abort`, it restores the default itself once we return. If not, the program lives on.
+        request_checkpoint();
+    }
+}
+
+/// Has the output written, and then ends the program with the signal, at once or when the handler returns.
+fn end_program(signal: c_int, cannot_go_on: bool, recurs: bool) {
+    if let Some(time) = PROCESS.get().and_then(|process| process.signal_deadline).filter(|_| guardian::can_help()) {
+        if cannot_go_on {
+            caliper_core::stop_calling_thread();
+        }
+        DEADLINE.fetch_min(monotonic() + time.as_nanos() as u64, Ordering::SeqCst);
+        if ENDING.compare_exchange(0, signal, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
+            guardian::wake();
+        }
+        if !cannot_go_on && tls::is_inside() && is_waiting() {
+            return repeat(signal);
+        }
+        wait();
+    }
+    match ENDING.load(Ordering::SeqCst) {
+        // The instruction faults again, so that a core dump has the fault's own details.
+        first if recurs && [0, signal].contains(&first) => set_handler(signal, libc::SIG_DFL, 0, action(signal)),
+        0 => raise_default(signal),
+        first => raise_default(first),
+    }
+}
+
+fn is_waiting() -> bool {
+    !IS_WRITTEN.load(Ordering::SeqCst) && monotonic() < DEADLINE.load(Ordering::SeqCst)
+}
+
+fn wait() {
+    while is_waiting() {
+        os::sleep(Duration::from_micros(500));
+    }
+    if !IS_WRITTEN.load(Ordering::SeqCst) {
+        let message = b"== CALIPER: The output is incomplete, because CALI_SIGNAL_DEADLINE has passed\n";
+        let mut ready = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+        // SAFETY: the array has one element, and the pointer and the length are those of the message.
+        unsafe {
+            // Standard error may be the very pipe that has held the output up.
+            if libc::poll(&mut ready, 1, 0) == 1 && ready.revents == libc::POLLOUT {
+                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+            }
+        }
+    }
+}
+
+fn raise_default(signal: c_int) {
+    set_handler(signal, libc::SIG_DFL, 0, action(signal));
+    // SAFETY: the set is initialised before it is used.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, signal);
+        libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, null_mut());
+    }
+}
+
+/// Sends the calling thread the signal every 200 microseconds. These are raw calls, because those of libc may allocate.
+fn repeat(signal: c_int) {
+    if IS_REPEATING.swap(true, Ordering::SeqCst) {
+        return;
+    }
+    let interval = libc::timespec { tv_sec: 0, tv_nsec: 200_000 };
+    // SAFETY: all zeros is a valid event, and the pointers are to initialised values.
+    unsafe {
+        let (mut event, mut timer): (libc::sigevent, c_int) = (std::mem::zeroed(), 0);
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, signal);
+        event.sigev_notify_thread_id = libc::syscall(libc::SYS_gettid) as c_int;
+        if libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &event, &mut timer) == 0 {
+            libc::syscall(
+                libc::SYS_timer_settime,
+                timer,
+                0,
+                &libc::itimerspec { it_interval: interval, it_value: interval },
+                0,
+            );
+        }
+    }
+}
+
+/// How many checkpoints of every channel have been asked for, and how many written.
+static CHECKPOINTS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+/// Has the files written without ending the run, and waits for that.
+fn request_checkpoint() {
+    if let Some(time) =
+        PROCESS.get().and_then(|process| process.signal_deadline).filter(|_| guardian::can_help() && !tls::is_inside())
+    {
+        let (number, deadline) =
+            (CHECKPOINTS[0].fetch_add(1, Ordering::SeqCst) + 1, monotonic() + time.as_nanos() as u64);
+        guardian::wake();
+        while CHECKPOINTS[1].load(Ordering::SeqCst) < number && monotonic() < deadline {
+            os::sleep(Duration::from_micros(500));
+        }
+    }
+}
+
+/// For a thread that calls `exit`: if a signal came first, the program still has to end by it.
+pub(super) fn die_if_signalled() {
+    if let signal @ 1.. = ENDING.load(Ordering::SeqCst) {
+        wait();
+        raise_default(signal);
+    }
+}
+
+/// For the guardian: does what handlers have asked for.
+pub(super) fn serve(process: &'static Process) {
+    let requested = CHECKPOINTS[0].load(Ordering::SeqCst);
+    if requested > CHECKPOINTS[1].load(Ordering::SeqCst) {
+        guarded(|| process.runtime.channels().iter().for_each(|channel| process.checkpoint(channel)));
+        CHECKPOINTS[1].store(requested, Ordering::SeqCst);
+    }
+    let Some((signal, name)) = SIGNALS.into_iter().find(|(signal, _)| *signal == ENDING.load(Ordering::SeqCst)) else {
+        return;
+    };
+    // A fifth of the time is left for completing the files.
+    let left = Duration::from_nanos(DEADLINE.load(Ordering::SeqCst).saturating_sub(monotonic()));
+    guarded(|| process.end(Cause::Signal { name, deadline: Instant::now() + left * 4 / 5 }));
+    IS_WRITTEN.store(true, Ordering::SeqCst);
+    // The thread that took the signal ends the program, unless it has gone.
+    os::sleep(Duration::from_millis(500));
+    raise_default(signal);
+}

@@ -1,0 +1,134 @@
+//! Regions and loops.
+
+use std::marker::PhantomData;
+
+use caliper_core::{RegionKind, Target, Thread, Which};
+use caliper_format::Value;
+
+use crate::lifecycle::with_state;
+use crate::{Attribute, ValueGuard};
+
+/// Begins a region. Prefer [`region!`](crate::region!) where the region is a block.
+#[inline(always)]
+pub fn begin(kind: RegionKind, name: impl AsRef<[u8]>) {
+    #[inline(never)]
+    fn slowly(kind: RegionKind, name: &[u8]) {
+        with_state(|state| {
+            state.begin(Target::Scope, state.runtime().builtin.regions[kind as usize], Value::String(name))
+        });
+    }
+    let name = name.as_ref();
+    if Thread::quickly(|state| state.quick_begin(Which::Region(kind), name)).is_none() {
+        slowly(kind, name);
+    }
+}
+
+#[inline(never)]
+fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
+    with_state(|state| {
+        state.end(Target::Scope, state.runtime().builtin.regions[kind as usize], name.map(Value::String))
+    });
+}
+
+/// Ends the region with this name. Any that are still open inside it are closed with a warning.
+#[inline(always)]
+pub fn end(kind: RegionKind, name: impl AsRef<[u8]>) {
+    let name = name.as_ref();
+    if Thread::quickly(|state| state.quick_end_named(Which::Region(kind), name)).is_none() {
+        end_slowly(kind, Some(name));
+    }
+}
+
+/// Ends the innermost region of this kind, whatever its name.
+#[inline(always)]
+pub fn end_innermost(kind: RegionKind) {
+    if Thread::quickly(|state| state.quick_end(Which::Region(kind))).is_none() {
+        end_slowly(kind, None);
+    }
+}
+
+/// The innermost open region of any kind. A NUL follows the bytes of a string, and they are never freed.
+pub fn current_region() -> Option<Value<'static>> {
+    with_state(|state| state.current_region()).flatten()
+}
+
+/// An open region, which ends when this is dropped. It belongs to the thread that began it.
+#[derive(Debug)]
+#[must_use = "the region ends as soon as this is dropped"]
+pub struct Region {
+    kind: RegionKind,
+    thread: PhantomData<*const ()>,
+}
+
+impl Region {
+    /// Begins a region.
+    #[inline]
+    pub fn begin(kind: RegionKind, name: impl AsRef<[u8]>) -> Region {
+        begin(kind, name);
+        Region { kind, thread: PhantomData }
+    }
+}
+
+impl Drop for Region {
+    #[inline]
+    fn drop(&mut self) {
+        end_innermost(self.kind);
+    }
+}
+
+/// Begins a region, which ends when the result is dropped.
+#[inline]
+pub fn region(name: impl AsRef<[u8]>) -> Region {
+    Region::begin(RegionKind::Annotation, name)
+}
+
+/// Begins a phase: a large region that is still measured under `level=phase`.
+#[inline]
+pub fn phase(name: impl AsRef<[u8]>) -> Region {
+    Region::begin(RegionKind::Phase, name)
+}
+
+/// An open loop, which ends when this is dropped.
+#[derive(Debug)]
+#[must_use = "the loop ends as soon as this is dropped"]
+pub struct Loop {
+    iteration: Attribute,
+    _region: Region,
+}
+
+impl Loop {
+    /// Begins a loop.
+    pub fn begin(name: impl AsRef<[u8]>) -> Loop {
+        Loop { iteration: Attribute::loop_iteration(&name), _region: Region::begin(RegionKind::Loop, name) }
+    }
+
+    /// Begins an iteration, which ends when the result is dropped. Its number is the attribute `iteration#name`.
+    #[inline]
+    pub fn iteration(&self, number: impl TryInto<i64>) -> ValueGuard {
+        self.iteration.enter(number.try_into().unwrap_or(i64::MAX))
+    }
+}
+
+/// Marks the rest of the block as a region.
+#[macro_export]
+macro_rules! region {
+    ($name:expr) => {
+        let _region = $crate::region($name);
+    };
+}
+
+/// Marks the rest of the function as a region with the function's name.
+#[macro_export]
+macro_rules! function {
+    () => {
+        let _region = {
+            fn here() {}
+            static NAME: ::std::sync::OnceLock<&str> = ::std::sync::OnceLock::new();
+            let name = NAME.get_or_init(|| {
+                let mut outward = ::std::any::type_name_of_val(&here).rsplit("::").skip(1);
+                outward.find(|name| !name.starts_with('{')).unwrap_or_default()
+            });
+            $crate::Region::begin($crate::RegionKind::Function, name)
+        };
+    };
+}

@@ -1,0 +1,149 @@
+//! The aggregate service: statistics for each distinct context, over all threads.
+
+mod key;
+mod table;
+
+use std::sync::Arc;
+
+use caliper_core::lock::Lock;
+use caliper_core::{
+    Attribute, Flush, Role, Service, ServiceSpec, Setup, Statistic, ThreadService, Verdict, codec, settings,
+};
+use caliper_format::names::Generation;
+use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
+use hashbrown::HashMap;
+use key::{Choice, Keys};
+use table::{Metric, Table};
+
+settings! { SETTINGS:
+    KEY = "CALI_AGGREGATE_KEY", "",
+        "Attributes that tell contexts apart. With classic names they are the whole key; otherwise, and in recipes, they are added to all that is in the tree.";
+}
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "aggregate",
+    description: "Keeps count, and min#, max#, sum# and avg# of each aggregatable value, for each distinct context.",
+    settings: SETTINGS,
+    create,
+};
+
+struct Shared {
+    choice: Choice,
+    /// What threads have handed over since the last flush began.
+    incoming: Lock<Table>,
+    /// A flush reads its own reference, so that the lock is never held for long.
+    sealed: Lock<Arc<Table>>,
+}
+
+struct Aggregate(Arc<Shared>);
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    let (runtime, names) = (setup.runtime, Choice::names_in(setup.settings.text(&KEY)));
+    let is_whole = runtime.generation == Generation::Classic && !setup.settings.is_recipe && !names.is_empty();
+    let choice = Choice { runtime, names, is_whole };
+    Ok(Box::new(Aggregate(Arc::new(Shared { choice, incoming: Lock::default(), sealed: Lock::default() }))))
+}
+
+impl Service for Aggregate {
+    fn role(&self) -> Role {
+        // A tally cannot be split by what differs between its snapshots.
+        let is_measured = |name: &String| name.starts_with("time.") || name == "region.count";
+        if self.0.choice.names.iter().any(is_measured) { Role::Other } else { Role::Profile }
+    }
+
+    fn verdict(&self, attribute: &Attribute, _: Option<Value<'_>>) -> Verdict {
+        let matters = || attribute.has(Properties::AGGREGATABLE) || self.0.choice.includes(attribute);
+        if attribute.has(Properties::AS_VALUE) && matters() { Verdict::Ask } else { Verdict::Ignore }
+    }
+
+    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
+        Some(Box::new(Collector { shared: self.0.clone(), keys: Keys::default(), table: Table::default() }))
+    }
+
+    fn seal(&self) {
+        Arc::make_mut(&mut self.0.sealed.lock()).merge(std::mem::take(&mut self.0.incoming.lock()));
+    }
+
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+        let Some(table) = self.0.sealed.unless_abandoned().map(|sealed| sealed.clone()) else { return };
+        let (tree, mut record) = (&flush.runtime.tree, RecordBuf::default());
+        let attribute = |name: &[u8], value_type, source: Option<&Attribute>| {
+            let unit = tree.find_attribute(b"time.unit").and_then(|key| Some((key, source?.described(key)?)));
+            tree.create_attribute(
+                name,
+                value_type,
+                Properties::AS_VALUE | Properties::THREAD | Properties::SKIP_EVENTS,
+                unit.as_slice(),
+            )
+            .id()
+        };
+        let mut results = HashMap::<NodeId, [NodeId; 4]>::new();
+        let [count, slot] = ["count", "aggregate.slot"].map(|name| attribute(name.as_bytes(), Type::Uint, None));
+        for (number, (mut key, entry)) in table.iter().enumerate() {
+            codec::decode(&mut key, &mut record, |id, value| flush.finished(id, value));
+            for metric in &entry.metrics {
+                let [min, max, sum] =
+                    [metric.min, metric.max, metric.sum].map(|value| flush.finished(metric.attribute, value));
+                let average = Value::Double(sum.as_double().unwrap_or(0.0) / metric.count as f64);
+                let attributes = results.entry(metric.attribute).or_insert_with(|| {
+                    let source = tree.attribute(metric.attribute);
+                    [
+                        ("min#", source.value_type),
+                        ("max#", source.value_type),
+                        ("sum#", source.value_type),
+                        ("avg#", Type::Double),
+                    ]
+                    .map(|(prefix, value_type)| {
+                        attribute(&[prefix.as_bytes(), source.node.value.parts().2].concat(), value_type, Some(source))
+                    })
+                });
+                attributes
+                    .iter()
+                    .zip([min, max, sum, average])
+                    .for_each(|(&attribute, value)| record.push(attribute, value));
+            }
+            record.push(count, entry.count.into());
+            record.push(slot, number.into());
+            sink(record.view());
+        }
+    }
+
+    fn clear(&self) {
+        *self.0.sealed.lock() = Arc::default();
+    }
+
+    fn forked(&self) {
+        self.clear();
+        *self.0.incoming.lock() = Table::default();
+    }
+}
+
+struct Collector {
+    shared: Arc<Shared>,
+    keys: Keys,
+    table: Table,
+}
+
+impl ThreadService for Collector {
+    fn keep(&mut self, snapshot: Record<'_>) {
+        self.keep_many(snapshot, 1, &[]);
+    }
+
+    fn keep_many(&mut self, context: Record<'_>, count: u64, metrics: &[Statistic]) {
+        let choice = &self.shared.choice;
+        let entry = self.table.entry(self.keys.of(context, choice));
+        entry.count += count;
+        for (attribute, value) in
+            context.values().filter(|(attribute, _)| self.keys.use_of(*attribute, choice).is_metric)
+        {
+            Metric::repeated(attribute, value, count).into_iter().for_each(|metric| entry.add(metric));
+        }
+        for &Statistic { attribute, count, sum, min, max } in metrics {
+            entry.add(Metric { attribute: attribute.id(), count, sum: sum.into(), min: min.into(), max: max.into() });
+        }
+    }
+
+    fn hand_over(&mut self) {
+        self.shared.incoming.lock().merge(std::mem::take(&mut self.table));
+    }
+}

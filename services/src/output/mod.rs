@@ -1,0 +1,263 @@
+//! Where an output service writes: a standard stream or a file, and a fallback if that file cannot be written.
+
+mod file;
+mod names;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use caliper_core::lock::Lock;
+use caliper_core::os::{self, StandardStream};
+use caliper_core::{Cause, Flush, Setup, inform, log, process, settings, warn};
+use caliper_format::template::{self, Piece};
+use caliper_format::{Record, Tree};
+use file::Written;
+use names::Claim;
+
+/// What a service has to write. It may be asked more than once for the same flush.
+pub(crate) trait Content {
+    /// Whether it can add to what it wrote last time, instead of writing everything again.
+    fn can_continue(&self) -> bool;
+
+    /// Returns how many of the bytes can stay if a later flush `continues`.
+    fn write(&mut self, out: &mut dyn Write, continues: bool) -> io::Result<u64>;
+}
+
+enum Destination {
+    Stream(StandardStream),
+    File { name: Vec<Piece>, claim: Claim },
+}
+
+/// What the last flush left behind.
+#[derive(Default)]
+struct History {
+    /// The name that was asked for, and the file that stands for it.
+    file: Option<(PathBuf, PathBuf)>,
+    written: Option<Written>,
+    has_streamed: bool,
+    /// Names whose data has been cleared from the buffers, so that writing them again would lose it.
+    preserved: Vec<PathBuf>,
+}
+
+pub(crate) struct Output {
+    destination: Destination,
+    appends: bool,
+    spare_folder: PathBuf,
+    history: Lock<History>,
+}
+
+/// Whether a file can be created or replaced, judging by the part of its path that exists.
+fn check(path: &Path) -> io::Result<()> {
+    for (depth, place) in path.ancestors().enumerate() {
+        let place = if place.as_os_str().is_empty() { Path::new(".") } else { place };
+        match fs::metadata(place) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Ok(found) if found.is_dir() == (depth == 0) => {
+                return Err(if depth == 0 { ErrorKind::IsADirectory } else { ErrorKind::NotADirectory }.into());
+            }
+            found => return found.and_then(|_| process::may_write(place)),
+        }
+    }
+    Ok(())
+}
+
+impl Output {
+    /// `name` is `stdout`, `stderr`, or a path with `%attribute%` fields. Nothing is created yet.
+    pub fn new(setup: &Setup<'_>, folder: &str, name: &str, appends: bool) -> Result<Output, String> {
+        let spare_folder = std::env::temp_dir();
+        let destination = match name.to_lowercase().as_str() {
+            "stdout" => Destination::Stream(StandardStream::Output),
+            "stderr" => Destination::Stream(StandardStream::Error),
+            _ => {
+                let path = Path::new(folder).join(name);
+                if let Err(error) = check(&path) {
+                    let fallback = if check(Path::new("_")).is_ok() {
+                        "the working folder".into()
+                    } else {
+                        spare_folder.to_string_lossy()
+                    };
+                    warn!(
+                        "{}: Cannot write {}: {error}. Unless that changes, the output will go to {fallback}.",
+                        setup.channel,
+                        path.display()
+                    );
+                }
+                Destination::File { name: template::parse(&path.to_string_lossy())?, claim: Claim::new(&path) }
+            }
+        };
+        if matches!(destination, Destination::Stream(_)) && setup.settings.seconds(&settings::CHECKPOINT).is_some() {
+            warn!("{}: There will be no checkpoints, because the output is {name} and not a file", setup.channel);
+        }
+        Ok(Output { destination, appends, spare_folder, history: Lock::default() })
+    }
+
+    /// Writes a flush. Failures are reported here.
+    pub fn write(&self, flush: &Flush<'_>, content: &mut dyn Content) {
+        // If `exit` interrupts this, the flush that follows finds no history and no lock, and starts afresh.
+        let mut history =
+            self.history.unless_abandoned().map(|mut history| std::mem::take(&mut *history)).unwrap_or_default();
+        match &self.destination {
+            Destination::Stream(_) if flush.cause == Cause::Checkpoint => {}
+            &Destination::Stream(mut stream) => {
+                if !matches!(flush.cause, Cause::Signal { .. }) {
+                    os::flush_stdio();
+                }
+                if let Err(error) = write_stream(&mut stream, &mut history, content) {
+                    warn!(
+                        "{}: The output is incomplete, because its stream cannot be written: {error}",
+                        flush.channel.name
+                    );
+                }
+            }
+            Destination::File { name, claim } => self.write_named(flush, name, claim, &mut history, content),
+        }
+        self.history.unless_abandoned().into_iter().for_each(|mut kept| std::mem::swap(&mut *kept, &mut history));
+    }
+
+    fn write_named(
+        &self,
+        flush: &Flush<'_>,
+        name: &[Piece],
+        claim: &Claim,
+        history: &mut History,
+        content: &mut dyn Content,
+    ) {
+        let (wanted, names_rank) = filled_in(name, flush.context().view(), flush);
+        if history.file.as_ref().is_some_and(|(earlier, _)| *earlier != wanted) {
+            history.written.take().iter_mut().for_each(Written::remove_shadow);
+            history.file = None;
+        }
+        let preserved = history.preserved.contains(&wanted);
+        let mut attempt = |choose: &dyn Fn(&History) -> io::Result<PathBuf>| {
+            let path = choose(history)?;
+            let written = self.write_file(&path, flush.cause, history, content);
+            if written.is_ok() {
+                history.file = Some((wanted.clone(), path.clone()));
+            } else if fs::symlink_metadata(&path).is_ok_and(|left| left.is_file() && left.len() == 0) {
+                // It was only reserved, and would pass for a run with no data.
+                let _ = fs::remove_file(&path);
+            }
+            written.map(|()| path)
+        };
+        let first = attempt(&|history| match &history.file {
+            Some((_, path)) => Ok(path.clone()),
+            None if self.appends || fs::metadata(&wanted).is_ok_and(|found| !found.is_file()) => {
+                create_folder(&wanted).map(|()| wanted.clone())
+            }
+            None => create_folder(&wanted)
+                .and_then(|()| claim.file(&wanted, names_rank))
+                .and_then(|own| if preserved { names::unused(&own) } else { Ok(own) }),
+        });
+        let channel = &flush.channel.name;
+        let Err(error) = first.map(|path| inform!("{channel}: Wrote {}", path.display())) else { return };
+        let spare_name = names::numbered(
+            Path::new(wanted.file_name().unwrap_or("caliper".as_ref())),
+            &std::process::id().to_string(),
+        );
+        let mut folders = [Path::new(""), &self.spare_folder].into_iter();
+        let saved = folders.find_map(|folder| attempt(&|_| names::unused(&folder.join(&spare_name))).ok());
+        let outcome = saved.map_or_else(
+            || "There is no other place for the output.".to_owned(),
+            |path| format!("The output is in {}.", path.display()),
+        );
+        warn!("{channel}: Cannot write {}: {error}. {outcome}", wanted.display());
+    }
+
+    fn write_file(
+        &self,
+        path: &Path,
+        cause: Cause,
+        history: &mut History,
+        content: &mut dyn Content,
+    ) -> io::Result<()> {
+        let is_checkpoint = cause == Cause::Checkpoint;
+        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+            return if is_checkpoint {
+                Ok(())
+            } else {
+                write_stream(&mut File::options().write(true).open(path)?, history, content)
+            };
+        }
+        let mut earlier = history.written.take();
+        if earlier.as_ref().is_some_and(|earlier| !earlier.is_intact(path) || !self.appends && !content.can_continue())
+        {
+            earlier.take().iter_mut().for_each(Written::remove_shadow);
+        }
+        if !self.appends {
+            let continues = earlier.is_some();
+            history.written = Some(file::write(path, earlier, is_checkpoint, |out| content.write(out, continues))?);
+        } else if is_checkpoint || earlier.is_some() {
+            // Each checkpoint replaces the one before, and the first real flush replaces the last.
+            let earlier = earlier.or_else(|| Written::existing(path));
+            let written = file::write(path, earlier, is_checkpoint, |out| content.write(out, false).map(|_| 0))?;
+            history.written = is_checkpoint.then_some(written);
+        } else {
+            // One write, so that processes which share the file do not mix their lines.
+            let mut text = Vec::new();
+            content.write(&mut text, false)?;
+            File::options().create(true).append(true).open(path)?.write_all(&text)?;
+        }
+        Ok(())
+    }
+
+    /// The buffers have been cleared: what was written must not be replaced.
+    pub fn cleared(&self) {
+        let mut history = self.history.lock();
+        history.written.take().iter_mut().for_each(Written::remove_shadow);
+        let name = history.file.take().map(|(wanted, _)| wanted).filter(|name| !history.preserved.contains(name));
+        history.preserved.extend(name);
+    }
+
+    /// This is the child of a `fork`: what was written is the parent's.
+    pub fn forked(&self) {
+        *self.history.lock() = History::default();
+    }
+}
+
+fn write_stream(out: &mut dyn Write, history: &mut History, content: &mut dyn Content) -> io::Result<()> {
+    let continues = std::mem::take(&mut history.has_streamed) && content.can_continue();
+    content.write(out, continues).map(|_| history.has_streamed = true)
+}
+
+fn create_folder(file: &Path) -> io::Result<()> {
+    file.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+/// The name with its fields filled in, and whether one of them was the MPI rank.
+fn filled_in(name: &[Piece], context: Record<'_>, flush: &Flush<'_>) -> (PathBuf, bool) {
+    let tree = &flush.runtime.tree;
+    let (mut path, mut names_rank) = (String::new(), false);
+    for piece in name {
+        match piece {
+            Piece::Text(text) => path.push_str(text),
+            Piece::Field { name, width, alignment } => {
+                let in_tree =
+                    context.nodes.iter().flat_map(|&id| tree.branch(id)).map(|(_, node)| (node.attribute, node.value));
+                let meant = in_tree
+                    .chain(context.values())
+                    .filter(|(id, _)| caliper_format::names::means(name, &tree.attribute(*id).name));
+                let mut levels: Vec<_> = meant.map(|(_, value)| value.to_string().replace('\0', "")).collect();
+                if levels.is_empty() && flush.cause != Cause::Checkpoint && log::is_first(name) {
+                    warn!(
+                        "{}: %{name}% in the file name stays empty, because the attribute has no value",
+                        flush.channel.name
+                    );
+                }
+                names_rank |= name == "mpi.rank" && !levels.is_empty();
+                levels.reverse();
+                let text = levels.join("/");
+                let (before, after) = alignment.split(usize::from(*width).saturating_sub(text.chars().count()));
+                path.extend([" ".repeat(before), text, " ".repeat(after)]);
+            }
+        }
+    }
+    (path.into(), names_rank)
+}
+
+/// A file name that no other run has: the time, the process and twelve random characters.
+pub(crate) fn generated_name() -> String {
+    let mut random = fastrand::Rng::with_seed(caliper_core::clock::monotonic() ^ u64::from(std::process::id()) << 40);
+    let random: String = (0..12).map(|_| random.alphanumeric()).collect();
+    format!("{}_{}_{random}.cali", process::time_stamp(), std::process::id())
+}

@@ -1,0 +1,113 @@
+//! File names that no other process of the run has.
+//!
+//! A *run* is an MPI job, or a process with its descendants and later images. The first process to ask for a name has
+//! it. It says so in the variable `CALI_RUN`, which the others inherit: the run's start, and a hash of each name.
+
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use caliper_core::lock::Lock;
+use caliper_core::process;
+
+const TOKEN: &str = "CALI_RUN";
+const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+
+/// What the process knew of its run when it first asked for a name.
+struct Run {
+    /// The start, if an earlier process began the run.
+    inherited_start: Option<SystemTime>,
+    inherited_names: Vec<u64>,
+    token_start: String,
+    rank: Option<u32>,
+}
+
+fn run() -> &'static Run {
+    static RUN: OnceLock<Run> = OnceLock::new();
+    RUN.get_or_init(|| {
+        let token = std::env::var(TOKEN).unwrap_or_default();
+        let mut numbers = token.split(':').map_while(|number| u64::from_str_radix(number, 16).ok());
+        let inherited_start = numbers.next().map(|nanoseconds| UNIX_EPOCH + Duration::from_nanos(nanoseconds));
+        // Files are stamped by a clock that lags by up to a timer tick.
+        let now =
+            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(Duration::from_millis(10));
+        let token_start = if inherited_start.is_some() { token.clone() } else { format!("{:x}", now.as_nanos()) };
+        let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+        Run { inherited_start, inherited_names: numbers.collect(), token_start, rank }
+    })
+}
+
+/// An output's place in the queue for a name.
+#[derive(Debug)]
+pub(super) struct Claim {
+    /// The process that has the plain name through this claim, if any has.
+    owner: Option<u32>,
+    _name: Arc<u64>,
+}
+
+impl Claim {
+    /// Claims a name, before its fields are filled in.
+    pub fn new(name: &Path) -> Claim {
+        static CLAIMED: Lock<Vec<(u64, Weak<u64>)>> = Lock::new(Vec::new());
+        /// Keeps the variable short in a process that writes a file for each step.
+        const MOST_EXPORTED: usize = 64;
+        let absolute = std::path::absolute(name).unwrap_or_else(|_| name.to_owned());
+        let name = Arc::new(foldhash::quality::FixedState::default().hash_one(absolute));
+        let mut claimed = CLAIMED.lock();
+        let is_known = claimed.iter().any(|(known, _)| *known == *name);
+        let is_taken = run().inherited_names.contains(&name)
+            || claimed.iter().any(|(known, user)| *known == *name && user.strong_count() > 0);
+        let mut position = 0..;
+        claimed.retain(|(known, user)| {
+            position.next() < Some(MOST_EXPORTED) && *known != *name || user.strong_count() > 0
+        });
+        claimed.push((*name, Arc::downgrade(&name)));
+        if !is_known && claimed.len() <= MOST_EXPORTED {
+            let names = claimed.iter().map(|(name, _)| format!(":{name:x}"));
+            process::export_variable(TOKEN, &names.fold(run().token_start.clone(), |token, name| token + &name));
+        }
+        Claim { owner: (!is_taken).then(std::process::id), _name: name }
+    }
+
+    /// The file for `wanted`. `names_rank` says that the name already differs between MPI ranks.
+    pub fn file(&self, wanted: &Path, names_rank: bool) -> io::Result<PathBuf> {
+        let own = match run().rank.filter(|rank| *rank > 0 && !names_rank) {
+            Some(rank) => numbered(wanted, &rank.to_string()),
+            None => wanted.to_owned(),
+        };
+        let is_free = |start| {
+            File::create_new(&own).is_ok()
+                || own.metadata().and_then(|file| file.modified()).is_ok_and(|time| time < start)
+        };
+        if self.owner == Some(std::process::id()) && run().inherited_start.is_none_or(is_free) {
+            return Ok(own);
+        }
+        unused(&numbered(&own, &std::process::id().to_string()))
+    }
+}
+
+/// `run.cali` with `3` is `run.3.cali`.
+pub(super) fn numbered(path: &Path, number: &str) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.extend(
+        [".".as_ref(), number.as_ref()]
+            .into_iter()
+            .chain(path.extension().into_iter().flat_map(|end| [".".as_ref(), end])),
+    );
+    path.with_file_name(name)
+}
+
+/// Creates an empty file with this name, or with the first counter that makes it new.
+pub(super) fn unused(path: &Path) -> io::Result<PathBuf> {
+    let (mut candidate, mut counter) = (path.to_owned(), 0_u64);
+    loop {
+        match File::create_new(&candidate) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => counter += 1,
+            created => return created.map(|_| candidate),
+        }
+        candidate = numbered(path, &counter.to_string());
+    }
+}

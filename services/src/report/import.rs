@@ -1,0 +1,56 @@
+//! Copies records from the runtime's tree into that of a query.
+
+use caliper_core::SharedTree;
+use caliper_format::{Metadata, Node, NodeId, Record, RecordBuf, Tree};
+
+pub(super) struct Importer<'a> {
+    source: &'a SharedTree,
+    /// By the id in the source.
+    copies: Vec<Option<NodeId>>,
+    record: RecordBuf,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(source: &'a SharedTree) -> Self {
+        let fixed = (0..Node::bootstrap().len() as u32).map(|id| Some(NodeId(id)));
+        Importer { source, copies: fixed.collect(), record: RecordBuf::default() }
+    }
+
+    fn copy_of(&self, id: NodeId) -> Result<NodeId, NodeId> {
+        self.copies.get(id.index()).copied().flatten().ok_or(id)
+    }
+
+    /// Uses a list of its own, because branches are too deep for the call stack.
+    #[inline]
+    fn node(&mut self, wanted: NodeId, metadata: &mut Metadata) -> NodeId {
+        let mut waiting = Vec::new();
+        loop {
+            let id = match self.copy_of(wanted) {
+                Ok(copy) => return copy,
+                Err(_) => waiting.pop().unwrap_or(wanted),
+            };
+            let node = self.source.node(id);
+            let parent = node.parent.map(|parent| self.copy_of(parent)).transpose();
+            match self.copy_of(node.attribute).and_then(|attribute| Ok(Node { attribute, parent: parent?, ..node })) {
+                Ok(copy) => {
+                    self.copies.resize(self.copies.len().max(id.index() + 1), None);
+                    self.copies[id.index()] = Some(metadata.intern(copy));
+                }
+                Err(needed) => waiting.extend([id, needed]),
+            }
+        }
+    }
+
+    pub fn record(&mut self, record: Record<'_>, metadata: &mut Metadata) -> Record<'_> {
+        self.record.clear();
+        for &id in record.nodes {
+            let copy = self.node(id, metadata);
+            self.record.nodes.push(copy);
+        }
+        for (attribute, value) in record.values() {
+            let copy = self.node(attribute, metadata);
+            self.record.push(copy, value);
+        }
+        self.record.view()
+    }
+}

@@ -1,0 +1,160 @@
+//! The trace service: every snapshot, in each thread's order.
+
+mod store;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use caliper_core::journal::{Replay, Segment};
+use caliper_core::os::HeldSignals;
+use caliper_core::{Flush, Role, Service, ServiceSpec, Setup, ThreadService, codec, settings};
+use caliper_format::{Record, RecordBuf};
+use store::Store;
+
+settings! { SETTINGS:
+    BUFFER_SIZE = "CALI_TRACE_BUFFER_SIZE", "1", "The MiB that a thread keeps in memory, from 1 to 65536.";
+    BUFFER_POLICY = "CALI_TRACE_BUFFER_POLICY", "grow",
+        "What follows a full buffer. grow and flush move it to a spill file; stop drops the thread's later snapshots, and counts them.";
+    SPILL_DIRECTORY = "CALI_TRACE_SPILL_DIRECTORY", "", "The folder of the spill file. Without one, TMPDIR or /tmp.";
+}
+
+pub(crate) const SPEC: ServiceSpec =
+    ServiceSpec { name: "trace", description: "Keeps every snapshot, in bounded memory.", settings: SETTINGS, create };
+
+/// The first byte of each item of a chunk.
+const SNAPSHOT: u8 = 0;
+const SEGMENT: u8 = 1;
+
+struct Shared {
+    store: Store,
+    stops_when_full: bool,
+    threads: AtomicU64,
+    /// Snapshots that were dropped and have not been reported.
+    dropped: AtomicU64,
+}
+
+struct Trace(Arc<Shared>);
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    let settings = setup.settings;
+    let mebibytes: usize =
+        settings.parsed(&BUFFER_SIZE, "1 to 65536", |text| text.parse().ok().filter(|size| (1..=65536).contains(size)));
+    let folder =
+        if settings.is_set(&SPILL_DIRECTORY) { settings.text(&SPILL_DIRECTORY).into() } else { std::env::temp_dir() };
+    let stops_when_full = settings.choice(&BUFFER_POLICY, &["stop", "grow", "flush"]) == 0;
+    let store = Store::new(mebibytes << 20, folder);
+    Ok(Box::new(Trace(Arc::new(Shared { store, stops_when_full, threads: 1.into(), dropped: 0.into() }))))
+}
+
+impl Service for Trace {
+    fn role(&self) -> Role {
+        Role::Trace
+    }
+
+    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
+        let thread = self.0.threads.fetch_add(1, Ordering::Relaxed);
+        Some(Box::new(Buffer {
+            shared: self.0.clone(),
+            thread,
+            is_first: true,
+            bytes: Vec::new(),
+            whole: 0,
+            snapshots: 0,
+        }))
+    }
+
+    fn seal(&self) {
+        self.0.store.seal();
+    }
+
+    fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+        let (mut buffer, mut replay, mut record) = (Vec::new(), Replay::default(), RecordBuf::default());
+        let (mut late, mut unread) = (0, (0, String::new()));
+        for chunk in self.0.store.sealed(mark) {
+            if flush.is_overdue() {
+                late += chunk.snapshots;
+                continue;
+            }
+            let mut bytes = chunk.bytes(&mut buffer).unwrap_or_else(|error| {
+                unread = (unread.0 + chunk.snapshots, format!("they could not be read back: {error}"));
+                &[]
+            });
+            while let Some(&kind) = bytes.split_off_first() {
+                if kind == SEGMENT {
+                    replay.segment(&mut bytes, flush, sink);
+                } else if codec::decode(&mut bytes, &mut record, |id, value| flush.finished(id, value)).is_some() {
+                    sink(record.view());
+                }
+            }
+        }
+        flush.report_dropped(late, "CALI_SIGNAL_DEADLINE left no time to write them");
+        flush.report_dropped(unread.0, &unread.1);
+        flush.report_dropped(
+            self.0.dropped.swap(0, Ordering::Relaxed),
+            "a buffer was full and CALI_TRACE_BUFFER_POLICY is stop",
+        );
+    }
+
+    fn clear(&self) {
+        self.0.store.clear();
+    }
+
+    fn forked(&self) {
+        self.0.store.reset();
+        self.0.dropped.store(0, Ordering::Relaxed);
+    }
+}
+
+struct Buffer {
+    shared: Arc<Shared>,
+    thread: u64,
+    is_first: bool,
+    bytes: Vec<u8>,
+    /// The end of the last whole item. A signal handler that calls `exit` can find one half written.
+    whole: usize,
+    snapshots: u64,
+}
+
+impl Buffer {
+    /// Room for the largest segment, so that the buffer moves only here, where signals are held back.
+    const HEADROOM: usize = 20 << 10;
+
+    #[inline]
+    fn push(&mut self, kind: u8, snapshots: u64, encode: impl FnOnce(&mut Vec<u8>)) {
+        if self.whole + Self::HEADROOM > self.shared.store.limit {
+            if self.shared.stops_when_full {
+                self.shared.dropped.fetch_add(snapshots, Ordering::Relaxed);
+                return;
+            }
+            self.hand_over();
+        }
+        if self.bytes.capacity() - self.bytes.len() < Self::HEADROOM {
+            let _signals = HeldSignals::all();
+            self.bytes.reserve_exact((4 * self.whole + 2 * Self::HEADROOM).min(self.shared.store.limit - self.whole));
+        }
+        self.bytes.truncate(self.whole);
+        self.bytes.push(kind);
+        encode(&mut self.bytes);
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+        (self.whole, self.snapshots) = (self.bytes.len(), self.snapshots + snapshots);
+    }
+}
+
+impl ThreadService for Buffer {
+    fn keep(&mut self, snapshot: Record<'_>) {
+        self.push(SNAPSHOT, 1, |bytes| codec::encode(snapshot, bytes));
+    }
+
+    fn keep_segment(&mut self, segment: &Segment<'_>) {
+        self.push(SEGMENT, segment.snapshot_count, |bytes| segment.encode(bytes));
+    }
+
+    fn hand_over(&mut self) {
+        if self.whole > 0 {
+            let _signals = HeldSignals::all();
+            self.shared.store.add(self.thread, self.is_first, &self.bytes[..self.whole], self.snapshots);
+            self.bytes.clear();
+            (self.is_first, self.whole, self.snapshots) = (false, 0, 0);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! The words of config strings and region filters.
+
+use nom::branch::alt;
+use nom::character::complete::{anychar, char, multispace0, none_of, satisfy};
+use nom::combinator::{not, peek, recognize};
+use nom::multi::{fold_many0, fold_many1};
+use nom::sequence::{delimited, preceded, terminated};
+use nom::{IResult, Parser};
+
+/// Text up to one of `separators`, without the space around it. Quotes and `\` make any character part of it.
+pub fn word<'a>(separators: &str, input: &'a str) -> IResult<&'a str, String, ()> {
+    let escaped = || preceded(char('\\'), anychar);
+    let append = |mut text: String, character| {
+        text.push(character);
+        text
+    };
+    let is_plain =
+        |character: char| !character.is_whitespace() && !separators.contains(character) && !"\"\\".contains(character);
+    let quoted = delimited(char('"'), fold_many0(alt((escaped(), none_of("\"\\"))), String::new, append), char('"'));
+    let goes_on =
+        not(peek(alt((nom::combinator::eof, recognize(satisfy(|c| separators.contains(c) || c.is_whitespace()))))));
+    let inner_space = terminated(nom::character::complete::space1, goes_on).map(str::to_owned);
+    let piece = alt((quoted, escaped().map(String::from), satisfy(is_plain).map(String::from), inner_space));
+    delimited(multispace0, fold_many1(piece, String::new, |text, more| text + &more), multispace0).parse(input)
+}

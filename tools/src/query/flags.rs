@@ -1,0 +1,177 @@
+//! The flags of `cali-query`, and the query that they spell.
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use caliper_format::template;
+use caliper_query::{Comparison, Condition, Format, Grid, Json, Order, PATH, Query, Selected, parse_aggregations};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::command::Common;
+
+/// Reads Caliper's .cali files, and filters, aggregates and prints their records.
+#[derive(Debug, clap::Parser)]
+#[command(name = "cali-query", version = caliper::VERSION, disable_help_flag = true, args_override_self = true)]
+#[command(after_help = "Examples:
+  cali-query -e run.cali
+  cali-query -q 'select count(),sum(time.duration.ns) group by path format tree' run.cali
+
+Topics for --help: calql, let, select, where, groupby, orderby, format, configs, services, reference,
+or the name of a recipe or service.
+
+The exit status is 1 if any input was damaged or a result is not exact, and 2 for an error in the command line.")]
+pub struct Arguments {
+    /// Run this CalQL query. The other flags add to it
+    #[arg(short, long, value_name = "QUERY")]
+    query: Option<String>,
+    /// Run the CalQL query in this file
+    #[arg(short = 'Q', long, value_name = "FILE", conflicts_with = "query")]
+    query_file: Option<PathBuf>,
+
+    /// Print a line of name=value pairs for each record
+    #[arg(short, long, group = "layout")]
+    expand: bool,
+    /// Print a table
+    #[arg(short, long, group = "layout")]
+    table: bool,
+    /// Print a tree of the regions
+    #[arg(short = 'T', long, group = "layout")]
+    tree: bool,
+    /// Print JSON
+    #[arg(short, long, group = "layout")]
+    json: bool,
+    /// Print this line for each record. %name% is a value, and %[8r]name% pads it: l, r or c
+    #[arg(short, long, value_name = "LINE", group = "layout", allow_hyphen_values = true)]
+    format: Option<String>,
+    /// Print this line before those of --format
+    #[arg(long, value_name = "LINE", allow_hyphen_values = true)]
+    title: Option<String>,
+    /// Build the tree from these attributes instead of the regions
+    #[arg(long, value_name = "NAMES")]
+    path_attributes: Option<String>,
+
+    /// Keep the records that meet all of these: name, name=value, name<value or name>value. A leading - negates
+    #[arg(short, long, value_name = "CONDITIONS", allow_hyphen_values = true)]
+    select: Option<String>,
+    /// Aggregate with these operators, such as count(),sum(time.duration.ns)
+    #[arg(long, value_name = "OPERATORS")]
+    aggregate: Option<String>,
+    /// Group by these attributes, or by none
+    #[arg(long, value_name = "NAMES")]
+    aggregate_key: Option<String>,
+    /// Print only these attributes, or all but those with a leading -
+    #[arg(long, value_name = "NAMES", allow_hyphen_values = true)]
+    print_attributes: Option<String>,
+    /// Sort by these attributes. The last weighs most
+    #[arg(short = 'S', long, value_name = "NAMES")]
+    sort_by: Option<String>,
+
+    /// Query the definitions of the attributes instead of the records
+    #[arg(long, conflicts_with = "list_globals")]
+    pub(super) list_attributes: bool,
+    /// Query the globals instead of the records: one record for each run
+    #[arg(short = 'G', long)]
+    pub(super) list_globals: bool,
+
+    /// Profile cali-query itself with this config string
+    #[arg(short = 'P', long, value_name = "CONFIG")]
+    pub(super) caliper_config: Option<String>,
+    /// Name each file as it is read
+    #[arg(short, long)]
+    pub(super) verbose: bool,
+    /// Print help, or help on a topic
+    #[arg(short, long, value_name = "TOPIC", num_args = 0..=1, default_missing_value = "")]
+    pub(super) help: Option<String>,
+
+    #[command(flatten)]
+    pub(super) common: Common,
+}
+
+/// The names of a list. A colon separates them too, apart from those in `prop:nested`, `opts:name` and `a::b`.
+fn names(list: &str) -> Vec<String> {
+    let protected = list.replace("prop:nested", PATH).replace("::", "\0\0").replace("opts:", "opts\0");
+    protected.split([',', ':']).map(|name| name.trim().replace('\0', ":")).filter(|name| !name.is_empty()).collect()
+}
+
+fn condition(text: &str) -> Result<Condition, String> {
+    let (negated, rest) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
+    let (name, test) = rest.split_at(rest.find(['=', '<', '>']).unwrap_or(rest.len()));
+    let signs = [
+        ("<=", Comparison::LessOrEqual),
+        (">=", Comparison::GreaterOrEqual),
+        ("<", Comparison::Less),
+        (">", Comparison::Greater),
+        ("=", Comparison::Equal),
+    ];
+    let compared = signs.into_iter().find_map(|(sign, comparison)| Some((comparison, test.strip_prefix(sign)?.trim())));
+    if name.trim().is_empty() || compared.is_some_and(|(_, value)| value.is_empty()) {
+        return Err(format!("--select: \"{text}\" is not name, name=value, name<value or name>value"));
+    }
+    let (comparison, value) = compared.unwrap_or((Comparison::Exists, ""));
+    Ok(Condition { negated, name: name.trim().to_owned(), comparison, value: value.to_owned() })
+}
+
+impl Arguments {
+    fn text(&self) -> Result<String, String> {
+        let Some(path) = &self.query_file else { return Ok(self.query.clone().unwrap_or_default()) };
+        let mut text = String::new();
+        let read =
+            |file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(1 << 20).read_to_string(&mut text);
+        std::fs::File::open(path)
+            .and_then(read)
+            .map_err(|error| format!("cannot read the query file {}: {error}", path.display()))?;
+        Ok(text)
+    }
+
+    fn chosen_format(&self) -> Result<Option<Format>, String> {
+        Ok(Some(match &self.format {
+            Some(line) => Format::Template { pieces: template::parse(line)?, title: None },
+            None if self.expand => Format::Expand,
+            None if self.table => Format::Table(Grid::default()),
+            None if self.tree => Format::Tree { path: vec![PATH.to_owned()], grid: Grid::default() },
+            None if self.json => Format::Json(Json::default()),
+            None => return Ok(None),
+        }))
+    }
+
+    pub(super) fn query(&self) -> Result<Query, String> {
+        let mut query: Query = self.text()?.parse().map_err(|error| format!("invalid query: {error}"))?;
+        for text in self.select.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|text| !text.is_empty()) {
+            query.conditions.push(condition(text)?);
+        }
+        if let Some(operators) = &self.aggregate {
+            let operators = if operators.trim().is_empty() {
+                "count()".to_owned()
+            } else {
+                operators.replace("):", "),").replace("count:", "count,")
+            };
+            parse_aggregations(&operators, &mut query).map_err(|error| format!("--aggregate: {error}"))?;
+        }
+        if let Some(keys) = &self.aggregate_key {
+            query.group_by.get_or_insert_default().extend(names(keys).into_iter().filter(|_| keys != "none"));
+        }
+        for name in self.print_attributes.iter().flat_map(|list| names(list)) {
+            match name.strip_prefix('-') {
+                Some(hidden) => query.excluded.push(hidden.to_owned()),
+                None => query.selected.push(Selected { name, ..Selected::default() }),
+            }
+        }
+        query.selected.retain(|selected| !query.excluded.contains(&selected.name));
+        query
+            .order
+            .extend(self.sort_by.iter().flat_map(|list| names(list)).map(|name| Order { name, descending: false }));
+        query.shows_globals = self.list_globals;
+        query.format = self.chosen_format()?.or(query.format);
+        match (&self.title, &mut query.format) {
+            (Some(given), Some(Format::Template { title, .. })) => *title = Some(given.clone()),
+            (Some(_), _) => return Err("--title needs --format".to_owned()),
+            _ => {}
+        }
+        match (&self.path_attributes, &mut query.format) {
+            (Some(given), Some(Format::Tree { path, .. })) => *path = names(given),
+            (Some(_), _) => return Err("--path-attributes needs --tree".to_owned()),
+            _ => {}
+        }
+        Ok(query)
+    }
+}
