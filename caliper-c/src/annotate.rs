@@ -12,9 +12,9 @@ macro_rules! marks_with_length {
     ($($name:ident = $mark:path;)*) => {$(
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name(kind: c_uint, name: *const c_char, length: usize) {
-            match RegionKind::ALL.get(kind as usize) {
+            match RegionKind::from_number(kind) {
                 // SAFETY: the caller has that many bytes.
-                Some(&kind) if !name.is_null() => $mark(kind, unsafe { std::slice::from_raw_parts(name.cast::<u8>(), length) }),
+                Some(kind) if !name.is_null() => $mark(kind, unsafe { std::slice::from_raw_parts(name.cast::<u8>(), length) }),
                 _ => warn_of_null(),
             }
         }
@@ -28,7 +28,7 @@ marks_with_length! {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_end_innermost(kind: c_uint) {
-    if let Some(&kind) = RegionKind::ALL.get(kind as usize) {
+    if let Some(kind) = RegionKind::from_number(kind) {
         caliper::end_innermost(kind);
     }
 }

@@ -33,7 +33,7 @@ pub fn channel(id: Id) -> Option<Channel> {
 
 #[cold]
 #[inline(never)]
-pub fn warn_of_null() {
+pub extern "C" fn warn_of_null() {
     caliper::warn_of_misuse("A call with a null pointer for a name or value is ignored");
 }
 

@@ -98,16 +98,39 @@ fn from_reserve(layout: Layout) -> *mut u8 {
     }
 }
 
-// SAFETY: each block comes from the main heap or from the reserve, and only the former ever go back to the main heap.
+/// A block of this size is a mapping of its own: it grows without being copied, and goes back to the system.
+fn is_large(size: usize, layout: Layout) -> bool {
+    size >= 1 << 20 && layout.align() <= 4096
+}
+
+/// The memory that `mmap` or `mremap` gave. Huge pages spare a table of a million regions most of its page faults.
+fn mapped(memory: *mut libc::c_void, size: usize) -> *mut u8 {
+    if memory != libc::MAP_FAILED && size >= 8 << 20 {
+        let _errno = KeepErrno::now();
+        // SAFETY: the advice changes no content.
+        unsafe { libc::madvise(memory, size, libc::MADV_HUGEPAGE) };
+    }
+    if memory == libc::MAP_FAILED { null_mut() } else { memory.cast() }
+}
+
+// SAFETY: each block is a mapping, or comes from the main heap or from the reserve, and goes back only to where it came from.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if is_large(layout.size(), layout) {
+            let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+            // SAFETY: the mapping is new.
+            return mapped(unsafe { libc::mmap(null_mut(), layout.size(), access, flags, -1, 0) }, layout.size());
+        }
         // SAFETY: the layout is valid.
         self.with_main(|main| unsafe { main.malloc(layout.size(), layout.align()) })
             .unwrap_or_else(|| from_reserve(layout))
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if !reserve().contains(&block.addr()) {
+        if is_large(layout.size(), layout) {
+            // SAFETY: the block is a mapping of this size.
+            unsafe { libc::munmap(block.cast(), layout.size()) };
+        } else if !reserve().contains(&block.addr()) {
             // SAFETY: the block came from the main heap with this layout.
             self.with_main(|main| unsafe { main.free(block, layout.size(), layout.align()) });
         }
@@ -116,14 +139,21 @@ unsafe impl GlobalAlloc for Heap {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the block has this layout. It goes to the main heap only if it came from there.
         unsafe {
+            let (was_large, will_be_large) = (is_large(layout.size(), layout), is_large(size, layout));
+            if was_large && will_be_large {
+                return mapped(libc::mremap(block.cast(), layout.size(), size, libc::MREMAP_MAYMOVE), size);
+            }
             let in_main = || self.with_main(|main| main.realloc(block, layout.size(), layout.align(), size));
-            (!reserve().contains(&block.addr())).then(in_main).flatten().unwrap_or_else(|| {
-                let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
-                if !new.is_null() {
-                    new.copy_from_nonoverlapping(block, size.min(layout.size()));
-                }
-                new
-            })
+            (!was_large && !will_be_large && !reserve().contains(&block.addr())).then(in_main).flatten().unwrap_or_else(
+                || {
+                    let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+                    if !new.is_null() {
+                        new.copy_from_nonoverlapping(block, size.min(layout.size()));
+                        self.dealloc(block, layout);
+                    }
+                    new
+                },
+            )
         }
     }
 }

@@ -70,6 +70,7 @@ impl Attribute {
 
 /// The ways of marking a region. The numbers are those of the C headers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub enum RegionKind {
     /// Any stretch of code.
     Annotation,
@@ -86,9 +87,19 @@ pub enum RegionKind {
 }
 
 impl RegionKind {
-    /// Every kind, in the order of its number.
-    pub const ALL: [RegionKind; 6] =
-        [Self::Annotation, Self::Function, Self::Statement, Self::Loop, Self::Phase, Self::Communication];
+    /// The kind with this number.
+    #[inline(always)]
+    pub const fn from_number(number: u32) -> Option<RegionKind> {
+        Some(match number {
+            0 => Self::Annotation,
+            1 => Self::Function,
+            2 => Self::Statement,
+            3 => Self::Loop,
+            4 => Self::Phase,
+            5 => Self::Communication,
+            _ => return None,
+        })
+    }
 }
 
 /// The attributes whose [`Attribute::index`] is the same in every run, so that C can have it as a constant. Under the

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use caliper_format::spelling::hint;
-use caliper_format::{Properties, Type, Value};
+use caliper_format::{Properties, RecordBuf, Type, Value};
 
 use crate::blackboard::Blackboard;
 use crate::clock::Ticks;
 use crate::lock::Lock;
 use crate::settings::{self, Settings};
-use crate::{Attribute, Role, Runtime, Service, ServiceSpec, Setup, Verdict, inform, warn};
+use crate::{Attribute, Moment, Role, Runtime, Service, ServiceSpec, Setup, Verdict, inform, warn};
 
 /// How a channel's snapshots at annotations are taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,8 @@ pub struct Channel {
     /// Whether it is written when the program ends.
     pub flushes_on_exit: AtomicBool,
     pub(crate) services: Vec<Box<dyn Service>>,
+    /// The positions of those that may add to a snapshot.
+    pub(crate) measuring: Vec<usize>,
     pub(crate) pace: Pace,
     /// The attributes that get the time since the previous snapshot.
     pub(crate) durations: Vec<&'static Attribute>,
@@ -101,6 +103,9 @@ impl Channel {
             name: name.to_owned(),
             checkpoint_interval: settings.seconds(&settings::CHECKPOINT),
             flushes_on_exit: settings.flag(&settings::FLUSH_ON_EXIT).into(),
+            measuring: (0..roles.len())
+                .filter(|&position| matches!(roles[position], Role::Trigger { .. } | Role::Timer { .. } | Role::Other))
+                .collect(),
             pace: pace(&roles),
             durations: durations.collect(),
             services,
@@ -152,6 +157,11 @@ impl Channel {
             }
             _ => {}
         }
+    }
+
+    #[inline]
+    pub(crate) fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+        self.measuring.iter().for_each(|&position| self.services[position].measure(moment, snapshot));
     }
 
     pub(crate) fn verdict(&self, attribute: &Attribute, value: Option<Value<'_>>) -> Verdict {

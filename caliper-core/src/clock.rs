@@ -120,7 +120,7 @@ pub struct Rate {
 
 impl Rate {
     /// Ticks in a unit, rounded to the nanosecond.
-    #[inline]
+    #[inline(always)]
     pub fn convert(&self, ticks: Ticks, unit: TimeUnit) -> Value<'static> {
         let nanoseconds = (ticks as i64 as f64 * self.nanoseconds_per_tick + 0.5) as i64;
         match unit {

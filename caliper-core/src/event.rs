@@ -2,7 +2,7 @@
 
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 
-use crate::clock::{Rate, Ticks};
+use crate::clock::{Rate, Ticks, TimeUnit};
 use crate::{Attribute, Node, NodeCache, Runtime};
 
 /// What an annotation does to an attribute.
@@ -55,10 +55,15 @@ pub struct Moment<'a> {
 
 impl Moment<'_> {
     /// Adds a value of an attribute that has a [`Attribute::time_unit`].
-    #[inline]
+    #[inline(always)]
     pub fn push_time(&self, attribute: &Attribute, ticks: Ticks, snapshot: &mut RecordBuf) {
-        let converted = self.rate.as_ref().zip(attribute.time_unit).map(|(rate, unit)| rate.convert(ticks, unit));
-        snapshot.push(attribute.id(), converted.unwrap_or(Value::Uint(ticks)));
+        match (&self.rate, attribute.time_unit) {
+            (Some(rate), Some(TimeUnit::Nanoseconds)) => {
+                snapshot.push(attribute.id(), rate.convert(ticks, TimeUnit::Nanoseconds))
+            }
+            (Some(rate), Some(unit)) => snapshot.push(attribute.id(), rate.convert(ticks, unit)),
+            _ => snapshot.push(attribute.id(), Value::Uint(ticks)),
+        }
     }
 
     /// Adds the event as `event.begin#name=value` or the like. In the tree, that extends the branch that changes.
@@ -77,10 +82,15 @@ impl Moment<'_> {
             }),
             None => make(),
         };
-        if let Some(branch) = event.branch {
-            snapshot.nodes.retain(|&id| id != branch.id);
+        // The marker takes the place of its branch, and goes last.
+        let (mut carried, branch) = (marker, event.branch.map(|branch| branch.id));
+        for id in snapshot.nodes.iter_mut().rev().filter(|_| branch.is_some()) {
+            std::mem::swap(id, &mut carried);
+            if Some(carried) == branch {
+                return;
+            }
         }
-        snapshot.nodes.push(marker);
+        snapshot.nodes.insert(if branch.is_some() { 0 } else { snapshot.nodes.len() }, carried);
     }
 }
 

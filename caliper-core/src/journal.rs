@@ -16,7 +16,7 @@ use caliper_format::{NodeId, Record, RecordBuf, Value};
 
 use crate::clock::Ticks;
 use crate::codec::{self, take_u32, take_u64};
-use crate::{Event, EventKind, Flush, Moment, NodeCache};
+use crate::{Attribute, Event, EventKind, Flush, Moment, Node, NodeCache};
 
 pub(crate) const REGION_BEGIN: u32 = 0;
 pub(crate) const REGION_END: u32 = 1;
@@ -134,50 +134,48 @@ pub struct Replay {
 impl Replay {
     /// Takes an encoded segment off the front of `bytes`, and gives its snapshots to `sink`.
     pub fn segment(&mut self, bytes: &mut &[u8], flush: &Flush<'_>, sink: &mut dyn FnMut(Record<'_>)) -> Option<()> {
-        let (mut previous, mut now, length) = (take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?);
+        let (previous, now, length) = (take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?);
         let journal = bytes.split_off(..length as usize)?;
         let Replay { snapshot, other_nodes, nodes } = self;
         codec::decode(bytes, snapshot, |_, value| value)?;
         other_nodes.clone_from(&snapshot.nodes);
-        let (runtime, tree) = (flush.runtime, &flush.runtime.tree);
+        let (runtime, tree, origin) = (flush.runtime, &flush.runtime.tree, flush.channel.origin);
+        let mut moment = Moment { now, previous, origin, event: None, runtime, rate: Some(flush.rate), nodes };
+        let mut recent = [None::<(&Node, &Attribute)>; 64];
         for entry in entries(journal) {
-            now += u64::from(entry.distance);
-            let (held, subject) = (snapshot.view().values().len(), tree.try_get(entry.id)?);
-            let is_end = entry.kind & 1 == 1;
-            let (kind, began) =
-                if is_end { (EventKind::End, now - u64::from(entry.third)) } else { (EventKind::Begin, 0) };
-            let (attribute, value, region, tip) = if entry.kind < VALUE_BEGIN {
-                (subject.attribute, subject.value, if is_end { Some(subject) } else { subject.parent }, Some(subject))
+            moment.now += u64::from(entry.distance);
+            let is_region = entry.kind < VALUE_BEGIN;
+            let (subject, attribute) = match &mut recent[entry.id.index() % 64] {
+                Some(known) if known.0.id == entry.id => *known,
+                slot => {
+                    let subject = tree.try_get(entry.id)?;
+                    *slot.insert((subject, tree.attribute(if is_region { subject.attribute } else { subject.id })))
+                }
+            };
+            let (held, is_end) = (snapshot.view().values().len(), entry.kind & 1 == 1);
+            let (value, branch, tip) = if is_region {
+                (subject.value, if is_end { Some(subject) } else { subject.parent }, Some(subject))
             } else {
-                let bits = if is_end {
+                let number = if is_end {
                     snapshot.view().value(held.checked_sub(1)?).parts().1 as i64
                 } else {
                     (entry.third as i32).into()
                 };
-                (subject.id, Value::Int(bits), tree.try_get(NodeId(entry.fourth)).filter(|_| entry.fourth != 0), None)
+                (Value::Int(number), tree.try_get(NodeId(entry.fourth)).filter(|_| entry.fourth != 0), None)
             };
             snapshot.nodes.clear();
-            snapshot.nodes.extend(region.map(|node| node.id));
+            branch.into_iter().for_each(|node| snapshot.nodes.push(node.id));
             other_nodes.iter().for_each(|&id| snapshot.nodes.push(id));
-            let event = Event {
-                kind,
-                attribute: tree.attribute(attribute),
-                value,
-                began,
-                is_unfinished: false,
-                branch: region,
-                tip,
-            };
-            let origin = flush.channel.origin;
-            let mut moment =
-                Moment { now, previous, origin, event: Some(event), runtime, rate: Some(flush.rate), nodes };
-            flush.channel.services.iter().for_each(|service| service.measure(&mut moment, snapshot));
+            let (kind, began) =
+                if is_end { (EventKind::End, moment.now - u64::from(entry.third)) } else { (EventKind::Begin, 0) };
+            moment.event = Some(Event { kind, attribute, value, began, is_unfinished: false, branch, tip });
+            flush.channel.measure(&mut moment, snapshot);
             sink(snapshot.view());
             snapshot.truncate(held - usize::from(entry.kind == VALUE_END));
             if entry.kind == VALUE_BEGIN {
-                snapshot.push(attribute, value);
+                snapshot.push(attribute.id(), value);
             }
-            previous = now;
+            moment.previous = moment.now;
         }
         Some(())
     }

@@ -34,7 +34,7 @@ impl<'a> Record<'a> {
     }
 
     /// The immediate value at this position.
-    #[inline]
+    #[inline(always)]
     pub fn value(self, position: usize) -> Value<'a> {
         self.immediates[position].value.value(self.text)
     }
@@ -62,7 +62,7 @@ impl RecordBuf {
     }
 
     /// Adds an immediate value.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, attribute: NodeId, value: Value<'_>) {
         self.immediates.push(Immediate { attribute, value: Packed::new(value, &mut self.text) });
     }

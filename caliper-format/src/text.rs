@@ -5,14 +5,11 @@ use std::io::Write;
 use crate::Value;
 
 /// Appends a value with nothing lost: a double has six decimals if those give it back, and else all its digits.
-#[inline]
+#[inline(always)]
 pub fn push_exact(out: &mut Vec<u8>, value: Value<'_>) {
     match value {
-        Value::Int(number) => push_integer(out, number),
         Value::Uint(number) => push_integer(out, number),
-        Value::Double(number) => push_padded_double(out, number),
-        Value::String(bytes) => push_text(out, bytes),
-        _ => push_other(out, value),
+        _ => push_any(out, value),
     }
 }
 
@@ -25,19 +22,47 @@ pub fn push_rounded(out: &mut Vec<u8>, value: Value<'_>) {
 }
 
 /// Appends a value as a `.cali` file holds it.
-#[inline]
+#[inline(always)]
 pub fn push_escaped(out: &mut Vec<u8>, value: Value<'_>) {
     match value {
+        Value::Uint(number) => push_integer(out, number),
         Value::Double(number) => push_shortest_double(out, number),
         Value::String(bytes) => push_escaped_text(out, bytes),
-        _ => push_exact(out, value),
+        _ => push_any(out, value),
     }
 }
 
 /// Appends an integer in decimal.
-#[inline]
-pub fn push_integer(out: &mut Vec<u8>, number: impl itoa::Integer) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+///
+/// Output is mostly short integers, and a general routine spends more on copying their digits than on finding them.
+/// Here eight digits are one word, which is stored whole; the vector then gives back what is too much.
+#[inline(always)]
+pub fn push_integer(out: &mut Vec<u8>, number: u64) {
+    if number >= 100_000_000 {
+        return push_long_integer(out, number);
+    }
+    let digits = eight_digits(number);
+    let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+    out.extend_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
+    out.truncate(out.len() - zeros as usize);
+}
+
+fn push_long_integer(out: &mut Vec<u8>, number: u64) {
+    push_integer(out, number / 100_000_000);
+    out.extend_from_slice(&(eight_digits(number % 100_000_000) | ZEROS).to_le_bytes());
+}
+
+/// `0` in each byte.
+pub(crate) const ZEROS: u64 = 0x3030_3030_3030_3030;
+
+/// A digit in each byte, the first in the lowest. Each step halves all groups at once, dividing by multiplication.
+#[inline(always)]
+fn eight_digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | (number % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x7F_0000_007F;
+    let twos = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = (twos * 103) >> 10 & 0x000F_000F_000F_000F;
+    tens | (twos - 10 * tens) << 8
 }
 
 fn push_formatted(out: &mut Vec<u8>, text: std::fmt::Arguments<'_>) {
@@ -45,8 +70,15 @@ fn push_formatted(out: &mut Vec<u8>, text: std::fmt::Arguments<'_>) {
     let _ = out.write_fmt(text);
 }
 
-fn push_other(out: &mut Vec<u8>, value: Value<'_>) {
+fn push_any(out: &mut Vec<u8>, value: Value<'_>) {
     match value {
+        Value::Uint(number) => push_integer(out, number),
+        Value::Int(number) => {
+            out.extend((number < 0).then_some(b'-'));
+            push_integer(out, number.unsigned_abs());
+        }
+        Value::Double(number) => push_padded_double(out, number),
+        Value::String(bytes) => push_text(out, bytes),
         Value::Bool(truth) => push_formatted(out, format_args!("{truth}")),
         Value::Type(named) => out.extend_from_slice(named.name().as_bytes()),
         Value::Usr(bytes) => bytes.iter().for_each(|byte| push_formatted(out, format_args!("{byte:02x}:"))),
@@ -125,6 +157,15 @@ mod tests {
         for (number, text) in cases {
             assert_eq!(Value::Double(number).to_string(), text);
         }
+    }
+
+    #[test]
+    fn integers_of_every_length_are_right() {
+        let powers = (0..20).flat_map(|power| [10_u64.pow(power) - 1, 10_u64.pow(power), 10_u64.pow(power) + 1]);
+        for number in (0..10_000).map(|low| low * 10_001).chain(powers).chain([u64::MAX]) {
+            assert_eq!(Value::Uint(number).to_string(), format!("{number}"));
+        }
+        assert_eq!(Value::Int(i64::MIN).to_string(), "-9223372036854775808");
     }
 
     #[test]

@@ -56,8 +56,10 @@ impl Type {
 /// A value of an attribute. Two values are equal if their types and bits are, so a NaN equals itself.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "each variant is the `Type` of the same name")]
+// With a whole word for the tag, and the numbers of `Type`, taking one apart or putting one together needs no branch.
+#[repr(u64)]
 pub enum Value<'a> {
-    Usr(&'a [u8]),
+    Usr(&'a [u8]) = 1,
     Int(i64),
     Uint(u64),
     String(&'a [u8]),
@@ -153,6 +155,14 @@ impl<'a> Value<'a> {
     /// A total order: numbers of any type by their size (NaN last), then everything else by type and bytes.
     #[inline]
     pub fn compare(self, other: Value<'_>) -> Ordering {
+        match (self, other) {
+            (Value::Uint(left), Value::Uint(right)) => left.cmp(&right),
+            (Value::Double(left), Value::Double(right)) if let Some(order) = left.partial_cmp(&right) => order,
+            _ => self.compare_any(other),
+        }
+    }
+
+    fn compare_any(self, other: Value<'_>) -> Ordering {
         fn doubles(left: f64, right: f64) -> Ordering {
             left.partial_cmp(&right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
         }
@@ -216,6 +226,7 @@ impl<'a> From<&'a str> for Value<'a> {
 
 /// A value without a lifetime: the bytes of a string lie in a buffer that its owner keeps.
 #[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed(4))]
 pub(crate) struct Packed {
     pub value_type: Type,
     bits: u64,
@@ -225,8 +236,17 @@ impl Packed {
     /// A string's start takes 36 bits and its length 28, which is the longest line that the reader accepts.
     const LENGTH_BITS: u32 = 28;
 
-    #[inline]
+    #[inline(always)]
     pub fn new(value: Value<'_>, buffer: &mut Vec<u8>) -> Self {
+        match value {
+            Value::Uint(bits) => Packed { value_type: Type::Uint, bits },
+            Value::Int(number) => Packed { value_type: Type::Int, bits: number as u64 },
+            Value::Double(number) => Packed { value_type: Type::Double, bits: number.to_bits() },
+            _ => Self::of_other(value, buffer),
+        }
+    }
+
+    fn of_other(value: Value<'_>, buffer: &mut Vec<u8>) -> Self {
         match value.parts() {
             (value_type @ (Type::String | Type::Usr), _, bytes) => {
                 let start = buffer.len();
@@ -237,8 +257,14 @@ impl Packed {
         }
     }
 
-    #[inline]
+    /// Most values are unsigned, and the test for that lets the compiler skip the caller's own dispatch too.
+    #[inline(always)]
     pub fn value(self, buffer: &[u8]) -> Value<'_> {
+        if self.value_type == Type::Uint { Value::Uint(self.bits) } else { self.other_value(buffer) }
+    }
+
+    #[inline]
+    fn other_value(self, buffer: &[u8]) -> Value<'_> {
         let bytes = match self.value_type {
             Type::String | Type::Usr => {
                 &buffer[(self.bits >> Self::LENGTH_BITS) as usize..][..self.bits as usize % (1 << Self::LENGTH_BITS)]

@@ -15,7 +15,9 @@ pub struct Writer {
 struct Beginning {
     nodes: Vec<NodeId>,
     attributes: Vec<NodeId>,
+    /// Padded to a multiple of 16 bytes, which can be copied without a call.
     text: Vec<u8>,
+    length: usize,
 }
 
 const RECENT: usize = 1024;
@@ -24,26 +26,36 @@ impl Writer {
     /// Appends a snapshot record to `out`.
     #[inline]
     pub fn snapshot(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
-        if self.recent.is_empty() {
-            self.recent.resize_with(RECENT, Beginning::default);
-        }
         let attributes = || record.value_types().map(|(attribute, _)| attribute);
-        let slot = record.nodes.iter().copied().chain(attributes()).fold(0, |sum, id| sum + id.index()) % RECENT;
-        let known = &self.recent[slot];
-        if known.text.is_empty()
-            || !known.nodes.iter().eq(record.nodes)
-            || !attributes().eq(known.attributes.iter().copied())
-        {
-            self.define_all(tree, record, out);
-            let known = &mut self.recent[slot];
-            record.nodes.clone_into(&mut known.nodes);
-            known.attributes.clear();
-            known.attributes.extend(attributes());
-            known.text.clear();
-            push_beginning(b"__rec=ctx", record, &mut known.text);
+        let slot =
+            record.nodes.iter().fold(record.values().len(), |sum, id| sum.wrapping_mul(31) ^ id.index()) % RECENT;
+        let is_known = self.recent.get(slot).is_some_and(|known| {
+            (known.nodes.len(), known.attributes.len(), known.length > 0)
+                == (record.nodes.len(), attributes().len(), true)
+                && known.nodes.iter().zip(record.nodes).all(|(left, right)| left == right)
+                && known.attributes.iter().zip(attributes()).all(|(left, right)| *left == right)
+        });
+        if !is_known {
+            self.learn(slot, tree, record, out);
         }
-        out.extend_from_slice(&self.recent[slot].text);
+        let (known, start) = (&self.recent[slot], out.len());
+        known.text.as_chunks::<16>().0.iter().for_each(|chunk| out.extend_from_slice(chunk));
+        out.truncate(start + known.length);
         push_values(record, out);
+    }
+
+    #[inline(never)]
+    fn learn(&mut self, slot: usize, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
+        self.define_all(tree, record, out);
+        self.recent.resize_with(RECENT, Beginning::default);
+        let known = &mut self.recent[slot];
+        record.nodes.clone_into(&mut known.nodes);
+        known.attributes.clear();
+        known.attributes.extend(record.value_types().map(|(attribute, _)| attribute));
+        known.text.clear();
+        push_beginning(b"__rec=ctx", record, &mut known.text);
+        known.length = known.text.len();
+        known.text.resize(known.length.next_multiple_of(16), 0);
     }
 
     /// Appends the record of the run's globals to `out`. A stream has one, at its end.
@@ -99,7 +111,7 @@ fn push_ids(key: &[u8], ids: impl IntoIterator<Item = NodeId>, out: &mut Vec<u8>
             out.extend_from_slice(key);
         }
         out.push(b'=');
-        push_integer(out, id.0);
+        push_integer(out, id.0.into());
     }
 }
 
@@ -112,11 +124,11 @@ fn push_beginning(kind: &[u8], record: Record<'_>, out: &mut Vec<u8>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn push_values(record: Record<'_>, out: &mut Vec<u8>) {
-    for (_, value) in record.values() {
+    for position in 0..record.values().len() {
         out.push(b'=');
-        push_escaped(out, value);
+        push_escaped(out, record.value(position));
     }
     out.push(b'\n');
 }

@@ -105,6 +105,12 @@ impl Test {
         })
     }
 
+    /// Whether all records of one shape get the same answer, given where that shape has each value.
+    pub fn is_settled(&self, places: &[Place], is_computed: &[bool]) -> bool {
+        !is_computed[self.slot]
+            && (self.comparison == Comparison::Exists || !matches!(places[self.slot], Place::Immediate { .. }))
+    }
+
     #[inline]
     pub fn passes(&self, variables: &Variables<'_>) -> bool {
         let holds = match variables.places[self.slot] {

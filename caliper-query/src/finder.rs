@@ -62,6 +62,7 @@ pub(crate) fn scaled(value: Value<'_>, factor: f64) -> Value<'_> {
 
 /// Where a record has a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u64)]
 pub(crate) enum Place {
     Missing,
     Immediate { position: usize, factor: f64 },
@@ -70,14 +71,22 @@ pub(crate) enum Place {
 }
 
 impl Place {
-    #[inline]
-    pub fn value<'a>(self, record: Record<'a>, metadata: &'a Metadata) -> Option<Value<'a>> {
-        match self {
-            Place::Missing => None,
+    #[inline(always)]
+    pub fn value<'a>(&self, record: Record<'a>, metadata: &'a Metadata) -> Option<Value<'a>> {
+        match *self {
             Place::Immediate { position, factor: 1.0 } => Some(record.value(position)),
+            Place::Missing => None,
+            Place::Computed(value) => Some(value),
+            _ => self.indirect_value(record, metadata),
+        }
+    }
+
+    #[inline(never)]
+    fn indirect_value<'a>(&self, record: Record<'a>, metadata: &'a Metadata) -> Option<Value<'a>> {
+        match *self {
             Place::Immediate { position, factor } => Some(scaled(record.value(position), factor)),
             Place::Node(id) => Some(metadata.node(id).value),
-            Place::Computed(value) => Some(value),
+            _ => None,
         }
     }
 }

@@ -21,6 +21,7 @@
 #![forbid(unsafe_code)]
 
 mod aggregate;
+mod batch;
 mod compute;
 mod filter;
 mod finder;
@@ -33,10 +34,11 @@ mod query;
 mod run;
 mod variables;
 
+pub use batch::{Batch, Part};
 pub use notes::Notes;
 pub use operators::{AGGREGATIONS, COMPUTATIONS, Computation, FORMATS, Operator, Signature, Statistic};
 pub use parse::{SyntaxError, parse_aggregations};
 pub use query::{
     Aggregation, Comparison, Condition, Format, Grid, Json, JsonLayout, Let, Order, PATH, Query, Selected,
 };
-pub use run::{Batch, Part, Run};
+pub use run::Run;

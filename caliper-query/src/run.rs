@@ -5,74 +5,45 @@
 
 use std::io::{self, Write};
 
-use caliper_format::{Metadata, NodeId, Record, RecordBuf, Records};
+use caliper_format::{Metadata, Record, Records};
 
-use crate::aggregate::{Aggregator, Table};
+use crate::aggregate::Aggregator;
+use crate::batch::Observed;
 use crate::compute::Formula;
 use crate::filter::Test;
-use crate::finder::{Finder, Place};
-use crate::format::{Lines, Printer};
+use crate::finder::Finder;
+use crate::format::Printer;
 use crate::notes::{self, Expectation};
-use crate::variables::Variables;
-use crate::{Notes, Query};
+use crate::{Batch, Notes, Part, Query};
 
 /// A query at work.
 #[derive(Debug)]
 pub struct Run {
     query: Query,
-    finder: Finder,
-    formulas: Vec<Formula>,
-    tests: Vec<Test>,
-    aggregator: Option<Aggregator>,
-    printer: Printer,
+    pub(crate) finder: Finder,
+    pub(crate) formulas: Vec<Formula>,
+    pub(crate) tests: Vec<Test>,
+    pub(crate) aggregator: Option<Aggregator>,
+    pub(crate) printer: Printer,
     /// Records that cannot be printed until all are known.
     held: Vec<Records>,
+    /// By slot: whether LET may put a value there.
+    pub(crate) is_computed: Vec<bool>,
     expectations: Vec<Expectation>,
-    observed: Observed,
-}
-
-/// What was noticed about the records.
-#[derive(Debug, Default)]
-struct Observed {
-    any_record: bool,
-    /// By slot.
-    seen: Vec<bool>,
-    /// The attributes of LET that carried a value.
-    computed: Vec<NodeId>,
-    overflowed: bool,
-}
-
-/// Some of the input, being processed.
-#[derive(Debug)]
-pub struct Batch<'a> {
-    run: &'a Run,
-    metadata: &'a Metadata,
-    part: Part,
-    unseen: Vec<usize>,
-    places: Vec<Place>,
-    computed: Vec<bool>,
-    key: Vec<u8>,
-    extended: RecordBuf,
-}
-
-/// What a batch came to.
-#[derive(Debug, Default)]
-pub struct Part {
-    groups: Table,
-    lines: Lines,
-    records: Records,
-    observed: Observed,
+    pub(crate) observed: Observed,
 }
 
 impl Run {
     /// Starts a query. Its own attributes are added to `metadata`.
     pub fn new(query: &Query, metadata: &mut Metadata) -> Run {
         let (query, mut finder) = (query.with_aliases_resolved(), Finder::default());
-        let formulas =
+        let formulas: Vec<_> =
             query.lets.iter().map(|computed| Formula::new(computed, &query, &mut finder, metadata)).collect();
         let tests = query.conditions.iter().map(|condition| Test::new(condition, &mut finder)).collect();
         let aggregator = (!query.aggregations.is_empty()).then(|| Aggregator::new(&query, &mut finder));
         let expectations = notes::expectations(&query, &mut finder);
+        let is_computed =
+            (0..finder.slot_count()).map(|slot| formulas.iter().any(|formula| formula.target == slot)).collect();
         let observed = Observed { seen: vec![false; finder.slot_count()], ..Observed::default() };
         Run {
             printer: Printer::new(&query),
@@ -82,6 +53,7 @@ impl Run {
             tests,
             aggregator,
             held: Vec::new(),
+            is_computed,
             expectations,
             observed,
         }
@@ -100,17 +72,7 @@ impl Run {
 
     /// An empty batch.
     pub fn batch<'a>(&'a self, metadata: &'a Metadata) -> Batch<'a> {
-        let slots = self.finder.slot_count();
-        Batch {
-            run: self,
-            metadata,
-            part: Part { lines: self.printer.empty_lines(), ..Part::default() },
-            unseen: (0..slots).filter(|&slot| !self.observed.seen[slot]).collect(),
-            places: vec![Place::Missing; slots],
-            computed: vec![false; slots],
-            key: Vec::new(),
-            extended: RecordBuf::default(),
-        }
+        Batch::new(self, metadata)
     }
 
     /// Takes in the next part of the input. What can be printed already goes to `out`.
@@ -124,12 +86,17 @@ impl Run {
         observed.computed.dedup();
         if let Some(aggregator) = &mut self.aggregator {
             aggregator.merge(&part.groups, metadata);
-        } else if self.printer.streams {
-            self.printer.print_lines(part.lines, out)?;
-            self.printer.print_cali(part.records.iter(), metadata, out)?;
-        } else if !part.records.is_empty() {
-            self.held.push(part.records);
+            return Ok(());
         }
+        self.printer.print_lines(part.lines, out)?;
+        self.pass_on(part.records, metadata, out)
+    }
+
+    fn pass_on(&mut self, records: Records, metadata: &Metadata, out: &mut dyn Write) -> io::Result<()> {
+        if self.printer.streams {
+            return self.printer.print_rows(records.iter(), metadata, out);
+        }
+        self.held.extend((!records.is_empty()).then_some(records));
         Ok(())
     }
 
@@ -149,17 +116,17 @@ impl Run {
 
     /// Whether records are printed as they come, and not only at the end.
     pub fn streams(&self) -> bool {
-        self.printer.streams
+        self.printer.streams && self.aggregator.is_none()
     }
 
     /// Whether LIMIT has been reached, so that more input would change nothing.
     pub fn is_satisfied(&self) -> bool {
-        self.printer.streams && self.printer.is_full() && !self.printer.needs_globals()
+        self.streams() && self.printer.is_full() && !self.printer.needs_globals()
     }
 
     /// Prints the rest of the result. `globals` has a record for each stream of the input.
     pub fn finish(mut self, metadata: &mut Metadata, globals: &Records, out: &mut dyn Write) -> io::Result<Notes> {
-        let notes = self.close(metadata);
+        let notes = self.close(metadata, |run, groups, metadata| run.pass_on(groups, metadata, out))?;
         let made = self.formulas.iter().flat_map(|formula| &formula.attributes);
         let unused: Vec<_> = made.filter(|id| !self.observed.computed.contains(id)).copied().collect();
         let rows = self.held.iter().flat_map(Records::iter).collect();
@@ -167,69 +134,32 @@ impl Run {
         Ok(notes)
     }
 
-    /// The groups of a query that aggregates, for another query to read. Nothing is printed.
-    pub fn into_groups(mut self, metadata: &mut Metadata) -> (Records, Notes) {
-        let notes = self.close(metadata);
-        (self.held.pop().unwrap_or_default(), notes)
+    /// Ends a query that aggregates, and gives its groups to `each` some at a time, for another query to read.
+    pub fn into_groups(
+        mut self,
+        metadata: &mut Metadata,
+        mut each: impl FnMut(Records, &mut Metadata) -> io::Result<()>,
+    ) -> io::Result<Notes> {
+        self.close(metadata, |_, groups, metadata| each(groups, metadata))
     }
 
-    fn close(&mut self, metadata: &mut Metadata) -> Notes {
+    fn close(
+        &mut self,
+        metadata: &mut Metadata,
+        mut each: impl FnMut(&mut Run, Records, &mut Metadata) -> io::Result<()>,
+    ) -> io::Result<Notes> {
         let mut notes = Notes::default();
         if self.observed.any_record {
             notes.warnings = notes::warnings(&self.query, &self.expectations, &self.observed.seen, metadata);
         }
         let mut overflowed = Vec::from_iter(self.observed.overflowed.then(|| "a sum of LET".to_owned()));
         if let Some(aggregator) = self.aggregator.take() {
-            self.held.push(aggregator.finish(&self.query, metadata, &mut overflowed));
+            aggregator.finish(&self.query.clone(), metadata, &mut overflowed, |groups, metadata| {
+                each(self, groups, metadata)
+            })?;
         }
         let error = |name| format!("overflow: {name} does not fit in 64 bits, and is given as the nearest double");
         notes.errors = overflowed.into_iter().map(error).collect();
-        notes
-    }
-}
-
-impl Batch<'_> {
-    /// Processes a record.
-    #[inline]
-    pub fn add(&mut self, record: Record<'_>) {
-        let Batch { run, metadata, part, .. } = self;
-        part.observed.any_record = true;
-        run.finder.locate(record, metadata, &mut self.places);
-        self.unseen.retain(|&slot| matches!(self.places[slot], Place::Missing));
-        let mut variables =
-            Variables { record, metadata, finder: &run.finder, places: &mut self.places, computed: &mut self.computed };
-        run.formulas.iter().for_each(|formula| variables.computed[formula.target] = false);
-        run.formulas.iter().for_each(|formula| formula.apply(&mut variables, &mut part.observed.overflowed));
-        if !run.tests.iter().all(|test| test.passes(&variables)) {
-            return;
-        }
-        if let Some(aggregator) = &run.aggregator {
-            return aggregator.add(&variables, &mut part.groups, &mut self.key);
-        }
-        let mut printed = record;
-        if !run.formulas.is_empty() {
-            let is_replaced = |id| {
-                run.finder.answers(id, metadata).iter().any(|&(slot, found)| found.is_own && variables.computed[slot])
-            };
-            self.extended.assign(record, |id| !is_replaced(id));
-            for attribute in run.formulas.iter().filter_map(|formula| formula.append(&variables, &mut self.extended)) {
-                if !part.observed.computed.contains(&attribute) {
-                    part.observed.computed.push(attribute);
-                }
-            }
-            printed = self.extended.view();
-        }
-        if run.printer.streams && run.printer.has_lines() {
-            run.printer.render(printed, metadata, &mut part.lines);
-        } else {
-            part.records.push(printed);
-        }
-    }
-
-    /// Ends the batch.
-    pub fn finish(mut self) -> Part {
-        self.part.observed.seen = vec![true; self.places.len()];
-        self.unseen.iter().for_each(|&slot| self.part.observed.seen[slot] = false);
-        self.part
+        Ok(notes)
     }
 }

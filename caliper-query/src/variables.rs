@@ -16,7 +16,7 @@ pub(crate) struct Variables<'a> {
 }
 
 impl<'a> Variables<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, slot: usize) -> Option<Value<'a>> {
         self.places[slot].value(self.record, self.metadata)
     }

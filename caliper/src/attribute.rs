@@ -105,7 +105,7 @@ impl Attribute {
         self.describe(|attribute| attribute.described(key)).flatten()
     }
 
-    #[inline(never)]
+    #[inline]
     pub(crate) fn with<R>(self, act: impl FnOnce(&mut State, &'static caliper_core::Attribute) -> R) -> Option<R> {
         with_state(|state| state.attribute_at(self.0).map(|attribute| act(state, attribute))).flatten()
     }
@@ -115,20 +115,36 @@ impl Attribute {
     pub fn begin<'a>(self, value: impl Into<Value<'a>>) {
         let value = value.into();
         let quickly = match value {
-            Value::String(name) => Thread::quickly(|state| state.quick_begin(Which::Index(self.0), name)),
-            Value::Int(number) => Thread::quickly(|state| state.quick_begin_integer(self.0, number.try_into().ok()?)),
+            Value::String(name) => Thread::try_begin(Which::Index(self.0), name),
+            Value::Int(number) => number.try_into().ok().and_then(|number| Thread::try_begin_integer(self.0, number)),
             _ => None,
         };
         if quickly.is_none() {
-            self.with(move |state, attribute| state.begin(Target::Scope, attribute, value));
+            let (value_type, bits, bytes) = value.parts();
+            self.begin_slowly(value_type, bits, bytes);
         }
+    }
+
+    /// The value comes in parts, which fit in registers.
+    #[cold]
+    #[inline(never)]
+    #[allow(improper_ctypes_definitions, reason = "it is `extern` only so that it cannot unwind")]
+    extern "C" fn begin_slowly(self, value_type: Type, bits: u64, bytes: &[u8]) {
+        self.with(|state, attribute| state.begin(Target::Scope, attribute, Value::from_parts(value_type, bits, bytes)));
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[allow(improper_ctypes_definitions, reason = "it is `extern` only so that it cannot unwind")]
+    extern "C" fn end_slowly(self) {
+        self.with(|state, attribute| state.end(Target::Scope, attribute, None));
     }
 
     /// Removes the innermost value.
     #[inline(always)]
     pub fn end(self) {
-        if Thread::quickly(|state| state.quick_end(Which::Index(self.0))).is_none() {
-            self.with(|state, attribute| state.end(Target::Scope, attribute, None));
+        if Thread::try_end(Which::Index(self.0)).is_none() {
+            self.end_slowly();
         }
     }
 

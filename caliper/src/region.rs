@@ -1,4 +1,7 @@
 //! Regions and loops.
+//!
+//! The slow paths are `extern "C"` because such a function cannot unwind, so a caller can jump to it and needs no frame.
+#![allow(improper_ctypes_definitions, reason = "only Rust calls them")]
 
 use std::marker::PhantomData;
 
@@ -11,20 +14,22 @@ use crate::{Attribute, ValueGuard};
 /// Begins a region. Prefer [`region!`](crate::region!) where the region is a block.
 #[inline(always)]
 pub fn begin(kind: RegionKind, name: impl AsRef<[u8]>) {
+    #[cold]
     #[inline(never)]
-    fn slowly(kind: RegionKind, name: &[u8]) {
+    extern "C" fn slowly(kind: RegionKind, name: &[u8]) {
         with_state(|state| {
             state.begin(Target::Scope, state.runtime().builtin.regions[kind as usize], Value::String(name))
         });
     }
     let name = name.as_ref();
-    if Thread::quickly(|state| state.quick_begin(Which::Region(kind), name)).is_none() {
+    if Thread::try_begin(Which::Region(kind), name).is_none() {
         slowly(kind, name);
     }
 }
 
+#[cold]
 #[inline(never)]
-fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
+extern "C" fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
     with_state(|state| {
         state.end(Target::Scope, state.runtime().builtin.regions[kind as usize], name.map(Value::String))
     });
@@ -34,7 +39,7 @@ fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
 #[inline(always)]
 pub fn end(kind: RegionKind, name: impl AsRef<[u8]>) {
     let name = name.as_ref();
-    if Thread::quickly(|state| state.quick_end_named(Which::Region(kind), name)).is_none() {
+    if Thread::try_end_named(Which::Region(kind), name).is_none() {
         end_slowly(kind, Some(name));
     }
 }
@@ -42,7 +47,7 @@ pub fn end(kind: RegionKind, name: impl AsRef<[u8]>) {
 /// Ends the innermost region of this kind, whatever its name.
 #[inline(always)]
 pub fn end_innermost(kind: RegionKind) {
-    if Thread::quickly(|state| state.quick_end(Which::Region(kind))).is_none() {
+    if Thread::try_end(Which::Region(kind)).is_none() {
         end_slowly(kind, None);
     }
 }

@@ -1,6 +1,6 @@
 //! The timer and timestamp services. They differ only in their names and units, and only under the classic names.
 
-use caliper_core::clock::TimeUnit;
+use caliper_core::clock::{Ticks, TimeUnit};
 use caliper_core::settings::Setting;
 use caliper_core::{Attribute, EventKind, Moment, Role, Service, ServiceSpec, Setup, settings, warn};
 use caliper_format::names::{self, Generation};
@@ -104,19 +104,21 @@ impl Service for Timer {
     }
 
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        let mut since = |attribute: Option<&Attribute>, start| {
-            if let Some(attribute) = attribute {
-                moment.push_time(attribute, moment.now.saturating_sub(start), snapshot);
-            }
-        };
-        since(self.offset, moment.origin);
-        since(self.duration, moment.previous);
+        push_since(self.offset, moment.origin, moment, snapshot);
+        push_since(self.duration, moment.previous, moment, snapshot);
         if let Some(event) = &moment.event
             && event.began >= moment.origin
             && (event.kind == EventKind::End || self.times_sets)
         {
-            since(self.inclusive, event.began);
+            push_since(self.inclusive, event.began, moment, snapshot);
         }
-        since(self.unix_time, 0);
+        push_since(self.unix_time, 0, moment, snapshot);
+    }
+}
+
+#[inline(always)]
+fn push_since(attribute: Option<&Attribute>, start: Ticks, moment: &Moment<'_>, snapshot: &mut RecordBuf) {
+    if let Some(attribute) = attribute {
+        moment.push_time(attribute, moment.now.saturating_sub(start), snapshot);
     }
 }

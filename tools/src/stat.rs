@@ -52,7 +52,7 @@ impl Consumer for Counts {
         Counts::default()
     }
 
-    fn add(counts: &mut Counts, record: Record<'_>) {
+    fn add(counts: &mut Counts, record: Record<'_>, _: Option<usize>) {
         let (references, values) = (record.nodes.len() as u64, record.values().len() as u64);
         (counts.snapshots, counts.references, counts.values) =
             (counts.snapshots + 1, counts.references + references, counts.values + values);

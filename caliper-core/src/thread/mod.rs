@@ -53,12 +53,6 @@ impl Thread {
         self.gate.is_busy()
     }
 
-    /// Tries one of [`State`]'s quick methods on the calling thread. If that gives `None`, nothing has happened.
-    #[inline(always)]
-    pub fn quickly(act: impl FnOnce(&mut State) -> Option<()>) -> Option<()> {
-        crate::tls::thread()?.gate.enter_quickly(act)
-    }
-
     /// Uses the state, which is up to date. Fails in a signal handler that has interrupted another use.
     #[inline]
     pub(crate) fn enter<R>(&self, act: impl FnOnce(&mut State) -> R) -> Option<R> {

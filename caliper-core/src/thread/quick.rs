@@ -6,7 +6,7 @@ use std::hint::cold_path;
 
 use caliper_format::{NodeId, Type};
 
-use super::State;
+use super::{State, Thread};
 use crate::RegionKind;
 use crate::blackboard::{Frame, REGIONS, Route};
 use crate::clock::{self, Ticks};
@@ -42,6 +42,30 @@ fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     }
 }
 
+/// Offers a quick method of the calling thread's state. If it gives `None`, nothing has happened.
+macro_rules! offer {
+    ($($(#[$doc:meta])* $name:ident($($argument:ident: $kind:ty),*) = $method:ident;)*) => {
+        impl Thread {$(
+            $(#[$doc])*
+            #[inline(always)]
+            pub fn $name($($argument: $kind),*) -> Option<()> {
+                crate::tls::thread()?.gate.enter_quickly(#[inline(always)] move |state| state.$method($($argument),*))
+            }
+        )*}
+    };
+}
+
+offer! {
+    /// Begins a region or another string, if it is the one that came at this point last time.
+    try_begin(which: Which, name: &[u8]) = quick_begin;
+    /// Ends the innermost region, if it has this attribute and this name.
+    try_end_named(which: Which, name: &[u8]) = quick_end_named;
+    /// Ends the innermost region or the latest integer, if it has this attribute.
+    try_end(which: Which) = quick_end;
+    /// Begins an integer of an attribute that is stored as a value, as a loop's iterations are.
+    try_begin_integer(index: u32, number: i32) = quick_begin_integer;
+}
+
 impl State {
     #[inline(always)]
     fn index_of(&self, which: Which) -> u32 {
@@ -51,9 +75,8 @@ impl State {
         }
     }
 
-    /// Begins a region or another string, if it is the one that came at this point last time.
     #[inline(always)]
-    pub fn quick_begin(&mut self, which: Which, name: &[u8]) -> Option<()> {
+    fn quick_begin(&mut self, which: Which, name: &[u8]) -> Option<()> {
         let frame = self.blackboard.forecast.get()?;
         if frame.index != self.index_of(which) || !same_bytes(frame.name, name) {
             cold_path();
@@ -62,9 +85,8 @@ impl State {
         self.step_into(frame, clock::counter)
     }
 
-    /// Ends the innermost region, if it has this attribute and this name.
     #[inline(always)]
-    pub fn quick_end_named(&mut self, which: Which, name: &[u8]) -> Option<()> {
+    fn quick_end_named(&mut self, which: Which, name: &[u8]) -> Option<()> {
         let frame = self.blackboard.tips[REGIONS];
         if frame.index != self.index_of(which) || !same_bytes(frame.name, name) {
             cold_path();
@@ -73,9 +95,8 @@ impl State {
         self.step_out(clock::counter)
     }
 
-    /// Ends the innermost region or the latest integer, if it has this attribute.
     #[inline(always)]
-    pub fn quick_end(&mut self, which: Which) -> Option<()> {
+    fn quick_end(&mut self, which: Which) -> Option<()> {
         match (self.index_of(which), which) {
             (index, _) if self.blackboard.tips[REGIONS].index == index => self.step_out(clock::counter),
             (index, Which::Index(_)) => self.drop_integer(index, clock::counter),
@@ -83,9 +104,8 @@ impl State {
         }
     }
 
-    /// Begins an integer of an attribute that is stored as a value, as a loop's iterations are.
     #[inline(always)]
-    pub fn quick_begin_integer(&mut self, index: u32, number: i32) -> Option<()> {
+    fn quick_begin_integer(&mut self, index: u32, number: i32) -> Option<()> {
         self.hold_integer(index, number, clock::counter)
     }
 

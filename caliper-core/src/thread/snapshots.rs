@@ -129,7 +129,7 @@ impl State {
         let Lane { channel, previous, .. } = &mut self.lanes[lane];
         let (runtime, origin, previous) = (self.runtime, channel.origin, std::mem::replace(previous, now));
         let mut moment = Moment { now, previous, origin, event, runtime, rate, nodes: &mut self.nodes };
-        channel.services.iter().for_each(|service| service.measure(&mut moment, &mut self.snapshot));
+        channel.measure(&mut moment, &mut self.snapshot);
         if event.is_some_and(|event| event.is_unfinished) {
             self.snapshot.push(runtime.builtin.unfinished.id(), Value::Uint(1));
             channel.has_unfinished.store(true, std::sync::atomic::Ordering::Relaxed);

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Problem;
+use crate::text::ZEROS;
 use crate::{Type, Value};
 
 /// The text that is still to be read.
@@ -47,10 +48,20 @@ impl<'a> Cursor<'a> {
         end.is_some()
     }
 
-    /// Reads a decimal number of up to 19 digits, which cannot overflow.
+    /// Reads up to 19 decimal digits, which cannot overflow, and returns their value and count.
     #[inline(always)]
-    pub fn digits(&mut self) -> Option<u64> {
+    fn digits(&mut self) -> Option<(u64, usize)> {
         let (mut number, mut length) = (0_u64, 0);
+        if let Some(word) = self.0.first_chunk() {
+            // Up to eight at once: find the first byte that is no digit, and then join neighbours three times.
+            let digits = u64::from_le_bytes(*word) ^ ZEROS;
+            let others = (digits.wrapping_add(0x7676_7676_7676_7676) | digits) & 0x8080_8080_8080_8080;
+            length = others.trailing_zeros() as usize / 8;
+            number = digits.checked_shl(64 - 8 * length as u32)?;
+            number = number.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
+            number = number.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
+            number = number.wrapping_mul(10_000 << 32 | 1) >> 32;
+        }
         while let Some(&byte) = self.0.get(length)
             && byte.is_ascii_digit()
         {
@@ -58,30 +69,58 @@ impl<'a> Cursor<'a> {
             length += 1;
         }
         self.0 = &self.0[length..];
-        (1..=19).contains(&length).then_some(number)
+        (1..=19).contains(&length).then_some((number, length))
     }
 
     #[inline(always)]
     pub fn id(&mut self) -> Result<u64, Problem> {
-        self.digits().ok_or(Problem::Malformed("a node's id"))
+        self.digits().map(|(id, _)| id).ok_or(Problem::Malformed("a node's id"))
     }
 
-    /// Reads an unsigned integer, if the next value is a plain one.
+    #[inline(always)]
+    fn is_at_separator(self) -> bool {
+        matches!(self.0.first(), Some(b'=' | b'\n'))
+    }
+
+    /// Reads the next value if it is digits alone.
     #[inline(always)]
     pub fn plain_integer(&mut self) -> Option<u64> {
         let mut ahead = *self;
-        let number = ahead.digits().filter(|_| matches!(ahead.0.first(), Some(b'=' | b'\n')))?;
+        let (number, _) = ahead.digits().filter(|_| ahead.is_at_separator())?;
         *self = ahead;
         Some(number)
+    }
+
+    /// Reads the next value if it is up to 15 digits with a point. Then both terms of the division are exact, and
+    /// its result is the nearest double.
+    #[inline(always)]
+    pub fn plain_double(&mut self) -> Option<f64> {
+        let mut ahead = *self;
+        let (whole, before) = ahead.digits()?;
+        let (fraction, after) = if ahead.eat(b".") { ahead.digits()? } else { (0, 0) };
+        let scale = (before + after <= 15 && ahead.is_at_separator()).then(|| 10_i64.pow(after as u32))?;
+        *self = ahead;
+        Some((whole as i64 * scale + fraction as i64) as f64 / scale as f64)
     }
 
     /// Reads a value up to the next separator, and undoes its escapes.
     #[inline]
     pub fn field(&mut self) -> Cow<'a, [u8]> {
-        let length = self.0.iter().position(|byte| ENDS_RUN[usize::from(*byte)]).unwrap_or(self.0.len());
-        let (plain, rest) = self.0.split_at(length);
-        self.0 = rest;
-        if matches!(rest.first(), Some(b'\\' | b'\r')) { self.escaped_field(plain) } else { Cow::Borrowed(plain) }
+        let plain = self.run();
+        if matches!(self.0.first(), Some(b'\\' | b'\r')) { self.escaped_field(plain) } else { Cow::Borrowed(plain) }
+    }
+
+    /// Reads up to the next byte that has a meaning.
+    #[inline(always)]
+    fn run(&mut self) -> &'a [u8] {
+        let ends_run = |byte: &u8| ENDS_RUN[usize::from(*byte)];
+        let may_end_run = |word: &[u8; 16]| {
+            word.iter()
+                .fold(false, |any, byte| any | (*byte == b',') | (*byte == b'=') | (*byte == b'\\') | (*byte <= b'\r'))
+        };
+        let passed = 16 * self.0.as_chunks().0.iter().take_while(|word| !may_end_run(word)).count();
+        let length = self.0[passed..].iter().position(ends_run).map_or(self.0.len(), |more| passed + more);
+        self.0.split_off(..length).unwrap_or_default()
     }
 
     fn escaped_field(&mut self, plain: &'a [u8]) -> Cow<'a, [u8]> {
@@ -94,8 +133,10 @@ impl<'a> Cursor<'a> {
                 [b'\\', byte, ..] if byte != b'\n' => (byte, 2),
                 [byte, ..] => (byte, 1),
             };
-            field.to_mut().push(byte);
             self.0 = &self.0[length..];
+            let owned = field.to_mut();
+            owned.push(byte);
+            owned.extend_from_slice(self.run());
         }
     }
 }

@@ -17,7 +17,7 @@ pub use definition::{Definition, definitions};
 pub use records::Line;
 pub use stream::Stream;
 
-use crate::{Metadata, RecordBuf, Records, Type};
+use crate::{Metadata, Records, Type};
 
 /// What every line of a stream starts with.
 pub const RECORD_START: &[u8] = b"__rec=";
@@ -60,12 +60,12 @@ pub struct Contents {
 
 /// Reads a whole text on the calling thread.
 pub fn read_all(text: &[u8], metadata: &mut Metadata) -> Contents {
-    let (mut contents, mut stream, mut record) = (Contents::default(), Stream::default(), RecordBuf::default());
+    let (mut contents, mut stream) = (Contents::default(), Stream::default());
     let mut done = 0;
     for definition in definitions(text).map(Some).chain([None]) {
         let line = definition.as_ref().map_or(text.len()..text.len(), |(line, _)| line.clone());
-        stream.records(&text[done..line.start], metadata, &mut record, |offset, read| match read {
-            Ok(Line::Snapshot(record)) => contents.snapshots.push(record),
+        stream.records(&text[done..line.start], metadata, |offset, read| match read {
+            Ok(Line::Snapshot { record, .. }) => contents.snapshots.push(record),
             Ok(Line::Globals(record)) => contents.globals.push(record),
             Err(problem) => contents.problems.push(((done + offset) as u64, problem)),
         });

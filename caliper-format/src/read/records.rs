@@ -1,4 +1,11 @@
 //! Snapshot and globals lines.
+//!
+//! What a line has before its values is its *shape*. A trace repeats few shapes, mostly in the same order, so each is
+//! parsed once, and later lines are only compared with the one that came next last time.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
 
 use super::cursor::{Cursor, with_value};
 use super::definition::NODE_START;
@@ -9,39 +16,176 @@ use crate::{Metadata, NodeId, Properties, Record, RecordBuf, Tree, Type, Value};
 #[derive(Clone, Copy, Debug)]
 pub enum Line<'a> {
     /// A measurement.
-    Snapshot(Record<'a>),
+    Snapshot {
+        /// Its content.
+        record: Record<'a>,
+        /// A small number. Within one call, records that share it have the same branches, attributes and types.
+        shape: Option<usize>,
+    },
     /// The values that describe the whole run.
     Globals(Record<'a>),
+}
+
+#[derive(Debug)]
+struct Shape<'a> {
+    /// The line up to its values.
+    text: &'a [u8],
+    nodes: Range<usize>,
+    attributes: Range<usize>,
+    /// The shape that followed last time.
+    next: usize,
+}
+
+#[derive(Debug, Default)]
+struct Shapes<'a> {
+    all: Vec<Shape<'a>>,
+    by_text: HashMap<&'a [u8], usize>,
+    nodes: Vec<NodeId>,
+    attributes: Vec<(NodeId, Type)>,
+    latest: usize,
+}
+
+impl<'a> Shapes<'a> {
+    /// Reads a line up to its values.
+    #[inline(always)]
+    fn read(&mut self, cursor: &mut Cursor<'a>, stream: &Stream) -> Result<usize, Problem> {
+        let expected = self.all.get(self.latest).map_or(0, |latest| latest.next);
+        let shape = self.all.get(expected).filter(|shape| {
+            // Text that ends in an id could go on with more ids.
+            let follower = if shape.text.last() == Some(&b'a') { b'=' } else { b'\n' };
+            cursor.0.get(shape.text.len()) == Some(&follower) && cursor.0.starts_with(shape.text)
+        });
+        self.latest = match shape {
+            Some(shape) => cursor.0.split_off(..shape.text.len()).map_or(0, |_| expected),
+            None => self.look_up(cursor, stream)?,
+        };
+        Ok(self.latest)
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, cursor: &mut Cursor<'a>, stream: &Stream) -> Result<usize, Problem> {
+        let line = cursor.0;
+        // No key but `data` has a `d`.
+        let length =
+            memchr::memchr2(b'd', b'\n', line).map(|end| if line[end] == b'd' { end + b"data".len() } else { end });
+        let number = match length.and_then(|length| self.by_text.get_key_value(line.get(..length)?)) {
+            Some((text, &number)) => cursor.0.split_off(..text.len()).map_or(0, |_| number),
+            None => {
+                let (nodes, attributes) = (self.nodes.len(), self.attributes.len());
+                self.parse(cursor, stream)?;
+                let (text, next) = (&line[..line.len() - cursor.0.len()], self.all.len());
+                self.all.push(Shape {
+                    text,
+                    nodes: nodes..self.nodes.len(),
+                    attributes: attributes..self.attributes.len(),
+                    next,
+                });
+                self.by_text.insert(text, next);
+                next
+            }
+        };
+        self.all[self.latest].next = number;
+        Ok(number)
+    }
+
+    fn parse(&mut self, cursor: &mut Cursor<'_>, stream: &Stream) -> Result<(), Problem> {
+        while cursor.eat(b",") && !cursor.eat(b"data") {
+            if cursor.eat(b"ref") {
+                while cursor.eat(b"=") {
+                    self.nodes.push(stream.node(cursor.id()?)?);
+                }
+            } else if cursor.eat(b"attr") {
+                while cursor.eat(b"=") {
+                    self.attributes.push(stream.attribute(cursor.id()?)?);
+                }
+            } else {
+                return Err(Problem::Malformed("ref, attr or data"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a line after its kind and up to its end. Returns its shape, if each value has its attribute's type.
+    #[inline(always)]
+    fn record<'b>(
+        &'b mut self,
+        cursor: &mut Cursor<'a>,
+        stream: &Stream,
+        values: &'b mut RecordBuf,
+    ) -> Result<(Record<'b>, Option<usize>), Problem> {
+        let number = self.read(cursor, stream)?;
+        let (shape, mut is_regular) = (&self.all[number], true);
+        values.clear();
+        for &(attribute, value_type) in &self.attributes[shape.attributes.clone()] {
+            if !cursor.eat(b"=") {
+                return Err(Problem::Uneven);
+            }
+            if value_type == Type::Uint
+                && let Some(number) = cursor.plain_integer()
+            {
+                values.push(attribute, Value::Uint(number));
+            } else {
+                is_regular &= read_value(cursor, attribute, value_type, values)?;
+            }
+        }
+        if cursor.0.first() == Some(&b'=') {
+            return Err(Problem::Uneven);
+        }
+        let mut record = values.view();
+        record.nodes = &self.nodes[shape.nodes.clone()];
+        Ok((record, is_regular.then_some(number)))
+    }
+}
+
+/// Returns whether there was a value of the attribute's own type.
+fn read_value(
+    cursor: &mut Cursor<'_>,
+    attribute: NodeId,
+    value_type: Type,
+    record: &mut RecordBuf,
+) -> Result<bool, Problem> {
+    let mut push = |value: Value<'_>| {
+        record.push(attribute, value);
+        value.value_type() == value_type
+    };
+    let plain = match value_type {
+        Type::Double => cursor.plain_double().map(Value::Double),
+        Type::Int => cursor.plain_integer().map(|number| number.try_into().map_or(Value::Uint(number), Value::Int)),
+        _ => None,
+    };
+    if let Some(value) = plain {
+        return Ok(push(value));
+    }
+    let field = cursor.field();
+    // Caliper writes nothing for a statistic that had no input.
+    if field.is_empty() && !matches!(value_type, Type::String | Type::Usr) {
+        Ok(false)
+    } else {
+        with_value(&field, value_type, push)
+    }
 }
 
 impl Stream {
     /// Reads the records in `text`, and gives each line's offset and content to `each`.
     ///
-    /// Node lines are passed over: they must have been defined before. `record` is scratch space.
+    /// Node lines are passed over: they must have been defined before.
     #[inline]
-    pub fn records(
-        &self,
-        text: &[u8],
-        metadata: &Metadata,
-        record: &mut RecordBuf,
-        mut each: impl FnMut(usize, Result<Line<'_>, Problem>),
-    ) {
-        let mut cursor = Cursor(text);
-        let mut attributes = Vec::new();
+    pub fn records(&self, text: &[u8], metadata: &Metadata, mut each: impl FnMut(usize, Result<Line<'_>, Problem>)) {
+        let (mut cursor, mut shapes, mut values) = (Cursor(text), Shapes::default(), RecordBuf::default());
         while !cursor.0.is_empty() {
             let offset = text.len() - cursor.0.len();
-            let problem = if cursor.eat(b"__rec=ctx") {
-                match self.fields(&mut cursor, &mut attributes, record) {
-                    Ok(()) if cursor.eat_line_end() => {
-                        each(offset, Ok(Line::Snapshot(record.view())));
+            let is_snapshot = cursor.eat(b"__rec=ctx");
+            let problem = if is_snapshot || cursor.eat(b"__rec=globals") {
+                match shapes.record(&mut cursor, self, &mut values) {
+                    Ok((record, shape)) if is_snapshot && cursor.eat_line_end() => {
+                        each(offset, Ok(Line::Snapshot { record, shape }));
                         continue;
                     }
-                    unfinished => unfinished.err().unwrap_or(Problem::Malformed("the end of the line")),
-                }
-            } else if cursor.eat(b"__rec=globals") {
-                match self.fields(&mut cursor, &mut attributes, record) {
-                    Ok(()) if cursor.eat_line_end() || cursor.0.is_empty() && self.is_whole(record, metadata) => {
-                        each(offset, Ok(Line::Globals(record.view())));
+                    Ok((record, _))
+                        if !is_snapshot
+                            && (cursor.eat_line_end() || cursor.0.is_empty() && self.is_whole(record, metadata)) =>
+                    {
+                        each(offset, Ok(Line::Globals(record)));
                         continue;
                     }
                     unfinished => unfinished.err().unwrap_or(Problem::Malformed("the end of the line")),
@@ -66,63 +210,9 @@ impl Stream {
     /// Whether a globals record with no line end is complete, as it is when an editor has dropped the last newline.
     ///
     /// A writer defines nodes just before the record that needs them, so the newest node is the record's last.
-    fn is_whole(&self, record: &RecordBuf, metadata: &Metadata) -> bool {
+    fn is_whole(&self, record: Record<'_>, metadata: &Metadata) -> bool {
         let is_global = |id| metadata.attribute(metadata.node(id).attribute).properties.has(Properties::GLOBAL);
         let Some(&last) = record.nodes.last() else { return false };
-        record.view().values().len() == 0 && is_global(last) && (self.newest == last || !is_global(self.newest))
+        record.values().len() == 0 && is_global(last) && (self.newest == last || !is_global(self.newest))
     }
-
-    #[inline(always)]
-    fn fields(
-        &self,
-        cursor: &mut Cursor<'_>,
-        attributes: &mut Vec<(NodeId, Type)>,
-        record: &mut RecordBuf,
-    ) -> Result<(), Problem> {
-        record.clear();
-        attributes.clear();
-        let mut values = 0;
-        while cursor.eat(b",") {
-            if cursor.eat(b"ref") {
-                while cursor.eat(b"=") {
-                    record.nodes.push(self.node(cursor.id()?)?);
-                }
-            } else if cursor.eat(b"attr") {
-                while cursor.eat(b"=") {
-                    attributes.push(self.attribute(cursor.id()?)?);
-                }
-            } else if cursor.eat(b"data") {
-                while cursor.eat(b"=") {
-                    let &(attribute, value_type) = attributes.get(values).ok_or(Problem::Uneven)?;
-                    values += 1;
-                    read_value(cursor, attribute, value_type, record)?;
-                }
-            } else {
-                return Err(Problem::Malformed("ref, attr or data"));
-            }
-        }
-        if values == attributes.len() { Ok(()) } else { Err(Problem::Uneven) }
-    }
-}
-
-#[inline(always)]
-fn read_value(
-    cursor: &mut Cursor<'_>,
-    attribute: NodeId,
-    value_type: Type,
-    record: &mut RecordBuf,
-) -> Result<(), Problem> {
-    if matches!(value_type, Type::Uint | Type::Int)
-        && let Some(number) = cursor.plain_integer()
-    {
-        let is_signed = value_type == Type::Int && i64::try_from(number).is_ok();
-        record.push(attribute, if is_signed { Value::Int(number as i64) } else { Value::Uint(number) });
-        return Ok(());
-    }
-    let field = cursor.field();
-    // Caliper writes nothing for a statistic that had no input.
-    if field.is_empty() && !matches!(value_type, Type::String | Type::Usr) {
-        return Ok(());
-    }
-    with_value(&field, value_type, |value| record.push(attribute, value))
 }

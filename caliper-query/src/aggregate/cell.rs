@@ -6,69 +6,90 @@ use caliper_format::{Type, Value};
 
 /// A sum that is exact for integers, and for doubles carries along what rounding takes away.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sum {
-    integers: i128,
-    doubles: f64,
-    lost: f64,
-    /// The widest type that was added.
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+pub(crate) enum Sum {
     #[default]
     Nothing,
-    Unsigned,
-    Signed,
-    Double,
+    /// The two halves of an `i128`, which itself would make every cell larger.
+    Integers {
+        low: u64,
+        high: i64,
+        is_signed: bool,
+    },
+    Doubles {
+        total: f64,
+        lost: f64,
+    },
 }
 
 impl Sum {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: Value<'_>) {
-        let kind = match value {
-            Value::Double(number) => {
-                self.add_double(number);
-                Kind::Double
+        match (&mut *self, value) {
+            (Sum::Integers { low, high, .. }, Value::Uint(number)) => {
+                let carry;
+                (*low, carry) = low.overflowing_add(number);
+                *high += i64::from(carry);
             }
+            _ => self.add_any(value),
+        }
+    }
+
+    fn add_any(&mut self, value: Value<'_>) {
+        match (value, value.as_integer()) {
+            (Value::Double(total), _) => self.merge(&Sum::Doubles { total, lost: 0.0 }),
+            (_, Some(number)) => self.merge(&Sum::of_integer(number, value.value_type() == Type::Int)),
+            _ => {}
+        }
+    }
+
+    fn of_integer(number: i128, is_signed: bool) -> Sum {
+        Sum::Integers { low: number as u64, high: (number >> 64) as i64, is_signed }
+    }
+
+    fn integer(&self) -> Option<(i128, bool)> {
+        let &Sum::Integers { low, high, is_signed } = self else { return None };
+        Some((i128::from(high) << 64 | i128::from(low), is_signed))
+    }
+
+    /// The nearest double, and what that lacks.
+    #[inline]
+    fn doubles(&self) -> (f64, f64) {
+        match (self, self.integer()) {
+            (&Sum::Doubles { total, lost }, _) => (total, lost),
+            (_, Some((number, _))) => (number as f64, (number - number as f64 as i128) as f64),
+            _ => (0.0, 0.0),
+        }
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: &Sum) {
+        *self = match (*self, *other, self.integer().zip(other.integer())) {
+            (Sum::Nothing, only, _) | (only, Sum::Nothing, _) => only,
+            (.., Some((left, right))) => Sum::of_integer(left.0 + right.0, left.1 || right.1),
             _ => {
-                let Some(number) = value.as_integer() else { return };
-                self.integers += number;
-                if value.value_type() == Type::Int { Kind::Signed } else { Kind::Unsigned }
+                let ((left, left_lost), (right, right_lost)) = (self.doubles(), other.doubles());
+                let total = left + right;
+                let taken = total - left;
+                Sum::Doubles { total, lost: left_lost + right_lost + ((left - (total - taken)) + (right - taken)) }
             }
         };
-        self.kind = self.kind.max(kind);
-    }
-
-    #[inline]
-    fn add_double(&mut self, number: f64) {
-        let total = self.doubles + number;
-        let taken = total - self.doubles;
-        self.lost += (self.doubles - (total - taken)) + (number - taken);
-        self.doubles = total;
-    }
-
-    pub fn merge(&mut self, other: &Sum) {
-        self.integers += other.integers;
-        self.add_double(other.doubles);
-        self.lost += other.lost;
-        self.kind = self.kind.max(other.kind);
     }
 
     pub fn double(&self) -> Option<f64> {
-        let lost = if self.lost.is_finite() { self.lost } else { 0.0 };
-        (self.kind != Kind::Nothing).then_some(self.doubles + lost + self.integers as f64)
+        self.value(&mut false)?.as_double()
     }
 
     /// The sum in the type of its terms. One that 64 bits cannot hold comes as a double, and sets `overflowed`.
     pub fn value(&self, overflowed: &mut bool) -> Option<Value<'static>> {
-        let exact = match self.kind {
-            Kind::Nothing | Kind::Double => return self.double().map(Value::Double),
-            Kind::Unsigned => self.integers.try_into().map(Value::Uint),
-            Kind::Signed => self.integers.try_into().map(Value::Int),
-        };
-        *overflowed |= exact.is_err();
-        Some(exact.unwrap_or(Value::Double(self.integers as f64)))
+        if let &Sum::Doubles { total, lost } = self {
+            return Some(Value::Double(if lost.is_finite() { total + lost } else { total }));
+        }
+        let (number, is_signed) = self.integer()?;
+        let exact = if is_signed { number.try_into().map(Value::Int) } else { number.try_into().map(Value::Uint) };
+        exact.ok().or_else(|| {
+            *overflowed = true;
+            Some(Value::Double(number as f64))
+        })
     }
 }
 
@@ -91,33 +112,69 @@ impl Moments {
     }
 }
 
+/// One of the values.
+#[derive(Clone, Debug)]
+pub(crate) struct Chosen {
+    /// A new value replaces it if it compares to it like this: never, for `None`.
+    wins: Option<Ordering>,
+    kept: Kept,
+}
+
+#[derive(Clone, Debug)]
+enum Kept {
+    Nothing,
+    Fixed(Type, u64),
+    #[allow(clippy::box_collection, reason = "a thin pointer keeps every cell small")]
+    Bytes(Type, Box<Vec<u8>>),
+}
+
+impl Chosen {
+    pub fn new(wins: Option<Ordering>) -> Chosen {
+        Chosen { wins, kept: Kept::Nothing }
+    }
+
+    #[inline(always)]
+    fn value(&self) -> Option<Value<'_>> {
+        match self.kept {
+            Kept::Fixed(Type::Uint, bits) => Some(Value::Uint(bits)),
+            Kept::Fixed(Type::Double, bits) => Some(Value::Double(f64::from_bits(bits))),
+            Kept::Fixed(value_type, bits) => Some(Value::from_parts(value_type, bits, &[])),
+            Kept::Bytes(value_type, ref bytes) => Some(Value::from_parts(value_type, 0, bytes)),
+            Kept::Nothing => None,
+        }
+    }
+
+    /// NaN stays only if there is nothing else.
+    #[inline]
+    fn add(&mut self, value: Value<'_>) {
+        let is_nan = |value: Value<'_>| matches!(value, Value::Double(number) if number.is_nan());
+        if self.value().is_none_or(|old| !is_nan(value) && (Some(value.compare(old)) == self.wins || is_nan(old))) {
+            self.kept = match value.parts() {
+                (value_type @ (Type::String | Type::Usr), _, bytes) => {
+                    Kept::Bytes(value_type, Box::new(bytes.to_vec()))
+                }
+                (value_type, bits, _) => Kept::Fixed(value_type, bits),
+            };
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Cell {
     Sum(Sum),
-    Moments(Moments),
-    /// One of the values. A new one replaces it if it compares to it as `wins`: never, for `None`.
-    Chosen {
-        wins: Option<Ordering>,
-        kept: Option<(Type, u64, Box<[u8]>)>,
-    },
+    Moments(Box<Moments>),
+    Chosen(Chosen),
 }
 
 impl Cell {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: Value<'_>) {
         match self {
             Cell::Sum(sum) => sum.add(value),
+            Cell::Chosen(chosen) => chosen.add(value),
             Cell::Moments(moments) => {
                 if let Some(mean) = value.as_double() {
                     moments.merge(&Moments { count: 1, mean, deviations: 0.0 });
-                }
-            }
-            Cell::Chosen { wins, kept } => {
-                let is_nan = |value: Value<'_>| matches!(value, Value::Double(number) if number.is_nan());
-                let old = kept.as_ref().map(|(value_type, bits, bytes)| Value::from_parts(*value_type, *bits, bytes));
-                if old.is_none_or(|old| !is_nan(value) && (Some(value.compare(old)) == *wins || is_nan(old))) {
-                    let (value_type, bits, bytes) = value.parts();
-                    *kept = Some((value_type, bits, bytes.into()));
                 }
             }
         }
@@ -137,9 +194,7 @@ impl Cell {
             Cell::Moments(moments) => {
                 (moments.count > 0).then(|| Value::Double(moments.deviations / moments.count as f64))
             }
-            Cell::Chosen { kept, .. } => {
-                kept.as_ref().map(|(kind, bits, bytes)| Value::from_parts(*kind, *bits, bytes))
-            }
+            Cell::Chosen(chosen) => chosen.value(),
         }
     }
 

@@ -10,7 +10,7 @@ use caliper_format::{Attribute, Metadata, Node, NodeId, Properties, RecordBuf, T
 use hashbrown::HashMap;
 
 use super::describe;
-use crate::finder::{Finder, Wanted};
+use crate::finder::{Finder, Place, Wanted};
 use crate::variables::Variables;
 use crate::{PATH, Query};
 
@@ -172,6 +172,12 @@ impl Keys {
         Some(*entry.or_insert_with_key(|(name, ..)| {
             if is_renamed { metadata.create_attribute(name, value_type, properties, &[]) } else { id }
         }))
+    }
+
+    /// Whether all records of one shape have the same key, given where that shape has each value.
+    pub fn is_settled(&self, places: &[Place], is_computed: &[bool]) -> bool {
+        let varies = |slot: usize| is_computed[slot] || matches!(places[slot], Place::Immediate { .. });
+        !self.has_classes && !self.named.iter().flatten().any(|(_, slot)| varies(*slot))
     }
 
     /// Writes a record's key.

@@ -5,15 +5,16 @@ mod key;
 mod results;
 mod table;
 
+use std::io;
+
 use caliper_format::{Metadata, NodeId, Properties, RecordBuf, Records, Tree, Type, Value};
 use cell::Cell;
 pub(crate) use cell::Sum;
-use hashbrown::HashMap;
 use key::Keys;
 use results::Term;
 pub(crate) use table::Table;
 
-use crate::finder::{Finder, Wanted};
+use crate::finder::{Finder, Place, Wanted};
 use crate::variables::Variables;
 use crate::{Query, Statistic};
 
@@ -81,18 +82,30 @@ impl Aggregator {
         self.keys.catch_up(metadata.node_count(), finder, metadata);
     }
 
-    /// Adds a record to a batch's table. `key` is scratch space.
-    #[inline]
-    pub fn add(&self, variables: &Variables<'_>, table: &mut Table, key: &mut Vec<u8>) {
+    /// Whether all records of one shape have the same group, given where that shape has each value.
+    pub fn is_settled(&self, places: &[Place], is_computed: &[bool]) -> bool {
+        self.keys.is_settled(places, is_computed)
+    }
+
+    /// A record's group in a batch's table. `key` is scratch space.
+    pub fn group(&self, variables: &Variables<'_>, table: &mut Table, key: &mut Vec<u8>) -> usize {
         self.keys.encode(variables, key);
-        let first_cell = table.group(key, &self.blank) * self.blank.len();
-        for (input, cell) in self.inputs.iter().zip(&mut table.cells[first_cell..]) {
-            let value = input.partial.and_then(|slot| variables.get(slot)).or_else(|| match input.term {
-                Term::Value(slot) => variables.get(slot),
-                Term::OneIf(slot) => variables.get(slot).and_then(Value::as_double).map(|_| Value::Uint(1)),
-                Term::One => Some(Value::Uint(1)),
-            });
-            if let Some(value) = value {
+        table.group(key, &self.blank)
+    }
+
+    #[inline(always)]
+    pub fn add(&self, variables: &Variables<'_>, table: &mut Table, group: usize) {
+        for (input, cell) in self.inputs.iter().zip(&mut table.cells[group * self.blank.len()..]) {
+            let slot = match (input.partial, &input.term) {
+                (Some(slot), _) if !matches!(variables.places[slot], Place::Missing) => slot,
+                (_, &Term::Value(slot)) => slot,
+                (_, &Term::OneIf(slot)) if variables.get(slot).and_then(Value::as_double).is_none() => continue,
+                _ => {
+                    cell.add(Value::Uint(1));
+                    continue;
+                }
+            };
+            if let Some(value) = variables.get(slot) {
                 cell.add(value);
             }
         }
@@ -137,8 +150,16 @@ impl Aggregator {
         }
     }
 
-    /// A record for each group. The names of results that 64 bits cannot hold go to `overflowed`.
-    pub fn finish(mut self, query: &Query, metadata: &mut Metadata, overflowed: &mut Vec<String>) -> Records {
+    /// Makes a record for each group, and gives them to `each` some at a time. The names of results that 64 bits
+    /// cannot hold go to `overflowed`.
+    pub fn finish(
+        mut self,
+        query: &Query,
+        metadata: &mut Metadata,
+        overflowed: &mut Vec<String>,
+        mut each: impl FnMut(Records, &mut Metadata) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.groups.drop_index();
         self.include_children();
         let (width, mut first_cell) = (self.blank.len(), 0);
         let columns: Vec<_> = (query.aggregations.iter())
@@ -153,14 +174,17 @@ impl Aggregator {
                 (aggregation, cells, total.double().unwrap_or(0.0), results::output_names(aggregation))
             })
             .collect();
-        let (mut records, mut record, mut attributes) = (Records::default(), RecordBuf::default(), HashMap::new());
+        let (mut records, mut record) = (Records::default(), RecordBuf::default());
+        // By column, output and type.
+        let mut attributes = vec![[[None; Type::ALL.len()]; 4]; columns.len()];
         for (group, cells) in self.groups.cells.chunks(width).enumerate() {
             self.keys.decode(self.groups.key(group), query, metadata, &mut record);
-            for (aggregation, own_cells, total, names) in &columns {
+            for ((aggregation, own_cells, total, names), attributes) in columns.iter().zip(&mut attributes) {
                 let mut is_too_large = false;
                 let values = results::outputs(aggregation, &cells[own_cells.clone()], *total, &mut is_too_large);
-                for (name, value) in names.iter().zip(values).filter_map(|(name, value)| Some((name, value?))) {
-                    let attribute = *attributes.entry((name, value.value_type())).or_insert_with(|| {
+                for ((name, value), attributes) in names.iter().zip(values).zip(attributes) {
+                    let Some(value) = value else { continue };
+                    let attribute = *attributes[value.value_type() as usize - 1].get_or_insert_with(|| {
                         let hidden = if *name == aggregation.result { Properties::DEFAULT } else { Properties::HIDDEN };
                         describe(name, value.value_type(), Properties::AGGREGATABLE | hidden, query, metadata)
                     });
@@ -171,7 +195,10 @@ impl Aggregator {
                 }
             }
             records.push(record.view());
+            if records.len() == 1024 {
+                each(std::mem::take(&mut records), metadata)?;
+            }
         }
-        records
+        each(records, metadata)
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use caliper_format::Value;
 
-use super::cell::{Cell, Moments, Sum};
+use super::cell::{Cell, Chosen, Moments, Sum};
 use crate::{Aggregation, Statistic};
 
 /// What a record adds to a cell.
@@ -32,7 +32,7 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
     let sum = || Cell::Sum(Sum::default());
     let value = |position: usize| Term::Value(inputs[position].clone());
     let own_result = || (!operator.inclusive).then(|| operator.result_name(inputs));
-    let chosen = |wins| vec![need(Cell::Chosen { wins, kept: None }, value(0), own_result())];
+    let chosen = |wins| vec![need(Cell::Chosen(Chosen::new(wins)), value(0), own_result())];
     match operator.statistic {
         Statistic::Count => vec![need(sum(), Term::One, own_result())],
         Statistic::ScaledCount => vec![need(sum(), Term::One, None)],
@@ -49,7 +49,7 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
             need(sum(), value(0), Some(format!("avg.sum#{}", inputs[0]))),
             need(sum(), Term::OneIf(inputs[0].clone()), Some(format!("avg.count#{}", inputs[0]))),
         ],
-        Statistic::Variance => vec![need(Cell::Moments(Moments::default()), value(0), None)],
+        Statistic::Variance => vec![need(Cell::Moments(Box::default()), value(0), None)],
     }
 }
 
@@ -89,7 +89,8 @@ pub(super) fn outputs<'a>(
         }
         (Statistic::PercentTotal, _) => [None; 4],
         (Statistic::Average, _) => [quotient(), term(0), term(1), None],
-        (_, &Cell::Moments(Moments { count, mean, deviations })) if count > 0 => {
+        (_, Cell::Moments(moments)) if moments.count > 0 => {
+            let Moments { count, mean, deviations } = **moments;
             let sum = mean * count as f64;
             [term(0), Some(sum.into()), Some((deviations + mean * sum).into()), Some(count.into())]
         }

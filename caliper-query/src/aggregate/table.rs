@@ -27,6 +27,11 @@ impl Table {
         &self.keys[group.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[group]]
     }
 
+    /// Frees what only [`Table::group`] needs.
+    pub(super) fn drop_index(&mut self) {
+        self.index = HashTable::new();
+    }
+
     /// The number of the group with this key. A new one gets a copy of the `blank` cells.
     #[inline]
     pub(super) fn group(&mut self, key: &[u8], blank: &[Cell]) -> usize {

@@ -172,31 +172,40 @@ impl Selection {
     }
 }
 
-/// What a format has worked out for recent shapes.
+/// What a format has worked out for each shape. Each has a number, in the order in which they came.
 #[derive(Debug)]
 pub(super) struct Shapes<T> {
-    known: HashMap<Vec<u32>, T>,
+    numbers: HashMap<Vec<u32>, usize>,
+    pub known: Vec<T>,
     shape: Vec<u32>,
 }
 
 impl<T> Default for Shapes<T> {
     fn default() -> Self {
-        Shapes { known: HashMap::new(), shape: Vec::new() }
+        Shapes { numbers: HashMap::new(), known: Vec::new(), shape: Vec::new() }
     }
 }
 
 impl<T> Shapes<T> {
-    const CAPACITY: usize = 4096;
-
-    #[inline]
-    pub fn get(&mut self, record: Record<'_>, make: impl FnOnce() -> T) -> &T {
+    pub fn number(&mut self, record: Record<'_>, make: impl FnOnce() -> T) -> usize {
         self.shape.clear();
         self.shape.extend([record.leading as u32, record.nodes.len() as u32]);
         self.shape.extend(record.nodes.iter().map(|id| id.0));
         self.shape.extend(record.value_types().flat_map(|(attribute, value_type)| [attribute.0, value_type as u32]));
-        if self.known.len() == Self::CAPACITY {
+        *self.numbers.entry_ref(&self.shape[..]).or_insert_with(|| {
+            self.known.push(make());
+            self.known.len() - 1
+        })
+    }
+
+    /// For callers that keep no numbers: old shapes are forgotten, so that memory stays bounded.
+    #[inline]
+    pub fn get(&mut self, record: Record<'_>, make: impl FnOnce() -> T) -> &T {
+        if self.known.len() == 4096 {
             self.known.clear();
+            self.numbers.clear();
         }
-        self.known.entry_ref(&self.shape[..]).or_insert_with(make)
+        let number = self.number(record, make);
+        &self.known[number]
     }
 }

@@ -81,7 +81,7 @@ pub(super) fn print(
         for (position, cell) in cells.iter().enumerate() {
             text.extend_from_slice(if position > 0 { b", " } else { b"" });
             match cell {
-                Cell::Node(number) => push_integer(&mut text, *number),
+                Cell::Node(number) => push_integer(&mut text, *number as u64),
                 Cell::Value(content) => match content.single(row, metadata) {
                     Some(value) if value.value_type().is_number() => json::push_value(&mut text, value),
                     _ => {

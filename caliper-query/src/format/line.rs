@@ -37,8 +37,15 @@ pub(super) struct Line {
 }
 
 impl Style {
-    #[inline]
+    #[inline(always)]
     fn push(self, out: &mut Vec<u8>, value: Value<'_>) {
+        match (self, value) {
+            (Style::Exact | Style::Json, Value::Uint(_)) => push_exact(out, value),
+            _ => self.push_any(out, value),
+        }
+    }
+
+    fn push_any(self, out: &mut Vec<u8>, value: Value<'_>) {
         match self {
             Style::Exact => push_exact(out, value),
             Style::Json => json::push_value(out, value),

@@ -45,7 +45,7 @@ pub(crate) struct Printer {
     query: Query,
     format: Format,
     selection: Selection,
-    /// Whether records are printed as they come.
+    /// Whether a record can be printed without the others.
     pub streams: bool,
     has_started: bool,
     printed: usize,
@@ -81,7 +81,7 @@ impl Printer {
         let format = query.format.clone().unwrap_or(Format::Cali);
         let needs_all = matches!(format, Format::Table(_) | Format::Tree { .. } | Format::JsonSplit);
         Printer {
-            streams: !needs_all && query.order.is_empty() && query.aggregations.is_empty(),
+            streams: !needs_all && query.order.is_empty(),
             selection: selection(query, &format),
             query: query.clone(),
             format,
@@ -118,13 +118,16 @@ impl Printer {
         Lines { text: self.spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default(), ..Lines::default() }
     }
 
+    /// Returns the number of the line's layout, which may be passed back as `known` for a record of the same shape.
     #[inline]
-    pub fn render(&self, record: Record<'_>, metadata: &Metadata, lines: &mut Lines) {
-        let line = lines.shapes.get(record, || match &self.format {
+    pub fn render(&self, record: Record<'_>, known: Option<usize>, metadata: &Metadata, lines: &mut Lines) -> usize {
+        let lay_out = || match &self.format {
             Format::Json(options) => Line::json(*options, &self.selection, record, metadata),
             Format::Template { pieces, .. } => Line::template(pieces, &self.selection, record, metadata),
             _ => Line::expand(&self.selection, record, metadata),
-        });
+        };
+        let number = known.unwrap_or_else(|| lines.shapes.number(record, lay_out));
+        let line = &lines.shapes.known[number];
         if !line.is_empty() {
             line.fill(record, &mut lines.text);
             lines.count += 1;
@@ -132,6 +135,7 @@ impl Printer {
                 lines.ends.push(lines.text.len());
             }
         }
+        number
     }
 
     fn start(&mut self, out: &mut dyn Write) -> io::Result<()> {
@@ -158,12 +162,20 @@ impl Printer {
         Ok(())
     }
 
-    pub fn print_cali<'a>(
+    /// Prints rows in one of the formats that need no other row.
+    pub fn print_rows<'a>(
         &mut self,
         rows: impl Iterator<Item = Record<'a>>,
         metadata: &Metadata,
         out: &mut dyn Write,
     ) -> io::Result<()> {
+        let mut rows = rows.peekable();
+        while self.has_lines() && rows.peek().is_some() && !self.is_full() {
+            self.catch_up(metadata);
+            let mut lines = self.empty_lines();
+            rows.by_ref().take(1024).for_each(|row| _ = self.render(row, None, metadata, &mut lines));
+            self.print_lines(lines, out)?;
+        }
         let mut text = Vec::new();
         for row in rows.take(self.room()) {
             self.writer.snapshot(metadata, row, &mut text);
@@ -195,7 +207,7 @@ impl Printer {
         }
         match self.format.clone() {
             Format::Cali => {
-                self.print_cali(rows.into_iter(), metadata, out)?;
+                self.print_rows(rows.into_iter(), metadata, out)?;
                 if !globals.is_empty() {
                     self.writer.globals(metadata, run.view(), &mut text);
                 }
@@ -222,11 +234,7 @@ impl Printer {
                 tree::print(&layout, Columns::new(&self.selection, metadata, style), &rows, metadata, out)?;
             }
             Format::Expand | Format::Json(_) | Format::Template { .. } => {
-                for some in rows.chunks(4096) {
-                    let mut lines = self.empty_lines();
-                    some.iter().take_while(|_| !self.is_full()).for_each(|&row| self.render(row, metadata, &mut lines));
-                    self.print_lines(lines, out)?;
-                }
+                self.print_rows(rows.into_iter(), metadata, out)?;
                 self.start(out)?;
                 if let Format::Json(options) = self.format {
                     text = json::closing(options, &self.selection, run.view(), unused, metadata);

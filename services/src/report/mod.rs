@@ -84,7 +84,7 @@ pub fn run_query(flush: &Flush<'_>, query: &Query, out: &mut dyn Write) -> io::R
 }
 
 impl Pipeline {
-    const BATCH: usize = 4096;
+    const BATCH: usize = 1024;
 
     fn run(&self, flush: &Flush<'_>, out: &mut dyn Write) -> io::Result<Notes> {
         let (mut metadata, mut importer) = (Metadata::default(), Importer::new(&flush.runtime.tree));
@@ -95,19 +95,15 @@ impl Pipeline {
         let mut tagged = RecordBuf::default();
         let mut add =
             |run: &mut Run, is_last: bool, records: &Records, metadata: &mut Metadata, out: &mut dyn Write| {
-                let mut records = records.iter().peekable();
-                while records.peek().is_some() {
-                    run.catch_up(metadata);
-                    let mut batch = run.batch(metadata);
-                    for record in records.by_ref().take(Self::BATCH) {
-                        tagged.assign(record, |_| true);
-                        tagged.nodes.extend(tag.filter(|_| is_last));
-                        batch.add(tagged.view());
-                    }
-                    let part = batch.finish();
-                    run.absorb(part, metadata, out)?;
+                run.catch_up(metadata);
+                let mut batch = run.batch(metadata);
+                for record in records.iter() {
+                    tagged.assign(record, |_| true);
+                    tagged.nodes.extend(tag.filter(|_| is_last));
+                    batch.add(tagged.view());
                 }
-                io::Result::Ok(())
+                let part = batch.finish();
+                run.absorb(part, metadata, out)
             };
         let mut run = Run::new(self.local.as_ref().unwrap_or(&self.last), &mut metadata);
         let (mut waiting, mut status, mut notes) = (Records::default(), Ok(()), Notes::default());
@@ -121,11 +117,9 @@ impl Pipeline {
         });
         status.and_then(|()| add(&mut run, self.local.is_none(), &waiting, &mut metadata, out))?;
         if self.local.is_some() {
-            (waiting, notes) = run.into_groups(&mut metadata);
-            run = Run::new(&self.last, &mut metadata);
-            add(&mut run, true, &waiting, &mut metadata, out)?;
+            let local = std::mem::replace(&mut run, Run::new(&self.last, &mut metadata));
+            notes = local.into_groups(&mut metadata, |groups, metadata| add(&mut run, true, &groups, metadata, out))?;
         }
-        drop(waiting);
         let mut globals = Records::default();
         globals.push(importer.record(flush.globals().view(), &mut metadata));
         let last = run.finish(&mut metadata, &globals, out)?;

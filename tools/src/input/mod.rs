@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use blocks::{Block, Cutter, Round};
 use caliper_format::read::{self, Definition, Line, Problem, Stream};
-use caliper_format::{Metadata, NodeId, Record, RecordBuf, Records};
+use caliper_format::{Metadata, NodeId, Record, Records};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rayon::prelude::*;
 pub(crate) use sources::Source;
@@ -30,7 +30,7 @@ pub(crate) trait Consumer: Sync {
     fn node(&mut self, _id: NodeId) {}
     fn catch_up(&mut self, _metadata: &mut Metadata) {}
     fn batch<'a>(&'a self, metadata: &'a Metadata) -> Self::Batch<'a>;
-    fn add(batch: &mut Self::Batch<'_>, record: Record<'_>);
+    fn add(batch: &mut Self::Batch<'_>, record: Record<'_>, shape: Option<usize>);
     fn finish(batch: Self::Batch<'_>) -> Self::Part;
     fn absorb(&mut self, part: Self::Part, metadata: &mut Metadata) -> Result<()>;
 
@@ -207,26 +207,22 @@ impl<C: Consumer> Reader<'_, C> {
         let is_pipe = matches!(self.sources[piece.source], Source::StandardInput);
         let line = |offset| piece.first_line + count_lines(&piece.text[..offset]);
         let stream = &self.open[piece.source - self.first_open].stream;
-        stream.records(piece.text, self.metadata, &mut RecordBuf::default(), |offset, read| {
-            match (read, found.is_inside) {
-                (Ok(Line::Snapshot(record)), _) => {
-                    C::add(&mut batch, record);
-                    found.is_inside = Some(true);
-                }
-                (Ok(Line::Globals(record)), _) => {
-                    found.globals.push(record);
-                    found.is_inside = Some(false);
-                }
-                (Err(Problem::Foreign), None) if is_pipe => {
-                    found.leading =
-                        (found.leading.0 + 1, if found.leading.0 == 0 { line(offset) } else { found.leading.1 });
-                }
-                (Err(Problem::Foreign), Some(false)) if is_pipe => found.trailing += 1,
-                (Err(problem), _) if found.problems.len() < trouble::SHOWN => {
-                    found.problems.push((line(offset), problem))
-                }
-                (Err(_), _) => found.more_problems += 1,
+        stream.records(piece.text, self.metadata, |offset, read| match (read, found.is_inside) {
+            (Ok(Line::Snapshot { record, shape }), _) => {
+                C::add(&mut batch, record, shape);
+                found.is_inside = Some(true);
             }
+            (Ok(Line::Globals(record)), _) => {
+                found.globals.push(record);
+                found.is_inside = Some(false);
+            }
+            (Err(Problem::Foreign), None) if is_pipe => {
+                found.leading =
+                    (found.leading.0 + 1, if found.leading.0 == 0 { line(offset) } else { found.leading.1 });
+            }
+            (Err(Problem::Foreign), Some(false)) if is_pipe => found.trailing += 1,
+            (Err(problem), _) if found.problems.len() < trouble::SHOWN => found.problems.push((line(offset), problem)),
+            (Err(_), _) => found.more_problems += 1,
         });
         (C::finish(batch), found)
     }

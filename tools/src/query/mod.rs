@@ -35,9 +35,9 @@ impl Consumer for Querying<'_> {
         self.run.batch(metadata)
     }
 
-    #[inline]
-    fn add(batch: &mut Batch<'_>, record: Record<'_>) {
-        batch.add(record);
+    #[inline(always)]
+    fn add(batch: &mut Batch<'_>, record: Record<'_>, shape: Option<usize>) {
+        batch.add_shaped(record, shape);
     }
 
     fn finish(batch: Batch<'_>) -> Part {
@@ -61,7 +61,7 @@ impl Consumer for Skipping {
     type Part = ();
 
     fn batch(&self, _: &Metadata) {}
-    fn add((): &mut (), _: Record<'_>) {}
+    fn add((): &mut (), _: Record<'_>, _: Option<usize>) {}
     fn finish((): ()) {}
 
     fn absorb(&mut self, (): (), _: &mut Metadata) -> Result<()> {

@@ -1,0 +1,178 @@
+//! The work for each record: LET, WHERE, and then aggregating, rendering or keeping it.
+//!
+//! Where the reader says that records share a shape, all that follows from the shape alone is worked out once.
+
+use caliper_format::{Metadata, NodeId, Record, RecordBuf, Records};
+
+use crate::Run;
+use crate::aggregate::Table;
+use crate::finder::Place;
+use crate::format::Lines;
+use crate::variables::Variables;
+
+/// What was noticed about the records.
+#[derive(Debug, Default)]
+pub(crate) struct Observed {
+    pub any_record: bool,
+    /// By slot.
+    pub seen: Vec<bool>,
+    /// The attributes of LET that carried a value.
+    pub computed: Vec<NodeId>,
+    pub overflowed: bool,
+}
+
+/// What a batch came to.
+#[derive(Debug, Default)]
+pub struct Part {
+    pub(crate) groups: Table,
+    pub(crate) lines: Lines,
+    pub(crate) records: Records,
+    pub(crate) observed: Observed,
+}
+
+/// What holds for all records of one shape.
+#[derive(Clone, Copy, Debug)]
+struct Plan {
+    /// The first of its entries in [`Batch::places`].
+    places: usize,
+    /// The answer of WHERE, unless it depends on the values.
+    passes: Option<bool>,
+    /// Whether the group or the line is the same for all, and if so, which it is once that is known.
+    is_settled: bool,
+    outcome: Option<usize>,
+}
+
+/// Some of the input, being processed.
+#[derive(Debug)]
+pub struct Batch<'a> {
+    run: &'a Run,
+    metadata: &'a Metadata,
+    part: Part,
+    /// By shape, after one for the records that have none.
+    plans: Vec<Option<Plan>>,
+    places: Vec<Place>,
+    /// The places that LET changes, as the shape has them.
+    replaced: Vec<Place>,
+    computed: Vec<bool>,
+    key: Vec<u8>,
+    extended: RecordBuf,
+}
+
+impl<'a> Batch<'a> {
+    pub(crate) fn new(run: &'a Run, metadata: &'a Metadata) -> Self {
+        let slots = run.finder.slot_count();
+        let observed = Observed { seen: vec![false; slots], ..Observed::default() };
+        Batch {
+            run,
+            metadata,
+            part: Part { lines: run.printer.empty_lines(), observed, ..Part::default() },
+            plans: Vec::new(),
+            places: vec![Place::Missing; slots],
+            replaced: vec![Place::Missing; run.formulas.len()],
+            computed: vec![false; slots],
+            key: Vec::new(),
+            extended: RecordBuf::default(),
+        }
+    }
+
+    #[inline(never)]
+    fn plan(&mut self, number: usize, record: Record<'_>) -> Plan {
+        let (run, metadata, slots) = (self.run, self.metadata, self.computed.len());
+        let first = if number == 0 { 0 } else { self.places.len() };
+        self.places.resize(self.places.len().max(first + slots), Place::Missing);
+        let places = &mut self.places[first..first + slots];
+        run.finder.locate(record, metadata, places);
+        self.part.observed.any_record = true;
+        self.part
+            .observed
+            .seen
+            .iter_mut()
+            .zip(&*places)
+            .for_each(|(seen, place)| *seen |= !matches!(place, Place::Missing));
+        let is_settled = run
+            .aggregator
+            .as_ref()
+            .map_or(run.formulas.is_empty(), |groups| groups.is_settled(places, &run.is_computed));
+        let has_settled_tests = run.tests.iter().all(|test| test.is_settled(places, &run.is_computed));
+        let variables = Variables { record, metadata, finder: &run.finder, places, computed: &mut self.computed };
+        let passes = has_settled_tests.then(|| run.tests.iter().all(|test| test.passes(&variables)));
+        self.plans.resize(self.plans.len().max(number + 1), None);
+        *self.plans[number].insert(Plan { places: first, passes, is_settled, outcome: None })
+    }
+
+    /// Processes a record.
+    #[inline]
+    pub fn add(&mut self, record: Record<'_>) {
+        self.add_shaped(record, None);
+    }
+
+    /// Processes a record. Those of a batch that share a `shape` must have the same branches, attributes and types.
+    #[inline(always)]
+    pub fn add_shaped(&mut self, record: Record<'_>, shape: Option<usize>) {
+        let number = shape.map_or(0, |shape| shape + 1);
+        let plan = match self.plans.get(number) {
+            Some(&Some(plan)) if number > 0 => plan,
+            _ => self.plan(number, record),
+        };
+        if plan.passes == Some(false) {
+            return;
+        }
+        let Batch { run, metadata, part, .. } = self;
+        let places = &mut self.places[plan.places..plan.places + self.computed.len()];
+        let mut variables = Variables { record, metadata, finder: &run.finder, places, computed: &mut self.computed };
+        for (formula, replaced) in run.formulas.iter().zip(&mut self.replaced) {
+            *replaced = variables.places[formula.target];
+            formula.apply(&mut variables, &mut part.observed.overflowed);
+        }
+        if plan.passes.is_some() || run.tests.iter().all(|test| test.passes(&variables)) {
+            let outcome = match &run.aggregator {
+                Some(aggregator) => {
+                    let group =
+                        plan.outcome.unwrap_or_else(|| aggregator.group(&variables, &mut part.groups, &mut self.key));
+                    aggregator.add(&variables, &mut part.groups, group);
+                    Some(group)
+                }
+                None => print(run, &variables, plan.outcome, part, &mut self.extended),
+            };
+            if plan.is_settled && plan.outcome.is_none() {
+                self.plans[number] = Some(Plan { outcome, ..plan });
+            }
+        }
+        for (formula, replaced) in run.formulas.iter().zip(&self.replaced) {
+            (variables.places[formula.target], variables.computed[formula.target]) = (*replaced, false);
+        }
+    }
+
+    /// Ends the batch.
+    pub fn finish(self) -> Part {
+        self.part
+    }
+}
+
+/// Renders or keeps a record with what LET has added. `line` and the result are the number of its line's layout.
+#[inline]
+fn print(
+    run: &Run,
+    variables: &Variables<'_>,
+    line: Option<usize>,
+    part: &mut Part,
+    extended: &mut RecordBuf,
+) -> Option<usize> {
+    let (mut record, metadata) = (variables.record, variables.metadata);
+    if !run.formulas.is_empty() {
+        let is_replaced =
+            |id| run.finder.answers(id, metadata).iter().any(|&(slot, found)| found.is_own && variables.computed[slot]);
+        extended.assign(record, |id| !is_replaced(id));
+        for attribute in run.formulas.iter().filter_map(|formula| formula.append(variables, extended)) {
+            if !part.observed.computed.contains(&attribute) {
+                part.observed.computed.push(attribute);
+            }
+        }
+        record = extended.view();
+    }
+    if run.printer.streams && run.printer.has_lines() {
+        return Some(run.printer.render(record, line, metadata, &mut part.lines));
+    }
+    part.records.push(record);
+    None
+}
