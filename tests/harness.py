@@ -1,0 +1,112 @@
+"""Builds the programs in programs/ against an install, runs them and reads what they wrote."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import caliperreader
+import pytest
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+FILES = HERE / "files"
+COMPILERS = {".c": "cc", ".cpp": "c++", ".f90": "gfortran", ".F90": "gfortran"}
+CURRENT = {"NAMES": "current"}
+
+
+def environment(settings):
+    """A bare environment in which each setting X is the variable CALI_X."""
+    return {"PATH": "/usr/bin:/bin", **{f"CALI_{key}": value for key, value in settings.items()}}
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+
+
+def shell(*command, status=0, timeout=120, **options):
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, errors="replace", timeout=timeout, **options
+    )
+    assert done.returncode == status, (done.returncode, done.stdout[-2000:], done.stderr[-4000:])
+    return done
+
+
+class Install:
+    def __init__(self, prefix, folder):
+        self.prefix, self.folder = prefix, folder
+
+    def tool(self, name):
+        return str(self.prefix / "bin" / name)
+
+    def build(self, source, *flags, linked=True):
+        path = HERE / "programs" / source
+        binary = self.folder / "-".join(re.findall(r"\w+", " ".join([path.name, *flags])))
+        if not binary.exists():
+            need(COMPILERS[path.suffix])
+            include, lib = self.prefix / "include", self.prefix / "lib"
+            headers = [f"-I{include}", f"-I{include}/caliper/fortran"] if "90" in path.suffix else [f"-I{include}"]
+            library = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lcaliper"] if linked else []
+            common = ["-g", "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", *headers]
+            shell(COMPILERS[path.suffix], *common, "-o", binary, path, *flags, *library, cwd=self.folder)
+        return str(binary)
+
+    def run(self, source, *arguments, flags=(), status=0, timeout=60, env=(), **settings):
+        variables = {**environment(settings), **dict(env)}
+        return shell(self.build(source, *flags), *arguments, env=variables, status=status, timeout=timeout)
+
+    def try_query(self, *arguments, stdin=""):
+        command = [self.tool("cali-query"), *map(str, arguments)]
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", timeout=60)
+
+    def query(self, *arguments, stdin=""):
+        return shell(self.tool("cali-query"), *arguments, input=stdin).stdout
+
+    def records(self, source, *arguments, query=(), **settings):
+        """The records of `PROGRAM | cali-query -e`."""
+        done = self.run(source, *arguments, **{"RECORDER_FILENAME": "stdout", **settings})
+        return expanded(self.query("-e", *query, stdin=done.stdout))
+
+
+def expanded(text):
+    return [dict(pair.partition("=")[::2] for pair in line.split(",")) for line in text.splitlines()]
+
+
+def read(path):
+    """(records, globals) of a .cali file, by the independent reader caliper-reader."""
+    return caliperreader.read_caliper_contents(str(path))
+
+
+def matching(records, *keys, where=None):
+    """The records that have all the keys, and all the values in `where`."""
+    wanted = (where or {}).items()
+    return [r for r in records if all(key in r for key in keys) and all(r.get(k) == v for k, v in wanted)]
+
+
+def row(report, name):
+    """The numbers in the one line of a tree or table report that starts with the name."""
+    (line,) = [line for line in report.splitlines() if line.split()[:1] == [name]]
+    return [float(word) for word in line.split()[1:] if re.fullmatch(r"[-+.\deE]+", word)]
+
+
+def own_clock(done):
+    """What solver.cpp measured itself."""
+    return {name: float(value) for name, value in re.findall(r"(assemble|solve)=([\d.]+)", done.stderr)}
+
+
+def visits():
+    """How often each region was left, over all .cali files here: spot profiles or traces, with current names."""
+    counts = Counter()
+
+    def count(record):
+        if "event.end#region" in record:
+            counts[record["event.end#region"]] += 1
+        elif "sum#sum#rc.count" in record and record.get("path"):
+            counts[record["path"][-1]] += int(record["sum#sum#rc.count"])
+
+    for path in Path().glob("*.cali"):
+        caliperreader.CaliperStreamReader().read(os.fspath(path), count)
+    return counts
