@@ -17,7 +17,8 @@ fn main() {
     for block in 0..10 {
         let _iteration = blocks.iteration(block);
         caliper::region!("search");
-        longest = (1..=10_000).map(|low| block * 10_000 + low).map(|start| (length(start), start)).fold(longest, Ord::max);
+        longest =
+            (1..=10_000).map(|low| block * 10_000 + low).map(|start| (length(start), start)).fold(longest, Ord::max);
     }
     println!("{} starts a sequence of {} numbers", longest.1, longest.0);
 }

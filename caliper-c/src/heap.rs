@@ -5,7 +5,7 @@
 //! needs no lock, and frees nothing.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -18,15 +18,18 @@ struct Heap {
     /// The identity of the thread that has the lock, or 0.
     holder: AtomicUsize,
     is_lost: AtomicBool,
-    main: UnsafeCell<Dlmalloc>,
+    main: UnsafeCell<Dlmalloc<Segments>>,
 }
 
 // SAFETY: `main` is used only under the lock.
 unsafe impl Sync for Heap {}
 
 #[global_allocator]
-static HEAP: Heap =
-    Heap { holder: AtomicUsize::new(0), is_lost: AtomicBool::new(false), main: UnsafeCell::new(Dlmalloc::new()) };
+static HEAP: Heap = Heap {
+    holder: AtomicUsize::new(0),
+    is_lost: AtomicBool::new(false),
+    main: UnsafeCell::new(Dlmalloc::new_with_allocator(Segments(Cell::new(0)))),
+};
 
 impl Heap {
     #[inline]
@@ -53,7 +56,7 @@ impl Heap {
     }
 
     #[inline]
-    fn with_main<R>(&self, act: impl FnOnce(&mut Dlmalloc) -> R) -> Option<R> {
+    fn with_main<R>(&self, act: impl FnOnce(&mut Dlmalloc<Segments>) -> R) -> Option<R> {
         self.lock().then(|| {
             // SAFETY: this thread has the lock.
             let result = act(unsafe { &mut *self.main.get() });
@@ -113,13 +116,53 @@ fn mapped(memory: *mut libc::c_void, size: usize) -> *mut u8 {
     if memory == libc::MAP_FAILED { null_mut() } else { memory.cast() }
 }
 
+fn map(size: usize) -> *mut u8 {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the mapping is new.
+    mapped(unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) }, size)
+}
+
+/// The main heap's memory, and how much it has had. Segments grow with the heap, so that a large one gets huge pages.
+struct Segments(Cell<usize>);
+
+// SAFETY: each segment is a new mapping, and none is ever given back.
+unsafe impl dlmalloc::Allocator for Segments {
+    fn alloc(&self, least: usize) -> (*mut u8, usize, u32) {
+        let size = least.max((self.0.get() / 2).min(64 << 20).next_multiple_of(64 << 10));
+        self.0.update(|total| total + size);
+        (map(size), size, 0)
+    }
+
+    fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {
+        null_mut()
+    }
+
+    fn free_part(&self, _: *mut u8, _: usize, _: usize) -> bool {
+        false
+    }
+
+    fn free(&self, _: *mut u8, _: usize) -> bool {
+        false
+    }
+
+    fn can_release_part(&self, _: u32) -> bool {
+        false
+    }
+
+    fn allocates_zeros(&self) -> bool {
+        true
+    }
+
+    fn page_size(&self) -> usize {
+        4096
+    }
+}
+
 // SAFETY: each block is a mapping, or comes from the main heap or from the reserve, and goes back only to where it came from.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if is_large(layout.size(), layout) {
-            let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-            // SAFETY: the mapping is new.
-            return mapped(unsafe { libc::mmap(null_mut(), layout.size(), access, flags, -1, 0) }, layout.size());
+            return map(layout.size());
         }
         // SAFETY: the layout is valid.
         self.with_main(|main| unsafe { main.malloc(layout.size(), layout.align()) })

@@ -77,7 +77,7 @@ impl Clock {
         let nanoseconds_per_tick = if self.is_counter() { measured } else { 1.0 };
         let unix_seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
         Rate {
-            nanoseconds_per_tick,
+            nanoseconds_per_tick: (nanoseconds_per_tick * (1_u64 << Rate::FRACTION_BITS) as f64) as u64,
             unix_seconds_at_zero: unix_seconds - self.now() as f64 * nanoseconds_per_tick / 1e9,
         }
     }
@@ -114,15 +114,19 @@ impl TimeUnit {
 /// Converts ticks to time.
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
-    nanoseconds_per_tick: f64,
+    /// In fixed point.
+    nanoseconds_per_tick: u64,
     unix_seconds_at_zero: f64,
 }
 
 impl Rate {
+    const FRACTION_BITS: u32 = 48;
+
     /// Ticks in a unit, rounded to the nanosecond.
     #[inline(always)]
     pub fn convert(&self, ticks: Ticks, unit: TimeUnit) -> Value<'static> {
-        let nanoseconds = (ticks as i64 as f64 * self.nanoseconds_per_tick + 0.5) as i64;
+        let scaled = u128::from(ticks) * u128::from(self.nanoseconds_per_tick) + (1 << (Self::FRACTION_BITS - 1));
+        let nanoseconds = (scaled >> Self::FRACTION_BITS) as i64;
         match unit {
             TimeUnit::Nanoseconds => Value::Uint(nanoseconds as u64),
             TimeUnit::WholeMicroseconds => Value::Uint(nanoseconds as u64 / 1000),

@@ -61,7 +61,10 @@ impl Moment<'_> {
             (Some(rate), Some(TimeUnit::Nanoseconds)) => {
                 snapshot.push(attribute.id(), rate.convert(ticks, TimeUnit::Nanoseconds))
             }
-            (Some(rate), Some(unit)) => snapshot.push(attribute.id(), rate.convert(ticks, unit)),
+            (Some(rate), Some(TimeUnit::Seconds)) => {
+                snapshot.push(attribute.id(), rate.convert(ticks, TimeUnit::Seconds))
+            }
+            (Some(rate), Some(unit)) => push_converted(attribute, rate, ticks, unit, snapshot),
             _ => snapshot.push(attribute.id(), Value::Uint(ticks)),
         }
     }
@@ -92,6 +95,12 @@ impl Moment<'_> {
         }
         snapshot.nodes.insert(if branch.is_some() { 0 } else { snapshot.nodes.len() }, carried);
     }
+}
+
+/// Out of line, so that the common units are told apart without a table of jumps.
+#[inline(never)]
+fn push_converted(attribute: &Attribute, rate: &Rate, ticks: Ticks, unit: TimeUnit, snapshot: &mut RecordBuf) {
+    snapshot.push(attribute.id(), rate.convert(ticks, unit));
 }
 
 #[inline]

@@ -47,6 +47,11 @@ pub struct Metadata {
     by_name: HashMap<String, NodeId>,
 }
 
+/// The table looks at both ends of a hash.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 impl Default for Metadata {
     fn default() -> Self {
         let mut metadata = Metadata {
@@ -64,7 +69,7 @@ impl Default for Metadata {
 }
 
 impl Tree for Metadata {
-    #[inline]
+    #[inline(always)]
     fn node(&self, id: NodeId) -> Node<'_> {
         let stored = &self.nodes[id.index()];
         Node { attribute: stored.attribute, parent: stored.parent, value: stored.value.value(&self.text) }
@@ -83,14 +88,19 @@ impl Metadata {
     }
 
     /// The id of this node, which is added if it is new. Its parent and attribute must be in the tree.
+    #[inline]
     pub fn intern(&mut self, node: Node<'_>) -> NodeId {
         let hash = FixedState::default().hash_one(node) as u32;
-        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
         if let Some(&(_, id)) =
             self.by_content.find(spread(hash), |&(other, id)| other == hash && self.node(id) == node)
         {
             return id;
         }
+        self.add(node, hash)
+    }
+
+    #[inline(never)]
+    fn add(&mut self, node: Node<'_>, hash: u32) -> NodeId {
         let id = NodeId(self.nodes.len() as u32);
         let defines = if node.attribute == NodeId::NAME { self.define(id, node) } else { u32::MAX };
         let value = Packed::new(node.value, &mut self.text);

@@ -86,7 +86,40 @@ fn push_any(out: &mut Vec<u8>, value: Value<'_>) {
     }
 }
 
-#[inline]
+/// Puts a value as a `.cali` file holds it at the start of `place`, if it is a number of the kinds that traces have
+/// millions of. Returns its length.
+#[inline(always)]
+pub(crate) fn put_common(place: &mut [u8; 16], value: Value<'_>) -> Option<usize> {
+    #[inline(always)]
+    fn put(place: &mut [u8; 16], number: u64) -> usize {
+        let digits = eight_digits(number);
+        let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+        place[..8].copy_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
+        8 - zeros as usize
+    }
+    match value {
+        Value::Uint(number @ ..10) => {
+            place[0] = b'0' + number as u8;
+            Some(1)
+        }
+        Value::Uint(number @ ..100_000_000) => Some(put(place, number)),
+        Value::Uint(number @ ..10_000_000_000_000_000) => {
+            let length = put(place, number / 100_000_000);
+            place[length..length + 8].copy_from_slice(&(eight_digits(number % 100_000_000) | ZEROS).to_le_bytes());
+            Some(length + 8)
+        }
+        // A short time in seconds is whole nanoseconds, which spares the search for the shortest digits.
+        Value::Double(number) => {
+            let nanoseconds = (number * 1e9 + 0.5) as i32;
+            let is_exact = (1..100_000).contains(&nanoseconds) && f64::from(nanoseconds) / 1e9 == number;
+            let length = is_exact.then(|| put(place, nanoseconds as u64))?;
+            place[length..length + 3].copy_from_slice(b"e-9");
+            Some(length + 3)
+        }
+        _ => None,
+    }
+}
+
 fn push_shortest_double(out: &mut Vec<u8>, number: f64) {
     let mut buffer = zmij::Buffer::new();
     let text = if number.is_nan() { "nan" } else { buffer.format(number) };
@@ -166,6 +199,21 @@ mod tests {
             assert_eq!(Value::Uint(number).to_string(), format!("{number}"));
         }
         assert_eq!(Value::Int(i64::MIN).to_string(), "-9223372036854775808");
+    }
+
+    #[test]
+    fn common_numbers_are_stored_exactly() {
+        let stored = |value| {
+            let mut place = [0; 16];
+            put_common(&mut place, value).map(|length| String::from_utf8(place[..length].to_vec()).unwrap())
+        };
+        for number in (1..100_000).map(|count| f64::from(count) / 1e9) {
+            assert_eq!(stored(number.into()).unwrap().parse(), Ok(number));
+            assert_eq!(stored(number.next_up().into()), None);
+        }
+        for number in (0..16).flat_map(|power| [10_u64.pow(power), 10_u64.pow(power + 1) - 1]) {
+            assert_eq!(stored(number.into()), Some(number.to_string()));
+        }
     }
 
     #[test]

@@ -180,7 +180,10 @@ impl<'a> Value<'a> {
 impl PartialEq for Value<'_> {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.parts() == other.parts()
+        let ((own_type, bits, bytes), (other_type, other_bits, other_bytes)) = (self.parts(), other.parts());
+        // `memcmp` is slow on the dangling pointer of an empty slice.
+        (own_type, bits, bytes.len()) == (other_type, other_bits, other_bytes.len())
+            && (bytes.is_empty() || bytes == other_bytes)
     }
 }
 
@@ -265,12 +268,12 @@ impl Packed {
 
     #[inline]
     fn other_value(self, buffer: &[u8]) -> Value<'_> {
-        let bytes = match self.value_type {
-            Type::String | Type::Usr => {
-                &buffer[(self.bits >> Self::LENGTH_BITS) as usize..][..self.bits as usize % (1 << Self::LENGTH_BITS)]
-            }
-            _ => &[],
-        };
-        Value::from_parts(self.value_type, self.bits, bytes)
+        let bytes =
+            || &buffer[(self.bits >> Self::LENGTH_BITS) as usize..][..self.bits as usize % (1 << Self::LENGTH_BITS)];
+        match self.value_type {
+            Type::String => Value::String(bytes()),
+            Type::Usr => Value::Usr(bytes()),
+            other => Value::from_parts(other, self.bits, &[]),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Writes records as `.cali` text.
 
-use crate::text::{push_escaped, push_integer};
+use crate::text::{push_escaped, push_integer, put_common};
 use crate::{NodeId, Record, Tree};
 
 /// Writes one stream. Each node is defined once, before the first line that needs it.
@@ -15,12 +15,14 @@ pub struct Writer {
 struct Beginning {
     nodes: Vec<NodeId>,
     attributes: Vec<NodeId>,
-    /// Padded to a multiple of 16 bytes, which can be copied without a call.
+    /// Padded to at least [`LINE`] bytes.
     text: Vec<u8>,
     length: usize,
 }
 
 const RECENT: usize = 1024;
+/// Room for a common line. It is copied without a call, and the values are then put into it.
+const LINE: usize = 128;
 
 impl Writer {
     /// Appends a snapshot record to `out`.
@@ -39,9 +41,24 @@ impl Writer {
             self.learn(slot, tree, record, out);
         }
         let (known, start) = (&self.recent[slot], out.len());
-        known.text.as_chunks::<16>().0.iter().for_each(|chunk| out.extend_from_slice(chunk));
-        out.truncate(start + known.length);
-        push_values(record, out);
+        let (mut length, mut done) = (known.length, 0);
+        match known.text.first_chunk::<LINE>().filter(|_| length <= LINE) {
+            Some(text) => out.extend_from_slice(text),
+            None => out.extend_from_slice(&known.text),
+        }
+        let line = &mut out[start..];
+        while done < record.values().len()
+            && let Some([separator, place @ ..]) = line.get_mut(length..).and_then(<[u8]>::first_chunk_mut::<17>)
+            && let Some(more) = put_common(place, record.value(done))
+        {
+            *separator = b'=';
+            (length, done) = (length + 1 + more, done + 1);
+        }
+        out.truncate(start + length);
+        if done < record.values().len() {
+            push_values(record, done, out);
+        }
+        out.push(b'\n');
     }
 
     #[inline(never)]
@@ -55,14 +72,15 @@ impl Writer {
         known.text.clear();
         push_beginning(b"__rec=ctx", record, &mut known.text);
         known.length = known.text.len();
-        known.text.resize(known.length.next_multiple_of(16), 0);
+        known.text.resize(known.length.max(LINE), 0);
     }
 
     /// Appends the record of the run's globals to `out`. A stream has one, at its end.
     pub fn globals(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
         self.define_all(tree, record, out);
         push_beginning(b"__rec=globals", record, out);
-        push_values(record, out);
+        push_values(record, 0, out);
+        out.push(b'\n');
     }
 
     fn define_all(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
@@ -124,11 +142,10 @@ fn push_beginning(kind: &[u8], record: Record<'_>, out: &mut Vec<u8>) {
     }
 }
 
-#[inline(always)]
-fn push_values(record: Record<'_>, out: &mut Vec<u8>) {
-    for position in 0..record.values().len() {
+#[inline(never)]
+fn push_values(record: Record<'_>, first: usize, out: &mut Vec<u8>) {
+    for position in first..record.values().len() {
         out.push(b'=');
         push_escaped(out, record.value(position));
     }
-    out.push(b'\n');
 }

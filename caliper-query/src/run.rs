@@ -14,7 +14,7 @@ use crate::filter::Test;
 use crate::finder::Finder;
 use crate::format::Printer;
 use crate::notes::{self, Expectation};
-use crate::{Batch, Notes, Part, Query};
+use crate::{Batch, Notes, Part, Query, Statistic};
 
 /// A query at work.
 #[derive(Debug)]
@@ -31,6 +31,8 @@ pub struct Run {
     pub(crate) is_computed: Vec<bool>,
     expectations: Vec<Expectation>,
     pub(crate) observed: Observed,
+    /// The results that 64 bits could not hold.
+    overflowed: Vec<String>,
 }
 
 impl Run {
@@ -56,6 +58,7 @@ impl Run {
             is_computed,
             expectations,
             observed,
+            overflowed: Vec::new(),
         }
     }
 
@@ -114,6 +117,29 @@ impl Run {
         self.absorb(part, metadata, out)
     }
 
+    /// Says that no later record belongs to a group that exists. If no operator looks beyond its own group, those are
+    /// then passed on, which keeps memory small.
+    pub fn complete_groups(&mut self, metadata: &mut Metadata, out: &mut dyn Write) -> io::Result<()> {
+        let mut operators = self.query.aggregations.iter().map(|aggregation| aggregation.operator);
+        if operators.any(|operator| operator.inclusive || operator.statistic == Statistic::PercentTotal) {
+            return Ok(());
+        }
+        self.give_groups(metadata, |run, groups, metadata| run.pass_on(groups, metadata, out))
+    }
+
+    fn give_groups(
+        &mut self,
+        metadata: &mut Metadata,
+        mut each: impl FnMut(&mut Run, Records, &mut Metadata) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Some(mut aggregator) = self.aggregator.take() else { return Ok(()) };
+        let mut overflowed = std::mem::take(&mut self.overflowed);
+        aggregator
+            .finish(&self.query.clone(), metadata, &mut overflowed, |groups, metadata| each(self, groups, metadata))?;
+        (self.aggregator, self.overflowed) = (Some(aggregator), overflowed);
+        Ok(())
+    }
+
     /// Whether records are printed as they come, and not only at the end.
     pub fn streams(&self) -> bool {
         self.printer.streams && self.aggregator.is_none()
@@ -146,20 +172,16 @@ impl Run {
     fn close(
         &mut self,
         metadata: &mut Metadata,
-        mut each: impl FnMut(&mut Run, Records, &mut Metadata) -> io::Result<()>,
+        each: impl FnMut(&mut Run, Records, &mut Metadata) -> io::Result<()>,
     ) -> io::Result<Notes> {
         let mut notes = Notes::default();
         if self.observed.any_record {
             notes.warnings = notes::warnings(&self.query, &self.expectations, &self.observed.seen, metadata);
         }
-        let mut overflowed = Vec::from_iter(self.observed.overflowed.then(|| "a sum of LET".to_owned()));
-        if let Some(aggregator) = self.aggregator.take() {
-            aggregator.finish(&self.query.clone(), metadata, &mut overflowed, |groups, metadata| {
-                each(self, groups, metadata)
-            })?;
-        }
+        self.overflowed.extend(self.observed.overflowed.then(|| "a sum of LET".to_owned()));
+        self.give_groups(metadata, each)?;
         let error = |name| format!("overflow: {name} does not fit in 64 bits, and is given as the nearest double");
-        notes.errors = overflowed.into_iter().map(error).collect();
+        notes.errors = self.overflowed.iter().map(error).collect();
         Ok(notes)
     }
 }

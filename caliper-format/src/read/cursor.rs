@@ -91,20 +91,22 @@ impl<'a> Cursor<'a> {
         Some(number)
     }
 
-    /// Reads the next value if it is up to 15 digits with a point. Then both terms of the division are exact, and
-    /// its result is the nearest double.
+    /// Reads the next value if it is a whole number, or up to 15 digits with a point. Then only one step rounds, so
+    /// the result is the nearest double.
     #[inline(always)]
     pub fn plain_double(&mut self) -> Option<f64> {
         let mut ahead = *self;
         let (whole, before) = ahead.digits()?;
         let (fraction, after) = if ahead.eat(b".") { ahead.digits()? } else { (0, 0) };
-        let scale = (before + after <= 15 && ahead.is_at_separator()).then(|| 10_i64.pow(after as u32))?;
+        let (after, is_whole) = if fraction == 0 { (0, before <= 18) } else { (after, false) };
+        let scale =
+            *POWERS_OF_TEN.get(after).filter(|_| (is_whole || before + after <= 15) && ahead.is_at_separator())?;
         *self = ahead;
         Some((whole as i64 * scale + fraction as i64) as f64 / scale as f64)
     }
 
     /// Reads a value up to the next separator, and undoes its escapes.
-    #[inline]
+    #[inline(always)]
     pub fn field(&mut self) -> Cow<'a, [u8]> {
         let plain = self.run();
         if matches!(self.0.first(), Some(b'\\' | b'\r')) { self.escaped_field(plain) } else { Cow::Borrowed(plain) }
@@ -113,16 +115,25 @@ impl<'a> Cursor<'a> {
     /// Reads up to the next byte that has a meaning.
     #[inline(always)]
     fn run(&mut self) -> &'a [u8] {
-        let ends_run = |byte: &u8| ENDS_RUN[usize::from(*byte)];
-        let may_end_run = |word: &[u8; 16]| {
-            word.iter()
-                .fold(false, |any, byte| any | (*byte == b',') | (*byte == b'=') | (*byte == b'\\') | (*byte <= b'\r'))
-        };
-        let passed = 16 * self.0.as_chunks().0.iter().take_while(|word| !may_end_run(word)).count();
-        let length = self.0[passed..].iter().position(ends_run).map_or(self.0.len(), |more| passed + more);
+        const ONES: u64 = u64::MAX / 255;
+        // The high bit of each byte that is below a limit. Those after the first may be wrong.
+        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & ONES << 7;
+        let mut length = 0;
+        while let Some(word) = self.0[length..].first_chunk().copied().map(u64::from_le_bytes) {
+            let found = [b',', b'=', b'\\']
+                .iter()
+                .fold(below(word, b'\r' + 1), |found, &byte| found | below(word ^ (ONES * u64::from(byte)), 1));
+            length += found.trailing_zeros() as usize / 8;
+            if found != 0 {
+                break;
+            }
+        }
+        let is_plain = |byte: &&u8| !matches!(byte, b',' | b'=' | b'\n' | b'\r' | b'\\');
+        length += self.0[length..].iter().take_while(is_plain).count();
         self.0.split_off(..length).unwrap_or_default()
     }
 
+    #[inline(never)]
     fn escaped_field(&mut self, plain: &'a [u8]) -> Cow<'a, [u8]> {
         let mut field = Cow::Borrowed(plain);
         loop {
@@ -134,6 +145,11 @@ impl<'a> Cursor<'a> {
                 [byte, ..] => (byte, 1),
             };
             self.0 = &self.0[length..];
+            if let Cow::Borrowed(_) = field {
+                let mut owned = Vec::with_capacity(plain.len() + 256);
+                owned.extend_from_slice(plain);
+                field = Cow::Owned(owned);
+            }
             let owned = field.to_mut();
             owned.push(byte);
             owned.extend_from_slice(self.run());
@@ -141,12 +157,11 @@ impl<'a> Cursor<'a> {
     }
 }
 
-const ENDS_RUN: [bool; 256] = {
-    let mut table = [false; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        table[byte] = matches!(byte as u8, b',' | b'=' | b'\n' | b'\r' | b'\\');
-        byte += 1;
+const POWERS_OF_TEN: [i64; 15] = {
+    let (mut table, mut power) = ([1; 15], 1);
+    while power < table.len() {
+        table[power] = 10 * table[power - 1];
+        power += 1;
     }
     table
 };
@@ -158,12 +173,16 @@ fn hex_byte(digits: &[u8]) -> Option<u8> {
 /// Gives `use_value` the value that a field spells.
 ///
 /// Some releases wrote fractions and negative numbers for attributes whose type cannot hold them. Those are kept.
-#[inline]
+#[inline(always)]
 pub(super) fn with_value<R>(
     field: &[u8],
     expected: Type,
     use_value: impl FnOnce(Value<'_>) -> R,
 ) -> Result<R, Problem> {
+    if expected == Type::String { Ok(use_value(Value::String(field))) } else { with_parsed(field, expected, use_value) }
+}
+
+fn with_parsed<R>(field: &[u8], expected: Type, use_value: impl FnOnce(Value<'_>) -> R) -> Result<R, Problem> {
     let text = || std::str::from_utf8(field.trim_ascii()).ok();
     let double = || text()?.parse().ok().map(Value::Double);
     let signed = || text()?.parse().ok().map(Value::Int);

@@ -27,7 +27,7 @@ pub fn definitions(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<De
     let mut done = 0;
     std::iter::from_fn(move || {
         let rest = &text[done..];
-        let start = done + if rest.starts_with(NODE_START) { 0 } else { finder.find(rest)? };
+        let start = done + if rest.first_chunk() == Some(NODE_START) { 0 } else { finder.find(rest)? };
         let mut cursor = Cursor(&text[start + NODE_START.len()..]);
         let definition =
             parse(&mut cursor).map_err(|problem| if cursor.skip_line() { problem } else { Problem::Truncated });

@@ -43,6 +43,8 @@ struct Shapes<'a> {
     nodes: Vec<NodeId>,
     attributes: Vec<(NodeId, Type)>,
     latest: usize,
+    /// The last list of attributes that was parsed, up to the values. A profile's records differ only in their nodes.
+    listed: (&'a [u8], Range<usize>),
 }
 
 impl<'a> Shapes<'a> {
@@ -71,15 +73,9 @@ impl<'a> Shapes<'a> {
         let number = match length.and_then(|length| self.by_text.get_key_value(line.get(..length)?)) {
             Some((text, &number)) => cursor.0.split_off(..text.len()).map_or(0, |_| number),
             None => {
-                let (nodes, attributes) = (self.nodes.len(), self.attributes.len());
-                self.parse(cursor, stream)?;
+                let (nodes, attributes) = (self.nodes.len(), self.parse(cursor, stream)?);
                 let (text, next) = (&line[..line.len() - cursor.0.len()], self.all.len());
-                self.all.push(Shape {
-                    text,
-                    nodes: nodes..self.nodes.len(),
-                    attributes: attributes..self.attributes.len(),
-                    next,
-                });
+                self.all.push(Shape { text, nodes: nodes..self.nodes.len(), attributes, next });
                 self.by_text.insert(text, next);
                 next
             }
@@ -88,21 +84,33 @@ impl<'a> Shapes<'a> {
         Ok(number)
     }
 
-    fn parse(&mut self, cursor: &mut Cursor<'_>, stream: &Stream) -> Result<(), Problem> {
+    /// Returns the place of the attributes.
+    fn parse(&mut self, cursor: &mut Cursor<'a>, stream: &Stream) -> Result<Range<usize>, Problem> {
+        let first = self.attributes.len();
         while cursor.eat(b",") && !cursor.eat(b"data") {
             if cursor.eat(b"ref") {
                 while cursor.eat(b"=") {
                     self.nodes.push(stream.node(cursor.id()?)?);
                 }
             } else if cursor.eat(b"attr") {
+                let (start, is_first) = (cursor.0, self.attributes.len() == first);
+                if let Some(rest) = start.strip_prefix(self.listed.0).filter(|_| is_first && !self.listed.0.is_empty())
+                {
+                    cursor.0 = rest;
+                    return Ok(self.listed.1.clone());
+                }
                 while cursor.eat(b"=") {
                     self.attributes.push(stream.attribute(cursor.id()?)?);
+                }
+                if is_first && cursor.eat(b",data") {
+                    self.listed = (&start[..start.len() - cursor.0.len()], first..self.attributes.len());
+                    break;
                 }
             } else {
                 return Err(Problem::Malformed("ref, attr or data"));
             }
         }
-        Ok(())
+        Ok(first..self.attributes.len())
     }
 
     /// Reads a line after its kind and up to its end. Returns its shape, if each value has its attribute's type.
@@ -124,6 +132,10 @@ impl<'a> Shapes<'a> {
                 && let Some(number) = cursor.plain_integer()
             {
                 values.push(attribute, Value::Uint(number));
+            } else if value_type == Type::Double
+                && let Some(number) = cursor.plain_double()
+            {
+                values.push(attribute, Value::Double(number));
             } else {
                 is_regular &= read_value(cursor, attribute, value_type, values)?;
             }
@@ -148,13 +160,8 @@ fn read_value(
         record.push(attribute, value);
         value.value_type() == value_type
     };
-    let plain = match value_type {
-        Type::Double => cursor.plain_double().map(Value::Double),
-        Type::Int => cursor.plain_integer().map(|number| number.try_into().map_or(Value::Uint(number), Value::Int)),
-        _ => None,
-    };
-    if let Some(value) = plain {
-        return Ok(push(value));
+    if let Some(number) = (value_type == Type::Int).then(|| cursor.plain_integer()).flatten() {
+        return Ok(push(number.try_into().map_or(Value::Uint(number), Value::Int)));
     }
     let field = cursor.field();
     // Caliper writes nothing for a statistic that had no input.
@@ -172,6 +179,9 @@ impl Stream {
     #[inline]
     pub fn records(&self, text: &[u8], metadata: &Metadata, mut each: impl FnMut(usize, Result<Line<'_>, Problem>)) {
         let (mut cursor, mut shapes, mut values) = (Cursor(text), Shapes::default(), RecordBuf::default());
+        let expected = (text.len() / 256).min(128);
+        shapes.all.reserve(expected);
+        shapes.by_text.reserve(expected);
         while !cursor.0.is_empty() {
             let offset = text.len() - cursor.0.len();
             let is_snapshot = cursor.eat(b"__rec=ctx");

@@ -209,6 +209,9 @@ impl Keys {
 
     /// Rewrites a record's key with exactly one pair of branches. A record's later branches are the outer ones.
     pub fn settle(mut key: &[u8], metadata: &mut Metadata, settled: &mut Vec<u8>) {
+        if key.starts_with(&1_u32.to_le_bytes()) {
+            return key.clone_into(settled);
+        }
         let count = u32::from_le_bytes(take(&mut key));
         let mut pairs: Vec<_> =
             (0..count).map(|_| Branches { path: take_branch(&mut key), other: take_branch(&mut key) }).collect();

@@ -151,9 +151,9 @@ impl Aggregator {
     }
 
     /// Makes a record for each group, and gives them to `each` some at a time. The names of results that 64 bits
-    /// cannot hold go to `overflowed`.
+    /// cannot hold go to `overflowed`. No group is left.
     pub fn finish(
-        mut self,
+        &mut self,
         query: &Query,
         metadata: &mut Metadata,
         overflowed: &mut Vec<String>,
@@ -199,6 +199,7 @@ impl Aggregator {
                 each(std::mem::take(&mut records), metadata)?;
             }
         }
+        (self.groups, self.parents) = Default::default();
         each(records, metadata)
     }
 }

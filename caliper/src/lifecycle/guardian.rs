@@ -29,11 +29,13 @@ pub(super) fn start() {
         return wake();
     }
     MAY_BE_LAST.store(!is_main_thread(), Ordering::SeqCst);
-    // The thread inherits the mask.
+    // The thread inherits the mask. It has the faults too, which `kill` can send, since nobody could write for this thread.
     let (_signals, mut thread) = (HeldSignals::all(), 0);
-    // SAFETY: the attributes are initialised before they are used, and the function is never unloaded.
+    // SAFETY: the set and the attributes are initialised before they are used, and the function is never unloaded.
     let error = unsafe {
-        let mut attributes = std::mem::zeroed();
+        let (mut attributes, mut everything) = std::mem::zeroed();
+        libc::sigfillset(&mut everything);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &everything, std::ptr::null_mut());
         libc::pthread_attr_init(&mut attributes);
         libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
         let error = libc::pthread_create(&mut thread, &attributes, run, std::ptr::null_mut());

@@ -86,6 +86,12 @@ pub fn run_query(flush: &Flush<'_>, query: &Query, out: &mut dyn Write) -> io::R
 impl Pipeline {
     const BATCH: usize = 1024;
 
+    /// Whether no two groups of the first query fall into one of the last.
+    fn keeps_groups(&self) -> bool {
+        let keys = self.local.as_ref().and_then(|local| local.group_by.as_ref()).zip(self.last.group_by.as_ref());
+        self.last.lets.is_empty() && keys.is_some_and(|(first, last)| first.iter().all(|key| last.contains(key)))
+    }
+
     fn run(&self, flush: &Flush<'_>, out: &mut dyn Write) -> io::Result<Notes> {
         let (mut metadata, mut importer) = (Metadata::default(), Importer::new(&flush.runtime.tree));
         let tag = self.tag.as_ref().map(|(name, value)| {
@@ -118,7 +124,10 @@ impl Pipeline {
         status.and_then(|()| add(&mut run, self.local.is_none(), &waiting, &mut metadata, out))?;
         if self.local.is_some() {
             let local = std::mem::replace(&mut run, Run::new(&self.last, &mut metadata));
-            notes = local.into_groups(&mut metadata, |groups, metadata| add(&mut run, true, &groups, metadata, out))?;
+            notes = local.into_groups(&mut metadata, |groups, metadata| {
+                add(&mut run, true, &groups, metadata, out)?;
+                if self.keeps_groups() { run.complete_groups(metadata, out) } else { Ok(()) }
+            })?;
         }
         let mut globals = Records::default();
         globals.push(importer.record(flush.globals().view(), &mut metadata));

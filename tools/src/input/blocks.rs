@@ -1,7 +1,7 @@
 //! Cuts the input into blocks of whole lines, and those into rounds. Where the cuts fall depends on the bytes alone.
 
 use std::io::{ErrorKind, Read};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use caliper_format::read::{LONGEST_LINE, RECORD_START};
 use indicatif::ProgressBar;
@@ -10,7 +10,8 @@ use super::Source;
 
 /// A block is one thread's work at a time, and with its output it should fit that core's cache.
 const BLOCK: usize = 64 << 10;
-const ROUND: usize = 32 * BLOCK;
+/// The first rounds are short, so that work starts early and a small input touches little memory.
+const ROUND: RangeInclusive<usize> = 8 * BLOCK..=32 * BLOCK;
 
 #[derive(Debug)]
 pub(super) struct Block {
@@ -41,13 +42,15 @@ pub(super) struct Cutter<Exchange> {
     round: Round,
     /// The end of what has been read. That past the last block is the start of a line.
     filled: usize,
+    /// The size of the rounds so far.
+    passed: usize,
     /// Passes on a full round and gives an empty one, or nothing if no more is wanted.
     exchange: Exchange,
 }
 
 impl<Exchange: FnMut(Round) -> Option<Round>> Cutter<Exchange> {
     pub fn cut_all(sources: &[Source], progress: &ProgressBar, exchange: Exchange) -> Option<()> {
-        let mut cutter = Cutter { round: Round::default(), filled: 0, exchange };
+        let mut cutter = Cutter { round: Round::default(), filled: 0, passed: 0, exchange };
         for (number, source) in sources.iter().enumerate() {
             match source.open(progress) {
                 // A program's own output may come first on a pipe, at any length.
@@ -58,13 +61,18 @@ impl<Exchange: FnMut(Round) -> Option<Round>> Cutter<Exchange> {
         (cutter.exchange)(cutter.round).map(drop)
     }
 
+    fn round_size(&self) -> usize {
+        (self.passed / 16).clamp(*ROUND.start(), *ROUND.end())
+    }
+
     fn start(&self) -> usize {
         self.round.blocks.last().map_or(0, |block| block.place.end)
     }
 
     fn push(&mut self, source: usize, end_of_block: usize, end: Option<Option<String>>) -> Option<()> {
         self.round.blocks.push(Block { source, place: self.start()..end_of_block, end });
-        if end_of_block + BLOCK > ROUND {
+        if end_of_block + BLOCK > self.round_size() {
+            self.passed += end_of_block;
             let rest = self.round.text[end_of_block..self.filled].to_vec();
             self.round = (self.exchange)(std::mem::take(&mut self.round))?;
             self.round.blocks.clear();
@@ -79,7 +87,7 @@ impl<Exchange: FnMut(Round) -> Option<Round>> Cutter<Exchange> {
     fn fill(&mut self, reader: &mut dyn Read) -> std::io::Result<bool> {
         let goal = self.filled + BLOCK;
         if self.round.text.len() < goal {
-            self.round.text.reserve(ROUND.saturating_sub(self.round.text.len()));
+            self.round.text.reserve(self.round_size().saturating_sub(self.round.text.len()));
             self.round.text.resize(goal, 0);
         }
         while self.filled < goal {

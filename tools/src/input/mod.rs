@@ -113,7 +113,15 @@ fn definitions(text: &[u8]) -> (Definitions<'_>, u64) {
         (counted, lines) = (place.end, before + 1);
         (place.start, before, definition)
     });
-    (found.collect(), lines + count_lines(&text[counted..]))
+    let mut all = Vec::new();
+    for definition in found {
+        // Where there are a few there are mostly many, and growing would copy them each time.
+        if all.len() == 16 {
+            all.reserve((text.len() - definition.0).min(1 << 16) / 64);
+        }
+        all.push(definition);
+    }
+    (all, lines + count_lines(&text[counted..]))
 }
 
 impl<C: Consumer> Reader<'_, C> {

@@ -1,0 +1,110 @@
+//! No text makes the parser or the engine panic, and aggregations agree with plain arithmetic.
+
+use std::collections::BTreeMap;
+
+use caliper_format::Metadata;
+use caliper_format::read::read_all;
+use caliper_query::{AGGREGATIONS, COMPUTATIONS, FORMATS, Query, Run};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+/// The regions a, a/b, a/b/a and c, and a signed `x`.
+const NODES: &str = "__rec=node,id=20,attr=10,data=256,parent=3\n__rec=node,id=21,attr=8,data=region,parent=20
+__rec=node,id=22,attr=10,data=1,parent=1\n__rec=node,id=23,attr=8,data=x,parent=22
+__rec=node,id=30,attr=21,data=a\n__rec=node,id=31,attr=21,data=b,parent=30
+__rec=node,id=32,attr=21,data=a,parent=31\n__rec=node,id=33,attr=21,data=c\n";
+const PATHS: [&str; 4] = ["a", "a/b", "a/b/a", "c"];
+
+/// Adds the records in batches of `batch`.
+fn answer(query: &Query, rows: &[(usize, i64)], batch: usize) -> String {
+    let lines = rows.iter().map(|(path, x)| format!("__rec=ctx,ref={},attr=23,data={x}\n", 30 + path));
+    let mut metadata = Metadata::default();
+    let contents = read_all((NODES.to_owned() + &lines.collect::<String>()).as_bytes(), &mut metadata);
+    let (mut run, mut out) = (Run::new(query, &mut metadata), Vec::new());
+    for records in contents.snapshots.iter().collect::<Vec<_>>().chunks(batch) {
+        run.add_all(records.iter().copied(), &mut metadata, &mut out).unwrap();
+    }
+    run.finish(&mut metadata, &contents.globals, &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+fn clause() -> impl Strategy<Value = String> {
+    let name =
+        || select(&["x", "y", "region", "function", "path", "count", "sum#x", "\"\"", "é", "class.iteration"][..]);
+    let number = || select(&["0", "1", "-2.5", "1e308", "99999999999"][..]);
+    let call = |operators: Vec<&'static str>| {
+        let arguments = prop_oneof![
+            Just(String::new()),
+            name().prop_map(str::to_owned),
+            (name(), prop_oneof![name(), number()]).prop_map(|(first, second)| format!("{first},{second}")),
+        ];
+        (select(operators), arguments).prop_map(|(operator, arguments)| format!("{operator}({arguments})"))
+    };
+    let condition =
+        (select(&["", "not "][..]), name(), select(&["=", "<", ">=", "!="][..]), prop_oneof![name(), number()])
+            .prop_map(|(not, name, sign, value)| format!("{not}{name}{sign}{value}"));
+    let aggregation = || call(AGGREGATIONS.iter().map(|function| function.name).collect());
+    let options = select(&["", "", "(object,pretty)", "(x)", "(column-width=1)", "(\"%[3c]x%%path%\")"][..]);
+    prop_oneof![
+        (prop_oneof![aggregation(), name().prop_map(str::to_owned)], name())
+            .prop_map(|(what, alias)| format!("select {what} as {alias}")),
+        aggregation().prop_map(|call| format!("select *,{call}")),
+        (name(), call(COMPUTATIONS.iter().map(|function| function.name).collect()))
+            .prop_map(|(name, call)| format!("let {name}={call}")),
+        condition.prop_map(|condition| format!("where {condition}")),
+        name().prop_map(|name| format!("group by {name}")),
+        name().prop_map(|name| format!("order by {name} desc")),
+        (0..3_u8).prop_map(|count| format!("limit {count}")),
+        (select(FORMATS.map(|(name, ..)| name).to_vec()), options)
+            .prop_map(|(name, options)| format!("format {name}{options}")),
+    ]
+}
+
+fn rows(numbers: impl Strategy<Value = i64>) -> impl Strategy<Value = Vec<(usize, i64)>> {
+    prop::collection::vec((0..PATHS.len(), numbers), 0..20)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn damaged_text_parses_or_gets_a_caret(
+        clauses in prop::collection::vec(clause(), 0..4),
+        damage in prop::collection::vec((any::<prop::sample::Index>(), select(&['"', '\\', '(', ')', ',', '\n', '\r', '求', '%', '\0', ' '][..])), 0..4),
+    ) {
+        let mut text: Vec<_> = clauses.join(" ").chars().collect();
+        damage.iter().for_each(|(place, character)| text.insert(place.index(text.len() + 1), *character));
+        if let Err(error) = text.into_iter().collect::<String>().parse::<Query>() {
+            prop_assert!(error.to_string().ends_with('^'));
+        }
+    }
+
+    #[test]
+    fn any_query_runs_and_batches_make_no_difference(clauses in prop::collection::vec(clause(), 0..10), rows in rows(prop_oneof![4 => -3..4_i64, 1 => Just(i64::MAX)])) {
+        let valid: Vec<_> = clauses.into_iter().filter(|clause| clause.parse::<Query>().is_ok()).collect();
+        if let Ok(query) = format!("format expand {}", valid.join(" ")).parse::<Query>() {
+            let [whole, apart] = [100, 1].map(|batch| answer(&query, &rows, batch));
+            // The last bits of a sum of doubles depend on the order.
+            prop_assert_eq!(whole.lines().count(), apart.lines().count());
+            if !valid.iter().any(|clause| ["variance", "let", "cali"].iter().any(|word| clause.contains(word))) {
+                prop_assert_eq!(whole, apart);
+            }
+        }
+    }
+
+    #[test]
+    fn aggregations_are_plain_arithmetic(rows in rows(-(1_i64 << 56)..1 << 56), batch in 1..20_usize) {
+        let query = "select count(),sum(x),min(x),max(x),inclusive_sum(x) group by path \
+                     format format(\"%path% %count% %sum#x% %min#x% %max#x% %inclusive#x%\")";
+        let printed = answer(&query.parse().unwrap(), &rows, batch);
+        let printed: BTreeMap<_, _> = printed.lines().filter_map(|line| line.split_once(' ')).collect();
+        for (position, path) in PATHS.iter().enumerate() {
+            let own: Vec<_> = rows.iter().filter(|row| row.0 == position).map(|row| row.1).collect();
+            let inside: i64 = rows.iter().filter(|row| PATHS[row.0].starts_with(path)).map(|row| row.1).sum();
+            if let (Some(min), Some(max)) = (own.iter().min(), own.iter().max()) {
+                prop_assert_eq!(printed[path], format!("{} {} {min} {max} {inside}", own.len(), own.iter().sum::<i64>()));
+            }
+        }
+    }
+}
