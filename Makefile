@@ -59,7 +59,7 @@ dependencies:
 
 test: dependencies stage
 	$(CARGO) test --workspace --locked
-	RUSTFLAGS="--cfg loom" $(CARGO) test --locked --target-dir "$(TARGET)/loom" -p caliper-core --lib gate::
+	RUSTFLAGS="--cfg caliper_loom" $(CARGO) test --locked --target-dir "$(TARGET)/loom" -p caliper-core --lib gate::
 	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS)
 
 lint: dependencies

@@ -138,6 +138,16 @@ pub struct Builtin {
 }
 
 impl Builtin {
+    /// `loop`.
+    pub fn loops(&self) -> &'static Attribute {
+        self.regions[RegionKind::Loop as usize]
+    }
+
+    /// Whether an attribute holds the iterations of a loop.
+    pub fn is_iteration(&self, attribute: &Attribute) -> bool {
+        attribute.described(self.iteration_class).is_some()
+    }
+
     pub(crate) fn new(tree: &SharedTree, generation: Generation) -> Builtin {
         let plain =
             |name: &str, value_type, properties| tree.create_attribute(name.as_bytes(), value_type, properties, &[]);

@@ -1,5 +1,6 @@
 //! A channel: one configuration of services, with its own data and output. Any thread may use one.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -23,6 +24,38 @@ pub(crate) enum Pace {
     General,
 }
 
+/// The blackboards that a channel's snapshots show.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Scopes {
+    pub thread: bool,
+    pub process: bool,
+    pub channel: bool,
+}
+
+impl Scopes {
+    fn parse(text: &str) -> Option<Scopes> {
+        settings::split_list(&text.to_lowercase(), &[',', ':']).try_fold(Scopes::default(), |scopes, word| match word {
+            "thread" => Some(Scopes { thread: true, ..scopes }),
+            "process" => Some(Scopes { process: true, ..scopes }),
+            "channel" => Some(Scopes { channel: true, ..scopes }),
+            _ => None,
+        })
+    }
+}
+
+/// What a channel is created from.
+#[derive(Clone, Copy, Debug)]
+pub struct ChannelPlan<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its settings.
+    pub settings: &'a Settings,
+    /// The services that the settings choose from.
+    pub registry: &'a [ServiceSpec],
+    /// See [`Channel::companion`].
+    pub companion: Option<&'a Arc<Channel>>,
+}
+
 /// See the module.
 pub struct Channel {
     /// Its number, which no other channel of the process ever has.
@@ -33,6 +66,9 @@ pub struct Channel {
     pub checkpoint_interval: Option<Duration>,
     /// Whether it is written when the program ends.
     pub flushes_on_exit: AtomicBool,
+    /// A second channel that measures in another way for this one's output. It starts, stops and ends with this one.
+    pub companion: Option<Arc<Channel>>,
+    pub(crate) scopes: Scopes,
     pub(crate) services: Vec<Box<dyn Service>>,
     /// The positions of those that may add to a snapshot.
     pub(crate) measuring: Vec<usize>,
@@ -48,6 +84,7 @@ pub struct Channel {
     /// How many snapshots its services have lost.
     pub(crate) dropped: AtomicU64,
     pub(crate) has_unfinished: AtomicBool,
+    pub(crate) is_written: AtomicBool,
 }
 
 impl std::fmt::Debug for Channel {
@@ -71,29 +108,25 @@ fn create_services(setup: &Setup<'_>, registry: &[ServiceSpec]) -> Vec<Box<dyn S
     registry.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)).filter_map(create).collect()
 }
 
-fn pace(roles: &[Role]) -> Pace {
+fn pace(roles: &[Role], scopes: Scopes) -> Pace {
     let any = |test: fn(&Role) -> bool| roles.iter().any(test);
     let differs_each_time =
         any(|role| matches!(role, Role::Trigger { marks: true } | Role::Timer { adds_metrics: true, .. }));
     match (any(|role| matches!(role, Role::Profile)), any(|role| matches!(role, Role::Trace))) {
-        _ if any(|role| matches!(role, Role::Other)) => Pace::General,
+        _ if any(|role| matches!(role, Role::Other)) || !scopes.thread => Pace::General,
         (true, false) if !differs_each_time => Pace::Profile,
-        (false, true) => Pace::Trace,
+        (false, true) if scopes.process && !scopes.channel => Pace::Trace,
         _ => Pace::General,
     }
 }
 
 impl Channel {
     /// An inactive channel.
-    pub(crate) fn new(
-        runtime: &'static Runtime,
-        id: u64,
-        name: &str,
-        settings: &Settings,
-        registry: &[ServiceSpec],
-    ) -> Channel {
+    pub(crate) fn new(runtime: &'static Runtime, id: u64, plan: ChannelPlan<'_>) -> Channel {
+        let ChannelPlan { name, settings, registry, companion } = plan;
         inform!("Creating channel {name}");
-        let services = create_services(&Setup { runtime, channel: name, settings }, registry);
+        let services = create_services(&Setup { runtime, channel: name, settings, companion }, registry);
+        let scopes = settings.parsed(&settings::SCOPES, "thread, process or channel", Scopes::parse);
         let roles: Vec<_> = services.iter().map(|service| service.role()).collect();
         let durations =
             roles.iter().filter_map(|role| if let Role::Timer { duration, .. } = role { *duration } else { None });
@@ -106,7 +139,9 @@ impl Channel {
             measuring: (0..roles.len())
                 .filter(|&position| matches!(roles[position], Role::Trigger { .. } | Role::Timer { .. } | Role::Other))
                 .collect(),
-            pace: pace(&roles),
+            pace: pace(&roles, scopes),
+            companion: companion.cloned(),
+            scopes,
             durations: durations.collect(),
             services,
             origin,
@@ -115,6 +150,7 @@ impl Channel {
             paused: 0.into(),
             dropped: 0.into(),
             has_unfinished: false.into(),
+            is_written: false.into(),
         };
         channel.set_global(runtime, "cali.channel", name.into());
         channel.set_global(runtime, "starttime.sec", started.as_secs().into());
@@ -122,15 +158,32 @@ impl Channel {
         channel
     }
 
-    /// Sets a global that only this channel's output has.
-    pub fn set_global(&self, runtime: &Runtime, name: &str, value: Value<'_>) {
+    /// Sets a global that only this channel's output has. The program's own attribute of that name is not affected.
+    pub fn describe(&self, runtime: &Runtime, name: &str, value: Value<'_>) {
+        self.set_quietly(runtime, runtime.tree.create_unlisted_global(name.as_bytes(), value.value_type(), &[]), value);
+    }
+
+    fn set_global(&self, runtime: &Runtime, name: &str, value: Value<'_>) {
         let properties = Properties::GLOBAL | Properties::SKIP_EVENTS;
         let attribute = runtime.tree.create_attribute(name.as_bytes(), value.value_type(), properties, &[]);
         let text = value.to_string();
         let value = if attribute.value_type == Type::String { text.as_str().into() } else { value };
+        self.set_quietly(runtime, attribute, value);
+    }
+
+    /// Sets a value on its own blackboard, without an event.
+    pub fn set_quietly(&self, runtime: &Runtime, attribute: &'static Attribute, value: Value<'_>) {
         if let Some(mut blackboard) = self.blackboard.unless_abandoned() {
             blackboard.set(&runtime.tree, attribute, value, 0);
         }
+        if self.scopes.channel {
+            runtime.mark_threads_stale();
+        }
+    }
+
+    /// It and its companion.
+    pub(crate) fn family(&self) -> impl Iterator<Item = &Channel> {
+        std::iter::once(self).chain(self.companion.as_deref())
     }
 
     /// Whether it takes snapshots.
@@ -138,14 +191,24 @@ impl Channel {
         self.inactive_since.load(Ordering::Relaxed) == 0
     }
 
+    /// Whether it has been flushed, other than by a checkpoint, since its last checkpoint.
+    pub fn is_written(&self) -> bool {
+        self.is_written.load(Ordering::Relaxed)
+    }
+
     /// Whether it has a service that writes output.
     pub fn has_output(&self) -> bool {
         self.services.iter().any(|service| matches!(service.role(), Role::Output))
     }
 
+    /// Whether the program's asynchronous events become snapshots in it.
+    pub fn takes_async_events(&self) -> bool {
+        self.services.iter().any(|service| service.takes_async_events())
+    }
+
     /// Whether its records only ever grow in number, so that a flush can go on where an earlier one stopped.
     pub fn only_appends(&self) -> bool {
-        self.services.iter().all(|service| !matches!(service.role(), Role::Profile | Role::Other))
+        !self.services.iter().any(|service| service.revises_records())
     }
 
     pub(crate) fn set_active(&self, active: bool, now: Ticks) {

@@ -122,6 +122,15 @@ pub struct Rate {
 impl Rate {
     const FRACTION_BITS: u32 = 48;
 
+    /// A value from a snapshot as it is written: ticks become time.
+    #[inline]
+    pub fn finished<'v>(&self, attribute: &crate::Attribute, value: Value<'v>) -> Value<'v> {
+        match (value, attribute.time_unit) {
+            (Value::Uint(ticks), Some(unit)) => self.convert(ticks, unit),
+            _ => value,
+        }
+    }
+
     /// Ticks in a unit, rounded to the nanosecond.
     #[inline(always)]
     pub fn convert(&self, ticks: Ticks, unit: TimeUnit) -> Value<'static> {

@@ -1,6 +1,6 @@
-//! What services are told about a snapshot that is being taken.
+//! What services are told about an annotation, and about a snapshot that is being taken.
 
-use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
+use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 
 use crate::clock::{Rate, Ticks, TimeUnit};
 use crate::{Attribute, Node, NodeCache, Runtime};
@@ -32,7 +32,58 @@ pub struct Event<'a> {
     /// The branch that changes.
     pub(crate) branch: Option<&'static Node>,
     /// The node that is added to the tip of that branch, or taken from it.
-    pub(crate) tip: Option<&'static Node>,
+    pub tip: Option<&'static Node>,
+}
+
+impl Event<'_> {
+    /// Whether [`Event::began`] is a reading of the clock.
+    pub fn has_begin_time(&self) -> bool {
+        self.began > 1
+    }
+}
+
+/// A snapshot that a channel's services have asked for, to come before that of the event itself.
+#[derive(Debug, Default)]
+pub(crate) struct Request {
+    /// Whether it is to be kept, if there is one.
+    pub is_kept: Option<bool>,
+    pub values: RecordBuf,
+}
+
+/// An event as a channel's services hear of it.
+#[derive(Debug)]
+pub struct Notice<'a> {
+    /// The annotation.
+    pub event: Event<'a>,
+    /// The thread's innermost region before it.
+    pub region: Option<&'static Node>,
+    /// The runtime.
+    pub runtime: &'static Runtime,
+    pub(crate) now: &'a mut Ticks,
+    pub(crate) request: &'a mut Request,
+}
+
+impl Notice<'_> {
+    /// The time of the event. Asking at a begin gives the end its [`Event::began`].
+    pub fn now(&mut self) -> Ticks {
+        if *self.now == 0 {
+            *self.now = self.runtime.clock.now();
+        }
+        *self.now
+    }
+
+    /// Asks for a snapshot apart from any that the event triggers, and returns the values to add to it.
+    pub fn snapshot(&mut self) -> &mut RecordBuf {
+        self.now();
+        self.request.is_kept = Some(true);
+        &mut self.request.values
+    }
+
+    /// Makes the next snapshot's measurements start here.
+    pub fn restart(&mut self) {
+        self.now();
+        self.request.is_kept.get_or_insert(false);
+    }
 }
 
 /// The moment of a snapshot.
@@ -46,6 +97,10 @@ pub struct Moment<'a> {
     pub origin: Ticks,
     /// The annotation that triggered the snapshot, if one did.
     pub event: Option<Event<'a>>,
+    /// The values that whoever asked for the snapshot has added to it.
+    pub extra: Option<Record<'a>>,
+    /// Whether it goes to the channel's buffers.
+    pub is_kept: bool,
     /// The runtime.
     pub runtime: &'static Runtime,
     /// Known where the snapshot goes straight to the output.

@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use caliper_format::{Properties, Record, RecordBuf, Value};
+use caliper_format::{Record, RecordBuf, Value};
 
 use crate::clock::Rate;
 use crate::gate::Visit;
 use crate::os::{self, HeldSignals};
-use crate::{Channel, Runtime, State, Thread, inform, tls, warn};
+use crate::{Channel, Description, Runtime, State, Thread, inform, tls, warn};
 
 /// How long a flush waits for a thread to finish an annotation. Only one that is stopped takes longer.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -53,13 +53,15 @@ impl Flush<'_> {
         self.channel.services.iter().for_each(|service| service.records(self, mark, sink));
     }
 
+    /// The same flush of the channel's companion, if it has one.
+    pub fn of_companion(&self) -> Option<Flush<'_>> {
+        Some(Flush { channel: self.channel.companion.as_deref()?, context: RecordBuf::default(), ..*self })
+    }
+
     /// A value from a buffer as it is written: ticks become time.
     #[inline]
     pub fn finished<'v>(&self, attribute: caliper_format::NodeId, value: Value<'v>) -> Value<'v> {
-        match (value, self.runtime.tree.attribute(attribute).time_unit) {
-            (Value::Uint(ticks), Some(unit)) => self.rate.convert(ticks, unit),
-            _ => value,
-        }
+        self.rate.finished(self.runtime.tree.attribute(attribute), value)
     }
 
     /// Whether the time for writing is up.
@@ -80,7 +82,7 @@ impl Flush<'_> {
         }
     }
 
-    /// All values of the process's and the channel's blackboards, and of the thread that asked for the flush.
+    /// All values of the thread that asked for the flush, of the process and of the channel.
     pub fn context(&self) -> RecordBuf {
         let mut context = self.context.clone();
         for blackboard in [&self.runtime.process, &self.channel.blackboard] {
@@ -92,43 +94,36 @@ impl Flush<'_> {
     /// The values that describe the run. Ask after the records, so that it counts any that were dropped.
     pub fn globals(&self) -> RecordBuf {
         let (runtime, channel) = (self.runtime, self.channel);
+        let mut description = Description::new(runtime);
+        description.add_blackboard(&channel.blackboard);
+        description.add_blackboard(&runtime.process);
+        channel.services.iter().for_each(|service| service.describe(self, &mut description));
+        description.add_run();
         let reason = match self.cause {
             Cause::Request => "flush",
             Cause::Checkpoint => "checkpoint",
             Cause::Exit => "exit",
             Cause::Signal { name, .. } => name,
         };
-        channel.set_global(runtime, "cali.end.reason", reason.into());
-        for (name, count) in
-            [("cali.dropped.snapshots", &channel.dropped), ("cali.dropped.calls", &runtime.interrupted_calls)]
-        {
-            if let count @ 1.. = count.load(Ordering::Relaxed) {
-                channel.set_global(runtime, name, count.into());
+        description.add("cali.end.reason", reason.into(), &[]);
+        let snapshots = channel.family().map(|member| member.dropped.load(Ordering::Relaxed)).sum();
+        let calls = runtime.interrupted_calls.load(Ordering::Relaxed);
+        for (name, count) in [("cali.dropped.snapshots", snapshots), ("cali.dropped.calls", calls)] {
+            if count > 0 {
+                description.add(name, count.into(), &[]);
             }
         }
-        runtime.globals_of(self.context().view())
+        description.finish()
     }
 }
 
 impl Runtime {
-    /// The global values of the process.
-    pub fn globals(&self) -> RecordBuf {
-        let mut context = RecordBuf::default();
-        self.process.unless_abandoned().into_iter().for_each(|process| process.capture(&mut context));
-        self.globals_of(context.view())
-    }
-
-    fn globals_of(&self, record: Record<'_>) -> RecordBuf {
-        let is_global = |id| self.tree.attribute(id).has(Properties::GLOBAL);
-        let mut globals = RecordBuf::default();
-        globals.assign(record, is_global);
-        globals.nodes.retain_mut(|id| {
-            let nodes: Vec<_> = self.tree.get(*id).branch().filter(|node| is_global(node.attribute)).collect();
-            let tip =
-                nodes.into_iter().rfold(None, |parent, node| Some(self.tree.child(parent, node.attribute, node.value)));
-            tip.map(|tip| *id = tip.id).is_some()
-        });
-        globals
+    /// The global values of the process, and those that a channel has besides.
+    pub fn globals(&'static self, channel: Option<&Channel>) -> RecordBuf {
+        let mut description = Description::new(self);
+        channel.into_iter().for_each(|channel| description.add_blackboard(&channel.blackboard));
+        description.add_blackboard(&self.process);
+        description.finish()
     }
 
     /// Stops every thread outside its gate, and returns the claims on those that could be stopped. Needs `control`.
@@ -175,18 +170,19 @@ impl Runtime {
                 state.refresh();
                 state.charge_open_region(channel);
             }
-            state.hand_over(|other| other.id == channel.id);
+            state.hand_over(|other| channel.family().any(|member| member.id == other.id));
             if is_caller {
                 state.capture_own(&mut context);
             }
         });
-        channel.services.iter().for_each(|service| service.seal());
+        let services = || channel.family().flat_map(|member| &member.services);
+        services().for_each(|service| service.seal());
         drop(signals);
         let _signals = HeldSignals::for_writing();
         let result = act(&Flush { runtime: self, channel, cause, rate: self.clock.rate(), context });
         if clear {
             let _signals = HeldSignals::all();
-            channel.services.iter().for_each(|service| service.clear());
+            services().for_each(|service| service.clear());
         }
         result
     }
@@ -195,6 +191,7 @@ impl Runtime {
     pub fn flush(&'static self, channel: &Channel, cause: Cause, clear: bool) {
         inform!("{}: Flushing Caliper data", channel.name);
         self.collect(channel, cause, clear, |flush| channel.services.iter().for_each(|service| service.write(flush)));
+        channel.is_written.store(cause != Cause::Checkpoint, Ordering::Relaxed);
         if let count @ 1.. = self.interrupted_calls.load(Ordering::Relaxed)
             && cause != Cause::Checkpoint
         {

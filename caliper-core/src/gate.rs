@@ -7,12 +7,12 @@
 //! One thread owns a gate at a time, and one visits at a time. `make test` checks this file with loom, where a real
 //! fence stands in for that system call.
 
-#[cfg(not(loom))]
+#[cfg(not(caliper_loom))]
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, compiler_fence as quick_fence, fence};
 
-#[cfg(loom)]
+#[cfg(caliper_loom)]
 use loom::cell::UnsafeCell;
-#[cfg(loom)]
+#[cfg(caliper_loom)]
 use loom::sync::atomic::{AtomicBool, AtomicU32, Ordering, fence, fence as quick_fence};
 
 /// A visitor has the state, or is about to.
@@ -22,10 +22,10 @@ const STALE: u32 = 2;
 /// The quick entry is shut for good, because the machine lacks what it relies on.
 const SHUT: u32 = 4;
 
-#[cfg(not(loom))]
+#[cfg(not(caliper_loom))]
 struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
 
-#[cfg(not(loom))]
+#[cfg(not(caliper_loom))]
 impl<T> UnsafeCell<T> {
     fn new(value: T) -> Self {
         UnsafeCell(value.into())
@@ -38,12 +38,12 @@ impl<T> UnsafeCell<T> {
 }
 
 /// Waits a little longer each time.
-#[cfg(not(loom))]
+#[cfg(not(caliper_loom))]
 fn pause(round: u32) {
     if round < 100 { std::thread::yield_now() } else { crate::os::sleep(std::time::Duration::from_micros(200)) }
 }
 
-#[cfg(loom)]
+#[cfg(caliper_loom)]
 fn pause(_round: u32) {
     loom::thread::yield_now();
 }
@@ -175,7 +175,7 @@ impl<T> Drop for Visit<'_, T> {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(all(test, caliper_loom))]
 mod tests {
     use loom::sync::Arc;
 

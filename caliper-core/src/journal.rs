@@ -140,7 +140,9 @@ impl Replay {
         codec::decode(bytes, snapshot, |_, value| value)?;
         other_nodes.clone_from(&snapshot.nodes);
         let (runtime, tree, origin) = (flush.runtime, &flush.runtime.tree, flush.channel.origin);
-        let mut moment = Moment { now, previous, origin, event: None, runtime, rate: Some(flush.rate), nodes };
+        let rate = Some(flush.rate);
+        let mut moment =
+            Moment { now, previous, origin, event: None, extra: None, is_kept: true, runtime, rate, nodes };
         let mut recent = [None::<(&Node, &Attribute)>; 64];
         for entry in entries(journal) {
             moment.now += u64::from(entry.distance);

@@ -2,8 +2,9 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 unsafe extern "C" {
     static mut environ: *mut *mut c_char;
@@ -29,14 +30,66 @@ pub fn export_variable(name: &str, value: &str) {
     table.store(entries.leak().as_mut_ptr(), Ordering::Release);
 }
 
-/// The local time as `yymmdd-HHMMSS`.
-pub fn time_stamp() -> String {
-    let mut text = [0_u8; 32];
+/// The process's command line.
+pub fn arguments() -> Vec<Vec<u8>> {
+    let all = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    all.strip_suffix(&[0]).unwrap_or(&all).split(|&byte| byte == 0).map(<[u8]>::to_vec).collect()
+}
+
+/// The program's file, or an empty path if that is not known.
+pub fn executable() -> PathBuf {
+    std::env::current_exe().unwrap_or_default()
+}
+
+/// When the process started, in seconds since 1970.
+pub fn launch_date() -> Option<u64> {
+    const START_FIELD_AFTER_NAME: usize = 19;
+    let status = std::fs::read("/proc/self/stat").ok()?;
+    let after_name = std::str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let ticks: f64 = after_name.split_whitespace().nth(START_FIELD_AFTER_NAME)?.parse().ok()?;
+    let mut uptime = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the time can be written.
+    let ticks_per_second = unsafe {
+        libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut uptime);
+        libc::sysconf(libc::_SC_CLK_TCK)
+    };
+    let age = uptime.tv_sec as f64 + uptime.tv_nsec as f64 / 1e9 - ticks / ticks_per_second as f64;
+    Some((SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs_f64() - age.max(0.0)) as u64)
+}
+
+/// What `uname` says.
+#[derive(Debug)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct System {
+    pub host: String,
+    pub name: String,
+    pub release: String,
+    pub version: String,
+    pub machine: String,
+}
+
+impl System {
+    /// Asks the kernel.
+    pub fn now() -> System {
+        // SAFETY: all zeros is a valid `utsname`, and each of its fields holds a C string before and after the call.
+        let [host, name, release, version, machine] = unsafe {
+            let mut names: libc::utsname = std::mem::zeroed();
+            libc::uname(&mut names);
+            [names.nodename, names.sysname, names.release, names.version, names.machine]
+                .map(|text| CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned())
+        };
+        System { host, name, release, version, machine }
+    }
+}
+
+/// The local time in a format of `strftime`.
+pub fn local_time(format: &CStr) -> String {
+    let mut text = [0_u8; 64];
     // SAFETY: all zeros is a valid `tm`, and `strftime` is given the buffer's size.
     let length = unsafe {
         let mut local = std::mem::zeroed();
         libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut local);
-        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%y%m%d-%H%M%S".as_ptr(), &local)
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), &local)
     };
     String::from_utf8_lossy(&text[..length]).into_owned()
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use caliper_format::names::Generation;
-use caliper_format::{Properties, Type};
+use caliper_format::{Properties, Type, Value};
 
 use crate::blackboard::Blackboard;
 use crate::clock::Clock;
@@ -16,7 +16,7 @@ use crate::control::Control;
 use crate::lock::Lock;
 use crate::os::{self, HeldSignals};
 use crate::settings::{self, Settings};
-use crate::{Builtin, Channel, ServiceSpec, SharedTree, State, Thread, inform, log, tls, warn};
+use crate::{Attribute, Builtin, Channel, ChannelPlan, SharedTree, State, Thread, inform, log, tls, warn};
 
 /// See the module.
 pub struct Runtime {
@@ -30,6 +30,7 @@ pub struct Runtime {
     pub generation: Generation,
     /// Whether regions that are left open count as misuse.
     pub(crate) is_strict: bool,
+    pub(crate) describes_run: bool,
     pub(crate) process: Lock<Blackboard>,
     pub(crate) channels: Lock<Vec<Arc<Channel>>>,
     /// Counts the changes to `channels` and to which of them are active, from 1.
@@ -78,6 +79,7 @@ impl Runtime {
             clock,
             generation,
             is_strict: settings.flag(&settings::STRICT),
+            describes_run: settings.flag(&settings::RUN_METADATA),
             process: Lock::new(process),
             channels: Lock::default(),
             plan_version: 1.into(),
@@ -151,11 +153,18 @@ impl Runtime {
         self.mark_threads_stale();
     }
 
-    /// Creates an inactive channel with those services of `registry` that its settings enable.
-    pub fn create_channel(&'static self, name: &str, settings: &Settings, registry: &[ServiceSpec]) -> Arc<Channel> {
+    /// Gives an attribute these nested values on the process's blackboard, without an event, unless it has a value.
+    pub fn provide<'a>(&self, attribute: &'static Attribute, values: impl IntoIterator<Item = Value<'a>>) {
+        if let Some(mut process) = self.process.unless_abandoned().filter(|process| process.get(attribute).is_none()) {
+            values.into_iter().for_each(|value| process.begin(&self.tree, attribute, value));
+        }
+        self.mark_threads_stale();
+    }
+
+    /// Creates an inactive channel.
+    pub fn create_channel(&'static self, plan: ChannelPlan<'_>) -> Arc<Channel> {
         let _control = self.control.take();
-        let channel =
-            Arc::new(Channel::new(self, self.next_channel.fetch_add(1, Ordering::Relaxed), name, settings, registry));
+        let channel = Arc::new(Channel::new(self, self.next_channel.fetch_add(1, Ordering::Relaxed), plan));
         self.change_plan(|channels| channels.push(channel.clone()));
         channel
     }
@@ -164,7 +173,7 @@ impl Runtime {
     pub fn set_active(&self, channel: &Channel, active: bool) {
         let _control = self.control.take();
         if channel.is_active() != active {
-            self.change_plan(|_| channel.set_active(active, self.clock.now()));
+            self.change_plan(|_| channel.family().for_each(|member| member.set_active(active, self.clock.now())));
         }
     }
 
@@ -173,8 +182,10 @@ impl Runtime {
         let _control = self.control.take();
         inform!("Releasing channel {}", channel.name);
         self.change_plan(|channels| {
-            channel.set_active(false, self.clock.now());
-            channels.retain(|other| other.id != channel.id);
+            for member in channel.family() {
+                member.set_active(false, self.clock.now());
+                channels.retain(|other| other.id != member.id);
+            }
         });
         self.visit_threads(|state, _| state.refresh());
     }

@@ -1,10 +1,12 @@
 //! What a service is. `docs/architecture.md` shows how to add one.
 
+use std::sync::Arc;
+
 use caliper_format::{Record, RecordBuf, Value};
 
 use crate::journal::Segment;
 use crate::settings::{Setting, Settings};
-use crate::{Attribute, Event, Flush, Moment, Node, Runtime};
+use crate::{Attribute, Channel, Description, Flush, Moment, Notice, Runtime};
 
 /// A service's entry in the registry.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +30,8 @@ pub struct Setup<'a> {
     pub channel: &'a str,
     /// The channel's settings.
     pub settings: &'a Settings,
+    /// See [`Channel::companion`].
+    pub companion: Option<&'a Arc<Channel>>,
 }
 
 /// What a service promises about itself. A channel gets a quick path if all its services' promises allow one.
@@ -52,6 +56,8 @@ pub enum Role {
     Trace,
     /// It writes at a flush, and does nothing else.
     Output,
+    /// It neither adds to the snapshots of other services nor keeps them.
+    Aside,
     /// No promise: it sees every snapshot as it is taken.
     Other,
 }
@@ -91,6 +97,16 @@ pub trait Service: Send + Sync {
         Verdict::Ignore
     }
 
+    /// Whether the program's asynchronous events become snapshots.
+    fn takes_async_events(&self) -> bool {
+        false
+    }
+
+    /// Whether a later flush can give other records in place of those that an earlier one gave.
+    fn revises_records(&self) -> bool {
+        false
+    }
+
     /// Adds to a snapshot.
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {}
 
@@ -104,6 +120,9 @@ pub trait Service: Send + Sync {
 
     /// Gives the sealed records to `sink`. One that only ever adds records starts at `mark`, and advances it.
     fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {}
+
+    /// Adds facts about the run to the output's globals.
+    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {}
 
     /// Drops the sealed records.
     fn clear(&self) {}
@@ -121,10 +140,13 @@ pub trait Service: Send + Sync {
 /// A service's state for one thread. That thread calls it, or a flush that has stopped the thread.
 #[allow(unused_variables, reason = "the defaults do nothing")]
 pub trait ThreadService: Send {
-    /// Whether an event triggers a snapshot. `region` is the thread's innermost region before the event.
-    fn triggers(&mut self, event: &Event<'_>, region: Option<&'static Node>) -> bool {
+    /// Hears of an event, unless all verdicts on it allow a quick path. Returns whether it triggers a snapshot.
+    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
         false
     }
+
+    /// Adds to a snapshot, after every [`Service::measure`]. Only for [`Role::Other`].
+    fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {}
 
     /// Keeps a snapshot.
     fn keep(&mut self, snapshot: Record<'_>) {}

@@ -34,7 +34,7 @@ pub struct Node {
 
 impl Node {
     /// This node and its ancestors, innermost first.
-    pub fn branch(&'static self) -> impl Iterator<Item = &'static Node> {
+    pub fn branch(&'static self) -> impl Iterator<Item = &'static Node> + Clone {
         std::iter::successors(Some(self), |node| node.parent)
     }
 
@@ -195,6 +195,23 @@ impl SharedTree {
             by_name.insert(attribute.node.value.parts().2, attribute);
         }
         attribute
+    }
+
+    /// A global attribute that no name leads to, so that the program is still free to define its own of this name.
+    pub fn create_unlisted_global(
+        &self,
+        name: &[u8],
+        value_type: Type,
+        metadata: &[(&Attribute, Value<'_>)],
+    ) -> &'static Attribute {
+        let properties = Properties::GLOBAL | Properties::SKIP_EVENTS | Properties::PROCESS | Properties::UNALIGNED;
+        self.build(name, value_type, properties, metadata, None)
+    }
+
+    /// An attribute for what a service measures: its values are in the records, and trigger nothing.
+    pub fn create_measurement(&self, name: &str, value_type: Type, properties: Properties) -> &'static Attribute {
+        let properties = properties | Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::THREAD;
+        self.create_attribute(name.as_bytes(), value_type, properties, &[])
     }
 
     /// An attribute whose values are ticks. If the program has its own of this name, this is a second one.

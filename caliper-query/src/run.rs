@@ -27,6 +27,8 @@ pub struct Run {
     pub(crate) printer: Printer,
     /// Records that cannot be printed until all are known.
     held: Vec<Records>,
+    /// Records that follow the result as they are.
+    appended: Vec<Records>,
     /// By slot: whether LET may put a value there.
     pub(crate) is_computed: Vec<bool>,
     expectations: Vec<Expectation>,
@@ -55,6 +57,7 @@ impl Run {
             tests,
             aggregator,
             held: Vec::new(),
+            appended: Vec::new(),
             is_computed,
             expectations,
             observed,
@@ -117,6 +120,11 @@ impl Run {
         self.absorb(part, metadata, out)
     }
 
+    /// Adds records that are printed after the result, without passing through the query.
+    pub fn append(&mut self, records: Records) {
+        self.appended.push(records);
+    }
+
     /// Says that no later record belongs to a group that exists. If no operator looks beyond its own group, those are
     /// then passed on, which keeps memory small.
     pub fn complete_groups(&mut self, metadata: &mut Metadata, out: &mut dyn Write) -> io::Result<()> {
@@ -153,6 +161,7 @@ impl Run {
     /// Prints the rest of the result. `globals` has a record for each stream of the input.
     pub fn finish(mut self, metadata: &mut Metadata, globals: &Records, out: &mut dyn Write) -> io::Result<Notes> {
         let notes = self.close(metadata, |run, groups, metadata| run.pass_on(groups, metadata, out))?;
+        std::mem::take(&mut self.appended).into_iter().try_for_each(|records| self.pass_on(records, metadata, out))?;
         let made = self.formulas.iter().flat_map(|formula| &formula.attributes);
         let unused: Vec<_> = made.filter(|id| !self.observed.computed.contains(id)).copied().collect();
         let rows = self.held.iter().flat_map(Records::iter).collect();

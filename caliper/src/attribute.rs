@@ -191,5 +191,5 @@ pub fn set_global<'a>(name: impl AsRef<[u8]>, value: impl Into<Value<'a>>) {
 
 /// The facts about the whole run.
 pub fn globals() -> Snapshot {
-    with_state(|state| Snapshot::new(state.runtime().globals().view(), state.runtime())).unwrap_or_default()
+    with_state(|state| Snapshot::new(state.runtime().globals(None).view(), state.runtime())).unwrap_or_default()
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use caliper_core::settings::{self, Settings, Sources};
-use caliper_core::{Cause, State, Target, log, warn};
+use caliper_core::{Cause, ChannelPlan, State, Target, log, warn};
 use caliper_format::Value;
 use caliper_query::Query;
 
 use crate::lifecycle::{self, Process, control, with_state};
-use crate::{Attribute, ConfigError, Snapshot};
+use crate::{Attribute, ConfigError, Snapshot, advice, config};
 
 /// How [`Channel::create`] goes about it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,28 +38,6 @@ pub struct ChannelOptions {
 #[derive(Clone, Debug)]
 pub struct Channel(pub(crate) Arc<caliper_core::Channel>);
 
-/// Each kind of service that is of no use without one of another kind.
-fn check_services(name: &str, settings: &Settings, level: u32) {
-    const NEEDS: [(&[&str], &[&str]); 3] = [
-        (&["event"], &["trace", "aggregate"]),
-        (&["trace", "aggregate"], &["recorder", "report"]),
-        (&["recorder", "report"], &["trace", "aggregate"]),
-    ];
-    let enabled = settings.services();
-    let find = |kind: &[&'static str]| kind.iter().copied().find(|service| enabled.iter().any(|name| name == service));
-    if let Some((service, needed)) =
-        NEEDS.iter().find_map(|(kind, needed)| find(kind).filter(|_| find(needed).is_none()).map(|s| (s, needed)))
-    {
-        log::write(
-            level,
-            format_args!(
-                "{name}: there will be no output: {service} needs {} in CALI_SERVICES_ENABLE",
-                needed.join(" or ")
-            ),
-        );
-    }
-}
-
 impl Channel {
     /// Creates a channel from settings such as `("CALI_SERVICES_ENABLE", "event,trace,recorder")`.
     ///
@@ -74,7 +52,7 @@ impl Channel {
             sources.ignores_environment = !options.read_environment;
             settings.into_iter().for_each(|(name, value)| sources.set(name.as_ref(), value.as_ref()));
             // The program may mean to read the data itself, so a missing output service is only worth a remark.
-            let channel = Channel::new(process, name, &lifecycle::resolve(&sources), 1);
+            let channel = Channel::new(process, name, &lifecycle::resolve(&sources), 1, None);
             if !options.leave_inactive {
                 channel.activate(process);
             }
@@ -82,11 +60,20 @@ impl Channel {
         })
     }
 
-    pub(crate) fn new(process: &Process, name: &str, settings: &Settings, check_level: u32) -> Channel {
-        if settings.flag(&settings::CONFIG_CHECK) {
-            check_services(name, settings, check_level);
+    /// `check_level` is the verbosity at which it is pointed out that there will be no output.
+    pub(crate) fn new(
+        process: &Process,
+        name: &str,
+        settings: &Settings,
+        check_level: u32,
+        companion: Option<Channel>,
+    ) -> Channel {
+        if let Some(remark) = advice::on_services(settings).filter(|_| settings.flag(&settings::CONFIG_CHECK)) {
+            log::write(check_level, format_args!("{name}: {remark}"));
         }
-        Channel(process.runtime.create_channel(name, settings, caliper_services::SERVICES))
+        let companion = companion.or_else(|| config::timeseries_profile(process, settings));
+        let (registry, companion) = (caliper_services::SERVICES, companion.as_ref().map(|companion| &companion.0));
+        Channel(process.runtime.create_channel(ChannelPlan { name, settings, registry, companion }))
     }
 
     pub(crate) fn activate(&self, process: &'static Process) {
@@ -165,9 +152,31 @@ impl Channel {
         control(|process| process.runtime.delete_channel(&self.0));
     }
 
+    /// Removes it. If it would be written at exit and has never been written, it is written now.
+    pub fn close(self) {
+        control(|process| {
+            process.runtime.set_active(&self.0, false);
+            if self.0.flushes_on_exit.load(Ordering::Relaxed) && !self.0.is_written() && !process.is_silent() {
+                process.runtime.flush(&self.0, Cause::Request, false);
+            }
+            process.runtime.delete_channel(&self.0);
+        });
+    }
+
+    /// Adds a fact about the run to this channel's output alone.
+    pub fn describe<'a>(&self, name: &str, value: impl Into<Value<'a>>) {
+        control(|process| self.0.describe(process.runtime, name, value.into()));
+    }
+
+    /// The facts about the run that the program and this channel have set.
+    pub fn globals(&self) -> Snapshot {
+        with_state(|state| Snapshot::new(state.runtime().globals(Some(&self.0)).view(), state.runtime()))
+            .unwrap_or_default()
+    }
+
     /// Takes a snapshot with these extra values, if the channel is active.
     pub fn push_snapshot<'a>(&self, extra: impl IntoIterator<Item = (Attribute, Value<'a>)>) {
-        with_state(|state| push(state, Some(&self.0), extra));
+        with_state(|state| push(state, |channel| channel.id == self.id(), extra));
     }
 
     /// Takes a snapshot with the channel's measurements, and returns it instead of keeping it.
@@ -204,17 +213,17 @@ impl Channel {
     }
 }
 
-fn push<'a>(
+pub(crate) fn push<'a>(
     state: &mut State,
-    only: Option<&caliper_core::Channel>,
+    is_wanted: impl Fn(&caliper_core::Channel) -> bool,
     extra: impl IntoIterator<Item = (Attribute, Value<'a>)>,
 ) {
-    state.push_snapshot(only, extra.into_iter().map(|(attribute, value)| (attribute.index(), value)));
+    state.push_snapshot(is_wanted, extra.into_iter().map(|(attribute, value)| (attribute.index(), value)));
 }
 
 /// Takes a snapshot with these extra values in every active channel.
 pub fn push_snapshot<'a>(extra: impl IntoIterator<Item = (Attribute, Value<'a>)>) {
-    with_state(|state| push(state, None, extra));
+    with_state(|state| push(state, |_| true, extra));
 }
 
 /// Writes the output of the channels that the environment configured. See [`Channel::flush`].

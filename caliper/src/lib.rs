@@ -19,21 +19,26 @@
 //! Every function may be called on any thread and at any time, and none panics. Wrong use gets one warning on
 //! standard error, and measuring goes on.
 
+mod advice;
+mod async_event;
 mod attribute;
 mod channel;
 mod config;
 mod lifecycle;
 pub mod reference;
 mod region;
+mod region_times;
 mod snapshot;
 
+pub use async_event::{AsyncEvent, push_async_event};
 pub use attribute::{Attribute, ValueGuard, globals, set_global};
 pub use caliper_core::RegionKind;
 pub use caliper_format::{Properties, Type, Value};
 pub use channel::{Channel, ChannelOptions, flush, push_snapshot};
-pub use config::{ConfigError, ConfigManager};
+pub use config::{ConfigError, ConfigManager, Parsed, Recipe};
 pub use lifecycle::{guarded, init, is_initialized, preset, read_environment, set, warn_of_misuse};
 pub use region::{Loop, Region, begin, current_region, end, end_innermost, phase, region};
+pub use region_times::RegionTimes;
 pub use snapshot::Snapshot;
 
 /// The Caliper release that this library matches, and its own version.

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use caliper_core::settings::{self, Setting};
 use caliper_services::SERVICES;
 
-use crate::ConfigManager;
+use crate::config::unavailable;
+use crate::{ConfigError, ConfigManager, advice};
 
 /// Lines of names and descriptions, with the descriptions aligned.
 pub fn listing<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>, indent: &str) -> String {
@@ -16,7 +17,10 @@ pub fn listing<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>, indent
 
 /// A recipe's description and options, if the manager knows it.
 pub fn recipe(manager: &ConfigManager, name: &str) -> Option<String> {
-    let (name, description) = manager.recipes().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+    let is_meant = |known: &str| {
+        manager.aliases(known).iter().map(String::as_str).chain([known]).any(|own| own.eq_ignore_ascii_case(name))
+    };
+    let (name, description) = manager.recipes().find(|(known, _)| is_meant(known))?;
     Some(format!("{name}\n {description}\n  Options:\n{}", listing(manager.options(name), "   ").trim_end()))
 }
 
@@ -38,6 +42,52 @@ pub fn service(name: &str) -> Option<String> {
     ))
 }
 
+/// What a config string means: the services, settings, queries and files of each recipe. Warnings come second.
+pub fn explain(manager: &ConfigManager, config: &str) -> Result<(String, Vec<String>), ConfigError> {
+    let parsed = manager.check(config, false)?;
+    let (mut blocks, mut warnings) =
+        (Vec::from_iter(Some(parsed.help + "\n").filter(|help| help.len() > 1)), parsed.warnings);
+    for recipe in &parsed.recipes {
+        for (position, (name, given)) in recipe.channel_settings().iter().enumerate() {
+            let (services, places) = (given.services(), caliper_services::places(given));
+            let mut lines = vec![("services", services.join(", "))];
+            if position == 0 {
+                lines.extend(recipe.options().map(|(name, value)| ("option", format!("{name}={value}"))));
+                let metadata = recipe.globals().iter().filter(|(name, _)| !name.starts_with("opts:"));
+                lines.extend(metadata.map(|(name, value)| ("metadata", format!("{name}={value}"))));
+            }
+            let is_unread = |name: &&str| {
+                SERVICES.iter().any(|spec| spec.settings.iter().any(|own| own.name == *name))
+                    && !SERVICES.iter().any(|spec| {
+                        services.iter().any(|on| on == spec.name) && spec.settings.iter().any(|own| own.name == *name)
+                    })
+            };
+            for (name, value) in given.iter().filter(|(name, _)| *name != settings::SERVICES.name && !is_unread(name)) {
+                lines.push((
+                    if name.ends_with("_CONFIG") { "query" } else { "setting" },
+                    format!("{name}={}", value.replace('\n', " ")),
+                ));
+            }
+            lines.extend(places.iter().map(|place| ("writes", place.to_string())));
+            warnings.extend(
+                places
+                    .iter()
+                    .filter_map(|place| Some(format!("{name}: cannot write {place}: {}", place.check().err()?))),
+            );
+            warnings.extend(advice::on_names(given));
+            warnings
+                .extend(advice::on_services(given).filter(|_| position == 0).map(|remark| format!("{name}: {remark}")));
+            blocks
+                .push(format!("{name}\n{}", listing(lines.iter().map(|(label, text)| (*label, text.as_str())), "  ")));
+        }
+    }
+    if blocks.is_empty() {
+        let reason = warnings.first().map_or("it names no recipe, such as runtime-report", String::as_str);
+        return Err(ConfigError(format!("It would measure nothing: {reason}")));
+    }
+    Ok((blocks.join("\n"), warnings))
+}
+
 fn settings_table(settings: &[Setting]) -> String {
     let row = |setting: &Setting| {
         let default = if setting.default.is_empty() { String::new() } else { format!("`{}`", setting.default) };
@@ -55,7 +105,8 @@ pub fn markdown() -> String {
     let manager = ConfigManager::new();
     // Writing to a string cannot fail.
     for (name, description) in manager.recipes() {
-        let _ = write!(page, "\n### {name}\n\n{description}\n\n| option | meaning |\n| --- | --- |\n");
+        let aliases: String = manager.aliases(name).iter().map(|alias| format!(" Also called `{alias}`.")).collect();
+        let _ = write!(page, "\n### {name}\n\n{description}{aliases}\n\n| option | meaning |\n| --- | --- |\n");
         page.extend(manager.options(name).iter().map(|(name, description)| format!("| `{name}` | {description} |\n")));
     }
     let _ = write!(page, "\n## Settings of the process\n{}", settings_table(settings::OF_PROCESS));
@@ -65,5 +116,13 @@ pub fn markdown() -> String {
             .iter()
             .map(|spec| format!("\n### {}\n\n{}\n{}", spec.name, spec.description, settings_table(spec.settings))),
     );
-    page
+    page += "\n## Not available\n\nLLNL Caliper has these. Naming one gets a warning, and the rest of the configuration runs.\n\n";
+    let quoted =
+        |names: &mut dyn Iterator<Item = &str>| names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+    let [recipes, options, services] = [
+        quoted(&mut unavailable::recipes()),
+        quoted(&mut unavailable::options()),
+        quoted(&mut unavailable::services()),
+    ];
+    page + &format!("- Recipes: {recipes}\n- Options: {options}\n- Services: {services}\n")
 }

@@ -46,11 +46,14 @@ fn annotations_allocate_nothing_in_steady_state() {
         let mut manager = ConfigManager::new();
         manager.add(&format!("{config},output=/dev/null")).unwrap();
         manager.start();
-        allocations(20_000, &names);
+        // The second pass begins with `size` set, which the first did not.
+        for _ in 0..2 {
+            allocations(20_000, &names);
+        }
         // A trace lists each MiB that it spills, in a vector that doubles.
         let allowed = if config.contains("trace") { 4 } else { 0 };
         let counted = allocations(20_000, &names);
         assert!(counted <= allowed, "{config}: {counted}");
-        manager.channels().for_each(caliper::Channel::clear);
+        manager.added().iter().filter_map(caliper::Recipe::channel).for_each(caliper::Channel::clear);
     }
 }

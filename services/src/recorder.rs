@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use caliper_core::lock::Lock;
+use caliper_core::settings::Settings;
 use caliper_core::{Flush, Role, Service, ServiceSpec, Setup, settings};
 use caliper_format::Writer;
 
-use crate::output::{Content, Output, generated_name};
+use crate::output::{Content, Output, Place};
 
 settings! { SETTINGS:
     FILENAME = "CALI_RECORDER_FILENAME", "",
@@ -32,13 +33,15 @@ struct Recorder {
     progress: Lock<Progress>,
 }
 
+pub(crate) fn place(settings: &Settings) -> Place {
+    match settings.text(&FILENAME) {
+        "" => Place::NewFile(settings.text(&DIRECTORY).into(), "cali"),
+        name => Place::named(settings.text(&DIRECTORY), name),
+    }
+}
+
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let settings = setup.settings;
-    let name = if settings.is_set(&FILENAME) { settings.text(&FILENAME).to_owned() } else { generated_name() };
-    Ok(Box::new(Recorder {
-        output: Output::new(setup, settings.text(&DIRECTORY), &name, false)?,
-        progress: Lock::default(),
-    }))
+    Ok(Box::new(Recorder { output: Output::new(setup, &place(setup.settings), false)?, progress: Lock::default() }))
 }
 
 struct Stream<'a> {

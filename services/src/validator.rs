@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Attribute, Cause, Event, EventKind, Flush, Node, Role, Service, ServiceSpec, ThreadService, Verdict, warn,
+    Attribute, Cause, EventKind, Flush, Notice, Role, Service, ServiceSpec, ThreadService, Verdict, warn,
 };
 use caliper_format::{Properties, Value};
 
@@ -74,7 +74,8 @@ struct Counter {
 }
 
 impl ThreadService for Counter {
-    fn triggers(&mut self, event: &Event<'_>, _: Option<&'static Node>) -> bool {
+    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+        let event = notice.event;
         if event.kind != EventKind::Set && !event.is_unfinished && !event.attribute.has(Properties::SKIP_EVENTS) {
             add(
                 &mut self.own,

@@ -102,7 +102,7 @@ fn annotate(runtime: &'static Runtime, step: Step, open: &mut Vec<Step>) {
         },
         Step::EndNamed(kind, name) => end_named(kind, name),
         Step::Set(which, number) => with(&|state| state.set(Target::Scope, attribute(which), Value::Int(number))),
-        _ => with(&|state| state.push_snapshot(None, std::iter::empty())),
+        _ => with(&|state| state.push_snapshot(|_| true, std::iter::empty())),
     };
     assert!(done.is_some());
 }
@@ -124,8 +124,17 @@ fn outcome(channels: &[usize], steps: &[Step], has_real_clock: bool, is_general:
     let bystander =
         ServiceSpec { name: "bystander", description: "", settings: &[], create: |_| Ok(Box::new(Bystander)) };
     let registry = [SERVICES, &[bystander]].concat();
-    let channels: Vec<_> =
-        channels.iter().map(|&which| runtime.create_channel("test", &settings(CHANNELS[which]), &registry)).collect();
+    let channels: Vec<_> = channels
+        .iter()
+        .map(|&which| {
+            runtime.create_channel(caliper_core::ChannelPlan {
+                name: "test",
+                settings: &settings(CHANNELS[which]),
+                registry: &registry,
+                companion: None,
+            })
+        })
+        .collect();
     channels.iter().for_each(|channel| runtime.set_active(channel, true));
 
     let records = |position: usize| {

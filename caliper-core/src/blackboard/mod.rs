@@ -90,6 +90,13 @@ impl Blackboard {
         }
     }
 
+    /// Adds a value inside the present one, at no particular time.
+    pub fn begin(&mut self, tree: &SharedTree, attribute: &'static Attribute, value: Value<'_>) {
+        let Some(branch) = branch_of(attribute) else { return self.values.begin(attribute, value, 0) };
+        let frame = self.child(tree, branch, attribute, value);
+        self.move_to(branch, frame);
+    }
+
     /// Replaces an attribute's innermost value where it is, or else begins one.
     pub fn set(&mut self, tree: &SharedTree, attribute: &'static Attribute, value: Value<'_>, now: Ticks) {
         let Some(branch) = branch_of(attribute) else { return self.values.set(attribute, value, now) };

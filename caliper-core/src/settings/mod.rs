@@ -60,6 +60,9 @@ settings! { pub OF_PROCESS:
     CLOCK = "CALI_CLOCK", "auto",
         "auto uses the CPU's counter where the kernel does; monotonic always asks clock_gettime.";
     STRICT = "CALI_STRICT", "false", "Makes the program exit with status 70 if any annotation was wrong.";
+    RUN_METADATA = "CALI_RUN_METADATA", "true",
+        "Adds the globals cmdline, executable, hostname, launchdate and jobid, unless the program sets them.";
+    RUN = "CALI_RUN", "", "Set by the library, so that the processes which a program starts do not replace its files.";
     SIGNAL_HANDLERS = "CALI_SIGNAL_HANDLERS", "true", "Writes the output when a signal ends the program.";
     SIGNAL_DEADLINE = "CALI_SIGNAL_DEADLINE", "20", "The seconds after which such a signal ends it regardless.";
 }
@@ -69,6 +72,8 @@ settings! { pub OF_CHANNEL:
     FLUSH_ON_EXIT = "CALI_CHANNEL_FLUSH_ON_EXIT", "true", "Writes the channel's output when the program exits.";
     CONFIG_CHECK = "CALI_CHANNEL_CONFIG_CHECK", "true", "Warns if the services cannot produce any output together.";
     CHECKPOINT = "CALI_CHANNEL_CHECKPOINT", "0", "Writes the channel's files every so many seconds. 0 is never.";
+    SCOPES = "CALI_CHANNEL_SNAPSHOT_SCOPES", "thread,process",
+        "The blackboards whose values are in each snapshot: any of thread, process and channel.";
 }
 
 /// What a program says about settings.
@@ -114,6 +119,11 @@ impl Sources {
         self.overrides.insert(normal(name), value.to_owned());
     }
 
+    /// Only what the program has set, with no file read.
+    pub fn as_set(&self) -> Settings {
+        Settings { values: self.overrides.clone(), is_recipe: false }
+    }
+
     /// Reads the environment and the configuration files. Their faults come back as messages.
     pub fn resolve(&self) -> (Settings, Vec<String>) {
         let variables = (!self.ignores_environment).then(std::env::vars_os).into_iter().flatten();
@@ -150,6 +160,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Each name that was given, with its value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// Whether a value was given.
     pub fn is_set(&self, setting: &Setting) -> bool {
         self.values.get(setting.name).is_some_and(|value| !value.trim().is_empty())
@@ -204,7 +219,8 @@ impl Settings {
         split_list(self.text(&SERVICES), &[',', ':', ' ']).map(str::to_lowercase).collect()
     }
 
-    pub(crate) fn generation(&self) -> Generation {
+    /// The generation of built-in names that is asked for.
+    pub fn generation(&self) -> Generation {
         [Generation::Classic, Generation::Current][self.choice(&NAMES, &["classic", "current"])]
     }
 

@@ -111,6 +111,9 @@ impl State {
                 if let Some(mut blackboard) = channel.blackboard.unless_abandoned() {
                     act(Change { state: self, shared: Some(&mut blackboard), only: Some(channel) });
                 }
+                if channel.scopes.channel {
+                    self.runtime.mark_threads_stale();
+                }
             }
         }
     }

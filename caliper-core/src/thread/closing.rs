@@ -91,7 +91,7 @@ impl Change<'_> {
             let values = &self.blackboard().values;
             let iteration = values.stack[..values.len].iter().rev().find_map(|held| {
                 let attribute = runtime.tree.attribute(held.id);
-                attribute.described(runtime.builtin.iteration_class).map(|_| (attribute, held.began))
+                runtime.builtin.is_iteration(attribute).then_some((attribute, held.began))
             });
             let region =
                 self.blackboard().tips[REGIONS].open().find(|(_, attribute, _)| attribute.has(Properties::NESTED));

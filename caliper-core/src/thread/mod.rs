@@ -25,6 +25,7 @@ pub use quick::Which;
 
 use crate::blackboard::{Blackboard, Frame, REGIONS, Route};
 use crate::clock::Ticks;
+use crate::event::Request;
 use crate::gate::Gate;
 use crate::journal::Journal;
 use crate::{Attribute, Channel, NodeCache, Runtime, Statistic, ThreadService};
@@ -73,6 +74,9 @@ struct Lane {
     is_active: bool,
     /// Whether the event at hand triggers a snapshot here.
     is_triggered: bool,
+    request: Request,
+    /// A copy of the channel's own blackboard, if its snapshots show that.
+    own: RecordBuf,
     previous: Ticks,
     /// How much of the channel's inactive time `previous` has been moved by.
     paused: Ticks,
@@ -189,12 +193,17 @@ impl State {
         })
     }
 
+    /// A copy of a value that is never freed.
+    pub fn lasting(&mut self, attribute: &Attribute, value: Value<'_>) -> Value<'static> {
+        self.nodes.child(&self.runtime.tree, None, attribute.id(), value).value
+    }
+
     /// The channel with this id, unless it has been deleted.
     pub fn channel(&self, id: u64) -> Option<Arc<Channel>> {
         self.lanes.iter().find(|lane| lane.channel.id == id).map(|lane| lane.channel.clone())
     }
 
-    /// Catches up with the runtime's channels and the process's blackboard.
+    /// Catches up with the runtime's channels and the blackboards that threads share.
     #[cold]
     pub(crate) fn refresh(&mut self) {
         self.settle();
@@ -206,6 +215,10 @@ impl State {
         }
         if let Some(process) = self.has_active_lane.then(|| self.runtime.process.unless_abandoned()).flatten() {
             self.mirror_process(&process);
+        }
+        for Lane { channel, own, .. } in self.lanes.iter_mut().filter(|lane| lane.channel.scopes.channel) {
+            own.clear();
+            channel.blackboard.unless_abandoned().into_iter().for_each(|blackboard| blackboard.capture(own));
         }
     }
 
@@ -223,6 +236,8 @@ impl State {
                     channel: channel.clone(),
                     is_active: false,
                     is_triggered: false,
+                    request: Request::default(),
+                    own: RecordBuf::default(),
                     previous: self.started.max(channel.origin + paused),
                     paused,
                     parts: channel.services.iter().filter_map(|service| service.for_thread()).collect(),

@@ -6,21 +6,38 @@ use super::{Lane, State};
 use crate::blackboard::{Frame, REGIONS, Route};
 use crate::channel::Pace;
 use crate::clock::{Rate, Ticks};
-use crate::{Channel, Event, Moment, Role, Statistic};
+use crate::{Channel, Event, Moment, Notice, Role, Statistic};
 
 fn active(lanes: &mut [Lane], pace: Pace) -> impl Iterator<Item = &mut Lane> {
     lanes.iter_mut().filter(move |lane| lane.is_active && lane.channel.pace == pace)
 }
 
+/// What a snapshot is taken for.
+#[derive(Clone, Copy, Default)]
+struct Occasion<'a> {
+    now: Ticks,
+    event: Option<Event<'a>>,
+    extra: Option<Record<'a>>,
+    is_discarded: bool,
+    rate: Option<Rate>,
+}
+
 impl State {
-    /// Puts the context into `snapshot`, with `region` as the innermost region. The thread's own values come last,
-    /// where replay adds and removes them.
+    /// Puts what one lane's channel shows of the blackboards into `snapshot`, with `region` as the innermost region.
     #[inline]
-    fn capture(&mut self, region: Option<&Frame>) {
+    fn capture_for(&mut self, lane: usize, region: &Frame) {
+        let scopes = self.lanes[lane].channel.scopes;
         self.snapshot.clear();
-        self.snapshot.nodes.extend(region.and_then(Frame::node).map(|node| node.id));
-        self.snapshot.extend(self.process.view());
-        self.blackboard.capture_rest(&mut self.snapshot);
+        self.snapshot.nodes.extend(region.node().filter(|_| scopes.thread).map(|node| node.id));
+        if scopes.process {
+            self.snapshot.extend(self.process.view());
+        }
+        if scopes.channel {
+            self.snapshot.extend(self.lanes[lane].own.view());
+        }
+        if scopes.thread {
+            self.blackboard.capture_rest(&mut self.snapshot);
+        }
     }
 
     /// Makes ready what the quick steps need on this route, if they can be taken.
@@ -28,8 +45,9 @@ impl State {
     pub(super) fn prepare(&mut self, route: Route) {
         if matches!(route, Route::Trace | Route::Both) && (!self.journal.is_open() || self.journal.is_full()) {
             self.settle_journal();
-            self.capture(None);
-            std::mem::swap(&mut self.snapshot, &mut self.journal.base);
+            // The thread's own values come last, where replay adds and removes them.
+            self.journal.base.assign(self.process.view(), |_| true);
+            self.blackboard.capture_rest(&mut self.journal.base);
             self.journal.open(self.runtime.clock.now());
         }
         let innermost = self.blackboard.tips[REGIONS];
@@ -73,9 +91,12 @@ impl State {
             let [begins, ends] = [0, 1].map(|kind| frame.tally.counts[kind].take());
             let (count, sum, min, max) =
                 (begins + ends, frame.tally.sum.take(), frame.tally.min.take(), frame.tally.max.take());
-            self.capture(Some(frame));
-            for lane in active(&mut self.lanes, Pace::Profile).filter(|_| count > 0) {
-                let attribute = self.runtime.builtin.region_count;
+            for lane in 0..self.lanes.len() {
+                if count == 0 || !self.lanes[lane].is_active || self.lanes[lane].channel.pace != Pace::Profile {
+                    continue;
+                }
+                self.capture_for(lane, frame);
+                let (lane, attribute) = (&mut self.lanes[lane], self.runtime.builtin.region_count);
                 self.statistics.clear();
                 self.statistics.extend((ends > 0).then_some(Statistic {
                     attribute,
@@ -98,57 +119,64 @@ impl State {
         active(&mut self.lanes, Pace::Profile).for_each(|lane| lane.previous = self.tallied_until);
     }
 
-    /// Shows an event to the active channels, or to `only` one. Returns the time if any took a snapshot, and else 0.
+    /// Shows an event to the active channels, or to `only` one. Returns the time if any asked for it, and else 0.
     pub(super) fn announce(&mut self, event: Event<'_>, only: Option<&Channel>) -> Ticks {
-        let region = self.blackboard.tips[REGIONS].node();
-        let mut is_triggered = false;
+        let (region, runtime, mut now) = (self.blackboard.tips[REGIONS].node(), self.runtime, 0);
         for lane in &mut self.lanes {
+            let mut notice = Notice { event, region, runtime, now: &mut now, request: &mut lane.request };
             lane.is_triggered = lane.is_active
                 && only.is_none_or(|channel| channel.id == lane.channel.id)
-                && lane.parts.iter_mut().fold(false, |any, part| part.triggers(&event, region) | any);
-            is_triggered |= lane.is_triggered;
+                && lane.parts.iter_mut().fold(false, |any, part| part.triggers(&mut notice) | any);
+            if lane.is_triggered {
+                notice.now();
+            }
         }
-        let now = if is_triggered { self.runtime.clock.now() } else { 0 };
         self.settle();
-        self.keep_snapshots(now, Some(event), None);
+        for lane in 0..self.lanes.len() {
+            if let Some(is_kept) = self.lanes[lane].request.is_kept.take() {
+                let mut values = std::mem::take(&mut self.lanes[lane].request.values);
+                let extra = Some(values.view());
+                self.take_snapshot(lane, Occasion { now, extra, is_discarded: !is_kept, ..Occasion::default() });
+                values.clear();
+                self.lanes[lane].request.values = values;
+            }
+            if self.lanes[lane].is_triggered {
+                self.take_snapshot(lane, Occasion { now, event: Some(event), ..Occasion::default() });
+            }
+        }
         now
     }
 
-    /// Builds a snapshot for one lane in `self.snapshot`.
+    /// Builds a snapshot for one lane in `self.snapshot`, and lets its services keep it.
     #[inline]
-    fn measure(
-        &mut self,
-        lane: usize,
-        now: Ticks,
-        event: Option<Event<'_>>,
-        extra: Option<Record<'_>>,
-        rate: Option<Rate>,
-    ) {
-        self.capture(Some(self.blackboard.tips[REGIONS]));
+    fn take_snapshot(&mut self, lane: usize, occasion: Occasion<'_>) {
+        let Occasion { now, event, extra, is_discarded, rate } = occasion;
+        self.capture_for(lane, self.blackboard.tips[REGIONS]);
         extra.into_iter().for_each(|extra| self.snapshot.extend(extra));
-        let Lane { channel, previous, .. } = &mut self.lanes[lane];
+        let Lane { channel, previous, parts, .. } = &mut self.lanes[lane];
         let (runtime, origin, previous) = (self.runtime, channel.origin, std::mem::replace(previous, now));
-        let mut moment = Moment { now, previous, origin, event, runtime, rate, nodes: &mut self.nodes };
+        let (is_kept, nodes) = (!is_discarded, &mut self.nodes);
+        let mut moment = Moment { now, previous, origin, event, extra, is_kept, runtime, rate, nodes };
         channel.measure(&mut moment, &mut self.snapshot);
+        if channel.pace == Pace::General {
+            parts.iter_mut().for_each(|part| part.measure(&mut moment, &mut self.snapshot));
+        }
         if event.is_some_and(|event| event.is_unfinished) {
             self.snapshot.push(runtime.builtin.unfinished.id(), Value::Uint(1));
             channel.has_unfinished.store(true, std::sync::atomic::Ordering::Relaxed);
         }
-    }
-
-    fn keep_snapshots(&mut self, now: Ticks, event: Option<Event<'_>>, extra: Option<Record<'_>>) {
-        for lane in 0..self.lanes.len() {
-            if self.lanes[lane].is_triggered {
-                self.measure(lane, now, event, extra, None);
-                self.lanes[lane].parts.iter_mut().for_each(|part| part.keep(self.snapshot.view()));
-            }
+        if is_kept {
+            parts.iter_mut().for_each(|part| part.keep(self.snapshot.view()));
         }
     }
 
-    /// Takes a snapshot in `only` one channel or in all that are active. The `extra` values come with their
-    /// attributes' indexes.
-    pub fn push_snapshot<'a>(&mut self, only: Option<&Channel>, extra: impl Iterator<Item = (u32, Value<'a>)>) {
-        if !self.has_active_lane {
+    /// Takes a snapshot in each active channel that `is_wanted`. The `extra` values come with their attributes' indexes.
+    pub fn push_snapshot<'a>(
+        &mut self,
+        is_wanted: impl Fn(&Channel) -> bool,
+        extra: impl Iterator<Item = (u32, Value<'a>)>,
+    ) {
+        if !self.lanes.iter().any(|lane| lane.is_active && is_wanted(&lane.channel)) {
             return;
         }
         let (mut record, mut branch) = (std::mem::take(&mut self.extra), None);
@@ -161,15 +189,18 @@ impl State {
             });
         }
         record.nodes.extend(branch.map(|node| node.id));
-        self.snapshot_where(|channel| only.is_none_or(|only| only.id == channel.id), Some(record.view()));
+        self.snapshot_where(is_wanted, Some(record.view()));
         self.extra = record;
     }
 
     fn snapshot_where(&mut self, is_wanted: impl Fn(&Channel) -> bool, extra: Option<Record<'_>>) {
         let now = self.runtime.clock.now();
         self.settle();
-        self.lanes.iter_mut().for_each(|lane| lane.is_triggered = lane.is_active && is_wanted(&lane.channel));
-        self.keep_snapshots(now, None, extra);
+        for lane in 0..self.lanes.len() {
+            if self.lanes[lane].is_active && is_wanted(&self.lanes[lane].channel) {
+                self.take_snapshot(lane, Occasion { now, extra, ..Occasion::default() });
+            }
+        }
     }
 
     /// Adds the time since the thread's last event to a profile, so that a checkpoint has it for a long region.
@@ -187,7 +218,8 @@ impl State {
             Some(lane) => {
                 // The time since the previous snapshot stays with the next one that is kept.
                 let previous = self.lanes[lane].previous;
-                self.measure(lane, self.runtime.clock.now(), None, None, Some(self.runtime.clock.rate()));
+                let (now, rate) = (self.runtime.clock.now(), Some(self.runtime.clock.rate()));
+                self.take_snapshot(lane, Occasion { now, rate, is_discarded: true, ..Occasion::default() });
                 self.lanes[lane].previous = previous;
             }
             None => self.snapshot.clear(),

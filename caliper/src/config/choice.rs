@@ -1,153 +1,145 @@
-//! A recipe with the values of its options, and the channel that they mean.
+//! A recipe with the values of its options: which are on, after defaults and inheritance.
 
 use std::sync::Arc;
 
-use caliper_core::settings::{self, Sources, parse_flag};
-use caliper_format::names::Generation;
-use caliper_query::Query;
-use caliper_services::RegionFilter;
+use caliper_core::settings::parse_flag;
+use caliper_services::{RegionFilter, SERVICES};
 
-use super::spec::{Additions, OptionSpec, RecipeSpec, Specs};
-use crate::Channel;
-use crate::lifecycle::{self, Process};
+use super::Pairs;
+use super::remarks::Remarks;
+use super::request::Given;
+use super::spec::{OptionSpec, RecipeSpec, Specs};
 
 #[derive(Debug)]
 pub(super) struct Choice {
-    recipe: Arc<RecipeSpec>,
-    /// The options that are on, with their values.
-    enabled: Vec<(Arc<OptionSpec>, String)>,
-    pub globals: Vec<(String, String)>,
+    pub recipe: Arc<RecipeSpec>,
+    /// The options that have a value, with that.
+    pub values: Vec<(Arc<OptionSpec>, String)>,
+    pub globals: Pairs,
+    pub companion: Option<Box<Choice>>,
 }
 
-/// The value in its plain form, if the option's type allows it.
+/// The value in its plain form if the option's type allows it, and else what it should be.
 fn checked(option: &OptionSpec, value: &str) -> Result<String, String> {
-    let expected = match option.kind.as_str() {
+    if !option.values.is_empty() {
+        let words = || option.values.iter().map(|(word, _)| word.as_str()).collect::<Vec<_>>().join(" or ");
+        let found = option.values.iter().find(|(word, _)| word.eq_ignore_ascii_case(value));
+        return found.map(|(_, meaning)| meaning.clone()).ok_or_else(words);
+    }
+    let (is_valid, expected) = match option.kind.as_str() {
         "bool" => return parse_flag(value).map(|flag| flag.to_string()).ok_or("true or false".to_owned()),
-        "int" => value.parse::<i64>().err().map(|_| "a whole number".to_owned()),
-        "double" => (!value.parse().is_ok_and(|number: f64| (0.0..1e9).contains(&number)))
-            .then(|| "a number that is not negative".to_owned()),
-        "level" => (!value.eq_ignore_ascii_case("phase") && !value.parse().is_ok_and(|level: u8| level < 8))
-            .then(|| "0 to 7, or phase".to_owned()),
-        "filter" => value.parse::<RegionFilter>().err().map(|cause| format!("a region filter: {cause}")),
-        _ => None,
+        "filter" => {
+            let parsed = value.parse::<RegionFilter>();
+            return parsed.map(|_| value.to_owned()).map_err(|cause| format!("a region filter: {cause}"));
+        }
+        "int" => (value.parse::<i64>().is_ok(), "a whole number"),
+        "count" => (value.parse::<u32>().is_ok(), "a whole number that is not negative"),
+        "seconds" => (value.parse().is_ok_and(|number: f64| (0.0..1e9).contains(&number)), "a number of seconds"),
+        "double" => (value.parse::<f64>().is_ok(), "a number"),
+        "level" => {
+            (value.eq_ignore_ascii_case("phase") || value.parse().is_ok_and(|level: u8| level < 8), "0 to 7, or phase")
+        }
+        _ => (true, ""),
     };
-    expected.map_or_else(|| Ok(value.to_owned()), Err)
+    if is_valid { Ok(value.to_owned()) } else { Err(expected.to_owned()) }
+}
+
+fn missing_service(services: &[String]) -> impl Iterator<Item = &String> {
+    services.iter().filter(|service| !SERVICES.iter().any(|spec| spec.name.eq_ignore_ascii_case(service)))
+}
+
+fn is_on(option: &OptionSpec, value: &str) -> bool {
+    option.kind != "bool" || value == "true"
 }
 
 impl Choice {
-    /// Of several `values` for one option, the first counts. Those for options that the recipe lacks are passed over.
-    pub fn new(recipe: &Arc<RecipeSpec>, values: &[(String, String)], specs: &Specs) -> Result<Choice, String> {
-        let mut choice = Choice { recipe: recipe.clone(), enabled: Vec::new(), globals: Vec::new() };
-        let (mut waiting, mut decided): (Vec<_>, Vec<&str>) =
-            (values.iter().chain(&recipe.defaults).rev().cloned().collect(), Vec::new());
-        while let Some((name, value)) = waiting.pop() {
-            let Some(option) = specs.options_of(recipe).find(|option| option.name.eq_ignore_ascii_case(&name)) else {
+    /// Of several values for one option, the first counts. Those for options that the recipe lacks are passed over.
+    pub fn new(recipe: &Arc<RecipeSpec>, given: Given, specs: &Specs, remarks: &mut Remarks) -> Choice {
+        let mut choice = Choice { recipe: recipe.clone(), values: Vec::new(), globals: Vec::new(), companion: None };
+        for service in missing_service(&recipe.additions.services) {
+            remarks.warn(format!("{}: the service {service} is not available, and is left out", recipe.name));
+        }
+        choice.decide(&given.options, specs, remarks);
+        let replaced: Vec<_> = choice.enabled().flat_map(|(option, _)| option.replaces.clone()).collect();
+        let defaults: Pairs = recipe.defaults.iter().filter(|(name, _)| !replaced.contains(name)).cloned().collect();
+        choice.decide(&defaults, specs, remarks);
+        choice
+            .globals
+            .extend(choice.values.iter().map(|(option, value)| (format!("opts:{}", option.name), value.clone())));
+        choice.globals.extend(given.globals);
+        choice.companion = choice.choose_companion(specs, remarks).map(Box::new);
+        choice
+    }
+
+    /// Gives values to the options that have none, and then turns on what those inherit.
+    fn decide(&mut self, values: &[(String, String)], specs: &Specs, remarks: &mut Remarks) {
+        let (recipe, mut inherited) = (self.recipe.clone(), Pairs::new());
+        for (name, value) in values {
+            let Some(option) = specs.option(&recipe, name) else {
+                remarks.is_unavailable(name, value);
                 continue;
             };
-            if decided.contains(&&*option.name) {
+            if self.values.iter().any(|(decided, _)| decided.name == option.name) {
                 continue;
             }
-            decided.push(&option.name);
-            let value = checked(option, &value)
-                .map_err(|expected| format!("Invalid value \"{value}\" for {name}: expected {expected}"))?;
-            choice.globals.push((format!("opts:{}", option.name), value.clone()));
-            let is_missing = |service: &&String| !caliper_services::SERVICES.iter().any(|spec| spec.name == **service);
-            if option.kind == "bool" && value == "false" {
-                continue;
+            let invalid = |expected| format!("Invalid value \"{value}\" for {name}: expected {expected}");
+            let Some(value) = remarks.keep(checked(option, value).map_err(invalid)) else { continue };
+            if is_on(option, &value) {
+                if let Some(cause) = self.obstacle(option) {
+                    remarks.warn(format!("{}: the option {} is off, because {cause}", recipe.name, option.name));
+                    continue;
+                }
+                inherited.extend(option.inherits.iter().map(|name| (name.clone(), "true".to_owned())));
             }
-            if let Some(service) = option.additions.services.iter().find(is_missing) {
-                caliper_core::warn!(
-                    "{}: the option {name} is off, because the service {service} is not available",
-                    recipe.name
-                );
-                continue;
-            }
-            decided.extend(option.replaces.iter().map(String::as_str));
-            waiting.extend(option.inherits.iter().rev().map(|inherited| (inherited.clone(), "true".to_owned())));
-            choice.enabled.push((option.clone(), value));
+            self.values.push((option.clone(), value));
         }
-        for (_, query) in choice.report_settings() {
-            query.parse::<Query>().map_err(|error| format!("{}: {error}", recipe.name))?;
+        if !inherited.is_empty() {
+            self.decide(&inherited, specs, remarks);
         }
-        Ok(choice)
     }
 
-    fn value(&self, name: &str) -> Option<&str> {
-        self.enabled.iter().find(|(option, _)| option.name == name).map(|(_, value)| value.as_str())
+    /// Why an option cannot be served.
+    fn obstacle(&self, option: &OptionSpec) -> Option<String> {
+        let is_across = |(level, _): &(String, String)| level.ends_with("cross");
+        let (own, recipe) = (&option.queries, &self.recipe.queries);
+        let lacks_level =
+            !own.is_empty() && own.iter().all(is_across) && !recipe.is_empty() && !recipe.iter().any(is_across);
+        let service = missing_service(&option.additions.services).next();
+        (service.map(|service| format!("the service {service} is not available")))
+            .or_else(|| lacks_level.then(|| "the recipe has no query across processes".to_owned()))
     }
 
-    /// The recipe's text with each `{option|default}` filled in.
-    fn filled_in(&self, text: &str) -> String {
-        let mut pieces = text.split('{');
-        let start = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(start, |text, piece| {
-            match piece.split_once('}').and_then(|(field, rest)| Some((field.split_once('|')?, rest))) {
-                Some(((name, default), rest)) => text + self.value(name).unwrap_or(default) + rest,
-                None => text + "{" + piece,
-            }
-        })
-    }
-
-    /// The recipe's query at one level, with the clauses that its options have for `options_level`.
-    fn query(&self, level: &str, options_level: &str) -> Option<String> {
-        let at = |queries: &[(String, String)], level| {
-            queries.iter().find(|(own, _)| own == level).map(|(_, text)| text.clone())
+    fn choose_companion(&self, specs: &Specs, remarks: &mut Remarks) -> Option<Choice> {
+        let mut forwarded =
+            self.enabled().filter_map(|(option, value)| Some((option, option.forward.as_ref()?, value)));
+        let wanted = self.enabled().find_map(|(option, _)| option.companion.as_ref());
+        // Only a manager's own recipes have companions, so that none can ask for itself.
+        let is_own = specs.recipes.iter().any(|recipe| Arc::ptr_eq(recipe, &self.recipe));
+        let Some(recipe) = specs.companions.iter().find(|recipe| is_own && Some(&recipe.name) == wanted) else {
+            let (option, ..) = forwarded.next()?;
+            remarks.warn(format!("{} has no effect without {}", option.name, option.inherits.join(" and ")));
+            return None;
         };
-        let added = self
-            .enabled
-            .iter()
-            .filter_map(|(option, value)| Some(at(&option.queries, options_level)?.replace("{}", value)));
-        Some(added.fold(self.filled_in(&at(&self.recipe.queries, level)?), |query, clauses| query + "\n" + &clauses))
-    }
-
-    /// The queries of the report service: one for the process alone, or one for it and one across processes.
-    fn report_settings(&self) -> Vec<(&'static str, String)> {
-        match self.query("serial", "local").filter(|_| self.value("aggregate_across_ranks").is_none()) {
-            Some(serial) => vec![("CALI_REPORT_CONFIG", serial)],
-            None => [("CALI_REPORT_LOCAL_CONFIG", "local"), ("CALI_REPORT_CONFIG", "cross")]
-                .into_iter()
-                .filter_map(|(setting, level)| Some((setting, self.query(level, level)?)))
-                .collect(),
-        }
-    }
-
-    /// Creates the channel, which is inactive.
-    pub fn channel(&self, process: &Process) -> Channel {
-        let (mut sources, mut services) = (Sources::new(), Vec::new());
-        sources.ignores_environment = true;
-        let mut add = |additions: &Additions, value: &str| {
-            services.extend(additions.services.iter().cloned());
-            for (name, text) in &additions.config {
-                sources.set(name, &text.replace("{}", value));
-                services.extend((name == settings::SERVICES.name).then(|| text.replace("{}", value)));
+        let mut given = Given::default();
+        for (_, name, value) in forwarded {
+            match name.as_str() {
+                "*" => given.options.extend(Given::read(value, recipe, specs, remarks).options),
+                _ => given.options.push((name.clone(), value.to_owned())),
             }
-        };
-        add(&self.recipe.additions, "");
-        if process.runtime.generation == Generation::Classic {
-            add(&self.recipe.classic, "");
         }
-        self.enabled.iter().for_each(|(option, value)| add(&option.additions, value));
-        sources.set(settings::SERVICES.name, &services.join(","));
-        let reports = self.report_settings();
-        reports.iter().for_each(|(setting, query)| sources.set(setting, query));
-        let mut settings = lifecycle::resolve(&sources);
-        settings.is_recipe = true;
+        Some(Choice::new(recipe, given, specs, remarks))
+    }
 
-        let channel = Channel::new(process, &self.recipe.name, &settings, 1);
-        channel.set_flush_on_exit(true);
-        let last_query = reports.last().and_then(|(_, query)| query.parse::<Query>().ok()).unwrap_or_default();
-        let metrics: Vec<_> = last_query.aggregations.iter().map(|aggregation| aggregation.result.as_str()).collect();
-        let switches: Vec<_> = self
-            .enabled
+    /// The options that are on, with their values.
+    pub fn enabled(&self) -> impl Iterator<Item = (&OptionSpec, &str)> {
+        self.values
             .iter()
-            .filter(|(option, _)| option.kind == "bool")
-            .map(|(option, _)| option.name.as_str())
-            .collect();
-        for (name, text) in &self.recipe.globals {
-            let text = text.replace("{metrics}", &metrics.join(",")).replace("{options}", &switches.join(","));
-            channel.0.set_global(process.runtime, name, text.parse::<i64>().map_or(text.as_str().into(), Into::into));
-        }
-        self.globals.iter().for_each(|(name, text)| channel.0.set_global(process.runtime, name, text.as_str().into()));
-        channel
+            .map(|(option, value)| (&**option, value.as_str()))
+            .filter(|(option, value)| is_on(option, value))
+    }
+
+    /// The value of an option that is on.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.enabled().find(|(option, _)| option.name == name).map(|(_, value)| value)
     }
 }

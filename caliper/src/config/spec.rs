@@ -17,15 +17,22 @@ pub(crate) struct Additions {
 pub(crate) struct OptionSpec {
     pub name: String,
     pub description: String,
-    /// `bool`, `int`, `double`, `level`, `filter`, or anything else for text.
+    /// `bool`, `int`, `count`, `double`, `seconds`, `level`, `filter`, or anything else for text.
     pub kind: String,
+    /// If there are any, the only values that it takes, each with what it stands for.
+    pub values: Vec<(String, String)>,
     pub category: String,
     pub additions: Additions,
-    /// Options that this one turns on, and that it turns off.
+    /// Options that this one turns on, and those whose defaults it cancels.
     pub inherits: Vec<String>,
     pub replaces: Vec<String>,
+    /// The recipe of a second channel, which this option adds.
+    pub companion: Option<String>,
+    /// The companion's option that gets this one's value. For `*`, the value is a list of options.
+    pub forward: Option<String>,
     /// CalQL clauses, by level.
     pub queries: Vec<(String, String)>,
+    pub globals: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -89,12 +96,16 @@ impl OptionSpec {
         Ok(Arc::new(OptionSpec {
             name: name(spec)?,
             description: string(&spec["description"]),
-            kind: string(&spec["type"]),
+            kind: string(&spec["type"]).to_lowercase().replace("boolean", "bool"),
+            values: pairs(&spec["values"]),
             category: string(&spec["category"]),
             additions: additions(spec),
             inherits: strings(&spec["inherit"]),
             replaces: strings(&spec["replaces"]),
+            companion: spec["companion"].as_str().map(str::to_owned),
+            forward: spec["forward"].as_str().map(str::to_owned),
             queries: queries(&spec["query"])?,
+            globals: pairs(&spec["globals"]),
         }))
     }
 }
@@ -121,13 +132,18 @@ impl RecipeSpec {
 pub(crate) struct Specs {
     pub recipes: Vec<Arc<RecipeSpec>>,
     pub options: Vec<Arc<OptionSpec>>,
+    /// Recipes that only measure for another channel.
+    pub companions: Vec<Arc<RecipeSpec>>,
 }
 
 impl Specs {
     pub fn built_in() -> Specs {
-        const FILES: [&str; 4] = [
+        const FILES: [&str; 7] = [
             include_str!("recipes/options.json"),
+            include_str!("recipes/companions.json"),
             include_str!("recipes/event-trace.json"),
+            include_str!("recipes/loop-report.json"),
+            include_str!("recipes/runtime-profile.json"),
             include_str!("recipes/runtime-report.json"),
             include_str!("recipes/spot.json"),
         ];
@@ -136,14 +152,16 @@ impl Specs {
         specs
     }
 
-    /// Adds a recipe, a list of recipes, or an object with lists of `configs` and `options`.
+    /// Adds a recipe, a list of recipes, or an object with lists of `configs`, `options` and `companions`.
     pub fn add(&mut self, text: &str) -> Result<(), String> {
         let parsed = json::parse(text)?;
         let is_collection = parsed.is_object()
             && parsed["name"].is_null()
-            && !(parsed["options"].is_null() && parsed["configs"].is_null());
+            && ["options", "configs", "companions"].iter().any(|list| !parsed[list].is_null());
         if is_collection {
             self.add_options(&parsed["options"])?;
+            self.companions
+                .extend(items(&parsed["companions"]).iter().map(RecipeSpec::read).collect::<Result<Vec<_>, _>>()?);
         }
         for spec in items(if is_collection { &parsed["configs"] } else { &parsed }) {
             let recipe = RecipeSpec::read(spec)?;
@@ -159,7 +177,7 @@ impl Specs {
     pub fn add_options(&mut self, specs: &Value) -> Result<(), String> {
         for spec in items(specs) {
             let option = OptionSpec::read(spec)?;
-            self.options.retain(|other| other.name != option.name);
+            self.options.retain(|other| !other.name.eq_ignore_ascii_case(&option.name));
             self.options.push(option);
         }
         Ok(())
@@ -179,17 +197,12 @@ impl Specs {
         recipe.options.iter().chain(self.options.iter().filter(is_offered))
     }
 
+    pub fn option<'a>(&'a self, recipe: &'a RecipeSpec, name: &str) -> Option<&'a Arc<OptionSpec>> {
+        self.options_of(recipe).find(|option| option.name.eq_ignore_ascii_case(name))
+    }
+
     /// The options of any recipe.
     pub fn all_options(&self) -> impl Iterator<Item = &Arc<OptionSpec>> {
         self.options.iter().chain(self.recipes.iter().flat_map(|recipe| &recipe.options))
     }
-}
-
-/// Whether Caliper has a recipe or an option of this name that this library lacks.
-pub(super) fn is_unavailable(name: &str) -> bool {
-    include_str!("recipes/unavailable.txt")
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .flat_map(str::split_whitespace)
-        .any(|known| known.eq_ignore_ascii_case(name))
 }

@@ -19,8 +19,9 @@ use caliper_core::os::{HeldSignals, KeepErrno, NoCancellation};
 use caliper_core::settings::{self, Settings, Sources};
 use caliper_core::tls::{self, Inside};
 use caliper_core::{Cause, Runtime, State, inform, log, warn};
+use caliper_format::names::Generation;
 
-use crate::{Channel, ConfigManager};
+use crate::{Channel, advice, config};
 
 /// The exit status that `CALI_STRICT` gives: `EX_SOFTWARE`.
 const STRICT_STATUS: libc::c_int = 70;
@@ -82,12 +83,18 @@ fn process() -> &'static Process {
     }
 }
 
-/// The settings that `sources` lead to. Each fault of a configuration file is reported once.
+/// The settings that `sources` lead to. Each fault of a configuration file or a name is reported once.
 pub(crate) fn resolve(sources: &Sources) -> Settings {
     let (settings, problems) = sources.resolve();
     log::configure(&settings);
+    let problems = [problems, advice::on_names(&settings)].concat();
     problems.iter().filter(|problem| log::is_first(problem)).for_each(|problem| warn!("{problem}"));
     settings
+}
+
+/// The generation of names that the runtime has, or would have if it started now.
+pub(crate) fn generation() -> Generation {
+    PROCESS.get().map_or_else(|| SOURCES.lock().resolve().0.generation(), |process| process.runtime.generation)
 }
 
 #[cold]
@@ -125,13 +132,9 @@ fn start() -> &'static Process {
 impl Process {
     fn create_configured_channels(&'static self, settings: &Settings) -> Vec<Channel> {
         let mut channels =
-            Vec::from_iter((!settings.services().is_empty()).then(|| Channel::new(self, "default", settings, 0)));
+            Vec::from_iter((!settings.services().is_empty()).then(|| Channel::new(self, "default", settings, 0, None)));
         if settings.is_set(&settings::CONFIG) {
-            let mut manager = ConfigManager::new();
-            match manager.add(settings.text(&settings::CONFIG)) {
-                Ok(()) => channels.extend(manager.into_channels(self)),
-                Err(error) => warn!("CALI_CONFIG: error: {error}"),
-            }
+            channels.extend(config::channels_of_environment(self, settings.text(&settings::CONFIG)));
         }
         channels.iter().for_each(|channel| channel.activate(self));
         channels

@@ -56,6 +56,10 @@ impl Service for Aggregate {
         if attribute.has(Properties::AS_VALUE) && matters() { Verdict::Ask } else { Verdict::Ignore }
     }
 
+    fn revises_records(&self) -> bool {
+        true
+    }
+
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         Some(Box::new(Collector { shared: self.0.clone(), keys: Keys::default(), table: Table::default() }))
     }

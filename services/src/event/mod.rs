@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{
-    Attribute, Event, EventKind, Moment, Node, Role, Service, ServiceSpec, Setup, ThreadService, Verdict, settings,
+    Attribute, EventKind, Moment, Node, Notice, Role, Service, ServiceSpec, Setup, ThreadService, Verdict, settings,
 };
 use caliper_format::{NodeId, Properties, RecordBuf, Value, names};
 pub use filter::RegionFilter;
@@ -115,7 +115,8 @@ struct Trigger {
 }
 
 impl ThreadService for Trigger {
-    fn triggers(&mut self, event: &Event<'_>, region: Option<&'static Node>) -> bool {
+    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+        let (event, region) = (&notice.event, notice.region);
         let (rules, index) = (&*self.rules, event.attribute.index as usize);
         if self.admitted.len() <= index {
             self.admitted.resize(index + 1, None);

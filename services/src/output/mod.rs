@@ -1,19 +1,24 @@
 //! Where an output service writes: a standard stream or a file, and a fallback if that file cannot be written.
 
 mod file;
+mod log_file;
 mod names;
+mod place;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, StandardStream};
-use caliper_core::{Cause, Flush, Setup, inform, log, process, settings, warn};
-use caliper_format::template::{self, Piece};
-use caliper_format::{Record, Tree};
+use caliper_core::{Cause, Flush, Setup, inform, log, settings, warn};
+use caliper_format::template::Piece;
 use file::Written;
+pub(crate) use log_file::LogFile;
 use names::Claim;
+pub use place::Place;
+
+use crate::fields;
 
 /// What a service has to write. It may be asked more than once for the same flush.
 pub(crate) trait Content {
@@ -47,47 +52,12 @@ pub(crate) struct Output {
     history: Lock<History>,
 }
 
-/// Whether a file can be created or replaced, judging by the part of its path that exists.
-fn check(path: &Path) -> io::Result<()> {
-    for (depth, place) in path.ancestors().enumerate() {
-        let place = if place.as_os_str().is_empty() { Path::new(".") } else { place };
-        match fs::metadata(place) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Ok(found) if found.is_dir() == (depth == 0) => {
-                return Err(if depth == 0 { ErrorKind::IsADirectory } else { ErrorKind::NotADirectory }.into());
-            }
-            found => return found.and_then(|_| process::may_write(place)),
-        }
-    }
-    Ok(())
-}
-
 impl Output {
-    /// `name` is `stdout`, `stderr`, or a path with `%attribute%` fields. Nothing is created yet.
-    pub fn new(setup: &Setup<'_>, folder: &str, name: &str, appends: bool) -> Result<Output, String> {
-        let spare_folder = std::env::temp_dir();
-        let destination = match name.to_lowercase().as_str() {
-            "stdout" => Destination::Stream(StandardStream::Output),
-            "stderr" => Destination::Stream(StandardStream::Error),
-            _ => {
-                let path = Path::new(folder).join(name);
-                if let Err(error) = check(&path) {
-                    let fallback = if check(Path::new("_")).is_ok() {
-                        "the working folder".into()
-                    } else {
-                        spare_folder.to_string_lossy()
-                    };
-                    warn!(
-                        "{}: Cannot write {}: {error}. Unless that changes, the output will go to {fallback}.",
-                        setup.channel,
-                        path.display()
-                    );
-                }
-                Destination::File { name: template::parse(&path.to_string_lossy())?, claim: Claim::new(&path) }
-            }
-        };
+    /// Nothing is created yet.
+    pub fn new(setup: &Setup<'_>, place: &Place, appends: bool) -> Result<Output, String> {
+        let (destination, spare_folder) = (place.destination(setup.channel)?, std::env::temp_dir());
         if matches!(destination, Destination::Stream(_)) && setup.settings.seconds(&settings::CHECKPOINT).is_some() {
-            warn!("{}: There will be no checkpoints, because the output is {name} and not a file", setup.channel);
+            warn!("{}: There will be no checkpoints, because the output is {place} and not a file", setup.channel);
         }
         Ok(Output { destination, appends, spare_folder, history: Lock::default() })
     }
@@ -123,7 +93,7 @@ impl Output {
         history: &mut History,
         content: &mut dyn Content,
     ) {
-        let (wanted, names_rank) = filled_in(name, flush.context().view(), flush);
+        let (wanted, names_rank) = filled_in(name, flush);
         if history.file.as_ref().is_some_and(|(earlier, _)| *earlier != wanted) {
             history.written.take().iter_mut().for_each(Written::remove_shadow);
             history.file = None;
@@ -151,10 +121,7 @@ impl Output {
         });
         let channel = &flush.channel.name;
         let Err(error) = first.map(|path| inform!("{channel}: Wrote {}", path.display())) else { return };
-        let spare_name = names::numbered(
-            Path::new(wanted.file_name().unwrap_or("caliper".as_ref())),
-            &std::process::id().to_string(),
-        );
+        let spare_name = names::spare(&wanted);
         let mut folders = [Path::new(""), &self.spare_folder].into_iter();
         let saved = folders.find_map(|folder| attempt(&|_| names::unused(&folder.join(&spare_name))).ok());
         let outcome = saved.map_or_else(
@@ -225,39 +192,15 @@ fn create_folder(file: &Path) -> io::Result<()> {
 }
 
 /// The name with its fields filled in, and whether one of them was the MPI rank.
-fn filled_in(name: &[Piece], context: Record<'_>, flush: &Flush<'_>) -> (PathBuf, bool) {
-    let tree = &flush.runtime.tree;
-    let (mut path, mut names_rank) = (String::new(), false);
-    for piece in name {
-        match piece {
-            Piece::Text(text) => path.push_str(text),
-            Piece::Field { name, width, alignment } => {
-                let in_tree =
-                    context.nodes.iter().flat_map(|&id| tree.branch(id)).map(|(_, node)| (node.attribute, node.value));
-                let meant = in_tree
-                    .chain(context.values())
-                    .filter(|(id, _)| caliper_format::names::means(name, &tree.attribute(*id).name));
-                let mut levels: Vec<_> = meant.map(|(_, value)| value.to_string().replace('\0', "")).collect();
-                if levels.is_empty() && flush.cause != Cause::Checkpoint && log::is_first(name) {
-                    warn!(
-                        "{}: %{name}% in the file name stays empty, because the attribute has no value",
-                        flush.channel.name
-                    );
-                }
-                names_rank |= name == "mpi.rank" && !levels.is_empty();
-                levels.reverse();
-                let text = levels.join("/");
-                let (before, after) = alignment.split(usize::from(*width).saturating_sub(text.chars().count()));
-                path.extend([" ".repeat(before), text, " ".repeat(after)]);
-            }
+fn filled_in(name: &[Piece], flush: &Flush<'_>) -> (PathBuf, bool) {
+    let has_fields = name.iter().any(|piece| matches!(piece, Piece::Field { .. }));
+    let (globals, context) = if has_fields { (flush.globals(), flush.context()) } else { Default::default() };
+    let mut names_rank = false;
+    let path = fields::fill(name, &[globals.view(), context.view()], &flush.runtime.tree, |field, has_value| {
+        names_rank |= has_value && field == "mpi.rank";
+        if !has_value && flush.cause != Cause::Checkpoint && log::is_first(field) {
+            warn!("{}: %{field}% in the file name stays empty, because the attribute has no value", flush.channel.name);
         }
-    }
+    });
     (path.into(), names_rank)
-}
-
-/// A file name that no other run has: the time, the process and twelve random characters.
-pub(crate) fn generated_name() -> String {
-    let mut random = fastrand::Rng::with_seed(caliper_core::clock::monotonic() ^ u64::from(std::process::id()) << 40);
-    let random: String = (0..12).map(|_| random.alphanumeric()).collect();
-    format!("{}_{}_{random}.cali", process::time_stamp(), std::process::id())
 }

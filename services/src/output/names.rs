@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use caliper_core::lock::Lock;
 use caliper_core::process;
 
-const TOKEN: &str = "CALI_RUN";
+const TOKEN: &str = caliper_core::settings::RUN.name;
 const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// What the process knew of its run when it first asked for a name.
@@ -98,6 +98,11 @@ pub(super) fn numbered(path: &Path, number: &str) -> PathBuf {
             .chain(path.extension().into_iter().flat_map(|end| [".".as_ref(), end])),
     );
     path.with_file_name(name)
+}
+
+/// The name under which output goes to another folder, if `wanted` cannot be written.
+pub(super) fn spare(wanted: &Path) -> PathBuf {
+    numbered(Path::new(wanted.file_name().unwrap_or("caliper".as_ref())), &std::process::id().to_string())
 }
 
 /// Creates an empty file with this name, or with the first counter that makes it new.

@@ -41,7 +41,7 @@ impl<'a> Importer<'a> {
         }
     }
 
-    pub fn record(&mut self, record: Record<'_>, metadata: &mut Metadata) -> Record<'_> {
+    pub fn record(&mut self, record: Record<'_>, metadata: &mut Metadata) -> &mut RecordBuf {
         self.record.clear();
         for &id in record.nodes {
             let copy = self.node(id, metadata);
@@ -51,6 +51,6 @@ impl<'a> Importer<'a> {
             let copy = self.node(attribute, metadata);
             self.record.push(copy, value);
         }
-        self.record.view()
+        &mut self.record
     }
 }

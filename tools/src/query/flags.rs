@@ -73,6 +73,9 @@ pub struct Arguments {
     #[arg(short = 'G', long)]
     pub(super) list_globals: bool,
 
+    /// Check a config string for CALI_CONFIG, and print the services, queries and files that it means
+    #[arg(long, value_name = "CONFIG", conflicts_with_all = ["inputs", "query", "query_file", "layout"])]
+    pub(super) explain: Option<String>,
     /// Profile cali-query itself with this config string
     #[arg(short = 'P', long, value_name = "CONFIG")]
     pub(super) caliper_config: Option<String>,

@@ -91,6 +91,12 @@ impl Arguments {
         if let Some(text) = help.or(self.common.generated(Self::command())?) {
             return self.common.open_output(std::iter::empty())?.finish(&text).map(|()| true);
         }
+        if let Some(config) = &self.explain {
+            let (text, warnings) =
+                caliper::reference::explain(&ConfigManager::new(), config).map_err(|error| Usage(error.to_string()))?;
+            warnings.iter().for_each(|warning| say(TOOL, format_args!("warning: {warning}")));
+            return self.common.open_output(std::iter::empty())?.finish(text.as_bytes()).map(|()| true);
+        }
         let query = self.query().map_err(Usage)?;
         let Some(config) = &self.caliper_config else { return self.apply(&query, |_| None) };
         // The variables in the environment are meant for the program whose output this reads.

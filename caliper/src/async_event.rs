@@ -1,0 +1,61 @@
+//! Events that need not nest in regions, and can end on another thread than they began on.
+
+use caliper_core::{Channel, State, clock};
+use caliper_format::{Properties, Type, Value};
+
+use crate::Attribute;
+use crate::channel::push;
+use crate::lifecycle::with_state;
+
+/// An event that has begun, such as a message on its way. The option `async_events` and event traces record them.
+///
+/// ```
+/// let transfer = caliper::AsyncEvent::begin("transfer");
+/// std::thread::spawn(move || transfer.end()).join().unwrap();
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use = "only its end records the event's duration"]
+pub struct AsyncEvent {
+    /// The library's copy of its name.
+    pub name: &'static [u8],
+    /// When it began, in nanoseconds of the monotonic clock.
+    pub began: u64,
+}
+
+fn name_attribute(state: &mut State, name: &str) -> &'static caliper_core::Attribute {
+    state.attribute(name.as_bytes(), Type::String, Properties::THREAD | Properties::SKIP_EVENTS, &[])
+}
+
+impl AsyncEvent {
+    /// Begins an event.
+    pub fn begin(name: impl AsRef<[u8]>) -> AsyncEvent {
+        let name = with_state(|state| {
+            let attribute = name_attribute(state, "async.begin");
+            let name = state.lasting(attribute, Value::String(name.as_ref()));
+            push(state, Channel::takes_async_events, [(Attribute::from_index(attribute.index), name)]);
+            name.parts().2
+        });
+        AsyncEvent { name: name.unwrap_or_default(), began: clock::monotonic() }
+    }
+
+    /// Ends it.
+    pub fn end(self) {
+        let duration = clock::monotonic().saturating_sub(self.began);
+        with_state(|state| {
+            let metric = Properties::AS_VALUE | Properties::AGGREGATABLE | Properties::SKIP_EVENTS;
+            let attributes =
+                [name_attribute(state, "async.end"), state.attribute(b"event.duration.ns", Type::Uint, metric, &[])];
+            let attributes = attributes.map(|attribute| Attribute::from_index(attribute.index));
+            push(
+                state,
+                Channel::takes_async_events,
+                attributes.into_iter().zip([Value::String(self.name), duration.into()]),
+            );
+        });
+    }
+}
+
+/// Takes a snapshot with these extra values in every active channel that has the async_event service.
+pub fn push_async_event<'a>(extra: impl IntoIterator<Item = (Attribute, Value<'a>)>) {
+    with_state(|state| push(state, Channel::takes_async_events, extra));
+}

@@ -1,0 +1,35 @@
+//! What is found to be wrong while a config string is read.
+
+use caliper_core::settings::parse_flag;
+
+use super::unavailable;
+
+#[derive(Debug, Default)]
+pub(super) struct Remarks {
+    /// The user's mistakes. A manager refuses the string, and `CALI_CONFIG` goes on without the part.
+    pub errors: Vec<String>,
+    /// Parts that are right, but cannot be served.
+    pub warnings: Vec<String>,
+}
+
+impl Remarks {
+    /// The result, unless it is an error, which is noted.
+    pub fn keep<T>(&mut self, result: Result<T, String>) -> Option<T> {
+        result.map_err(|error| self.errors.push(error)).ok()
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Whether Caliper has a recipe or an option of this name that this library lacks. Asking for one gets a warning.
+    pub fn is_unavailable(&mut self, name: &str, value: &str) -> bool {
+        let known = unavailable::recipes().chain(unavailable::options()).find(|known| known.eq_ignore_ascii_case(name));
+        if let Some(name) = known.filter(|_| parse_flag(value) != Some(false)) {
+            self.warn(format!("{name} is not available in this library, and is left out"));
+        }
+        known.is_some()
+    }
+}

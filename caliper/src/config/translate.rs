@@ -1,0 +1,139 @@
+//! The settings, queries and globals that a recipe and its options come to, and the channel that has them.
+
+use caliper_core::settings::{SERVICES, Sources};
+use caliper_format::names::Generation;
+use caliper_query::Query;
+
+use super::Pairs;
+use super::choice::Choice;
+use super::spec::Additions;
+use crate::Channel;
+use crate::lifecycle::{self, Process};
+
+/// Settings in order, with all services in one at the end. Each `{}` stands for the value beside the additions.
+fn combined<'a>(all: impl IntoIterator<Item = (&'a Additions, &'a str)>) -> Pairs {
+    let (mut settings, mut services) = (Pairs::new(), Vec::new());
+    for (additions, value) in all {
+        services.extend(additions.services.iter().cloned());
+        for (name, text) in &additions.config {
+            match text.replace("{}", value) {
+                listed if name.eq_ignore_ascii_case(SERVICES.name) => services.push(listed),
+                text => settings.push((name.clone(), text)),
+            }
+        }
+    }
+    services.sort_unstable();
+    services.dedup();
+    settings.push((SERVICES.name.to_owned(), services.join(",")));
+    settings
+}
+
+fn clauses_at<'a>(queries: &'a [(String, String)], level: &'a str) -> impl Iterator<Item = &'a str> {
+    queries.iter().filter(move |(own, _)| own.eq_ignore_ascii_case(level)).map(|(_, text)| text.as_str())
+}
+
+/// The names of a query's results, with commas between them.
+fn metrics(query: Option<String>) -> String {
+    let query = query.and_then(|query| query.parse::<Query>().ok()).unwrap_or_default();
+    query.aggregations.iter().map(|aggregation| aggregation.result.as_str()).collect::<Vec<_>>().join(",")
+}
+
+impl Choice {
+    fn own_additions(&self, generation: Generation) -> impl Iterator<Item = (&Additions, &str)> {
+        let classic = (generation == Generation::Classic).then_some(&self.recipe.classic);
+        [&self.recipe.additions].into_iter().chain(classic).map(|additions| (additions, ""))
+    }
+
+    fn option_additions(&self) -> impl Iterator<Item = (&Additions, &str)> {
+        self.enabled().map(|(option, value)| (&option.additions, value))
+    }
+
+    pub fn own_settings(&self, generation: Generation) -> Pairs {
+        combined(self.own_additions(generation))
+    }
+
+    pub fn option_settings(&self) -> Pairs {
+        combined(self.option_additions())
+    }
+
+    /// The clauses that the options have for one level, each after a line break.
+    pub fn option_clauses(&self, level: &str) -> String {
+        let each = self
+            .enabled()
+            .flat_map(|(option, value)| clauses_at(&option.queries, level).map(move |text| (text, value)));
+        each.map(|(text, value)| "\n".to_owned() + &text.replace("{}", value)).collect()
+    }
+
+    /// The recipe's text with each `{option|default}` filled in.
+    fn filled_in(&self, text: &str) -> String {
+        let mut pieces = text.split('{');
+        let start = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(start, |text, piece| {
+            match piece.split_once('}').and_then(|(field, rest)| Some((field.split_once('|')?, rest))) {
+                Some(((name, default), rest)) => text + self.value(name).unwrap_or(default) + rest,
+                None => text + "{" + piece,
+            }
+        })
+    }
+
+    /// The recipe's query at one level, with the clauses that its options have for `options_level`.
+    fn query(&self, level: &str, options_level: &str) -> Option<String> {
+        let own: Vec<_> = clauses_at(&self.recipe.queries, level).collect();
+        (!own.is_empty()).then(|| self.filled_in(&own.join("\n")) + &self.option_clauses(options_level))
+    }
+
+    /// The first and the last query of the report: for the process alone, or for it and across processes.
+    fn queries(&self) -> [Option<String>; 2] {
+        match self.query("serial", "local").filter(|_| self.value("aggregate_across_ranks").is_none()) {
+            Some(serial) => [None, Some(serial)],
+            None => ["local", "cross"].map(|level| self.query(level, level)),
+        }
+    }
+
+    fn series_queries(&self) -> [Option<String>; 2] {
+        let source = self.companion.as_deref().unwrap_or(self);
+        [source.query("series.local", "local"), source.query("series.cross", "cross")]
+    }
+
+    pub fn sources(&self, generation: Generation) -> Sources {
+        const QUERIES: [&str; 4] = [
+            "CALI_REPORT_LOCAL_CONFIG",
+            "CALI_REPORT_CONFIG",
+            "CALI_REPORT_SERIES_LOCAL_CONFIG",
+            "CALI_REPORT_SERIES_CONFIG",
+        ];
+        let mut sources = Sources::new();
+        sources.ignores_environment = true;
+        for (name, value) in combined(self.own_additions(generation).chain(self.option_additions())) {
+            sources.set(&name, &value);
+        }
+        for (name, query) in QUERIES.iter().zip([self.queries(), self.series_queries()].concat()) {
+            query.iter().for_each(|query| sources.set(name, query));
+        }
+        sources
+    }
+
+    /// Creates the channel, which is inactive.
+    pub fn channel(&self, process: &Process) -> Channel {
+        let mut settings = lifecycle::resolve(&self.sources(process.runtime.generation));
+        settings.is_recipe = true;
+        let companion = self.companion.as_ref().map(|companion| companion.channel(process));
+        let channel = Channel::new(process, &self.recipe.name, &settings, 1, companion);
+        channel.set_flush_on_exit(channel.0.has_output());
+
+        let switches =
+            self.enabled().filter(|(option, _)| option.kind == "bool").map(|(option, _)| option.name.as_str());
+        let ([_, last], [_, series]) = (self.queries(), self.series_queries());
+        let fields = [
+            ("{metrics}", metrics(last)),
+            ("{series.metrics}", metrics(series)),
+            ("{options}", switches.collect::<Vec<_>>().join(",")),
+        ];
+        for (name, text) in self.recipe.globals.iter().chain(self.enabled().flat_map(|(option, _)| &option.globals)) {
+            let text = fields.iter().fold(text.clone(), |text, (field, value)| text.replace(field, value));
+            channel.0.describe(process.runtime, name, text.parse::<i64>().map_or(text.as_str().into(), Into::into));
+        }
+        self.globals.iter().for_each(|(name, text)| channel.0.describe(process.runtime, name, text.as_str().into()));
+        channel
+    }
+}

@@ -1,0 +1,122 @@
+//! The queries of a report at work: one over the process's own records, and one over the groups of that.
+
+use std::io::{self, Write};
+
+use caliper_core::Flush;
+use caliper_format::{Metadata, Node, Properties, Record, RecordBuf, Records, Type};
+use caliper_query::{Notes, Query, Run};
+
+use super::import::Importer;
+
+/// What the queries of one flush share.
+pub(super) struct Work<'a> {
+    pub metadata: Metadata,
+    pub out: &'a mut dyn Write,
+    pub notes: Notes,
+    importer: Importer<'static>,
+}
+
+impl<'a> Work<'a> {
+    const BATCH: usize = 1024;
+
+    pub fn new(flush: &Flush<'_>, out: &'a mut dyn Write) -> Work<'a> {
+        Work {
+            metadata: Metadata::default(),
+            out,
+            notes: Notes::default(),
+            importer: Importer::new(&flush.runtime.tree),
+        }
+    }
+
+    /// Gives a run the records of a flush that `amend` accepts. That sees each, and can add to its copy.
+    pub fn feed(
+        &mut self,
+        run: &mut Run,
+        flush: &Flush<'_>,
+        mut amend: impl FnMut(Record<'_>, &mut RecordBuf) -> bool,
+    ) -> io::Result<()> {
+        let (mut waiting, mut status) = (Records::default(), Ok(()));
+        flush.records(&mut 0, &mut |record| {
+            let copy = self.importer.record(record, &mut self.metadata);
+            if status.is_ok() && amend(record, copy) {
+                waiting.push(copy.view());
+                if waiting.len() == Self::BATCH {
+                    status = run.add_all(std::mem::take(&mut waiting).iter(), &mut self.metadata, self.out);
+                }
+            }
+        });
+        status.and_then(|()| run.add_all(waiting.iter(), &mut self.metadata, self.out))
+    }
+
+    pub fn note(&mut self, notes: Notes) {
+        self.notes.warnings.extend(notes.warnings);
+        self.notes.errors.extend(notes.errors);
+    }
+
+    /// Prints the rest of a run's result, with the globals of the flush.
+    pub fn finish(&mut self, run: Run, flush: &Flush<'_>) -> io::Result<()> {
+        let mut globals = Records::default();
+        globals.push(self.importer.record(flush.globals().view(), &mut self.metadata).view());
+        run.finish(&mut self.metadata, &globals, self.out).map(|notes| self.note(notes))
+    }
+}
+
+/// A name and a value that each record of a result gets.
+pub(super) type Tag = Option<(String, String)>;
+
+/// What to add to a record for a tag.
+pub(super) fn tag_record(tag: &Tag, metadata: &mut Metadata) -> RecordBuf {
+    let mut record = RecordBuf::default();
+    record.nodes.extend(tag.as_ref().map(|(name, value)| {
+        let attribute = metadata.create_attribute(name, Type::String, Properties::SKIP_EVENTS, &[]);
+        metadata.intern(Node { attribute, parent: None, value: value.as_str().into() })
+    }));
+    record
+}
+
+/// Copies of records, each with `more`.
+pub(super) fn extended(records: &Records, more: &RecordBuf) -> Records {
+    let (mut copies, mut copy) = (Records::default(), RecordBuf::default());
+    for record in records.iter() {
+        copy.assign(record, |_| true);
+        copy.extend(more.view());
+        copies.push(copy.view());
+    }
+    copies
+}
+
+/// What is done to the records.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pipeline {
+    pub local: Option<Query>,
+    pub tag: Tag,
+    pub last: Query,
+}
+
+impl Pipeline {
+    /// Whether no two groups of the first query fall into one of the last.
+    fn keeps_groups(&self) -> bool {
+        let keys = self.local.as_ref().and_then(|local| local.group_by.as_ref()).zip(self.last.group_by.as_ref());
+        self.last.lets.is_empty() && keys.is_some_and(|(first, last)| first.iter().all(|key| last.contains(key)))
+    }
+
+    /// The last query, after it has been given all its records.
+    pub fn run(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<Run> {
+        let tag = tag_record(&self.tag, &mut work.metadata);
+        let mut first = Run::new(self.local.as_ref().unwrap_or(&self.last), &mut work.metadata);
+        work.feed(&mut first, flush, |_, copy| {
+            copy.nodes.extend(tag.nodes.iter().filter(|_| self.local.is_none()));
+            true
+        })?;
+        if self.local.is_none() {
+            return Ok(first);
+        }
+        let mut last = Run::new(&self.last, &mut work.metadata);
+        let notes = first.into_groups(&mut work.metadata, |groups, metadata| {
+            last.add_all(extended(&groups, &tag).iter(), metadata, work.out)?;
+            if self.keeps_groups() { last.complete_groups(metadata, work.out) } else { Ok(()) }
+        })?;
+        work.note(notes);
+        Ok(last)
+    }
+}
