@@ -1,5 +1,7 @@
 # make demo                  builds, and runs an example through the main job
-# make install PREFIX=DIR    installs; NAMES=current makes the names of Caliper 2.10 and later the default
+# make install PREFIX=DIR    installs; NAMES=current makes the names of Caliper 2.10 and later the default, and
+#                            FC=COMPILER chooses the Fortran compiler, or with no value none
+# make dist                  packs an install as target/dist/*.tar.gz
 # make test                  installs what the tests need, and runs them all
 # make lint                  checks formatting and warnings in every language
 # make bench PEER=DIR        measures beside an installed LLNL Caliper; CASES="annotate query" chooses
@@ -7,34 +9,48 @@
 PREFIX ?= /usr/local
 NAMES ?= classic
 CARGO ?= cargo
-TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+PYTHON ?= python3
+ifeq ($(origin FC),default)
+FC := $(shell command -v gfortran)
+endif
+TARGET := $(shell realpath -m "$(or $(CARGO_TARGET_DIR),target)")
 BUILT := $(TARGET)/release
 # The install that the demo, the tests and the benchmark use.
 STAGE := $(TARGET)/prefix
 VENV := $(TARGET)/venv
 TOOLS := cali-query cali-stat
+FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
+DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
 
-.PHONY: all install stage demo dependencies test lint bench clean
+.PHONY: all fortran install wheel-parts dist stage demo dependencies test lint bench clean
 
-all:
+all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
-	CALIPER_DEFAULT_NAMES=$(NAMES) $(CARGO) build --release --locked -p caliper-c -p caliper-tools
-	$(CC) -shared -o "$(BUILT)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(LDFLAGS) \
+	CALIPER_DEFAULT_NAMES=$(NAMES) "$(CARGO)" build --release --locked -p caliper-c -p caliper-tools
+	$(CC) -shared -o "$(BUILT)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(LDFLAGS) $(FORTRAN_OBJECT) \
 	    -Wl,--version-script,caliper-c/package/exports.map -Wl,--gc-sections,--strip-debug,-z,nodelete,-z,now,-z,defs \
 	    -Wl,--whole-archive "$(BUILT)/libcaliper_c.a" -Wl,--no-whole-archive,--as-needed -lpthread -ldl -lm
 
+# Compilers agree on no option for the module's folder, but all default to the working one.
+fortran:
+	@mkdir -p "$(BUILT)/fortran"
+	cd "$(BUILT)/fortran" && $(FC) -O2 -fPIC -c "$(CURDIR)/caliper-fortran/caliper_mod.f90"
+
+# Files that have not changed keep their times, so that programs are not compiled again for nothing.
 install: all
-	@install -d "$(ROOT)/bin" "$(ROOT)/include/caliper/common" "$(ROOT)/lib/pkgconfig" "$(ROOT)/share/cmake/caliper" \
-	    "$(ROOT)/share/man/man1" "$(ROOT)/share/bash-completion/completions" "$(ROOT)/share/zsh/site-functions" \
-	    "$(ROOT)/share/fish/vendor_completions.d"
-	@install -m 644 caliper-c/include/caliper/*.h "$(ROOT)/include/caliper"
-	@install -m 644 caliper-c/include/caliper/common/*.h "$(ROOT)/include/caliper/common"
-	@install -m 755 "$(BUILT)/libcaliper.so.2" "$(ROOT)/lib"
+	@install -d "$(ROOT)/bin" "$(ROOT)/include/caliper/common" "$(ROOT)/include/caliper/fortran" "$(ROOT)/lib/pkgconfig" \
+	    "$(ROOT)/share/cmake/caliper" "$(ROOT)/share/man/man1" "$(ROOT)/share/bash-completion/completions" \
+	    "$(ROOT)/share/zsh/site-functions" "$(ROOT)/share/fish/vendor_completions.d"
+	@install -Cm 644 caliper-c/include/caliper/*.h "$(ROOT)/include/caliper"
+	@install -Cm 644 caliper-c/include/caliper/common/*.h "$(ROOT)/include/caliper/common"
+	@install -Cm 644 caliper-fortran/* $(if $(FC),"$(BUILT)/fortran/caliper_mod.mod") "$(ROOT)/include/caliper/fortran"
+	@install -Cm 755 "$(BUILT)/libcaliper.so.2" "$(ROOT)/lib"
 	@ln -sf libcaliper.so.2 "$(ROOT)/lib/libcaliper.so"
 	@install -m 644 "$(BUILT)/libcaliper_c.a" "$(ROOT)/lib/libcaliper.a"
-	@install -m 644 caliper-c/package/caliper.pc "$(ROOT)/lib/pkgconfig"
-	@install -m 644 caliper-c/package/*.cmake "$(ROOT)/share/cmake/caliper"
+	@$(if $(FC),$(AR) rs "$(ROOT)/lib/libcaliper.a" $(FORTRAN_OBJECT))
+	@install -Cm 644 caliper-c/package/caliper.pc "$(ROOT)/lib/pkgconfig"
+	@install -Cm 644 caliper-c/package/*.cmake "$(ROOT)/share/cmake/caliper"
 	@set -e; for tool in $(TOOLS); do \
 	    install -m 755 "$(BUILT)/$$tool" "$(ROOT)/bin"; \
 	    "$(BUILT)/$$tool" --man > "$(ROOT)/share/man/man1/$$tool.1"; \
@@ -42,7 +58,24 @@ install: all
 	    "$(BUILT)/$$tool" --completions zsh > "$(ROOT)/share/zsh/site-functions/_$$tool"; \
 	    "$(BUILT)/$$tool" --completions fish > "$(ROOT)/share/fish/vendor_completions.d/$$tool.fish"; \
 	done
-	@echo "Installed in $(ROOT): libcaliper for C and C++ with $(NAMES) names, and $(TOOLS). There are no Fortran or MPI parts."
+	@echo "Installed in $(ROOT): libcaliper with $(NAMES) names, and $(TOOLS)."
+	@echo "Fortran: $(if $(FC),caliper_mod for $(FC),left out$(if $(filter file,$(origin FC)), because gfortran was not found)). MPI: not supported."
+
+# The compiled files of pycaliper, for caliper-python/build_hook.py.
+wheel-parts: all
+	PYO3_PYTHON="$(PYTHON)" "$(CARGO)" rustc --release --locked -p caliper-python -- \
+	    -C link-arg="$(BUILT)/libcaliper.so.2" -C link-arg='-Wl,-rpath,$$ORIGIN' -C strip=symbols
+	@install -D "$(BUILT)/libpycaliper_native.so" "$(ROOT)/lib/_native.so"
+	@install "$(BUILT)/libcaliper.so.2" "$(ROOT)/lib"
+	@cd "$(BUILT)" && install -Dt "$(ROOT)/bin" $(TOOLS)
+
+dist:
+	@rm -rf "$(TARGET)/dist" "$(TARGET)/$(DIST)"
+	@$(MAKE) --no-print-directory install PREFIX="$(TARGET)/$(DIST)" DESTDIR=
+	@install -Dm 644 -t "$(TARGET)/$(DIST)/share/doc/caliper" README.md LICENSE-*
+	@cp -r docs examples "$(TARGET)/$(DIST)/share/doc/caliper"
+	@mkdir "$(TARGET)/dist"
+	tar -C "$(TARGET)" --owner=0 --group=0 --remove-files -czf "$(TARGET)/dist/$(DIST).tar.gz" "$(DIST)"
 
 stage:
 	@$(MAKE) --no-print-directory install PREFIX="$(STAGE)" DESTDIR= NAMES=classic
@@ -68,9 +101,12 @@ lint: dependencies
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked --lib
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(wildcard examples/*.c bench/*.c tests/programs/*.c)
 	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(wildcard examples/*.cpp tests/programs/*.cpp)
-	"$(VENV)/bin/ruff" check bench tests
-	"$(VENV)/bin/ruff" format --check bench tests
-	"$(VENV)/bin/mypy" bench
+	mkdir -p "$(TARGET)/lint"
+	gfortran -fsyntax-only -std=f2008 -Wall -Wextra -Werror -J"$(TARGET)/lint" -Icaliper-c/include -Icaliper-fortran \
+	    caliper-fortran/caliper_mod.f90 $(wildcard examples/*.[fF]90 tests/programs/*.[fF]90)
+	"$(VENV)/bin/ruff" check .
+	"$(VENV)/bin/ruff" format --check .
+	"$(VENV)/bin/mypy" bench caliper-python examples
 
 bench: stage
 	$(if $(PEER),,$(error PEER is the prefix of an installed LLNL Caliper))

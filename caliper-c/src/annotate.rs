@@ -82,7 +82,7 @@ fn set_by_name(name: &[u8], value: Value<'_>) {
 }
 
 /// An argument that is a value.
-trait Argument: Copy {
+pub trait Argument: Copy {
     unsafe fn value<'a>(self) -> Option<Value<'a>>;
 }
 

@@ -29,6 +29,11 @@ pub extern "C" fn cali_init() {
 }
 
 #[unsafe(no_mangle)]
+pub extern "C" fn cali_impl_finish(signal: c_int) {
+    caliper::finish(Some(signal).filter(|signal| *signal != 0));
+}
+
+#[unsafe(no_mangle)]
 pub extern "C" fn cali_is_initialized() -> c_int {
     caliper::is_initialized().into()
 }
@@ -91,6 +96,7 @@ macro_rules! with_channel {
 
 with_channel! {
     cali_delete_channel = Channel::delete;
+    cali_impl_channel_close = Channel::close;
     cali_activate_channel = |channel| channel.start();
     cali_deactivate_channel = |channel| channel.stop();
     cali_impl_channel_clear = |channel| channel.clear();
@@ -120,6 +126,12 @@ pub extern "C" fn cali_impl_channel_from(least: Id) -> Id {
 pub unsafe extern "C" fn cali_impl_channel_name(id: Id, sink: Sink, context: *mut c_void) {
     // SAFETY: as for the caller.
     channel(id).iter().for_each(|channel| unsafe { send(sink, context, channel.name().as_bytes()) });
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_channel_describe(id: Id, name: *const c_char, value: *const c_char) {
+    // SAFETY: the caller has two C strings.
+    guarded(|| channel(id).map(|channel| unsafe { channel.describe(&text(name), &*text(value)) }));
 }
 
 #[unsafe(no_mangle)]

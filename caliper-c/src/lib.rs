@@ -6,9 +6,13 @@
 
 mod annotate;
 mod attribute;
+mod capsule;
 mod channel;
 mod convert;
+mod fortran;
 mod heap;
 mod manager;
+mod recipe;
+mod region_profile;
 mod snapshot;
 mod variant;

@@ -2,12 +2,12 @@
 //!
 //! A pulled snapshot is the count of its entries and then their numbers, each in groups of seven bits, low ones first.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 
-use caliper::{Snapshot, guarded};
+use caliper::{AsyncEvent, Channel, Snapshot, guarded};
 
 use crate::attribute::pairs;
-use crate::convert::{Id, channel, id};
+use crate::convert::{Id, array, bytes, channel, id};
 use crate::variant::Variant;
 
 type Visitor = Option<unsafe extern "C" fn(context: *mut c_void, attribute: Id, value: Variant) -> c_int>;
@@ -132,7 +132,45 @@ fn is_meant(wanted: Id, present: Id) -> bool {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn cali_impl_visit_globals(visitor: Visitor, context: *mut c_void) {
+pub unsafe extern "C" fn cali_impl_visit_globals(channel_id: Id, visitor: Visitor, context: *mut c_void) {
+    let globals = || Channel::find(channel_id).map_or_else(caliper::globals, |channel| channel.globals());
     // SAFETY: as for the caller.
-    unsafe { visit(guarded(|| exported(&caliper::globals())).unwrap_or_default(), visitor, context) };
+    unsafe { visit(guarded(|| exported(&globals())).unwrap_or_default(), visitor, context) };
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_visit_snapshot(channel_id: Id, visitor: Visitor, context: *mut c_void) {
+    let entries = guarded(|| Some(exported(&channel(channel_id)?.pull_snapshot())));
+    // SAFETY: as for the caller.
+    unsafe { visit(entries.flatten().unwrap_or_default(), visitor, context) };
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_push_async(count: c_int, ids: *const Id, values: *const Variant) {
+    // SAFETY: the caller has the two arrays.
+    caliper::push_async_event(unsafe { pairs(count, ids, values) });
+}
+
+/// `cali_impl_async`. The name is null unless it has begun.
+#[repr(C)]
+pub struct Begun {
+    name: *const u8,
+    length: usize,
+    began: u64,
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_async_begin(name: *const c_char, event: &mut Begun) {
+    // SAFETY: the caller has a C string.
+    if let Some(AsyncEvent { name, began }) = unsafe { bytes(name) }.map(AsyncEvent::begin) {
+        *event = Begun { name: name.as_ptr(), length: name.len(), began };
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_async_end(event: &Begun) {
+    if !event.name.is_null() {
+        // SAFETY: the name is the library's copy, which is never freed.
+        AsyncEvent { name: unsafe { array(event.name, event.length) }, began: event.began }.end();
+    }
 }

@@ -36,7 +36,7 @@ pub use caliper_core::RegionKind;
 pub use caliper_format::{Properties, Type, Value};
 pub use channel::{Channel, ChannelOptions, flush, push_snapshot};
 pub use config::{ConfigError, ConfigManager, Parsed, Recipe};
-pub use lifecycle::{guarded, init, is_initialized, preset, read_environment, set, warn_of_misuse};
+pub use lifecycle::{finish, guarded, init, is_initialized, preset, read_environment, set, warn_of_misuse};
 pub use region::{Loop, Region, begin, current_region, end, end_innermost, phase, region};
 pub use region_times::RegionTimes;
 pub use snapshot::Snapshot;

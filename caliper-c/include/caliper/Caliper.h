@@ -4,6 +4,7 @@
 
 #include "SnapshotRecord.h"
 #include "cali_impl.h"
+#include "common/RuntimeConfig.h"
 
 #include <functional>
 #include <memory>
@@ -95,11 +96,11 @@ public:
         return earlier;
     }
 
-    /* An entry for each global value. */
-    std::vector<Entry> get_globals()
+    /* An entry for each global value, and for each that the channel has. */
+    std::vector<Entry> get_globals(Channel channel = Channel())
     {
         std::vector<Entry> globals;
-        cali_impl_visit_globals(add_entry, &globals);
+        cali_impl_visit_globals(channel.id(), add_entry, &globals);
         return globals;
     }
 
@@ -122,6 +123,13 @@ public:
 
     /* Channels */
 
+    /* It is not active yet. */
+    Channel create_channel(const char* name, const RuntimeConfig& config)
+    {
+        const int flags = CALI_CHANNEL_LEAVE_INACTIVE | (config.allow_read_env() ? CALI_CHANNEL_ALLOW_READ_ENV : 0);
+        return Channel(impl::create_channel(name, flags, config.m_settings));
+    }
+
     Channel get_channel(cali_id_t id) { return Channel(cali_impl_channel_from(id) == id ? id : CALI_INV_ID); }
 
     std::vector<Channel> get_all_channels()
@@ -140,10 +148,29 @@ public:
     /* Takes a snapshot with these extra values. */
     void push_snapshot(Channel channel, SnapshotView extra)
     {
-        Lists lists;
-        for (const Entry& entry : extra)
-            lists.add(entry);
+        const Lists lists(extra);
         cali_channel_push_snapshot(channel.id(), 0, lists.count(), lists.ids.data(), lists.values.data());
+    }
+
+    /* The same in every active channel that has the async_event service. */
+    void async_event(SnapshotView extra)
+    {
+        const Lists lists(extra);
+        cali_impl_push_async(lists.count(), lists.ids.data(), lists.values.data());
+    }
+
+    /* Takes a snapshot for the caller: an entry for each value, innermost first. */
+    void pull_snapshot(Channel channel, SnapshotView extra, SnapshotBuilder& snapshot)
+    {
+        std::vector<Entry> entries(extra.begin(), extra.end());
+        cali_impl_visit_snapshot(channel.id(), add_entry, &entries);
+        snapshot.append(entries.size(), entries.data());
+    }
+
+    void make_record(std::size_t count, const Attribute keys[], const Variant values[], SnapshotBuilder& record)
+    {
+        for (std::size_t position = 0; position < count; ++position)
+            record.append(keys[position], values[position]);
     }
 
     /* Writes the channel's output. The extra values can fill the %attribute% fields of its file name. */
@@ -160,6 +187,12 @@ private:
     struct Lists {
         std::vector<cali_id_t> ids;
         std::vector<cali_variant_t> values;
+
+        explicit Lists(SnapshotView entries = SnapshotView())
+        {
+            for (const Entry& entry : entries)
+                add(entry);
+        }
 
         void add(const Entry& entry)
         {

@@ -1,13 +1,8 @@
-/* cali_ConfigManager for C++. cali-manager.h describes what it does. */
-#include "cali-manager.h"
-
+/* cali_ConfigManager for C++. cali-manager.h and wrapConfigManager.h describe what it does. */
 #ifndef CALI_CONFIGMANAGER_H
 #define CALI_CONFIGMANAGER_H
 
-#include <map>
-#include <memory>
-#include <string>
-#include <vector>
+#include "ChannelController.h"
 
 namespace cali {
 
@@ -16,34 +11,103 @@ class ConfigManager
 {
 public:
     typedef std::map<std::string, std::string> argmap_t;
+    typedef std::vector<std::pair<std::string, std::string>> arglist_t;
+    typedef std::shared_ptr<ChannelController> ChannelPtr;
+    typedef std::vector<ChannelPtr> ChannelList;
 
-    ConfigManager() : m_owner(std::make_shared<Owner>()) {}
+    /* The options that a config string gives to one recipe, for a controller of the program's own. */
+    class Options
+    {
+    public:
+        bool is_set(const char* option) const { return pairs(CALI_IMPL_OPTIONS).count(option) > 0; }
+        std::vector<std::string> enabled_options() const { return tell(CALI_IMPL_ENABLED_OPTIONS); }
+
+        bool is_enabled(const char* option) const
+        {
+            const std::vector<std::string> enabled = enabled_options();
+            return std::count(enabled.begin(), enabled.end(), option) > 0;
+        }
+
+        std::string get(const char* option, const char* otherwise = "") const
+        {
+            return is_set(option) ? pairs(CALI_IMPL_OPTIONS)[option] : otherwise;
+        }
+
+        /* Empty, since an option that cannot be served has been left out with a warning. */
+        std::string check() const { return std::string(); }
+
+        /* Each adds what the options bring: services and settings, globals, and clauses for "local" or "cross". */
+
+        void update_channel_config(config_map_t& settings) const
+        {
+            for (const auto& added : pairs(CALI_IMPL_OPTION_SETTINGS)) {
+                std::string& value = settings[added.first];
+                value = added.first == "CALI_SERVICES_ENABLE" ? value + "," + added.second : added.second;
+            }
+        }
+
+        void update_channel_metadata(info_map_t& globals) const
+        {
+            for (const auto& added : pairs(CALI_IMPL_GLOBALS))
+                globals[added.first] = added.second;
+        }
+
+        std::string build_query(const char* level, const std::string& query) const
+        {
+            return query + impl::first(tell(CALI_IMPL_CLAUSES, level));
+        }
+
+    private:
+        friend class ConfigManager;
+
+        explicit Options(cali_impl_recipe* recipe) : m_recipe(recipe, cali_impl_recipe_release) {}
+
+        std::vector<std::string> tell(cali_impl_topic topic, const char* level = "") const
+        {
+            std::vector<std::string> answers;
+            cali_impl_recipe_tell(m_recipe.get(), topic, level, impl::collect, &answers);
+            return answers;
+        }
+
+        config_map_t pairs(cali_impl_topic topic) const { return impl::paired(tell(topic)); }
+        std::string name() const { return impl::first(tell(CALI_IMPL_NAME)); }
+
+        std::shared_ptr<cali_impl_recipe> m_recipe;
+    };
+
+    typedef ChannelController* (*CreateConfigFn)(const char* name, const config_map_t& settings, const Options& options);
+    typedef std::string (*CheckArgsFn)(const Options& options); /* Returns what is wrong, or an empty string. */
+
+    /* A recipe's JSON with functions of the program's own, each of which may be null. */
+    struct ConfigInfo {
+        const char* spec;
+        CreateConfigFn create;
+        CheckArgsFn check_args;
+    };
+
+    ConfigManager() : m_shared(std::make_shared<Shared>())
+    {
+        for (const ConfigInfo& info : global_specs())
+            add_config_spec(info);
+    }
+
     explicit ConfigManager(const char* config) : ConfigManager() { add(config); }
 
     /* Declared so that there is no move, which would leave a manager with nothing behind it. */
     ConfigManager(const ConfigManager&) = default;
     ConfigManager& operator=(const ConfigManager&) = default;
 
-    /* Returns whether there has been no error. */
-    bool add(const char* config)
-    {
-        cali_ConfigManager_add(handle(), config);
-        return !error();
-    }
+    /* Returns whether there has been no error. The name=value pairs that are no option go to `extra`. */
+    bool add(const char* config) { return keep(parse(config)); }
+    bool add(const char* config, argmap_t& extra) { return keep(parse(config, &extra)); }
 
-    /* The same, and the name=value pairs that are no option go to `extra`. */
-    bool add(const char* config, argmap_t& extra)
-    {
-        const std::vector<std::string> pairs = ask(cali_impl_manager_add_with_extra, config);
-        for (std::size_t name = 0; name + 1 < pairs.size(); name += 2)
-            extra[pairs[name]] = pairs[name + 1];
-        return !error();
-    }
+    /* As add, but leaves the controllers to the caller. */
+    ChannelList parse(const char* config) { return parse(config, nullptr); }
 
     /* What is wrong with a config string, or an empty string. */
     std::string check(const char* config, bool allow_extra = false) const
     {
-        return impl::first(ask(allow_extra ? cali_impl_manager_check_with_extra : cali_impl_manager_check, config));
+        return read(config, CALI_IMPL_ONLY_CHECK | (allow_extra ? CALI_IMPL_ALLOW_EXTRA : 0)).error;
     }
 
     bool error() const { return cali_ConfigManager_error(handle()); }
@@ -70,19 +134,44 @@ public:
     void add_config_spec(const char* json) { cali_ConfigManager_add_config_spec(handle(), json); }
     void add_option_spec(const char* json) { cali_ConfigManager_add_option_spec(handle(), json); }
 
+    void add_config_spec(const ConfigInfo& info)
+    {
+        std::size_t position = available_config_specs().size();
+        add_config_spec(info.spec);
+        for (const std::vector<std::string> names = available_config_specs(); position < names.size(); ++position)
+            m_shared->infos[names[position]] = info;
+    }
+
     /* Defines the recipes and options of a JSON file. */
     void load(const char* file) { cali_impl_manager_load(handle(), file); }
 
-    void start() { cali_ConfigManager_start(handle()); }
-    void stop() { cali_ConfigManager_stop(handle()); }
-    void flush() { cali_ConfigManager_flush(handle()); }
+    /* The controllers that have been added, or the first of a recipe's, if there is one. */
+    ChannelList get_all_channels() const { return m_shared->channels; }
+
+    ChannelPtr get_channel(const char* name) const
+    {
+        for (const ChannelPtr& channel : m_shared->channels)
+            if (name && channel->name() == name)
+                return channel;
+        return ChannelPtr();
+    }
+
+    void start()
+    {
+        /* None is charged with the time that it takes to create the others. */
+        each(&ChannelController::create);
+        each(&ChannelController::start);
+    }
+
+    void stop() { each(&ChannelController::stop); }
+    void flush() { each(&ChannelController::flush); }
 
     /* The names of the recipes, a recipe's description, and that together with its options. */
     std::vector<std::string> available_config_specs() const { return ask(cali_impl_manager_recipes, ""); }
     std::string get_description_for_spec(const char* name) const { return impl::first(ask(cali_impl_manager_description, name)); }
     std::string get_documentation_for_spec(const char* name) const { return impl::first(ask(cali_impl_manager_documentation, name)); }
 
-    /* The same for the built-in recipes. */
+    /* The same for the recipes that every manager has. */
 
     static std::vector<std::string> available_configs() { return ConfigManager().available_config_specs(); }
 
@@ -101,16 +190,91 @@ public:
     }
 
 private:
-    struct Owner {
-        cali_ConfigManager manager;
+    friend void add_global_config_specs(const ConfigInfo** infos);
 
-        Owner() { cali_ConfigManager_new(&manager); }
-        Owner(const Owner&) = delete;
-        Owner& operator=(const Owner&) = delete;
-        ~Owner() { cali_ConfigManager_delete(&manager); }
+    struct Shared {
+        cali_ConfigManager manager;
+        std::map<std::string, ConfigInfo> infos;
+        ChannelList channels;
+
+        Shared() { cali_ConfigManager_new(&manager); }
+        Shared(const Shared&) = delete;
+        Shared& operator=(const Shared&) = delete;
+        ~Shared() { cali_ConfigManager_delete(&manager); }
     };
 
-    cali_ConfigManager* handle() const { return &m_owner->manager; }
+    struct Reading {
+        std::vector<Options> recipes;
+        std::vector<std::string> texts;
+        std::string error;
+    };
+
+    static std::vector<ConfigInfo>& global_specs()
+    {
+        static std::vector<ConfigInfo>& specs = *new std::vector<ConfigInfo>(); /* Destructors may make managers. */
+        return specs;
+    }
+
+    static void take(void* recipes, cali_impl_recipe* recipe) noexcept
+    {
+        static_cast<std::vector<Options>*>(recipes)->push_back(Options(recipe));
+    }
+
+    cali_ConfigManager* handle() const { return &m_shared->manager; }
+
+    ConfigInfo info_of(const Options& recipe) const
+    {
+        const auto found = m_shared->infos.find(recipe.name());
+        return found != m_shared->infos.end() ? found->second : ConfigInfo { nullptr, nullptr, nullptr };
+    }
+
+    Reading read(const char* config, int flags) const
+    {
+        Reading reading;
+        if (!cali_impl_manager_read(handle(), config, flags, take, &reading.recipes, impl::collect, &reading.texts))
+            reading.error = impl::first(reading.texts);
+        for (const Options& recipe : reading.recipes)
+            if (reading.error.empty() && info_of(recipe).check_args)
+                reading.error = info_of(recipe).check_args(recipe);
+        return reading;
+    }
+
+    ChannelList parse(const char* config, argmap_t* extra)
+    {
+        const Reading reading = read(config, extra ? CALI_IMPL_ALLOW_EXTRA : 0);
+        ChannelList channels;
+        if (!reading.error.empty()) {
+            cali_impl_manager_fail(handle(), reading.error.c_str());
+            return channels;
+        }
+        for (const auto& pair : impl::paired(reading.texts))
+            (*extra)[pair.first] = pair.second;
+        for (const Options& recipe : reading.recipes)
+            if (ChannelPtr channel = controller(recipe))
+                channels.push_back(channel);
+        return channels;
+    }
+
+    ChannelPtr controller(const Options& recipe) const
+    {
+        if (const CreateConfigFn create = info_of(recipe).create)
+            return ChannelPtr(create(recipe.name().c_str(), recipe.pairs(CALI_IMPL_OWN_SETTINGS), recipe));
+        const ChannelPtr plain = std::make_shared<ChannelController>(recipe.name().c_str(), 0, recipe.pairs(CALI_IMPL_SETTINGS));
+        plain->m_shared->recipe = recipe.m_recipe;
+        return plain;
+    }
+
+    bool keep(const ChannelList& channels)
+    {
+        m_shared->channels.insert(m_shared->channels.end(), channels.begin(), channels.end());
+        return !error();
+    }
+
+    template <typename Method> void each(Method method)
+    {
+        for (const ChannelPtr& channel : m_shared->channels)
+            ((*channel).*method)();
+    }
 
     std::vector<std::string> ask(cali_impl_question* question, const char* text) const
     {
@@ -119,8 +283,15 @@ private:
         return answers;
     }
 
-    std::shared_ptr<Owner> m_owner;
+    std::shared_ptr<Shared> m_shared;
 };
+
+/* Gives every cali::ConfigManager that is made from now on these recipes. A null pointer ends the list. */
+inline void add_global_config_specs(const ConfigManager::ConfigInfo** infos)
+{
+    for (; infos && *infos; ++infos)
+        ConfigManager::global_specs().push_back(**infos);
+}
 
 } // namespace cali
 

@@ -8,22 +8,13 @@
 #ifdef __cplusplus
 extern "C++" {
 #include <iostream>
-#include <map>
-#include <string>
 
 namespace cali {
-
-typedef std::map<std::string, std::string> config_map_t;
 
 /* cali_create_channel, with the settings in a map. */
 inline cali_id_t create_channel(const char* name, int flags, const config_map_t& settings)
 {
-    cali_configset_t set = cali_create_configset(nullptr);
-    for (const auto& setting : settings)
-        cali_configset_set(set, setting.first.c_str(), setting.second.c_str());
-    const cali_id_t channel = cali_create_channel(name, flags, set);
-    cali_delete_configset(set);
-    return channel;
+    return impl::create_channel(name, flags, settings);
 }
 
 /* Writes the result of a CalQL query over a channel's records. `options` are of cali_flush_opt. */

@@ -56,7 +56,18 @@ void cali_impl_channel_end(cali_id_t channel, cali_id_t attribute);
 
 cali_variant_t cali_impl_attribute_metadata(cali_id_t attribute, cali_id_t key);
 cali_id_t cali_impl_attribute_after(cali_id_t previous); /* CALI_INV_ID comes before the first and after the last. */
-void cali_impl_visit_globals(cali_entry_proc_fn visit, void* context);
+void cali_impl_visit_globals(cali_id_t channel, cali_entry_proc_fn visit, void* context);
+void cali_impl_visit_snapshot(cali_id_t channel, cali_entry_proc_fn visit, void* context);
+
+typedef struct {
+    const char* name; /* NULL unless it has begun */
+    size_t length;
+    uint64_t began;
+} cali_impl_async;
+
+void cali_impl_async_begin(const char* name, cali_impl_async* event);
+void cali_impl_async_end(const cali_impl_async* event);
+void cali_impl_push_async(int count, const cali_id_t attributes[], const cali_variant_t values[]);
 
 /* Gets text that is valid during the call. */
 typedef void (*cali_impl_sink)(void* context, const char* text, size_t length);
@@ -64,16 +75,28 @@ typedef void (*cali_impl_sink)(void* context, const char* text, size_t length);
 cali_id_t cali_impl_channel_from(cali_id_t least); /* The first channel with at least this id, or CALI_INV_ID. */
 void cali_impl_channel_name(cali_id_t channel, cali_impl_sink sink, void* context);
 void cali_impl_channel_clear(cali_id_t channel);
+void cali_impl_channel_close(cali_id_t channel); /* Deletes it, and first writes it if it never was and would be. */
+void cali_impl_channel_describe(cali_id_t channel, const char* global, const char* value);
 void cali_impl_write_report(cali_id_t channel, const char* query, int options, cali_impl_sink sink, void* context);
+
+/* `totals` gets the time in regions, and all the time. */
+void cali_impl_region_profile_settings(cali_impl_sink sink, void* context);
+void cali_impl_region_times(cali_id_t channel, const char* attribute, bool is_inclusive,
+                            void (*visit)(void* context, const char* name, size_t length, double seconds), void* context,
+                            double totals[2]);
 
 #ifdef __cplusplus
 }
 
 extern "C++" {
+#include <map>
 #include <string>
 #include <vector>
 
 namespace cali {
+
+typedef std::map<std::string, std::string> config_map_t;
+
 namespace impl {
 
 /* The sink that adds to a std::vector<std::string>. */
@@ -85,6 +108,25 @@ inline void collect(void* texts, const char* text, size_t length) noexcept
 inline std::string first(const std::vector<std::string>& texts)
 {
     return texts.empty() ? std::string() : texts.front();
+}
+
+/* From names and values in turn. Of two values for one name, the later counts. */
+inline config_map_t paired(const std::vector<std::string>& texts)
+{
+    config_map_t pairs;
+    for (std::size_t name = 0; name + 1 < texts.size(); name += 2)
+        pairs[texts[name]] = texts[name + 1];
+    return pairs;
+}
+
+inline cali_id_t create_channel(const char* name, int flags, const config_map_t& settings)
+{
+    cali_configset_t set = cali_create_configset(nullptr);
+    for (const auto& setting : settings)
+        cali_configset_set(set, setting.first.c_str(), setting.second.c_str());
+    const cali_id_t channel = cali_create_channel(name, flags, set);
+    cali_delete_configset(set);
+    return channel;
 }
 
 } // namespace impl

@@ -1,8 +1,18 @@
-/* The annotation macros. Include cali.h. */
+/* The annotation macros. Include cali.h. With CALI_DISABLE defined, they compile to nothing. */
 #ifndef CALI_CALI_MACROS_H
 #define CALI_CALI_MACROS_H
 
 #include "cali_impl.h"
+
+#ifdef __cplusplus
+extern "C++" {
+#include "Annotation.h"
+}
+#endif
+
+#ifdef CALI_DISABLE
+#include "cali_macros_disabled.h"
+#else
 
 /* A region. The end names it again. Each of these is an expression. */
 #define CALI_MARK_BEGIN(name) cali_impl_mark_begin(CALI_IMPL_ANNOTATION, (name))
@@ -36,10 +46,6 @@
 #else
 #define CALI_MARK_ITERATION_BEGIN(id, number) cali_begin_int(cali_iteration_of_##id, static_cast<int>(number))
 
-extern "C++" {
-#include "Annotation.h"
-}
-
 #define CALI_IMPL_JOIN(left, right) left##right
 #define CALI_IMPL_NUMBERED(name, number) CALI_IMPL_JOIN(name, number)
 
@@ -53,5 +59,7 @@ extern "C++" {
 #define CALI_CXX_MARK_LOOP_ITERATION(id, number)                                                                       \
     ::cali::Loop::Iteration cali_iteration_in_##id(cali_loop_of_##id.iteration(static_cast<int>(number)))
 #endif
+
+#endif /* CALI_DISABLE */
 
 #endif

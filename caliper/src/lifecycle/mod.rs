@@ -260,6 +260,18 @@ pub fn init() {
     with_state(|_| ());
 }
 
+/// Writes the output now, as the end of the program would. Nothing is written after that unless the program asks.
+///
+/// Call it before leaving by a way that runs no exit handler, such as `_exit` or `exec`. `signal` is the one that the
+/// program is about to end itself with, if any.
+pub fn finish(signal: Option<i32>) {
+    if is_initialized() {
+        control(|process| {
+            process.end(signal.and_then(|signal| signals::cause(process, signal)).unwrap_or(Cause::Exit))
+        });
+    }
+}
+
 /// Whether the runtime has started.
 pub fn is_initialized() -> bool {
     IS_READY.load(Ordering::Acquire)

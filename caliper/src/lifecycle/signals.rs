@@ -230,6 +230,12 @@ fn request_checkpoint() {
     }
 }
 
+/// A signal that the program is about to end itself with, as the cause of a flush.
+pub(super) fn cause(process: &Process, signal: c_int) -> Option<Cause> {
+    let (_, name) = SIGNALS.into_iter().find(|(known, _)| *known == signal)?;
+    Some(Cause::Signal { name, deadline: Instant::now() + process.signal_deadline? })
+}
+
 /// For a thread that calls `exit`: if a signal came first, the program still has to end by it.
 pub(super) fn die_if_signalled() {
     if let signal @ 1.. = ENDING.load(Ordering::SeqCst) {

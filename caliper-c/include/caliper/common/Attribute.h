@@ -34,6 +34,11 @@ public:
     friend bool operator!=(const Attribute& a, const Attribute& b) { return a.m_id != b.m_id; }
     friend bool operator<(const Attribute& a, const Attribute& b) { return a.m_id < b.m_id; }
 
+    friend std::ostream& operator<<(std::ostream& out, const Attribute& attribute)
+    {
+        return out << attribute.name() << " (" << cali_type2string(attribute.type()) << ")";
+    }
+
 private:
     bool has(int flag) const { return (properties() & flag) != 0; }
 

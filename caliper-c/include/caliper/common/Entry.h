@@ -17,6 +17,15 @@ public:
     cali_id_t attribute() const { return m_attribute.id(); }
     Variant value() const { return m_value; }
 
+    /* Whether records hold the value themselves, or refer to it in the context tree. */
+    bool is_immediate() const { return !empty() && m_attribute.store_as_value(); }
+    bool is_reference() const { return !empty() && !is_immediate(); }
+
+    /* 1 and the entry itself if it is that attribute's, and else 0 and an empty one. */
+    int count(cali_id_t id) const { return !empty() && id == attribute(); }
+    int count(const Attribute& wanted) const { return count(wanted.id()); }
+    Entry get(const Attribute& wanted) const { return count(wanted) ? *this : Entry(); }
+
     /* The value if it is that attribute's, and else an empty one. */
     Variant value(cali_id_t id) const { return id == attribute() ? m_value : Variant(); }
     Variant value(const Attribute& wanted) const { return value(wanted.id()); }

@@ -1,0 +1,34 @@
+"""Mark regions in a Python program, and choose at run time what to measure, as in CALI_CONFIG=runtime-report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from . import _exits, _native, annotation, config_manager, high_level, instrumentation, loop, types
+from ._native import flush, init, is_initialized, region
+from .high_level import annotate_function
+
+__all__ = [
+    "annotate_function",
+    "annotation",
+    "config_manager",
+    "config_preset",
+    "flush",
+    "high_level",
+    "init",
+    "instrumentation",
+    "is_initialized",
+    "loop",
+    "region",
+    "types",
+]
+__version__ = _native.version()
+
+
+def config_preset(settings: Mapping[str, str]) -> None:
+    """Gives settings values that the user can change. Call it before anything starts the library."""
+    for name, value in settings.items():
+        _native.preset(name, value)
+
+
+_exits.watch()

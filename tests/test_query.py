@@ -1,0 +1,133 @@
+"""CalQL and the flags of cali-query. files/shop.cali has main, main/solve and main/écrire on two ranks."""
+
+import json
+from pathlib import Path
+
+import pytest
+from harness import CURRENT, FILES, expanded, read, row, shell
+
+SHOP = FILES / "shop.cali"
+
+ANSWERS = {
+    "select count(),sum(time),min(time),max(time),avg(time)": [
+        {"count": 6, "sum#time": 20, "min#time": 1, "max#time": 8, "avg#time": 20 / 6}
+    ],
+    "select variance(time) where region=solve": [{"variance#time": 4}],
+    "select path,inclusive_sum(time),percent_total(time) group by path order by percent_total#time": [
+        {"path": "main", "inclusive#time": 20, "percent_total#time": 12.5},
+        {"path": "main/écrire", "inclusive#time": 5.5, "percent_total#time": 27.5},
+        {"path": "main/solve", "inclusive#time": 12, "percent_total#time": 60},
+    ],
+    "select inclusive_max(time) as m,inclusive_scale(time,2) as s group by prop:nested order by s desc limit 1": [
+        {"m": 8, "s": 40}
+    ],
+    "select rank,ratio(bytes,time,7) as r,scale_count(10) as n where bytes group by rank order by rank desc": [
+        {"rank": 1, "r": 900, "n": 10},
+        {"rank": 0, "r": 350, "n": 10},
+    ],
+    "let b=truncate(bytes,200), x=first(bytes,rank) if rank=1 select b,x where bytes": [{"b": 0}, {"b": 400, "x": 450}],
+    "let name=leaf() select name,sum(time) as t where rank>0,not bytes group by name order by t": [
+        {"name": "main", "t": 1.5},
+        {"name": "solve", "t": 8},
+    ],
+    'select path,"Own time" order by "Own time" desc limit 2': [
+        {"path": "main/solve", "Own time": 8},
+        {"path": "main/solve", "Own time": 4},
+    ],
+    "SELECT rank WHERE path=main/solve AND time>=5": [{"rank": 1}],
+    "select function,count() where time<2 group by function": [{"function": "main", "count": 2}],
+}
+
+
+@pytest.mark.parametrize("query", ANSWERS)
+def test_answers(cali, query):
+    assert json.loads(cali.query("-q", f"{query} format json", SHOP)) == ANSWERS[query]
+
+
+LAYOUTS = {
+    "expand": "path=main,sum#time=2.500000\npath=main/solve,sum#time=12.000000\npath=main/écrire,sum#time=5.500000\n",
+    "table": "path        sum#time  \nmain         2.500000 \nmain/solve  12.000000 \nmain/écrire  5.500000 \n",
+    'format("%[12r]path%|%sum#time%")': "        main|2.500000\n  main/solve|12.000000\n main/écrire|5.500000\n",
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(cali, layout):
+    assert cali.query("-q", f"select path,sum(time) group by path format {layout}", SHOP) == LAYOUTS[layout]
+
+
+def test_a_tree_indents_children(cali):
+    lines = cali.query("-q", "select sum(time) as t group by path format tree", SHOP).splitlines()
+    assert [line.rstrip() for line in lines[1:]] == ["main      2.500000", "  solve  12.000000", "  écrire  5.500000"]
+
+
+def test_json_split(cali):
+    split = json.loads(cali.query("-q", "select path,sum(time) as t group by path format json-split", SHOP))
+    rows = [dict(zip(split["columns"], values, strict=True)) for values in split["data"]]
+    assert {split["nodes"][r["path"]]["label"]: r["t"] for r in rows} == {"main": 2.5, "solve": 12, "écrire": 5.5}
+    assert split["cluster"] == "alder"
+
+
+def test_flags_spell_a_query(cali):
+    flags = ["-s", "-bytes", "--aggregate", "sum(time)", "--aggregate-key", "rank", "-S", "rank", "-t"]
+    table = cali.query(*flags, "--print-attributes", "rank,sum#time", SHOP)
+    assert (row(table, "0"), row(table, "1")) == ([5], [9.5])
+
+
+def test_a_query_file_as_people_save_it(cali):
+    Path("query.txt").write_text("select count()\r\n\r\nformat expand\r\n", encoding="utf-16")
+    assert cali.query("-Q", "query.txt", SHOP) == "count=6\n"
+
+
+def test_globals_and_attributes(cali):
+    assert expanded(cali.query("-G", "-e", SHOP, SHOP)) == [{"cluster": "alder"}] * 2
+    assert "cali.attribute.name=bytes" in cali.query("--list-attributes", "-e", SHOP)
+
+
+def test_rewriting_changes_nothing(cali):
+    cali.query("-q", "format cali", "-o", "copy.cali", SHOP)
+    assert read("copy.cali") == read(SHOP)
+
+
+def test_an_unknown_attribute_gets_a_suggestion(cali):
+    assert '"bytes"' in cali.try_query("-q", "select sum(bytse) format table", SHOP).stderr
+
+
+def test_a_syntax_error_has_a_caret(cali):
+    done = cali.try_query("-q", "select time form table", SHOP)
+    *_, query, caret = done.stderr.splitlines()
+    assert done.returncode == 2 and caret.index("^") == query.index("form")
+
+
+def test_a_sum_that_overflows_is_an_error(cali):
+    done = cali.try_query("-q", "select sum(bytes)", stdin=SHOP.read_text().replace("=450", f"={2**63 - 1}"))
+    assert done.returncode == 1 and "overflow" in done.stderr
+
+
+def test_json_stays_json(cali):
+    cali.run("faults.c", "numbers", status=7, CONFIG="event-trace,output=run.cali")
+    records = json.loads(cali.query("-j", "run.cali"), parse_constant=pytest.fail)
+    assert {1e-20, 0.1234567890123456} <= {float(r["x"]) for r in records if r.get("x")}
+
+
+@pytest.mark.parametrize("names", [{}, CURRENT], ids=str)
+@pytest.mark.parametrize("key", ["region", "function"])
+def test_one_query_serves_both_generations_of_names(cali, names, key):
+    cali.run("two_loops.cpp", CONFIG="event-trace,output=run.cali", **names)
+    table = cali.query("-q", f"select {key},count() where event.end#{key}=foo group by {key} format table", "run.cali")
+    assert row(table, "foo") == [10]
+
+
+@pytest.mark.parametrize("topic", ["calql", "let", "select", "format", "configs", "services", "spot", "trace"])
+def test_help_topics(cali, topic):
+    assert len(cali.query(f"--help={topic}").splitlines()) > 3
+
+
+def test_the_manual_and_the_completions_are_installed(cali):
+    for path in ("man/man1/cali-query.1", "bash-completion/completions/cali-query"):
+        assert "--list-globals" in (cali.prefix / "share" / path).read_text().replace("\\-", "-")
+
+
+def test_cali_stat_counts_records(cali):
+    header, counts = shell(cali.tool("cali-stat"), SHOP).stdout.splitlines()[1:3]
+    assert dict(zip(header.split(), counts.split(), strict=True))["Snapshots"] == "6"

@@ -1,0 +1,155 @@
+"""Config strings: the recipes, their options, users' specs, and what a mistake gets."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from harness import CURRENT, ROOT, matching, own_clock, read, row
+from pytest import approx
+
+# Options that are not listed here are switches.
+VALUES = {
+    "adiak.import_categories": "1",
+    "checkpoint": "0.5",
+    "cross_query": '"select count()"',
+    "exclude_regions": "assemble",
+    "include_branches": "steps",
+    "include_regions": '"startswith(s)"',
+    "iteration_interval": "2",
+    "level": "0",
+    "local_query": '"select count()"',
+    "max_column_width": "30",
+    "metrics": "node.order",
+    "maxrows": "2",
+    "outdir": "deep/folder",
+    "output": "%hostname%.txt",
+    "output.format": "json",
+    "target_loops": "steps",
+    "time_interval": "0.001",
+}
+
+
+def offered():
+    recipes = (ROOT / "docs/reference.md").read_text().split("\n## ")[1].split("\n### ")[1:]
+    return [(text.split()[0], option) for text in recipes for option in re.findall(r"^\| `(.+?)`", text, re.M)]
+
+
+@pytest.mark.parametrize(("recipe", "option"), offered())
+def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
+    value = VALUES.get(option.removeprefix("timeseries."), "true")
+    done = cali.run("solver.cpp", CONFIG=f"{recipe}({option}={value})", STRICT="true")
+    files = [path for path in Path().rglob("*") if path.is_file()]
+    assert [line for line in done.stderr.splitlines() if "== CALIPER" in line and "Adiak" not in line] == []
+    assert "steps" in done.stdout + done.stderr + "".join(path.read_text() for path in files)
+    assert all(read(path)[0] for path in files if path.suffix == ".cali")
+
+
+def test_loop_report(cali):
+    done = cali.run("solver.cpp", "loop-report,iteration_interval=2", "10")
+    iterations, seconds, slowest, fastest, mean = row(done.stdout, "steps")
+    assert (iterations, seconds) == (4, approx(sum(own_clock(done).values()), rel=0.05))
+    assert slowest <= mean * 1.05 and mean <= fastest
+    assert row(done.stdout, "0")[0] == row(done.stdout, "2")[0] == 2
+
+
+def test_spot_with_timeseries(cali):
+    cali.run("solver.cpp", "spot,timeseries,timeseries.iteration_interval=2,output=run.cali")
+    records, run = read("run.cali")
+    blocks = matching(records, "block", where={"spot.channel": "timeseries", "loop": "steps"})
+    assert [(r["block"], r["max#sum#loop.iterations"]) for r in blocks] == [("0", "2"), ("2", "2")]
+    assert run["spot.channels"] == "regionprofile,timeseries"
+
+
+def test_counts_of_regions_and_iterations(cali):
+    report = cali.run("solver.cpp", "runtime-report,loop.stats,region.count").stderr
+    assert 4 in row(report, "solve") and {1, 4} <= set(row(report, "steps"))
+
+
+def test_a_region_filter(cali):
+    report = cali.run("solver.cpp", "runtime-report,exclude_regions=assemble").stderr
+    assert "solve" in report and "assemble" not in report
+
+
+def test_two_recipes_at_once(cali):
+    cali.run("solver.cpp", "runtime-report(output=report.txt),event-trace(output=run.cali)", **CURRENT)
+    assert row(Path("report.txt").read_text(), "solve")
+    assert len(matching(read("run.cali")[0], where={"event.end#region": "solve"})) == 4
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "spot,output=a b.cali,metadata(size=3)",
+        'metadata(size=3),output="a b.cali",spot',
+        ' Spot ( Output = "a b.cali" , metadata( size = 3 ) ) ,\n',
+        "spot(output=a\\ b.cali),output=other.cali,metadata(file=facts.json,keys=size)",
+    ],
+)
+def test_spellings_of_one_config(cali, config):
+    Path("facts.json").write_text('{"size": 3, "other": 4}')
+    cali.run("solver.cpp", config)
+    assert read("a b.cali")[1]["size"] == "3"
+
+
+def test_a_users_spec_with_trailing_commas_and_derived_names(cali):
+    Path("specs.json").write_text("""{
+        "options": [{"name": "longest", "type": "boolean", "category": "metric", "query": [
+            {"level": "local", "select": [{"expr": "any(max#time.duration.ns)", "as": "Longest"},],},
+            {"level": "cross", "select": [{"expr": "any(any#max#time.duration.ns)", "as": "Longest"},],},
+        ],},],
+        "configs": [{"name": "plain", "services": ["event", "trace", "recorder"], "categories": ["output"],},],
+    }""")
+    cali.run("solver.cpp", "spot(longest,output=run.cali),plain(output=plain.cali),load(specs.json)")
+    assert matching(read("run.cali")[0], "any#any#max#time.duration.ns")
+    assert matching(read("plain.cali")[0], "event.end#loop")
+
+
+@pytest.mark.parametrize(
+    ("settings", "meant"),
+    [
+        ({"CONFIG": "runtime-reprot"}, "runtime-report"),
+        ({"CONFIG": "runtime-report,region.cuont"}, "region.count"),
+        ({"SERVICES_ENABLE": "event,trcae,recorder"}, "trace"),
+        ({"CONFG": "spot"}, "CALI_CONFIG"),
+    ],
+)
+def test_a_typo_gets_a_suggestion(cali, settings, meant):
+    assert f'Did you mean "{meant}"' in cali.run("solver.cpp", **settings).stderr
+
+
+def test_a_manager_refuses_a_typo(cali):
+    assert "runtime-report" in cali.run("solver.cpp", "runtime-reprot", status=2).stderr
+
+
+def test_an_unavailable_option_costs_only_itself(cali):
+    done = cali.run("solver.cpp", "runtime-report,umpire.totals,output=stdout")
+    assert row(done.stdout, "solve") and "umpire.totals" in done.stderr
+
+
+def test_explain_names_services_queries_and_files_and_creates_nothing(cali):
+    text = cali.query("--explain", "spot,outdir=runs,output=a.cali")
+    assert all(word in text for word in ("aggregate", "group by path", "runs/a.cali")) and not os.listdir()
+    refused = cali.try_query("--explain", "spot,level=9")
+    assert refused.returncode == 2 and "0 to 7" in refused.stderr
+
+
+def test_a_run_describes_itself(cali):
+    cali.run("solver.cpp", "spot,output=run.cali", env={"SLURM_JOB_ID": "4711"})
+    run = read("run.cali")[1]
+    assert (run["hostname"], run["jobid"]) == (os.uname().nodename, "4711")
+    assert "solver" in run["executable"] and "output=run.cali" in run["cmdline"] and int(run["launchdate"]) > 10**9
+
+
+def test_the_description_can_be_turned_off(cali):
+    cali.run("solver.cpp", "runtime-profile,output.format=json-split,output=run", RUN_METADATA="false")
+    assert not {"cmdline", "hostname", "launchdate"} & set(json.loads(Path("run.json").read_text()))
+
+
+@pytest.mark.parametrize(("option", "merit"), [("", None), (",adiak.import_categories=1000", "0.5")])
+def test_adiak_values_are_read_late_and_by_category(cali, option, merit):
+    cali.run("adiak_stand_in.c", CONFIG=f"spot,output=run.cali{option}")
+    run = read("run.cali")[1]
+    assert run.get("merit") == merit
+    assert (run.get("steps"), run["hostname"]) == ((None, os.uname().nodename) if merit else ("40", "from adiak"))

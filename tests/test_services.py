@@ -1,0 +1,81 @@
+"""Services that are chosen by name, and the ways in which settings arrive."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from harness import CURRENT, matching, own_clock, read, row
+
+
+def test_loop_monitor(cali):
+    records = cali.records("solver.cpp", SERVICES_ENABLE="loop_monitor,trace,recorder", LOOP_MONITOR_ITERATION_INTERVAL="3")
+    blocks = [(r["loop.start_iteration"], r["loop.iterations"]) for r in matching(records, "loop.start_iteration")]
+    assert blocks == [("0", "3"), ("3", "1")]
+
+
+def test_loop_statistics(cali):
+    records = cali.records("solver.cpp", "", "2", SERVICES_ENABLE="loop_statistics,trace,recorder")
+    assert [int(r["iter.duration.ns"]) >= 5.9e6 for r in matching(records, "iter.duration.ns")] == [True] * 4
+    assert [r["iter.count"] for r in matching(records, "iter.count")] == ["4"]
+
+
+def test_region_monitor_measures_regions_that_were_long(cali):
+    settings = {"SERVICES_ENABLE": "region_monitor,timer,trace,recorder", **CURRENT}
+    assert len(matching(cali.records("solver.cpp", "", "8", **settings), where={"region": "main/solve"})) >= 3
+    assert not cali.records("solver.cpp", REGION_MONITOR_TIME_INTERVAL="30", **settings)
+
+
+def test_timeseries_has_a_profile_for_each_interval(cali):
+    services = "loop_monitor,timeseries,trace,recorder"
+    records = cali.records("solver.cpp", SERVICES_ENABLE=services, LOOP_MONITOR_ITERATION_INTERVAL="2", **CURRENT)
+    solves = matching(records, "sum#time.duration.ns", where={"region": "main/solve"})
+    assert [r["sum#region.count"] for r in solves] == ["2", "2"]
+    assert len({r["timeseries.snapshot"] for r in solves}) == 2
+
+
+def test_textlog(cali):
+    settings = {"TEXTLOG_TRIGGER": "iteration", "TEXTLOG_FORMATSTRING": "%loop.id%:%[2r]iteration%"}
+    lines = cali.run("two_loops.cpp", SERVICES_ENABLE="event,textlog", **settings).stdout.splitlines()
+    assert lines == ["A: 0", "A: 1", "A: 2", "B: 0", "B: 1", "B: 2", "B: 3"]
+
+
+def test_env(cali):
+    settings = {"SERVICES_ENABLE": "env,event,trace,recorder", "RECORDER_FILENAME": "run.cali", "ENV_EXTRA": "COLOUR"}
+    cali.run("two_loops.cpp", env={"COLOUR": "red"}, **settings)
+    records, run = read("run.cali")
+    assert (run["env.COLOUR"], run["env.machine"]) == ("red", os.uname().machine)
+    assert {r["env.hostname"] for r in records} == {os.uname().nodename}
+
+
+def test_statistics_and_debug_count_the_same_begins(cali):
+    messages = cali.run("two_loops.cpp", SERVICES_ENABLE="statistics,debug").stderr
+    begins = 2 + 7 + 10
+    assert re.search(rf"begin events: +{begins}\n", messages)
+    assert len(re.findall(r"begin \(", messages)) == begins
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "# [mine]\nCALI_SERVICES_ENABLE=event,trace,recorder\nCALI_RECORDER_FILENAME=run.cali\n",
+        "\ufeff# [mine]\r\n\r\n cali_services_enable = event : trace : recorder \r\nCALI_RECORDER_FILENAME=run.cali",
+    ],
+    ids=["clean", "as-saved"],
+)
+def test_a_profile_in_a_configuration_file(cali, saved):
+    Path("caliper.config").write_bytes(saved.encode())
+    assert cali.run("two_loops.cpp").stderr == "" and not Path("run.cali").exists()
+    cali.run("two_loops.cpp", CONFIG_PROFILE="mine")
+    assert len(matching(read("run.cali")[0], "event.end#function")) == 10
+
+
+def test_the_environment_weighs_more_than_a_file(cali):
+    Path("other.config").write_text("CALI_CONFIG=event-trace,output=run.cali\nCALI_NAMES=classic\n")
+    cali.run("two_loops.cpp", CONFIG_FILE="other.config", **CURRENT)
+    assert len(matching(read("run.cali")[0], "event.end#region")) == 10
+
+
+def test_the_portable_clock_agrees_with_the_programs_own(cali):
+    done = cali.run("solver.cpp", "runtime-report,output=stdout", "20", CLOCK="monotonic")
+    assert row(done.stdout, "solve")[0] == pytest.approx(own_clock(done)["solve"], rel=0.03)
