@@ -22,6 +22,8 @@ TOOLS := cali-query cali-stat
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
+# It only links here. If cargo saw it, each new value would rebuild the tools.
+unexport CC
 
 .PHONY: all fortran install wheel-parts dist stage demo dependencies test lint bench clean
 

@@ -1,6 +1,5 @@
-"""Prints the nanoseconds that each way of marking adds to a call. It needs pycaliper, and obeys CALI_CONFIG."""
+"""Prints the least nanoseconds that each way of marking adds to a call. It needs pycaliper, and obeys CALI_CONFIG."""
 
-import statistics
 import timeit
 
 SETUP = """
@@ -18,7 +17,7 @@ WAYS = {
 
 
 def nanoseconds(statement: str) -> float:
-    return statistics.median(timeit.repeat(statement, SETUP, number=200_000, repeat=9)) / 200_000 * 1e9
+    return min(timeit.repeat(statement, SETUP, number=200_000, repeat=15)) / 200_000 * 1e9
 
 
 if __name__ == "__main__":

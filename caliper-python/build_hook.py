@@ -18,7 +18,9 @@ class BuildHook(BuildHookInterface[BuilderConfig]):
             raise RuntimeError("pycaliper has compiled parts, so it cannot be installed as editable. Leave out -e.")
         self.parts = tempfile.TemporaryDirectory()
         parts = Path(self.parts.name)
-        subprocess.run(["make", "wheel-parts", f"PYTHON={sys.executable}", f"PREFIX={parts}"], cwd=self.root, check=True)
+        subprocess.run(
+            ["make", "wheel-parts", f"PYTHON={sys.executable}", f"PREFIX={parts}"], cwd=self.root, check=True
+        )
         build_data.update(pure_python=False, infer_tag=True)
         build_data["force_include"].update({str(path): f"pycaliper/{path.name}" for path in parts.glob("lib/*")})
         build_data["shared_scripts"].update({str(path): path.name for path in parts.glob("bin/*")})

@@ -35,7 +35,7 @@ def test_hatchet_runs_cali_query(cali, monkeypatch):
     assert time_in(frame, "solve") == approx(own_clock(done)["solve"], rel=0.03)
 
 
-@pytest.mark.parametrize("recipe", ["spot", "spot,timeseries.iteration_interval=1"])
+@pytest.mark.parametrize("recipe", ["spot", "spot,timeseries,timeseries.iteration_interval=1"])
 def test_thicket(cali, recipe):
     runs = [cali.run("solver.cpp", f"{recipe},output={ms}.cali,metadata(size={ms})", ms) for ms in ("5", "15")]
     ensemble = thicket.Thicket.from_caliperreader(["5.cali", "15.cali"], disable_tqdm=True)

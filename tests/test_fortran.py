@@ -17,7 +17,7 @@ def test_each_type_of_the_module(cali):
 
 def test_an_error_message_arrives_whole(cali):
     assert cali.run("regions.f90", "spto", status=2).stdout == (
-        '<Unknown config or parameter: spto. Did you mean "spot"?>\n'
+        '<Unknown config or parameter: spto (did you mean "spot"?)>\n'
     )
 
 

@@ -41,7 +41,9 @@ def test_values_keep_their_types_and_wrong_ones_raise(venv):
     assert done.stdout.split() == ["cells", "CALI_TYPE_INT", "True", "RuntimeError", "TypeError", "ValueError"]
     records, run = read("run.cali")
     assert run["big"] == str(2**63 + 1)
-    assert matching(records, where={"cells": str(-(2**40)), "ratio": "0.1", "stage": ["outer", "inner"], "flag": "true"})
+    assert matching(
+        records, where={"cells": str(-(2**40)), "ratio": "0.1", "stage": ["outer", "inner"], "flag": "true"}
+    )
 
 
 def test_config_manager(venv):

@@ -97,7 +97,9 @@ def test_the_number_of_threads_changes_nothing(cali, trace, query):
 
 
 def test_a_reader_that_stops_early_ends_it_quietly(cali, trace):
-    with subprocess.Popen([cali.tool("cali-query"), "-e", trace], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [cali.tool("cali-query"), "-e", trace], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as run:
         run.stdout.readline()
         run.stdout.close()
         assert (run.stderr.read(), run.wait()) == (b"", 0)

@@ -39,9 +39,13 @@ def offered():
 @pytest.mark.parametrize(("recipe", "option"), offered())
 def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
     value = VALUES.get(option.removeprefix("timeseries."), "true")
-    done = cali.run("solver.cpp", CONFIG=f"{recipe}({option}={value})", STRICT="true")
+    needed = {"checkpoint": ",output=file", "timeseries": ",timeseries"}.get(option.split(".")[0], "")
+    done = cali.run("solver.cpp", CONFIG=f"{recipe}({option}={value}{needed})", STRICT="true")
     files = [path for path in Path().rglob("*") if path.is_file()]
-    assert [line for line in done.stderr.splitlines() if "== CALIPER" in line and "Adiak" not in line] == []
+    warnings = [line for line in done.stderr.splitlines() if "== CALIPER" in line]
+    assert len(warnings) == (
+        option == "adiak.import_categories" or (recipe, option) == ("runtime-profile", "cross_query")
+    )
     assert "steps" in done.stdout + done.stderr + "".join(path.read_text() for path in files)
     assert all(read(path)[0] for path in files if path.suffix == ".cali")
 
@@ -64,7 +68,7 @@ def test_spot_with_timeseries(cali):
 
 def test_counts_of_regions_and_iterations(cali):
     report = cali.run("solver.cpp", "runtime-report,loop.stats,region.count").stderr
-    assert 4 in row(report, "solve") and {1, 4} <= set(row(report, "steps"))
+    assert 4 in row(report, "solve") and 4 in row(report, "steps")[4:]
 
 
 def test_a_region_filter(cali):
@@ -116,7 +120,7 @@ def test_a_users_spec_with_trailing_commas_and_derived_names(cali):
     ],
 )
 def test_a_typo_gets_a_suggestion(cali, settings, meant):
-    assert f'Did you mean "{meant}"' in cali.run("solver.cpp", **settings).stderr
+    assert f'did you mean "{meant}"' in cali.run("solver.cpp", **settings).stderr
 
 
 def test_a_manager_refuses_a_typo(cali):

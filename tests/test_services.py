@@ -9,7 +9,9 @@ from harness import CURRENT, matching, own_clock, read, row
 
 
 def test_loop_monitor(cali):
-    records = cali.records("solver.cpp", SERVICES_ENABLE="loop_monitor,trace,recorder", LOOP_MONITOR_ITERATION_INTERVAL="3")
+    records = cali.records(
+        "solver.cpp", SERVICES_ENABLE="loop_monitor,trace,recorder", LOOP_MONITOR_ITERATION_INTERVAL="3"
+    )
     blocks = [(r["loop.start_iteration"], r["loop.iterations"]) for r in matching(records, "loop.start_iteration")]
     assert blocks == [("0", "3"), ("3", "1")]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from . import _exits, _native, annotation, config_manager, high_level, instrumentation, loop, types
-from ._native import flush, init, is_initialized, region
-from .high_level import annotate_function
+from ._native import flush, init, is_initialized
+from .high_level import annotate_function, region
 
 __all__ = [
     "annotate_function",

@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast, overload
 
 from . import _native
-from ._native import region
 
 __all__ = ["annotate_function", "region"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_MARKS = {
-    "region": (_native.begin_region, _native.end_region),
-    "phase": (_native.begin_phase, _native.end_phase),
-    "comm_region": (_native.begin_comm_region, _native.end_comm_region),
-}
+
+class _Region:
+    """With its methods in slots, a `with` statement has nothing to bind."""
+
+    __slots__ = ("__enter__", "__exit__")
+
+    def __init__(self, name: str, annotation_type: str) -> None:
+        self.__enter__, self.__exit__ = _native.marks(name, annotation_type)
+
+
+@functools.lru_cache(maxsize=4096)
+def region(name: str, annotation_type: str = "region") -> AbstractContextManager[None]:
+    """Marks the block of a `with` statement. annotation_type is "region", "phase" or "comm_region"."""
+    return cast("AbstractContextManager[None]", _Region(name, annotation_type))
 
 
 @overload
@@ -33,20 +42,17 @@ def annotate_function(name: Any = None, annotation_type: str = "region") -> Any:
     """
     if callable(name):
         return annotate_function()(name)
-    if annotation_type not in _MARKS:
-        raise ValueError(f"annotation_type is region, phase or comm_region, not {annotation_type}")
-    begin, end = _MARKS[annotation_type]
 
     def decorate(function: Function) -> Function:
-        label = name or function.__name__
+        begin, end = _native.marks(name or function.__name__, annotation_type)
 
         @functools.wraps(function)
         def marked(*arguments: Any, **keywords: Any) -> Any:
-            begin(label)
+            begin()
             try:
                 return function(*arguments, **keywords)
             finally:
-                end(label)
+                end()
 
         return cast(Function, marked)
 

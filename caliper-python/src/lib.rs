@@ -15,15 +15,17 @@ mod _native {
     #[pymodule_export]
     use crate::manager::Manager;
     #[pymodule_export]
-    use crate::regions::{
-        Region, begin_comm_region, begin_loop, begin_phase, begin_region, end_comm_region, end_loop, end_phase,
-        end_region,
-    };
+    use crate::regions::{begin_loop, end_loop, marks};
     use crate::text::{Text, copied};
     #[pymodule_export]
     use crate::values::{
         attribute_for, begin, create_attribute, describe_attribute, end, end_byname, find_attribute, set,
     };
+
+    #[pymodule_init]
+    fn complete(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::regions::add_marks(module)
+    }
 
     /// Starts the library and the channels that the environment configures. The first annotation does this too.
     #[pyfunction]

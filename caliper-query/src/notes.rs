@@ -35,7 +35,9 @@ pub(crate) fn expectations(query: &Query, finder: &mut Finder) -> Vec<Expectatio
         alternatives.extend(aggregation.inputs.iter().map(with_partials));
     }
     let conditions = query.lets.iter().filter_map(|computed| computed.condition.as_ref()).chain(&query.conditions);
-    let inputs = conditions.map(|condition| &condition.name).chain(query.group_by.iter().flatten());
+    // `GROUP BY none` is the usual way to ask for one group.
+    let keys = query.group_by.iter().flatten().filter(|key| *key != "none");
+    let inputs = conditions.map(|condition| &condition.name).chain(keys);
     let of_format: Vec<_> = match &query.format {
         Some(Format::Tree { path, .. }) => path.iter().collect(),
         Some(Format::Template { pieces, .. }) => pieces

@@ -106,13 +106,13 @@ static void region_profile()
 {
     cali::RegionProfile profile;
     profile.start();
+    rest(10);
     {
         CALI_CXX_MARK_LOOP_BEGIN(outer, "outer");
         rest(20);
         CALI_CXX_MARK_SCOPE("inner");
         rest(40);
     }
-    rest(10);
     profile.stop();
     rest(500);
     const auto print = [](const cali::RegionProfile::region_profile_t& times) {
@@ -161,7 +161,7 @@ static void entries()
 
     cali::FixedSizeSnapshotRecord<1> small;
     small.builder().append(record.view());
-    cout << small.view().size() << " " << small.builder().skipped() << "\n";
+    cout << small.view().size() << " " << (small.builder().skipped() == record.view().size() - 1) << "\n";
 
     caliper.push_snapshot(channel.body(), cali::Entry(caliper.create_attribute("extra", CALI_TYPE_INT), cali::Variant(9)));
     cali::write_report_for_query(channel.id(), "select extra,depth format expand", 0, cout);

@@ -89,6 +89,10 @@ impl Choice {
                     remarks.warn(format!("{}: the option {} is off, because {cause}", recipe.name, option.name));
                     continue;
                 }
+                let is_given = |needed: &&String| values.iter().any(|(name, _)| name.eq_ignore_ascii_case(needed));
+                for needed in option.inherits.iter().filter(|needed| option.forward.is_some() && !is_given(needed)) {
+                    remarks.warn(format!("{name} is set but the {needed} option is not enabled, so it is turned on"));
+                }
                 inherited.extend(option.inherits.iter().map(|name| (name.clone(), "true".to_owned())));
             }
             self.values.push((option.clone(), value));
