@@ -49,7 +49,8 @@ install: all
 	@install -Cm 644 caliper-fortran/* $(if $(FC),"$(BUILT)/fortran/caliper_mod.mod") "$(ROOT)/include/caliper/fortran"
 	@install -Cm 755 "$(BUILT)/libcaliper.so.2" "$(ROOT)/lib"
 	@ln -sf libcaliper.so.2 "$(ROOT)/lib/libcaliper.so"
-	@install -m 644 "$(BUILT)/libcaliper_c.a" "$(ROOT)/lib/libcaliper.a"
+	@# ar would try to read Rust's bitcode with whichever LLVM is installed.
+	@objcopy --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(ROOT)/lib/libcaliper.a"
 	@$(if $(FC),$(AR) rs "$(ROOT)/lib/libcaliper.a" $(FORTRAN_OBJECT))
 	@install -Cm 644 caliper-c/package/caliper.pc "$(ROOT)/lib/pkgconfig"
 	@install -Cm 644 caliper-c/package/*.cmake "$(ROOT)/share/cmake/caliper"

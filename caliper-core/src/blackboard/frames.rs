@@ -13,22 +13,22 @@ use crate::clock::Ticks;
 use crate::os::HeldSignals;
 use crate::{Attribute, Node, SharedTree};
 
-/// What the active channels do at a frame's begin and end.
+/// What the active channels do at a frame's begin and end. The quick path tests the bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Route {
     /// Nothing.
-    Quiet,
+    Quiet = 0,
     /// All that profile take a snapshot.
-    Profile,
+    Profile = 1,
     /// All that trace take one.
-    Trace,
+    Trace = 2,
     /// Both of those.
-    Both,
+    Both = 3,
     /// Something else.
-    General,
+    General = 4,
     /// Not worked out since the channels changed.
     #[default]
-    Unknown,
+    Unknown = 8,
 }
 
 /// The snapshots that were taken with a frame innermost, and are not yet in the channels' own tables.

@@ -164,20 +164,22 @@ impl State {
         clock: impl Fn() -> Ticks,
         words: impl Fn(Ticks) -> [u64; N],
     ) -> Option<Ticks> {
+        // A `match` would become an indirect jump, which costs more than all the rest of an idle mark.
+        let has = |part: Route| route as u8 & part as u8 != 0;
+        if route as u8 == Route::Quiet as u8 {
+            return Some(0);
+        }
         let tally = &self.blackboard.tips[REGIONS].tally;
-        let now = match route {
-            Route::Quiet => return Some(0),
-            Route::Profile if tally.is_listed.get() => clock(),
-            Route::Trace => {
-                let now = clock();
-                return self.journal.push(kind, id, now, words(now)).map(|()| now);
-            }
-            Route::Both if tally.is_listed.get() => {
-                let now = clock();
-                self.journal.push(kind, id, now, words(now)).map(|()| now)?
-            }
-            _ => return None,
-        };
+        if !has(Route::Both) || has(Route::Profile) && !tally.is_listed.get() {
+            return None;
+        }
+        let now = clock();
+        if has(Route::Trace) {
+            self.journal.push(kind, id, now, words(now))?;
+        }
+        if !has(Route::Profile) {
+            return Some(now);
+        }
         let duration = now.saturating_sub(std::mem::replace(&mut self.tallied_until, now));
         tally.counts[kind as usize & 1].update(|count| count.wrapping_add(1));
         tally.sum.update(|sum| sum.wrapping_add(duration));

@@ -81,7 +81,14 @@ pub(super) fn write(
         old.as_ref().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
         let shadow = hidden(path, if draft == hidden(path, 'a') { 'b' } else { 'a' });
         let has_shadow = expects_more && kept > 0 && fs::hard_link(path, &shadow).is_ok();
-        fs::rename(&draft, path)?;
+        // ext4 answers a rename over a file by starting to write the new one out, which can take as long as making it
+        // did. A checkpoint wants that, in case the machine fails.
+        if !expects_more && caliper_core::os::exchange(&draft, path).is_ok() {
+            // At worst the old file stays behind, hidden.
+            let _ = fs::remove_file(&draft);
+        } else {
+            fs::rename(&draft, path)?;
+        }
         Ok(Written { body, identity: identity(path)?, shadow: has_shadow.then_some((shadow, kept)) })
     };
     publish().inspect_err(|_| drop(fs::remove_file(&draft)))
