@@ -50,7 +50,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAMES")]
     path_attributes: Option<String>,
 
-    /// Keep the records that meet all of these: name, name=value, name<value or name>value. A leading - negates
+    /// Keep the records that meet all of these: name, name=value, name < value or name > value. A leading - negates
     #[arg(short, long, value_name = "CONDITIONS", allow_hyphen_values = true)]
     select: Option<String>,
     /// Aggregate with these operators, such as count(),sum(time.duration.ns)
