@@ -98,14 +98,14 @@ test: dependencies stage
 	RUSTFLAGS="--cfg caliper_loom" $(CARGO) test --locked --target-dir "$(TARGET)/loom" -p caliper-core --lib gate::
 	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS)
 
-lint: dependencies
+lint: dependencies stage
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked --lib
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(wildcard examples/*.c bench/*.c tests/programs/*.c)
 	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(wildcard examples/*.cpp tests/programs/*.cpp)
 	mkdir -p "$(TARGET)/lint"
-	gfortran -fsyntax-only -std=f2008 -Wall -Wextra -Werror -J"$(TARGET)/lint" -Icaliper-c/include -Icaliper-fortran \
+	gfortran -fsyntax-only -std=f2008 -Wall -Wextra -Werror -J"$(TARGET)/lint" -I"$(TARGET)/lint" -I"$(STAGE)/include" -Icaliper-fortran \
 	    caliper-fortran/caliper_mod.f90 $(wildcard examples/*.[fF]90 tests/programs/*.[fF]90)
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .

@@ -162,6 +162,12 @@ interface
     integer(c_size_t), value :: length
   end subroutine
 
+  subroutine c_cali_impl_end_loop(name, length) bind(c, name="cali_impl_end_loop")
+    import
+    character(kind=c_char), intent(in) :: name(*)
+    integer(c_size_t), value :: length
+  end subroutine
+
   type(c_ptr) function c_ConfigManager_new(object) bind(c, name="cali_ConfigManager_new")
     import
     type(cali_SHROUD_capsule_data), intent(inout) :: object

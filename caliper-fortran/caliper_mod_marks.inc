@@ -48,7 +48,7 @@ end subroutine
 
 subroutine cali_end_loop(name)
   character(len=*), intent(in) :: name
-  call c_cali_impl_end(loop_region, name, trimmed_length(name))
+  call c_cali_impl_end_loop(name, trimmed_length(name))
 end subroutine
 
 subroutine begin_iteration(name, number)

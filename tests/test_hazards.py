@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CURRENT, environment, matching, read, shell, visits
+from harness import CURRENT, environment, matching, read, row, shell, visits
 
 DONE, HANDLER = 7, 9
 WHOLE = {"before": 100, "after": 100}
@@ -162,3 +162,24 @@ def test_a_rerun_replaces_its_output(cali):
     for _ in range(2):
         provoke(cali, "clean", program="faults.c")
     assert visits()["before"] == 100
+
+
+@pytest.mark.parametrize(("way", "culprit"), [("exception", '"raw"'), ("break", "iteration#steps")])
+def test_the_mark_that_was_skipped_is_named_and_closed(cali, way, culprit):
+    done = cali.run("slips.cpp", way, status=70, CONFIG="event-trace,output=run.cali", STRICT="true", **CURRENT)
+    assert culprit in done.stderr.splitlines()[0] and len(done.stderr.splitlines()) == 2
+    ends = matching(read("run.cali")[0], where={"event.end#region": "after"})
+    assert [(end["path"], "iteration#steps" in end) for end in ends] == [(["main", "after"], False)] * 3
+
+
+def test_children_of_a_parent_that_marks_nothing_keep_their_files(cali):
+    Path("run.cali").write_text("of an earlier run")
+    cali.run("slips.cpp", "children", CONFIG="spot,output=run.cali", **CURRENT)
+    assert visits()["after"] == 9
+
+
+@pytest.mark.parametrize("recipes", ["spot,runtime-report", "runtime-report,spot"])
+def test_a_report_is_not_added_to_the_file_of_another_recipe(cali, recipes):
+    cali.run("slips.cpp", "none", CONFIG=f"{recipes},output=run.cali")
+    (report,) = Path().glob("run.*.cali")
+    assert "after" in cali.query("-e", "run.cali") and row(report.read_text(), "after")

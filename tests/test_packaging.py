@@ -50,7 +50,8 @@ def test_find_package_for_fortran(cali):
     "finding",
     [
         f'add_subdirectory("{ROOT}" caliper)',
-        f'include(FetchContent)\nFetchContent_Declare(caliper SOURCE_DIR "{ROOT}")\nFetchContent_MakeAvailable(caliper)',
+        f'include(FetchContent)\nFetchContent_Declare(caliper SOURCE_DIR "{ROOT}")\n'
+        "FetchContent_MakeAvailable(caliper)",
     ],
     ids=["add_subdirectory", "FetchContent"],
 )

@@ -65,3 +65,9 @@ def test_ctrl_c_keeps_the_data(venv):
 def test_each_worker_of_multiprocessing_writes_its_own_file(venv):
     scenario(venv, "workers", CONFIG="spot,output=run.cali")
     assert visits() == {"renamed": 3} and len(list(Path().glob("run.*.cali"))) == 3
+
+
+@pytest.mark.parametrize("way", ["tool", "server_workers"])
+def test_three_processes_leave_three_files(venv, way):
+    scenario(venv, way, CONFIG="spot,output=run.cali")
+    assert len(list(Path().glob("run*.cali"))) == 3

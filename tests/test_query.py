@@ -132,3 +132,39 @@ def test_the_manual_and_the_completions_are_installed(cali):
 def test_cali_stat_counts_records(cali):
     header, counts = shell(cali.tool("cali-stat"), SHOP).stdout.splitlines()[1:3]
     assert dict(zip(header.split(), counts.split(), strict=True))["Snapshots"] == "6"
+
+
+NUMBERS = "__rec=node,id=20,attr=8,data=a,parent=1\n__rec=node,id=21,attr=8,data=b,parent=1\n"
+
+
+def test_of_two_values_in_one_record_the_first_counts(cali):
+    records = NUMBERS + "__rec=ctx,attr=20=20,data=1=2\n"
+    assert cali.query("-q", "select sum(a) group by none format expand", stdin=records) == "sum#a=1\n"
+
+
+def test_sorting_leaves_the_order_of_columns_alone(cali):
+    records = NUMBERS + "__rec=ctx,attr=20,data=1\n__rec=ctx,attr=21,data=2\n"
+    for direction in ("asc", "desc"):
+        assert cali.query("-q", f"select * order by b {direction} format table", stdin=records).split()[:2] == [
+            "a",
+            "b",
+        ]
+
+
+def test_json_takes_a_list_of_attributes(cali):
+    assert json.loads(cali.query("--json=b", stdin=NUMBERS + "__rec=ctx,attr=20=21,data=1=2\n")) == [{"b": 2}]
+
+
+def test_a_path_is_the_same_in_both_generations(cali):
+    for names in ("classic", "current"):
+        cali.run("solver.cpp", f"spot,output={names}.cali", NAMES=names)
+    for files in (["classic.cali", "current.cali"], ["current.cali", "classic.cali"]):
+        counts = cali.query("-q", "select count() where path group by path format expand", *files).split()
+        assert len(counts) > 3 and set(counts) == {"count=2"}
+
+
+def test_a_displayed_name_with_two_units_gets_a_warning(cali):
+    for unit in ("sec", "nsec"):
+        query = f"select sum(a) as time unit {unit} group by none format cali"
+        Path(unit).write_text(cali.query("-q", query, stdin=NUMBERS + "__rec=ctx,attr=20,data=1\n"))
+    assert "in sec with sum#a in nsec" in cali.try_query("-q", "select sum(time)", "sec", "nsec").stderr

@@ -103,3 +103,14 @@ def test_a_reader_that_stops_early_ends_it_quietly(cali, trace):
         run.stdout.readline()
         run.stdout.close()
         assert (run.stderr.read(), run.wait()) == (b"", 0)
+
+
+def test_damage_to_the_first_record_of_a_pipe_is_an_error(cali):
+    done = cali.try_query("-e", stdin=SHOP.read_text().replace("__rec=ctx", "X_rec=ctx", 1))
+    assert done.returncode == 1 and "not a Caliper record" in done.stderr
+
+
+def test_the_output_cannot_replace_the_query_file(cali):
+    Path("query").write_text("select count()")
+    assert cali.try_query("-Q", "query", "-o", "query", SHOP).returncode != 0
+    assert Path("query").read_text() == "select count()"

@@ -34,6 +34,31 @@ pub extern "C" fn cali_impl_end_innermost(kind: c_uint) {
 }
 
 #[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_begin_scope(kind: c_uint, name: *const c_char, length: usize) -> u32 {
+    match RegionKind::from_number(kind) {
+        Some(kind) if !name.is_null() => {
+            // SAFETY: the caller has that many bytes.
+            caliper::begin_scope(kind, unsafe { std::slice::from_raw_parts(name.cast::<u8>(), length) })
+        }
+        _ => {
+            warn_of_null();
+            caliper::NO_SCOPE
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cali_impl_end_scope(scope: u32) {
+    caliper::end_scope(scope);
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_end_loop(name: *const c_char, length: usize) {
+    // SAFETY: the caller has that many bytes.
+    caliper::end_loop((!name.is_null()).then(|| unsafe { std::slice::from_raw_parts(name.cast::<u8>(), length) }));
+}
+
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_impl_begin_loop(name: *const c_char) -> Id {
     // SAFETY: the caller has a C string.
     let Some(name) = (unsafe { bytes(name) }) else { return INVALID_ID };

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicPtr, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 unsafe extern "C" {
     static mut environ: *mut *mut c_char;
@@ -28,6 +28,25 @@ pub fn export_variable(name: &str, value: &str) {
     };
     entries.extend([entry.into_raw(), std::ptr::null_mut()]);
     table.store(entries.leak().as_mut_ptr(), Ordering::Release);
+}
+
+static LOAD_TIME: AtomicU64 = AtomicU64::new(0);
+
+#[used]
+#[unsafe(link_section = ".init_array.00001")]
+static AT_LOAD: extern "C" fn() = note_load_time;
+
+extern "C" fn note_load_time() {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+    // A constructor of the program may have asked first.
+    let _ = LOAD_TIME.compare_exchange(0, now, Ordering::Relaxed, Ordering::Relaxed);
+}
+
+/// When the library was loaded, since 1970. The child of a `fork` has its parent's time.
+pub fn load_time() -> Duration {
+    // Naming the constructor keeps the linker from dropping it from a static link.
+    std::hint::black_box(&AT_LOAD)();
+    Duration::from_nanos(LOAD_TIME.load(Ordering::Relaxed))
 }
 
 /// The process's command line.

@@ -91,12 +91,17 @@ impl Metadata {
     #[inline]
     pub fn intern(&mut self, node: Node<'_>) -> NodeId {
         let hash = FixedState::default().hash_one(node) as u32;
-        if let Some(&(_, id)) =
-            self.by_content.find(spread(hash), |&(other, id)| other == hash && self.node(id) == node)
-        {
-            return id;
-        }
-        self.add(node, hash)
+        self.find_hashed(node, hash).unwrap_or_else(|| self.add(node, hash))
+    }
+
+    /// The id of this node, if it is in the tree.
+    pub fn find(&self, node: Node<'_>) -> Option<NodeId> {
+        self.find_hashed(node, FixedState::default().hash_one(node) as u32)
+    }
+
+    #[inline]
+    fn find_hashed(&self, node: Node<'_>, hash: u32) -> Option<NodeId> {
+        self.by_content.find(spread(hash), |&(other, id)| other == hash && self.node(id) == node).map(|&(_, id)| id)
     }
 
     #[inline(never)]

@@ -29,7 +29,7 @@ impl<'a> Record<'a> {
 
     /// The attribute and type of each immediate value.
     #[inline]
-    pub fn value_types(self) -> impl ExactSizeIterator<Item = (NodeId, Type)> {
+    pub fn value_types(self) -> impl ExactSizeIterator<Item = (NodeId, Type)> + DoubleEndedIterator {
         self.immediates.iter().map(|immediate| (immediate.attribute, immediate.value.value_type))
     }
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Mapping
 
 from . import _exits, _native, annotation, config_manager, high_level, instrumentation, loop, types
@@ -32,3 +34,5 @@ def config_preset(settings: Mapping[str, str]) -> None:
 
 
 _exits.watch()
+# The library sets this too, but a child that gets a copy of os.environ would not see that.
+os.environ.setdefault("CALI_RUN", f"{time.time_ns():x}")

@@ -19,9 +19,17 @@ def _watch_worker() -> None:
     """A forked worker of multiprocessing leaves by os._exit, after its finalizers."""
     util = sys.modules.get("multiprocessing.util")
     if util:
-        util.register_after_fork(_native, lambda _: util.Finalize(None, _native.finish, (0,), exitpriority=-1000))
+
+        def finish_at_end(_: object) -> None:
+            util.Finalize(None, _native.finish, (0,), exitpriority=-1000)
+
+        util.register_after_fork(_native, finish_at_end)
+        # A worker of a fork server may import this package only once it is running.
+        if util.process.parent_process():
+            finish_at_end(None)
 
 
 def watch() -> None:
     atexit.register(_finish_if_interrupted)
     os.register_at_fork(after_in_child=_watch_worker)
+    _watch_worker()

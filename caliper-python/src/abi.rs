@@ -42,7 +42,7 @@ unsafe extern "C" {
 
     pub fn cali_impl_begin(kind: c_uint, name: *const u8, length: usize);
     pub fn cali_impl_end(kind: c_uint, name: *const u8, length: usize);
-    pub safe fn cali_impl_end_innermost(kind: c_uint);
+    pub fn cali_impl_end_loop(name: *const c_char, length: usize);
     pub fn cali_impl_begin_loop(name: *const c_char) -> Id;
 
     pub fn cali_create_attribute(name: *const c_char, value_type: c_uint, properties: c_int) -> Id;

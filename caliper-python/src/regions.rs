@@ -11,7 +11,6 @@ use crate::text::{Text, bytes};
 
 /// The kinds of `cali_impl.h`.
 const REGION: c_uint = 0;
-const LOOP: c_uint = 3;
 const PHASE: c_uint = 4;
 const COMMUNICATION: c_uint = 5;
 
@@ -131,5 +130,6 @@ pub fn begin_loop(name: Text) -> Id {
 /// Ends the innermost loop.
 #[pyfunction]
 pub fn end_loop() {
-    abi::cali_impl_end_innermost(LOOP);
+    // SAFETY: a null name means the innermost.
+    unsafe { abi::cali_impl_end_loop(std::ptr::null(), 0) };
 }

@@ -193,7 +193,8 @@ impl Finder {
         levels
     }
 
-    /// Fills in where the record has each slot's value. Of several values in the tree, that is the innermost.
+    /// Fills in where the record has each slot's value. Of several values in the tree, that is the innermost, and
+    /// of several outside it the first.
     #[inline]
     pub fn locate(&self, record: Record<'_>, metadata: &Metadata, places: &mut [Place]) {
         for (place, column) in places.iter_mut().zip(&self.in_tree) {
@@ -201,7 +202,7 @@ impl Finder {
                 column.as_ref().and_then(|column| record.nodes.iter().find_map(|branch| column[branch.index()]));
             *place = found.map_or(Place::Missing, Place::Node);
         }
-        for (position, (attribute, _)) in record.value_types().enumerate() {
+        for (position, (attribute, _)) in record.value_types().enumerate().rev() {
             for &(slot, found) in self.answers(attribute, metadata) {
                 if found.is_own || matches!(places[slot], Place::Missing) {
                     places[slot] = Place::Immediate { position, factor: found.factor };

@@ -1,8 +1,8 @@
 //! What the user should hear about a query, besides its result.
 
-use caliper_format::Metadata;
 use caliper_format::spelling::hint;
 use caliper_format::template::Piece;
+use caliper_format::{Attribute, Metadata};
 
 use crate::aggregate::partial_names;
 use crate::finder::{Finder, Wanted};
@@ -66,6 +66,20 @@ pub(crate) fn expectations(query: &Query, finder: &mut Finder) -> Vec<Expectatio
         .collect()
 }
 
+/// Warns if a name is the displayed one of attributes with different units.
+fn mixed_units(name: &str, metadata: &Metadata) -> Option<String> {
+    let described = |attribute: &Attribute, key| metadata.described(attribute.id, key).map(|value| value.to_string());
+    let unit = |attribute: &Attribute| {
+        described(attribute, Metadata::UNIT).or(attribute.name.ends_with(".ns").then(|| "nsec".to_owned()))
+    };
+    let shown =
+        metadata.attributes().iter().filter(|attribute| described(attribute, Metadata::ALIAS).as_deref() == Some(name));
+    let mut with_units = shown.filter_map(|attribute| Some((&attribute.name, unit(attribute)?)));
+    let (one, its_unit) = with_units.next()?;
+    let (other, others_unit) = with_units.find(|(_, unit)| *unit != its_unit)?;
+    Some(format!("\"{name}\" mixes {one} in {its_unit} with {other} in {others_unit}"))
+}
+
 /// `seen` says by slot whether any record had it.
 pub(crate) fn warnings(query: &Query, expectations: &[Expectation], seen: &[bool], metadata: &Metadata) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -77,6 +91,7 @@ pub(crate) fn warnings(query: &Query, expectations: &[Expectation], seen: &[bool
         attributes.iter().filter_map(|a| Some(metadata.described(a.id, Metadata::ALIAS)?.to_string())).collect();
     for Expectation { name, slots } in expectations {
         let is_class = || attributes.iter().any(|attribute| metadata.described(attribute.id, name).is_some());
+        warnings.extend(mixed_units(name, metadata).filter(|warning| !warnings.contains(warning)));
         if slots.iter().any(|&slot| seen[slot]) || is_class() {
             continue;
         }

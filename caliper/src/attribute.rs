@@ -115,7 +115,7 @@ impl Attribute {
     pub fn begin<'a>(self, value: impl Into<Value<'a>>) {
         let value = value.into();
         let quickly = match value {
-            Value::String(name) => Thread::try_begin(Which::Index(self.0), name),
+            Value::String(name) => Thread::try_begin(Which::Index(self.0), name).map(drop),
             Value::Int(number) => number.try_into().ok().and_then(|number| Thread::try_begin_integer(self.0, number)),
             _ => None,
         };

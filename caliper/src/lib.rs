@@ -37,7 +37,9 @@ pub use caliper_format::{Properties, Type, Value};
 pub use channel::{Channel, ChannelOptions, flush, push_snapshot};
 pub use config::{ConfigError, ConfigManager, Parsed, Recipe};
 pub use lifecycle::{finish, guarded, init, is_initialized, preset, read_environment, set, warn_of_misuse};
-pub use region::{Loop, Region, begin, current_region, end, end_innermost, phase, region};
+pub use region::{
+    Loop, NO_SCOPE, Region, begin, begin_scope, current_region, end, end_innermost, end_loop, end_scope, phase, region,
+};
 pub use region_times::RegionTimes;
 pub use snapshot::Snapshot;
 

@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 
 use caliper_core::{RegionKind, Target, Thread, Which};
-use caliper_format::Value;
+use caliper_format::{NodeId, Value};
 
 use crate::lifecycle::with_state;
 use crate::{Attribute, ValueGuard};
@@ -24,6 +24,53 @@ pub fn begin(kind: RegionKind, name: impl AsRef<[u8]>) {
     let name = name.as_ref();
     if Thread::try_begin(Which::Region(kind), name).is_none() {
         slowly(kind, name);
+    }
+}
+
+/// For guards: begins a region, and returns the number that [`end_scope`] takes.
+#[inline(always)]
+pub fn begin_scope(kind: RegionKind, name: impl AsRef<[u8]>) -> u32 {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn slowly(kind: RegionKind, name: &[u8]) -> u32 {
+        let node = with_state(|state| {
+            let attribute = state.runtime().builtin.regions[kind as usize];
+            state.begin(Target::Scope, attribute, Value::String(name));
+            state.node_of_latest(attribute, name).0
+        });
+        node.unwrap_or(NO_SCOPE)
+    }
+    let name = name.as_ref();
+    Thread::try_begin(Which::Region(kind), name).map_or_else(|| slowly(kind, name), |node| node.0)
+}
+
+/// The number of a region that never began.
+pub const NO_SCOPE: u32 = u32::MAX;
+
+/// Ends the region that [`begin_scope`] began, and any that have been left open inside it.
+#[inline(always)]
+pub fn end_scope(scope: u32) {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn slowly(scope: u32) {
+        with_state(|state| {
+            let tree = &state.runtime().tree;
+            if let Some(node) = tree.try_get(NodeId(scope)) {
+                state.end(Target::Scope, tree.attribute(node.attribute), Some(node.value));
+            }
+        });
+    }
+    if Thread::try_end_node(NodeId(scope)).is_none() {
+        slowly(scope);
+    }
+}
+
+/// Ends the loop with this name, or else the innermost, and an iteration that has been left open in it.
+#[inline(always)]
+pub fn end_loop(name: Option<&[u8]>) {
+    if Thread::try_end_loop(name).is_none() {
+        with_state(caliper_core::State::close_iteration);
+        end_slowly(RegionKind::Loop, name);
     }
 }
 
@@ -61,7 +108,7 @@ pub fn current_region() -> Option<Value<'static>> {
 #[derive(Debug)]
 #[must_use = "the region ends as soon as this is dropped"]
 pub struct Region {
-    kind: RegionKind,
+    scope: u32,
     thread: PhantomData<*const ()>,
 }
 
@@ -69,15 +116,14 @@ impl Region {
     /// Begins a region.
     #[inline]
     pub fn begin(kind: RegionKind, name: impl AsRef<[u8]>) -> Region {
-        begin(kind, name);
-        Region { kind, thread: PhantomData }
+        Region { scope: begin_scope(kind, name), thread: PhantomData }
     }
 }
 
 impl Drop for Region {
     #[inline]
     fn drop(&mut self) {
-        end_innermost(self.kind);
+        end_scope(self.scope);
     }
 }
 

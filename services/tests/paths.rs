@@ -90,6 +90,7 @@ fn annotate(runtime: &'static Runtime, step: Step, open: &mut Vec<Step>) {
     open.extend(matches!(step, Step::Begin(..) | Step::BeginValue(..)).then_some(step));
     let done = match step {
         Step::Begin(kind, name) => Thread::try_begin(Which::Region(KINDS[kind]), NAMES[name].as_bytes())
+            .map(drop)
             .or_else(|| with(&|state| state.begin(Target::Scope, region(kind), NAMES[name].into()))),
         Step::BeginValue(which, number) => (number.try_into().ok())
             .and_then(|number| Thread::try_begin_integer(attribute(which).index, number))

@@ -5,6 +5,7 @@ import ctypes
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 
 import pycaliper
@@ -81,6 +82,23 @@ def interrupted():
     signal.pause()
 
 
+def tool():
+    double(1)
+    for _ in range(2):
+        subprocess.run([sys.executable, __file__, "one_call"], env=dict(os.environ), check=True)
+
+
+def one_call():
+    double(1)
+
+
+def server_workers():
+    for _ in range(3):
+        worker = multiprocessing.get_context("forkserver").Process(target=one_call)
+        worker.start()
+        worker.join()
+
+
 def workers():
     pycaliper.init()
     for _ in range(3):
@@ -89,4 +107,5 @@ def workers():
         worker.join()
 
 
-globals()[sys.argv[1]]()
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

@@ -19,18 +19,13 @@ namespace impl {
 template <unsigned Kind> class Scope
 {
 public:
-    explicit Scope(const char* name) : m_is_open(name != nullptr) { cali_impl_mark_begin(Kind, name); }
+    explicit Scope(const char* name) : m_scope(cali_impl_begin_scope(Kind, name, name ? strlen(name) : 0)) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
-
-    ~Scope()
-    {
-        if (m_is_open)
-            cali_impl_end_innermost(Kind);
-    }
+    ~Scope() { cali_impl_end_scope(m_scope); }
 
 private:
-    bool m_is_open;
+    unsigned m_scope;
 };
 
 } // namespace impl

@@ -35,6 +35,9 @@ extern "C" {
 CALI_IMPL_HOT void cali_impl_begin(unsigned kind, const char* name, size_t length);
 CALI_IMPL_HOT void cali_impl_end(unsigned kind, const char* name, size_t length);
 CALI_IMPL_HOT void cali_impl_end_innermost(unsigned kind);
+CALI_IMPL_HOT unsigned cali_impl_begin_scope(unsigned kind, const char* name, size_t length);
+CALI_IMPL_HOT void cali_impl_end_scope(unsigned scope); /* It takes what the begin has returned. */
+CALI_IMPL_HOT void cali_impl_end_loop(const char* name, size_t length); /* Without a name, the innermost. */
 cali_id_t cali_impl_begin_loop(const char* name); /* Returns the attribute of its iterations. */
 
 /* The compiler works out the length of a literal, which spares the library from looking for its end. */

@@ -38,7 +38,7 @@ extern "C++" {
 
 /* A loop and its iterations. `id` is an identifier that ties them together. The begin is a declaration. */
 #define CALI_MARK_LOOP_BEGIN(id, name) CALI_IMPL_UNUSED cali_id_t cali_iteration_of_##id = cali_impl_begin_loop(name)
-#define CALI_MARK_LOOP_END(id) cali_impl_end_innermost(CALI_IMPL_LOOP)
+#define CALI_MARK_LOOP_END(id) cali_impl_end_loop(NULL, 0)
 #define CALI_MARK_ITERATION_END(id) cali_end(cali_iteration_of_##id)
 
 #ifndef __cplusplus

@@ -92,7 +92,9 @@ impl Blackboard {
 
     /// Adds a value inside the present one, at no particular time.
     pub fn begin(&mut self, tree: &SharedTree, attribute: &'static Attribute, value: Value<'_>) {
-        let Some(branch) = branch_of(attribute) else { return self.values.begin(attribute, value, 0) };
+        let Some(branch) = branch_of(attribute) else {
+            return self.values.begin(attribute, value, 0, self.tips[REGIONS].id);
+        };
         let frame = self.child(tree, branch, attribute, value);
         self.move_to(branch, frame);
     }

@@ -16,6 +16,8 @@ pub(crate) struct Held {
     pub bits: u64,
     pub bytes: Vec<u8>,
     pub began: Ticks,
+    /// The thread's innermost region at the begin.
+    pub region: NodeId,
 }
 
 impl Held {
@@ -78,16 +80,18 @@ impl Values {
                 bits: 0,
                 bytes,
                 began: 0,
+                region: NodeId(0),
             });
         }
     }
 
-    pub fn begin(&mut self, attribute: &Attribute, value: Value<'_>, now: Ticks) {
+    pub fn begin(&mut self, attribute: &Attribute, value: Value<'_>, now: Ticks, region: NodeId) {
         self.reserve();
         let position = self.len;
         let held = &mut self.stack[position];
         (held.index, held.id, held.is_hidden) = (attribute.index, attribute.id(), attribute.has(Properties::HIDDEN));
         held.assign(value, now);
+        held.region = region;
         let entry = self.entry(attribute);
         (entry.depth, entry.position) = (entry.depth + 1, position as u32);
         self.len += 1;
@@ -95,7 +99,7 @@ impl Values {
 
     pub fn set(&mut self, attribute: &Attribute, value: Value<'_>, now: Ticks) {
         match *self.entry(attribute) {
-            Entry { depth: 0, .. } => self.begin(attribute, value, now),
+            Entry { depth: 0, .. } => self.begin(attribute, value, now, NodeId(0)),
             Entry { position, .. } => self.stack[position as usize].assign(value, now),
         }
     }

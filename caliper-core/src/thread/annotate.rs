@@ -222,8 +222,8 @@ impl Change<'_> {
                 }
             }
             let event = self.event(EventKind::Begin, attribute, value, 0);
-            let now = self.announce(event);
-            return self.blackboard().values.begin(attribute, value, now);
+            let (now, region) = (self.announce(event), self.state.blackboard.tips[REGIONS].id);
+            return self.blackboard().values.begin(attribute, value, now, region);
         };
         let frame = self.blackboard().child(&runtime.tree, branch, attribute, value);
         if is_own && branch == REGIONS {

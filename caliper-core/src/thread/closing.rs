@@ -2,16 +2,17 @@
 //!
 //! - An end whose region has others still open inside it closes those too, as unfinished: an early return has
 //!   probably skipped their ends. Values that are not regions stay.
+//! - The end of a loop closes an iteration that a `break` has left open.
 //! - An end that fits nothing is ignored.
 //! - Regions that are open when their thread or the run ends are closed as unfinished.
 
-use caliper_format::{Properties, Value};
+use caliper_format::{NodeId, Properties, Value};
 
 use super::State;
 use super::annotate::Change;
-use crate::Attribute;
 use crate::blackboard::{Frame, REGIONS, branch_of};
 use crate::clock::Ticks;
+use crate::{Attribute, Node};
 
 /// In place of the time of a begin: the value was open at a `fork`, so it is the parent's to finish.
 pub(super) const INHERITED: Ticks = 1;
@@ -98,6 +99,7 @@ impl Change<'_> {
             let region = region.filter(|(frame, ..)| frame.began.get() != INHERITED);
             match (iteration.filter(|(_, began)| *began != INHERITED), region) {
                 (Some((attribute, began)), region) if region.is_none_or(|(frame, ..)| frame.began.get() <= began) => {
+                    runtime.left_open(|| attribute.name.clone());
                     self.end_value(attribute, true);
                 }
                 (_, Some((frame, attribute, node))) => {
@@ -111,6 +113,29 @@ impl Change<'_> {
 }
 
 impl State {
+    /// Before the end of the innermost region, a loop: closes an iteration of it that is still open.
+    pub fn close_iteration(&mut self) {
+        let (runtime, values, region) = (self.runtime, &self.blackboard.values, self.blackboard.tips[REGIONS]);
+        let is_loop = region.index == runtime.builtin.loops().index;
+        let latest = values.stack[..values.len].last().filter(|held| is_loop && held.region == region.id);
+        let attribute = latest.map(|held| runtime.tree.attribute(held.id));
+        if let Some(attribute) = attribute.filter(|attribute| runtime.builtin.is_iteration(attribute)) {
+            runtime.misuse(attribute.index, || {
+                format!("Region stack mismatch: the loop ends while {} is open, so both are closed", attribute.name)
+            });
+            self.own().end_value(attribute, true);
+        }
+    }
+
+    /// A node for a region that has just begun, from which its name can be had. The quick path knows the thread's own.
+    pub fn node_of_latest(&mut self, attribute: &Attribute, name: &[u8]) -> NodeId {
+        let own = self.blackboard.tips[REGIONS].node().filter(|_| !attribute.is_process_wide());
+        let is_it = |node: &&Node| node.attribute == attribute.id() && node.value == Value::String(name);
+        own.filter(is_it)
+            .unwrap_or_else(|| self.nodes.child(&self.runtime.tree, None, attribute.id(), Value::String(name)))
+            .id
+    }
+
     /// Closes the regions that this thread has left open.
     pub(crate) fn close_regions(&mut self) {
         self.own().close_all();

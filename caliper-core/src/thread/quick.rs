@@ -42,13 +42,22 @@ fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     }
 }
 
+macro_rules! result {
+    () => {
+        ()
+    };
+    ($given:ty) => {
+        $given
+    };
+}
+
 /// Offers a quick method of the calling thread's state. If it gives `None`, nothing has happened.
 macro_rules! offer {
-    ($($(#[$doc:meta])* $name:ident($($argument:ident: $kind:ty),*) = $method:ident;)*) => {
+    ($($(#[$doc:meta])* $name:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)? = $method:ident;)*) => {
         impl Thread {$(
             $(#[$doc])*
             #[inline(always)]
-            pub fn $name($($argument: $kind),*) -> Option<()> {
+            pub fn $name($($argument: $kind),*) -> Option<result!($($result)?)> {
                 crate::tls::thread()?.gate.enter_quickly(#[inline(always)] move |state| state.$method($($argument),*))
             }
         )*}
@@ -56,8 +65,12 @@ macro_rules! offer {
 }
 
 offer! {
-    /// Begins a region or another string, if it is the one that came at this point last time.
-    try_begin(which: Which, name: &[u8]) = quick_begin;
+    /// Begins a region or another string, if it is the one that came at this point last time. Returns its node.
+    try_begin(which: Which, name: &[u8]) -> NodeId = quick_begin;
+    /// Ends the innermost region, if it has this node.
+    try_end_node(id: NodeId) = quick_end_node;
+    /// Ends the innermost region, if it is a loop with no iteration open, and has this name if one is given.
+    try_end_loop(name: Option<&[u8]>) = quick_end_loop;
     /// Ends the innermost region, if it has this attribute and this name.
     try_end_named(which: Which, name: &[u8]) = quick_end_named;
     /// Ends the innermost region or the latest integer, if it has this attribute.
@@ -76,13 +89,29 @@ impl State {
     }
 
     #[inline(always)]
-    fn quick_begin(&mut self, which: Which, name: &[u8]) -> Option<()> {
+    fn quick_begin(&mut self, which: Which, name: &[u8]) -> Option<NodeId> {
         let frame = self.blackboard.forecast.get()?;
         if frame.index != self.index_of(which) || !same_bytes(frame.name, name) {
             cold_path();
             return None;
         }
-        self.step_into(frame, clock::counter)
+        self.step_into(frame, clock::counter).map(|()| frame.id)
+    }
+
+    #[inline(always)]
+    fn quick_end_node(&mut self, id: NodeId) -> Option<()> {
+        if self.blackboard.tips[REGIONS].id == id { self.step_out(clock::counter) } else { None }
+    }
+
+    #[inline(always)]
+    fn quick_end_loop(&mut self, name: Option<&[u8]>) -> Option<()> {
+        let (values, which) = (&self.blackboard.values, Which::Region(RegionKind::Loop));
+        let latest = values.stack.get(values.len.wrapping_sub(1));
+        match name {
+            _ if latest.is_some_and(|held| held.region == self.blackboard.tips[REGIONS].id) => None,
+            Some(name) => self.quick_end_named(which, name),
+            None => self.quick_end(which),
+        }
     }
 
     #[inline(always)]
@@ -136,7 +165,7 @@ impl State {
         let began = self.record(entry.route, VALUE_BEGIN, id, clock, |_| [(number as u32).into(), region.0.into()])?;
         let values = &mut self.blackboard.values;
         let (held, entry) = (values.stack.get_mut(position)?, values.entries.get_mut(index as usize)?);
-        (held.index, held.id, held.is_hidden) = (index, id, false);
+        (held.index, held.id, held.is_hidden, held.region) = (index, id, false, region);
         (held.value_type, held.bits, held.began) = (Type::Int, i64::from(number) as u64, began);
         (entry.depth, entry.position, values.len) = (1, position as u32, position + 1);
         Some(())

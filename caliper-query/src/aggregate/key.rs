@@ -6,7 +6,7 @@
 //! As bytes, a key is a count, that many pairs of branches, and the values. A record gives a pair for each of its own
 //! branches, which needs no change to the tree; [`Keys::settle`] later joins them into one.
 
-use caliper_format::{Attribute, Metadata, Node, NodeId, Properties, RecordBuf, Tree, Type, Value};
+use caliper_format::{Attribute, Metadata, Node, NodeId, Properties, RecordBuf, Tree, Type, Value, names};
 use hashbrown::HashMap;
 
 use super::describe;
@@ -34,6 +34,8 @@ pub(super) struct Keys {
     projected: Vec<Branches>,
     /// The one attribute that stands for all with the same name, type and nesting.
     canonical: HashMap<(String, Type, bool), NodeId>,
+    /// Those of them that hold regions, in either generation of names.
+    regions: Vec<NodeId>,
     /// The attributes of the immediate values, by tag and type.
     immediates: HashMap<(u32, Type), NodeId>,
 }
@@ -127,7 +129,15 @@ impl Keys {
             named
         });
         let (canonical, immediates) = (HashMap::new(), HashMap::new());
-        Keys { named, by_class: Vec::new(), has_classes: false, projected: Vec::new(), canonical, immediates }
+        Keys {
+            named,
+            by_class: Vec::new(),
+            has_classes: false,
+            projected: Vec::new(),
+            canonical,
+            regions: Vec::new(),
+            immediates,
+        }
     }
 
     /// Projects the nodes that `finder` knows. That can add nodes to the tree.
@@ -146,11 +156,25 @@ impl Keys {
             }
             for (source, yields) in added.into_iter().map(|source| (source, true)).chain([(id, false)]) {
                 if let Some(attribute) = self.key_attribute(source, yields, finder, metadata) {
-                    branches.add(attribute, source, metadata);
+                    branches.add(self.twin(attribute, source, branches.path, metadata), source, metadata);
                 }
             }
             self.projected.push(branches);
         }
+    }
+
+    /// A path is the same under both generations of names, so a region takes the attribute that it first had there.
+    fn twin(&self, attribute: NodeId, source: NodeId, path: Option<NodeId>, metadata: &Metadata) -> NodeId {
+        let is_by_path = self.named.iter().flatten().any(|(name, _)| name == PATH);
+        if !is_by_path || self.regions.len() < 2 || !self.regions.contains(&attribute) {
+            return attribute;
+        }
+        let (name, value) = (&metadata.attribute(attribute).name, metadata.node(source).value);
+        let namesakes =
+            self.regions.iter().copied().filter(|&other| names::means(name, &metadata.attribute(other).name));
+        let known =
+            namesakes.filter_map(|other| Some((metadata.find(Node { attribute: other, parent: path, value })?, other)));
+        known.min().map_or(attribute, |(_, first)| first)
     }
 
     /// The attribute under which a node enters the key, if it does. A stand-in takes the name that was asked for.
@@ -170,7 +194,9 @@ impl Keys {
         let is_renamed = name != attribute.name;
         let entry = self.canonical.entry((name, value_type, properties.has(Properties::NESTED)));
         Some(*entry.or_insert_with_key(|(name, ..)| {
-            if is_renamed { metadata.create_attribute(name, value_type, properties, &[]) } else { id }
+            let id = if is_renamed { metadata.create_attribute(name, value_type, properties, &[]) } else { id };
+            self.regions.extend((properties.has(Properties::NESTED) && names::means("region", name)).then_some(id));
+            id
         }))
     }
 

@@ -88,6 +88,13 @@ impl<'a> Columns<'a> {
         contents
     }
 
+    /// Adds the columns that a row has.
+    pub fn notice(&mut self, row: Record<'_>) {
+        let mut shapes = std::mem::take(&mut self.shapes);
+        shapes.get(row, || self.contents(row));
+        self.shapes = shapes;
+    }
+
     /// Makes room for a row, and says whether it has anything to show.
     pub fn measure(&mut self, row: Record<'_>) -> bool {
         let (mut shapes, mut has_text) = (std::mem::take(&mut self.shapes), false);

@@ -195,6 +195,9 @@ impl Printer {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         self.catch_up(metadata);
+        // The order of a table's columns does not depend on that of its rows.
+        let has_open_columns = matches!(self.format, Format::Table(_)) && self.selection.has_everything();
+        let unsorted = if has_open_columns && !self.query.order.is_empty() { rows.clone() } else { Vec::new() };
         if !matches!(self.format, Format::Tree { .. }) || self.query.limit.is_some() {
             rows = sorted(rows, &self.query.order, metadata);
         }
@@ -219,6 +222,7 @@ impl Printer {
                 let style =
                     Style { is_tree: false, shows_incidental: false, width_limit: options.column_width.unwrap_or(60) };
                 let mut columns = Columns::new(&self.selection, metadata, style);
+                unsorted.into_iter().for_each(|row| columns.notice(row));
                 let shown: Vec<_> = rows.into_iter().filter(|&row| columns.measure(row)).take(self.room()).collect();
                 columns.push_headings(&mut text);
                 for row in shown {

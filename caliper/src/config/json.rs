@@ -3,6 +3,7 @@
 use nom::branch::alt;
 use nom::bytes::complete::{take_while, take_while1};
 use nom::character::complete::{anychar, char, multispace0, none_of};
+use nom::combinator::consumed;
 use nom::multi::{fold_many0, many0};
 use nom::sequence::{delimited, preceded, separated_pair, terminated};
 use nom::{IResult, Parser};
@@ -22,7 +23,9 @@ fn text(input: &str) -> IResult<&str, String> {
         text
     });
     let bare = take_while1(|character: char| !character.is_whitespace() && !",:[]{}\"".contains(character));
-    alt((delimited(char('"'), characters, char('"')), bare.map(str::to_owned))).parse(input)
+    let quoted = consumed(delimited(char('"'), characters, char('"')));
+    let quoted = quoted.map(|(spelled, loosely)| serde_json::from_str(spelled).unwrap_or(loosely));
+    alt((quoted, bare.map(str::to_owned))).parse(input)
 }
 
 fn value(input: &str, depth: usize) -> IResult<&str, Value> {
@@ -75,4 +78,12 @@ pub(super) fn strings(value: &Value) -> Vec<String> {
 
 pub(super) fn pairs(value: &Value) -> Vec<(String, String)> {
     value.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), string(value))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escapes_mean_what_they_do_in_json() {
+        assert_eq!(super::parse(r#"["Gr\u00f6\u00dfe \ud83d\ude00"]"#).unwrap()[0], "Größe 😀");
+    }
 }

@@ -67,7 +67,9 @@ pub(super) fn write(
     let Some(mut file) = can_replace.then(open_draft).flatten() else {
         let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
         file.set_len(kept).and_then(|()| file.seek(SeekFrom::End(0)))?;
-        return Ok(Written { body: kept + produce(&mut file)?, identity: identity(path)?, shadow: None });
+        let body = kept + produce(&mut file)?;
+        super::names::stamp(&file);
+        return Ok(Written { body, identity: identity(path)?, shadow: None });
     };
     let publish = || {
         file.set_len(same.min(file.metadata()?.len()))?;
@@ -78,6 +80,7 @@ pub(super) fn write(
             io::copy(&mut current.take(kept - start), &mut file)?;
         }
         let body = kept + produce(&mut file)?;
+        super::names::stamp(&file);
         old.as_ref().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
         let shadow = hidden(path, if draft == hidden(path, 'a') { 'b' } else { 'a' });
         let has_shadow = expects_more && kept > 0 && fs::hard_link(path, &shadow).is_ok();

@@ -20,7 +20,7 @@ pub(crate) struct LogFile {
 
 impl LogFile {
     pub fn new(setup: &Setup<'_>, place: &Place) -> Result<LogFile, String> {
-        Ok(LogFile { destination: place.destination(setup.channel)?, path: Lock::default() })
+        Ok(LogFile { destination: place.destination(setup.channel, false)?, path: Lock::default() })
     }
 
     /// The first line's `context` fills the fields of the file's name. Failures are reported here.

@@ -55,7 +55,7 @@ pub(crate) struct Output {
 impl Output {
     /// Nothing is created yet.
     pub fn new(setup: &Setup<'_>, place: &Place, appends: bool) -> Result<Output, String> {
-        let (destination, spare_folder) = (place.destination(setup.channel)?, std::env::temp_dir());
+        let (destination, spare_folder) = (place.destination(setup.channel, appends)?, std::env::temp_dir());
         if matches!(destination, Destination::Stream(_)) && setup.settings.seconds(&settings::CHECKPOINT).is_some() {
             warn!("{}: There will be no checkpoints, because the output is {place} and not a file", setup.channel);
         }
@@ -112,7 +112,9 @@ impl Output {
         };
         let first = attempt(&|history| match &history.file {
             Some((_, path)) => Ok(path.clone()),
-            None if self.appends || fs::metadata(&wanted).is_ok_and(|found| !found.is_file()) => {
+            None if self.appends && !claim.is_contested()
+                || fs::metadata(&wanted).is_ok_and(|found| !found.is_file()) =>
+            {
                 create_folder(&wanted).map(|()| wanted.clone())
             }
             None => create_folder(&wanted)

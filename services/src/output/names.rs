@@ -1,7 +1,8 @@
 //! File names that no other process of the run has.
 //!
 //! A *run* is an MPI job, or a process with its descendants and later images. The first process to ask for a name has
-//! it. It says so in the variable `CALI_RUN`, which the others inherit: the run's start, and a hash of each name.
+//! it. It says so in the variable `CALI_RUN`, which the others inherit: the run's start, and a hash of each name. Where
+//! a process has not inherited that, it goes by time: a file that was written since the run's start is another's.
 
 use std::fs::File;
 use std::hash::BuildHasher;
@@ -12,14 +13,19 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use caliper_core::lock::Lock;
 use caliper_core::process;
+use hashbrown::HashSet;
 
 const TOKEN: &str = caliper_core::settings::RUN.name;
 const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 
+/// The hash of each name, and the claims on it that are still in use.
+static CLAIMED: Lock<Vec<(u64, Weak<u64>)>> = Lock::new(Vec::new());
+/// A hash of each file that a process has taken, with that process.
+static TAKEN: Lock<Option<HashSet<u64>>> = Lock::new(None);
+
 /// What the process knew of its run when it first asked for a name.
 struct Run {
-    /// The start, if an earlier process began the run.
-    inherited_start: Option<SystemTime>,
+    start: SystemTime,
     inherited_names: Vec<u64>,
     token_start: String,
     rank: Option<u32>,
@@ -30,14 +36,41 @@ fn run() -> &'static Run {
     RUN.get_or_init(|| {
         let token = std::env::var(TOKEN).unwrap_or_default();
         let mut numbers = token.split(':').map_while(|number| u64::from_str_radix(number, 16).ok());
-        let inherited_start = numbers.next().map(|nanoseconds| UNIX_EPOCH + Duration::from_nanos(nanoseconds));
-        // Files are stamped by a clock that lags by up to a timer tick.
-        let now =
-            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(Duration::from_millis(10));
-        let token_start = if inherited_start.is_some() { token.clone() } else { format!("{:x}", now.as_nanos()) };
+        let (start, token_start) = match numbers.next() {
+            Some(inherited) => (Duration::from_nanos(inherited), token.clone()),
+            None => (process::load_time(), format!("{:x}", process::load_time().as_nanos())),
+        };
         let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
-        Run { inherited_start, inherited_names: numbers.collect(), token_start, rank }
+        Run { start: UNIX_EPOCH + start, inherited_names: numbers.collect(), token_start, rank }
     })
+}
+
+fn hash(name: &Path, process: u32) -> u64 {
+    let absolute = std::path::absolute(name).unwrap_or_else(|_| name.to_owned());
+    foldhash::quality::FixedState::default().hash_one((absolute, process))
+}
+
+/// Gives a file the exact time by this machine's clock. Its file system's lags, or is another machine's.
+pub(super) fn stamp(file: &File) {
+    // Only a file's owner may, and for anybody else the file system's time has to do.
+    let _ = file.set_modified(SystemTime::now());
+}
+
+/// Takes a file, unless another process has written it during the run.
+fn take(path: &Path) -> bool {
+    let is_free = |file: File| {
+        // Not every file system has locks.
+        let _ = file.lock();
+        let changed = file.metadata().and_then(|file| file.modified());
+        let is_old = !changed.is_ok_and(|time| (run().start..=SystemTime::now()).contains(&time));
+        is_old.then(|| stamp(&file)).is_some()
+    };
+    let (key, mut taken) = (hash(path, std::process::id()), TAKEN.unless_abandoned());
+    let is_ours = taken.as_deref().and_then(Option::as_ref).is_some_and(|taken| taken.contains(&key))
+        || File::create_new(path).inspect(stamp).is_ok()
+        || File::options().write(true).open(path).map_or(true, is_free);
+    taken.iter_mut().filter(|_| is_ours).for_each(|taken| _ = taken.get_or_insert_default().insert(key));
+    is_ours
 }
 
 /// An output's place in the queue for a name.
@@ -45,17 +78,18 @@ fn run() -> &'static Run {
 pub(super) struct Claim {
     /// The process that has the plain name through this claim, if any has.
     owner: Option<u32>,
-    _name: Arc<u64>,
+    name: Arc<u64>,
 }
 
 impl Claim {
-    /// Claims a name, before its fields are filled in.
-    pub fn new(name: &Path) -> Claim {
-        static CLAIMED: Lock<Vec<(u64, Weak<u64>)>> = Lock::new(Vec::new());
+    /// Claims a name, before its fields are filled in. An output that `appends` keeps no other from it.
+    pub fn new(name: &Path, appends: bool) -> Claim {
         /// Keeps the variable short in a process that writes a file for each step.
         const MOST_EXPORTED: usize = 64;
-        let absolute = std::path::absolute(name).unwrap_or_else(|_| name.to_owned());
-        let name = Arc::new(foldhash::quality::FixedState::default().hash_one(absolute));
+        let name = Arc::new(hash(name, 0));
+        if appends {
+            return Claim { owner: None, name };
+        }
         let mut claimed = CLAIMED.lock();
         let is_known = claimed.iter().any(|(known, _)| *known == *name);
         let is_taken = run().inherited_names.contains(&name)
@@ -69,7 +103,12 @@ impl Claim {
             let names = claimed.iter().map(|(name, _)| format!(":{name:x}"));
             process::export_variable(TOKEN, &names.fold(run().token_start.clone(), |token, name| token + &name));
         }
-        Claim { owner: (!is_taken).then(std::process::id), _name: name }
+        Claim { owner: (!is_taken).then(std::process::id), name }
+    }
+
+    /// For an output that appends: whether another of this process replaces the file, so that it cannot be shared.
+    pub fn is_contested(&self) -> bool {
+        CLAIMED.unless_abandoned().is_some_and(|claimed| claimed.iter().any(|(known, _)| *known == *self.name))
     }
 
     /// The file for `wanted`. `names_rank` says that the name already differs between MPI ranks.
@@ -78,11 +117,7 @@ impl Claim {
             Some(rank) => numbered(wanted, &rank.to_string()),
             None => wanted.to_owned(),
         };
-        let is_free = |start| {
-            File::create_new(&own).is_ok()
-                || own.metadata().and_then(|file| file.modified()).is_ok_and(|time| time < start)
-        };
-        if self.owner == Some(std::process::id()) && run().inherited_start.is_none_or(is_free) {
+        if self.owner == Some(std::process::id()) && take(&own) {
             return Ok(own);
         }
         unused(&numbered(&own, &std::process::id().to_string()))

@@ -64,7 +64,7 @@ impl Place {
     }
 
     /// Claims the name, and warns if the file cannot be written.
-    pub(super) fn destination(&self, channel: &str) -> Result<Destination, String> {
+    pub(super) fn destination(&self, channel: &str, appends: bool) -> Result<Destination, String> {
         let path = match self {
             Place::Stream(stream) => return Ok(Destination::Stream(*stream)),
             Place::File(path) => path.clone(),
@@ -80,7 +80,7 @@ impl Place {
                 path.display()
             );
         }
-        Ok(Destination::File { name: template::parse(&path.to_string_lossy())?, claim: Claim::new(&path) })
+        Ok(Destination::File { name: template::parse(&path.to_string_lossy())?, claim: Claim::new(&path, appends) })
     }
 }
 

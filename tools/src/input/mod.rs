@@ -213,6 +213,11 @@ impl<C: Consumer> Reader<'_, C> {
     fn read_piece(&self, piece: &Piece<'_>) -> (C::Part, Found) {
         let (mut batch, mut found) = (self.consumer.batch(self.metadata), Found::default());
         let is_pipe = matches!(self.sources[piece.source], Source::StandardInput);
+        // What follows a node line is inside a stream.
+        let is_chatter = |offset: usize| {
+            let before = piece.text[..offset].trim_ascii_end();
+            is_pipe && read::definitions(&before[memchr::memrchr(b'\n', before).unwrap_or(0)..]).next().is_none()
+        };
         let line = |offset| piece.first_line + count_lines(&piece.text[..offset]);
         let stream = &self.open[piece.source - self.first_open].stream;
         stream.records(piece.text, self.metadata, |offset, read| match (read, found.is_inside) {
@@ -224,11 +229,11 @@ impl<C: Consumer> Reader<'_, C> {
                 found.globals.push(record);
                 found.is_inside = Some(false);
             }
-            (Err(Problem::Foreign), None) if is_pipe => {
+            (Err(Problem::Foreign), None) if is_chatter(offset) => {
                 found.leading =
                     (found.leading.0 + 1, if found.leading.0 == 0 { line(offset) } else { found.leading.1 });
             }
-            (Err(Problem::Foreign), Some(false)) if is_pipe => found.trailing += 1,
+            (Err(Problem::Foreign), Some(false)) if is_chatter(offset) => found.trailing += 1,
             (Err(problem), _) if found.problems.len() < trouble::SHOWN => found.problems.push((line(offset), problem)),
             (Err(_), _) => found.more_problems += 1,
         });

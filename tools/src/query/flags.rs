@@ -26,7 +26,7 @@ pub struct Arguments {
     query: Option<String>,
     /// Run the CalQL query in this file
     #[arg(short = 'Q', long, value_name = "FILE", conflicts_with = "query")]
-    query_file: Option<PathBuf>,
+    pub(super) query_file: Option<PathBuf>,
 
     /// Print a line of name=value pairs for each record
     #[arg(short, long, group = "layout")]
@@ -37,9 +37,9 @@ pub struct Arguments {
     /// Print a tree of the regions
     #[arg(short = 'T', long, group = "layout")]
     tree: bool,
-    /// Print JSON
-    #[arg(short, long, group = "layout")]
-    json: bool,
+    /// Print JSON, of all attributes or of these
+    #[arg(short, long, group = "layout", value_name = "NAMES", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    json: Option<String>,
     /// Print this line for each record. %name% is a value, and %[8r]name% pads it: l, r or c
     #[arg(short, long, value_name = "LINE", group = "layout", allow_hyphen_values = true)]
     format: Option<String>,
@@ -132,7 +132,7 @@ impl Arguments {
             None if self.expand => Format::Expand,
             None if self.table => Format::Table(Grid::default()),
             None if self.tree => Format::Tree { path: vec![PATH.to_owned()], grid: Grid::default() },
-            None if self.json => Format::Json(Json::default()),
+            None if self.json.is_some() => Format::Json(Json::default()),
             None => return Ok(None),
         }))
     }
@@ -153,7 +153,7 @@ impl Arguments {
         if let Some(keys) = &self.aggregate_key {
             query.group_by.get_or_insert_default().extend(names(keys).into_iter().filter(|_| keys != "none"));
         }
-        for name in self.print_attributes.iter().flat_map(|list| names(list)) {
+        for name in self.print_attributes.iter().chain(&self.json).flat_map(|list| names(list)) {
             match name.strip_prefix('-') {
                 Some(hidden) => query.excluded.push(hidden.to_owned()),
                 None => query.selected.push(Selected { name, ..Selected::default() }),

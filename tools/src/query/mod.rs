@@ -110,8 +110,8 @@ impl Arguments {
 
     fn apply(&self, query: &Query, mark: impl Fn(&str) -> Option<caliper::Region>) -> Result<bool> {
         let sources = Source::list(&self.common.inputs)?;
-        let (mut output, mut metadata) =
-            (self.common.open_output(sources.iter().map(Source::metadata))?, Metadata::default());
+        let inputs = sources.iter().map(Source::metadata).chain(self.query_file.iter().map(std::fs::metadata));
+        let (mut output, mut metadata) = (self.common.open_output(inputs)?, Metadata::default());
         let mut options = input::Options {
             tool: TOOL,
             threads: self.common.threads,
