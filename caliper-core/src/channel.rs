@@ -11,7 +11,7 @@ use crate::blackboard::Blackboard;
 use crate::clock::Ticks;
 use crate::lock::Lock;
 use crate::settings::{self, Settings};
-use crate::{Attribute, Moment, Role, Runtime, Service, ServiceSpec, Setup, Verdict, inform, warn};
+use crate::{Attribute, Moment, Needs, Role, Runtime, Service, ServiceSpec, Setup, Verdict, inform, warn};
 
 /// How a channel's snapshots at annotations are taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +68,10 @@ pub struct Channel {
     pub flushes_on_exit: AtomicBool,
     /// A second channel that measures in another way for this one's output. It starts, stops and ends with this one.
     pub companion: Option<Arc<Channel>>,
+    /// What its services ask for.
+    pub needs: Needs,
+    /// For each service that has ticks: its position, and how often they are due.
+    pub ticks: Vec<(usize, Duration)>,
     pub(crate) scopes: Scopes,
     pub(crate) services: Vec<Box<dyn Service>>,
     /// The positions of those that may add to a snapshot.
@@ -141,6 +145,8 @@ impl Channel {
                 .collect(),
             pace: pace(&roles, scopes),
             companion: companion.cloned(),
+            needs: services.iter().fold(Needs::default(), |needs, service| needs.with(service.needs())),
+            ticks: (0..).zip(&services).filter_map(|(position, service)| Some((position, service.tick_interval()?))).collect(),
             scopes,
             durations: durations.collect(),
             services,
@@ -182,13 +188,23 @@ impl Channel {
     }
 
     /// It and its companion.
-    pub(crate) fn family(&self) -> impl Iterator<Item = &Channel> {
+    pub fn family(&self) -> impl Iterator<Item = &Channel> {
         std::iter::once(self).chain(self.companion.as_deref())
     }
 
     /// Whether it takes snapshots.
     pub fn is_active(&self) -> bool {
         self.inactive_since.load(Ordering::Relaxed) == 0
+    }
+
+    /// Whether it has not been stopped since before this time.
+    pub(crate) fn was_active_at(&self, time: Ticks) -> bool {
+        self.is_active() || time <= self.inactive_since.load(Ordering::Relaxed)
+    }
+
+    /// How long it was stopped before its latest start.
+    pub fn paused(&self) -> Ticks {
+        self.paused.load(Ordering::Relaxed)
     }
 
     /// Whether it has been flushed, other than by a checkpoint, since its last checkpoint.

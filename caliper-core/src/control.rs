@@ -47,6 +47,13 @@ impl Control {
         self.holder.store(os::thread_identity(), Ordering::SeqCst);
         Controlling { control: self, _guard: guard }
     }
+
+    /// Takes the right if nobody has it.
+    pub fn try_take(&self) -> Option<Controlling<'_>> {
+        let guard = self.lock.try_lock()?;
+        self.holder.store(os::thread_identity(), Ordering::SeqCst);
+        Some(Controlling { control: self, _guard: Some(guard) })
+    }
 }
 
 impl Drop for Controlling<'_> {

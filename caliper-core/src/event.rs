@@ -3,7 +3,7 @@
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 
 use crate::clock::{Rate, Ticks, TimeUnit};
-use crate::{Attribute, Node, NodeCache, Runtime};
+use crate::{Attribute, Node, NodeCache, Runtime, Sample};
 
 /// What an annotation does to an attribute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub struct Event<'a> {
     pub began: Ticks,
     /// Whether the library ends a region that the program left open.
     pub is_unfinished: bool,
+    /// Whether it is a call that a hook has seen, which no blackboard holds and no region counts.
+    pub is_call: bool,
     /// The branch that changes.
     pub(crate) branch: Option<&'static Node>,
     /// The node that is added to the tip of that branch, or taken from it.
@@ -86,6 +88,17 @@ impl Notice<'_> {
     }
 }
 
+/// Who is using a thread's state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Taker {
+    /// The thread itself, in a call that the program has made to the library.
+    Caller,
+    /// The thread itself, at any point of the program. It must not call C code that allocates.
+    Hook,
+    /// Another thread, or a flush that replays the journal.
+    Visitor,
+}
+
 /// The moment of a snapshot.
 #[derive(Debug)]
 pub struct Moment<'a> {
@@ -99,13 +112,18 @@ pub struct Moment<'a> {
     pub event: Option<Event<'a>>,
     /// The values that whoever asked for the snapshot has added to it.
     pub extra: Option<Record<'a>>,
+    /// The earlier sample that the snapshot stands for, if it is not of the present.
+    pub sample: Option<&'a Sample>,
+    /// Who takes it.
+    pub taker: Taker,
     /// Whether it goes to the channel's buffers.
     pub is_kept: bool,
     /// The runtime.
     pub runtime: &'static Runtime,
     /// Known where the snapshot goes straight to the output.
     pub(crate) rate: Option<Rate>,
-    pub(crate) nodes: &'a mut NodeCache,
+    /// The thread's way to nodes of the tree.
+    pub nodes: &'a mut NodeCache,
 }
 
 impl Moment<'_> {

@@ -8,7 +8,7 @@ use caliper_format::{Record, RecordBuf, Value};
 use crate::clock::Rate;
 use crate::gate::Visit;
 use crate::os::{self, HeldSignals};
-use crate::{Channel, Description, Runtime, State, Thread, inform, tls, warn};
+use crate::{Channel, Description, Needs, Runtime, State, Taker, Thread, inform, tls, warn};
 
 /// How long a flush waits for a thread to finish an annotation. Only one that is stopped takes longer.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -50,7 +50,19 @@ impl Flush<'_> {
     /// Gives the channel's records to `sink`. Where the channel [only appends](Channel::only_appends), they start at
     /// `mark`, which is 0 at first and then as the last call left it.
     pub fn records(&self, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
-        self.channel.services.iter().for_each(|service| service.records(self, mark, sink));
+        let mut give = |sink: &mut dyn FnMut(Record<'_>)| {
+            self.channel.services.iter().for_each(|service| service.records(self, mark, sink));
+        };
+        let mut amenders: Vec<_> = self.channel.services.iter().filter_map(|service| service.amender(self)).collect();
+        if amenders.is_empty() {
+            return give(sink);
+        }
+        let mut copy = RecordBuf::default();
+        give(&mut |record| {
+            copy.assign(record, |_| true);
+            amenders.iter_mut().for_each(|amend| amend(&mut copy));
+            sink(copy.view());
+        });
     }
 
     /// The same flush of the channel's companion, if it has one.
@@ -126,10 +138,12 @@ impl Runtime {
         description.finish()
     }
 
-    /// Stops every thread outside its gate, and returns the claims on those that could be stopped. Needs `control`.
-    pub(crate) fn stop_threads(&self) -> impl Iterator<Item = (Visit<'static, State>, &'static Thread)> + use<> {
-        let visits: Vec<_> = self.threads.iter().map(|(_, &thread)| (thread.gate.announce(), thread)).collect();
-        let is_other = |thread: &Thread| thread.is_owned.load(Ordering::SeqCst) && !is_own(thread);
+    /// Stops each thread that `is_wanted` outside its gate, and returns the claims on those that could be stopped.
+    /// Needs `control`.
+    pub(crate) fn stop_threads(&self, is_wanted: &dyn Fn(&Thread) -> bool) -> impl Iterator<Item = Stopped> + use<> {
+        let wanted = self.threads.iter().filter(|(_, thread)| is_wanted(thread));
+        let visits: Vec<_> = wanted.map(|(_, &thread)| (thread.gate.announce(), thread)).collect();
+        let is_other = |thread: &Thread| thread.is_owned.load(Ordering::SeqCst) && !is_own(thread) && thread.id().is_some();
         if self.can_fence && visits.iter().any(|(_, thread)| is_other(thread)) {
             os::fence_all_threads();
         }
@@ -146,11 +160,15 @@ impl Runtime {
     }
 
     /// Calls `act` with the state of each thread, and whether that is the calling one. Needs `control`.
-    pub(crate) fn visit_threads(&self, mut act: impl FnMut(&mut State, bool)) {
+    pub(crate) fn visit_threads(&self, act: impl FnMut(&mut State, bool)) {
+        self.visit_some(|_| true, act);
+    }
+
+    /// The same for each thread that `is_wanted`.
+    pub(crate) fn visit_some(&self, is_wanted: impl Fn(&Thread) -> bool, mut act: impl FnMut(&mut State, bool)) {
         let _signals = HeldSignals::all();
-        for (mut visit, thread) in self.stop_threads().filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)) {
-            // SAFETY: `stop_threads` gives only threads that have left or have stopped for good.
-            unsafe { visit.with(|state| act(state, is_own(thread))) };
+        for mut stopped in self.stop_threads(&is_wanted).filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)) {
+            visit(&mut stopped, &mut act);
         }
     }
 
@@ -165,6 +183,9 @@ impl Runtime {
         let _control = self.control.take();
         let mut context = RecordBuf::default();
         let signals = HeldSignals::all();
+        if channel.family().any(|member| member.needs.has(Needs::SAMPLES)) {
+            self.collect_samples(|_| true);
+        }
         self.visit_threads(|state, is_caller| {
             if cause == Cause::Checkpoint {
                 state.refresh();
@@ -195,7 +216,7 @@ impl Runtime {
         if let count @ 1.. = self.interrupted_calls.load(Ordering::Relaxed)
             && cause != Cause::Checkpoint
         {
-            warn!("{count} calls were dropped, because they came from a signal handler that had interrupted another");
+            warn!("{count} calls were dropped, because they came from a signal handler that had interrupted another, or during a long fork");
         }
     }
 
@@ -209,17 +230,15 @@ impl Runtime {
         // All threads stay stopped until the end is known, or one would be warned about a region that was closed for it.
         let _signals = HeldSignals::all();
         let mut stopped: Vec<_> =
-            self.stop_threads().filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)).collect();
-        for (visit, _) in &mut stopped {
-            let close = |state: &mut State| {
+            self.stop_threads(&|_| true).filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)).collect();
+        for thread in &mut stopped {
+            visit(thread, |state, _| {
                 state.refresh();
                 state.close_regions();
                 if !std::mem::replace(&mut has_closed_process, true) {
                     state.close_process_regions();
                 }
-            };
-            // SAFETY: `stop_threads` gives only threads that have left or have stopped for good.
-            unsafe { visit.with(close) };
+            });
         }
         self.has_ended.store(true, Ordering::Relaxed);
         // What threads do from now on would only lengthen the last flush.
@@ -227,6 +246,19 @@ impl Runtime {
     }
 }
 
-pub(crate) fn is_own(thread: &Thread) -> bool {
+/// A thread from [`Runtime::stop_threads`], with the claim on it.
+pub(crate) type Stopped = (Visit<'static, State>, &'static Thread);
+
+/// Calls `act` with a thread's state, and whether that is the calling one.
+pub(crate) fn visit((visit, thread): &mut Stopped, act: impl FnOnce(&mut State, bool)) {
+    let act = |state: &mut State| {
+        state.taker = if is_own(thread) { Taker::Hook } else { Taker::Visitor };
+        act(state, is_own(thread));
+    };
+    // SAFETY: `stop_threads` gives only threads that have left or have stopped for good.
+    unsafe { visit.with(act) };
+}
+
+fn is_own(thread: &Thread) -> bool {
     tls::thread().is_some_and(|own| std::ptr::eq(own, thread))
 }

@@ -4,25 +4,40 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, MutexGuard};
 
 use crate::control::Controlling;
-use crate::flush::is_own;
-use crate::gate::Visit;
-use crate::{Channel, Runtime, State, Thread};
+use crate::flush::{Stopped, visit};
+use crate::{Channel, Runtime, Thread, clock, tls};
 
 /// The runtime with every thread outside it. Dropping this lets them go on.
 pub struct Paused {
     runtime: &'static Runtime,
-    threads: Vec<(Visit<'static, State>, &'static Thread)>,
+    threads: Vec<Stopped>,
     channels: MutexGuard<'static, Vec<Arc<Channel>>>,
     idle: MutexGuard<'static, Vec<&'static Thread>>,
+    _forking: Forking,
     _control: Controlling<'static>,
+}
+
+/// Keeps hooks from waiting for the `fork` for ever.
+struct Forking {
+    runtime: &'static Runtime,
+    was_unobserved: bool,
+}
+
+impl Drop for Forking {
+    fn drop(&mut self) {
+        self.runtime.forking_since.store(0, Ordering::Relaxed);
+        tls::set_unobserved(self.was_unobserved);
+    }
 }
 
 impl Runtime {
     /// Waits until no thread holds a lock of the runtime, and keeps it so. The calling thread must be outside it.
     pub fn pause(&'static self) -> Paused {
         let (_control, idle) = (self.control.take(), self.idle_threads.lock());
-        let threads = self.stop_threads().collect();
-        Paused { runtime: self, threads, channels: self.channels.lock(), idle, _control }
+        self.forking_since.store(clock::monotonic(), Ordering::Relaxed);
+        let _forking = Forking { runtime: self, was_unobserved: tls::set_unobserved(true) };
+        let threads = self.stop_threads(&|_| true).collect();
+        Paused { runtime: self, threads, channels: self.channels.lock(), idle, _forking, _control }
     }
 }
 
@@ -31,14 +46,17 @@ impl Paused {
     pub fn become_child(mut self) {
         drop(self.channels);
         self.idle.clear();
-        for (visit, thread) in &mut self.threads {
-            // SAFETY: `stop_threads` gave only threads that had left.
-            unsafe { visit.with(|state| state.forked(is_own(thread))) };
-            if !is_own(thread) {
+        for stopped in &mut self.threads {
+            let thread = stopped.1;
+            visit(stopped, |state, is_own| {
+                state.forked(is_own);
+                if is_own {
+                    return thread.take_over(false);
+                }
                 thread.gate.forget_owner();
                 thread.is_owned.store(false, Ordering::SeqCst);
                 self.idle.push(thread);
-            }
+            });
         }
         self.runtime.forget_misuses();
         self.runtime.interrupted_calls.store(0, Ordering::Relaxed);

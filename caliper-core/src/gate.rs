@@ -102,30 +102,42 @@ impl<T> Gate<T> {
     /// handler that has interrupted another use.
     #[inline]
     pub fn enter<R>(&self, act: impl FnOnce(&mut T, bool) -> R) -> Option<R> {
+        self.enter_while(|| true, act)
+    }
+
+    /// The same, but it also fails if a visitor stays for longer than it `is_patient`.
+    #[inline]
+    pub fn enter_while<R>(&self, is_patient: impl Fn() -> bool, act: impl FnOnce(&mut T, bool) -> R) -> Option<R> {
         if self.is_busy() {
             return None;
         }
         let _leave = Leave(&self.busy);
         self.busy.store(true, Ordering::Relaxed);
         quick_fence(Ordering::SeqCst);
-        let is_stale = self.attention.load(Ordering::Acquire) != 0 && self.attend();
+        let is_stale = self.attention.load(Ordering::Acquire) != 0 && self.attend(&is_patient)?;
         // SAFETY: as for the quick entry.
         Some(self.state.with_mut(|state| act(unsafe { &mut *state }, is_stale)))
     }
 
     /// Waits until there is no visitor, and says whether the state is stale.
     #[cold]
-    fn attend(&self) -> bool {
+    fn attend(&self, is_patient: &dyn Fn() -> bool) -> Option<bool> {
         loop {
             fence(Ordering::SeqCst);
             if self.attention.load(Ordering::Acquire) & VISITED == 0 {
                 break;
             }
             self.busy.store(false, Ordering::Release);
-            (0..).take_while(|_| self.attention.load(Ordering::Relaxed) & VISITED != 0).for_each(pause);
+            let mut rounds = (0..).take_while(|_| self.attention.load(Ordering::Relaxed) & VISITED != 0);
+            rounds.try_for_each(|round| is_patient().then(|| pause(round)))?;
             self.busy.store(true, Ordering::Relaxed);
         }
-        self.attention.load(Ordering::Relaxed) & STALE != 0 && self.attention.fetch_and(!STALE, Ordering::AcqRel) != 0
+        Some(self.is_stale() && self.attention.fetch_and(!STALE, Ordering::AcqRel) != 0)
+    }
+
+    /// For any thread: whether the owner has yet to see a call of [`Gate::mark_stale`].
+    pub fn is_stale(&self) -> bool {
+        self.attention.load(Ordering::Relaxed) & STALE != 0
     }
 
     /// For any thread: tells the owner to refresh the state at its next entry.

@@ -39,18 +39,29 @@ impl<T> Lock<T> {
         self.mutex.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Waits for the lock, unless its holder may never release it.
-    pub fn unless_abandoned(&self) -> Option<MutexGuard<'_, T>> {
-        if !is_abandoned() {
-            return Some(self.lock());
+    /// Takes the lock if it is open.
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.mutex.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
         }
+    }
+
+    /// Waits for the lock, unless its holder may never release it.
+    #[inline]
+    pub fn unless_abandoned(&self) -> Option<MutexGuard<'_, T>> {
+        if is_abandoned() { self.wait_briefly() } else { Some(self.lock()) }
+    }
+
+    #[cold]
+    fn wait_briefly(&self) -> Option<MutexGuard<'_, T>> {
         let start = Instant::now();
         loop {
-            match self.mutex.try_lock() {
-                Ok(guard) => return Some(guard),
-                Err(TryLockError::Poisoned(poisoned)) => return Some(poisoned.into_inner()),
-                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+            if let Some(guard) = self.try_lock() {
+                return Some(guard);
             }
+            std::thread::yield_now();
             if self.is_lost.load(Ordering::Relaxed) || start.elapsed() > Duration::from_millis(200) {
                 self.is_lost.store(true, Ordering::Relaxed);
                 return None;

@@ -71,6 +71,44 @@ pub fn thread_identity() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
+/// The kernel's number for the calling thread.
+pub fn thread_id() -> libc::pid_t {
+    // SAFETY: the call cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
+}
+
+/// The bytes of a page of memory.
+pub fn page_size() -> u64 {
+    // SAFETY: the call cannot fail.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) }
+}
+
+/// What a signal does now.
+pub fn signal_action(signal: libc::c_int) -> libc::sigaction {
+    // SAFETY: all zeros is a valid action, and the call only writes to it.
+    unsafe {
+        let mut action = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action
+    }
+}
+
+/// Calls the handler of an action, if it has one, as its flags say.
+///
+/// # Safety
+/// The action came from [`signal_action`], and the arguments are those of a handler.
+pub unsafe fn call_handler(action: &libc::sigaction, signal: libc::c_int, details: *mut libc::siginfo_t, context: *mut libc::c_void) {
+    type WithDetails = extern "C" fn(libc::c_int, *mut libc::siginfo_t, *mut libc::c_void);
+    // SAFETY: as for the caller.
+    unsafe {
+        match action.sa_sigaction {
+            libc::SIG_DFL | libc::SIG_IGN => {}
+            handler if action.sa_flags & libc::SA_SIGINFO != 0 => std::mem::transmute::<usize, WithDetails>(handler)(signal, details, context),
+            handler => std::mem::transmute::<usize, extern "C" fn(libc::c_int)>(handler)(signal),
+        }
+    }
+}
+
 /// Whether a signal waits to be delivered to the calling thread.
 pub fn is_pending(signal: libc::c_int) -> bool {
     // SAFETY: the set is initialised.

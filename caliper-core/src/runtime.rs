@@ -16,7 +16,16 @@ use crate::control::Control;
 use crate::lock::Lock;
 use crate::os::{self, HeldSignals};
 use crate::settings::{self, Settings};
-use crate::{Attribute, Builtin, Channel, ChannelPlan, SharedTree, State, Thread, inform, log, tls, warn};
+use crate::{Attribute, Builtin, Channel, ChannelPlan, SharedTree, Thread, inform, log, warn};
+
+/// What the runtime tells its owner, on the thread that it is about.
+#[derive(Clone, Copy, Debug)]
+pub struct Callbacks {
+    /// The thread has got a state, so [`Runtime::release_thread`] is due when it ends.
+    pub on_first: fn(),
+    /// The thread has caught up with a change.
+    pub on_refresh: fn(),
+}
 
 /// See the module.
 pub struct Runtime {
@@ -41,8 +50,15 @@ pub struct Runtime {
     pub(crate) threads: boxcar::Vec<&'static Thread>,
     pub(crate) idle_threads: Lock<Vec<&'static Thread>>,
     pub(crate) can_fence: bool,
-    /// Called on a thread when it catches up with a change.
-    pub(crate) on_refresh: fn(),
+    pub(crate) callbacks: Callbacks,
+    /// Whether this is the child of a `fork` that has not annotated. Hooks leave it alone.
+    pub is_dormant: AtomicBool,
+    /// By the monotonic clock, when the `fork` that is under way began, or 0.
+    pub(crate) forking_since: AtomicU64,
+    /// By the monotonic clock, when samples were last collected.
+    pub(crate) collected: AtomicU64,
+    /// Whether the process's blackboard has changed since.
+    pub(crate) has_process_changed: AtomicBool,
     /// Annotations that were lost because they came from a signal handler that had interrupted another.
     pub(crate) interrupted_calls: AtomicU64,
     misuses: AtomicU64,
@@ -60,7 +76,7 @@ impl Runtime {
     pub const VERSION: &str = concat!("2.14.0-rs.", env!("CARGO_PKG_VERSION"));
 
     /// A runtime with no channel. A process has one, because threads find their part of it without being told which.
-    pub fn new(settings: &Settings, clock: Clock, on_refresh: fn()) -> &'static Runtime {
+    pub fn new(settings: &Settings, clock: Clock, callbacks: Callbacks) -> &'static Runtime {
         let tree = SharedTree::new(settings.attribute_presets(), settings.default_scope());
         let generation = settings.generation();
         let builtin = Builtin::new(&tree, generation);
@@ -89,19 +105,15 @@ impl Runtime {
             threads: boxcar::Vec::new(),
             idle_threads: Lock::default(),
             can_fence: os::can_fence_all_threads(),
-            on_refresh,
+            callbacks,
+            is_dormant: false.into(),
+            forking_since: 0.into(),
+            collected: 0.into(),
+            has_process_changed: false.into(),
             interrupted_calls: 0.into(),
             misuses: 0.into(),
             has_ended: false.into(),
         }))
-    }
-
-    /// Uses the calling thread's state. `on_first` is called when it gets one; [`Runtime::release_thread`] is then due.
-    ///
-    /// Fails in a signal handler that has interrupted another use.
-    #[inline]
-    pub fn with_thread<R>(&'static self, on_first: fn(), act: impl FnOnce(&mut State) -> R) -> Option<R> {
-        tls::thread().unwrap_or_else(|| self.adopt_thread(on_first)).enter(act)
     }
 
     /// Counts a call that is lost, because it came from a signal handler that had interrupted another.
@@ -109,31 +121,6 @@ impl Runtime {
     pub fn drop_call<R>(&self) -> Option<R> {
         self.interrupted_calls.fetch_add(1, Ordering::Relaxed);
         None
-    }
-
-    #[cold]
-    fn adopt_thread(&'static self, on_first: fn()) -> &'static Thread {
-        let _signals = HeldSignals::all();
-        let mut idle = self.idle_threads.lock();
-        let thread =
-            idle.pop().unwrap_or_else(|| self.threads[self.threads.push(Box::leak(Box::new(Thread::new(self))))]);
-        thread.is_owned.store(true, Ordering::SeqCst);
-        thread.gate.mark_stale();
-        tls::set_thread(Some(thread));
-        on_first();
-        thread
-    }
-
-    /// Hands the calling thread's data to the channels, and its state to the next new thread.
-    pub fn release_thread(&self) {
-        let _signals = HeldSignals::all();
-        if let Some(thread) = tls::thread()
-            && thread.enter(State::retire).is_some()
-        {
-            tls::set_thread(None);
-            thread.is_owned.store(false, Ordering::SeqCst);
-            self.idle_threads.lock().push(thread);
-        }
     }
 
     pub(crate) fn mark_threads_stale(&self) {

@@ -1,12 +1,15 @@
 //! What a service is. `docs/architecture.md` shows how to add one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use caliper_format::{Record, RecordBuf, Value};
 
 use crate::journal::Segment;
 use crate::settings::{Setting, Settings};
-use crate::{Attribute, Channel, Description, Flush, Moment, Notice, Runtime};
+use crate::{
+    Attribute, BlockNotice, Channel, Description, Flush, Moment, Notice, Runtime, Sample, State, Taker, Thread,
+};
 
 /// A service's entry in the registry.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +35,13 @@ pub struct Setup<'a> {
     pub settings: &'a Settings,
     /// See [`Channel::companion`].
     pub companion: Option<&'a Arc<Channel>>,
+}
+
+impl Setup<'_> {
+    /// Whether the channel's settings ask for another service.
+    pub fn has(&self, service: &ServiceSpec) -> bool {
+        self.settings.services().iter().any(|name| name == service.name)
+    }
 }
 
 /// What a service promises about itself. A channel gets a quick path if all its services' promises allow one.
@@ -61,6 +71,36 @@ pub enum Role {
     /// No promise: it sees every snapshot as it is taken.
     Other,
 }
+
+/// What a service asks for besides annotations and snapshots. A channel has the needs of all its services.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs(u32);
+
+impl Needs {
+    /// It implements [`ThreadService::track`].
+    pub const BLOCKS: Needs = Needs(1);
+    /// The channel is to hear of the heap's blocks too, and not only of those that the program names.
+    pub const HEAP: Needs = Needs(2);
+    /// The channel is to hear of input and output.
+    pub const IO: Needs = Needs(4);
+    /// It implements [`ThreadService::next_sample`], and calls [`Thread::wake`] when there is one.
+    pub const SAMPLES: Needs = Needs(8);
+    /// The same, but it cannot tell when there is one, so it is asked before each event that its verdict lets through.
+    pub const UNANNOUNCED_SAMPLES: Needs = Needs(8 | 16);
+
+    /// Whether all of these are among them.
+    #[inline]
+    pub fn has(self, needs: Needs) -> bool {
+        self.0 & needs.0 == needs.0
+    }
+
+    pub(crate) fn with(self, needs: Needs) -> Needs {
+        Needs(self.0 | needs.0)
+    }
+}
+
+/// Adds to the records of one flush, just before they are written.
+pub type Amender<'a> = Box<dyn FnMut(&mut RecordBuf) + 'a>;
 
 /// What a service does about the events of one attribute and value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,6 +132,22 @@ pub trait Service: Send + Sync {
         Role::Other
     }
 
+    /// See [`Needs`].
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    /// How often [`Service::tick`] is due.
+    fn tick_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Runs on the library's own thread while the channel is active.
+    fn tick(&self, channel: &Channel) {}
+
+    /// Sees a thread's state when that first finds the channel active, or active again.
+    fn greet(&self, state: &mut State) {}
+
     /// See [`Verdict`]. The answer is cached. Without a value, the question is about every integer.
     fn verdict(&self, attribute: &Attribute, value: Option<Value<'_>>) -> Verdict {
         Verdict::Ignore
@@ -121,6 +177,11 @@ pub trait Service: Send + Sync {
     /// Gives the sealed records to `sink`. One that only ever adds records starts at `mark`, and advances it.
     fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {}
 
+    /// What it adds to the records of a flush, if anything.
+    fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
+        None
+    }
+
     /// Adds facts about the run to the output's globals.
     fn describe(&self, flush: &Flush<'_>, description: &mut Description) {}
 
@@ -140,6 +201,17 @@ pub trait Service: Send + Sync {
 /// A service's state for one thread. That thread calls it, or a flush that has stopped the thread.
 #[allow(unused_variables, reason = "the defaults do nothing")]
 pub trait ThreadService: Send {
+    /// Hears that the thread has found the channel active, or active again.
+    fn start(&mut self, thread: &'static Thread, taker: Taker) {}
+
+    /// Gives the oldest sample that is to become a snapshot, if there is one. The blackboard has not changed since.
+    fn next_sample(&mut self, sample: &mut Sample) -> bool {
+        false
+    }
+
+    /// Hears that a block of memory comes or goes. It can ask for a snapshot by filling in that of the notice.
+    fn track(&mut self, notice: &mut BlockNotice<'_>) {}
+
     /// Hears of an event, unless all verdicts on it allow a quick path. Returns whether it triggers a snapshot.
     fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
         false

@@ -5,8 +5,10 @@
 //! when it is loaded with `dlopen`, so the segment must stay small.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::Thread;
+use crate::os::KeepErrno;
 
 #[repr(C)]
 struct Words {
@@ -14,6 +16,7 @@ struct Words {
     /// How many calls into the library are under way, apart from those on the quick path.
     depth: Cell<u32>,
     is_controlling: Cell<bool>,
+    is_unobserved: Cell<bool>,
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -48,7 +51,8 @@ fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
 fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
-    thread_local!(static WORDS: Words = const { Words { thread: Cell::new(None), depth: Cell::new(0), is_controlling: Cell::new(false) } });
+    // SAFETY: all zeros is valid for each word.
+    thread_local!(static WORDS: Words = const { unsafe { std::mem::zeroed() } });
     WORDS.with(act)
 }
 
@@ -64,6 +68,7 @@ pub(crate) fn set_thread(thread: Option<&'static Thread>) {
 }
 
 /// Whether the calling thread is in a call to the library. In a signal handler: whether it interrupted one.
+#[inline]
 pub fn is_inside() -> bool {
     with_words(|words| words.depth.get() > 0) || thread().is_some_and(Thread::is_busy)
 }
@@ -79,14 +84,32 @@ pub fn set_controlling(is_controlling: bool) {
     with_words(|words| words.is_controlling.set(is_controlling));
 }
 
+/// Whether hooks leave the calling thread alone: it is forking, or has ended as far as the library knows.
+#[inline]
+pub fn is_unobserved() -> bool {
+    with_words(|words| words.is_unobserved.get())
+}
+
+/// See [`is_unobserved`]. Returns what held before.
+pub fn set_unobserved(is_unobserved: bool) -> bool {
+    with_words(|words| words.is_unobserved.replace(is_unobserved))
+}
+
+/// Runs a step of the library so that the program notices nothing: no panic, and no change to `errno`.
+#[inline]
+pub fn guarded<R>(act: impl FnOnce() -> R) -> Option<R> {
+    let (_errno, _inside) = (KeepErrno::now(), Inside::enter());
+    catch_unwind(AssertUnwindSafe(act)).ok()
+}
+
 /// Marks the calling thread as inside the library until it is dropped.
 #[derive(Debug)]
-pub struct Inside(std::marker::PhantomData<*const ()>);
+struct Inside(std::marker::PhantomData<*const ()>);
 
 impl Inside {
     /// Starts the mark.
     #[inline]
-    pub fn enter() -> Inside {
+    fn enter() -> Inside {
         with_words(|words| words.depth.set(words.depth.get() + 1));
         std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
         Inside(std::marker::PhantomData)

@@ -47,17 +47,17 @@ impl Channel {
         settings: impl IntoIterator<Item = (K, V)>,
         options: ChannelOptions,
     ) -> Option<Channel> {
-        control(|process| {
+        let channel = control(|process| {
             let mut sources = Sources::new();
             sources.ignores_environment = !options.read_environment;
             settings.into_iter().for_each(|(name, value)| sources.set(name.as_ref(), value.as_ref()));
             // The program may mean to read the data itself, so a missing output service is only worth a remark.
-            let channel = Channel::new(process, name, &lifecycle::resolve(&sources), 1, None);
-            if !options.leave_inactive {
-                channel.activate(process);
-            }
-            channel
-        })
+            Channel::new(process, name, &lifecycle::resolve(&sources), 1, None)
+        })?;
+        if !options.leave_inactive {
+            channel.start();
+        }
+        Some(channel)
     }
 
     /// `check_level` is the verbosity at which it is pointed out that there will be no output.
@@ -78,7 +78,7 @@ impl Channel {
 
     pub(crate) fn activate(&self, process: &'static Process) {
         process.runtime.set_active(&self.0, true);
-        process.protect(&self.0);
+        self.0.family().for_each(|member| process.protect(member));
     }
 
     /// The channel with this [`Channel::id`], unless it has been deleted.
@@ -109,6 +109,8 @@ impl Channel {
     /// Starts taking snapshots.
     pub fn start(&self) {
         control(|process| self.activate(process));
+        // The calling thread's counters start now, and not at its next annotation.
+        lifecycle::init();
     }
 
     /// Stops taking snapshots. The time until the next start is charged to no region.

@@ -4,17 +4,29 @@
 mod adiak;
 mod aggregate;
 mod async_event;
+mod callpath;
+mod code;
+mod counters;
+mod cpuinfo;
 mod debug;
+mod descriptor;
 mod env;
 mod event;
 mod fields;
+mod io;
+mod library;
 mod loop_monitor;
 mod loop_statistics;
+mod measurement_template;
+mod memory;
 mod output;
+mod pthread;
 mod recorder;
 mod region_monitor;
 mod report;
+mod sampler;
 mod statistics;
+mod symbollookup;
 mod textlog;
 mod timer;
 pub mod timeseries;
@@ -24,6 +36,7 @@ pub mod words;
 
 use caliper_core::ServiceSpec;
 use caliper_core::settings::Settings;
+pub use code::notice_libraries;
 pub use event::RegionFilter;
 pub use output::Place;
 pub use report::{check_queries, run_query};
@@ -35,12 +48,28 @@ pub const SERVICES: &[ServiceSpec] = &[
     loop_monitor::SPEC,
     loop_statistics::SPEC,
     region_monitor::SPEC,
+    sampler::SPEC,
+    memory::timeline::SPEC,
+    pthread::SPEC,
+    io::SPEC,
+    memory::sysalloc::SPEC,
     timer::TIMER,
     timer::TIMESTAMP,
+    counters::papi::SPEC,
+    counters::libpfm::SPEC,
+    counters::topdown::SPEC,
+    memory::alloc::SPEC,
+    memory::memstat::SPEC,
+    memory::memusage::SPEC,
+    cpuinfo::SPEC,
+    measurement_template::SPEC,
+    symbollookup::SPEC,
+    callpath::SPEC,
     env::SPEC,
     adiak::SPEC,
     aggregate::SPEC,
     trace::SPEC,
+    memory::allocstats::SPEC,
     timeseries::SPEC,
     recorder::SPEC,
     report::SPEC,
@@ -59,4 +88,13 @@ pub fn places(settings: &Settings) -> Vec<Place> {
         _ => None,
     };
     settings.services().into_iter().filter_map(place).collect()
+}
+
+/// Why a service cannot work in this build or on this machine, where that is known without its settings.
+pub fn obstacle(service: &str) -> Option<String> {
+    match SERVICES.iter().find(|spec| spec.name.eq_ignore_ascii_case(service)) {
+        None => Some(format!("the service {service} is not available")),
+        Some(spec) if spec.name == counters::topdown::SPEC.name => counters::topdown::obstacle(),
+        Some(_) => None,
+    }
 }

@@ -29,7 +29,7 @@ pub(crate) const TIMESTAMP: ServiceSpec = ServiceSpec {
     create: |setup| {
         Ok(Box::new(match setup.runtime.generation {
             Generation::Classic => classic(setup),
-            Generation::Current if is_enabled(setup, "timer") => Timer::default(),
+            Generation::Current if setup.has(&TIMER) => Timer::default(),
             Generation::Current => current(setup),
         }))
     },
@@ -45,10 +45,6 @@ struct Timer {
     times_sets: bool,
 }
 
-fn is_enabled(setup: &Setup<'_>, service: &str) -> bool {
-    setup.settings.services().iter().any(|name| name == service)
-}
-
 fn unix_time(setup: &Setup<'_>) -> Option<&'static Attribute> {
     let create =
         || setup.runtime.tree.create_time_attribute("time.timestamp", TimeUnit::UnixSeconds, Properties::DEFAULT);
@@ -57,7 +53,7 @@ fn unix_time(setup: &Setup<'_>) -> Option<&'static Attribute> {
 
 fn current(setup: &Setup<'_>) -> Timer {
     let settings = setup.settings;
-    let has_classic = setup.runtime.generation == Generation::Classic && is_enabled(setup, "timestamp");
+    let has_classic = setup.runtime.generation == Generation::Classic && setup.has(&TIMESTAMP);
     let is_off = |setting: &Setting| settings.is_set(setting) && !settings.flag(setting);
     for (setting, conflicts) in
         [(DURATION, is_off(&DURATION)), (OFFSET, is_off(&OFFSET)), (UNIT, settings.is_set(&UNIT))]

@@ -78,7 +78,7 @@ impl Service for Bystander {}
 thread_local!(static NOW: Cell<u64> = const { Cell::new(1000) });
 
 fn annotate(runtime: &'static Runtime, step: Step, open: &mut Vec<Step>) {
-    let with = |act: &dyn Fn(&mut State)| runtime.with_thread(|| (), act);
+    let with = |act: &dyn Fn(&mut State)| runtime.with_thread(act);
     let region = |kind: usize| runtime.builtin.regions[KINDS[kind] as usize];
     let attribute = |which: usize| {
         runtime.tree.create_attribute(ATTRIBUTES[which].0.as_bytes(), Type::Int, ATTRIBUTES[which].1, &[])
@@ -121,7 +121,7 @@ fn outcome(channels: &[usize], steps: &[Step], has_real_clock: bool, is_general:
     };
     caliper_core::log::configure(&settings(&[("LOG_LOGFILE", "none")]));
     let clock = if has_real_clock { Clock::best() } else { Clock::from_function(|| NOW.get()) };
-    let runtime = Runtime::new(&settings(&[]), clock, || ());
+    let runtime = Runtime::new(&settings(&[]), clock, caliper_core::Callbacks { on_first: || (), on_refresh: || () });
     let bystander =
         ServiceSpec { name: "bystander", description: "", settings: &[], create: |_| Ok(Box::new(Bystander)) };
     let registry = [SERVICES, &[bystander]].concat();

@@ -125,6 +125,7 @@ impl State {
         act(Change { state: self, shared: Some(&mut process), only: None });
         self.mirror_process(&process);
         if runtime.has_active_channel() {
+            runtime.has_process_changed.store(true, std::sync::atomic::Ordering::Relaxed);
             runtime.mark_threads_stale();
         }
     }
@@ -206,7 +207,7 @@ impl Change<'_> {
         began: Ticks,
     ) -> Event<'a> {
         let branch = branch_of(attribute).and_then(|branch| self.blackboard().tips[branch].node());
-        Event { kind, attribute, value, began, is_unfinished: false, branch, tip: None }
+        Event { kind, attribute, value, began, is_unfinished: false, is_call: false, branch, tip: None }
     }
 
     #[inline]

@@ -12,15 +12,17 @@
 
 mod annotate;
 mod closing;
+mod observed;
 mod quick;
 mod snapshots;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 
 pub use annotate::Target;
 use caliper_format::{Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
+pub use observed::{Block, BlockChange, BlockNotice, Call, Sample};
 pub use quick::Which;
 
 use crate::blackboard::{Blackboard, Frame, REGIONS, Route};
@@ -28,12 +30,14 @@ use crate::clock::Ticks;
 use crate::event::Request;
 use crate::gate::Gate;
 use crate::journal::Journal;
-use crate::{Attribute, Channel, NodeCache, Runtime, Statistic, ThreadService};
+use crate::{Attribute, Channel, Needs, Node, NodeCache, Runtime, Statistic, Taker, ThreadService, os};
 
 /// A thread's state behind the handshake. It is never freed: when its thread ends, the next new one takes it over.
 pub struct Thread {
     pub(crate) gate: Gate<State>,
     pub(crate) is_owned: AtomicBool,
+    id: AtomicI32,
+    identity: AtomicUsize,
     runtime: &'static Runtime,
 }
 
@@ -44,9 +48,35 @@ impl std::fmt::Debug for Thread {
 }
 
 impl Thread {
-    pub(crate) fn new(runtime: &'static Runtime) -> Thread {
+    pub(crate) fn leak(runtime: &'static Runtime) -> &'static Thread {
         let gate = Gate::new(State::new(runtime), runtime.can_fence && runtime.clock.is_counter());
-        Thread { gate, is_owned: false.into(), runtime }
+        let thread = &*Box::leak(Box::new(Thread { gate, is_owned: false.into(), id: 0.into(), identity: 0.into(), runtime }));
+        thread.gate.enter(|state, _| state.thread = Some(thread));
+        thread
+    }
+
+    /// Makes it the calling thread's, or else the stand-in's.
+    pub(crate) fn take_over(&self, is_stand_in: bool) {
+        self.id.store(if is_stand_in { 0 } else { os::thread_id() }, Ordering::Relaxed);
+        self.identity.store(os::thread_identity(), Ordering::Relaxed);
+        self.is_owned.store(true, Ordering::SeqCst);
+        self.gate.mark_stale();
+    }
+
+    /// The kernel's number for the thread. It is `None` for the *stand-in*, a state that no thread owns, which takes
+    /// the samples of threads that have none.
+    pub fn id(&self) -> Option<libc::pid_t> {
+        Some(self.id.load(Ordering::Relaxed)).filter(|&id| id != 0)
+    }
+
+    /// The thread's `pthread_t`.
+    pub fn identity(&self) -> usize {
+        self.identity.load(Ordering::Relaxed)
+    }
+
+    /// Has the thread catch up before its blackboard next changes. A signal handler may call it.
+    pub fn wake(&self) {
+        self.gate.mark_stale();
     }
 
     /// For the thread itself: whether it is using its state, as a signal handler may find.
@@ -58,10 +88,7 @@ impl Thread {
     #[inline]
     pub(crate) fn enter<R>(&self, act: impl FnOnce(&mut State) -> R) -> Option<R> {
         let result = self.gate.enter(|state, is_stale| {
-            if is_stale {
-                state.refresh();
-                (self.runtime.on_refresh)();
-            }
+            state.catch_up(Taker::Caller, is_stale);
             act(state)
         });
         result.or_else(|| self.runtime.drop_call())
@@ -72,6 +99,8 @@ impl Thread {
 struct Lane {
     channel: Arc<Channel>,
     is_active: bool,
+    /// Whether the channel's services have yet to hear that it is active.
+    is_starting: bool,
     /// Whether the event at hand triggers a snapshot here.
     is_triggered: bool,
     request: Request,
@@ -93,6 +122,8 @@ pub struct State {
     blackboard: Blackboard,
     journal: Journal,
     runtime: &'static Runtime,
+    thread: Option<&'static Thread>,
+    pub(crate) taker: Taker,
     /// The frames with tallies, in the order of their first events.
     tallied: Vec<&'static Frame>,
     /// The frames whose route is known.
@@ -125,6 +156,8 @@ impl State {
             blackboard: Blackboard::default(),
             journal: Journal::default(),
             runtime,
+            thread: None,
+            taker: Taker::Caller,
             tallied: Vec::new(),
             routed: Vec::new(),
             lanes: Vec::new(),
@@ -145,6 +178,17 @@ impl State {
     #[inline]
     pub fn runtime(&self) -> &'static Runtime {
         self.runtime
+    }
+
+    /// The thread whose state this is.
+    pub fn thread(&self) -> &'static Thread {
+        self.thread.expect("a state is made with its thread")
+    }
+
+    /// The node for a value inside `parent`.
+    #[inline]
+    pub fn node(&mut self, parent: Option<&'static Node>, attribute: &Attribute, value: Value<'_>) -> &'static Node {
+        self.nodes.child(&self.runtime.tree, parent, attribute.id(), value)
     }
 
     /// The attribute with this name, if there is one. Takes no lock once it has been found.
@@ -195,12 +239,22 @@ impl State {
 
     /// A copy of a value that is never freed.
     pub fn lasting(&mut self, attribute: &Attribute, value: Value<'_>) -> Value<'static> {
-        self.nodes.child(&self.runtime.tree, None, attribute.id(), value).value
+        self.node(None, attribute, value).value
     }
 
     /// The channel with this id, unless it has been deleted.
     pub fn channel(&self, id: u64) -> Option<Arc<Channel>> {
         self.lanes.iter().find(|lane| lane.channel.id == id).map(|lane| lane.channel.clone())
+    }
+
+    /// For the thread itself, when it enters.
+    #[inline]
+    pub(crate) fn catch_up(&mut self, taker: Taker, is_stale: bool) {
+        self.taker = taker;
+        if is_stale {
+            self.refresh();
+            (self.runtime.callbacks.on_refresh)();
+        }
     }
 
     /// Catches up with the runtime's channels and the blackboards that threads share.
@@ -210,7 +264,9 @@ impl State {
         if self.started == 0 {
             self.started = self.runtime.clock.now();
         }
-        if self.runtime.plan_version.load(Ordering::Acquire) != self.plan_version {
+        self.take_samples(Needs::SAMPLES);
+        let has_new_plan = self.runtime.plan_version.load(Ordering::Acquire) != self.plan_version;
+        if has_new_plan {
             self.follow_plan();
         }
         if let Some(process) = self.has_active_lane.then(|| self.runtime.process.unless_abandoned()).flatten() {
@@ -220,6 +276,19 @@ impl State {
             own.clear();
             channel.blackboard.unless_abandoned().into_iter().for_each(|blackboard| blackboard.capture(own));
         }
+        if has_new_plan {
+            self.start_lanes();
+            self.take_samples(Needs::SAMPLES);
+        }
+    }
+
+    fn start_lanes(&mut self) {
+        let (thread, taker, mut started) = (self.thread(), self.taker, Vec::new());
+        for lane in self.lanes.iter_mut().filter(|lane| lane.is_starting && lane.is_active) {
+            lane.parts.iter_mut().for_each(|part| part.start(thread, taker));
+            started.push(lane.channel.clone());
+        }
+        started.iter().flat_map(|channel| &channel.services).for_each(|service| service.greet(self));
     }
 
     fn follow_plan(&mut self) {
@@ -235,6 +304,7 @@ impl State {
                 None => self.lanes.push_mut(Lane {
                     channel: channel.clone(),
                     is_active: false,
+                    is_starting: false,
                     is_triggered: false,
                     request: Request::default(),
                     own: RecordBuf::default(),
@@ -243,6 +313,7 @@ impl State {
                     parts: channel.services.iter().filter_map(|service| service.for_thread()).collect(),
                 }),
             };
+            lane.is_starting = !lane.is_active || lane.paused != paused;
             lane.previous += paused - std::mem::replace(&mut lane.paused, paused);
             lane.is_active = channel.is_active();
         }
@@ -261,6 +332,7 @@ impl State {
 
     /// Leaves the state as a new thread should find it.
     pub(crate) fn retire(&mut self) {
+        self.take_samples(Needs::SAMPLES);
         self.close_regions();
         self.hand_over(|_| true);
         self.blackboard.clear();

@@ -6,7 +6,7 @@ use super::{Lane, State};
 use crate::blackboard::{Frame, REGIONS, Route};
 use crate::channel::Pace;
 use crate::clock::{Rate, Ticks};
-use crate::{Channel, Event, Moment, Notice, Role, Statistic};
+use crate::{Channel, Event, Moment, Needs, Notice, Role, Sample, Statistic};
 
 fn active(lanes: &mut [Lane], pace: Pace) -> impl Iterator<Item = &mut Lane> {
     lanes.iter_mut().filter(move |lane| lane.is_active && lane.channel.pace == pace)
@@ -14,12 +14,13 @@ fn active(lanes: &mut [Lane], pace: Pace) -> impl Iterator<Item = &mut Lane> {
 
 /// What a snapshot is taken for.
 #[derive(Clone, Copy, Default)]
-struct Occasion<'a> {
-    now: Ticks,
-    event: Option<Event<'a>>,
-    extra: Option<Record<'a>>,
-    is_discarded: bool,
-    rate: Option<Rate>,
+pub(super) struct Occasion<'a> {
+    pub now: Ticks,
+    pub event: Option<Event<'a>>,
+    pub extra: Option<Record<'a>>,
+    pub sample: Option<&'a Sample>,
+    pub is_discarded: bool,
+    pub rate: Option<Rate>,
 }
 
 impl State {
@@ -121,6 +122,7 @@ impl State {
 
     /// Shows an event to the active channels, or to `only` one. Returns the time if any asked for it, and else 0.
     pub(super) fn announce(&mut self, event: Event<'_>, only: Option<&Channel>) -> Ticks {
+        self.take_samples(Needs::UNANNOUNCED_SAMPLES);
         let (region, runtime, mut now) = (self.blackboard.tips[REGIONS].node(), self.runtime, 0);
         for lane in &mut self.lanes {
             let mut notice = Notice { event, region, runtime, now: &mut now, request: &mut lane.request };
@@ -149,14 +151,14 @@ impl State {
 
     /// Builds a snapshot for one lane in `self.snapshot`, and lets its services keep it.
     #[inline]
-    fn take_snapshot(&mut self, lane: usize, occasion: Occasion<'_>) {
-        let Occasion { now, event, extra, is_discarded, rate } = occasion;
+    pub(super) fn take_snapshot(&mut self, lane: usize, occasion: Occasion<'_>) {
+        let Occasion { now, event, extra, sample, is_discarded, rate } = occasion;
         self.capture_for(lane, self.blackboard.tips[REGIONS]);
         extra.into_iter().for_each(|extra| self.snapshot.extend(extra));
         let Lane { channel, previous, parts, .. } = &mut self.lanes[lane];
         let (runtime, origin, previous) = (self.runtime, channel.origin, std::mem::replace(previous, now));
-        let (is_kept, nodes) = (!is_discarded, &mut self.nodes);
-        let mut moment = Moment { now, previous, origin, event, extra, is_kept, runtime, rate, nodes };
+        let (is_kept, taker, nodes) = (!is_discarded, self.taker, &mut self.nodes);
+        let mut moment = Moment { now, previous, origin, event, extra, sample, taker, is_kept, runtime, rate, nodes };
         channel.measure(&mut moment, &mut self.snapshot);
         if channel.pace == Pace::General {
             parts.iter_mut().for_each(|part| part.measure(&mut moment, &mut self.snapshot));
@@ -193,7 +195,8 @@ impl State {
         self.extra = record;
     }
 
-    fn snapshot_where(&mut self, is_wanted: impl Fn(&Channel) -> bool, extra: Option<Record<'_>>) {
+    /// Takes a snapshot with these extra values in each active channel that `is_wanted`.
+    pub fn snapshot_where(&mut self, is_wanted: impl Fn(&Channel) -> bool, extra: Option<Record<'_>>) {
         let now = self.runtime.clock.now();
         self.settle();
         for lane in 0..self.lanes.len() {

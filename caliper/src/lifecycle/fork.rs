@@ -10,9 +10,6 @@ use caliper_core::{Paused, tls};
 
 use super::{PROCESS, Process, TURNING, guarded, guardian};
 
-/// Whether this is a child that has not annotated.
-static IS_SILENT: AtomicBool = AtomicBool::new(false);
-
 /// What the forking thread holds from before the `fork` until after it.
 struct Held {
     runtime: Option<Paused>,
@@ -46,7 +43,7 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     guarded(|| {
-        IS_SILENT.store(PROCESS.get().is_some(), Ordering::SeqCst);
+        PROCESS.get().into_iter().for_each(|process| process.runtime.is_dormant.store(true, Ordering::SeqCst));
         guardian::forked();
         if let Some(mut held) = HELD.take().map(ManuallyDrop::into_inner) {
             held.runtime.take().into_iter().for_each(Paused::become_child);
@@ -54,13 +51,9 @@ extern "C" fn in_child() {
     });
 }
 
-pub(super) fn is_silent_child() -> bool {
-    IS_SILENT.load(Ordering::SeqCst)
-}
-
 /// A thread annotates. If this is a child, it now has data of its own to protect.
 pub(super) fn child_annotates(process: &'static Process) {
-    if is_silent_child() && IS_SILENT.swap(false, Ordering::SeqCst) {
+    if process.is_silent() && process.runtime.is_dormant.swap(false, Ordering::SeqCst) {
         process
             .runtime
             .channels()

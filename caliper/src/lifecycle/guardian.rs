@@ -1,6 +1,6 @@
-//! The library's one thread. It sleeps until a checkpoint is due or a signal is ending the program, and then writes.
+//! The library's one thread. It sleeps until a checkpoint or a tick is due, or a signal is ending the program.
 //!
-//! It exists only while the process has had an active channel with output, and it takes none of the program's signals.
+//! It exists only while the process has had an active channel that needs it, and it takes none of the program's signals.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
@@ -20,8 +20,7 @@ static WAKINGS: AtomicU32 = AtomicU32::new(0);
 static MAY_BE_LAST: AtomicBool = AtomicBool::new(false);
 
 fn is_main_thread() -> bool {
-    // SAFETY: neither call can fail.
-    unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) }
+    os::thread_id() as u32 == std::process::id()
 }
 
 pub(super) fn start() {
@@ -46,7 +45,7 @@ pub(super) fn start() {
     if error != 0 {
         OWNER.store(0, Ordering::SeqCst);
         warn!(
-            "There will be no checkpoints and no output on a signal, because no thread can be started: {}",
+            "There will be no samples, no checkpoints and no output on a signal, because no thread can be started: {}",
             std::io::Error::from_raw_os_error(error)
         );
     }
@@ -91,33 +90,46 @@ fn is_last_thread() -> bool {
     field("State:").is_some_and(|state| state.starts_with('Z')) && field("Threads:") == Some("2")
 }
 
-/// Writes the checkpoints that are due, and returns the time until the next.
-fn write_checkpoints(process: &'static Process, due: &mut HashMap<u64, Instant>) -> Option<Duration> {
-    let channels = process.runtime.channels();
-    due.retain(|id, _| channels.iter().any(|channel| channel.id == *id));
-    let waits = channels.iter().filter_map(|channel| {
-        let interval = channel.checkpoint_interval?;
-        let next = due.entry(channel.id).or_insert_with(|| Instant::now() + interval);
-        if *next <= Instant::now() {
-            process.checkpoint(channel);
-            *next = Instant::now() + interval;
+/// When each job is next due: by channel, the tick of the service at a position, or else the checkpoint.
+type Schedule = HashMap<(u64, Option<usize>), Instant>;
+
+/// Does what is due, and returns the time until the next.
+fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<Duration> {
+    let (channels, start) = (process.runtime.channels(), Instant::now());
+    let stays = |id, service: Option<usize>| channels.iter().any(|channel| channel.id == id && (service.is_none() || channel.is_active()));
+    schedule.retain(|&(id, service), _| stays(id, service));
+    for channel in &channels {
+        for &(service, interval) in channel.ticks.iter().filter(|_| channel.is_active()) {
+            let due = schedule.entry((channel.id, Some(service))).or_insert(start);
+            if *due <= Instant::now() {
+                process.tick(channel, service);
+                // After a late one there is still a rest, so that a `fork` or the end gets its turn.
+                *due = (*due + interval).max(Instant::now() + interval / 4);
+            }
         }
-        Some(*next)
-    });
-    waits.min().map(|next| next.saturating_duration_since(Instant::now()))
+        let Some(interval) = channel.checkpoint_interval else { continue };
+        let due = schedule.entry((channel.id, None)).or_insert(start + interval);
+        if *due <= Instant::now() {
+            process.checkpoint(channel);
+            *due = Instant::now() + interval;
+        }
+    }
+    schedule.values().min().map(|next| next.saturating_duration_since(Instant::now()))
 }
 
 extern "C" fn run(_: *mut libc::c_void) -> *mut libc::c_void {
     // SAFETY: the name is a C string of at most 16 bytes.
     unsafe { libc::prctl(libc::PR_SET_NAME, c"caliper".as_ptr()) };
-    let (process, mut due) = (PROCESS.wait(), HashMap::new());
+    let (process, mut schedule, mut counted) = (PROCESS.wait(), Schedule::new(), Instant::now());
     loop {
         let wakings = WAKINGS.load(Ordering::SeqCst);
         signals::serve(process);
         let mut wait =
-            guarded(|| write_checkpoints(process, &mut due)).flatten().unwrap_or(Duration::from_secs(1 << 24));
+            guarded(|| keep_schedule(process, &mut schedule)).flatten().unwrap_or(Duration::from_secs(1 << 24));
         if MAY_BE_LAST.load(Ordering::SeqCst) {
-            if is_last_thread() {
+            let is_due = wait > Duration::from_millis(100) || counted.elapsed() > Duration::from_millis(100);
+            counted = if is_due { Instant::now() } else { counted };
+            if is_due && guarded(is_last_thread) == Some(true) {
                 // SAFETY: the process would have done this when its last thread ended, had this one not been there.
                 unsafe { libc::exit(0) };
             }

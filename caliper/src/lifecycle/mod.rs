@@ -8,17 +8,16 @@ mod guardian;
 mod signals;
 mod stack;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use caliper_core::clock::{self, Clock};
 use caliper_core::lock::Lock;
-use caliper_core::os::{HeldSignals, KeepErrno, NoCancellation};
+use caliper_core::os::{HeldSignals, NoCancellation};
 use caliper_core::settings::{self, Settings, Sources};
-use caliper_core::tls::{self, Inside};
-use caliper_core::{Cause, Runtime, State, inform, log, warn};
+pub use caliper_core::tls::guarded;
+use caliper_core::{Callbacks, Cause, Runtime, State, inform, log, tls, warn};
 use caliper_format::names::Generation;
 
 use crate::{Channel, advice, config};
@@ -44,20 +43,13 @@ pub(crate) struct Process {
     has_ended: AtomicBool,
 }
 
-/// Runs a step of the library so that the program notices nothing: no panic, and no change to `errno`.
-#[inline]
-pub fn guarded<R>(act: impl FnOnce() -> R) -> Option<R> {
-    let (_errno, _inside) = (KeepErrno::now(), Inside::enter());
-    catch_unwind(AssertUnwindSafe(act)).ok()
-}
-
 /// Uses the calling thread's state.
 #[inline]
 pub(crate) fn with_state<R>(act: impl FnOnce(&mut State) -> R) -> Option<R> {
     let enter = || match process().runtime {
         // A signal handler has interrupted a step that may hold the locks which this would need.
         runtime if tls::is_controlling() => runtime.drop_call(),
-        runtime => runtime.with_thread(watch_for_thread_exit, act),
+        runtime => runtime.with_thread(act),
     };
     guarded(enter).flatten()
 }
@@ -113,7 +105,7 @@ fn start() -> &'static Process {
         // Keeps the linker from dropping the destructor from a static link.
         std::hint::black_box(&AT_EXIT);
         Process {
-            runtime: Runtime::new(settings, clock(), thread_catches_up),
+            runtime: Runtime::new(settings, clock(), Callbacks { on_first: watch_for_thread_exit, on_refresh: thread_catches_up }),
             configured: OnceLock::new(),
             signal_deadline: settings
                 .seconds(&settings::SIGNAL_DEADLINE)
@@ -145,21 +137,29 @@ impl Process {
         self.configured.get().into_iter().flatten().filter(|channel| self.runtime.channel(channel.id()).is_some())
     }
 
-    /// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints.
+    /// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints and ticks.
     pub fn protect(&'static self, channel: &caliper_core::Channel) {
-        if channel.has_output() && (self.signal_deadline.is_some() || channel.checkpoint_interval.is_some()) {
+        let survives_signals = channel.has_output() && self.signal_deadline.is_some();
+        let has_checkpoints = channel.has_output() && channel.checkpoint_interval.is_some();
+        if survives_signals || has_checkpoints || !channel.ticks.is_empty() {
             guardian::start();
-            if self.signal_deadline.is_some() {
-                signals::install();
-                stack::provide();
-            }
             watch_for_thread_exit();
+        }
+        if survives_signals {
+            signals::install();
+            stack::provide();
         }
     }
 
     /// Whether this is the child of a `fork` that has not annotated, and so has nothing of its own to write.
     pub fn is_silent(&self) -> bool {
-        fork::is_silent_child()
+        self.runtime.is_dormant.load(Ordering::SeqCst)
+    }
+
+    fn tick(&self, channel: &caliper_core::Channel, service: usize) {
+        if let Some(_turning) = TURNING.try_lock().filter(|_| channel.is_active()) {
+            self.runtime.tick(channel, service);
+        }
     }
 
     fn checkpoint(&self, channel: &caliper_core::Channel) {
@@ -211,6 +211,7 @@ extern "C" fn thread_exits(_: *mut libc::c_void) {
 fn thread_catches_up() {
     if let Some(process) = PROCESS.get() {
         fork::child_annotates(process);
+        caliper_services::notice_libraries();
         if signals::are_installed() {
             stack::provide();
         }

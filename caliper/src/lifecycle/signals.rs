@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::clock::monotonic;
-use caliper_core::os::{self, KeepErrno};
+use caliper_core::os::{self, KeepErrno, signal_action as action};
 use caliper_core::{Cause, tls};
 use libc::{c_int, c_void, siginfo_t};
 
@@ -41,15 +41,6 @@ static IS_WRITTEN: AtomicBool = AtomicBool::new(false);
 static IS_REPEATING: AtomicBool = AtomicBool::new(false);
 
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
-
-fn action(signal: c_int) -> libc::sigaction {
-    // SAFETY: all zeros is a valid action, and the call only writes to it.
-    unsafe {
-        let mut action = std::mem::zeroed();
-        libc::sigaction(signal, null_mut(), &mut action);
-        action
-    }
-}
 
 fn set_handler(signal: c_int, handler: libc::sighandler_t, flags: c_int, like: libc::sigaction) {
     // SAFETY: the handler is the default, or one of ours, which are never unloaded.
@@ -116,14 +107,8 @@ extern "C" fn around_earlier(signal: c_int, details: *mut siginfo_t, context: *m
     let Some(earlier) = position.and_then(|position| EARLIER.get()?.get(position)) else { return };
     // The details are valid only if the kernel is the caller, and not a later handler that passes the signal on.
     let is_raised = action(signal).sa_sigaction == around_earlier as Handler as usize && is_own_doing(signal, details);
-    // SAFETY: this is the program's handler, called as its flags say.
-    unsafe {
-        if earlier.sa_flags & libc::SA_SIGINFO != 0 {
-            std::mem::transmute::<usize, Handler>(earlier.sa_sigaction)(signal, details, context);
-        } else {
-            std::mem::transmute::<usize, extern "C" fn(c_int)>(earlier.sa_sigaction)(signal);
-        }
-    }
+    // SAFETY: this is the program's handler.
+    unsafe { os::call_handler(earlier, signal, details, context) };
     let _errno = KeepErrno::now();
     // Many handlers print something, restore the default, and raise the signal again or let the fault recur.
     if action(signal).sa_sigaction == libc::SIG_DFL {
@@ -172,7 +157,7 @@ fn wait() {
         unsafe {
             // Standard error may be the very pipe that has held the output up.
             if libc::poll(&mut ready, 1, 0) == 1 && ready.revents == libc::POLLOUT {
-                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+                libc::syscall(libc::SYS_write, libc::STDERR_FILENO, message.as_ptr(), message.len());
             }
         }
     }
@@ -200,7 +185,7 @@ fn repeat(signal: c_int) {
     unsafe {
         let (mut event, mut timer): (libc::sigevent, c_int) = (std::mem::zeroed(), 0);
         (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, signal);
-        event.sigev_notify_thread_id = libc::syscall(libc::SYS_gettid) as c_int;
+        event.sigev_notify_thread_id = os::thread_id();
         if libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &event, &mut timer) == 0 {
             libc::syscall(
                 libc::SYS_timer_settime,

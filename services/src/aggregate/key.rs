@@ -5,6 +5,8 @@ use caliper_core::{Attribute, Node, Runtime, codec};
 use caliper_format::{NodeId, Properties, Record, RecordBuf, names};
 use hashbrown::HashMap;
 
+use crate::{callpath, symbollookup};
+
 /// The user's choice of key.
 #[derive(Debug)]
 pub(super) struct Choice {
@@ -26,6 +28,9 @@ impl Choice {
             let is_class =
                 || attribute.node.branch().any(|node| self.runtime.tree.attribute(node.attribute).name == *name);
             names::means(name, &attribute.name)
+                // Names are looked up at the flush, so until then the addresses stand for them.
+                || name == callpath::NAME && attribute.name == callpath::ADDRESS
+                || name.split_once('#').is_some_and(|(fact, of)| symbollookup::FACTS.contains(&fact) && of == attribute.name)
                 || name == caliper_query::PATH && attribute.has(Properties::NESTED)
                 || is_class()
         })

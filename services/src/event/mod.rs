@@ -28,7 +28,11 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     create,
 };
 
+/// Attributes whose events trigger only in a channel that has the service which sets them.
+const OWNED: [(&str, &ServiceSpec); 1] = [(crate::pthread::ID, &crate::pthread::SPEC)];
+
 struct Rules {
+    foreign: Vec<&'static str>,
     triggers: Vec<String>,
     level: u32,
     include: Option<RegionFilter>,
@@ -55,6 +59,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     };
     let listed = settings.text(&TRIGGER);
     let rules = Rules {
+        foreign: OWNED.into_iter().filter(|(_, owner)| !setup.has(owner)).map(|(name, _)| name).collect(),
         // A colon separates names, but can also be part of one.
         triggers: split_list(listed, &[',']).chain(split_list(listed, &[',', ':'])).map(str::to_owned).collect(),
         level: settings.parsed(&LEVEL, "0 to 7, or phase", level),
@@ -68,6 +73,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 impl Rules {
     fn admits_attribute(&self, attribute: &Attribute) -> bool {
         !attribute.has(Properties::SKIP_EVENTS)
+            && !self.foreign.contains(&attribute.name.as_str())
             && attribute.properties.level() >= self.level
             && (self.triggers.is_empty() || self.triggers.iter().any(|name| names::means(name, &attribute.name)))
     }
@@ -96,7 +102,7 @@ impl Service for EventService {
         if self.marks {
             moment.push_marker(snapshot);
         }
-        if moment.event.as_ref().is_some_and(|event| event.kind == EventKind::End) {
+        if moment.event.as_ref().is_some_and(|event| event.kind == EventKind::End && !event.is_call) {
             snapshot.push(moment.runtime.builtin.region_count.id(), Value::Uint(1));
         }
     }

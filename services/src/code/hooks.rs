@@ -1,0 +1,161 @@
+//! Hooks: calls that one object makes to a function of another, led through a function of ours.
+//!
+//! A hook changes the slots in each object's table of addresses (JUMP_SLOT and GLOB_DAT), and only those that lead to
+//! the function which the hook goes on to call. It is never taken out, and passes calls on once nobody needs it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hashbrown::HashMap;
+
+use super::memory;
+use super::object::{Object, Tables};
+
+/// A function, and what is called in its place.
+#[derive(Debug)]
+pub struct Hook {
+    pub name: &'static str,
+    pub replacement: *const (),
+    /// 0 until an object that defines the function is loaded.
+    pub original: AtomicUsize,
+    /// For a function with variable arguments: the one that is called in its place, with a `va_list`.
+    pub counterpart: Option<&'static Hook>,
+}
+
+// SAFETY: the pointer is to a function.
+unsafe impl Sync for Hook {}
+
+impl Hook {
+    pub const fn new(name: &'static str, replacement: *const (), counterpart: Option<&'static Hook>) -> Hook {
+        Hook { name, replacement, original: AtomicUsize::new(0), counterpart }
+    }
+}
+
+/// The function of a hook, with the registers that hold whole numbers and pointers. Others do not matter to it.
+pub type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize) -> usize;
+
+/// A call that a hook has caught.
+#[derive(Clone, Copy, Debug)]
+pub struct Caught {
+    pub hook: &'static Hook,
+    pub arguments: [usize; 6],
+}
+
+impl Caught {
+    /// Lets the call go on. It may never return, or be unwound by `pthread_cancel`, so nothing may wait to be dropped.
+    #[inline(always)]
+    pub fn proceed(self) -> usize {
+        let [a, b, c, d, e, f] = self.arguments;
+        // SAFETY: a slot leads to the hook only once the original is known, and these are the program's arguments.
+        unsafe { std::mem::transmute::<usize, Function>(self.hook.original.load(Ordering::Relaxed))(a, b, c, d, e, f) }
+    }
+}
+
+/// A hook that gives each call to a `fn(Caught) -> usize`.
+macro_rules! hook {
+    ($name:expr, $handler:expr) => {{
+        use $crate::code::hooks::{Caught, Hook};
+        unsafe extern "C-unwind" fn entry(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
+            let handler: fn(Caught) -> usize = $handler;
+            handler(Caught { hook: &HOOK, arguments: [a, b, c, d, e, f] })
+        }
+        static HOOK: Hook = Hook::new($name, entry as _, None);
+        &HOOK
+    }};
+}
+
+/// A list of hooks, from lines of `"name" | "other name" => handler;`.
+macro_rules! hooks {
+    ($($($name:literal)|+ => $handler:expr;)*) => { &[$($($crate::code::hooks::hook!($name, $handler)),+),*] };
+}
+
+pub(crate) use {hook, hooks};
+
+/// Counts the services that need some hooks, so that these cost next to nothing once the last has gone.
+#[derive(Debug, Default)]
+pub struct Demand(AtomicUsize);
+
+/// One service's part in a [`Demand`].
+#[derive(Debug)]
+pub struct Share(&'static Demand);
+
+impl Demand {
+    pub const fn new() -> Demand {
+        Demand(AtomicUsize::new(0))
+    }
+
+    /// Puts the hooks in place, if they are not, and counts one more service.
+    pub fn join(&'static self, runtime: &'static caliper_core::Runtime, hooks: &[&'static Hook]) -> Result<Share, String> {
+        super::watch(runtime, hooks)?;
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Ok(Share(self))
+    }
+
+    /// Uses the calling thread's state, if anybody needs that and the call is the program's.
+    #[inline]
+    pub fn observe<R>(&self, act: impl FnOnce(&mut caliper_core::State) -> R) -> Option<R> {
+        self.exists().then(|| super::watch::observe(caliper_core::Taker::Hook, act))?
+    }
+
+    #[inline]
+    pub fn exists(&self) -> bool {
+        self.0.load(Ordering::Relaxed) > 0
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// The hooks whose functions are loaded, each with whether any second object defines a function of that name.
+pub(super) struct Bindings(HashMap<&'static [u8], (&'static Hook, bool)>);
+
+impl Bindings {
+    /// Finds each hook's function where the dynamic linker would: in the first object that has it.
+    pub fn new(hooks: &[&'static Hook], objects: &[Object<'_>]) -> Bindings {
+        let tables: Vec<Tables> = objects.iter().filter_map(|object| object.tables()).collect();
+        let definitions = |hook: &'static Hook| {
+            tables.iter().enumerate().filter_map(|(object, tables)| Some((object, tables.function(hook.name.as_bytes())?)))
+        };
+        let bind = |&hook: &&'static Hook| {
+            let mut found = definitions(hook);
+            let (object, address) = found.next()?;
+            // A program's own `fprintf` must not become the C library's `vfprintf`.
+            if let Some(counterpart) = hook.counterpart {
+                let (_, address) = definitions(counterpart).next().filter(|(other, _)| *other == object)?;
+                counterpart.original.store(address, Ordering::SeqCst);
+            }
+            hook.original.store(address, Ordering::SeqCst);
+            Some((hook.name.as_bytes(), (hook, found.next().is_some())))
+        };
+        Bindings(hooks.iter().filter_map(bind).collect())
+    }
+
+    /// Changes an object's slots. Fails if another thread is still loading it.
+    ///
+    /// A slot that is bound lazily does not tell what it will lead to. That is the first definition if there is no
+    /// other, or if the object `is_ordinary`: known not to be loaded with `RTLD_DEEPBIND`.
+    pub fn apply(&self, object: Object<'_>, is_ordinary: bool) -> Option<()> {
+        let (range, protected) = (object.range(), object.protected_range());
+        // The executable is never still being loaded, but another tool may have left its tables writable.
+        if !protected.is_empty() && memory::is_writable(protected.start) && !object.name.is_empty() {
+            return None;
+        }
+        for slot in object.tables().into_iter().flat_map(Tables::slots) {
+            let Some(&(hook, is_ambiguous)) = self.0.get(slot.name) else { continue };
+            // SAFETY: a slot is an aligned word of the object.
+            let old = unsafe { AtomicUsize::from_ptr(slot.address as *mut usize) }.load(Ordering::Relaxed);
+            if protected.is_empty() && old < range.len().min(range.start) && old != 0 {
+                return None;
+            }
+            let is_unbound = range.contains(&old) && object.tables()?.function(slot.name) != Some(old);
+            if old == hook.original.load(Ordering::Relaxed) || is_unbound && (is_ordinary || !is_ambiguous) {
+                let is_protected = protected.contains(&slot.address) && !memory::is_writable(slot.address);
+                // SAFETY: the replacement calls what the slot leads to.
+                unsafe { memory::replace_word(slot.address, old, hook.replacement.addr(), is_protected) };
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,14 @@
+//! The program's code: the objects that are loaded, the hooks in them, call stacks, and the names of addresses.
+#![allow(unsafe_code, reason = "this is about the process's own memory")]
+
+pub mod hooks;
+pub mod memory;
+mod modules;
+mod object;
+mod rules;
+pub mod symbols;
+pub mod unwind;
+mod watch;
+
+pub use modules::own_range;
+pub use watch::{keep_addresses_unique, notice_libraries, observe, watch};

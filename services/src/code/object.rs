@@ -1,0 +1,182 @@
+//! An executable or library as the dynamic linker has it in memory.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::{ControlFlow, Range};
+
+use object::elf::{self, Dyn64, Rela64, Sym64};
+use object::read::elf::NoteIterator;
+use object::{NativeEndian, read::elf::Dyn};
+
+const ENDIAN: NativeEndian = NativeEndian {};
+
+/// It cannot be unloaded while [`each`] runs.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Object<'a> {
+    /// What is added to the addresses in its file.
+    pub bias: usize,
+    /// Its path, which is empty for the executable.
+    pub name: &'a [u8],
+    headers: &'a [libc::Elf64_Phdr],
+}
+
+/// Calls `act` with each object in the order of loading, and with a count of the loads and unloads so far.
+///
+/// It holds a lock of the dynamic linker, which the same thread may take again.
+fn each<'a>(mut act: impl FnMut(Object<'a>, u64) -> ControlFlow<()>) {
+    type Act<'a, 'b> = &'b mut dyn FnMut(Object<'a>, u64) -> ControlFlow<()>;
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, act: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker passes a valid description, and the pointer that it was given.
+        unsafe {
+            let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+            let name = (*info).dlpi_name.as_ref().map_or(&[][..], |name| CStr::from_ptr(name).to_bytes());
+            let object = Object { bias: (*info).dlpi_addr as usize, name, headers };
+            (*act.cast::<Act>())(object, (*info).dlpi_adds + (*info).dlpi_subs).is_break().into()
+        }
+    }
+    let mut act: Act = &mut act;
+    // SAFETY: `visit` takes the pointer for what it is.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut act).cast()) };
+}
+
+/// Calls `act` under the dynamic linker's lock, with the count of loads and unloads and a way to list the objects.
+pub(super) fn with_all(mut act: impl for<'a> FnMut(u64, &dyn Fn() -> Vec<Object<'a>>)) {
+    let list = || {
+        let mut all = Vec::new();
+        each(|object, _| {
+            all.push(object);
+            ControlFlow::Continue(())
+        });
+        all
+    };
+    each(|_, changes| {
+        act(changes, &list);
+        ControlFlow::Break(())
+    });
+}
+
+/// An entry of an object's table of addresses that leads to a function of some other.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slot<'a> {
+    pub address: usize,
+    pub name: &'a [u8],
+}
+
+impl<'a> Object<'a> {
+    fn segments(self, kind: u32) -> impl Iterator<Item = Range<usize>> + use<'a> {
+        let of_kind = self.headers.iter().filter(move |header| header.p_type == kind);
+        of_kind.map(move |header| {
+            let start = self.bias.wrapping_add(header.p_vaddr as usize);
+            start..start + header.p_memsz as usize
+        })
+    }
+
+    /// The addresses that it takes up.
+    pub fn range(self) -> Range<usize> {
+        self.segments(libc::PT_LOAD).reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
+    }
+
+    /// The part that the dynamic linker makes read-only once it has filled it in.
+    pub fn protected_range(self) -> Range<usize> {
+        let page = super::memory::PAGE as usize;
+        self.segments(libc::PT_GNU_RELRO).next().map_or(0..0, |range| range.start / page * page..range.end / page * page)
+    }
+
+    /// The bytes from an address to the end of its segment.
+    pub fn bytes_from(self, address: usize) -> Option<&'a [u8]> {
+        let segment = self.segments(libc::PT_LOAD).find(|segment| segment.contains(&address))?;
+        // SAFETY: the segment is mapped.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, segment.end - address) })
+    }
+
+    /// The bytes of each segment of a kind.
+    pub fn contents(self, kind: u32) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.segments(kind).filter_map(move |range| self.bytes_from(range.start)?.get(..range.len()))
+    }
+
+    /// What the linker has given it to tell it from other builds.
+    pub fn build_id(self) -> Option<&'a [u8]> {
+        self.contents(libc::PT_NOTE).find_map(|bytes| {
+            let notes = NoteIterator::<elf::FileHeader64<NativeEndian>>::new(ENDIAN, 4, bytes).ok()?;
+            let mut notes = notes.map_while(Result::ok);
+            let note = notes.find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(ENDIAN) == elf::NT_GNU_BUILD_ID);
+            note.map(|note| note.desc())
+        })
+    }
+
+    /// The tables by which the dynamic linker binds it.
+    pub fn tables(self) -> Option<Tables<'a>> {
+        let entries: &[Dyn64<NativeEndian>] = items(self.contents(libc::PT_DYNAMIC).next()?);
+        let value = |tag| {
+            let mut given = entries.iter().take_while(|entry| entry.d_tag(ENDIAN) != elf::DT_NULL);
+            given.find(|entry| entry.d_tag(ENDIAN) == tag).map(|entry| entry.d_val(ENDIAN) as usize)
+        };
+        // Some dynamic linkers add the bias to these entries, and some do not.
+        let table = |tag| value(tag).and_then(|at| self.bytes_from(at).or(self.bytes_from(at.wrapping_add(self.bias))));
+        let sized = |tag, size| Some(items(table(tag)?.get(..value(size)?)?));
+        Some(Tables {
+            bias: self.bias,
+            strings: table(elf::DT_STRTAB)?,
+            symbols: items(table(elf::DT_SYMTAB)?),
+            versions: table(elf::DT_VERSYM).map_or(&[], items),
+            gnu_hash: table(elf::DT_GNU_HASH).map(items),
+            hash: table(elf::DT_HASH).map(items),
+            relocations: [sized(elf::DT_JMPREL, elf::DT_PLTRELSZ), sized(elf::DT_RELA, elf::DT_RELASZ)],
+        })
+    }
+}
+
+fn items<T: object::Pod>(bytes: &[u8]) -> &[T] {
+    object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(items, _)| items)
+}
+
+/// Where a table's length is not given, it reaches to the end of its segment.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tables<'a> {
+    bias: usize,
+    strings: &'a [u8],
+    symbols: &'a [Sym64<NativeEndian>],
+    versions: &'a [u16],
+    gnu_hash: Option<&'a [u32]>,
+    hash: Option<&'a [u32]>,
+    relocations: [Option<&'a [Rela64<NativeEndian>]>; 2],
+}
+
+impl<'a> Tables<'a> {
+    fn name(self, symbol: usize) -> Option<&'a [u8]> {
+        let start = self.symbols.get(symbol)?.st_name.get(ENDIAN) as usize;
+        CStr::from_bytes_until_nul(self.strings.get(start..)?).ok().map(CStr::to_bytes)
+    }
+
+    /// The slots through which it calls functions by name.
+    pub fn slots(self) -> impl Iterator<Item = Slot<'a>> {
+        let all = self.relocations.into_iter().flatten().flatten();
+        all.filter(|entry| [elf::R_X86_64_JUMP_SLOT, elf::R_X86_64_GLOB_DAT].contains(&entry.r_type(ENDIAN, false)))
+            .filter_map(move |entry| {
+                let address = self.bias.wrapping_add(entry.r_offset.get(ENDIAN) as usize);
+                Some(Slot { address, name: self.name(entry.r_sym(ENDIAN, false) as usize)? })
+            })
+    }
+
+    /// The address of the function that it defines with this name. Unlike `dlsym` this leaves `dlerror` alone, and
+    /// never gives the stub by which an executable calls the function.
+    pub fn function(self, name: &[u8]) -> Option<usize> {
+        const HIDDEN_VERSION: u16 = 0x8000;
+        let address = |index: usize| {
+            let symbol = self.symbols.get(index).filter(|_| self.name(index) == Some(name))?;
+            let is_default = self.versions.get(index).is_none_or(|version| version & HIDDEN_VERSION == 0);
+            let is_function = symbol.st_type() == elf::STT_FUNC && symbol.st_shndx.get(ENDIAN) != elf::SHN_UNDEF;
+            (is_default && is_function).then(|| self.bias.wrapping_add(symbol.st_value.get(ENDIAN) as usize))
+        };
+        if let Some(([bucket_count, first, filter_size, _], rest)) = self.gnu_hash.and_then(<[u32]>::split_first_chunk) {
+            let (buckets, hashes) = rest.get(2 * *filter_size as usize..)?.split_at_checked(*bucket_count as usize)?;
+            let start = buckets[elf::gnu_hash(name).checked_rem(*bucket_count)? as usize];
+            let length = hashes.get(start.checked_sub(*first)? as usize..)?.iter().position(|hash| hash & 1 == 1)?;
+            return (start as usize..=start as usize + length).find_map(address);
+        }
+        let ([bucket_count, _], rest) = self.hash?.split_first_chunk()?;
+        let (buckets, chains) = rest.split_at_checked(*bucket_count as usize)?;
+        let start = buckets[elf::hash(name).checked_rem(*bucket_count)? as usize] as usize;
+        let chain = std::iter::successors(Some(start), |&index| chains.get(index).map(|&next| next as usize));
+        chain.take_while(|&index| index != 0).find_map(address)
+    }
+}

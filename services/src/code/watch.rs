@@ -1,0 +1,177 @@
+//! Keeps up with the libraries that come and go.
+//!
+//! What `dlopen` and `dlsym` find depends on who calls them. So their hooks only take note, and then jump to them with
+//! the program's own return address. A new library gets its hooks at the next `dlsym`, or at the loading thread's next
+//! annotation or hooked call.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use caliper_core::lock::Lock;
+use caliper_core::os::HeldSignals;
+use caliper_core::{Runtime, State, Taker, Thread, tls};
+use hashbrown::HashMap;
+
+use super::hooks::{Bindings, Caught, Hook, hook};
+use super::modules;
+use super::object::{self, Object};
+
+static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
+/// It is locked only under the dynamic linker's lock.
+static WATCH: Lock<Option<Watch>> = Lock::new(None);
+static HAS_DEEP_BINDING: AtomicBool = AtomicBool::new(false);
+static KEEPS_ADDRESSES: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy)]
+struct Seen {
+    /// See [`Bindings::apply`].
+    is_ordinary: bool,
+    is_hooked: bool,
+}
+
+#[derive(Default)]
+struct Watch {
+    hooks: Vec<&'static Hook>,
+    /// The count of loads and unloads, as of when all objects had all hooks.
+    changes: Option<u64>,
+    /// How many objects there were.
+    count: usize,
+    /// By address and name.
+    seen: HashMap<(usize, Vec<u8>), Seen>,
+}
+
+impl Watch {
+    fn update(&mut self, changes: u64, objects: &[Object<'_>]) {
+        // SAFETY: the call cannot fail.
+        let linker = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
+        // The libraries that a program starts with are not all before the dynamic linker, but no others are.
+        let first_ones = objects.iter().position(|object| object.bias == linker && linker != 0).unwrap_or(1);
+        let is_watched = !self.seen.is_empty() && !HAS_DEEP_BINDING.load(Ordering::Relaxed);
+        let others: Vec<_> = objects.iter().copied().filter(|object| object.bias != linker || linker == 0).collect();
+        let (bindings, mut earlier) = (Bindings::new(&self.hooks, &others), std::mem::take(&mut self.seen));
+        // After both an unload and a load, a library with the same address and name may have been loaded afresh.
+        let are_same = self.changes.is_some_and(|then| changes - then == objects.len().abs_diff(self.count) as u64);
+        if KEEPS_ADDRESSES.load(Ordering::Relaxed) {
+            modules::update(objects, first_ones);
+        }
+        for (position, &object) in others.iter().enumerate().filter(|(_, object)| !modules::is_own(**object)) {
+            let key = (object.bias, object.name.to_vec());
+            let new = Seen { is_ordinary: position < first_ones || is_watched, is_hooked: false };
+            let mut seen = earlier.remove(&key).unwrap_or(new);
+            seen.is_hooked = seen.is_hooked && are_same || bindings.apply(object, seen.is_ordinary).is_some();
+            self.seen.insert(key, seen);
+        }
+        self.count = objects.len();
+        self.changes = self.seen.values().all(|seen| seen.is_hooked).then_some(changes);
+    }
+}
+
+fn look(new_hooks: &[&'static Hook], is_forced: bool) {
+    object::with_all(|changes, list| {
+        let Some(mut watch) = WATCH.unless_abandoned() else { return };
+        let watch = watch.get_or_insert_default();
+        for &hook in new_hooks {
+            if !watch.hooks.iter().any(|&known| std::ptr::eq(known, hook)) {
+                watch.hooks.push(hook);
+                watch.changes = None;
+            }
+        }
+        if is_forced || watch.changes != Some(changes) {
+            let _signals = HeldSignals::all();
+            watch.update(changes, &list());
+        }
+    });
+}
+
+/// Puts hooks into all objects, those that are loaded later too.
+pub fn watch(runtime: &'static Runtime, hooks: &[&'static Hook]) -> Result<(), String> {
+    if !cfg!(target_arch = "x86_64") {
+        return Err("it needs an x86-64 CPU".to_owned());
+    }
+    RUNTIME.get_or_init(|| runtime);
+    look(&[OF_LOADER, hooks].concat(), false);
+    Ok(())
+}
+
+/// From now on, keeps what is needed to unwind and to name any address of code, also after its library has gone.
+pub fn keep_addresses_unique(runtime: &'static Runtime) -> Result<(), String> {
+    watch(runtime, &[])?;
+    if !KEEPS_ADDRESSES.swap(true, Ordering::Relaxed) {
+        look(&[], true);
+    }
+    Ok(())
+}
+
+/// Catches up with the libraries that have been loaded or unloaded, if any service cares.
+pub fn notice_libraries() {
+    if RUNTIME.get().is_some() {
+        look(&[], false);
+    }
+}
+
+/// [`Runtime::observe`], for a hook.
+#[inline]
+pub fn observe<R>(taker: Taker, act: impl FnOnce(&mut State) -> R) -> Option<R> {
+    RUNTIME.get()?.observe(taker, act)
+}
+
+fn catch_up() {
+    observe(Taker::Hook, |_| notice_libraries());
+}
+
+fn before_dlopen(flags: libc::c_int) {
+    catch_up();
+    HAS_DEEP_BINDING.fetch_or(flags & libc::RTLD_DEEPBIND != 0, Ordering::Relaxed);
+    tls::thread().into_iter().for_each(Thread::wake);
+}
+
+fn before_dlsym(_: libc::c_int) {
+    catch_up();
+}
+
+fn around_dlclose(call: Caught) -> usize {
+    catch_up();
+    let result = call.proceed();
+    catch_up();
+    result
+}
+
+/// A hook that calls `before` with the second argument, and then jumps to the function. That may have up to three.
+#[cfg(target_arch = "x86_64")]
+macro_rules! jumping_hook {
+    ($name:literal, $before:ident) => {{
+        #[unsafe(naked)]
+        extern "C" fn entry() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "endbr64",
+                "push rdi; .cfi_adjust_cfa_offset 8",
+                "push rsi; .cfi_adjust_cfa_offset 8",
+                "push rdx; .cfi_adjust_cfa_offset 8",
+                "call {prepare}",
+                "pop rdx; .cfi_adjust_cfa_offset -8",
+                "pop rsi; .cfi_adjust_cfa_offset -8",
+                "pop rdi; .cfi_adjust_cfa_offset -8",
+                "jmp rax",
+                ".cfi_endproc",
+                prepare = sym prepare,
+            )
+        }
+        extern "C" fn prepare(_: usize, second: libc::c_int) -> usize {
+            $before(second);
+            HOOK.original.load(Ordering::Relaxed)
+        }
+        static HOOK: Hook = Hook::new($name, entry as _, None);
+        &HOOK
+    }};
+}
+
+static OF_LOADER: &[&Hook] = &[
+    #[cfg(target_arch = "x86_64")]
+    jumping_hook!("dlopen", before_dlopen),
+    #[cfg(target_arch = "x86_64")]
+    jumping_hook!("dlsym", before_dlsym),
+    #[cfg(target_arch = "x86_64")]
+    jumping_hook!("dlvsym", before_dlsym),
+    hook!("dlclose", around_dlclose),
+];

@@ -1,0 +1,231 @@
+//! The libpfm service: counts and samples the kernel's events.
+//!
+//! Samples need no signal. The kernel leaves them in a buffer, which is emptied before each change of the blackboard.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use caliper_core::settings::{Setting, split_list};
+use caliper_core::{
+    Attribute, Flush, Moment, Needs, Node, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, Verdict, log, settings, warn,
+};
+use caliper_format::spelling::hint;
+use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
+use perf_event_open_sys::bindings as perf;
+
+use super::group::{Counter, Counting, Trial};
+use super::ring::Ring;
+use super::{data_source, encoding};
+use crate::code::memory::CopiedStack;
+use crate::code::unwind::{Registers, Rules};
+
+settings! { SETTINGS:
+    EVENTS = "CALI_LIBPFM_EVENTS", "cycles", "The events, by their names in libpfm, separated by commas.";
+    COUNTS = "CALI_LIBPFM_RECORD_COUNTERS", "true", "Adds libpfm.counter.NAME, the events since the thread's previous snapshot.";
+    SAMPLES = "CALI_LIBPFM_ENABLE_SAMPLING", "true", "Takes a snapshot with libpfm.event_sample_name after every so many events.";
+    ATTRIBUTES = "CALI_LIBPFM_SAMPLE_ATTRIBUTES", "ip,time,tid,cpu",
+        "What such a snapshot has, each as libpfm.NAME: ip, tid, time, addr, id, stream_id, cpu, period, weight, data_src or transaction.";
+    PERIOD = "CALI_LIBPFM_SAMPLE_PERIOD", "20000000", "The events between samples: one number, or one for each event.";
+    PRECISE_IP = "CALI_LIBPFM_PRECISE_IP", "0", "How exact a sample's ip is, from 0 to 3: one number, or one for each event.";
+    CONFIG1 = "CALI_LIBPFM_CONFIG1", "0", "The config1 of perf_event_open, such as a least latency: one number, or one for each event.";
+}
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "libpfm",
+    description: "Counts and samples the events of perf_event_open, on each thread that annotates or that pthread sees start.",
+    settings: SETTINGS,
+    create,
+};
+
+/// The words of a sample, in the kernel's order. A stack comes after the first eight.
+const FIELDS: [(&str, u32); 11] = [
+    ("ip", perf::PERF_SAMPLE_IP),
+    ("tid", perf::PERF_SAMPLE_TID),
+    ("time", perf::PERF_SAMPLE_TIME),
+    ("addr", perf::PERF_SAMPLE_ADDR),
+    ("id", perf::PERF_SAMPLE_ID),
+    ("stream_id", perf::PERF_SAMPLE_STREAM_ID),
+    ("cpu", perf::PERF_SAMPLE_CPU),
+    ("period", perf::PERF_SAMPLE_PERIOD),
+    ("weight", perf::PERF_SAMPLE_WEIGHT),
+    ("data_src", perf::PERF_SAMPLE_DATA_SRC),
+    ("transaction", perf::PERF_SAMPLE_TRANSACTION),
+];
+/// How much of its stack a sample has, for callpath.
+const STACK_BYTES: u32 = 16 << 10;
+/// The frame, stack and instruction pointers of x86-64, as `sample_regs_user` numbers them.
+const REGISTERS: u64 = 0b111 << 6;
+
+struct Sampling {
+    runtime: &'static Runtime,
+    /// By [`FIELDS`].
+    fields: [Option<NodeId>; 11],
+    /// By counter.
+    names: Vec<&'static Node>,
+    sources: [NodeId; 5],
+    has_stacks: bool,
+    lost: AtomicU64,
+}
+
+struct Libpfm {
+    counters: Arc<[Counter]>,
+    sampling: Option<Arc<Sampling>>,
+}
+
+fn field_attribute(runtime: &Runtime, field: &str) -> NodeId {
+    let (tree, name) = (&runtime.tree, format!("libpfm.{field}"));
+    let class = tree.find_attribute(crate::memory::alloc::CLASS).map(|class| (class, true.into()));
+    let attribute = match field {
+        "ip" => crate::symbollookup::address_attribute(runtime, &name, Properties::AS_VALUE),
+        "addr" => tree.create_attribute(name.as_bytes(), Type::Addr, Properties::AS_VALUE | Properties::SKIP_EVENTS, class.as_slice()),
+        _ => tree.create_measurement(&name, Type::Uint, Properties::DEFAULT),
+    };
+    attribute.id()
+}
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    encoding::check()?;
+    let (runtime, settings, channel) = (setup.runtime, setup.settings, setup.channel);
+    let names: Vec<_> = split_list(settings.text(&EVENTS), &[',']).collect();
+    let numbers = |setting: &Setting, valid: std::ops::RangeInclusive<u64>| {
+        let number = |text: &str| text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
+        let given: Option<Vec<_>> = split_list(settings.text(setting), &[',']).map(|text| number(text).filter(|n| valid.contains(n))).collect();
+        let fitting = given.filter(|given| [1, names.len()].contains(&given.len()));
+        fitting.ok_or_else(|| format!("{} is not a valid number, or one for each event", setting.name))
+    };
+    let (periods, precisions, configs) = (numbers(&PERIOD, 1..=u64::MAX >> 1)?, numbers(&PRECISE_IP, 0..=3)?, numbers(&CONFIG1, 0..=u64::MAX)?);
+    let wanted: Vec<_> = split_list(settings.text(&ATTRIBUTES), &[',', ':']).map(str::to_lowercase).collect();
+    for name in wanted.iter().filter(|name| !FIELDS.iter().any(|(field, _)| field == name)) {
+        warn!("{channel}: libpfm: A sample has no \"{name}\"{}", hint(name, FIELDS.iter().map(|(field, _)| *field)));
+    }
+    let fields = FIELDS.map(|(field, _)| wanted.iter().any(|name| name == field).then(|| field_attribute(runtime, field)));
+    let (samples, has_stacks, mut trial) = (settings.flag(&SAMPLES), setup.has(&crate::callpath::SPEC), Trial::default());
+    for (position, &name) in names.iter().enumerate() {
+        let attribute = || runtime.tree.create_measurement(&format!("libpfm.counter.{name}"), Type::Uint, Properties::AGGREGATABLE).id();
+        let added = encoding::encode(name).and_then(|mut event| {
+            event.config1 |= configs[position % configs.len()];
+            if samples {
+                let bits = FIELDS.iter().zip(fields).filter(|(_, id)| id.is_some()).map(|((_, bit), _)| bit).sum::<u32>();
+                let stack_bits = if has_stacks { perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER } else { 0 };
+                (event.sample_type, event.sample_period) = ((bits | stack_bits).into(), periods[position % periods.len()]);
+                (event.sample_regs_user, event.sample_stack_user) = (REGISTERS, STACK_BYTES);
+                event.set_freq(0);
+                event.set_precise_ip(event.precise_ip().max(precisions[position % precisions.len()]));
+            }
+            trial.add(Counter { name: name.to_owned(), event, attribute: settings.flag(&COUNTS).then(attribute) })
+        });
+        added.unwrap_or_else(|reason| warn!("{channel}: libpfm: {name} is left out, because {reason}"));
+    }
+    let counters = Some(trial.finish()).filter(|counters| !counters.is_empty()).ok_or("it has no event")?;
+    let text = |name: &str| runtime.tree.create_attribute(name.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]).id();
+    let name = |counter: &Counter| runtime.tree.child(None, text("libpfm.event_sample_name"), counter.name.as_str().into());
+    let sampling = samples.then(|| {
+        let (names, sources) = (counters.iter().map(name).collect(), data_source::FIELDS.map(|(name, _)| text(name)));
+        Arc::new(Sampling { runtime, fields, names, sources, has_stacks, lost: 0.into() })
+    });
+    Ok(Box::new(Libpfm { counters, sampling }))
+}
+
+impl Service for Libpfm {
+    fn needs(&self) -> Needs {
+        if self.sampling.is_some() { Needs::UNANNOUNCED_SAMPLES } else { Needs::default() }
+    }
+
+    fn tick_interval(&self) -> Option<Duration> {
+        self.sampling.as_ref().map(|_| Duration::from_millis(10))
+    }
+
+    fn verdict(&self, _: &Attribute, _: Option<Value<'_>>) -> Verdict {
+        if self.sampling.is_some() { Verdict::Ask } else { Verdict::Ignore }
+    }
+
+    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
+        let counting = Counting::new(&self.counters);
+        Some(match self.sampling.clone() {
+            Some(sampling) => Box::new(Sampler { counting, sampling, rings: Vec::new(), body: Vec::new(), rules: None }),
+            None => Box::new(counting),
+        })
+    }
+
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
+        let lost = self.sampling.as_ref().map_or(0, |sampling| sampling.lost.swap(0, Ordering::Relaxed));
+        flush.report_dropped(lost, "libpfm's samples came too quickly: raise CALI_LIBPFM_SAMPLE_PERIOD");
+    }
+}
+
+struct Sampler {
+    counting: Counting,
+    sampling: Arc<Sampling>,
+    rings: Vec<Ring>,
+    body: Vec<u64>,
+    rules: Option<Box<Rules>>,
+}
+
+/// Takes a sample's registers and stack off the front of its words.
+fn take_stack<'a>(words: &mut &'a [u64]) -> Option<(Registers, CopiedStack<'a>)> {
+    let has_registers = *words.split_off_first()? != 0;
+    let registers = words.split_off(..3 * usize::from(has_registers))?;
+    let size = *words.split_off_first()? as usize / 8;
+    let (stack, used) = (words.split_off(..size)?, if size > 0 { *words.split_off_first()? as usize / 8 } else { 0 });
+    let &[bp, sp, pc] = registers else { return None };
+    Some((Registers { pc, sp, bp: Some(bp) }, CopiedStack { start: sp, words: stack.get(..used)? }))
+}
+
+impl Sampler {
+    fn read(&mut self, counter: usize) -> Option<Sample> {
+        let (sampling, mut words) = (&*self.sampling, &self.body[..]);
+        let mut sample = Sample { count: 1, span: [sampling.runtime.clock.now(); 2], ..Sample::default() };
+        let mut tip = sampling.names[counter];
+        for ((name, _), attribute) in FIELDS.into_iter().zip(sampling.fields) {
+            if let Some((at, mut stack)) = (name == "weight" && sampling.has_stacks).then(|| take_stack(&mut words)).flatten() {
+                self.rules.get_or_insert_default().walk(at, &mut stack, |pc| sample.stack.push(pc));
+            }
+            let Some(attribute) = attribute else { continue };
+            let word = *words.split_off_first()?;
+            let value = match name {
+                "ip" | "addr" => Value::Addr(word),
+                "tid" => Value::Uint(word >> 32),
+                "cpu" => Value::Uint(word & u64::from(u32::MAX)),
+                _ => Value::Uint(word),
+            };
+            sample.values.push(attribute, value);
+            if name == "data_src" {
+                let described = sampling.sources.into_iter().zip(data_source::words(word));
+                tip = described.fold(tip, |tip, (attribute, word)| sampling.runtime.tree.child(Some(tip), attribute, word.into()));
+            }
+        }
+        sample.values.nodes.push(tip.id);
+        Some(sample)
+    }
+}
+
+impl ThreadService for Sampler {
+    fn start(&mut self, thread: &'static Thread, taker: Taker) {
+        self.counting.start(thread, taker);
+        // What has come while the channel was stopped belongs to no region.
+        self.rings.iter_mut().for_each(|ring| while ring.take(&mut self.body).is_some() {});
+        let new = self.counting.group.iter().flat_map(|group| &group.descriptors).skip(self.rings.len());
+        let mapped = new.map(|event| Ring::new(event, if self.sampling.has_stacks { 256 } else { 32 })).try_for_each(|ring| ring.map(|ring| self.rings.push(ring)));
+        if let Some(error) = mapped.err().filter(|_| log::is_first("libpfm's buffer")) {
+            warn!("libpfm: A thread is not sampled, because it gets no buffer: {error}. See ulimit -l.");
+        }
+    }
+
+    fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+        self.counting.measure(moment, snapshot);
+    }
+
+    fn next_sample(&mut self, sample: &mut Sample) -> bool {
+        for counter in 0..self.rings.len() {
+            while let Some(kind) = self.rings[counter].take(&mut self.body) {
+                match (kind, &self.body[..]) {
+                    (perf::PERF_RECORD_LOST, &[_, lost, ..]) => _ = self.sampling.lost.fetch_add(lost, Ordering::Relaxed),
+                    (perf::PERF_RECORD_SAMPLE, _) => return self.read(counter).map(|next| *sample = next).is_some(),
+                    _ => {}
+                }
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,11 @@
+//! The services for the counters of the CPU and the kernel.
+#![allow(unsafe_code, reason = "C libraries and system calls")]
+
+mod data_source;
+mod encoding;
+mod group;
+pub(crate) mod libpfm;
+pub(crate) mod papi;
+mod papi_library;
+mod ring;
+pub(crate) mod topdown;

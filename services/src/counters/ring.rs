@@ -1,0 +1,58 @@
+//! The buffer in which the kernel leaves an event's samples.
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use caliper_core::os::page_size;
+use perf_event_open_sys::bindings::perf_event_mmap_page;
+
+use crate::descriptor::Descriptor;
+
+pub(super) struct Ring {
+    header: *mut perf_event_mmap_page,
+    /// A power of two.
+    words: u64,
+    /// The child of a `fork` does not have the mapping.
+    process: u32,
+}
+
+// SAFETY: the mapping belongs to the process, and only `&mut self` changes it.
+unsafe impl Send for Ring {}
+
+impl Ring {
+    /// It gets fewer pages than it asks for where the limit on locked memory is near.
+    pub fn new(event: &Descriptor, pages: u64) -> io::Result<Ring> {
+        let (size, access) = (((pages + 1) * page_size()) as usize, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: the mapping is new.
+        match unsafe { libc::mmap(std::ptr::null_mut(), size, access, libc::MAP_SHARED, event.number(), 0) } {
+            libc::MAP_FAILED if pages > 4 => Ring::new(event, pages / 2),
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            header => Ok(Ring { header: header.cast(), words: pages * page_size() / 8, process: std::process::id() }),
+        }
+    }
+
+    /// Takes the oldest record. Returns its type, and leaves what follows its header in `body`.
+    pub fn take(&mut self, body: &mut Vec<u64>) -> Option<u32> {
+        // SAFETY: the kernel has finished with all up to the head, and does not write past the tail.
+        unsafe {
+            let [head, tail] = [&raw mut (*self.header).data_head, &raw mut (*self.header).data_tail].map(|at| AtomicU64::from_ptr(at));
+            let start = Some(tail.load(Ordering::Relaxed)).filter(|&start| start < head.load(Ordering::Acquire))?;
+            let data = self.header.byte_add(page_size() as usize).cast::<u64>();
+            let word = |position: u64| *data.add(((start / 8 + position) % self.words) as usize);
+            let (kind, size) = (word(0) as u32, (word(0) >> 48).max(8));
+            body.clear();
+            body.extend((1..size / 8).map(word));
+            tail.store(start + size, Ordering::Release);
+            Some(kind)
+        }
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            // SAFETY: the mapping is ours, and has this size.
+            unsafe { libc::munmap(self.header.cast(), (self.words * 8 + page_size()) as usize) };
+        }
+    }
+}

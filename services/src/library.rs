@@ -1,0 +1,57 @@
+//! Libraries of the system that a service loads when it is asked for. They are never unloaded.
+#![allow(unsafe_code, reason = "dlopen")]
+
+use std::ffi::{CStr, CString, c_void};
+
+/// A library, or all that the program has loaded.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Library(*mut c_void);
+
+impl Library {
+    /// The program and its libraries, if they have this function.
+    pub fn with(function: &CStr) -> Option<Library> {
+        Some(Library(libc::RTLD_DEFAULT)).filter(|all| all.address(function).is_some())
+    }
+
+    /// The first of these files that can be loaded.
+    pub fn open(names: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Option<Library> {
+        names.into_iter().find_map(|name| {
+            let name = CString::new(name).ok()?;
+            // SAFETY: the name is a C string.
+            checked(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NODELETE) }).map(Library)
+        })
+    }
+
+    pub fn address(self, function: &CStr) -> Option<*mut c_void> {
+        // SAFETY: the handle stays valid, and the name is a C string.
+        checked(unsafe { libc::dlsym(self.0, function.as_ptr()) })
+    }
+}
+
+/// A failure is ours, so the program's `dlerror` must not tell of it.
+fn checked(result: *mut c_void) -> Option<*mut c_void> {
+    if result.is_null() {
+        // SAFETY: the message is not used.
+        unsafe { libc::dlerror() };
+    }
+    (!result.is_null()).then_some(result)
+}
+
+/// Declares a struct of a library's functions, with `load`, which fails if one is missing.
+macro_rules! functions {
+    ($(#[$doc:meta])* $visibility:vis struct $name:ident { $($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)* }) => {
+        $(#[$doc])*
+        $visibility struct $name { $($visibility $field: unsafe extern "C" fn($($argument),*) $(-> $result)?,)* }
+
+        impl $name {
+            $visibility fn load(library: $crate::library::Library) -> Option<$name> {
+                // SAFETY: each function has the type that the library's header gives it.
+                unsafe {
+                    Some($name { $($field: std::mem::transmute::<*mut std::ffi::c_void, unsafe extern "C" fn($($argument),*) $(-> $result)?>(library.address($symbol)?),)* })
+                }
+            }
+        }
+    };
+}
+
+pub(crate) use functions;

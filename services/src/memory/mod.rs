@@ -1,0 +1,9 @@
+//! The services for memory: blocks that the program names or allocates, and the process's totals.
+
+pub(crate) mod alloc;
+pub(crate) mod allocstats;
+mod ledger;
+pub(crate) mod memstat;
+pub(crate) mod memusage;
+pub(crate) mod sysalloc;
+pub(crate) mod timeline;

@@ -1,0 +1,102 @@
+//! The memtimeline service: resident memory at regular times, as snapshots of the main thread.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use caliper_core::lock::Lock;
+use caliper_core::{Channel, Needs, Role, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, settings};
+use caliper_format::{NodeId, Properties, Type};
+
+use super::memstat::Pages;
+
+settings! { SETTINGS:
+    INTERVAL = "CALI_MEMTIMELINE_INTERVAL", "0.1", "The seconds between its snapshots, from 0.001.";
+}
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "memtimeline",
+    description: "Takes a snapshot of the main thread at regular times, with the process's resident bytes as mem.rss.",
+    settings: SETTINGS,
+    create,
+};
+
+#[derive(Default)]
+struct Queue {
+    samples: VecDeque<Sample>,
+    /// The main thread, if it has a state.
+    thread: Option<&'static Thread>,
+}
+
+struct Timeline {
+    runtime: &'static Runtime,
+    interval: Duration,
+    pages: Pages,
+    attribute: NodeId,
+    queue: Arc<Lock<Queue>>,
+}
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    Ok(Box::new(Timeline {
+        runtime: setup.runtime,
+        interval: setup.settings.seconds(&INTERVAL).filter(|time| time.as_millis() > 0).ok_or("its interval is less than 0.001 seconds")?,
+        pages: Pages::new()?,
+        attribute: setup.runtime.tree.create_measurement("mem.rss", Type::Uint, Properties::AGGREGATABLE).id(),
+        queue: Arc::default(),
+    }))
+}
+
+impl Service for Timeline {
+    fn role(&self) -> Role {
+        Role::Aside
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::SAMPLES
+    }
+
+    fn tick_interval(&self) -> Option<Duration> {
+        Some(self.interval)
+    }
+
+    fn tick(&self, _: &Channel) {
+        let (Some([_, resident, _]), mut queue) = (self.pages.now(), self.queue.lock()) else { return };
+        let mut sample = Sample { count: 1, span: [self.runtime.clock.now(); 2], ..Sample::default() };
+        sample.values.push(self.attribute, (resident * caliper_core::os::page_size()).into());
+        queue.samples.push_back(sample);
+        queue.thread.into_iter().for_each(Thread::wake);
+    }
+
+    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
+        Some(Box::new(Collector { queue: self.queue.clone(), is_main: false, is_stand_in: false }))
+    }
+
+    fn forked(&self) {
+        self.pages.forked();
+        *self.queue.lock() = Queue::default();
+    }
+}
+
+struct Collector {
+    queue: Arc<Lock<Queue>>,
+    is_main: bool,
+    is_stand_in: bool,
+}
+
+impl ThreadService for Collector {
+    fn start(&mut self, thread: &'static Thread, _: Taker) {
+        (self.is_main, self.is_stand_in) = (thread.id() == Some(std::process::id() as _), thread.id().is_none());
+        self.queue.unless_abandoned().filter(|_| self.is_main).into_iter().for_each(|mut queue| queue.thread = Some(thread));
+    }
+
+    fn next_sample(&mut self, sample: &mut Sample) -> bool {
+        let queue = self.queue.unless_abandoned().filter(|queue| self.is_main || self.is_stand_in && queue.thread.is_none());
+        queue.and_then(|mut queue| queue.samples.pop_front()).map(|next| *sample = next).is_some()
+    }
+}
+
+impl Drop for Collector {
+    fn drop(&mut self) {
+        self.queue.unless_abandoned().filter(|_| self.is_main).into_iter().for_each(|mut queue| queue.thread = None);
+    }
+}

@@ -1,0 +1,86 @@
+//! The pthread service: says in each snapshot which thread it is of.
+#![allow(unsafe_code, reason = "it starts the program's threads")]
+
+use caliper_core::{Attribute, Role, Service, ServiceSpec, Setup, State, Taker, Target, tls};
+use caliper_format::{Properties, Type, Value};
+
+use crate::code::hooks::{Caught, Demand, Hook, Share, hooks};
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "pthread",
+    description: "Sets pthread.id and pthread.is_master on each thread, when it starts.",
+    settings: &[],
+    create,
+};
+
+pub(crate) const ID: &str = "pthread.id";
+
+static DEMAND: Demand = Demand::new();
+static HOOKS: &[&Hook] = hooks! { "pthread_create" => create_thread; };
+
+struct Pthread {
+    id: &'static Attribute,
+    is_master: &'static Attribute,
+    _share: Share,
+}
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    let attribute = |name: &str, value_type, properties| {
+        let properties = properties | Properties::THREAD | Properties::UNALIGNED;
+        setup.runtime.tree.create_attribute(name.as_bytes(), value_type, properties, &[])
+    };
+    Ok(Box::new(Pthread {
+        id: attribute(ID, Type::Uint, Properties::DEFAULT),
+        is_master: attribute("pthread.is_master", Type::Bool, Properties::SKIP_EVENTS),
+        _share: DEMAND.join(setup.runtime, HOOKS)?,
+    }))
+}
+
+impl Service for Pthread {
+    fn role(&self) -> Role {
+        Role::Aside
+    }
+
+    fn greet(&self, state: &mut State) {
+        let Some(id) = state.thread().id() else { return };
+        let is_master = id as u32 == std::process::id();
+        for (attribute, value) in [(self.is_master, is_master.into()), (self.id, Value::Uint(state.thread().identity() as u64))] {
+            if state.get(Target::Scope, attribute) != Some(value) {
+                state.set(Target::Scope, attribute, value);
+            }
+        }
+    }
+}
+
+/// The program's function for a new thread, and its argument.
+type Start = (extern "C-unwind" fn(usize) -> usize, usize);
+
+fn create_thread(mut call: Caught) -> usize {
+    let [.., function, argument, _, _] = call.arguments;
+    let wrap = || Box::into_raw(Box::new([function, argument])).expose_provenance();
+    let Some(start) = (DEMAND.exists() && !tls::is_inside()).then(|| tls::guarded(wrap)).flatten() else {
+        return call.proceed();
+    };
+    call.arguments[2..4].copy_from_slice(&[(run as *const ()).addr(), start]);
+    let error = call.proceed();
+    if error as libc::c_int != 0 {
+        unwrap(start);
+    }
+    error
+}
+
+fn unwrap(start: usize) -> Start {
+    // SAFETY: it is the box from `create_thread`, which holds a function, and is opened once.
+    unsafe {
+        let start = std::ptr::with_exposed_provenance_mut::<[usize; 2]>(start);
+        let [function, argument] = *start;
+        tls::guarded(|| drop(Box::from_raw(start)));
+        (std::mem::transmute::<usize, extern "C-unwind" fn(usize) -> usize>(function), argument)
+    }
+}
+
+extern "C-unwind" fn run(start: usize) -> usize {
+    let (function, argument) = unwrap(start);
+    crate::code::observe(Taker::Caller, |_| ());
+    function(argument)
+}

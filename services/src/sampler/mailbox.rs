@@ -1,0 +1,151 @@
+//! Asks a running thread where it is.
+//!
+//! A timer on the thread's CPU time expires only while that runs, so its signal interrupts no call that waits. The
+//! handler writes to a mailbox that is there beforehand, and does nothing else.
+
+use std::cell::UnsafeCell;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, AtomicU8, Ordering};
+
+use caliper_core::clock::Ticks;
+use caliper_core::lock::Lock;
+use caliper_core::os::{self, KeepErrno};
+use caliper_core::{Runtime, Sample, Thread, tls};
+use libc::{c_int, c_void, siginfo_t};
+
+use crate::code::memory::OwnStack;
+use crate::code::unwind::{MOST_FRAMES, Registers, Rules};
+
+/// Few programs use it, and by default it does nothing, so one that is still pending at an `exec` does no harm.
+pub(super) const SIGNAL: c_int = libc::SIGURG;
+/// The upper half of the value of our timers' signals. The lower is the mailbox's number.
+const TAG: usize = 0xca11 << 32;
+
+const IDLE: u8 = 0;
+const ASKED: u8 = 1;
+const WRITING: u8 = 2;
+const ANSWERED: u8 = 3;
+
+struct Answer {
+    time: Ticks,
+    cpu: Option<[u32; 2]>,
+    /// It has room for all that the handler adds.
+    stack: Vec<u64>,
+    rules: Option<Box<Rules>>,
+}
+
+struct Mailbox {
+    state: AtomicU8,
+    thread: AtomicI32,
+    answer: UnsafeCell<Answer>,
+}
+
+// SAFETY: the state says who may use the answer: the handler while it writes, and else the one holder of the alarm.
+unsafe impl Sync for Mailbox {}
+
+/// They are never freed, because a signal may still be on its way.
+static MAILBOXES: boxcar::Vec<Mailbox> = boxcar::Vec::new();
+static SPARE: Lock<Vec<usize>> = Lock::new(Vec::new());
+/// The runtime, and what the signal did before.
+static INSTALLED: OnceLock<(&'static Runtime, libc::sigaction)> = OnceLock::new();
+
+type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+
+pub(super) fn install(runtime: &'static Runtime) {
+    let earlier = os::signal_action(SIGNAL);
+    if INSTALLED.set((runtime, earlier)).is_ok() {
+        let mut action = libc::sigaction { sa_sigaction: handle as Handler as usize, ..earlier };
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+        // SAFETY: the handler is never unloaded. No other can leave it by `longjmp`, since all are held back.
+        unsafe {
+            libc::sigfillset(&mut action.sa_mask);
+            libc::sigaction(SIGNAL, &action, null_mut());
+        }
+    }
+}
+
+extern "C" fn handle(signal: c_int, details: *mut siginfo_t, context: *mut c_void) {
+    let Some((runtime, earlier)) = INSTALLED.get() else { return };
+    // A later handler of the program may pass the signal on, with anything for the details.
+    let mut memory = OwnStack::default();
+    // SAFETY: the details can be read.
+    let value = memory.can_read(details.addr() as u64).then(|| unsafe { ((*details).si_code, (*details).si_value().sival_ptr.addr()) });
+    let Some(mailbox) = value.filter(|(code, _)| *code == libc::SI_TIMER).and_then(|(_, value)| MAILBOXES.get(value ^ TAG)) else {
+        // SAFETY: it is the program's handler.
+        return unsafe { os::call_handler(earlier, signal, details, context) };
+    };
+    let _errno = KeepErrno::now();
+    if mailbox.thread.load(Ordering::Relaxed) != os::thread_id()
+        || mailbox.state.compare_exchange(ASKED, WRITING, Ordering::Acquire, Ordering::Relaxed).is_err()
+    {
+        return;
+    }
+    // SAFETY: the state gives the answer to this handler.
+    let Answer { time, cpu, stack, rules } = unsafe { &mut *mailbox.answer.get() };
+    (*time, *cpu) = (runtime.clock.now(), crate::cpuinfo::whereabouts());
+    stack.clear();
+    match (Registers::in_context(context.addr() as u64, &mut memory), rules) {
+        (Some(at), Some(rules)) => rules.walk(at, &mut memory, |pc| stack.push(pc)),
+        (at, _) => stack.extend(at.map(|at| at.pc)),
+    }
+    mailbox.state.store(ANSWERED, Ordering::Release);
+    tls::thread().into_iter().for_each(Thread::wake);
+}
+
+/// A timer for one thread, with its mailbox.
+pub(super) struct Alarm {
+    timer: c_int,
+    number: usize,
+}
+
+impl Alarm {
+    pub fn new(id: libc::pid_t, wants_stack: bool) -> Option<Alarm> {
+        let empty = || Answer { time: 0, cpu: None, stack: Vec::new(), rules: None };
+        let new = || MAILBOXES.push(Mailbox { state: IDLE.into(), thread: 0.into(), answer: empty().into() });
+        let mut alarm = Alarm { timer: -1, number: SPARE.lock().pop().unwrap_or_else(new) };
+        let (stack, rules) = (Vec::with_capacity(if wants_stack { MOST_FRAMES } else { 1 }), wants_stack.then(Box::default));
+        MAILBOXES[alarm.number].thread.store(id, Ordering::Relaxed);
+        // SAFETY: the mailbox is idle, all zeros is a valid event, and the timer's number can be written.
+        let result = unsafe {
+            *MAILBOXES[alarm.number].answer.get() = Answer { stack, rules, ..empty() };
+            let mut event: libc::sigevent = std::mem::zeroed();
+            (event.sigev_notify, event.sigev_signo, event.sigev_notify_thread_id) = (libc::SIGEV_THREAD_ID, SIGNAL, id);
+            event.sigev_value.sival_ptr = std::ptr::without_provenance_mut(TAG | alarm.number);
+            libc::syscall(libc::SYS_timer_create, super::tasks::cpu_clock(id), &event, &mut alarm.timer)
+        };
+        (result == 0).then_some(alarm)
+    }
+
+    /// Asks for an answer when the thread has run a little, unless the signal is no longer ours.
+    pub fn set(&self) -> bool {
+        let never = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // If the time had passed before the kernel has set the timer, it would send the signal at once.
+        let soon = libc::itimerspec { it_interval: never, it_value: libc::timespec { tv_nsec: 10_000, ..never } };
+        let _ = MAILBOXES[self.number].state.compare_exchange(IDLE, ASKED, Ordering::Release, Ordering::Relaxed);
+        os::signal_action(SIGNAL).sa_sigaction == handle as Handler as usize
+            // SAFETY: the timer is ours, and the time is initialised.
+            && unsafe { libc::syscall(libc::SYS_timer_settime, self.timer, 0, &soon, 0) } == 0
+    }
+
+    /// The answer, if it has come.
+    pub fn answer(&self) -> Option<Sample> {
+        let mailbox = Some(&MAILBOXES[self.number]).filter(|mailbox| mailbox.state.load(Ordering::Acquire) == ANSWERED)?;
+        // SAFETY: the handler has finished.
+        let Answer { time, cpu, stack, .. } = unsafe { &*mailbox.answer.get() };
+        let sample = Sample { span: [0, *time], cpu: *cpu, stack: stack.clone(), ..Sample::default() };
+        mailbox.state.store(IDLE, Ordering::Release);
+        Some(sample)
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        // SAFETY: the timer is ours, or there is none with the number.
+        unsafe { libc::syscall(libc::SYS_timer_delete, self.timer) };
+        let unless_writing = |state| (state != WRITING).then_some(IDLE);
+        if MAILBOXES[self.number].state.try_update(Ordering::AcqRel, Ordering::Acquire, unless_writing).is_ok() {
+            SPARE.lock().push(self.number);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The symbollookup service: at a flush, adds the function, file, line and module of each address of code.
+
+use caliper_core::settings::{Setting, split_list};
+use caliper_core::{Amender, Attribute, Flush, Node, Role, Runtime, Service, ServiceSpec, Setup, SharedTree, log, settings, warn};
+use caliper_format::names::Generation;
+use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
+use hashbrown::HashMap;
+
+use crate::code::symbols::{self, Meaning, Place};
+
+settings! { SETTINGS:
+    ATTRIBUTES = "CALI_SYMBOLLOOKUP_ATTRIBUTES", "", "The attributes with addresses. Without any, all that have class.symboladdress.";
+    FUNCTIONS = "CALI_SYMBOLLOOKUP_LOOKUP_FUNCTIONS", "true", "Adds source.function#NAME.";
+    SOURCELOC = "CALI_SYMBOLLOOKUP_LOOKUP_SOURCELOC", "true", "Adds sourceloc#NAME, which is file:line.";
+    FILE = "CALI_SYMBOLLOOKUP_LOOKUP_FILE", "false", "Adds source.file#NAME. With classic names it is on, except in recipes.";
+    LINE = "CALI_SYMBOLLOOKUP_LOOKUP_LINE", "false", "Adds source.line#NAME. With classic names it is on, except in recipes.";
+    MODULE = "CALI_SYMBOLLOOKUP_LOOKUP_MODULE", "true", "Adds module#NAME, the path of the program or library.";
+}
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "symbollookup",
+    description: "Adds the function, source location and module of each address of code, or UNKNOWN.",
+    settings: SETTINGS,
+    create,
+};
+
+/// What the attributes' names start with.
+pub(crate) const FACTS: [&str; 5] = ["module", "source.file", "source.function", "source.line", "sourceloc"];
+
+const CLASS: &[u8] = b"class.symboladdress";
+
+/// An attribute whose values are addresses of code.
+pub(crate) fn address_attribute(runtime: &Runtime, name: &str, properties: Properties) -> &'static Attribute {
+    let class = runtime.tree.find_attribute(CLASS).map(|class| (class, true.into()));
+    let properties = properties | Properties::SKIP_EVENTS | Properties::THREAD;
+    runtime.tree.create_attribute(name.as_bytes(), Type::Addr, properties, class.as_slice())
+}
+
+type Branch = Option<&'static Node>;
+
+/// Turns branches of addresses into branches of what they mean, each node once.
+pub(crate) struct Translation {
+    tree: &'static SharedTree,
+    done: HashMap<NodeId, Branch>,
+}
+
+impl Translation {
+    pub fn new(flush: &Flush<'_>) -> Translation {
+        symbols::prepare(flush);
+        Translation { tree: &flush.runtime.tree, done: HashMap::new() }
+    }
+
+    /// `extend` adds the meaning of one of the attribute's addresses to that of those outside it.
+    pub fn of_branch(&mut self, tip: NodeId, attribute: &Attribute, extend: impl Fn(Branch, &Meaning) -> Branch) -> Branch {
+        let new: Vec<_> = self.tree.get(tip).branch().take_while(|node| !self.done.contains_key(&node.id)).collect();
+        for node in new.into_iter().rev() {
+            let outer = node.parent.and_then(|parent| self.done[&parent.id]);
+            let is_address = node.attribute == attribute.id();
+            self.done.insert(node.id, if is_address { extend(outer, &symbols::look_up(node.value.parts().1)) } else { outer });
+        }
+        self.done[&tip]
+    }
+}
+
+struct SymbolLookup {
+    names: Vec<String>,
+    /// By [`FACTS`].
+    wanted: [bool; 5],
+}
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    let settings = setup.settings;
+    crate::code::keep_addresses_unique(setup.runtime)?;
+    let is_classic = setup.runtime.generation == Generation::Classic && !settings.is_recipe;
+    let flag = |setting: Setting| settings.flag(&setting) || is_classic && !settings.is_set(&setting);
+    Ok(Box::new(SymbolLookup {
+        names: split_list(settings.text(&ATTRIBUTES), &[',', ':']).map(str::to_owned).collect(),
+        wanted: [MODULE, FILE, FUNCTIONS, LINE, SOURCELOC].map(flag),
+    }))
+}
+
+/// One attribute's lookups in one flush.
+struct Lookups {
+    source: &'static Attribute,
+    /// By [`FACTS`].
+    results: [Option<NodeId>; 5],
+    in_tree: Translation,
+    by_address: HashMap<u64, Branch>,
+}
+
+fn extended(tree: &SharedTree, results: &[Option<NodeId>; 5], outer: Branch, module: &str, place: &Place) -> Branch {
+    let location = format!("{}:{}", place.file, place.line);
+    let values = [module.into(), (&*place.file).into(), (&*place.function).into(), Value::Uint(place.line.into()), (&*location).into()];
+    results.iter().zip(values).fold(outer, |outer, (result, value)| result.map(|id| tree.child(outer, id, value)).or(outer))
+}
+
+impl Lookups {
+    /// A single address is in the innermost function that is inlined there. A path gets all of them.
+    fn amend(&mut self, record: &mut RecordBuf) {
+        let (tree, results) = (self.in_tree.tree, &self.results);
+        let address = record.view().values().find(|(id, _)| *id == self.source.id()).map(|(_, value)| value.parts().1);
+        let found = match address {
+            Some(address) => *self.by_address.entry(address).or_insert_with(|| {
+                let meaning = symbols::look_up(address);
+                extended(tree, results, None, &meaning.module, meaning.places.last()?)
+            }),
+            None if self.source.has(Properties::AS_VALUE) => None,
+            None => record.nodes.iter().find_map(|&tip| {
+                self.in_tree.of_branch(tip, self.source, |outer, meaning| {
+                    meaning.places.iter().fold(outer, |outer, place| extended(tree, results, outer, &meaning.module, place))
+                })
+            }),
+        };
+        record.nodes.extend(found.map(|node| node.id));
+    }
+}
+
+impl Service for SymbolLookup {
+    fn role(&self) -> Role {
+        Role::Aside
+    }
+
+    fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
+        let tree = &flush.runtime.tree;
+        for name in self.names.iter().filter(|name| tree.find_attribute(name.as_bytes()).is_none() && log::is_first(name)) {
+            warn!("{}: symbollookup: There is no attribute \"{name}\"", flush.channel.name);
+        }
+        let class = tree.find_attribute(CLASS)?;
+        let is_wanted = |attribute: &&Attribute| match &self.names[..] {
+            [] => attribute.described(class) == Some(true.into()),
+            names => names.contains(&attribute.name),
+        };
+        let lookups = |source: &'static Attribute| {
+            let results = std::array::from_fn(|fact| {
+                let (name, value_type) = (format!("{}#{}", FACTS[fact], source.name), if FACTS[fact] == "source.line" { Type::Uint } else { Type::String });
+                self.wanted[fact].then(|| tree.create_attribute(name.as_bytes(), value_type, Properties::SKIP_EVENTS, &[]).id())
+            });
+            Lookups { source, results, in_tree: Translation::new(flush), by_address: HashMap::new() }
+        };
+        let sources: Vec<_> = (0..).map_while(|index| tree.attribute_at(index)).filter(is_wanted).collect();
+        let mut all: Vec<_> = sources.into_iter().map(lookups).collect();
+        Some(Box::new(move |record| all.iter_mut().for_each(|lookups| lookups.amend(record))))
+    }
+}
