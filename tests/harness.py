@@ -110,3 +110,11 @@ def visits():
     for path in Path().glob("*.cali"):
         caliperreader.CaliperStreamReader().read(os.fspath(path), count)
     return counts
+
+
+def totals(records, key, value):
+    """The sum of one attribute for each value of another."""
+    sums = Counter()
+    for record in matching(records, value):
+        sums[record.get(key)] += float(record[value])
+    return sums

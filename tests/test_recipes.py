@@ -21,6 +21,10 @@ VALUES = {
     "level": "0",
     "local_query": '"select count()"',
     "max_column_width": "30",
+    "mem.timeline": "0.001",
+    "papi.counters": "perf::TASK-CLOCK",
+    "sample.clock": "cpu",
+    "sample.frequency": "1000",
     "metrics": "node.order",
     "maxrows": "2",
     "outdir": "deep/folder",
@@ -40,13 +44,14 @@ def offered():
 def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
     value = VALUES.get(option.removeprefix("timeseries."), "true")
     needed = {"checkpoint": ",output=file", "timeseries": ",timeseries"}.get(option.split(".")[0], "")
-    done = cali.run("solver.cpp", CONFIG=f"{recipe}({option}={value}{needed})", STRICT="true")
+    done = cali.run("solver.cpp", "", "2", CONFIG=f"{recipe}({option}={value}{needed})", STRICT="true")
     files = [path for path in Path().rglob("*") if path.is_file()]
-    warnings = [line for line in done.stderr.splitlines() if "== CALIPER" in line]
+    warnings = [line for line in done.stderr.splitlines() if "== CALIPER" in line and "this CPU has no" not in line]
     assert len(warnings) == (
         option == "adiak.import_categories" or (recipe, option) == ("runtime-profile", "cross_query")
     )
-    assert "steps" in done.stdout + done.stderr + "".join(path.read_text() for path in files)
+    expected = "main" if recipe.startswith("sample") else "steps"
+    assert expected in done.stdout + done.stderr + "".join(path.read_text() for path in files)
     assert all(read(path)[0] for path in files if path.suffix == ".cali")
 
 

@@ -9,6 +9,7 @@ mod attribute;
 mod capsule;
 mod channel;
 mod convert;
+mod datatracker;
 mod fortran;
 mod heap;
 mod manager;

@@ -146,7 +146,10 @@ impl Channel {
             pace: pace(&roles, scopes),
             companion: companion.cloned(),
             needs: services.iter().fold(Needs::default(), |needs, service| needs.with(service.needs())),
-            ticks: (0..).zip(&services).filter_map(|(position, service)| Some((position, service.tick_interval()?))).collect(),
+            ticks: (0..)
+                .zip(&services)
+                .filter_map(|(position, service)| Some((position, service.tick_interval()?)))
+                .collect(),
             scopes,
             durations: durations.collect(),
             services,

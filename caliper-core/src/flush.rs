@@ -143,7 +143,8 @@ impl Runtime {
     pub(crate) fn stop_threads(&self, is_wanted: &dyn Fn(&Thread) -> bool) -> impl Iterator<Item = Stopped> + use<> {
         let wanted = self.threads.iter().filter(|(_, thread)| is_wanted(thread));
         let visits: Vec<_> = wanted.map(|(_, &thread)| (thread.gate.announce(), thread)).collect();
-        let is_other = |thread: &Thread| thread.is_owned.load(Ordering::SeqCst) && !is_own(thread) && thread.id().is_some();
+        let is_other =
+            |thread: &Thread| thread.is_owned.load(Ordering::SeqCst) && !is_own(thread) && thread.id().is_some();
         if self.can_fence && visits.iter().any(|(_, thread)| is_other(thread)) {
             os::fence_all_threads();
         }
@@ -216,7 +217,9 @@ impl Runtime {
         if let count @ 1.. = self.interrupted_calls.load(Ordering::Relaxed)
             && cause != Cause::Checkpoint
         {
-            warn!("{count} calls were dropped, because they came from a signal handler that had interrupted another, or during a long fork");
+            warn!(
+                "{count} calls were dropped, because they came from a signal handler that had interrupted another, or during a long fork"
+            );
         }
     }
 

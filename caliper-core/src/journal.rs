@@ -16,7 +16,7 @@ use caliper_format::{NodeId, Record, RecordBuf, Value};
 
 use crate::clock::Ticks;
 use crate::codec::{self, take_u32, take_u64};
-use crate::{Taker, Attribute, Event, EventKind, Flush, Moment, Node, NodeCache};
+use crate::{Attribute, Event, EventKind, Flush, Moment, Node, NodeCache, Taker};
 
 pub(crate) const REGION_BEGIN: u32 = 0;
 pub(crate) const REGION_END: u32 = 1;
@@ -141,8 +141,19 @@ impl Replay {
         other_nodes.clone_from(&snapshot.nodes);
         let (runtime, tree, origin) = (flush.runtime, &flush.runtime.tree, flush.channel.origin);
         let rate = Some(flush.rate);
-        let mut moment =
-            Moment { now, previous, origin, event: None, extra: None, sample: None, taker: Taker::Visitor, is_kept: true, runtime, rate, nodes };
+        let mut moment = Moment {
+            now,
+            previous,
+            origin,
+            event: None,
+            extra: None,
+            sample: None,
+            taker: Taker::Visitor,
+            is_kept: true,
+            runtime,
+            rate,
+            nodes,
+        };
         let mut recent = [None::<(&Node, &Attribute)>; 64];
         for entry in entries(journal) {
             moment.now += u64::from(entry.distance);
@@ -170,7 +181,8 @@ impl Replay {
             other_nodes.iter().for_each(|&id| snapshot.nodes.push(id));
             let (kind, began) =
                 if is_end { (EventKind::End, moment.now - u64::from(entry.third)) } else { (EventKind::Begin, 0) };
-            moment.event = Some(Event { kind, attribute, value, began, is_unfinished: false, is_call: false, branch, tip });
+            moment.event =
+                Some(Event { kind, attribute, value, began, is_unfinished: false, is_call: false, branch, tip });
             flush.channel.measure(&mut moment, snapshot);
             sink(snapshot.view());
             snapshot.truncate(held - usize::from(entry.kind == VALUE_END));

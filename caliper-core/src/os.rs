@@ -97,13 +97,20 @@ pub fn signal_action(signal: libc::c_int) -> libc::sigaction {
 ///
 /// # Safety
 /// The action came from [`signal_action`], and the arguments are those of a handler.
-pub unsafe fn call_handler(action: &libc::sigaction, signal: libc::c_int, details: *mut libc::siginfo_t, context: *mut libc::c_void) {
+pub unsafe fn call_handler(
+    action: &libc::sigaction,
+    signal: libc::c_int,
+    details: *mut libc::siginfo_t,
+    context: *mut libc::c_void,
+) {
     type WithDetails = extern "C" fn(libc::c_int, *mut libc::siginfo_t, *mut libc::c_void);
     // SAFETY: as for the caller.
     unsafe {
         match action.sa_sigaction {
             libc::SIG_DFL | libc::SIG_IGN => {}
-            handler if action.sa_flags & libc::SA_SIGINFO != 0 => std::mem::transmute::<usize, WithDetails>(handler)(signal, details, context),
+            handler if action.sa_flags & libc::SA_SIGINFO != 0 => {
+                std::mem::transmute::<usize, WithDetails>(handler)(signal, details, context)
+            }
             handler => std::mem::transmute::<usize, extern "C" fn(libc::c_int)>(handler)(signal),
         }
     }

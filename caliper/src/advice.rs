@@ -8,9 +8,12 @@ use crate::config::unavailable;
 
 /// Each kind of service that is of no use without one of another kind.
 const NEEDS: [(&[&str], &[&str]); 3] = [
-    (&["event", "loop_monitor", "region_monitor"], &["trace", "aggregate", "textlog", "statistics", "debug"]),
+    (
+        &["event", "loop_monitor", "region_monitor", "sampler", "memtimeline", "io"],
+        &["trace", "aggregate", "textlog", "statistics", "debug"],
+    ),
     (&["trace", "aggregate"], &["recorder", "report"]),
-    (&["recorder", "report"], &["trace", "aggregate", "timeseries"]),
+    (&["recorder", "report"], &["trace", "aggregate", "timeseries", "allocstats"]),
 ];
 
 /// Why a channel with these settings would write nothing, if it would.

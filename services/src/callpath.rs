@@ -50,13 +50,21 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 
 impl Service for Callpath {
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        Some(Box::new(Walker { service: *self, rules: None, memory: OwnStack::default(), stack: Vec::new(), last: Vec::new() }))
+        Some(Box::new(Walker {
+            service: *self,
+            rules: None,
+            memory: OwnStack::default(),
+            stack: Vec::new(),
+            last: Vec::new(),
+        }))
     }
 
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
         let (tree, mut translation) = (&flush.runtime.tree, Translation::new(flush));
         let amend = move |record: &mut RecordBuf| {
-            let Some(position) = record.nodes.iter().position(|&id| tree.get(id).attribute == self.address.id()) else { return };
+            let Some(position) = record.nodes.iter().position(|&id| tree.get(id).attribute == self.address.id()) else {
+                return;
+            };
             let names = self.name.and_then(|name| {
                 translation.of_branch(record.nodes[position], self.address, |outer, meaning| {
                     let add = |outer, function: &str| Some(tree.child(outer, name.id(), function.into()));
@@ -97,7 +105,10 @@ impl ThreadService for Walker {
         for (depth, &pc) in self.stack.iter().skip(self.service.skipped).rev().enumerate() {
             if self.last.get(depth).is_none_or(|(known, _)| *known != pc) {
                 self.last.truncate(depth);
-                self.last.push((pc, moment.nodes.child(&moment.runtime.tree, tip, self.service.address.id(), Value::Addr(pc))));
+                self.last.push((
+                    pc,
+                    moment.nodes.child(&moment.runtime.tree, tip, self.service.address.id(), Value::Addr(pc)),
+                ));
             }
             tip = Some(self.last[depth].1);
         }

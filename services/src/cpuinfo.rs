@@ -3,12 +3,8 @@
 use caliper_core::{Moment, Service, ServiceSpec, Setup, Taker};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 
-pub(crate) const SPEC: ServiceSpec = ServiceSpec {
-    name: "cpuinfo",
-    description: "Adds cpuinfo.cpu and cpuinfo.numa_node.",
-    settings: &[],
-    create,
-};
+pub(crate) const SPEC: ServiceSpec =
+    ServiceSpec { name: "cpuinfo", description: "Adds cpuinfo.cpu and cpuinfo.numa_node.", settings: &[], create };
 
 struct CpuInfo([NodeId; 2]);
 
@@ -28,7 +24,9 @@ pub(crate) fn whereabouts() -> Option<[u32; 2]> {
 impl Service for CpuInfo {
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
         let now = || (moment.taker != Taker::Visitor).then(whereabouts).flatten();
-        for (attribute, number) in self.0.into_iter().zip(moment.sample.map_or_else(now, |sample| sample.cpu).into_iter().flatten()) {
+        for (attribute, number) in
+            self.0.into_iter().zip(moment.sample.map_or_else(now, |sample| sample.cpu).into_iter().flatten())
+        {
             snapshot.push(attribute, Value::Uint(number.into()));
         }
     }

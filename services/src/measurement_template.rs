@@ -33,7 +33,8 @@ struct Template {
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let attribute = |name: String, properties| setup.runtime.tree.create_measurement(&name, Type::Uint, properties).id();
+    let attribute =
+        |name: String, properties| setup.runtime.tree.create_measurement(&name, Type::Uint, properties).id();
     let counters = split_list(setup.settings.text(&NAMES), &[',']).map(|name| Counter {
         speed: name.len() as u64,
         value: attribute(format!("measurement.val.{name}"), Properties::DEFAULT),

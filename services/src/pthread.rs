@@ -44,7 +44,9 @@ impl Service for Pthread {
     fn greet(&self, state: &mut State) {
         let Some(id) = state.thread().id() else { return };
         let is_master = id as u32 == std::process::id();
-        for (attribute, value) in [(self.is_master, is_master.into()), (self.id, Value::Uint(state.thread().identity() as u64))] {
+        for (attribute, value) in
+            [(self.is_master, is_master.into()), (self.id, Value::Uint(state.thread().identity() as u64))]
+        {
             if state.get(Target::Scope, attribute) != Some(value) {
                 state.set(Target::Scope, attribute, value);
             }

@@ -1,7 +1,9 @@
 //! The symbollookup service: at a flush, adds the function, file, line and module of each address of code.
 
 use caliper_core::settings::{Setting, split_list};
-use caliper_core::{Amender, Attribute, Flush, Node, Role, Runtime, Service, ServiceSpec, Setup, SharedTree, log, settings, warn};
+use caliper_core::{
+    Amender, Attribute, Flush, Node, Role, Runtime, Service, ServiceSpec, Setup, SharedTree, log, settings, warn,
+};
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
@@ -51,12 +53,20 @@ impl Translation {
     }
 
     /// `extend` adds the meaning of one of the attribute's addresses to that of those outside it.
-    pub fn of_branch(&mut self, tip: NodeId, attribute: &Attribute, extend: impl Fn(Branch, &Meaning) -> Branch) -> Branch {
+    pub fn of_branch(
+        &mut self,
+        tip: NodeId,
+        attribute: &Attribute,
+        extend: impl Fn(Branch, &Meaning) -> Branch,
+    ) -> Branch {
         let new: Vec<_> = self.tree.get(tip).branch().take_while(|node| !self.done.contains_key(&node.id)).collect();
         for node in new.into_iter().rev() {
             let outer = node.parent.and_then(|parent| self.done[&parent.id]);
             let is_address = node.attribute == attribute.id();
-            self.done.insert(node.id, if is_address { extend(outer, &symbols::look_up(node.value.parts().1)) } else { outer });
+            self.done.insert(
+                node.id,
+                if is_address { extend(outer, &symbols::look_up(node.value.parts().1)) } else { outer },
+            );
         }
         self.done[&tip]
     }
@@ -90,8 +100,17 @@ struct Lookups {
 
 fn extended(tree: &SharedTree, results: &[Option<NodeId>; 5], outer: Branch, module: &str, place: &Place) -> Branch {
     let location = format!("{}:{}", place.file, place.line);
-    let values = [module.into(), (&*place.file).into(), (&*place.function).into(), Value::Uint(place.line.into()), (&*location).into()];
-    results.iter().zip(values).fold(outer, |outer, (result, value)| result.map(|id| tree.child(outer, id, value)).or(outer))
+    let values = [
+        module.into(),
+        (&*place.file).into(),
+        (&*place.function).into(),
+        Value::Uint(place.line.into()),
+        (&*location).into(),
+    ];
+    results
+        .iter()
+        .zip(values)
+        .fold(outer, |outer, (result, value)| result.map(|id| tree.child(outer, id, value)).or(outer))
 }
 
 impl Lookups {
@@ -107,7 +126,10 @@ impl Lookups {
             None if self.source.has(Properties::AS_VALUE) => None,
             None => record.nodes.iter().find_map(|&tip| {
                 self.in_tree.of_branch(tip, self.source, |outer, meaning| {
-                    meaning.places.iter().fold(outer, |outer, place| extended(tree, results, outer, &meaning.module, place))
+                    meaning
+                        .places
+                        .iter()
+                        .fold(outer, |outer, place| extended(tree, results, outer, &meaning.module, place))
                 })
             }),
         };
@@ -122,7 +144,9 @@ impl Service for SymbolLookup {
 
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
         let tree = &flush.runtime.tree;
-        for name in self.names.iter().filter(|name| tree.find_attribute(name.as_bytes()).is_none() && log::is_first(name)) {
+        for name in
+            self.names.iter().filter(|name| tree.find_attribute(name.as_bytes()).is_none() && log::is_first(name))
+        {
             warn!("{}: symbollookup: There is no attribute \"{name}\"", flush.channel.name);
         }
         let class = tree.find_attribute(CLASS)?;
@@ -132,8 +156,12 @@ impl Service for SymbolLookup {
         };
         let lookups = |source: &'static Attribute| {
             let results = std::array::from_fn(|fact| {
-                let (name, value_type) = (format!("{}#{}", FACTS[fact], source.name), if FACTS[fact] == "source.line" { Type::Uint } else { Type::String });
-                self.wanted[fact].then(|| tree.create_attribute(name.as_bytes(), value_type, Properties::SKIP_EVENTS, &[]).id())
+                let (name, value_type) = (
+                    format!("{}#{}", FACTS[fact], source.name),
+                    if FACTS[fact] == "source.line" { Type::Uint } else { Type::String },
+                );
+                self.wanted[fact]
+                    .then(|| tree.create_attribute(name.as_bytes(), value_type, Properties::SKIP_EVENTS, &[]).id())
             });
             Lookups { source, results, in_tree: Translation::new(flush), by_address: HashMap::new() }
         };

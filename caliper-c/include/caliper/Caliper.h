@@ -121,6 +121,29 @@ public:
     void end(Channel channel, const Attribute& key) { cali_impl_channel_end(channel.id(), key.id()); }
     Entry get(Channel channel, const Attribute& key) { return Entry(key, cali_channel_get(channel.id(), key.id())); }
 
+    /* Blocks of memory as in cali_datatracker.h, with values that describe them, for one channel or for all. */
+
+    void memory_region_begin(Channel channel, const void* start, const char* label, std::size_t element_size, std::size_t rank,
+                             const std::size_t dimensions[], std::size_t count = 0, const Attribute* keys = nullptr,
+                             const Variant* values = nullptr)
+    {
+        Lists details;
+        for (std::size_t position = 0; position < count; ++position)
+            details.add(Entry(keys[position], values[position]));
+        cali_impl_track(channel.id(), reinterpret_cast<uintptr_t>(start), label, element_size, dimensions, rank, details.count(),
+                        details.ids.data(), details.values.data());
+    }
+
+    void memory_region_begin(const void* start, const char* label, std::size_t element_size, std::size_t rank,
+                             const std::size_t dimensions[], std::size_t count = 0, const Attribute* keys = nullptr,
+                             const Variant* values = nullptr)
+    {
+        memory_region_begin(Channel(), start, label, element_size, rank, dimensions, count, keys, values);
+    }
+
+    void memory_region_end(Channel channel, const void* start) { cali_impl_untrack(channel.id(), reinterpret_cast<uintptr_t>(start)); }
+    void memory_region_end(const void* start) { memory_region_end(Channel(), start); }
+
     /* Channels */
 
     /* It is not active yet. */

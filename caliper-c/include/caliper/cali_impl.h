@@ -72,6 +72,11 @@ void cali_impl_async_begin(const char* name, cali_impl_async* event);
 void cali_impl_async_end(const cali_impl_async* event);
 void cali_impl_push_async(int count, const cali_id_t attributes[], const cali_variant_t values[]);
 
+/* Blocks of memory. With CALI_INV_ID for the channel, all hear of them. */
+void cali_impl_track(cali_id_t channel, uintptr_t start, const char* label, size_t element_size, const size_t* dimensions,
+                     size_t rank, int count, const cali_id_t attributes[], const cali_variant_t values[]);
+void cali_impl_untrack(cali_id_t channel, uintptr_t start);
+
 /* Gets text that is valid during the call. */
 typedef void (*cali_impl_sink)(void* context, const char* text, size_t length);
 

@@ -50,7 +50,8 @@ impl std::fmt::Debug for Thread {
 impl Thread {
     pub(crate) fn leak(runtime: &'static Runtime) -> &'static Thread {
         let gate = Gate::new(State::new(runtime), runtime.can_fence && runtime.clock.is_counter());
-        let thread = &*Box::leak(Box::new(Thread { gate, is_owned: false.into(), id: 0.into(), identity: 0.into(), runtime }));
+        let thread =
+            &*Box::leak(Box::new(Thread { gate, is_owned: false.into(), id: 0.into(), identity: 0.into(), runtime }));
         thread.gate.enter(|state, _| state.thread = Some(thread));
         thread
     }

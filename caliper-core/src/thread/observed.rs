@@ -112,7 +112,8 @@ impl State {
         // A sample may have an address in the block.
         self.take_samples(Needs::UNANNOUNCED_SAMPLES);
         let runtime = self.runtime;
-        let is_region = |&&id: &&NodeId| !runtime.tree.attribute(runtime.tree.get(id).attribute).has(Properties::UNALIGNED);
+        let is_region =
+            |&&id: &&NodeId| !runtime.tree.attribute(runtime.tree.get(id).attribute).has(Properties::UNALIGNED);
         let own = self.blackboard.tips[REGIONS].node().map(|node| node.id);
         let region = own.or_else(|| self.process.nodes.first().filter(is_region).copied());
         for position in 0..self.lanes.len() {
@@ -142,10 +143,19 @@ impl State {
     /// Takes a snapshot of a call in each active channel that has these needs, and returns the time.
     pub fn mark_call(&mut self, needs: Needs, call: Call<'_>) -> Ticks {
         let (Call { node, began, amount }, now) = (call, self.runtime.clock.now());
-        let (kind, branch) = if began.is_some() { (EventKind::End, Some(node)) } else { (EventKind::Begin, node.parent) };
+        let (kind, branch) =
+            if began.is_some() { (EventKind::End, Some(node)) } else { (EventKind::Begin, node.parent) };
         let (attribute, began) = (self.runtime.tree.attribute(node.attribute), began.unwrap_or(0));
-        let event =
-            Event { kind, attribute, value: node.value, began, is_unfinished: false, is_call: true, branch, tip: Some(node) };
+        let event = Event {
+            kind,
+            attribute,
+            value: node.value,
+            began,
+            is_unfinished: false,
+            is_call: true,
+            branch,
+            tip: Some(node),
+        };
         self.settle();
         let mut values = std::mem::take(&mut self.extra);
         values.clear();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use caliper_core::settings::parse_flag;
-use caliper_services::{RegionFilter, SERVICES};
+use caliper_services::RegionFilter;
 
 use super::Pairs;
 use super::remarks::Remarks;
@@ -35,6 +35,7 @@ fn checked(option: &OptionSpec, value: &str) -> Result<String, String> {
         "int" => (value.parse::<i64>().is_ok(), "a whole number"),
         "count" => (value.parse::<u32>().is_ok(), "a whole number that is not negative"),
         "seconds" => (value.parse().is_ok_and(|number: f64| (0.0..1e9).contains(&number)), "a number of seconds"),
+        "frequency" => (value.parse().is_ok_and(|number: f64| (1.0..=1e4).contains(&number)), "1 to 10000"),
         "double" => (value.parse::<f64>().is_ok(), "a number"),
         "level" => {
             (value.eq_ignore_ascii_case("phase") || value.parse().is_ok_and(|level: u8| level < 8), "0 to 7, or phase")
@@ -44,8 +45,9 @@ fn checked(option: &OptionSpec, value: &str) -> Result<String, String> {
     if is_valid { Ok(value.to_owned()) } else { Err(expected.to_owned()) }
 }
 
-fn missing_service(services: &[String]) -> impl Iterator<Item = &String> {
-    services.iter().filter(|service| !SERVICES.iter().any(|spec| spec.name.eq_ignore_ascii_case(service)))
+/// Why some of these services cannot work.
+fn obstacles(services: &[String]) -> impl Iterator<Item = String> {
+    services.iter().filter_map(|service| caliper_services::obstacle(service))
 }
 
 fn is_on(option: &OptionSpec, value: &str) -> bool {
@@ -56,8 +58,8 @@ impl Choice {
     /// Of several values for one option, the first counts. Those for options that the recipe lacks are passed over.
     pub fn new(recipe: &Arc<RecipeSpec>, given: Given, specs: &Specs, remarks: &mut Remarks) -> Choice {
         let mut choice = Choice { recipe: recipe.clone(), values: Vec::new(), globals: Vec::new(), companion: None };
-        for service in missing_service(&recipe.additions.services) {
-            remarks.warn(format!("{}: the service {service} is not available, and is left out", recipe.name));
+        for cause in obstacles(&recipe.additions.services) {
+            remarks.warn(format!("{}: a service is left out, because {cause}", recipe.name));
         }
         choice.decide(&given.options, specs, remarks);
         let replaced: Vec<_> = choice.enabled().flat_map(|(option, _)| option.replaces.clone()).collect();
@@ -108,8 +110,7 @@ impl Choice {
         let (own, recipe) = (&option.queries, &self.recipe.queries);
         let lacks_level =
             !own.is_empty() && own.iter().all(is_across) && !recipe.is_empty() && !recipe.iter().any(is_across);
-        let service = missing_service(&option.additions.services).next();
-        (service.map(|service| format!("the service {service} is not available")))
+        (obstacles(&option.additions.services).next())
             .or_else(|| lacks_level.then(|| "the recipe has no query across processes".to_owned()))
     }
 

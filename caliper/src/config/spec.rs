@@ -17,7 +17,7 @@ pub(crate) struct Additions {
 pub(crate) struct OptionSpec {
     pub name: String,
     pub description: String,
-    /// `bool`, `int`, `count`, `double`, `seconds`, `level`, `filter`, or anything else for text.
+    /// `bool`, `int`, `count`, `double`, `seconds`, `frequency`, `level`, `filter`, or anything else for text.
     pub kind: String,
     /// If there are any, the only values that it takes, each with what it stands for.
     pub values: Vec<(String, String)>,
@@ -138,13 +138,16 @@ pub(crate) struct Specs {
 
 impl Specs {
     pub fn built_in() -> Specs {
-        const FILES: [&str; 7] = [
+        const FILES: &[&str] = &[
             include_str!("recipes/options.json"),
+            include_str!("recipes/options-counters.json"),
+            include_str!("recipes/options-resources.json"),
             include_str!("recipes/companions.json"),
             include_str!("recipes/event-trace.json"),
             include_str!("recipes/loop-report.json"),
             include_str!("recipes/runtime-profile.json"),
             include_str!("recipes/runtime-report.json"),
+            include_str!("recipes/sampling.json"),
             include_str!("recipes/spot.json"),
         ];
         let mut specs = Specs::default();

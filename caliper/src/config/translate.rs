@@ -45,7 +45,9 @@ impl Choice {
     }
 
     fn option_additions(&self) -> impl Iterator<Item = (&Additions, &str)> {
-        self.enabled().map(|(option, value)| (&option.additions, value))
+        // A value that the user has given wins over the setting of a switch, whichever comes first.
+        let (switches, others): (Vec<_>, _) = self.enabled().partition(|(option, _)| option.kind == "bool");
+        switches.into_iter().chain(others).map(|(option, value)| (&option.additions, value))
     }
 
     pub fn own_settings(&self, generation: Generation) -> Pairs {
@@ -64,13 +66,22 @@ impl Choice {
         each.map(|(text, value)| "\n".to_owned() + &text.replace("{}", value)).collect()
     }
 
-    /// The recipe's text with each `{option|default}` filled in.
+    /// What a field stands for: the value of `option`, its inverse for `1/option`, or `text` for `option?text`.
+    fn field(&self, name: &str) -> Option<String> {
+        match (name.split_once('?'), name.strip_prefix("1/")) {
+            (Some((option, text)), _) => self.value(option).map(|_| text.to_owned()),
+            (_, Some(option)) => self.value(option)?.parse().ok().map(|number: f64| number.recip().to_string()),
+            _ => self.value(name).map(str::to_owned),
+        }
+    }
+
+    /// The recipe's text with each `{field|default}` filled in.
     fn filled_in(&self, text: &str) -> String {
         let mut pieces = text.split('{');
         let start = pieces.next().unwrap_or_default().to_owned();
         pieces.fold(start, |text, piece| {
             match piece.split_once('}').and_then(|(field, rest)| Some((field.split_once('|')?, rest))) {
-                Some(((name, default), rest)) => text + self.value(name).unwrap_or(default) + rest,
+                Some(((name, default), rest)) => text + self.field(name).as_deref().unwrap_or(default) + rest,
                 None => text + "{" + piece,
             }
         })

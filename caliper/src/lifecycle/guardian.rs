@@ -96,7 +96,9 @@ type Schedule = HashMap<(u64, Option<usize>), Instant>;
 /// Does what is due, and returns the time until the next.
 fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<Duration> {
     let (channels, start) = (process.runtime.channels(), Instant::now());
-    let stays = |id, service: Option<usize>| channels.iter().any(|channel| channel.id == id && (service.is_none() || channel.is_active()));
+    let stays = |id, service: Option<usize>| {
+        channels.iter().any(|channel| channel.id == id && (service.is_none() || channel.is_active()))
+    };
     schedule.retain(|&(id, service), _| stays(id, service));
     for channel in &channels {
         for &(service, interval) in channel.ticks.iter().filter(|_| channel.is_active()) {

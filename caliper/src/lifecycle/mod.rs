@@ -105,7 +105,11 @@ fn start() -> &'static Process {
         // Keeps the linker from dropping the destructor from a static link.
         std::hint::black_box(&AT_EXIT);
         Process {
-            runtime: Runtime::new(settings, clock(), Callbacks { on_first: watch_for_thread_exit, on_refresh: thread_catches_up }),
+            runtime: Runtime::new(
+                settings,
+                clock(),
+                Callbacks { on_first: watch_for_thread_exit, on_refresh: thread_catches_up },
+            ),
             configured: OnceLock::new(),
             signal_deadline: settings
                 .seconds(&settings::SIGNAL_DEADLINE)

@@ -84,7 +84,11 @@ impl Demand {
     }
 
     /// Puts the hooks in place, if they are not, and counts one more service.
-    pub fn join(&'static self, runtime: &'static caliper_core::Runtime, hooks: &[&'static Hook]) -> Result<Share, String> {
+    pub fn join(
+        &'static self,
+        runtime: &'static caliper_core::Runtime,
+        hooks: &[&'static Hook],
+    ) -> Result<Share, String> {
         super::watch(runtime, hooks)?;
         self.0.fetch_add(1, Ordering::Relaxed);
         Ok(Share(self))
@@ -116,7 +120,10 @@ impl Bindings {
     pub fn new(hooks: &[&'static Hook], objects: &[Object<'_>]) -> Bindings {
         let tables: Vec<Tables> = objects.iter().filter_map(|object| object.tables()).collect();
         let definitions = |hook: &'static Hook| {
-            tables.iter().enumerate().filter_map(|(object, tables)| Some((object, tables.function(hook.name.as_bytes())?)))
+            tables
+                .iter()
+                .enumerate()
+                .filter_map(|(object, tables)| Some((object, tables.function(hook.name.as_bytes())?)))
         };
         let bind = |&hook: &&'static Hook| {
             let mut found = definitions(hook);

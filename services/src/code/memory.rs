@@ -105,7 +105,12 @@ pub(super) unsafe fn replace_word(address: usize, old: usize, new: usize, is_pro
         if is_protected && libc::mprotect(page, 1, libc::PROT_READ | libc::PROT_WRITE) != 0 || !is_writable(address) {
             return;
         }
-        let _ = AtomicUsize::from_ptr(address as *mut usize).compare_exchange(old, new, Ordering::SeqCst, Ordering::Relaxed);
+        let _ = AtomicUsize::from_ptr(address as *mut usize).compare_exchange(
+            old,
+            new,
+            Ordering::SeqCst,
+            Ordering::Relaxed,
+        );
         if is_protected {
             libc::mprotect(page, 1, libc::PROT_READ);
         }

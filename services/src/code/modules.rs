@@ -118,7 +118,8 @@ fn load(object: Object<'_>, can_go: bool) -> Loaded {
     } else {
         (std::path::absolute(name).unwrap_or_else(|_| name.into()), Source::Library)
     };
-    let section = |bytes: &[u8]| (bytes.as_ptr() as u64, if can_go { bytes.to_vec().into() } else { lasting(bytes).into() });
+    let section =
+        |bytes: &[u8]| (bytes.as_ptr() as u64, if can_go { bytes.to_vec().into() } else { lasting(bytes).into() });
     let frames = object.contents(libc::PT_GNU_EH_FRAME).next().and_then(|header| {
         let frames = object.bytes_from(rules::frames_address(header)? as usize)?;
         Some([section(header), section(frames)])

@@ -72,13 +72,17 @@ impl<'a> Object<'a> {
 
     /// The addresses that it takes up.
     pub fn range(self) -> Range<usize> {
-        self.segments(libc::PT_LOAD).reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
+        self.segments(libc::PT_LOAD)
+            .reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))
+            .unwrap_or(0..0)
     }
 
     /// The part that the dynamic linker makes read-only once it has filled it in.
     pub fn protected_range(self) -> Range<usize> {
         let page = super::memory::PAGE as usize;
-        self.segments(libc::PT_GNU_RELRO).next().map_or(0..0, |range| range.start / page * page..range.end / page * page)
+        self.segments(libc::PT_GNU_RELRO)
+            .next()
+            .map_or(0..0, |range| range.start / page * page..range.end / page * page)
     }
 
     /// The bytes from an address to the end of its segment.
@@ -98,7 +102,8 @@ impl<'a> Object<'a> {
         self.contents(libc::PT_NOTE).find_map(|bytes| {
             let notes = NoteIterator::<elf::FileHeader64<NativeEndian>>::new(ENDIAN, 4, bytes).ok()?;
             let mut notes = notes.map_while(Result::ok);
-            let note = notes.find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(ENDIAN) == elf::NT_GNU_BUILD_ID);
+            let note =
+                notes.find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(ENDIAN) == elf::NT_GNU_BUILD_ID);
             note.map(|note| note.desc())
         })
     }
@@ -167,7 +172,8 @@ impl<'a> Tables<'a> {
             let is_function = symbol.st_type() == elf::STT_FUNC && symbol.st_shndx.get(ENDIAN) != elf::SHN_UNDEF;
             (is_default && is_function).then(|| self.bias.wrapping_add(symbol.st_value.get(ENDIAN) as usize))
         };
-        if let Some(([bucket_count, first, filter_size, _], rest)) = self.gnu_hash.and_then(<[u32]>::split_first_chunk) {
+        if let Some(([bucket_count, first, filter_size, _], rest)) = self.gnu_hash.and_then(<[u32]>::split_first_chunk)
+        {
             let (buckets, hashes) = rest.get(2 * *filter_size as usize..)?.split_at_checked(*bucket_count as usize)?;
             let start = buckets[elf::gnu_hash(name).checked_rem(*bucket_count)? as usize];
             let length = hashes.get(start.checked_sub(*first)? as usize..)?.iter().position(|hash| hash & 1 == 1)?;

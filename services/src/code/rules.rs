@@ -71,7 +71,10 @@ pub(super) fn frames_address(header: &[u8]) -> Option<u64> {
     if let Pointer::Direct(address) = parsed.eh_frame_ptr() { Some(address) } else { None }
 }
 
-fn description(loaded: &Loaded, address: u64) -> Option<(EhFrame<Bytes<'_>>, BaseAddresses, FrameDescriptionEntry<Bytes<'_>>)> {
+fn description(
+    loaded: &Loaded,
+    address: u64,
+) -> Option<(EhFrame<Bytes<'_>>, BaseAddresses, FrameDescriptionEntry<Bytes<'_>>)> {
     let [(header_address, header), (frames_address, frames)] = loaded.frames.as_ref()?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(*header_address).set_eh_frame(*frames_address);
     let header = EhFrameHdr::new(header, NativeEndian::default()).parse(&bases, 8).ok()?;
@@ -105,7 +108,8 @@ impl Rules {
 
     #[cold]
     fn learn(&mut self, address: u64, slot: &AtomicU64) -> Rule {
-        let Some(rule) = modules::with_loaded(address, |loaded| Some(self.work_out(loaded, address).unwrap_or(GUESS))) else {
+        let Some(rule) = modules::with_loaded(address, |loaded| Some(self.work_out(loaded, address).unwrap_or(GUESS)))
+        else {
             return GUESS;
         };
         if address >> 47 == 0 && rule.distance >> 18 == 0 && rule.saved_at >> 8 == 0 {
@@ -135,7 +139,10 @@ impl Rules {
                         (Base::Saved, -offset)
                     }
                     // A stub of the PLT pushes a word, which ends at a fixed place in its 16 bytes.
-                    [Operation::RegisterOffset { register: X86_64::RSP, offset, .. }, Operation::RegisterOffset { .. }] => {
+                    [
+                        Operation::RegisterOffset { register: X86_64::RSP, offset, .. },
+                        Operation::RegisterOffset { .. },
+                    ] => {
                         let _mask = [steps.next().ok()??, steps.next().ok()??];
                         let Operation::UnsignedConstant { value } = steps.next().ok()?? else { return None };
                         (Base::StackPointer, offset + 8 * i64::from(address % 16 >= value))

@@ -71,8 +71,13 @@ fn debug_file(module: &Module, file: Option<&File>) -> Option<File> {
     let (id, folder) = (module.build_id.as_deref(), module.path.parent()?);
     let link = file.and_then(|file| str::from_utf8(file.gnu_debuglink().ok()??.0).ok());
     let in_system = Path::new(SYSTEM_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
-    let linked = link.into_iter().flat_map(|name| [folder.join(name), folder.join(".debug").join(name), in_system.join(name)]);
-    id.and_then(by_build_id).into_iter().chain(linked).filter(|path| *path != module.path).find_map(|path| open(&path, id))
+    let linked =
+        link.into_iter().flat_map(|name| [folder.join(name), folder.join(".debug").join(name), in_system.join(name)]);
+    id.and_then(by_build_id)
+        .into_iter()
+        .chain(linked)
+        .filter(|path| *path != module.path)
+        .find_map(|path| open(&path, id))
 }
 
 fn dwarf(file: &File) -> Option<gimli::Dwarf<EndianSlice<'static, RunTimeEndian>>> {
@@ -102,9 +107,12 @@ impl Tables {
         }
         let files = || file.iter().chain(&separate);
         let symbols = files().flat_map(|file| file.symbols().chain(file.dynamic_symbols()));
-        let mut functions: Vec<_> = (symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined()))
-            .filter_map(|symbol| Some((symbol.address(), symbol.size(), symbol.name().ok()?.split('@').next()?, symbol.is_local())))
-            .collect();
+        let mut functions: Vec<_> = (symbols
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined()))
+        .filter_map(|symbol| {
+            Some((symbol.address(), symbol.size(), symbol.name().ok()?.split('@').next()?, symbol.is_local()))
+        })
+        .collect();
         // Of several names for one function, the one that programs call is the plainest.
         functions.sort_by_key(|&(start, _, name, is_local)| (start, is_local, name.starts_with('_'), name.len()));
         functions.dedup_by_key(|(start, ..)| *start);
@@ -163,7 +171,8 @@ pub fn look_up(address: u64) -> Arc<Meaning> {
     let Known { tables, meanings } = known.get_or_insert_default();
     let meaning = meanings.entry(address).or_insert_with(|| {
         let Some(module) = modules::find(address) else { return unknown() };
-        let tables = tables.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| Tables::read(&module));
+        let tables =
+            tables.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| Tables::read(&module));
         let places = tables.places(address.wrapping_sub(module.bias as u64));
         Arc::new(Meaning { module: module.path.to_string_lossy().into_owned(), places })
     });

@@ -103,7 +103,8 @@ fn find_frame(frame: Registers, memory: &mut impl Memory) -> Option<u64> {
     let lowest = (frame.sp + room_for_variables(&bytes_at::<48>(start, memory)?)).next_multiple_of(16);
     for bp in (lowest..lowest + FAR).step_by(16) {
         let target = memory.word(bp + 8)?;
-        let Some(before) = function_start(target.wrapping_sub(1)).and_then(|_| bytes_at::<7>(target - 7, memory)) else {
+        let Some(before) = function_start(target.wrapping_sub(1)).and_then(|_| bytes_at::<7>(target - 7, memory))
+        else {
             continue;
         };
         let is_indirect = before.windows(2).any(|pair| pair[0] == 0xff && pair[1] & 0x38 == 0x10);

@@ -21,12 +21,17 @@ pub(super) const FIELDS: [(&str, &[(u32, &str)]); 5] = [
         ],
     ),
     ("libpfm.snoop", &[(20, "None"), (21, "Hit"), (22, "Miss"), (23, "Hit Modified")]),
-    ("libpfm.tlb", &[(27, "Hit"), (28, "Miss"), (29, "L1"), (30, "L2"), (31, "Hardware Walker"), (32, "OS Fault Handler")]),
+    (
+        "libpfm.tlb",
+        &[(27, "Hit"), (28, "Miss"), (29, "L1"), (30, "L2"), (31, "Hardware Walker"), (32, "OS Fault Handler")],
+    ),
 ];
 
 /// The word for each of [`FIELDS`].
 pub(super) fn words(source: u64) -> [&'static str; 5] {
-    FIELDS.map(|(_, words)| words.iter().find(|(bit, _)| source >> bit & 1 == 1).map_or("Not Available", |(_, word)| word))
+    FIELDS.map(|(_, words)| {
+        words.iter().find(|(bit, _)| source >> bit & 1 == 1).map_or("Not Available", |(_, word)| word)
+    })
 }
 
 #[cfg(test)]

@@ -45,7 +45,8 @@ pub(super) fn encode(name: &str) -> Result<perf_event_attr, String> {
     const FOR_PERF_WITH_ALL_MODIFIERS: c_int = 2;
     let (library, name) = (library()?, CString::new(name).map_err(|error| error.to_string())?);
     let mut event = perf_event_attr::default();
-    let mut request = Request { event: &mut event, full_name: std::ptr::null_mut(), size: size_of::<Request>(), results: [0; 4] };
+    let mut request =
+        Request { event: &mut event, full_name: std::ptr::null_mut(), size: size_of::<Request>(), results: [0; 4] };
     // SAFETY: the name is a C string, the request is as libpfm declares it, and a message is a C string that stays.
     unsafe {
         match (library.encode)(name.as_ptr(), USER_LEVEL, FOR_PERF_WITH_ALL_MODIFIERS, &mut request) {

@@ -29,8 +29,12 @@ pub(super) struct Group {
 
 fn reason(error: &io::Error, is_first: bool) -> String {
     match error.kind() {
-        ErrorKind::NotFound | ErrorKind::Unsupported => "this machine does not have it; virtual machines often have no hardware counters".to_owned(),
-        ErrorKind::PermissionDenied => "it is not allowed: see /proc/sys/kernel/perf_event_paranoid, and a container's rules".to_owned(),
+        ErrorKind::NotFound | ErrorKind::Unsupported => {
+            "this machine does not have it; virtual machines often have no hardware counters".to_owned()
+        }
+        ErrorKind::PermissionDenied => {
+            "it is not allowed: see /proc/sys/kernel/perf_event_paranoid, and a container's rules".to_owned()
+        }
         ErrorKind::InvalidInput if !is_first => "the CPU cannot count it together with those before it".to_owned(),
         _ => format!("the kernel says: {error}"),
     }
@@ -43,11 +47,19 @@ impl Group {
     pub fn add(&mut self, mut event: perf_event_attr, thread: libc::pid_t) -> Result<(), String> {
         let (_cancellation, leader) = (NoCancellation::now(), self.descriptors.first().map_or(-1, Descriptor::number));
         event.size = size_of_val(&event) as u32;
-        event.read_format = (perf::PERF_FORMAT_GROUP | perf::PERF_FORMAT_TOTAL_TIME_ENABLED | perf::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        event.read_format =
+            (perf::PERF_FORMAT_GROUP | perf::PERF_FORMAT_TOTAL_TIME_ENABLED | perf::PERF_FORMAT_TOTAL_TIME_RUNNING)
+                .into();
         event.set_disabled(0);
         // SAFETY: the event is initialised, and a result that is not negative is a new descriptor.
         let opened = unsafe {
-            match perf_event_open_sys::perf_event_open(&mut event, thread, -1, leader, perf::PERF_FLAG_FD_CLOEXEC.into()) {
+            match perf_event_open_sys::perf_event_open(
+                &mut event,
+                thread,
+                -1,
+                leader,
+                perf::PERF_FLAG_FD_CLOEXEC.into(),
+            ) {
                 ..0 => Err(io::Error::last_os_error()),
                 number => Descriptor::new(OwnedFd::from_raw_fd(number)),
             }
@@ -61,12 +73,13 @@ impl Group {
     /// Starts the counters, and stops at the first that cannot be.
     pub fn open(counters: &[Counter], thread: libc::pid_t) -> Group {
         let mut group = Group::default();
-        let failure = counters.iter().find_map(|counter| Some((&counter.name, group.add(counter.event, thread).err()?)));
+        let failure =
+            counters.iter().find_map(|counter| Some((&counter.name, group.add(counter.event, thread).err()?)));
         if let Some((name, reason)) = failure.filter(|failure| log::is_first(failure)) {
             warn!("A thread lacks the counter {name} and those after it, because {reason}");
         }
         // The kernel starts a counter that joins a running group only when the thread is next switched in.
-        for leader in group.descriptors.first().filter(|_| counters.len() > 1) {
+        if let Some(leader) = group.descriptors.first().filter(|_| counters.len() > 1) {
             // SAFETY: the descriptor is a counter's.
             unsafe {
                 perf_event_open_sys::ioctls::DISABLE(leader.number(), 0);

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{
-    Attribute, Flush, Moment, Needs, Node, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, Verdict, log, settings, warn,
+    Attribute, Flush, Moment, Needs, Node, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService,
+    Verdict, log, settings, warn,
 };
 use caliper_format::spelling::hint;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
@@ -78,7 +79,12 @@ fn field_attribute(runtime: &Runtime, field: &str) -> NodeId {
     let class = tree.find_attribute(crate::memory::alloc::CLASS).map(|class| (class, true.into()));
     let attribute = match field {
         "ip" => crate::symbollookup::address_attribute(runtime, &name, Properties::AS_VALUE),
-        "addr" => tree.create_attribute(name.as_bytes(), Type::Addr, Properties::AS_VALUE | Properties::SKIP_EVENTS, class.as_slice()),
+        "addr" => tree.create_attribute(
+            name.as_bytes(),
+            Type::Addr,
+            Properties::AS_VALUE | Properties::SKIP_EVENTS,
+            class.as_slice(),
+        ),
         _ => tree.create_measurement(&name, Type::Uint, Properties::DEFAULT),
     };
     attribute.id()
@@ -89,26 +95,40 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (runtime, settings, channel) = (setup.runtime, setup.settings, setup.channel);
     let names: Vec<_> = split_list(settings.text(&EVENTS), &[',']).collect();
     let numbers = |setting: &Setting, valid: std::ops::RangeInclusive<u64>| {
-        let number = |text: &str| text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
-        let given: Option<Vec<_>> = split_list(settings.text(setting), &[',']).map(|text| number(text).filter(|n| valid.contains(n))).collect();
+        let number = |text: &str| {
+            text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+        };
+        let given: Option<Vec<_>> =
+            split_list(settings.text(setting), &[',']).map(|text| number(text).filter(|n| valid.contains(n))).collect();
         let fitting = given.filter(|given| [1, names.len()].contains(&given.len()));
         fitting.ok_or_else(|| format!("{} is not a valid number, or one for each event", setting.name))
     };
-    let (periods, precisions, configs) = (numbers(&PERIOD, 1..=u64::MAX >> 1)?, numbers(&PRECISE_IP, 0..=3)?, numbers(&CONFIG1, 0..=u64::MAX)?);
+    let (periods, precisions, configs) =
+        (numbers(&PERIOD, 1..=u64::MAX >> 1)?, numbers(&PRECISE_IP, 0..=3)?, numbers(&CONFIG1, 0..=u64::MAX)?);
     let wanted: Vec<_> = split_list(settings.text(&ATTRIBUTES), &[',', ':']).map(str::to_lowercase).collect();
     for name in wanted.iter().filter(|name| !FIELDS.iter().any(|(field, _)| field == name)) {
         warn!("{channel}: libpfm: A sample has no \"{name}\"{}", hint(name, FIELDS.iter().map(|(field, _)| *field)));
     }
-    let fields = FIELDS.map(|(field, _)| wanted.iter().any(|name| name == field).then(|| field_attribute(runtime, field)));
-    let (samples, has_stacks, mut trial) = (settings.flag(&SAMPLES), setup.has(&crate::callpath::SPEC), Trial::default());
+    let fields =
+        FIELDS.map(|(field, _)| wanted.iter().any(|name| name == field).then(|| field_attribute(runtime, field)));
+    let (samples, has_stacks, mut trial) =
+        (settings.flag(&SAMPLES), setup.has(&crate::callpath::SPEC), Trial::default());
     for (position, &name) in names.iter().enumerate() {
-        let attribute = || runtime.tree.create_measurement(&format!("libpfm.counter.{name}"), Type::Uint, Properties::AGGREGATABLE).id();
+        let attribute = || {
+            runtime
+                .tree
+                .create_measurement(&format!("libpfm.counter.{name}"), Type::Uint, Properties::AGGREGATABLE)
+                .id()
+        };
         let added = encoding::encode(name).and_then(|mut event| {
             event.config1 |= configs[position % configs.len()];
             if samples {
-                let bits = FIELDS.iter().zip(fields).filter(|(_, id)| id.is_some()).map(|((_, bit), _)| bit).sum::<u32>();
-                let stack_bits = if has_stacks { perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER } else { 0 };
-                (event.sample_type, event.sample_period) = ((bits | stack_bits).into(), periods[position % periods.len()]);
+                let bits =
+                    FIELDS.iter().zip(fields).filter(|(_, id)| id.is_some()).map(|((_, bit), _)| bit).sum::<u32>();
+                let stack_bits =
+                    if has_stacks { perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER } else { 0 };
+                (event.sample_type, event.sample_period) =
+                    ((bits | stack_bits).into(), periods[position % periods.len()]);
                 (event.sample_regs_user, event.sample_stack_user) = (REGISTERS, STACK_BYTES);
                 event.set_freq(0);
                 event.set_precise_ip(event.precise_ip().max(precisions[position % precisions.len()]));
@@ -118,8 +138,10 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         added.unwrap_or_else(|reason| warn!("{channel}: libpfm: {name} is left out, because {reason}"));
     }
     let counters = Some(trial.finish()).filter(|counters| !counters.is_empty()).ok_or("it has no event")?;
-    let text = |name: &str| runtime.tree.create_attribute(name.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]).id();
-    let name = |counter: &Counter| runtime.tree.child(None, text("libpfm.event_sample_name"), counter.name.as_str().into());
+    let text =
+        |name: &str| runtime.tree.create_attribute(name.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]).id();
+    let name =
+        |counter: &Counter| runtime.tree.child(None, text("libpfm.event_sample_name"), counter.name.as_str().into());
     let sampling = samples.then(|| {
         let (names, sources) = (counters.iter().map(name).collect(), data_source::FIELDS.map(|(name, _)| text(name)));
         Arc::new(Sampling { runtime, fields, names, sources, has_stacks, lost: 0.into() })
@@ -143,7 +165,9 @@ impl Service for Libpfm {
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         let counting = Counting::new(&self.counters);
         Some(match self.sampling.clone() {
-            Some(sampling) => Box::new(Sampler { counting, sampling, rings: Vec::new(), body: Vec::new(), rules: None }),
+            Some(sampling) => {
+                Box::new(Sampler { counting, sampling, rings: Vec::new(), body: Vec::new(), rules: None })
+            }
             None => Box::new(counting),
         })
     }
@@ -178,7 +202,9 @@ impl Sampler {
         let mut sample = Sample { count: 1, span: [sampling.runtime.clock.now(); 2], ..Sample::default() };
         let mut tip = sampling.names[counter];
         for ((name, _), attribute) in FIELDS.into_iter().zip(sampling.fields) {
-            if let Some((at, mut stack)) = (name == "weight" && sampling.has_stacks).then(|| take_stack(&mut words)).flatten() {
+            if let Some((at, mut stack)) =
+                (name == "weight" && sampling.has_stacks).then(|| take_stack(&mut words)).flatten()
+            {
                 self.rules.get_or_insert_default().walk(at, &mut stack, |pc| sample.stack.push(pc));
             }
             let Some(attribute) = attribute else { continue };
@@ -192,7 +218,8 @@ impl Sampler {
             sample.values.push(attribute, value);
             if name == "data_src" {
                 let described = sampling.sources.into_iter().zip(data_source::words(word));
-                tip = described.fold(tip, |tip, (attribute, word)| sampling.runtime.tree.child(Some(tip), attribute, word.into()));
+                tip = described
+                    .fold(tip, |tip, (attribute, word)| sampling.runtime.tree.child(Some(tip), attribute, word.into()));
             }
         }
         sample.values.nodes.push(tip.id);
@@ -206,7 +233,9 @@ impl ThreadService for Sampler {
         // What has come while the channel was stopped belongs to no region.
         self.rings.iter_mut().for_each(|ring| while ring.take(&mut self.body).is_some() {});
         let new = self.counting.group.iter().flat_map(|group| &group.descriptors).skip(self.rings.len());
-        let mapped = new.map(|event| Ring::new(event, if self.sampling.has_stacks { 256 } else { 32 })).try_for_each(|ring| ring.map(|ring| self.rings.push(ring)));
+        let mapped = new
+            .map(|event| Ring::new(event, if self.sampling.has_stacks { 256 } else { 32 }))
+            .try_for_each(|ring| ring.map(|ring| self.rings.push(ring)));
         if let Some(error) = mapped.err().filter(|_| log::is_first("libpfm's buffer")) {
             warn!("libpfm: A thread is not sampled, because it gets no buffer: {error}. See ulimit -l.");
         }
@@ -220,7 +249,9 @@ impl ThreadService for Sampler {
         for counter in 0..self.rings.len() {
             while let Some(kind) = self.rings[counter].take(&mut self.body) {
                 match (kind, &self.body[..]) {
-                    (perf::PERF_RECORD_LOST, &[_, lost, ..]) => _ = self.sampling.lost.fetch_add(lost, Ordering::Relaxed),
+                    (perf::PERF_RECORD_LOST, &[_, lost, ..]) => {
+                        _ = self.sampling.lost.fetch_add(lost, Ordering::Relaxed)
+                    }
                     (perf::PERF_RECORD_SAMPLE, _) => return self.read(counter).map(|next| *sample = next).is_some(),
                     _ => {}
                 }

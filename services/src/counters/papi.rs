@@ -38,7 +38,9 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
             continue;
         }
         names.push(name);
-        let attribute = |value_type| setup.runtime.tree.create_measurement(&format!("papi.{name}"), value_type, Properties::AGGREGATABLE).id();
+        let attribute = |value_type| {
+            setup.runtime.tree.create_measurement(&format!("papi.{name}"), value_type, Properties::AGGREGATABLE).id()
+        };
         let reason = match Event::find(name) {
             Ok(event) => {
                 let attribute = attribute(if event.is_fraction { Type::Double } else { Type::Uint });
@@ -47,11 +49,17 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
             }
             Err(reason) => reason,
         };
-        let counter = encoding::encode(name).map(|event| Counter { name: name.to_owned(), event, attribute: Some(attribute(Type::Uint)) });
+        let counter = encoding::encode(name).map(|event| Counter {
+            name: name.to_owned(),
+            event,
+            attribute: Some(attribute(Type::Uint)),
+        });
         match counter.map(|counter| trial.add(counter)) {
             Ok(Ok(())) => inform!("{channel}: papi: {name} is counted through libpfm, because {reason}"),
             Ok(Err(reason)) => warn!("{channel}: papi: {name} is left out, because {reason}"),
-            Err(_) => warn!("{channel}: papi: {name} is left out, because {reason}. papi_avail and papi_component_avail say what this machine has."),
+            Err(_) => warn!(
+                "{channel}: papi: {name} is left out, because {reason}. papi_avail and papi_component_avail say what this machine has."
+            ),
         }
     }
     let papi = Papi { events: events.into(), multiplexes: setup.settings.flag(&MULTIPLEXING), direct: trial.finish() };
@@ -63,7 +71,13 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 
 impl Service for Papi {
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        Some(Box::new(Reader { direct: Counting::new(&self.direct), papi: self.clone(), sets: None, read: Vec::new(), restarts: true }))
+        Some(Box::new(Reader {
+            direct: Counting::new(&self.direct),
+            papi: self.clone(),
+            sets: None,
+            read: Vec::new(),
+            restarts: true,
+        }))
     }
 }
 
@@ -84,15 +98,23 @@ impl Reader {
             for (position, (event, _)) in self.papi.events.iter().enumerate() {
                 match sets.include(event, self.papi.multiplexes) {
                     Ok(place) => self.read.push((position, place, 0)),
-                    Err(reason) if log::is_first(&event.name) => warn!("papi: A thread lacks {}, because {reason}", event.name),
+                    Err(reason) if log::is_first(&event.name) => {
+                        warn!("papi: A thread lacks {}, because {reason}", event.name)
+                    }
                     Err(_) => {}
                 }
             }
         }
         // What another thread cannot read stays for this one's next snapshot.
-        let Some(mut sets) = self.sets.as_ref().filter(|_| taker != Taker::Visitor).and_then(|sets| sets.try_lock()) else { return };
+        let Some(mut sets) = self.sets.as_ref().filter(|_| taker != Taker::Visitor).and_then(|sets| sets.try_lock())
+        else {
+            return;
+        };
         if !sets.read() {
-            return log::is_first("PAPI_read").then(|| warn!("papi: Some snapshots lack counts, because PAPI cannot read them")).unwrap_or(());
+            if log::is_first("PAPI_read") {
+                warn!("papi: Some snapshots lack counts, because PAPI cannot read them");
+            }
+            return;
         }
         let restarts = std::mem::take(&mut self.restarts);
         for (position, place, previous) in &mut self.read {

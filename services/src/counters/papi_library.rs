@@ -63,8 +63,12 @@ impl Papi {
     fn ready() -> Result<&'static Papi, String> {
         static LIBRARY: OnceLock<Option<Papi>> = OnceLock::new();
         static READY_IN: AtomicU32 = AtomicU32::new(0);
-        let files = releases().flat_map(|(major, minor)| [format!("libpapi.so.{major}.{minor}"), format!("libpapi.so.{major}")]);
-        let find = || Library::with(c"PAPI_library_init").or_else(|| Library::open(["libpapi.so".to_owned()].into_iter().chain(files)));
+        let files = releases()
+            .flat_map(|(major, minor)| [format!("libpapi.so.{major}.{minor}"), format!("libpapi.so.{major}")]);
+        let find = || {
+            Library::with(c"PAPI_library_init")
+                .or_else(|| Library::open(["libpapi.so".to_owned()].into_iter().chain(files)))
+        };
         let missing = "libpapi.so cannot be loaded: install libpapi-dev (Debian) or papi (Red Hat), or load its module";
         let papi = LIBRARY.get_or_init(|| Papi::load(find()?)).as_ref().ok_or(missing)?;
         if READY_IN.load(Ordering::Acquire) != std::process::id() {
@@ -109,7 +113,11 @@ impl Event {
         unsafe {
             let mut information = Box::<Information>::new_zeroed().assume_init();
             papi.check((papi.query)(code)).and_then(|_| papi.check((papi.describe)(code, &mut *information)))?;
-            Ok(Event { name: name.to_owned(), is_fraction: information.data_type == DOUBLE, component: papi.check((papi.component)(code))? })
+            Ok(Event {
+                name: name.to_owned(),
+                is_fraction: information.data_type == DOUBLE,
+                component: papi.check((papi.component)(code))?,
+            })
         }
     }
 }
@@ -128,7 +136,9 @@ struct Set {
 impl Set {
     /// Keeps what has been read, since PAPI is about to begin again. A fraction is a level, and is not added up.
     fn rebase(&mut self) {
-        for ((base, value), _) in self.bases.iter_mut().zip(&mut self.values).zip(&self.events).filter(|(_, event)| !event.is_fraction) {
+        for ((base, value), _) in
+            self.bases.iter_mut().zip(&mut self.values).zip(&self.events).filter(|(_, event)| !event.is_fraction)
+        {
             *base = base.wrapping_add(std::mem::take(value));
         }
     }
@@ -192,12 +202,20 @@ impl Sets {
             let mut handle = -1;
             // SAFETY: the handle can be written, and is then a set of this thread.
             unsafe {
-                papi.check((papi.create)(&mut handle)).and_then(|_| papi.check((papi.assign)(handle, event.component)))?;
+                papi.check((papi.create)(&mut handle))
+                    .and_then(|_| papi.check((papi.assign)(handle, event.component)))?;
                 if multiplexes && event.component == 0 {
                     papi.check((papi.allow_multiplexing)()).and_then(|_| papi.check((papi.multiplex)(handle)))?;
                 }
             }
-            self.0.push(Set { papi, handle, component: event.component, events: Vec::new(), bases: Vec::new(), values: Vec::new() });
+            self.0.push(Set {
+                papi,
+                handle,
+                component: event.component,
+                events: Vec::new(),
+                bases: Vec::new(),
+                values: Vec::new(),
+            });
         }
         let set = &mut self.0[number];
         let known = set.events.iter().position(|known| known.name == event.name);

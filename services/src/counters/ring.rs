@@ -35,7 +35,8 @@ impl Ring {
     pub fn take(&mut self, body: &mut Vec<u64>) -> Option<u32> {
         // SAFETY: the kernel has finished with all up to the head, and does not write past the tail.
         unsafe {
-            let [head, tail] = [&raw mut (*self.header).data_head, &raw mut (*self.header).data_tail].map(|at| AtomicU64::from_ptr(at));
+            let [head, tail] = [&raw mut (*self.header).data_head, &raw mut (*self.header).data_tail]
+                .map(|at| AtomicU64::from_ptr(at));
             let start = Some(tail.load(Ordering::Relaxed)).filter(|&start| start < head.load(Ordering::Acquire))?;
             let data = self.header.byte_add(page_size() as usize).cast::<u64>();
             let word = |position: u64| *data.add(((start / 8 + position) % self.words) as usize);

@@ -38,14 +38,18 @@ const RESTS: [&str; 4] = ["light_ops", "machine_clears", "fetch_bw", "core_bound
 fn config(description: &str) -> Option<u64> {
     let term = |term: &str| {
         let (name, number) = term.split_once("=0x")?;
-        Some(u64::from_str_radix(number, 16).ok()? << (8 * ["event", "umask"].iter().position(|known| *known == name)?))
+        Some(
+            u64::from_str_radix(number, 16).ok()?
+                << (8 * ["event", "umask"].iter().position(|known| *known == name)?),
+        )
     };
     description.trim().split(',').map(term).sum()
 }
 
 fn event(name: &str) -> Result<perf_event_attr, String> {
     let found = ["cpu", "cpu_core"].into_iter().find_map(|unit| {
-        let read = |file: &str| std::fs::read_to_string(Path::new("/sys/bus/event_source/devices").join(unit).join(file)).ok();
+        let read =
+            |file: &str| std::fs::read_to_string(Path::new("/sys/bus/event_source/devices").join(unit).join(file)).ok();
         let mut event = perf_event_attr::default();
         (event.type_, event.config) = (read("type")?.trim().parse().ok()?, config(&read(&format!("events/{name}"))?)?);
         event.set_exclude_kernel(1);
@@ -87,14 +91,19 @@ impl Service for Topdown {
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
         let tree = &flush.runtime.tree;
         let names = SHARES[..self.0.len() - 1].iter().map(|(share, _)| *share).chain(RESTS);
-        let results: Vec<NodeId> = names.map(|name| tree.create_measurement(&format!("topdown.{name}"), Type::Double, Properties::DEFAULT).id()).collect();
+        let results: Vec<NodeId> = names
+            .map(|name| tree.create_measurement(&format!("topdown.{name}"), Type::Double, Properties::DEFAULT).id())
+            .collect();
         Some(Box::new(move |record: &mut RecordBuf| {
             let slots_of = |counter: &Counter| {
                 let is_it = |name: &str| name.strip_prefix("sum#").unwrap_or(name) == counter.name;
                 record.view().values().find(|(id, _)| is_it(&tree.attribute(*id).name))?.1.as_double()
             };
             let slots: Vec<_> = self.0.iter().map(slots_of).collect::<Option<_>>().unwrap_or_default();
-            results.iter().zip(percentages(&slots)).for_each(|(&attribute, share)| record.push(attribute, Value::Double(share)));
+            results
+                .iter()
+                .zip(percentages(&slots))
+                .for_each(|(&attribute, share)| record.push(attribute, Value::Double(share)));
         }))
     }
 }

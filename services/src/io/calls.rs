@@ -65,7 +65,11 @@ impl File {
     /// A stream in memory has none.
     #[inline]
     fn descriptor(self, call: Caught) -> Option<c_int> {
-        if let Descriptor(position) = self { Some(call.arguments[position] as c_int) } else { descriptor_of(self.stream(call)) }
+        if let Descriptor(position) = self {
+            Some(call.arguments[position] as c_int)
+        } else {
+            descriptor_of(self.stream(call))
+        }
     }
 }
 
@@ -79,7 +83,8 @@ fn descriptor_of(stream: *mut FILE) -> Option<c_int> {
 fn transfer(call: Caught, kind: Kind, file: File, bytes: Bytes) -> usize {
     let Some(descriptor) = DEMAND.exists().then(|| file.descriptor(call)).flatten() else { return call.proceed() };
     // SAFETY: the program's own call takes it for a stream.
-    let position = || matches!(bytes, Position).then(|| (KeepErrno::now(), unsafe { libc::ftello(file.stream(call)) }).1);
+    let position =
+        || matches!(bytes, Position).then(|| (KeepErrno::now(), unsafe { libc::ftello(file.stream(call)) }).1);
     // SAFETY: the call has read or written a C string there.
     let length = |text: usize| unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(text)) }.count_bytes() as i64;
     let start = position();
@@ -104,7 +109,10 @@ fn open(call: Caught) -> usize {
 }
 
 fn open_stream(call: Caught) -> usize {
-    measured(call, Metadata, None, |result| Outcome { bytes: 0, opened: descriptor_of(std::ptr::with_exposed_provenance_mut(result)) })
+    measured(call, Metadata, None, |result| Outcome {
+        bytes: 0,
+        opened: descriptor_of(std::ptr::with_exposed_provenance_mut(result)),
+    })
 }
 
 fn close(call: Caught, file: File) -> usize {

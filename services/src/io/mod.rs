@@ -48,13 +48,16 @@ struct Io(#[allow(dead_code, reason = "it counts until it is dropped")] Share);
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let tree = &setup.runtime.tree;
     ATTRIBUTES.get_or_init(|| {
-        let text = |name: &str, properties| tree.create_attribute(name.as_bytes(), Type::String, properties | Properties::THREAD, &[]);
+        let text = |name: &str, properties| {
+            tree.create_attribute(name.as_bytes(), Type::String, properties | Properties::THREAD, &[])
+        };
         let region = text("io.region", Properties::DEFAULT);
         Attributes {
             region,
             filesystem: text("io.filesystem", Properties::SKIP_EVENTS),
             mount_point: text("io.mount.point", Properties::SKIP_EVENTS),
-            bytes: ["io.bytes.read", "io.bytes.written"].map(|name| tree.create_measurement(name, Type::Uint, Properties::AGGREGATABLE).id()),
+            bytes: ["io.bytes.read", "io.bytes.written"]
+                .map(|name| tree.create_measurement(name, Type::Uint, Properties::AGGREGATABLE).id()),
             nowhere: REGIONS.map(|name| tree.child(None, region.id(), name.into())),
         }
     });
@@ -91,7 +94,8 @@ fn mark(state: &mut State, node: &'static Node, began: Option<u64>, amount: Opti
 fn measured(call: Caught, kind: Kind, descriptor: Option<c_int>, outcome: impl FnOnce(usize) -> Outcome) -> usize {
     let begun = DEMAND.observe(|state| {
         let attributes = ATTRIBUTES.get().filter(|_| state.is_needed(Needs::IO))?;
-        let node = descriptor.map_or(&attributes.nowhere, |descriptor| mounts::nodes(descriptor, attributes, state))[kind as usize];
+        let node = descriptor.map_or(&attributes.nowhere, |descriptor| mounts::nodes(descriptor, attributes, state))
+            [kind as usize];
         Some((attributes, node, mark(state, node, None, None)))
     });
     let result = call.proceed();

@@ -50,21 +50,25 @@ fn described(table: &str, (mount, [major, minor]): Identity) -> Option<[String; 
     let (position, wanted) = mount.map_or((2, format!("{major}:{minor}")), |mount| (0, mount.to_string()));
     let line = table.lines().find(|line| line.split(' ').nth(position) == Some(&wanted))?;
     let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
-    let point = escapes.iter().fold(line.split(' ').nth(4)?.to_owned(), |point, (escape, meant)| point.replace(escape, meant));
+    let point =
+        escapes.iter().fold(line.split(' ').nth(4)?.to_owned(), |point, (escape, meant)| point.replace(escape, meant));
     Some([point, line.split_once(" - ")?.1.split(' ').next()?.to_owned()])
 }
 
 #[cold]
 fn look_up(descriptor: c_int, attributes: &Attributes, state: &mut State) -> Option<&'static Nodes> {
-    let (_cancellation, (identity, kind), mut mounts) = (NoCancellation::now(), identify(descriptor)?, MOUNTS.unless_abandoned()?);
+    let (_cancellation, (identity, kind), mut mounts) =
+        (NoCancellation::now(), identify(descriptor)?, MOUNTS.unless_abandoned()?);
     if let Some((_, nodes)) = mounts.iter().find(|(known, _)| *known == identity) {
         return Some(nodes);
     }
     let table = std::fs::read("/proc/self/mountinfo").ok()?;
-    let [point, filesystem] = described(&String::from_utf8_lossy(&table), identity).unwrap_or(["unknown", kind].map(str::to_owned));
+    let [point, filesystem] =
+        described(&String::from_utf8_lossy(&table), identity).unwrap_or(["unknown", kind].map(str::to_owned));
     let point = state.node(None, attributes.mount_point, point.as_str().into());
     let filesystem = state.node(Some(point), attributes.filesystem, filesystem.as_str().into());
-    let nodes = Box::leak(Box::new(REGIONS.map(|name| state.node(Some(filesystem), attributes.region, Value::from(name)))));
+    let nodes =
+        Box::leak(Box::new(REGIONS.map(|name| state.node(Some(filesystem), attributes.region, Value::from(name)))));
     Some(mounts.push_mut((identity, nodes)).1)
 }
 
@@ -85,7 +89,8 @@ pub(super) fn nodes(descriptor: c_int, attributes: &'static Attributes, state: &
 mod tests {
     #[test]
     fn a_mount_is_found_by_its_number_or_else_by_its_device() {
-        let table = "21 1 8:1 / / rw shared:1 - ext4 /dev/sda1 rw\n35 21 0:44 / /p/my\\040data rw - lustre mgs:/fs rw\n";
+        let table =
+            "21 1 8:1 / / rw shared:1 - ext4 /dev/sda1 rw\n35 21 0:44 / /p/my\\040data rw - lustre mgs:/fs rw\n";
         assert_eq!(super::described(table, (Some(35), [8, 1])).unwrap(), ["/p/my data", "lustre"]);
         assert_eq!(super::described(table, (None, [8, 1])).unwrap(), ["/", "ext4"]);
         assert_eq!(super::described(table, (Some(3), [8, 1])), None);

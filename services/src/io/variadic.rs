@@ -16,7 +16,10 @@ struct List {
 /// Calls the counterpart's hook with the `fixed` arguments and a list of the others.
 pub(super) fn call(counterpart: &Hook, fixed: usize, saved: &Saved, on_stack: *mut u8) -> usize {
     let mut list = List { next_number: 8 * fixed as u32, next_vector: 48, on_stack, saved };
-    let [a, b, c, d, e, f] = std::array::from_fn(|position| if position == fixed { (&raw mut list).expose_provenance() } else { saved[position] });
+    let [a, b, c, d, e, f] =
+        std::array::from_fn(
+            |position| if position == fixed { (&raw mut list).expose_provenance() } else { saved[position] },
+        );
     // SAFETY: the replacement is such a function, and the list is as the ABI describes it.
     unsafe { std::mem::transmute::<*const (), Function>(counterpart.replacement)(a, b, c, d, e, f) }
 }

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Attribute, BlockChange, BlockNotice, Moment, Needs, Node, Role, Service, ServiceSpec, Setup, SharedTree, ThreadService, settings,
+    Attribute, BlockChange, BlockNotice, Moment, Needs, Node, Role, Service, ServiceSpec, Setup, SharedTree,
+    ThreadService, settings,
 };
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
@@ -122,12 +123,19 @@ impl ThreadService for Tracker {
         let [old, new] = self.account.apply(&shared.ledger, address, &notice.change, new);
         let Some((size, known)) = new.or(old) else { return };
         if let Some(mut ranges) = shared.ranges.as_ref().and_then(Lock::unless_abandoned) {
-            if new.is_some() { ranges.insert(address, (size, known)) } else { ranges.remove(&address) };
+            if new.is_some() {
+                ranges.insert(address, (size, known))
+            } else {
+                ranges.remove(&address)
+            };
         }
         if shared.takes_snapshots {
             let (label, size) = match new {
                 Some(_) => (known.label, size as i64),
-                None => (notice.nodes.child(tree, known.label.parent, shared.labels[1], known.label.value), (size as i64).wrapping_neg()),
+                None => (
+                    notice.nodes.child(tree, known.label.parent, shared.labels[1], known.label.value),
+                    (size as i64).wrapping_neg(),
+                ),
             };
             notice.snapshot.nodes.push(label.id);
             let values = [Value::Int(size), Value::Uint(known.uid), Value::Addr(address)];
@@ -142,7 +150,8 @@ impl ThreadService for Tracker {
         let Some((ranges, given)) = shared.ranges.as_ref().zip(moment.extra) else { return };
         let in_tree = given.nodes.iter().flat_map(|&id| tree.get(id).branch()).map(|node| (node.attribute, node.value));
         for (attribute, value) in given.values().chain(in_tree) {
-            let results = *self.results.entry(attribute).or_insert_with(|| results_for(tree.attribute(attribute), tree));
+            let results =
+                *self.results.entry(attribute).or_insert_with(|| results_for(tree.attribute(attribute), tree));
             let address = value.parts().1;
             let found = results.and_then(|results| {
                 let (&start, &(size, known)) = ranges.unless_abandoned()?.range(..=address).next_back()?;

@@ -40,7 +40,11 @@ struct Counts {
 
 impl Counts {
     fn add(&mut self, more: Counts) {
-        *self = Counts { count: self.count + more.count, total: self.total.saturating_add(more.total), largest: self.largest.max(more.largest) };
+        *self = Counts {
+            count: self.count + more.count,
+            total: self.total.saturating_add(more.total),
+            largest: self.largest.max(more.largest),
+        };
     }
 }
 
@@ -88,7 +92,8 @@ impl Service for AllocStats {
             let holding = &self.0.holdings[position];
             record.clear();
             record.nodes.extend(holding.region);
-            let values = [holding.most.load(Ordering::Relaxed), counts.count, counts.largest, counts.total / counts.count];
+            let values =
+                [holding.most.load(Ordering::Relaxed), counts.count, counts.largest, counts.total / counts.count];
             attributes.into_iter().zip(values).for_each(|(attribute, value)| record.push(attribute, value.into()));
             sink(record.view());
         }
@@ -96,7 +101,10 @@ impl Service for AllocStats {
 
     fn clear(&self) {
         self.0.counts.lock().clear();
-        self.0.holdings.iter().for_each(|(_, holding)| holding.most.store(holding.bytes.load(Ordering::Relaxed), Ordering::Relaxed));
+        self.0
+            .holdings
+            .iter()
+            .for_each(|(_, holding)| holding.most.store(holding.bytes.load(Ordering::Relaxed), Ordering::Relaxed));
     }
 
     fn forked(&self) {
@@ -123,8 +131,10 @@ impl ThreadService for Counter {
     fn track(&mut self, notice: &mut BlockNotice<'_>) {
         let (shared, mut new) = (&*self.shared, None);
         if let BlockChange::Comes(block) = &notice.change {
-            let (position, counts) =
-                self.counts.entry(notice.region).or_insert_with(|| (shared.position_of(notice.region), Counts::default()));
+            let (position, counts) = self
+                .counts
+                .entry(notice.region)
+                .or_insert_with(|| (shared.position_of(notice.region), Counts::default()));
             counts.add(Counts { count: 1, total: block.size, largest: block.size });
             new = Some((block.size, *position));
         }

@@ -63,9 +63,16 @@ impl<T: Copy> Account<T> {
 
     /// Applies a change, given the entry of a block that comes. Returns the entries that go and that come.
     #[inline]
-    pub fn apply(&mut self, ledger: &Ledger<T>, address: u64, change: &BlockChange<'_>, new: Option<Entry<T>>) -> [Option<Entry<T>>; 2] {
+    pub fn apply(
+        &mut self,
+        ledger: &Ledger<T>,
+        address: u64,
+        change: &BlockChange<'_>,
+        new: Option<Entry<T>>,
+    ) -> [Option<Entry<T>>; 2] {
         let new = if matches!(change, BlockChange::Stays) { self.last_gone.take() } else { new };
-        let shard = &ledger.shards[(address >> 4).wrapping_mul(0x9e37_79b9_7f4a_7c15) as usize >> (usize::BITS - SHARDS.ilog2())];
+        let shard = &ledger.shards
+            [(address >> 4).wrapping_mul(0x9e37_79b9_7f4a_7c15) as usize >> (usize::BITS - SHARDS.ilog2())];
         let Some(mut blocks) = shard.0.unless_abandoned() else { return [None; 2] };
         let old = match (new, change) {
             (Some(new), _) => blocks.insert(address, new),

@@ -51,7 +51,10 @@ struct MemStat {
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let attribute = |name| setup.runtime.tree.create_measurement(name, Type::Uint, Properties::AGGREGATABLE).id();
-    Ok(Box::new(MemStat { pages: Pages::new()?, attributes: ["memstat.vmsize", "memstat.vmrss", "memstat.data"].map(attribute) }))
+    Ok(Box::new(MemStat {
+        pages: Pages::new()?,
+        attributes: ["memstat.vmsize", "memstat.vmrss", "memstat.data"].map(attribute),
+    }))
 }
 
 impl Service for MemStat {

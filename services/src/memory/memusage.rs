@@ -42,7 +42,8 @@ impl MemUsage {
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let attribute = |name, value_type| setup.runtime.tree.create_measurement(name, value_type, Properties::AGGREGATABLE).id();
+    let attribute =
+        |name, value_type| setup.runtime.tree.create_measurement(name, value_type, Properties::AGGREGATABLE).id();
     let service = MemUsage {
         wide: Library::with(c"mallinfo2").and_then(Wide::load),
         last: 0.into(),

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use caliper_core::lock::Lock;
-use caliper_core::{Channel, Needs, Role, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, settings};
+use caliper_core::{
+    Channel, Needs, Role, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, settings,
+};
 use caliper_format::{NodeId, Properties, Type};
 
 use super::memstat::Pages;
@@ -39,7 +41,11 @@ struct Timeline {
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     Ok(Box::new(Timeline {
         runtime: setup.runtime,
-        interval: setup.settings.seconds(&INTERVAL).filter(|time| time.as_millis() > 0).ok_or("its interval is less than 0.001 seconds")?,
+        interval: setup
+            .settings
+            .seconds(&INTERVAL)
+            .filter(|time| time.as_millis() > 0)
+            .ok_or("its interval is less than 0.001 seconds")?,
         pages: Pages::new()?,
         attribute: setup.runtime.tree.create_measurement("mem.rss", Type::Uint, Properties::AGGREGATABLE).id(),
         queue: Arc::default(),
@@ -86,11 +92,16 @@ struct Collector {
 impl ThreadService for Collector {
     fn start(&mut self, thread: &'static Thread, _: Taker) {
         (self.is_main, self.is_stand_in) = (thread.id() == Some(std::process::id() as _), thread.id().is_none());
-        self.queue.unless_abandoned().filter(|_| self.is_main).into_iter().for_each(|mut queue| queue.thread = Some(thread));
+        self.queue
+            .unless_abandoned()
+            .filter(|_| self.is_main)
+            .into_iter()
+            .for_each(|mut queue| queue.thread = Some(thread));
     }
 
     fn next_sample(&mut self, sample: &mut Sample) -> bool {
-        let queue = self.queue.unless_abandoned().filter(|queue| self.is_main || self.is_stand_in && queue.thread.is_none());
+        let queue =
+            self.queue.unless_abandoned().filter(|queue| self.is_main || self.is_stand_in && queue.thread.is_none());
         queue.and_then(|mut queue| queue.samples.pop_front()).map(|next| *sample = next).is_some()
     }
 }

@@ -70,8 +70,12 @@ extern "C" fn handle(signal: c_int, details: *mut siginfo_t, context: *mut c_voi
     // A later handler of the program may pass the signal on, with anything for the details.
     let mut memory = OwnStack::default();
     // SAFETY: the details can be read.
-    let value = memory.can_read(details.addr() as u64).then(|| unsafe { ((*details).si_code, (*details).si_value().sival_ptr.addr()) });
-    let Some(mailbox) = value.filter(|(code, _)| *code == libc::SI_TIMER).and_then(|(_, value)| MAILBOXES.get(value ^ TAG)) else {
+    let value = memory
+        .can_read(details.addr() as u64)
+        .then(|| unsafe { ((*details).si_code, (*details).si_value().sival_ptr.addr()) });
+    let Some(mailbox) =
+        value.filter(|(code, _)| *code == libc::SI_TIMER).and_then(|(_, value)| MAILBOXES.get(value ^ TAG))
+    else {
         // SAFETY: it is the program's handler.
         return unsafe { os::call_handler(earlier, signal, details, context) };
     };
@@ -104,7 +108,8 @@ impl Alarm {
         let empty = || Answer { time: 0, cpu: None, stack: Vec::new(), rules: None };
         let new = || MAILBOXES.push(Mailbox { state: IDLE.into(), thread: 0.into(), answer: empty().into() });
         let mut alarm = Alarm { timer: -1, number: SPARE.lock().pop().unwrap_or_else(new) };
-        let (stack, rules) = (Vec::with_capacity(if wants_stack { MOST_FRAMES } else { 1 }), wants_stack.then(Box::default));
+        let (stack, rules) =
+            (Vec::with_capacity(if wants_stack { MOST_FRAMES } else { 1 }), wants_stack.then(Box::default));
         MAILBOXES[alarm.number].thread.store(id, Ordering::Relaxed);
         // SAFETY: the mailbox is idle, all zeros is a valid event, and the timer's number can be written.
         let result = unsafe {
@@ -130,7 +135,8 @@ impl Alarm {
 
     /// The answer, if it has come.
     pub fn answer(&self) -> Option<Sample> {
-        let mailbox = Some(&MAILBOXES[self.number]).filter(|mailbox| mailbox.state.load(Ordering::Acquire) == ANSWERED)?;
+        let mailbox =
+            Some(&MAILBOXES[self.number]).filter(|mailbox| mailbox.state.load(Ordering::Acquire) == ANSWERED)?;
         // SAFETY: the handler has finished.
         let Answer { time, cpu, stack, .. } = unsafe { &*mailbox.answer.get() };
         let sample = Sample { span: [0, *time], cpu: *cpu, stack: stack.clone(), ..Sample::default() };

@@ -14,8 +14,8 @@ use std::time::Duration;
 use caliper_core::clock::{self, Ticks};
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Channel, Description, Flush, Needs, Role, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService,
-    log, os, settings, warn,
+    Channel, Description, Flush, Needs, Role, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread,
+    ThreadService, log, os, settings, warn,
 };
 use caliper_format::{NodeId, Properties, Value};
 use hashbrown::HashMap;
@@ -151,7 +151,8 @@ impl Shared {
         let phase = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) % self.period;
         let mut due = periods(phase + cpu_time - ran, phase + cpu_time);
         if self.counts_waiting {
-            let (idle, known) = (passed.saturating_sub(ran), target.waiting.take().filter(|_| before == Some(cpu_time)));
+            let (idle, known) =
+                (passed.saturating_sub(ran), target.waiting.take().filter(|_| before == Some(cpu_time)));
             due = periods(last.time, now.time);
             target.waiting = known.or_else(|| (idle > NOISE).then(|| self.waiting(id, target, cpu_time, rules))?);
             if let Some(stack) = target.waiting.clone().filter(|_| due > 0) {
@@ -166,7 +167,8 @@ impl Shared {
             (target.owed_at, target.owed_since) = (cpu_time, last.ticks);
             target.alarm = target.alarm.take().or_else(|| Alarm::new(id, self.wants_stacks));
             let is_set = target.alarm.as_ref().is_some_and(Alarm::set);
-            if !is_set && log::is_first(mailbox::SIGNAL) {
+            // A thread that is just ending gets no timer either.
+            if !is_set && tasks::cpu_time(id).is_some_and(|later| later > cpu_time) && log::is_first(mailbox::SIGNAL) {
                 warn!("sampler: Some samples have no place, because there is no timer or the program has taken SIGURG");
             }
             target.owed = due;
@@ -216,7 +218,8 @@ impl Service for Sampler {
                 look(id, &target);
             }
         }
-        let is_done = |target: &Lock<Target>| target.try_lock().is_some_and(|target| target.is_dead && target.samples.is_empty());
+        let is_done =
+            |target: &Lock<Target>| target.try_lock().is_some_and(|target| target.is_dead && target.samples.is_empty());
         shared.targets.lock().retain(|_, target| !is_done(target));
     }
 
@@ -262,7 +265,9 @@ impl ThreadService for Collector {
                 target.samples.pop_front()
             })
         } else {
-            for (_, target) in (self.is_stand_in && self.others.is_empty()).then(|| self.shared.all()).into_iter().flatten() {
+            for (_, target) in
+                (self.is_stand_in && self.others.is_empty()).then(|| self.shared.all()).into_iter().flatten()
+            {
                 let ownerless = target.unless_abandoned().filter(|target| target.thread.is_none());
                 ownerless.into_iter().for_each(|mut target| self.others.extend(target.samples.drain(..).rev()));
             }
