@@ -59,3 +59,21 @@ def test_resident_memory_over_time(cali):
     assert full[-1] - first == pytest.approx(64 << 20, rel=0.05) and last < first + (4 << 20)
     times = [int(r["time.offset.ns"]) for r in records]
     assert times == sorted(times) and len(times) >= 15
+
+
+def test_a_profile_of_blocks_equals_their_trace(cali):
+    query = (
+        "-q",
+        "select mem.alloc,mem.free,region,count(),sum({0}alloc.total_size) as bytes group by mem.alloc,mem.free,region",
+    )
+    results = [
+        cali.records(
+            "blocks.cpp",
+            SERVICES_ENABLE=f"alloc,sysalloc,recorder,{buffer}",
+            query=(query[0], query[1].format(prefix)),
+            **CURRENT,
+        )
+        for buffer, prefix in [("trace", ""), ("aggregate", "sum#")]
+    ]
+    traced, profiled = (sorted(sorted(map(str, record.values())) for record in records) for records in results)
+    assert traced == profiled and len(traced) > 8

@@ -5,14 +5,17 @@ use std::mem::MaybeUninit;
 
 /// Puts `errno` back when it is dropped.
 #[derive(Debug)]
-pub struct KeepErrno(libc::c_int);
+pub struct KeepErrno(*mut libc::c_int, libc::c_int);
 
 impl KeepErrno {
     /// Notes the present value.
     #[inline]
     pub fn now() -> Self {
         // SAFETY: the pointer is to the calling thread's errno.
-        KeepErrno(unsafe { *libc::__errno_location() })
+        unsafe {
+            let place = libc::__errno_location();
+            KeepErrno(place, *place)
+        }
     }
 }
 
@@ -20,7 +23,7 @@ impl Drop for KeepErrno {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the pointer is to the calling thread's errno.
-        unsafe { *libc::__errno_location() = self.0 };
+        unsafe { *self.0 = self.1 };
     }
 }
 

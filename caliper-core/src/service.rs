@@ -113,7 +113,7 @@ pub enum Verdict {
     Ask,
 }
 
-/// A metric's values in several snapshots.
+/// A metric's values in several snapshots. For a signed attribute, the numbers are their bits.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub struct Statistic {

@@ -46,14 +46,20 @@ impl MemoryBlock {
                 let attribute = state.attribute_at(attribute.index());
                 attribute.map(|attribute| state.node(outer, attribute, value)).or(outer)
             });
-            let block = Block { label: label.as_ref(), size: self.size, element_size: self.element_size, details };
-            state.track(|channel| self.is_for(channel), self.address, BlockChange::Comes(block));
+            let block = Block {
+                label: label.as_ref(),
+                size: self.size,
+                element_size: self.element_size,
+                details,
+                is_fresh: false,
+            };
+            state.track(|channel| self.is_for(channel), self.address, &BlockChange::Comes(block));
         });
     }
 
     /// Says that the block at its address has gone.
     pub fn untrack(self) {
-        with_state(|state| state.track(|channel| self.is_for(channel), self.address, BlockChange::Goes));
+        with_state(|state| state.track(|channel| self.is_for(channel), self.address, &BlockChange::Goes));
     }
 
     fn is_for(self, channel: &caliper_core::Channel) -> bool {

@@ -11,18 +11,21 @@
 //! channels. So services see the same, in the same order, whichever path was taken.
 
 mod annotate;
+mod calls;
 mod closing;
 mod observed;
 mod quick;
 mod snapshots;
+mod tallies;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 
 pub use annotate::Target;
 use caliper_format::{Properties, RecordBuf, Type, Value};
+pub use calls::Call;
 use hashbrown::HashMap;
-pub use observed::{Block, BlockChange, BlockNotice, Call, Sample};
+pub use observed::{Block, BlockChange, BlockNotice, Sample};
 pub use quick::Which;
 
 use crate::blackboard::{Blackboard, Frame, REGIONS, Route};
@@ -111,6 +114,27 @@ struct Lane {
     /// How much of the channel's inactive time `previous` has been moved by.
     paused: Ticks,
     parts: Vec<Box<dyn ThreadService>>,
+    /// The positions of those that hear of blocks of memory.
+    trackers: Vec<usize>,
+}
+
+impl Lane {
+    fn new(channel: &Arc<Channel>, previous: Ticks, paused: Ticks) -> Lane {
+        let parts = channel.services.iter().filter_map(|service| Some((service.for_thread()?, service.needs())));
+        let (parts, needs): (_, Vec<_>) = parts.unzip();
+        Lane {
+            channel: channel.clone(),
+            is_active: false,
+            is_starting: false,
+            is_triggered: false,
+            request: Request::default(),
+            own: RecordBuf::default(),
+            previous,
+            paused,
+            parts,
+            trackers: (0..needs.len()).filter(|&part| needs[part].has(Needs::BLOCKS)).collect(),
+        }
+    }
 }
 
 /// All that belongs to one thread. The fields that the quick path uses come first.
@@ -131,6 +155,8 @@ pub struct State {
     routed: Vec<&'static Frame>,
     lanes: Vec<Lane>,
     has_active_lane: bool,
+    has_unannounced_samples: bool,
+    extras: tallies::Tallies,
     /// The runtime's count of changes to its channels, as of `lanes`.
     plan_version: u64,
     /// When the thread made its first call.
@@ -163,6 +189,8 @@ impl State {
             routed: Vec::new(),
             lanes: Vec::new(),
             has_active_lane: false,
+            has_unannounced_samples: false,
+            extras: tallies::Tallies::default(),
             plan_version: 0,
             started: 0,
             process: RecordBuf::default(),
@@ -302,23 +330,14 @@ impl State {
             let known = self.lanes.iter().position(|lane| lane.channel.id == channel.id);
             let lane = match known {
                 Some(position) => &mut self.lanes[position],
-                None => self.lanes.push_mut(Lane {
-                    channel: channel.clone(),
-                    is_active: false,
-                    is_starting: false,
-                    is_triggered: false,
-                    request: Request::default(),
-                    own: RecordBuf::default(),
-                    previous: self.started.max(channel.origin + paused),
-                    paused,
-                    parts: channel.services.iter().filter_map(|service| service.for_thread()).collect(),
-                }),
+                None => self.lanes.push_mut(Lane::new(channel, self.started.max(channel.origin + paused), paused)),
             };
             lane.is_starting = !lane.is_active || lane.paused != paused;
             lane.previous += paused - std::mem::replace(&mut lane.paused, paused);
             lane.is_active = channel.is_active();
         }
         self.has_active_lane = self.lanes.iter().any(|lane| lane.is_active);
+        self.has_unannounced_samples = self.lanes.iter().any(|lane| lane.channel.needs.has(Needs::UNANNOUNCED_SAMPLES));
         self.routed.drain(..).for_each(|frame| frame.route.set(Route::Unknown));
         self.blackboard.values.entries.iter_mut().for_each(|entry| entry.route = Route::Unknown);
     }

@@ -1,12 +1,12 @@
-//! What reaches a thread's channels other than annotations: samples, blocks of memory, and calls that hooks see.
+//! What reaches a thread's channels other than annotations: samples, and blocks of memory.
 
-use caliper_format::{NodeId, Properties, RecordBuf, Value};
+use caliper_format::{NodeId, Properties, RecordBuf};
 
 use super::State;
 use super::snapshots::Occasion;
 use crate::blackboard::REGIONS;
 use crate::clock::Ticks;
-use crate::{Channel, Event, EventKind, Needs, Node, NodeCache, Runtime};
+use crate::{Channel, Needs, Node, NodeCache, Runtime};
 
 /// A look at a thread, which becomes snapshots later.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +34,8 @@ pub struct Block<'a> {
     pub element_size: u64,
     /// More values that describe it.
     pub details: Option<&'static Node>,
+    /// Whether it has just been allocated, so that no other can start at its address.
+    pub is_fresh: bool,
 }
 
 /// What happens at an address.
@@ -43,7 +45,9 @@ pub enum BlockChange<'a> {
     Comes(Block<'a>),
     /// The block that starts there, if any does, goes.
     Goes,
-    /// The block that this thread last said would go stays after all, as when `realloc` fails.
+    /// The same, unless [`BlockChange::Stays`] follows.
+    MayGo,
+    /// The block stays after all, as when `realloc` fails.
     Stays,
 }
 
@@ -53,26 +57,15 @@ pub struct BlockNotice<'a> {
     /// Where the block starts.
     pub address: u64,
     /// What happens.
-    pub change: BlockChange<'a>,
+    pub change: &'a BlockChange<'a>,
     /// The thread's innermost region, or else the process's.
     pub region: Option<NodeId>,
     /// The runtime.
     pub runtime: &'static Runtime,
     /// The thread's way to nodes of the tree.
     pub nodes: &'a mut NodeCache,
-    /// If it gets a node, a snapshot is taken with its values.
+    /// If it gets a node, a snapshot is taken with its values. The first is a metric, and no other may be.
     pub snapshot: &'a mut RecordBuf,
-}
-
-/// The begin or the end of a call that a hook sees.
-#[derive(Clone, Copy, Debug)]
-pub struct Call<'a> {
-    /// The value that names it, inside those that describe it.
-    pub node: &'static Node,
-    /// For an end, the time of the begin.
-    pub began: Option<Ticks>,
-    /// One more value for the snapshot.
-    pub amount: Option<(NodeId, Value<'a>)>,
 }
 
 impl State {
@@ -107,67 +100,47 @@ impl State {
     }
 
     /// Tells each channel that `is_wanted` of a change of memory. One that is stopped only hears of blocks that go.
-    #[inline]
-    pub fn track(&mut self, is_wanted: impl Fn(&Channel) -> bool, address: u64, change: BlockChange<'_>) {
+    #[inline(always)]
+    pub fn track(&mut self, is_wanted: impl Fn(&Channel) -> bool, address: u64, change: &BlockChange<'_>) {
         // A sample may have an address in the block.
-        self.take_samples(Needs::UNANNOUNCED_SAMPLES);
+        if self.has_unannounced_samples {
+            self.take_samples(Needs::UNANNOUNCED_SAMPLES);
+        }
         let runtime = self.runtime;
         let is_region =
             |&&id: &&NodeId| !runtime.tree.attribute(runtime.tree.get(id).attribute).has(Properties::UNALIGNED);
-        let own = self.blackboard.tips[REGIONS].node().map(|node| node.id);
+        let own = Some(self.blackboard.tips[REGIONS].id).filter(|id| id.0 != 0);
         let region = own.or_else(|| self.process.nodes.first().filter(is_region).copied());
         for position in 0..self.lanes.len() {
             let lane = &mut self.lanes[position];
             let listens = lane.is_active || !matches!(change, BlockChange::Comes(_));
-            if !listens || !lane.channel.needs.has(Needs::BLOCKS) || !is_wanted(&lane.channel) {
+            if !listens || lane.trackers.is_empty() || !is_wanted(&lane.channel) {
                 continue;
             }
             self.extra.clear();
             let (nodes, snapshot) = (&mut self.nodes, &mut self.extra);
             let mut notice = BlockNotice { address, change, region, runtime, nodes, snapshot };
-            lane.parts.iter_mut().for_each(|part| part.track(&mut notice));
+            lane.trackers.iter().for_each(|&part| lane.parts[part].track(&mut notice));
             if lane.is_active && !self.extra.nodes.is_empty() {
-                let (id, values) = (lane.channel.id, std::mem::take(&mut self.extra));
-                self.snapshot_where(|channel| channel.id == id, Some(values.view()));
-                self.extra = values;
+                self.snapshot_of_block(position);
             }
         }
     }
 
-    /// Whether any active channel has these needs.
-    #[inline]
-    pub fn is_needed(&self, needs: Needs) -> bool {
-        self.lanes.iter().any(|lane| lane.is_active && lane.channel.needs.has(needs))
-    }
-
-    /// Takes a snapshot of a call in each active channel that has these needs, and returns the time.
-    pub fn mark_call(&mut self, needs: Needs, call: Call<'_>) -> Ticks {
-        let (Call { node, began, amount }, now) = (call, self.runtime.clock.now());
-        let (kind, branch) =
-            if began.is_some() { (EventKind::End, Some(node)) } else { (EventKind::Begin, node.parent) };
-        let (attribute, began) = (self.runtime.tree.attribute(node.attribute), began.unwrap_or(0));
-        let event = Event {
-            kind,
-            attribute,
-            value: node.value,
-            began,
-            is_unfinished: false,
-            is_call: true,
-            branch,
-            tip: Some(node),
-        };
+    #[inline(never)]
+    fn snapshot_of_block(&mut self, lane: usize) {
+        let channel = &self.lanes[lane].channel;
+        let now = if channel.measuring.is_empty() { 0 } else { self.runtime.clock.now() };
+        let (id, view) = (channel.id, self.extra.view());
+        let amount = view.value_types().next().map(|(attribute, _)| (attribute, view.value(0).parts().1 as i64));
+        if let &[branch] = view.nodes
+            && self.tally(|channel| channel.id == id, Some(branch), amount, now).is_some()
+        {
+            return;
+        }
+        let values = std::mem::take(&mut self.extra);
         self.settle();
-        let mut values = std::mem::take(&mut self.extra);
-        values.clear();
-        values.nodes.extend(branch.map(|branch| branch.id));
-        amount.into_iter().for_each(|(attribute, value)| values.push(attribute, value));
-        for lane in 0..self.lanes.len() {
-            if self.lanes[lane].is_active && self.lanes[lane].channel.needs.has(needs) {
-                let (event, extra) = (Some(event), Some(values.view()));
-                self.take_snapshot(lane, Occasion { now, event, extra, ..Occasion::default() });
-            }
-        }
+        self.take_snapshot(lane, Occasion { now, extra: Some(values.view()), ..Occasion::default() });
         self.extra = values;
-        now
     }
 }

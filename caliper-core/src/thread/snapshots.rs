@@ -26,7 +26,7 @@ pub(super) struct Occasion<'a> {
 impl State {
     /// Puts what one lane's channel shows of the blackboards into `snapshot`, with `region` as the innermost region.
     #[inline]
-    fn capture_for(&mut self, lane: usize, region: &Frame) {
+    pub(super) fn capture_for(&mut self, lane: usize, region: &Frame) {
         let scopes = self.lanes[lane].channel.scopes;
         self.snapshot.clear();
         self.snapshot.nodes.extend(region.node().filter(|_| scopes.thread).map(|node| node.id));
@@ -117,12 +117,15 @@ impl State {
             }
         }
         self.tallied.clear();
+        self.settle_extras();
         active(&mut self.lanes, Pace::Profile).for_each(|lane| lane.previous = self.tallied_until);
     }
 
     /// Shows an event to the active channels, or to `only` one. Returns the time if any asked for it, and else 0.
     pub(super) fn announce(&mut self, event: Event<'_>, only: Option<&Channel>) -> Ticks {
-        self.take_samples(Needs::UNANNOUNCED_SAMPLES);
+        if self.has_unannounced_samples {
+            self.take_samples(Needs::UNANNOUNCED_SAMPLES);
+        }
         let (region, runtime, mut now) = (self.blackboard.tips[REGIONS].node(), self.runtime, 0);
         for lane in &mut self.lanes {
             let mut notice = Notice { event, region, runtime, now: &mut now, request: &mut lane.request };

@@ -46,8 +46,8 @@ pub(super) struct Use {
 /// A thread's means of making keys.
 #[derive(Debug, Default)]
 pub(super) struct Keys {
-    /// By the attribute's index.
-    uses: Vec<Option<Use>>,
+    /// By attribute.
+    uses: HashMap<NodeId, Use>,
     /// For a whole key: the part of each branch that belongs to it.
     projected: HashMap<NodeId, Option<&'static Node>>,
     record: RecordBuf,
@@ -58,14 +58,9 @@ pub(super) struct Keys {
 impl Keys {
     #[inline]
     pub fn use_of(&mut self, attribute: NodeId, choice: &Choice) -> Use {
-        let attribute = choice.runtime.tree.attribute(attribute);
-        let index = attribute.index as usize;
-        if self.uses.len() <= index {
-            self.uses.resize(index + 1, None);
-        }
-        *self.uses[index].get_or_insert_with(|| Use {
-            is_key: choice.includes(attribute),
-            is_metric: attribute.has(Properties::AGGREGATABLE),
+        *self.uses.entry(attribute).or_insert_with(|| {
+            let attribute = choice.runtime.tree.attribute(attribute);
+            Use { is_key: choice.includes(attribute), is_metric: attribute.has(Properties::AGGREGATABLE) }
         })
     }
 

@@ -47,7 +47,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 impl Service for Aggregate {
     fn role(&self) -> Role {
         // A tally cannot be split by what differs between its snapshots.
-        let is_measured = |name: &String| name.starts_with("time.") || name == "region.count";
+        let is_measured =
+            |name: &String| ["time.", "region.count", "io.bytes", "alloc."].iter().any(|start| name.starts_with(start));
         if self.0.choice.names.iter().any(is_measured) { Role::Other } else { Role::Profile }
     }
 
@@ -61,7 +62,12 @@ impl Service for Aggregate {
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        Some(Box::new(Collector { shared: self.0.clone(), keys: Keys::default(), table: Table::default() }))
+        Some(Box::new(Collector {
+            shared: self.0.clone(),
+            keys: Keys::default(),
+            table: Table::default(),
+            recent: [None; _],
+        }))
     }
 
     fn seal(&self) {
@@ -126,16 +132,41 @@ struct Collector {
     shared: Arc<Shared>,
     keys: Keys,
     table: Table,
+    /// Where the key is a few nodes and nothing else: the positions of some in the table.
+    recent: [Option<([u32; 4], usize)>; 64],
+}
+
+impl Collector {
+    #[inline]
+    fn position(&mut self, context: Record<'_>) -> usize {
+        let choice = &self.shared.choice;
+        if !choice.names.is_empty() || context.nodes.len() > 4 {
+            return self.table.position(self.keys.of(context, choice));
+        }
+        let nodes = std::array::from_fn(|place| context.nodes.get(place).map_or(u32::MAX, |id| id.0));
+        let slot = &mut self.recent[nodes.iter().fold(0, |sum: u32, id| sum.wrapping_add(*id)) as usize % 64];
+        match *slot {
+            Some((known, position)) if known == nodes => position,
+            _ => slot.insert((nodes, self.table.position(self.keys.of(context, choice)))).1,
+        }
+    }
 }
 
 impl ThreadService for Collector {
     fn keep(&mut self, snapshot: Record<'_>) {
-        self.keep_many(snapshot, 1, &[]);
+        let position = self.position(snapshot);
+        let entry = self.table.at(position);
+        entry.count += 1;
+        for (place, (attribute, _)) in snapshot.value_types().enumerate() {
+            if self.keys.use_of(attribute, &self.shared.choice).is_metric {
+                entry.add_value(attribute, snapshot.value(place));
+            }
+        }
     }
 
     fn keep_many(&mut self, context: Record<'_>, count: u64, metrics: &[Statistic]) {
-        let choice = &self.shared.choice;
-        let entry = self.table.entry(self.keys.of(context, choice));
+        let position = self.position(context);
+        let (choice, entry) = (&self.shared.choice, self.table.at(position));
         entry.count += count;
         for (attribute, value) in
             context.values().filter(|(attribute, _)| self.keys.use_of(*attribute, choice).is_metric)
@@ -143,11 +174,15 @@ impl ThreadService for Collector {
             Metric::repeated(attribute, value, count).into_iter().for_each(|metric| entry.add(metric));
         }
         for &Statistic { attribute, count, sum, min, max } in metrics {
-            entry.add(Metric { attribute: attribute.id(), count, sum: sum.into(), min: min.into(), max: max.into() });
+            let is_signed = attribute.value_type == Type::Int;
+            let [sum, min, max] =
+                [sum, min, max].map(|bits| if is_signed { Value::Int(bits as i64) } else { bits.into() });
+            entry.add(Metric { attribute: attribute.id(), count, sum, min, max });
         }
     }
 
     fn hand_over(&mut self) {
+        self.recent = [None; _];
         self.shared.incoming.lock().merge(std::mem::take(&mut self.table));
     }
 }

@@ -54,6 +54,27 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Adds one value, if it is a number.
+    #[inline]
+    pub fn add_value(&mut self, attribute: NodeId, value: Value<'_>) {
+        macro_rules! add_exactly {
+            ($kind:ident) => {
+                if let (Value::$kind(number), Some(metric)) =
+                    (value, self.metrics.iter_mut().find(|metric| metric.attribute == attribute))
+                    && let Metric {
+                        count, sum: Value::$kind(sum), min: Value::$kind(min), max: Value::$kind(max), ..
+                    } = metric
+                    && let Some(total) = sum.checked_add(number)
+                {
+                    return (*count, *sum, *min, *max) = (*count + 1, total, number.min(*min), number.max(*max));
+                }
+            };
+        }
+        add_exactly!(Uint);
+        add_exactly!(Int);
+        Metric::repeated(attribute, value, 1).into_iter().for_each(|metric| self.add(metric));
+    }
+
     #[inline]
     pub fn add(&mut self, new: Metric) {
         match self.metrics.iter_mut().find(|metric| metric.attribute == new.attribute) {
@@ -83,12 +104,18 @@ pub(super) struct Table {
 
 impl Table {
     #[inline]
-    pub fn entry(&mut self, key: &[u8]) -> &mut Entry {
+    pub fn at(&mut self, position: usize) -> &mut Entry {
+        &mut self.entries[position]
+    }
+
+    /// The position of a key's entry, which is added if need be.
+    #[inline]
+    pub fn position(&mut self, key: &[u8]) -> usize {
         let hash = FixedState::default().hash_one(key);
         let is_it =
             |&(other, position): &(u64, usize)| other == hash && self.keys[self.entries[position].key.clone()] == *key;
         if let Some(&(_, position)) = self.index.find(hash, is_it) {
-            return &mut self.entries[position];
+            return position;
         }
         let will_move =
             self.entries.len() == self.entries.capacity() || self.keys.len() + key.len() > self.keys.capacity();
@@ -97,7 +124,7 @@ impl Table {
         self.entries.push(Entry { key: self.keys.len() - key.len()..self.keys.len(), count: 0, metrics: Vec::new() });
         let position = self.entries.len() - 1;
         self.index.insert_unique(hash, (hash, position), |&(hash, _)| hash);
-        &mut self.entries[position]
+        position
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &Entry)> {
@@ -109,7 +136,8 @@ impl Table {
             return *self = other;
         }
         for (key, new) in other.iter() {
-            let entry = self.entry(key);
+            let position = self.position(key);
+            let entry = self.at(position);
             entry.count += new.count;
             new.metrics.iter().for_each(|&metric| entry.add(metric));
         }

@@ -8,8 +8,8 @@ mod variadic;
 
 use std::sync::OnceLock;
 
-use caliper_core::{Attribute, Call, Needs, Node, Role, Service, ServiceSpec, Setup, State};
-use caliper_format::{NodeId, Properties, Type, Value};
+use caliper_core::{Attribute, Call, Needs, Node, Role, Service, ServiceSpec, Setup};
+use caliper_format::{NodeId, Properties, Type};
 use libc::c_int;
 
 use crate::code::hooks::{Caught, Demand, Share};
@@ -85,10 +85,6 @@ struct Outcome {
     opened: Option<c_int>,
 }
 
-fn mark(state: &mut State, node: &'static Node, began: Option<u64>, amount: Option<(NodeId, Value<'_>)>) -> u64 {
-    state.mark_call(Needs::IO, Call { node, began, amount })
-}
-
 /// Lets a call on a descriptor go on, between two snapshots. `outcome` is asked only if any channel wants to know.
 #[inline]
 fn measured(call: Caught, kind: Kind, descriptor: Option<c_int>, outcome: impl FnOnce(usize) -> Outcome) -> usize {
@@ -96,7 +92,7 @@ fn measured(call: Caught, kind: Kind, descriptor: Option<c_int>, outcome: impl F
         let attributes = ATTRIBUTES.get().filter(|_| state.is_needed(Needs::IO))?;
         let node = descriptor.map_or(&attributes.nowhere, |descriptor| mounts::nodes(descriptor, attributes, state))
             [kind as usize];
-        Some((attributes, node, mark(state, node, None, None)))
+        Some((attributes, node, state.mark_call(Needs::IO, Call { node, began: None, amount: None })))
     });
     let result = call.proceed();
     if let Some((attributes, node, began)) = begun.flatten() {
@@ -104,8 +100,8 @@ fn measured(call: Caught, kind: Kind, descriptor: Option<c_int>, outcome: impl F
             let Outcome { bytes, opened } = outcome(result);
             opened.into_iter().for_each(mounts::forget);
             let node = opened.map_or(node, |descriptor| mounts::nodes(descriptor, attributes, state)[kind as usize]);
-            let amount = attributes.bytes.get(kind as usize).filter(|_| bytes > 0).map(|&id| (id, bytes.into()));
-            mark(state, node, Some(began), amount);
+            let amount = attributes.bytes.get(kind as usize).filter(|_| bytes > 0).map(|&id| (id, bytes));
+            state.mark_call(Needs::IO, Call { node, began: Some(began), amount });
         });
     }
     result

@@ -12,7 +12,8 @@ use caliper_core::{
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 
-use super::ledger::{self, Account, Entry, Ledger};
+use super::ledger::{Account, Entry, Ledger};
+use super::level::{self, Level, Share};
 
 settings! { SETTINGS:
     TRACK = "CALI_ALLOC_TRACK_ALLOCATIONS", "true",
@@ -34,18 +35,15 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 
 pub(crate) const CLASS: &[u8] = b"class.memoryaddress";
 
-#[derive(Clone, Copy)]
-struct Known {
-    uid: u64,
-    element_size: u64,
-    /// Its `mem.alloc`, inside its details.
-    label: &'static Node,
-}
+/// How many uids a thread takes at a time.
+const UIDS: u64 = 256;
 
 struct Shared {
-    ledger: Ledger<Known>,
+    /// Each block has its size, its uid, the size of its elements, and its `mem.alloc` inside its details.
+    ledger: Ledger<4>,
+    level: Level,
     /// The same blocks in order, if addresses are resolved.
-    ranges: Option<Lock<BTreeMap<u64, Entry<Known>>>>,
+    ranges: Option<Lock<BTreeMap<u64, Entry<4>>>>,
     last_uid: AtomicU64,
     takes_snapshots: bool,
     /// `mem.alloc` and `mem.free`.
@@ -53,7 +51,6 @@ struct Shared {
     /// `alloc.total_size`, `alloc.uid` and `alloc.address`.
     facts: [NodeId; 3],
     active: Option<NodeId>,
-    high_water_mark: Option<NodeId>,
 }
 
 struct Alloc(Arc<Shared>);
@@ -73,7 +70,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
             measurement("alloc.address", Type::Addr, Properties::DEFAULT),
         ],
         active: flag(&ACTIVE).then(|| measurement("mem.active", Type::Uint, Properties::DEFAULT)),
-        high_water_mark: flag(&HIGH_WATER_MARK).then(|| ledger::high_water_mark(setup.runtime)),
+        level: Level::new(setup.runtime, flag(&HIGH_WATER_MARK)),
     }))))
 }
 
@@ -84,7 +81,7 @@ fn label_attribute(tree: &SharedTree, name: &str) -> NodeId {
 impl Service for Alloc {
     fn role(&self) -> Role {
         // Only snapshots that are given values have addresses to resolve, but they must meet this service.
-        let measures = self.0.ranges.is_some() || self.0.active.or(self.0.high_water_mark).is_some();
+        let measures = self.0.ranges.is_some() || self.0.active.is_some() || self.0.level.is_recorded();
         if measures { Role::Other } else { Role::Aside }
     }
 
@@ -93,14 +90,18 @@ impl Service for Alloc {
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        let account = Account::new(self.0.high_water_mark);
-        Some(Box::new(Tracker { shared: self.0.clone(), account, results: HashMap::new() }))
+        let (shared, account, share) = (self.0.clone(), self.0.ledger.account(), Share::default());
+        Some(Box::new(Tracker { shared, account, share, uids: 0..0, latest: [None; 2], results: HashMap::new() }))
     }
 }
 
 struct Tracker {
     shared: Arc<Shared>,
-    account: Account<Known>,
+    account: Account<4>,
+    share: Share,
+    uids: std::ops::Range<u64>,
+    /// The latest `mem.alloc` and `mem.free`. The next are mostly the same.
+    latest: [Option<&'static Node>; 2],
     /// By attribute, if it holds addresses: those of the label, the uid and the index.
     results: HashMap<NodeId, Option<[NodeId; 3]>>,
 }
@@ -115,38 +116,61 @@ fn results_for(attribute: &Attribute, tree: &SharedTree) -> Option<[NodeId; 3]> 
 impl ThreadService for Tracker {
     fn track(&mut self, notice: &mut BlockNotice<'_>) {
         let (shared, address, tree, mut new) = (&*self.shared, notice.address, &notice.runtime.tree, None);
-        if let BlockChange::Comes(block) = &notice.change {
-            let label = notice.nodes.child(tree, block.details, shared.labels[0], Value::String(block.label));
-            let uid = shared.last_uid.fetch_add(1, Ordering::Relaxed) + 1;
-            new = Some((block.size, Known { uid, element_size: block.element_size, label }));
+        let mut label = |kind: usize, details: Option<&'static Node>, text: Value<'_>| {
+            let is_it =
+                |node: &&Node| node.parent.map(|node| node.id) == details.map(|node| node.id) && node.value == text;
+            let node = self.latest[kind]
+                .filter(is_it)
+                .unwrap_or_else(|| notice.nodes.child(tree, details, shared.labels[kind], text));
+            self.latest[kind].insert(node).id
+        };
+        if let BlockChange::Comes(block) = notice.change {
+            let uid = self.uids.next().unwrap_or_else(|| {
+                let first = shared.last_uid.fetch_add(UIDS, Ordering::Relaxed) + 1;
+                self.uids = first + 1..first + UIDS;
+                first
+            });
+            new = Some([
+                block.size,
+                uid,
+                block.element_size,
+                label(0, block.details, Value::String(block.label)).0.into(),
+            ]);
         }
-        let [old, new] = self.account.apply(&shared.ledger, address, &notice.change, new);
-        let Some((size, known)) = new.or(old) else { return };
+        let entries @ [old, new] = self.account.apply(&shared.ledger, address, notice.change, new);
+        let Some(entry @ [size, uid, _, node]) = new.or(old) else { return };
+        shared.level.add(&mut self.share, level::growth(&entries));
         if let Some(mut ranges) = shared.ranges.as_ref().and_then(Lock::unless_abandoned) {
             if new.is_some() {
-                ranges.insert(address, (size, known))
+                ranges.insert(address, entry)
             } else {
                 ranges.remove(&address)
             };
         }
         if shared.takes_snapshots {
-            let (label, size) = match new {
-                Some(_) => (known.label, size as i64),
-                None => (
-                    notice.nodes.child(tree, known.label.parent, shared.labels[1], known.label.value),
-                    (size as i64).wrapping_neg(),
-                ),
-            };
-            notice.snapshot.nodes.push(label.id);
-            let values = [Value::Int(size), Value::Uint(known.uid), Value::Addr(address)];
-            shared.facts.into_iter().zip(values).for_each(|(attribute, value)| notice.snapshot.push(attribute, value));
+            let (mut node, mut size) = (NodeId(node as u32), size as i64);
+            if new.is_none() {
+                (node, size) = (label(1, tree.get(node).parent, tree.get(node).value), size.wrapping_neg());
+            }
+            notice.snapshot.nodes.push(node);
+            let [total_size, id, start] = shared.facts;
+            notice.snapshot.push(total_size, Value::Int(size));
+            notice.snapshot.push(id, Value::Uint(uid));
+            notice.snapshot.push(start, Value::Addr(address));
         }
+    }
+
+    fn hand_over(&mut self) {
+        self.share.publish(&self.shared.level.sum);
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
         let (shared, tree) = (&*self.shared, &moment.runtime.tree);
-        shared.active.into_iter().for_each(|attribute| snapshot.push(attribute, shared.ledger.active().into()));
-        self.account.measure(&shared.ledger, snapshot);
+        shared
+            .active
+            .into_iter()
+            .for_each(|attribute| snapshot.push(attribute, self.share.view(&shared.level.sum).into()));
+        shared.level.measure(&mut self.share, snapshot);
         let Some((ranges, given)) = shared.ranges.as_ref().zip(moment.extra) else { return };
         let in_tree = given.nodes.iter().flat_map(|&id| tree.get(id).branch()).map(|node| (node.attribute, node.value));
         for (attribute, value) in given.values().chain(in_tree) {
@@ -154,13 +178,14 @@ impl ThreadService for Tracker {
                 *self.results.entry(attribute).or_insert_with(|| results_for(tree.attribute(attribute), tree));
             let address = value.parts().1;
             let found = results.and_then(|results| {
-                let (&start, &(size, known)) = ranges.unless_abandoned()?.range(..=address).next_back()?;
-                (address - start < size).then_some((results, known, address - start))
+                let (&start, &entry) = ranges.unless_abandoned()?.range(..=address).next_back()?;
+                (address - start < entry[0]).then_some((results, entry, address - start))
             });
-            if let Some(([label, uid, index], known, offset)) = found {
-                snapshot.nodes.push(moment.nodes.child(tree, known.label.parent, label, known.label.value).id);
-                snapshot.push(uid, known.uid.into());
-                snapshot.push(index, (offset / known.element_size.max(1)).into());
+            if let Some(([label, uid, index], [_, number, element_size, node], offset)) = found {
+                let known = tree.get(NodeId(node as u32));
+                snapshot.nodes.push(moment.nodes.child(tree, known.parent, label, known.value).id);
+                snapshot.push(uid, number.into());
+                snapshot.push(index, (offset / element_size.max(1)).into());
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The allocstats service: what each region allocates.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicI64;
 
 use caliper_core::lock::Lock;
 use caliper_core::{
@@ -10,7 +10,8 @@ use caliper_core::{
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type};
 use hashbrown::HashMap;
 
-use super::ledger::{self, Account, Ledger};
+use super::ledger::{Account, Ledger};
+use super::level::{self, Level, Share};
 
 settings! { SETTINGS:
     HIGH_WATER_MARK = "CALI_ALLOCSTATS_RECORD_HIGHWATERMARK", "false",
@@ -27,8 +28,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 /// The blocks of one region. Any thread may free one.
 struct Holding {
     region: Option<NodeId>,
-    bytes: AtomicU64,
-    most: AtomicU64,
+    bytes: AtomicI64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -36,6 +36,7 @@ struct Counts {
     count: u64,
     total: u64,
     largest: u64,
+    most_at_once: u64,
 }
 
 impl Counts {
@@ -44,6 +45,7 @@ impl Counts {
             count: self.count + more.count,
             total: self.total.saturating_add(more.total),
             largest: self.largest.max(more.largest),
+            most_at_once: self.most_at_once.max(more.most_at_once),
         };
     }
 }
@@ -51,24 +53,24 @@ impl Counts {
 #[derive(Default)]
 struct Shared {
     /// Each block has the position of its holding.
-    ledger: Ledger<u32>,
+    ledger: Ledger<2>,
+    level: Level,
     holdings: boxcar::Vec<Holding>,
-    positions: Lock<HashMap<Option<NodeId>, u32>>,
+    positions: Lock<HashMap<Option<NodeId>, usize>>,
     /// What threads have handed over, by the position of the holding.
     counts: Lock<Vec<Counts>>,
-    high_water_mark: Option<NodeId>,
 }
 
 struct AllocStats(Arc<Shared>);
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let high_water_mark = setup.settings.flag(&HIGH_WATER_MARK).then(|| ledger::high_water_mark(setup.runtime));
-    Ok(Box::new(AllocStats(Arc::new(Shared { high_water_mark, ..Shared::default() }))))
+    let level = Level::new(setup.runtime, setup.settings.flag(&HIGH_WATER_MARK));
+    Ok(Box::new(AllocStats(Arc::new(Shared { level, ..Shared::default() }))))
 }
 
 impl Service for AllocStats {
     fn role(&self) -> Role {
-        if self.0.high_water_mark.is_some() { Role::Other } else { Role::Aside }
+        if self.0.level.is_recorded() { Role::Other } else { Role::Aside }
     }
 
     fn needs(&self) -> Needs {
@@ -80,8 +82,9 @@ impl Service for AllocStats {
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        let account = Account::new(self.0.high_water_mark);
-        Some(Box::new(Counter { shared: self.0.clone(), account, counts: HashMap::new() }))
+        let (shared, account) = (self.0.clone(), self.0.ledger.account());
+        let (positions, parts) = Default::default();
+        Some(Box::new(Counter { shared, account, share: Share::default(), latest: None, positions, parts }))
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
@@ -92,8 +95,7 @@ impl Service for AllocStats {
             let holding = &self.0.holdings[position];
             record.clear();
             record.nodes.extend(holding.region);
-            let values =
-                [holding.most.load(Ordering::Relaxed), counts.count, counts.largest, counts.total / counts.count];
+            let values = [counts.most_at_once, counts.count, counts.largest, counts.total / counts.count];
             attributes.into_iter().zip(values).for_each(|(attribute, value)| record.push(attribute, value.into()));
             sink(record.view());
         }
@@ -101,10 +103,6 @@ impl Service for AllocStats {
 
     fn clear(&self) {
         self.0.counts.lock().clear();
-        self.0
-            .holdings
-            .iter()
-            .for_each(|(_, holding)| holding.most.store(holding.bytes.load(Ordering::Relaxed), Ordering::Relaxed));
     }
 
     fn forked(&self) {
@@ -114,50 +112,66 @@ impl Service for AllocStats {
 
 struct Counter {
     shared: Arc<Shared>,
-    account: Account<u32>,
-    /// By region, with the position of its holding.
-    counts: HashMap<Option<NodeId>, (u32, Counts)>,
+    account: Account<2>,
+    share: Share,
+    /// The region of the latest block, with the position of its holding.
+    latest: Option<(Option<NodeId>, usize)>,
+    positions: HashMap<Option<NodeId>, usize>,
+    /// By the position of the holding.
+    parts: Vec<(Share, Counts)>,
 }
 
-impl Shared {
-    #[cold]
-    fn position_of(&self, region: Option<NodeId>) -> u32 {
-        let new = || self.holdings.push(Holding { region, bytes: 0.into(), most: 0.into() }) as u32;
-        self.positions.unless_abandoned().map_or_else(new, |mut positions| *positions.entry(region).or_insert_with(new))
+impl Counter {
+    #[inline(never)]
+    fn position_of(&mut self, region: Option<NodeId>) -> usize {
+        let shared = &*self.shared;
+        let new = || shared.holdings.push(Holding { region, bytes: 0.into() });
+        let known =
+            || shared.positions.unless_abandoned().map_or_else(new, |mut all| *all.entry(region).or_insert_with(new));
+        self.latest.insert((region, *self.positions.entry(region).or_insert_with(known))).1
+    }
+
+    #[inline(always)]
+    fn add(&mut self, position: usize, bytes: i64) -> &mut Counts {
+        if self.parts.len() <= position {
+            self.parts.resize(position + 1, Default::default());
+        }
+        let (share, counts) = &mut self.parts[position];
+        share.add(&self.shared.holdings[position].bytes, bytes);
+        counts
     }
 }
 
 impl ThreadService for Counter {
     fn track(&mut self, notice: &mut BlockNotice<'_>) {
-        let (shared, mut new) = (&*self.shared, None);
-        if let BlockChange::Comes(block) = &notice.change {
-            let (position, counts) = self
-                .counts
-                .entry(notice.region)
-                .or_insert_with(|| (shared.position_of(notice.region), Counts::default()));
-            counts.add(Counts { count: 1, total: block.size, largest: block.size });
-            new = Some((block.size, *position));
+        let mut new = None;
+        if let BlockChange::Comes(block) = notice.change {
+            let latest = self.latest.filter(|(region, _)| *region == notice.region);
+            new = Some([block.size, latest.map_or_else(|| self.position_of(notice.region), |(_, known)| known) as u64]);
         }
-        let [old, new] = self.account.apply(&shared.ledger, notice.address, &notice.change, new);
-        if let Some((size, position)) = old {
-            shared.holdings[position as usize].bytes.fetch_sub(size, Ordering::Relaxed);
+        let entries = self.account.apply(&self.shared.ledger, notice.address, notice.change, new);
+        self.shared.level.add(&mut self.share, level::growth(&entries));
+        if let Some([size, position]) = entries[0] {
+            self.add(position as usize, (size as i64).wrapping_neg());
         }
-        if let Some((size, position)) = new {
-            let holding = &shared.holdings[position as usize];
-            ledger::raise(&holding.most, holding.bytes.fetch_add(size, Ordering::Relaxed).wrapping_add(size));
+        if let Some([size, position]) = entries[1] {
+            let counts = self.add(position as usize, size as i64);
+            new.into_iter().for_each(|_| counts.add(Counts { count: 1, total: size, largest: size, most_at_once: 0 }));
         }
     }
 
     fn measure(&mut self, _: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        self.account.measure(&self.shared.ledger, snapshot);
+        self.shared.level.measure(&mut self.share, snapshot);
     }
 
     fn hand_over(&mut self) {
         let Some(mut all) = self.shared.counts.unless_abandoned() else { return };
-        for (position, counts) in self.counts.values_mut() {
-            let length = all.len().max(*position as usize + 1);
-            all.resize(length, Counts::default());
-            all[*position as usize].add(std::mem::take(counts));
+        let length = all.len().max(self.parts.len());
+        all.resize(length, Counts::default());
+        self.share.publish(&self.shared.level.sum);
+        for (position, (share, counts)) in self.parts.iter_mut().enumerate() {
+            self.shared.holdings.get(position).into_iter().for_each(|holding| share.publish(&holding.bytes));
+            all[position].add(Counts { most_at_once: std::mem::take(&mut share.most), ..std::mem::take(counts) });
         }
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod alloc;
 pub(crate) mod allocstats;
 mod ledger;
+mod level;
 pub(crate) mod memstat;
 pub(crate) mod memusage;
 pub(crate) mod sysalloc;

@@ -23,7 +23,7 @@ static HOOKS: &[&Hook] = hooks! {
     "realloc" => realloc;
     "free" | "free_sized" | "free_aligned_sized" => |call| {
         // Afterwards another thread may already have the address.
-        tell(call.arguments[0], BlockChange::Goes);
+        tell(call.arguments[0], &BlockChange::Goes);
         call.proceed()
     };
 };
@@ -45,7 +45,7 @@ impl Service for SysAlloc {
 }
 
 #[inline(never)]
-fn tell(address: usize, change: BlockChange<'_>) {
+fn tell(address: usize, change: &BlockChange<'_>) {
     if address != 0 {
         DEMAND.observe(|state| state.track(|channel| channel.needs.has(Needs::HEAP), address as u64, change));
     }
@@ -54,7 +54,16 @@ fn tell(address: usize, change: BlockChange<'_>) {
 #[inline]
 fn allocated(call: Caught, address: usize, count: usize, element_size: usize) -> usize {
     let (size, element_size) = (count.wrapping_mul(element_size) as u64, element_size as u64);
-    tell(address, BlockChange::Comes(Block { label: call.hook.name.as_bytes(), size, element_size, details: None }));
+    tell(
+        address,
+        &BlockChange::Comes(Block {
+            label: call.hook.name.as_bytes(),
+            size,
+            element_size,
+            details: None,
+            is_fresh: true,
+        }),
+    );
     address
 }
 
@@ -69,10 +78,10 @@ fn posix_memalign(call: Caught) -> usize {
 
 fn realloc(call: Caught) -> usize {
     let [old, size, ..] = call.arguments;
-    tell(old, BlockChange::Goes);
+    tell(old, &BlockChange::MayGo);
     let new = allocated(call, call.proceed(), size, 1);
     if new == 0 && size != 0 {
-        tell(old, BlockChange::Stays);
+        tell(old, &BlockChange::Stays);
     }
     new
 }

@@ -37,9 +37,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     create,
 };
 
-/// The shortest time between looks, in nanoseconds. No kernel checks a timer on CPU time more often.
-const SHORTEST: u64 = 1_000_000;
-/// A thread that has been off the CPU for less than this since the last look is taken to be running.
+/// A thread that has been off the CPU for less than this, besides the time of the looks, is taken to be running.
 const NOISE: u64 = 20_000;
 /// A thread that has run for this long without answering has the signal blocked.
 const DEAFNESS: u64 = 100_000_000;
@@ -69,6 +67,8 @@ struct Shared {
     frequency: f64,
     /// In nanoseconds.
     period: u64,
+    /// The time between looks. It is at least that between the kernel's checks of a timer on CPU time.
+    interval: u64,
     counts_waiting: bool,
     wants_stacks: bool,
     targets: Lock<Targets>,
@@ -81,6 +81,8 @@ struct Look {
     time: u64,
     ticks: Ticks,
     paused: Ticks,
+    /// The CPU time of the thread that looks.
+    spent: u64,
 }
 
 struct Sampler {
@@ -100,6 +102,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         pc: crate::symbollookup::address_attribute(runtime, "cali.sampler.pc", Properties::AS_VALUE).id(),
         frequency,
         period: (1e9 / frequency) as u64,
+        interval: tasks::kernel_tick().max((1e9 / frequency) as u64),
         counts_waiting: settings.choice(&CLOCK, &["wall", "cpu"]) == 0,
         wants_stacks: setup.has(&crate::callpath::SPEC),
         targets: Lock::default(),
@@ -154,10 +157,13 @@ impl Shared {
             let (idle, known) =
                 (passed.saturating_sub(ran), target.waiting.take().filter(|_| before == Some(cpu_time)));
             due = periods(last.time, now.time);
-            target.waiting = known.or_else(|| (idle > NOISE).then(|| self.waiting(id, target, cpu_time, rules))?);
+            target.waiting = known.or_else(|| {
+                (idle > NOISE + now.spent.saturating_sub(last.spent))
+                    .then(|| self.waiting(id, target, cpu_time, rules))?
+            });
             if let Some(stack) = target.waiting.clone().filter(|_| due > 0) {
                 // A late look does not stand for the time that the thread has spent running.
-                let count = if passed > 2 * self.interval() { due.min(idle.div_ceil(self.period)) } else { due };
+                let count = if passed > 2 * self.interval { due.min(idle.div_ceil(self.period)) } else { due };
                 self.push(target, Sample { count, span: [last.ticks, now.ticks], stack, ..Sample::default() });
                 due -= count;
             }
@@ -177,10 +183,6 @@ impl Shared {
         target.owed += due;
     }
 
-    fn interval(&self) -> u64 {
-        self.period.max(SHORTEST)
-    }
-
     fn all(&self) -> Targets {
         self.targets.unless_abandoned().map(|all| all.clone()).unwrap_or_default()
     }
@@ -196,14 +198,15 @@ impl Service for Sampler {
     }
 
     fn tick_interval(&self) -> Option<Duration> {
-        Some(Duration::from_nanos(self.shared.interval()))
+        Some(Duration::from_nanos(self.shared.interval))
     }
 
     fn tick(&self, channel: &Channel) {
         let (shared, (last, rules)) = (&*self.shared, &mut *self.last.lock());
-        let now = Look { time: clock::monotonic(), ticks: shared.runtime.clock.now(), paused: channel.paused() };
-        let earlier = last.replace(now).filter(|last| last.paused == now.paused);
         let (mut alive, own) = (0, os::thread_id());
+        let spent = tasks::cpu_time(own).unwrap_or(0);
+        let now = Look { time: clock::monotonic(), ticks: shared.runtime.clock.now(), paused: channel.paused(), spent };
+        let earlier = last.replace(now).filter(|last| last.paused == now.paused);
         let mut look = |id, target: &Lock<Target>| {
             let mut target = target.lock();
             target.cpu_time = target.cpu_time.filter(|_| earlier.is_some());

@@ -26,6 +26,14 @@ pub(super) fn cpu_time(id: pid_t) -> Option<u64> {
         .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
+/// The nanoseconds between the kernel's ticks.
+pub(super) fn kernel_tick() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+    // SAFETY: the time can be written.
+    unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
+    time.tv_nsec as u64
+}
+
 /// How many threads there are.
 pub(super) fn count() -> Option<usize> {
     std::fs::metadata(FOLDER).ok()?.nlink().checked_sub(2).map(|count| count as usize)
@@ -36,9 +44,10 @@ pub(super) fn list() -> Vec<pid_t> {
     const NAME_AT: usize = std::mem::offset_of!(libc::dirent64, d_name);
     let (Ok(folder), mut buffer, mut ids) = (File::open(FOLDER), [0_u8; 4096], Vec::new()) else { return Vec::new() };
     // SAFETY: the pointer and the length are those of the buffer.
-    while let filled @ 1.. =
-        unsafe { libc::syscall(libc::SYS_getdents64, folder.as_raw_fd(), buffer.as_mut_ptr(), buffer.len()) }
-    {
+    let fill = |buffer: &mut [u8]| unsafe {
+        libc::syscall(libc::SYS_getdents64, folder.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
+    };
+    while let filled @ 1.. = fill(&mut buffer) {
         let mut entries = &buffer[..filled as usize];
         while let Some(&[low, high]) = entries.get(LENGTH_AT..LENGTH_AT + 2) {
             let name = CStr::from_bytes_until_nul(&entries[NAME_AT..]).ok();
