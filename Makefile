@@ -1,6 +1,6 @@
 # make demo                  builds, and runs an example through the main job
 # make install PREFIX=DIR    installs; NAMES=current makes the names of Caliper 2.10 and later the default, and
-#                            FC=COMPILER chooses the Fortran compiler, or with no value none
+#                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none
 # make dist                  packs an install as target/dist/*.tar.gz
 # make test                  installs what the tests need, and runs them all
 # make lint                  checks formatting and warnings in every language
@@ -13,12 +13,18 @@ PYTHON ?= python3
 ifeq ($(origin FC),default)
 FC := $(shell command -v gfortran)
 endif
+# Debian's /usr/bin/mpicc is one of its two MPIs, and both are served.
+ifeq ($(origin MPICC),undefined)
+MPICC := $(shell command -v mpicc)
+MPICC := $(or $(if $(filter /usr/bin/mpicc /bin/mpicc,$(MPICC)),$(wildcard /usr/bin/mpicc.openmpi /usr/bin/mpicc.mpich)),$(MPICC))
+endif
+export MPICC
 TARGET := $(shell realpath -m "$(or $(CARGO_TARGET_DIR),target)")
 BUILT := $(TARGET)/release
 # The install that the demo, the tests and the benchmark use.
 STAGE := $(TARGET)/prefix
 VENV := $(TARGET)/venv
-TOOLS := cali-query cali-stat
+TOOLS := cali-query cali-stat mpi-caliquery
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
@@ -52,6 +58,7 @@ install: all
 	@# ar would try to read Rust's bitcode with whichever LLVM is installed.
 	@objcopy --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(ROOT)/lib/libcaliper.a"
 	@$(if $(FC),$(AR) rs "$(ROOT)/lib/libcaliper.a" $(FORTRAN_OBJECT))
+	@install -DCm 644 services/src/mpi/shim.c "$(ROOT)/share/caliper/mpi_shim.c"
 	@install -Cm 644 caliper-c/package/caliper.pc "$(ROOT)/lib/pkgconfig"
 	@install -Cm 644 caliper-c/package/*.cmake "$(ROOT)/share/cmake/caliper"
 	@set -e; for tool in $(TOOLS); do \
@@ -62,7 +69,8 @@ install: all
 	    "$(BUILT)/$$tool" --completions fish > "$(ROOT)/share/fish/vendor_completions.d/$$tool.fish"; \
 	done
 	@echo "Installed in $(ROOT): libcaliper with $(NAMES) names, and $(TOOLS)."
-	@echo "Fortran: $(if $(FC),caliper_mod for $(FC),left out$(if $(filter file,$(origin FC)), because gfortran was not found)). MPI: not supported."
+	@echo "Fortran: $(if $(FC),caliper_mod for $(FC),left out$(if $(filter file,$(origin FC)), because gfortran was not found))."
+	@echo "MPI: $(if $(MPICC),shims built by $(MPICC),left out$(if $(filter file,$(origin MPICC)), because mpicc was not found))."
 
 # The compiled files of pycaliper, for caliper-python/build_hook.py.
 wheel-parts: all

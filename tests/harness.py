@@ -42,16 +42,17 @@ class Install:
     def tool(self, name):
         return str(self.prefix / "bin" / name)
 
-    def build(self, source, *flags, linked=True):
+    def build(self, source, *flags, linked=True, compiler=None):
         path = HERE / "programs" / source
-        binary = self.folder / "-".join(re.findall(r"\w+", " ".join([path.name, *flags])))
+        compiler = compiler or COMPILERS[path.suffix]
+        binary = self.folder / "-".join(re.findall(r"\w+", " ".join([path.name, compiler, *flags])))
         if not binary.exists():
-            need(COMPILERS[path.suffix])
+            need(compiler)
             include, lib = self.prefix / "include", self.prefix / "lib"
             headers = [f"-I{include}", f"-I{include}/caliper/fortran"] if "90" in path.suffix else [f"-I{include}"]
             library = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lcaliper"] if linked else []
             common = ["-g", "-O1", "-pthread", "-Wall", "-Wextra", "-Werror", *headers]
-            shell(COMPILERS[path.suffix], *common, "-o", binary, path, *flags, *library, cwd=self.folder)
+            shell(compiler, *common, "-o", binary, path, *flags, *library, cwd=self.folder)
         return str(binary)
 
     def run(self, source, *arguments, flags=(), status=0, timeout=60, env=(), **settings):

@@ -15,6 +15,9 @@ VALUES = {
     "checkpoint": "0.5",
     "cross_query": '"select count()"',
     "exclude_regions": "assemble",
+    "flush.wait": "1",
+    "mpi.exclude": "MPI_Send",
+    "mpi.include": "MPI_Send",
     "include_branches": "steps",
     "include_regions": '"startswith(s)"',
     "iteration_interval": "2",
@@ -50,7 +53,7 @@ def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
     assert len(warnings) == (
         option == "adiak.import_categories" or (recipe, option) == ("runtime-profile", "cross_query")
     )
-    expected = "main" if recipe.startswith("sample") else "steps"
+    expected = {"sample": "main", "mpi": "Count (max)"}.get(recipe.split("-")[0], "steps")
     assert expected in done.stdout + done.stderr + "".join(path.read_text() for path in files)
     assert all(read(path)[0] for path in files if path.suffix == ".cali")
 

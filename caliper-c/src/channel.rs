@@ -11,7 +11,7 @@ const CLEAR_BUFFERS: c_int = 1;
 const LEAVE_INACTIVE: c_int = 1;
 const ALLOW_READ_ENV: c_int = 2;
 
-type ConfigSet = Vec<(String, String)>;
+pub type ConfigSet = Vec<(String, String)>;
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_caliper_version() -> *const c_char {

@@ -21,11 +21,6 @@ pub unsafe extern "C" fn cali_impl_trimmed_length(first: *const u8, length: usiz
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cali_mpi_init() {
-    caliper::init();
-}
-
-#[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_ScopeAnnotation_begin(name: *const c_char, capsule: *mut Capsule) -> *mut Capsule {
     // SAFETY: the caller has a C string, and room for a capsule.
     unsafe {

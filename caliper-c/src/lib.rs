@@ -13,6 +13,7 @@ mod datatracker;
 mod fortran;
 mod heap;
 mod manager;
+mod mpi;
 mod recipe;
 mod region_profile;
 mod snapshot;

@@ -129,7 +129,7 @@ impl Channel {
     pub(crate) fn new(runtime: &'static Runtime, id: u64, plan: ChannelPlan<'_>) -> Channel {
         let ChannelPlan { name, settings, registry, companion } = plan;
         inform!("Creating channel {name}");
-        let services = create_services(&Setup { runtime, channel: name, settings, companion }, registry);
+        let services = create_services(&Setup { runtime, id, channel: name, settings, companion }, registry);
         let scopes = settings.parsed(&settings::SCOPES, "thread, process or channel", Scopes::parse);
         let roles: Vec<_> = services.iter().map(|service| service.role()).collect();
         let durations =

@@ -20,9 +20,11 @@ pub enum Cause {
     Request,
     /// The run goes on, but might be killed. Only files are written, and later flushes replace them.
     Checkpoint,
+    /// MPI is being finalized. The program goes on, and its regions stay open.
+    Finalize,
     /// The program is exiting.
     Exit,
-    /// A signal is ending the program.
+    /// A signal or `MPI_Abort` is ending the program.
     Signal {
         /// Such as `SIGTERM`.
         name: &'static str,
@@ -54,12 +56,18 @@ impl Flush<'_> {
             self.channel.services.iter().for_each(|service| service.records(self, mark, sink));
         };
         let mut amenders: Vec<_> = self.channel.services.iter().filter_map(|service| service.amender(self)).collect();
-        if amenders.is_empty() {
+        let rank = self.runtime.rank.get().copied();
+        if amenders.is_empty() && rank.is_none() {
             return give(sink);
         }
         let mut copy = RecordBuf::default();
         give(&mut |record| {
+            let lacking = rank.filter(|(attribute, _)| record.value_types().all(|(own, _)| own != *attribute));
+            if amenders.is_empty() && lacking.is_none() {
+                return sink(record);
+            }
             copy.assign(record, |_| true);
+            lacking.into_iter().for_each(|(attribute, rank)| copy.push(attribute, rank));
             amenders.iter_mut().for_each(|amend| amend(&mut copy));
             sink(copy.view());
         });
@@ -114,6 +122,7 @@ impl Flush<'_> {
         let reason = match self.cause {
             Cause::Request => "flush",
             Cause::Checkpoint => "checkpoint",
+            Cause::Finalize => "MPI_Finalize",
             Cause::Exit => "exit",
             Cause::Signal { name, .. } => name,
         };
@@ -188,7 +197,7 @@ impl Runtime {
             self.collect_samples(|_| true);
         }
         self.visit_threads(|state, is_caller| {
-            if cause == Cause::Checkpoint {
+            if matches!(cause, Cause::Checkpoint | Cause::Finalize) {
                 state.refresh();
                 state.charge_open_region(channel);
             }

@@ -4,11 +4,11 @@
 //! `channels`, the tree's. A thread never asks for `control` from inside its gate.
 
 use std::hash::Hash;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use caliper_format::names::Generation;
-use caliper_format::{Properties, Type, Value};
+use caliper_format::{NodeId, Properties, Type, Value};
 
 use crate::blackboard::Blackboard;
 use crate::clock::Clock;
@@ -63,6 +63,8 @@ pub struct Runtime {
     pub(crate) interrupted_calls: AtomicU64,
     misuses: AtomicU64,
     pub(crate) has_ended: AtomicBool,
+    /// `mpi.rank`, which a flush adds to each record that lacks it.
+    pub(crate) rank: OnceLock<(NodeId, Value<'static>)>,
 }
 
 impl std::fmt::Debug for Runtime {
@@ -113,6 +115,7 @@ impl Runtime {
             interrupted_calls: 0.into(),
             misuses: 0.into(),
             has_ended: false.into(),
+            rank: OnceLock::new(),
         }))
     }
 
@@ -146,6 +149,22 @@ impl Runtime {
             values.into_iter().for_each(|value| process.begin(&self.tree, attribute, value));
         }
         self.mark_threads_stale();
+    }
+
+    /// From now on, output has `mpi.rank` and `mpi.world.size`. Values that the program has set stay.
+    pub fn provide_rank(&self, rank: u32, size: u32) {
+        let of_rank = Properties::PROCESS | Properties::AS_VALUE;
+        for (name, properties, number) in [("mpi.rank", of_rank, rank), ("mpi.world.size", Properties::GLOBAL, size)] {
+            let attribute =
+                self.tree.create_attribute(name.as_bytes(), Type::Int, properties | Properties::SKIP_EVENTS, &[]);
+            let Some(value) = Value::from(number).converted(attribute.value_type) else { continue };
+            if attribute.is_process_wide() {
+                self.provide(attribute, [value]);
+            }
+            if properties == of_rank && attribute.has(Properties::AS_VALUE) {
+                self.rank.get_or_init(|| (attribute.id(), value));
+            }
+        }
     }
 
     /// Creates an inactive channel.

@@ -1,5 +1,6 @@
-//! What a service is. `docs/architecture.md` shows how to add one.
+//! What a service is. `docs/services.md` shows how to add one.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub struct ServiceSpec {
 pub struct Setup<'a> {
     /// The runtime.
     pub runtime: &'static Runtime,
+    /// The channel's [`Channel::id`].
+    pub id: u64,
     /// The channel's name.
     pub channel: &'a str,
     /// The channel's settings.
@@ -87,6 +90,12 @@ impl Needs {
     pub const SAMPLES: Needs = Needs(8);
     /// The same, but it cannot tell when there is one, so it is asked before each event that its verdict lets through.
     pub const UNANNOUNCED_SAMPLES: Needs = Needs(8 | 16);
+    /// It implements [`ThreadService::hear`] for the messages of MPI.
+    pub const MESSAGES: Needs = Needs(32);
+    /// Its output is made with the other ranks of MPI, so it cannot wait for the exit.
+    pub const RANKS: Needs = Needs(64);
+    /// The channel is to be written when MPI is finalized.
+    pub const FINALIZE: Needs = Needs(128);
 
     /// Whether all of these are among them.
     #[inline]
@@ -94,7 +103,8 @@ impl Needs {
         self.0 & needs.0 == needs.0
     }
 
-    pub(crate) fn with(self, needs: Needs) -> Needs {
+    /// Both together.
+    pub fn with(self, needs: Needs) -> Needs {
         Needs(self.0 | needs.0)
     }
 }
@@ -211,6 +221,9 @@ pub trait ThreadService: Send {
 
     /// Hears that a block of memory comes or goes. It can ask for a snapshot by filling in that of the notice.
     fn track(&mut self, notice: &mut BlockNotice<'_>) {}
+
+    /// Hears what a hook has to [tell](State::tell). It can ask for a snapshot by adding values for it.
+    fn hear(&mut self, news: &dyn Any, snapshot: &mut RecordBuf) {}
 
     /// Hears of an event, unless all verdicts on it allow a quick path. Returns whether it triggers a snapshot.
     fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {

@@ -123,3 +123,10 @@ impl Drop for Inside {
         with_words(|words| words.depth.set(words.depth.get() - 1));
     }
 }
+
+/// For a long wait in which the library holds nothing: a signal then finds the calling thread outside it.
+pub fn outside(wait: impl FnOnce()) {
+    let (depth, is_controlling) = with_words(|words| (words.depth.replace(0), words.is_controlling.replace(false)));
+    wait();
+    with_words(|words| (words.depth.set(depth), words.is_controlling.set(is_controlling)));
+}

@@ -38,7 +38,7 @@ struct Stored {
 }
 
 /// An append-only context tree with its attributes.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Metadata {
     nodes: Vec<Stored>,
     text: Vec<u8>,

@@ -17,6 +17,14 @@ pub struct Notes {
     pub errors: Vec<String>,
 }
 
+impl Notes {
+    /// Adds those of another query.
+    pub fn extend(&mut self, more: Notes) {
+        self.warnings.extend(more.warnings);
+        self.errors.extend(more.errors);
+    }
+}
+
 /// A name that some record should have, or else one of its alternatives.
 #[derive(Debug)]
 pub(crate) struct Expectation {
@@ -36,7 +44,7 @@ pub(crate) fn expectations(query: &Query, finder: &mut Finder) -> Vec<Expectatio
     }
     let conditions = query.lets.iter().filter_map(|computed| computed.condition.as_ref()).chain(&query.conditions);
     // `GROUP BY none` is the usual way to ask for one group.
-    let keys = query.group_by.iter().flatten().filter(|key| *key != "none");
+    let keys = query.group_by.iter().flatten().filter(|key| *key != "none" && *key != crate::CONTEXT);
     let inputs = conditions.map(|condition| &condition.name).chain(keys);
     let of_format: Vec<_> = match &query.format {
         Some(Format::Tree { path, .. }) => path.iter().collect(),

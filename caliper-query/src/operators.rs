@@ -17,6 +17,10 @@ pub enum Statistic {
     Average,
     Any,
     Variance,
+    ValueCount,
+    MeanOver,
+    Imbalance,
+    ArgMax,
 }
 
 /// An operator of SELECT.
@@ -74,6 +78,7 @@ const FACTOR: Arity = ("factor", 0..=0, 1..=1);
 const ONE: Arity = ("x", 1..=1, 0..=0);
 const SCALED: Arity = ("x, factor", 1..=1, 1..=1);
 const RATIO: Arity = ("x, y[, factor]", 2..=2, 0..=1);
+const TWO: Arity = ("x, y", 2..=2, 0..=0);
 const SEVERAL: Arity = ("x[, y, ...]", 1..=usize::MAX, 0..=0);
 
 const fn function<T>(name: &'static str, arity: Arity, meaning: T, description: &'static str) -> Signature<T> {
@@ -90,7 +95,7 @@ const fn inclusive(statistic: Statistic, prefix: &'static str) -> Operator {
 
 /// The operators of SELECT and AGGREGATE.
 #[rustfmt::skip]
-pub static AGGREGATIONS: [Signature<Operator>; 17] = [
+pub static AGGREGATIONS: [Signature<Operator>; 21] = [
     function("count", NOTHING, own(Statistic::Count, "count"), "The number of records, or the sum of their own count"),
     function("scale_count", FACTOR, own(Statistic::ScaledCount, "scount"), "The number of records times a factor"),
     function("sum", ONE, own(Statistic::Sum, "sum"), "The sum"),
@@ -102,6 +107,10 @@ pub static AGGREGATIONS: [Signature<Operator>; 17] = [
     function("avg", ONE, own(Statistic::Average, "avg"), "The mean"),
     function("any", ONE, own(Statistic::Any, "any"), "The first value"),
     function("variance", ONE, own(Statistic::Variance, "variance"), "The population variance"),
+    function("count_values", ONE, own(Statistic::ValueCount, "count_values"), "How many records have a number for x"),
+    function("mean_over", TWO, own(Statistic::MeanOver, "mean_over"), "The sum of x over the greatest y"),
+    function("imbalance", TWO, own(Statistic::Imbalance, "imbalance"), "The greatest x over mean_over(x, y)"),
+    function("argmax", TWO, own(Statistic::ArgMax, "argmax"), "The y of the record with the greatest x"),
     function("inclusive_sum", ONE, inclusive(Statistic::Sum, "inclusive"), "sum, with the regions inside"),
     function("inclusive_scale", SCALED, inclusive(Statistic::Scale, "iscale"), "scale, with the regions inside"),
     function("inclusive_ratio", RATIO, inclusive(Statistic::Ratio, "iratio"), "ratio, with the regions inside"),

@@ -7,6 +7,9 @@ use crate::{Computation, Operator};
 /// The name that stands for all nested attributes together.
 pub const PATH: &str = "path";
 
+/// In GROUP BY, the name that stands for every attribute but metrics and the results of aggregating.
+pub const CONTEXT: &str = "prop:context";
+
 /// What to compute, keep, aggregate and print.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {

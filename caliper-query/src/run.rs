@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use caliper_format::{Metadata, Record, Records};
 
-use crate::aggregate::Aggregator;
+use crate::aggregate::{Aggregator, Groups};
 use crate::batch::Observed;
 use crate::compute::Formula;
 use crate::filter::Test;
@@ -83,19 +83,23 @@ impl Run {
 
     /// Takes in the next part of the input. What can be printed already goes to `out`.
     pub fn absorb(&mut self, part: Part, metadata: &mut Metadata, out: &mut dyn Write) -> io::Result<()> {
-        let observed = &mut self.observed;
-        observed.any_record |= part.observed.any_record;
-        observed.overflowed |= part.observed.overflowed;
-        observed.seen.iter_mut().zip(part.observed.seen).for_each(|(seen, now)| *seen |= now);
-        observed.computed.extend(part.observed.computed);
-        observed.computed.sort_unstable();
-        observed.computed.dedup();
+        self.observe(part.observed);
         if let Some(aggregator) = &mut self.aggregator {
             aggregator.merge(&part.groups, metadata);
             return Ok(());
         }
         self.printer.print_lines(part.lines, out)?;
         self.pass_on(part.records, metadata, out)
+    }
+
+    fn observe(&mut self, more: Observed) {
+        let observed = &mut self.observed;
+        observed.any_record |= more.any_record;
+        observed.overflowed |= more.overflowed;
+        observed.seen.iter_mut().zip(more.seen).for_each(|(seen, now)| *seen |= now);
+        observed.computed.extend(more.computed);
+        observed.computed.sort_unstable();
+        observed.computed.dedup();
     }
 
     fn pass_on(&mut self, records: Records, metadata: &Metadata, out: &mut dyn Write) -> io::Result<()> {
@@ -118,6 +122,30 @@ impl Run {
         records.into_iter().for_each(|record| batch.add(record));
         let part = batch.finish();
         self.absorb(part, metadata, out)
+    }
+
+    /// For a query that aggregates: all that it has so far, for [`Run::import`] in another process.
+    pub fn export(&mut self, metadata: &mut Metadata) -> Vec<u8> {
+        let groups = self.aggregator.as_mut().map(|aggregator| aggregator.export(&self.query, metadata));
+        let Observed { any_record, seen, overflowed, .. } = &self.observed;
+        postcard::to_stdvec(&(groups.unwrap_or_default(), any_record, seen, overflowed)).unwrap_or_default()
+    }
+
+    /// Takes in what a run of the same query has exported, as if its records came next.
+    pub fn import(&mut self, bytes: &[u8], metadata: &mut Metadata) -> io::Result<()> {
+        let mut import = || {
+            let (groups, any_record, seen, overflowed): (Groups, _, _, _) = postcard::from_bytes(bytes).ok()?;
+            let keys = groups.read_keys(metadata)?;
+            self.catch_up(metadata);
+            self.observe(Observed { any_record, seen, overflowed, computed: Vec::new() });
+            self.aggregator.as_mut()?.import(&groups, &keys, &self.finder, metadata)
+        };
+        import().ok_or_else(|| io::Error::other("another process has sent data that does not fit the query"))
+    }
+
+    /// Prints the result as a query would that selects less. Call it before anything is printed.
+    pub fn print_as(&mut self, query: &Query) {
+        self.printer = Printer::new(&query.with_aliases_resolved());
     }
 
     /// Adds records that are printed after the result, without passing through the query.

@@ -12,8 +12,8 @@ const NEEDS: [(&[&str], &[&str]); 3] = [
         &["event", "loop_monitor", "region_monitor", "sampler", "memtimeline", "io"],
         &["trace", "aggregate", "textlog", "statistics", "debug"],
     ),
-    (&["trace", "aggregate"], &["recorder", "report"]),
-    (&["recorder", "report"], &["trace", "aggregate", "timeseries", "allocstats"]),
+    (&["trace", "aggregate"], &["recorder", "report", "mpireport"]),
+    (&["recorder", "report", "mpireport"], &["trace", "aggregate", "timeseries", "allocstats"]),
 ];
 
 /// Why a channel with these settings would write nothing, if it would.

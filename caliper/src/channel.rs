@@ -8,6 +8,7 @@ use caliper_core::settings::{self, Settings, Sources};
 use caliper_core::{Cause, ChannelPlan, State, Target, log, warn};
 use caliper_format::Value;
 use caliper_query::Query;
+use caliper_services::mpi;
 
 use crate::lifecycle::{self, Process, control, with_state};
 use crate::{Attribute, ConfigError, Snapshot, advice, config};
@@ -73,7 +74,9 @@ impl Channel {
         }
         let companion = companion.or_else(|| config::timeseries_profile(process, settings));
         let (registry, companion) = (caliper_services::SERVICES, companion.as_ref().map(|companion| &companion.0));
-        Channel(process.runtime.create_channel(ChannelPlan { name, settings, registry, companion }))
+        let channel = process.runtime.create_channel(ChannelPlan { name, settings, registry, companion });
+        process.follow_mpi();
+        Channel(channel)
     }
 
     pub(crate) fn activate(&self, process: &'static Process) {
@@ -120,7 +123,32 @@ impl Channel {
 
     /// Writes its output, and goes on measuring. With `clear` its buffers start again, and later output gets a new file.
     pub fn flush(&self, clear: bool) {
-        control(|process| process.runtime.flush(&self.0, Cause::Request, clear));
+        control(|process| process.flush([&*self.0], clear));
+    }
+
+    /// Under MPI, says which communicator the report will be flushed with, or that this is not known yet. Unless it has
+    /// all ranks, the channel then takes no part when MPI is finalized. Returns whether that is so.
+    ///
+    /// # Safety
+    /// The number is an `MPI_Comm` of C that is valid.
+    #[allow(unsafe_code, reason = "MPI trusts its handles")]
+    pub unsafe fn leave_world(&self, communicator: Option<usize>) -> bool {
+        control(|_| mpi::leave_world(&self.0, communicator)) == Some(true)
+    }
+
+    /// Makes the report with the ranks of a communicator, which must all call this. With `wants_text`, the first of them
+    /// gets it in place of the channel's output.
+    ///
+    /// # Safety
+    /// As for [`Channel::leave_world`].
+    #[allow(unsafe_code, reason = "MPI trusts its handles")]
+    pub unsafe fn flush_among(&self, communicator: usize, wants_text: bool) -> Vec<u8> {
+        let flush = |process: &Process| {
+            mpi::notice(process.runtime);
+            self.set_flush_on_exit(false);
+            mpi::flush_among(process.runtime, &self.0, communicator, wants_text)
+        };
+        control(flush).unwrap_or_default()
     }
 
     /// Empties its buffers without writing them.
@@ -159,7 +187,7 @@ impl Channel {
         control(|process| {
             process.runtime.set_active(&self.0, false);
             if self.0.flushes_on_exit.load(Ordering::Relaxed) && !self.0.is_written() && !process.is_silent() {
-                process.runtime.flush(&self.0, Cause::Request, false);
+                process.flush([&*self.0], false);
             }
             process.runtime.delete_channel(&self.0);
         });
@@ -230,7 +258,5 @@ pub fn push_snapshot<'a>(extra: impl IntoIterator<Item = (Attribute, Value<'a>)>
 
 /// Writes the output of the channels that the environment configured. See [`Channel::flush`].
 pub fn flush(clear: bool) {
-    control(|process| {
-        process.configured_channels().for_each(|channel| process.runtime.flush(&channel.0, Cause::Request, clear))
-    });
+    control(|process| process.flush(process.configured_channels().map(|channel| &*channel.0), clear));
 }

@@ -19,6 +19,7 @@ mod loop_monitor;
 mod loop_statistics;
 mod measurement_template;
 mod memory;
+pub mod mpi;
 mod output;
 mod pthread;
 mod recorder;
@@ -39,7 +40,7 @@ use caliper_core::settings::Settings;
 pub use code::notice_libraries;
 pub use event::RegionFilter;
 pub use output::Place;
-pub use report::{check_queries, run_query};
+pub use report::{Merger, check_queries, meets_ranks, run_query};
 
 /// Every service. A channel's services add to a snapshot, and write, in this order.
 pub const SERVICES: &[ServiceSpec] = &[
@@ -52,6 +53,7 @@ pub const SERVICES: &[ServiceSpec] = &[
     memory::timeline::SPEC,
     pthread::SPEC,
     io::SPEC,
+    mpi::SPEC,
     memory::sysalloc::SPEC,
     timer::TIMER,
     timer::TIMESTAMP,
@@ -73,6 +75,8 @@ pub const SERVICES: &[ServiceSpec] = &[
     timeseries::SPEC,
     recorder::SPEC,
     report::SPEC,
+    report::MPI_SPEC,
+    mpi::FLUSH_SPEC,
     textlog::SPEC,
     validator::SPEC,
     statistics::SPEC,
@@ -84,6 +88,7 @@ pub fn places(settings: &Settings) -> Vec<Place> {
     let place = |service: String| match service.as_str() {
         "recorder" => Some(recorder::place(settings)),
         "report" => Some(report::place(settings)),
+        "mpireport" => Some(report::place(&report::of_mpireport(settings))),
         "textlog" => Some(textlog::place(settings)),
         _ => None,
     };

@@ -15,11 +15,13 @@ impl Library {
 
     /// The first of these files that can be loaded.
     pub fn open(names: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Option<Library> {
-        names.into_iter().find_map(|name| {
-            let name = CString::new(name).ok()?;
-            // SAFETY: the name is a C string.
-            checked(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NODELETE) }).map(Library)
-        })
+        names.into_iter().find_map(|name| Library::open_with(name, libc::RTLD_LOCAL))
+    }
+
+    pub fn open_with(name: impl Into<Vec<u8>>, flags: libc::c_int) -> Option<Library> {
+        let name = CString::new(name).ok()?;
+        // SAFETY: the name is a C string.
+        checked(unsafe { libc::dlopen(name.as_ptr(), flags | libc::RTLD_LAZY | libc::RTLD_NODELETE) }).map(Library)
     }
 
     pub fn address(self, function: &CStr) -> Option<*mut c_void> {

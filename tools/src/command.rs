@@ -52,7 +52,13 @@ impl Output {
 
     /// Runs a step that writes, and names the output in its error.
     pub fn with<R>(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<R>) -> Result<R> {
-        write(&mut self.stream).with_context(|| format!("cannot write {}", self.name))
+        let result = write(&mut self.stream);
+        self.named(result.map_err(Into::into))
+    }
+
+    /// Names the output in the error of a step that has written to it.
+    pub fn named<R>(&self, result: Result<R>) -> Result<R> {
+        result.with_context(|| format!("cannot write {}", self.name))
     }
 
     /// Writes the last of the output.

@@ -87,6 +87,12 @@ void cali_impl_channel_close(cali_id_t channel); /* Deletes it, and first writes
 void cali_impl_channel_describe(cali_id_t channel, const char* global, const char* value);
 void cali_impl_write_report(cali_id_t channel, const char* query, int options, cali_impl_sink sink, void* context);
 
+/* Reports across ranks. A communicator is an MPI_Comm as a number. Without a sink, the channel's own output is written. */
+int cali_impl_meets_ranks(cali_configset_t settings);
+int cali_impl_names_communicators(void);
+int cali_impl_leave_world(cali_id_t channel, const uintptr_t* communicator); /* Returns 0 if that has all ranks. */
+void cali_impl_flush_among(cali_id_t channel, uintptr_t communicator, cali_impl_sink sink, void* context);
+
 /* `totals` gets the time in regions, and all the time. */
 void cali_impl_region_profile_settings(cali_impl_sink sink, void* context);
 void cali_impl_region_times(cali_id_t channel, const char* attribute, bool is_inclusive,
@@ -127,11 +133,17 @@ inline config_map_t paired(const std::vector<std::string>& texts)
     return pairs;
 }
 
-inline cali_id_t create_channel(const char* name, int flags, const config_map_t& settings)
+inline cali_configset_t create_configset(const config_map_t& settings)
 {
     cali_configset_t set = cali_create_configset(nullptr);
     for (const auto& setting : settings)
         cali_configset_set(set, setting.first.c_str(), setting.second.c_str());
+    return set;
+}
+
+inline cali_id_t create_channel(const char* name, int flags, const config_map_t& settings)
+{
+    cali_configset_t set = create_configset(settings);
     const cali_id_t channel = cali_create_channel(name, flags, set);
     cali_delete_configset(set);
     return channel;

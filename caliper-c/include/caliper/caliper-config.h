@@ -7,6 +7,9 @@
 #define CALIPER_PATCH_VERSION 0
 #define CALIPER_VERSION "2.14.0-rs.0.1.0"
 
+/* The headers for MPI are there, and the library finds MPI at run time. */
+#define CALIPER_HAVE_MPI 1
+
 /* Defined by this implementation, and not by LLNL's. */
 #define CALIPER_IN_RUST 1
 

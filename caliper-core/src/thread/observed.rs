@@ -1,4 +1,4 @@
-//! What reaches a thread's channels other than annotations: samples, and blocks of memory.
+//! What reaches a thread's channels other than annotations: samples, blocks of memory, and news from hooks.
 
 use caliper_format::{NodeId, Properties, RecordBuf};
 
@@ -97,6 +97,23 @@ impl State {
                 self.take_snapshot(lane, Occasion { now, extra, sample: Some(&sample), ..Occasion::default() });
             }
         }
+    }
+
+    /// Gives news to the services of each active channel that has these needs.
+    pub fn tell(&mut self, needs: Needs, news: &dyn std::any::Any) {
+        let mut values = std::mem::take(&mut self.extra);
+        for lane in 0..self.lanes.len() {
+            if self.lanes[lane].is_active && self.lanes[lane].channel.needs.has(needs) {
+                values.clear();
+                self.lanes[lane].parts.iter_mut().for_each(|part| part.hear(news, &mut values));
+                if !values.nodes.is_empty() {
+                    self.settle();
+                    let (now, extra) = (self.runtime.clock.now(), Some(values.view()));
+                    self.take_snapshot(lane, Occasion { now, extra, ..Occasion::default() });
+                }
+            }
+        }
+        self.extra = values;
     }
 
     /// Tells each channel that `is_wanted` of a change of memory. One that is stopped only hears of blocks that go.

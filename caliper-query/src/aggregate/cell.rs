@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 
 use caliper_format::{Type, Value};
+use serde::{Deserialize, Serialize};
 
 /// A sum that is exact for integers, and for doubles carries along what rounding takes away.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) enum Sum {
     #[default]
     Nothing,
@@ -94,7 +95,7 @@ impl Sum {
 }
 
 /// The count, the mean and the squared deviations from it. Unlike a sum of squares, these do not cancel out.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Moments {
     pub count: u64,
     pub mean: f64,

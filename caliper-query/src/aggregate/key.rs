@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 use super::describe;
 use crate::finder::{Finder, Place, Wanted};
 use crate::variables::Variables;
-use crate::{PATH, Query};
+use crate::{CONTEXT, PATH, Query};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Branches {
@@ -38,6 +38,12 @@ pub(super) struct Keys {
     regions: Vec<NodeId>,
     /// The attributes of the immediate values, by tag and type.
     immediates: HashMap<(u32, Type), NodeId>,
+}
+
+fn is_context(Attribute { name, properties, .. }: &Attribute) -> bool {
+    let is_result = ["count", "aggregate.slot"].contains(&name.as_str())
+        || ["min#", "max#", "sum#", "avg#"].iter().any(|operator| name.starts_with(operator));
+    !is_result && !properties.has(Properties::AGGREGATABLE) && !properties.has(Properties::HIDDEN)
 }
 
 fn push_branch(key: &mut Vec<u8>, branch: Option<NodeId>) {
@@ -143,7 +149,9 @@ impl Keys {
     /// Projects the nodes that `finder` knows. That can add nodes to the tree.
     pub fn catch_up(&mut self, known_nodes: usize, finder: &Finder, metadata: &mut Metadata) {
         for attribute in &metadata.attributes()[self.by_class.len()..] {
-            let is_key = self.named.iter().flatten().any(|(name, _)| metadata.described(attribute.id, name).is_some());
+            let is_key = self.named.iter().flatten().any(|(name, _)| {
+                metadata.described(attribute.id, name).is_some() || name == CONTEXT && is_context(attribute)
+            });
             self.by_class.push(is_key);
             self.has_classes |= is_key;
         }

@@ -1,6 +1,7 @@
 //! Aggregation: batches fill tables of their own, which are merged in the order of the input.
 
 mod cell;
+mod export;
 mod key;
 mod results;
 mod table;
@@ -10,6 +11,7 @@ use std::io;
 use caliper_format::{Metadata, NodeId, Properties, RecordBuf, Records, Tree, Type, Value};
 use cell::Cell;
 pub(crate) use cell::Sum;
+pub(crate) use export::Groups;
 use key::Keys;
 use results::Term;
 pub(crate) use table::Table;
@@ -70,6 +72,7 @@ impl Aggregator {
                 Term::Value(name) => (Term::Value(slot(name)), query.is_computed(name)),
                 Term::OneIf(name) => (Term::OneIf(slot(name)), query.is_computed(name)),
                 Term::One => (Term::One, false),
+                Term::Ranked(number, value) => (Term::Ranked(slot(number), slot(value)), false),
             };
             let partial = need.partial.as_ref().filter(|_| !is_computed).map(&mut slot);
             inputs.push(Input { term, partial, inclusive: need.inclusive });
@@ -100,6 +103,11 @@ impl Aggregator {
                 (Some(slot), _) if !matches!(variables.places[slot], Place::Missing) => slot,
                 (_, &Term::Value(slot)) => slot,
                 (_, &Term::OneIf(slot)) if variables.get(slot).and_then(Value::as_double).is_none() => continue,
+                (_, &Term::Ranked(number, value)) => {
+                    let pair = variables.get(number).zip(variables.get(value));
+                    pair.and_then(|(x, y)| results::ranked(x, y)).iter().for_each(|bytes| cell.add(Value::Usr(bytes)));
+                    continue;
+                }
                 _ => {
                     cell.add(Value::Uint(1));
                     continue;

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use caliper_format::Value;
+use caliper_format::{Type, Value};
 
 use super::cell::{Cell, Chosen, Moments, Sum};
 use crate::{Aggregation, Statistic};
@@ -14,6 +14,8 @@ pub(super) enum Term<Name> {
     /// 1, if the record has this.
     OneIf(Name),
     One,
+    /// The two as [`ranked`] joins them.
+    Ranked(Name, Name),
 }
 
 /// One cell of each group.
@@ -26,6 +28,19 @@ pub(super) struct Need {
     pub inclusive: bool,
 }
 
+/// Joins a number and a value into bytes that compare as the numbers do.
+pub(super) fn ranked(number: Value<'_>, value: Value<'_>) -> Option<Vec<u8>> {
+    let bits = number.as_double().filter(|number| !number.is_nan())?.to_bits();
+    let (order, (value_type, bits, bytes)) = (if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }, value.parts());
+    Some([&order.to_be_bytes()[..], &[value_type as u8], &(!bits).to_be_bytes(), bytes].concat())
+}
+
+fn value_in(ranked: Value<'_>) -> Option<Value<'_>> {
+    let (&value_type, rest) = ranked.parts().2.get(8..)?.split_first()?;
+    let (&bits, bytes) = rest.split_first_chunk()?;
+    Some(Value::from_parts(Type::from_number(value_type.into())?, !u64::from_be_bytes(bits), bytes))
+}
+
 pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
     let (inputs, operator) = (&aggregation.inputs, aggregation.operator);
     let need = |blank, term, partial| Need { blank, term, partial, inclusive: operator.inclusive };
@@ -33,6 +48,7 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
     let value = |position: usize| Term::Value(inputs[position].clone());
     let own_result = || (!operator.inclusive).then(|| operator.result_name(inputs));
     let chosen = |wins| vec![need(Cell::Chosen(Chosen::new(wins)), value(0), own_result())];
+    let greatest = |term| need(Cell::Chosen(Chosen::new(Some(Ordering::Greater))), term, None);
     match operator.statistic {
         Statistic::Count => vec![need(sum(), Term::One, own_result())],
         Statistic::ScaledCount => vec![need(sum(), Term::One, None)],
@@ -50,6 +66,10 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
             need(sum(), Term::OneIf(inputs[0].clone()), Some(format!("avg.count#{}", inputs[0]))),
         ],
         Statistic::Variance => vec![need(Cell::Moments(Box::default()), value(0), None)],
+        Statistic::ValueCount => vec![need(sum(), Term::OneIf(inputs[0].clone()), None)],
+        Statistic::MeanOver => vec![need(sum(), value(0), None), greatest(value(1))],
+        Statistic::Imbalance => vec![need(sum(), value(0), None), greatest(value(1)), greatest(value(0))],
+        Statistic::ArgMax => vec![greatest(Term::Ranked(inputs[0].clone(), inputs[1].clone()))],
     }
 }
 
@@ -89,6 +109,12 @@ pub(super) fn outputs<'a>(
         }
         (Statistic::PercentTotal, _) => [None; 4],
         (Statistic::Average, _) => [quotient(), term(0), term(1), None],
+        (Statistic::MeanOver, _) => [quotient(), None, None, None],
+        (Statistic::Imbalance, _) => {
+            let mean = quotient().and_then(Value::as_double).filter(|mean| *mean != 0.0);
+            [number(2).zip(mean).map(|(greatest, mean)| Value::Double(greatest / mean)), None, None, None]
+        }
+        (Statistic::ArgMax, _) => [term(0).and_then(value_in), None, None, None],
         (_, Cell::Moments(moments)) if moments.count > 0 => {
             let Moments { count, mean, deviations } = **moments;
             let sum = mean * count as f64;

@@ -122,6 +122,9 @@ impl ConfigManager {
         parsed.unless_wrong().inspect(|parsed| {
             parsed.tell_user();
             self.rules = after.rules;
+            if parsed.recipes.iter().any(|recipe| caliper_services::meets_ranks(&recipe.channel_settings()[0].1)) {
+                lifecycle::mpi::expect_meeting();
+            }
         })
     }
 

@@ -93,11 +93,25 @@ impl Choice {
         (!own.is_empty()).then(|| self.filled_in(&own.join("\n")) + &self.option_clauses(options_level))
     }
 
-    /// The first and the last query of the report: for the process alone, or for it and across processes.
-    fn queries(&self) -> [Option<String>; 2] {
-        match self.query("serial", "local").filter(|_| self.value("aggregate_across_ranks").is_none()) {
-            Some(serial) => [None, Some(serial)],
-            None => ["local", "cross"].map(|level| self.query(level, level)),
+    /// Whether the user has turned a switch on or off.
+    fn switch(&self, name: &str) -> Option<bool> {
+        self.values.iter().find(|(option, _)| option.name == name).map(|(_, value)| value == "true")
+    }
+
+    fn is_across_ranks(&self) -> bool {
+        !self.recipe.queries.is_empty()
+            && ["aggregate_across_ranks", "use.mpi"].iter().all(|name| self.switch(name) != Some(false))
+    }
+
+    /// The report's query for a process on its own, and its first and last query.
+    fn queries(&self) -> [Option<String>; 3] {
+        let serial = self.query("serial", "local").filter(|_| self.switch("aggregate_across_ranks") != Some(true));
+        match self.query("cross", "cross") {
+            Some(cross) if self.is_across_ranks() || serial.is_none() => {
+                [serial, self.query("local", "local"), Some(cross)]
+            }
+            _ if serial.is_some() => [None, None, serial],
+            _ => [None, self.query("local", "local"), None],
         }
     }
 
@@ -107,7 +121,8 @@ impl Choice {
     }
 
     pub fn sources(&self, generation: Generation) -> Sources {
-        const QUERIES: [&str; 4] = [
+        const QUERIES: [&str; 5] = [
+            "CALI_REPORT_SERIAL_CONFIG",
             "CALI_REPORT_LOCAL_CONFIG",
             "CALI_REPORT_CONFIG",
             "CALI_REPORT_SERIES_LOCAL_CONFIG",
@@ -115,10 +130,13 @@ impl Choice {
         ];
         let mut sources = Sources::new();
         sources.ignores_environment = true;
+        if self.is_across_ranks() {
+            sources.set("CALI_REPORT_ACROSS_RANKS", "true");
+        }
         for (name, value) in combined(self.own_additions(generation).chain(self.option_additions())) {
             sources.set(&name, &value);
         }
-        for (name, query) in QUERIES.iter().zip([self.queries(), self.series_queries()].concat()) {
+        for (name, query) in QUERIES.iter().zip(self.queries().into_iter().chain(self.series_queries())) {
             query.iter().for_each(|query| sources.set(name, query));
         }
         sources
@@ -134,7 +152,7 @@ impl Choice {
 
         let switches =
             self.enabled().filter(|(option, _)| option.kind == "bool").map(|(option, _)| option.name.as_str());
-        let ([_, last], [_, series]) = (self.queries(), self.series_queries());
+        let ([.., last], [_, series]) = (self.queries(), self.series_queries());
         let fields = [
             ("{metrics}", metrics(last)),
             ("{series.metrics}", metrics(series)),

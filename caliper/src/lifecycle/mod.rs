@@ -5,6 +5,7 @@
 
 mod fork;
 mod guardian;
+pub(crate) mod mpi;
 mod signals;
 mod stack;
 
@@ -168,7 +169,8 @@ impl Process {
 
     fn checkpoint(&self, channel: &caliper_core::Channel) {
         let _turning = TURNING.unless_abandoned();
-        if channel.is_active() {
+        let is_final = channel.needs.has(caliper_core::Needs::RANKS) && caliper_services::mpi::has_ended();
+        if channel.is_active() && !is_final {
             // A checkpoint is never the last word.
             channel.flushes_on_exit.store(true, Ordering::Relaxed);
             self.runtime.flush(channel, Cause::Checkpoint, false);
@@ -187,6 +189,10 @@ impl Process {
         };
         let mut due: Vec<_> = channels.iter().filter(is_due).collect();
         self.runtime.end_run(!due.is_empty());
+        if cause == Cause::Exit && !due.is_empty() {
+            caliper_services::mpi::notice(self.runtime);
+        }
+        caliper_services::mpi::write_waiting(self.runtime, cause);
         // Where time is short, a long trace must not keep the profiles from being written.
         due.sort_by_key(|channel| cause != Cause::Exit && channel.only_appends());
         for channel in due {

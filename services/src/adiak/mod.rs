@@ -45,7 +45,7 @@ impl Service for Import {
     fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
         match flush.cause {
             Cause::Request => library::read(),
-            Cause::Exit if !library::is_found() => library::read(),
+            Cause::Exit | Cause::Finalize if !library::is_found() => library::read(),
             _ => {}
         }
         if self.is_asked_for && !library::is_found() && log::is_first(SPEC.name) {

@@ -32,6 +32,7 @@ impl Choice {
                 || name == callpath::NAME && attribute.name == callpath::ADDRESS
                 || name.split_once('#').is_some_and(|(fact, of)| symbollookup::FACTS.contains(&fact) && of == attribute.name)
                 || name == caliper_query::PATH && attribute.has(Properties::NESTED)
+                || name == caliper_query::CONTEXT && attribute.time_unit.is_none() && !attribute.has(Properties::AGGREGATABLE)
                 || is_class()
         })
     }

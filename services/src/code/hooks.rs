@@ -19,14 +19,31 @@ pub struct Hook {
     pub original: AtomicUsize,
     /// For a function with variable arguments: the one that is called in its place, with a `va_list`.
     pub counterpart: Option<&'static Hook>,
+    /// Which objects get it.
+    pub is_for: fn(&Caller<'_>) -> bool,
 }
 
 // SAFETY: the pointer is to a function.
 unsafe impl Sync for Hook {}
+// SAFETY: as above.
+unsafe impl Send for Hook {}
 
 impl Hook {
     pub const fn new(name: &'static str, replacement: *const (), counterpart: Option<&'static Hook>) -> Hook {
-        Hook { name, replacement, original: AtomicUsize::new(0), counterpart }
+        Hook { name, replacement, original: AtomicUsize::new(0), counterpart, is_for: |_| true }
+    }
+}
+
+/// An object that calls a function.
+pub struct Caller<'a> {
+    /// The name of its file, without the folder.
+    pub file: &'a [u8],
+    tables: Tables<'a>,
+}
+
+impl Caller<'_> {
+    pub fn defines(&self, function: &str) -> bool {
+        self.tables.function(function.as_bytes()).is_some()
     }
 }
 
@@ -89,7 +106,7 @@ impl Demand {
         runtime: &'static caliper_core::Runtime,
         hooks: &[&'static Hook],
     ) -> Result<Share, String> {
-        super::watch(runtime, hooks)?;
+        super::watch(Some(runtime), hooks)?;
         self.0.fetch_add(1, Ordering::Relaxed);
         Ok(Share(self))
     }
@@ -112,31 +129,37 @@ impl Drop for Share {
     }
 }
 
-/// The hooks whose functions are loaded, each with whether any second object defines a function of that name.
-pub(super) struct Bindings(HashMap<&'static [u8], (&'static Hook, bool)>);
+/// Hooks by the names of their functions.
+pub(super) type Hooks = HashMap<&'static [u8], &'static Hook>;
 
-impl Bindings {
-    /// Finds each hook's function where the dynamic linker would: in the first object that has it.
-    pub fn new(hooks: &[&'static Hook], objects: &[Object<'_>]) -> Bindings {
-        let tables: Vec<Tables> = objects.iter().filter_map(|object| object.tables()).collect();
+/// The hooks, and the objects in which to find their functions.
+pub(super) struct Bindings<'a> {
+    hooks: &'a Hooks,
+    tables: Vec<Tables<'a>>,
+}
+
+impl<'a> Bindings<'a> {
+    pub fn new(hooks: &'a Hooks, objects: &[Object<'a>]) -> Self {
+        Bindings { hooks, tables: objects.iter().filter_map(|object| object.tables()).collect() }
+    }
+
+    /// Finds a hook's function where the dynamic linker would: in the first object that has it. Returns whether a
+    /// second has one too.
+    fn bind(&self, hook: &'static Hook) -> Option<bool> {
         let definitions = |hook: &'static Hook| {
-            tables
-                .iter()
-                .enumerate()
+            (0..)
+                .zip(&self.tables)
                 .filter_map(|(object, tables)| Some((object, tables.function(hook.name.as_bytes())?)))
         };
-        let bind = |&hook: &&'static Hook| {
-            let mut found = definitions(hook);
-            let (object, address) = found.next()?;
-            // A program's own `fprintf` must not become the C library's `vfprintf`.
-            if let Some(counterpart) = hook.counterpart {
-                let (_, address) = definitions(counterpart).next().filter(|(other, _)| *other == object)?;
-                counterpart.original.store(address, Ordering::SeqCst);
-            }
-            hook.original.store(address, Ordering::SeqCst);
-            Some((hook.name.as_bytes(), (hook, found.next().is_some())))
-        };
-        Bindings(hooks.iter().filter_map(bind).collect())
+        let mut found = definitions(hook);
+        let (object, address): (usize, _) = found.next()?;
+        // A program's own `fprintf` must not become the C library's `vfprintf`.
+        if let Some(counterpart) = hook.counterpart {
+            let (_, address) = definitions(counterpart).next().filter(|(other, _)| *other == object)?;
+            counterpart.original.store(address, Ordering::SeqCst);
+        }
+        hook.original.store(address, Ordering::SeqCst);
+        Some(found.next().is_some())
     }
 
     /// Changes an object's slots. Fails if another thread is still loading it.
@@ -149,14 +172,18 @@ impl Bindings {
         if !protected.is_empty() && memory::is_writable(protected.start) && !object.name.is_empty() {
             return None;
         }
-        for slot in object.tables().into_iter().flat_map(Tables::slots) {
-            let Some(&(hook, is_ambiguous)) = self.0.get(slot.name) else { continue };
+        let Some(caller) = object.tables().map(|tables| Caller { file: object.file(), tables }) else {
+            return Some(());
+        };
+        for slot in caller.tables.slots() {
+            let Some(&hook) = self.hooks.get(slot.name).filter(|hook| (hook.is_for)(&caller)) else { continue };
+            let Some(is_ambiguous) = self.bind(hook) else { continue };
             // SAFETY: a slot is an aligned word of the object.
             let old = unsafe { AtomicUsize::from_ptr(slot.address as *mut usize) }.load(Ordering::Relaxed);
             if protected.is_empty() && old < range.len().min(range.start) && old != 0 {
                 return None;
             }
-            let is_unbound = range.contains(&old) && object.tables()?.function(slot.name) != Some(old);
+            let is_unbound = range.contains(&old) && caller.tables.function(slot.name) != Some(old);
             if old == hook.original.load(Ordering::Relaxed) || is_unbound && (is_ordinary || !is_ambiguous) {
                 let is_protected = protected.contains(&slot.address) && !memory::is_writable(slot.address);
                 // SAFETY: the replacement calls what the slot leads to.

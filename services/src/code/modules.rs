@@ -66,8 +66,7 @@ struct Past {
 
 /// Whether an object is this library and nothing else.
 pub(super) fn is_own(object: Object<'_>) -> bool {
-    let file = object.name.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    file.starts_with(b"libcaliper.so") && object.range().contains(&(is_own as *const ()).addr())
+    object.file().starts_with(b"libcaliper.so") && object.range().contains(&(is_own as *const ()).addr())
 }
 
 /// The addresses of this library, unless it is linked into something else. A signal handler may ask.

@@ -54,6 +54,23 @@ pub(super) fn with_all(mut act: impl for<'a> FnMut(u64, &dyn Fn() -> Vec<Object<
     });
 }
 
+/// The address of a function, and the soname of the first object that defines it. Unlike `dlsym`, this also looks
+/// into libraries that were loaded with `RTLD_LOCAL`.
+pub fn definition(function: &str) -> Option<(usize, String)> {
+    let mut found = None;
+    each(|object, _| {
+        found = object.tables().and_then(|tables| {
+            let name = tables.own_name.and_then(|start| CStr::from_bytes_until_nul(tables.strings.get(start..)?).ok());
+            Some((
+                tables.function(function.as_bytes())?,
+                name.unwrap_or(c"the program itself").to_string_lossy().into_owned(),
+            ))
+        });
+        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    found
+}
+
 /// An entry of an object's table of addresses that leads to a function of some other.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slot<'a> {
@@ -68,6 +85,11 @@ impl<'a> Object<'a> {
             let start = self.bias.wrapping_add(header.p_vaddr as usize);
             start..start + header.p_memsz as usize
         })
+    }
+
+    /// The name of its file, without the folder.
+    pub fn file(self) -> &'a [u8] {
+        self.name.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
     /// The addresses that it takes up.
@@ -121,6 +143,7 @@ impl<'a> Object<'a> {
         Some(Tables {
             bias: self.bias,
             strings: table(elf::DT_STRTAB)?,
+            own_name: value(elf::DT_SONAME),
             symbols: items(table(elf::DT_SYMTAB)?),
             versions: table(elf::DT_VERSYM).map_or(&[], items),
             gnu_hash: table(elf::DT_GNU_HASH).map(items),
@@ -139,6 +162,8 @@ fn items<T: object::Pod>(bytes: &[u8]) -> &[T] {
 pub(super) struct Tables<'a> {
     bias: usize,
     strings: &'a [u8],
+    /// Where its soname is in the strings.
+    own_name: Option<usize>,
     symbols: &'a [Sym64<NativeEndian>],
     versions: &'a [u16],
     gnu_hash: Option<&'a [u32]>,

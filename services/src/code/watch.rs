@@ -12,7 +12,7 @@ use caliper_core::os::HeldSignals;
 use caliper_core::{Runtime, State, Taker, Thread, tls};
 use hashbrown::HashMap;
 
-use super::hooks::{Bindings, Caught, Hook, hook};
+use super::hooks::{Bindings, Caught, Hook, Hooks, hook};
 use super::modules;
 use super::object::{self, Object};
 
@@ -31,7 +31,7 @@ struct Seen {
 
 #[derive(Default)]
 struct Watch {
-    hooks: Vec<&'static Hook>,
+    hooks: Hooks,
     /// The count of loads and unloads, as of when all objects had all hooks.
     changes: Option<u64>,
     /// How many objects there were.
@@ -71,8 +71,7 @@ fn look(new_hooks: &[&'static Hook], is_forced: bool) {
         let Some(mut watch) = WATCH.unless_abandoned() else { return };
         let watch = watch.get_or_insert_default();
         for &hook in new_hooks {
-            if !watch.hooks.iter().any(|&known| std::ptr::eq(known, hook)) {
-                watch.hooks.push(hook);
+            if watch.hooks.try_insert(hook.name.as_bytes(), hook).is_ok() {
                 watch.changes = None;
             }
         }
@@ -83,19 +82,19 @@ fn look(new_hooks: &[&'static Hook], is_forced: bool) {
     });
 }
 
-/// Puts hooks into all objects, those that are loaded later too.
-pub fn watch(runtime: &'static Runtime, hooks: &[&'static Hook]) -> Result<(), String> {
+/// Puts hooks into all objects, and once there is a runtime into those that are loaded later too.
+pub fn watch(runtime: Option<&'static Runtime>, hooks: &[&'static Hook]) -> Result<(), String> {
     if !cfg!(target_arch = "x86_64") {
         return Err("it needs an x86-64 CPU".to_owned());
     }
-    RUNTIME.get_or_init(|| runtime);
+    runtime.into_iter().for_each(|runtime| _ = RUNTIME.set(runtime));
     look(&[OF_LOADER, hooks].concat(), false);
     Ok(())
 }
 
 /// From now on, keeps what is needed to unwind and to name any address of code, also after its library has gone.
 pub fn keep_addresses_unique(runtime: &'static Runtime) -> Result<(), String> {
-    watch(runtime, &[])?;
+    watch(Some(runtime), &[])?;
     if !KEEPS_ADDRESSES.swap(true, Ordering::Relaxed) {
         look(&[], true);
     }

@@ -12,6 +12,8 @@ use caliper_format::{NodeId, Properties, RecordBuf, Value, names};
 pub use filter::RegionFilter;
 use hashbrown::HashMap;
 
+use crate::mpi;
+
 settings! { pub(crate) SETTINGS:
     TRIGGER = "CALI_EVENT_TRIGGER", "", "The attributes whose events trigger. Without any, all do.";
     LEVEL = "CALI_EVENT_REGION_LEVEL", "0", "The least level that triggers: 0 to 7, or phase.";
@@ -29,10 +31,11 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 };
 
 /// Attributes whose events trigger only in a channel that has the service which sets them.
-const OWNED: [(&str, &ServiceSpec); 1] = [(crate::pthread::ID, &crate::pthread::SPEC)];
+const OWNED: [(&str, &ServiceSpec); 2] = [(crate::pthread::ID, &crate::pthread::SPEC), (mpi::FUNCTION, &mpi::SPEC)];
 
 struct Rules {
     foreign: Vec<&'static str>,
+    mpi_functions: mpi::Choice,
     triggers: Vec<String>,
     level: u32,
     include: Option<RegionFilter>,
@@ -60,6 +63,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let listed = settings.text(&TRIGGER);
     let rules = Rules {
         foreign: OWNED.into_iter().filter(|(_, owner)| !setup.has(owner)).map(|(name, _)| name).collect(),
+        mpi_functions: mpi::Choice::new(settings),
         // A colon separates names, but can also be part of one.
         triggers: split_list(listed, &[',']).chain(split_list(listed, &[',', ':'])).map(str::to_owned).collect(),
         level: settings.parsed(&LEVEL, "0 to 7, or phase", level),
@@ -78,9 +82,10 @@ impl Rules {
             && (self.triggers.is_empty() || self.triggers.iter().any(|name| names::means(name, &attribute.name)))
     }
 
-    fn admits_value(&self, value: Option<Value<'_>>) -> bool {
+    fn admits_value(&self, attribute: &Attribute, value: Option<Value<'_>>) -> bool {
         let Some(Value::String(name)) = value else { return true };
-        self.include.as_ref().is_none_or(|filter| filter.matches(name))
+        (attribute.name != mpi::FUNCTION || self.mpi_functions.has_name(name))
+            && self.include.as_ref().is_none_or(|filter| filter.matches(name))
             && !self.exclude.as_ref().is_some_and(|filter| filter.matches(name))
     }
 }
@@ -91,7 +96,7 @@ impl Service for EventService {
     }
 
     fn verdict(&self, attribute: &Attribute, value: Option<Value<'_>>) -> Verdict {
-        match self.rules.admits_attribute(attribute) && self.rules.admits_value(value) {
+        match self.rules.admits_attribute(attribute) && self.rules.admits_value(attribute, value) {
             false => Verdict::Ignore,
             true if self.rules.branches.is_some() => Verdict::Ask,
             true => Verdict::Trigger,
@@ -128,7 +133,7 @@ impl ThreadService for Trigger {
             self.admitted.resize(index + 1, None);
         }
         if !*self.admitted[index].get_or_insert_with(|| rules.admits_attribute(event.attribute))
-            || !rules.admits_value(Some(event.value))
+            || !rules.admits_value(event.attribute, Some(event.value))
         {
             return false;
         }

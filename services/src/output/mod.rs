@@ -16,6 +16,7 @@ use caliper_format::template::Piece;
 use file::Written;
 pub(crate) use log_file::LogFile;
 use names::Claim;
+pub(crate) use names::launched_rank;
 pub use place::Place;
 
 use crate::fields;
@@ -24,6 +25,11 @@ use crate::fields;
 pub(crate) trait Content {
     /// Whether it can add to what it wrote last time, instead of writing everything again.
     fn can_continue(&self) -> bool;
+
+    /// Whether it stands for all ranks, so that the file's name needs no rank.
+    fn is_of_all_ranks(&self) -> bool {
+        false
+    }
 
     /// Returns how many of the bytes can stay if a later flush `continues`.
     fn write(&mut self, out: &mut dyn Write, continues: bool) -> io::Result<u64>;
@@ -62,6 +68,17 @@ impl Output {
         Ok(Output { destination, appends, spare_folder, history: Lock::default() })
     }
 
+    /// A file whose name no other rank has.
+    pub fn of_rank(channel: &str, path: PathBuf) -> Result<Output, String> {
+        let destination = Place::File(path).destination(channel, false)?;
+        Ok(Output { destination, appends: false, spare_folder: std::env::temp_dir(), history: Lock::default() })
+    }
+
+    /// The file that the last flush has written.
+    pub fn file(&self) -> Option<PathBuf> {
+        Some(self.history.unless_abandoned()?.file.as_ref()?.1.clone())
+    }
+
     /// Writes a flush. Failures are reported here.
     pub fn write(&self, flush: &Flush<'_>, content: &mut dyn Content) {
         // If `exit` interrupts this, the flush that follows finds no history and no lock, and starts afresh.
@@ -94,6 +111,7 @@ impl Output {
         content: &mut dyn Content,
     ) {
         let (wanted, names_rank) = filled_in(name, flush);
+        let names_rank = names_rank || content.is_of_all_ranks();
         if history.file.as_ref().is_some_and(|(earlier, _)| *earlier != wanted) {
             history.written.take().iter_mut().for_each(Written::remove_shadow);
             history.file = None;

@@ -31,6 +31,11 @@ struct Run {
     rank: Option<u32>,
 }
 
+/// The rank that an MPI's launcher has given to the process.
+pub(crate) fn launched_rank() -> Option<u32> {
+    RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
+
 fn run() -> &'static Run {
     static RUN: OnceLock<Run> = OnceLock::new();
     RUN.get_or_init(|| {
@@ -40,8 +45,7 @@ fn run() -> &'static Run {
             Some(inherited) => (Duration::from_nanos(inherited), token.clone()),
             None => (process::load_time(), format!("{:x}", process::load_time().as_nanos())),
         };
-        let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
-        Run { start: UNIX_EPOCH + start, inherited_names: numbers.collect(), token_start, rank }
+        Run { start: UNIX_EPOCH + start, inherited_names: numbers.collect(), token_start, rank: launched_rank() }
     })
 }
 
@@ -113,10 +117,11 @@ impl Claim {
 
     /// The file for `wanted`. `names_rank` says that the name already differs between MPI ranks.
     pub fn file(&self, wanted: &Path, names_rank: bool) -> io::Result<PathBuf> {
-        let own = match run().rank.filter(|rank| *rank > 0 && !names_rank) {
-            Some(rank) => numbered(wanted, &rank.to_string()),
-            None => wanted.to_owned(),
-        };
+        let own =
+            match crate::mpi::world().map(|world| world.rank).or(run().rank).filter(|rank| *rank > 0 && !names_rank) {
+                Some(rank) => numbered(wanted, &rank.to_string()),
+                None => wanted.to_owned(),
+            };
         if self.owner == Some(std::process::id()) && take(&own) {
             return Ok(own);
         }

@@ -1,17 +1,24 @@
-//! The report service: a channel's records through a CalQL query.
+//! The report and mpireport services: a channel's records through a CalQL query.
 
+pub(crate) mod across;
+pub(crate) mod gathering;
 mod import;
+mod merge;
 mod pipeline;
+mod plan;
 mod series;
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::sync::Arc;
 
-use caliper_core::settings::{Setting, Settings};
-use caliper_core::{Cause, Flush, Role, Service, ServiceSpec, Setup, log, settings, warn};
-use caliper_query::{Format, Grid, Notes, Query};
+use across::Across;
+use caliper_core::settings::{Settings, Sources};
+use caliper_core::{Cause, Flush, Needs, Role, Service, ServiceSpec, Setup, log, settings, warn};
+use caliper_query::{Format, Notes, Query};
+pub use merge::Merger;
 use pipeline::{Pipeline, Work};
-use series::Series;
+use plan::Plan;
 
 use crate::output::{Content, Output, Place};
 
@@ -24,6 +31,10 @@ settings! { SETTINGS:
     APPEND = "CALI_REPORT_APPEND", "false", "Adds to the file instead of replacing it.";
     TITLE = "CALI_REPORT_TITLE", "", "A heading for the result.";
     LOCAL_CONFIG = "CALI_REPORT_LOCAL_CONFIG", "", "A query that aggregates first. CALI_REPORT_CONFIG then reads its groups.";
+    ACROSS_RANKS = "CALI_REPORT_ACROSS_RANKS", "false", "Under MPI, CALI_REPORT_CONFIG reads the records or groups of all ranks.";
+    SERIAL_CONFIG = "CALI_REPORT_SERIAL_CONFIG", "", "A query that takes the place of both, except across ranks.";
+    WAIT = "CALI_REPORT_WAIT", "10",
+        "The seconds for which a flush waits for the other ranks. The report is then made when they have come.";
     UNFINISHED_CONFIG = "CALI_REPORT_UNFINISHED_CONFIG", "", "Clauses that join both queries if any region was closed as unfinished.";
     TAG = "CALI_REPORT_TAG", "", "name=value, to add to each record that the last query reads.";
     SUMMARY = "CALI_REPORT_SUMMARY", "true", "Prints the result of CALI_REPORT_CONFIG.";
@@ -40,71 +51,46 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "report",
     description: "Prints the records through a CalQL query.",
     settings: SETTINGS,
-    create,
+    create: |setup| create(setup, Needs::default()),
 };
 
-/// What the settings ask to be printed.
-struct Plan {
-    /// Without and with the clauses for unfinished regions.
-    pipelines: [Pipeline; 2],
-    /// The summary's heading, unless that is left out.
-    title: Option<String>,
-    series: Option<Series>,
+mod of_mpi {
+    caliper_core::settings! { pub(super) SETTINGS:
+        CONFIG = "CALI_MPIREPORT_CONFIG", "", "The query across ranks.";
+        LOCAL_CONFIG = "CALI_MPIREPORT_LOCAL_CONFIG", "", "A query that aggregates on each rank first.";
+        FILENAME = "CALI_MPIREPORT_FILENAME", "stdout", "stdout, stderr, or a file name, in which %attribute% stands for a value.";
+        APPEND = "CALI_MPIREPORT_APPEND", "false", "Adds to the file instead of replacing it.";
+        ON_FINALIZE = "CALI_MPIREPORT_WRITE_ON_FINALIZE", "true",
+            "Writes when MPI is finalized, even after a flush or without CALI_CHANNEL_FLUSH_ON_EXIT.";
+    }
 }
 
-impl Plan {
-    fn new(settings: &Settings) -> Result<Plan, String> {
-        let pair =
-            |text: &str| text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
-        let tag = settings
-            .is_set(&TAG)
-            .then(|| pair(settings.text(&TAG)).ok_or("CALI_REPORT_TAG is not name=value"))
-            .transpose()?;
-        let parsed = |setting: &Setting, more: &str| {
-            let text = [settings.text(setting), more].join("\n");
-            let mut query = text.trim().parse::<Query>().map_err(|error| format!("{}: {error}", setting.name))?;
-            query.format.get_or_insert(Format::Table(Grid::default()));
-            Ok::<_, String>(query)
-        };
-        let aggregating = |setting: &Setting, more: &str| {
-            let query = Some(parsed(setting, more)?).filter(|query| !query.aggregations.is_empty());
-            query.ok_or_else(|| format!("{} has no operator, such as count()", setting.name))
-        };
-        let pipeline = |more: &str| {
-            let local = settings.is_set(&LOCAL_CONFIG).then(|| aggregating(&LOCAL_CONFIG, more)).transpose()?;
-            let mut last = parsed(&CONFIG, more)?;
-            if let (Some((name, _)), Some(keys)) = (&tag, &mut last.group_by) {
-                keys.push(name.clone());
-            }
-            Ok::<_, String>(Pipeline { local, tag: tag.clone(), last })
-        };
-        let series = || {
-            let (local, last) = (aggregating(&SERIES_LOCAL_CONFIG, "")?, aggregating(&SERIES_CONFIG, "")?);
-            Ok::<_, String>(Series { local, last, most_rows: settings.number(&SERIES_ROWS) })
-        };
-        Ok(Plan {
-            pipelines: [pipeline("")?, pipeline(settings.text(&UNFINISHED_CONFIG))?],
-            title: settings.flag(&SUMMARY).then(|| settings.text(&TITLE).to_owned()),
-            series: settings.flag(&SERIES).then(series).transpose()?,
-        })
-    }
+pub(crate) const MPI_SPEC: ServiceSpec = ServiceSpec {
+    name: "mpireport",
+    description: "Prints the records of all ranks through a CalQL query.",
+    settings: of_mpi::SETTINGS,
+    create: |setup| {
+        let needs = if setup.settings.flag(&of_mpi::ON_FINALIZE) { Needs::FINALIZE } else { Needs::default() };
+        let named = |cause: String| cause.replace("CALI_REPORT_", "CALI_MPIREPORT_");
+        create(&Setup { settings: &of_mpireport(setup.settings), ..*setup }, needs).map_err(named)
+    },
+};
 
-    fn print(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<()> {
-        let (pipeline, companion) = (&self.pipelines[usize::from(flush.has_unfinished())], flush.of_companion());
-        let (mut series, of_loops) = (self.series.as_ref(), companion.as_ref().unwrap_or(flush));
-        if let Some(title) = &self.title {
-            if !title.is_empty() {
-                write!(work.out, "\n{title}:\n{}\n\n", "-".repeat(title.chars().count()))?;
-            }
-            let mut result = pipeline.run(flush, work)?;
-            if let Some(series) = series.take_if(|_| pipeline.last.format == Some(Format::Cali)) {
-                let tag = pipeline.tag.as_ref().map(|(name, _)| (name.clone(), "timeseries".to_owned()));
-                series.append_to(&mut result, &tag, of_loops, work)?;
-            }
-            work.finish(result, flush)?;
-        }
-        series.map_or(Ok(()), |series| series.print(of_loops, work))
+/// The settings of a report that does what those of mpireport say.
+pub(crate) fn of_mpireport(settings: &Settings) -> Settings {
+    let mut sources = Sources::new();
+    for setting in of_mpi::SETTINGS.iter().chain([&WAIT, &settings::CHECKPOINT]) {
+        sources.set(&setting.name.replace("MPIREPORT", "REPORT"), settings.text(setting));
     }
+    sources.set(ACROSS_RANKS.name, "true");
+    let mut own = sources.as_set();
+    own.is_recipe = settings.is_recipe;
+    own
+}
+
+/// Whether a channel with these settings makes a report across ranks.
+pub fn meets_ranks(settings: &Settings) -> bool {
+    settings.services().iter().any(|name| name == MPI_SPEC.name || name == SPEC.name && settings.flag(&ACROSS_RANKS))
 }
 
 /// What is wrong with the queries that the settings give to a report, if anything is.
@@ -131,15 +117,33 @@ pub(crate) fn place(settings: &Settings) -> Place {
 
 struct Report {
     output: Output,
-    plan: Plan,
+    plan: Arc<Plan>,
     /// A recipe's queries name attributes that a run may well lack.
     shows_warnings: bool,
 }
 
-fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let (settings, plan) = (setup.settings, Plan::new(setup.settings)?);
+struct Reporter {
+    report: Arc<Report>,
+    across: Option<Arc<Across>>,
+    needs: Needs,
+}
+
+fn create(setup: &Setup<'_>, needs: Needs) -> Result<Box<dyn Service>, String> {
+    let (settings, plan) = (setup.settings, Arc::new(Plan::new(setup.settings)?));
     let output = Output::new(setup, &place(settings), settings.flag(&APPEND))?;
-    Ok(Box::new(Report { output, plan, shows_warnings: !settings.is_recipe }))
+    let report = Arc::new(Report { output, plan, shows_warnings: !settings.is_recipe });
+    let across = settings.flag(&ACROSS_RANKS).then(|| Across::new(setup, &report));
+    let needs = if across.is_some() { needs.with(Needs::RANKS) } else { needs };
+    Ok(Box::new(Reporter { report, across, needs }))
+}
+
+impl Report {
+    fn tell(&self, notes: &Notes, flush: &Flush<'_>) {
+        let warnings = notes.warnings.iter().filter(|_| self.shows_warnings && flush.cause != Cause::Checkpoint);
+        for note in notes.errors.iter().chain(warnings).filter(|note| log::is_first(note)) {
+            warn!("{}: report: {note}", flush.channel.name);
+        }
+    }
 }
 
 /// Writes the result of a query over the records of a flush.
@@ -160,28 +164,31 @@ impl Content for Printing<'_> {
         let (Printing(report, flush), mut out) = (self, BufWriter::with_capacity(64 << 10, out));
         let mut work = Work::new(flush, &mut out);
         report.plan.print(flush, &mut work)?;
-        let warnings = work.notes.warnings.iter().filter(|_| report.shows_warnings && flush.cause != Cause::Checkpoint);
-        for note in work.notes.errors.iter().chain(warnings).filter(|note| log::is_first(note)) {
-            warn!("{}: report: {note}", flush.channel.name);
-        }
+        report.tell(&work.notes, flush);
         out.flush().map(|()| 0)
     }
 }
 
-impl Service for Report {
+impl Service for Reporter {
     fn role(&self) -> Role {
         Role::Output
     }
 
+    fn needs(&self) -> Needs {
+        self.needs
+    }
+
     fn write(&self, flush: &Flush<'_>) {
-        self.output.write(flush, &mut Printing(self, flush));
+        if !self.across.as_ref().is_some_and(|across| across.write(flush)) {
+            self.report.output.write(flush, &mut Printing(&self.report, flush));
+        }
     }
 
     fn clear(&self) {
-        self.output.cleared();
+        self.across.as_ref().map_or_else(|| self.report.output.cleared(), |across| across.cleared());
     }
 
     fn forked(&self) {
-        self.output.forked();
+        self.report.output.forked();
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use caliper_core::Flush;
 use caliper_format::{Metadata, Node, Properties, Record, RecordBuf, Records, Type};
-use caliper_query::{Notes, Query, Run};
+use caliper_query::{Notes, Position, Query, Run};
 
 use super::import::Importer;
 
@@ -48,16 +48,24 @@ impl<'a> Work<'a> {
         status.and_then(|()| run.add_all(waiting.iter(), &mut self.metadata, self.out))
     }
 
-    pub fn note(&mut self, notes: Notes) {
-        self.notes.warnings.extend(notes.warnings);
-        self.notes.errors.extend(notes.errors);
+    /// The globals of a flush, as one record.
+    pub fn globals(&mut self, flush: &Flush<'_>) -> Records {
+        let mut globals = Records::default();
+        globals.push(self.importer.record(flush.globals().view(), &mut self.metadata).view());
+        globals
+    }
+
+    /// Copies of all records of a flush.
+    pub fn records(&mut self, flush: &Flush<'_>) -> Records {
+        let mut all = Records::default();
+        flush.records(&mut 0, &mut |record| all.push(self.importer.record(record, &mut self.metadata).view()));
+        all
     }
 
     /// Prints the rest of a run's result, with the globals of the flush.
     pub fn finish(&mut self, run: Run, flush: &Flush<'_>) -> io::Result<()> {
-        let mut globals = Records::default();
-        globals.push(self.importer.record(flush.globals().view(), &mut self.metadata).view());
-        run.finish(&mut self.metadata, &globals, self.out).map(|notes| self.note(notes))
+        let globals = self.globals(flush);
+        run.finish(&mut self.metadata, &globals, self.out).map(|notes| self.notes.extend(notes))
     }
 }
 
@@ -72,6 +80,14 @@ pub(super) fn tag_record(tag: &Tag, metadata: &mut Metadata) -> RecordBuf {
         metadata.intern(Node { attribute, parent: None, value: value.as_str().into() })
     }));
     record
+}
+
+/// Adds `rank.number` and `rank.count`, which the groups of a first query have for the last to read.
+pub(super) fn add_rank(position: Position, record: &mut RecordBuf, metadata: &mut Metadata) {
+    let properties = Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::HIDDEN;
+    for (name, number) in [("rank.number", position.rank), ("rank.count", position.size)] {
+        record.push(metadata.create_attribute(name, Type::Uint, properties, &[]), number.into());
+    }
 }
 
 /// Copies of records, each with `more`.
@@ -102,7 +118,8 @@ impl Pipeline {
 
     /// The last query, after it has been given all its records.
     pub fn run(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<Run> {
-        let tag = tag_record(&self.tag, &mut work.metadata);
+        let mut tag = tag_record(&self.tag, &mut work.metadata);
+        add_rank(Position { rank: 0, size: 1 }, &mut tag, &mut work.metadata);
         let mut first = Run::new(self.local.as_ref().unwrap_or(&self.last), &mut work.metadata);
         work.feed(&mut first, flush, |_, copy| {
             copy.nodes.extend(tag.nodes.iter().filter(|_| self.local.is_none()));
@@ -116,7 +133,7 @@ impl Pipeline {
             last.add_all(extended(&groups, &tag).iter(), metadata, work.out)?;
             if self.keeps_groups() { last.complete_groups(metadata, work.out) } else { Ok(()) }
         })?;
-        work.note(notes);
+        work.notes.extend(notes);
         Ok(last)
     }
 }

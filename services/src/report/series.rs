@@ -3,8 +3,8 @@
 use std::io;
 
 use caliper_core::{Attribute, Flush, Runtime};
-use caliper_format::{Properties, Record, Records, Type, Value};
-use caliper_query::{Query, Run};
+use caliper_format::{Metadata, Properties, Record, Records, Type, Value};
+use caliper_query::{Notes, Query, Run};
 use hashbrown::HashMap;
 
 use super::pipeline::{Tag, Work, extended, tag_record};
@@ -57,7 +57,7 @@ fn loops_around(record: Record<'_>, runtime: &'static Runtime) -> impl Iterator<
 
 impl Series {
     /// Each loop's name, with the groups of the first query.
-    fn local_groups(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<Vec<(&'static [u8], Records)>> {
+    pub fn local_groups(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<Vec<(&'static [u8], Records)>> {
         let (runtime, mut loops, mut positions) = (flush.runtime, Vec::<Watched>::new(), HashMap::new());
         let [start, count] =
             [loop_monitor::START, loop_monitor::COUNT].map(|name| runtime.tree.find_attribute(name.as_bytes()));
@@ -100,32 +100,46 @@ impl Series {
             }
             Ok(())
         })?;
-        work.note(notes);
+        work.notes.extend(notes);
         Ok(by_loop)
     }
 
-    /// Prints a table for each loop.
-    pub fn print(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<()> {
-        for (name, groups) in self.local_groups(flush, work)? {
-            write!(work.out, "\nIteration summary ({}):\n-----------------\n\n", Value::String(name))?;
+    /// For each loop, the last query with all its records.
+    pub fn runs(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<Vec<(Vec<u8>, Run)>> {
+        let loops = self.local_groups(flush, work)?.into_iter().map(|(name, groups)| {
             let mut run = Run::new(&self.last, &mut work.metadata);
-            run.add_all(groups.iter(), &mut work.metadata, work.out)?;
-            work.finish(run, flush)?;
-        }
-        Ok(())
+            run.add_all(groups.iter(), &mut work.metadata, work.out).map(|()| (name.to_vec(), run))
+        });
+        loops.collect()
     }
+}
 
-    /// Adds the rows of all loops to the result of another query.
-    pub fn append_to(&self, result: &mut Run, tag: &Tag, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<()> {
-        let (tag, mut run) = (tag_record(tag, &mut work.metadata), Run::new(&self.last, &mut work.metadata));
-        for (_, groups) in self.local_groups(flush, work)? {
-            run.add_all(groups.iter(), &mut work.metadata, work.out)?;
-        }
-        let notes = run.into_groups(&mut work.metadata, |rows, _| {
+pub(super) fn print_title(name: &[u8], out: &mut dyn io::Write) -> io::Result<()> {
+    write!(
+        out,
+        "
+Iteration summary ({}):
+-----------------
+
+",
+        Value::String(name)
+    )
+}
+
+/// Adds the rows of all loops to the result of a query that has this `tag`.
+pub(super) fn append(
+    loops: Vec<(Vec<u8>, Run)>,
+    result: &mut Run,
+    tag: &Tag,
+    metadata: &mut Metadata,
+    notes: &mut Notes,
+) -> io::Result<()> {
+    let tag = tag_record(&tag.as_ref().map(|(name, _)| (name.clone(), "timeseries".to_owned())), metadata);
+    for (_, run) in loops {
+        notes.extend(run.into_groups(metadata, |rows, _| {
             result.append(extended(&rows, &tag));
             Ok(())
-        })?;
-        work.note(notes);
-        Ok(())
+        })?);
     }
+    Ok(())
 }

@@ -74,7 +74,7 @@ impl Source {
     }
 
     /// The text, unzipped if need be. `progress` counts the bytes as they are stored.
-    pub(super) fn open(&self, progress: &ProgressBar) -> io::Result<Box<dyn Read>> {
+    pub fn open(&self, progress: &ProgressBar) -> io::Result<Box<dyn Read>> {
         let file = match self {
             Source::StandardInput => standard_input()?,
             Source::File(path) => File::open(path)?,

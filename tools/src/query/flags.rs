@@ -76,6 +76,12 @@ pub struct Arguments {
     /// Check a config string for CALI_CONFIG, and print the services, queries and files that it means
     #[arg(long, value_name = "CONFIG", conflicts_with_all = ["inputs", "query", "query_file", "layout"])]
     pub(super) explain: Option<String>,
+    /// Make the report from the files that ranks of MPI have written where they could not meet
+    #[arg(long, conflicts_with_all = [
+        "query", "query_file", "layout", "title", "path_attributes", "select", "aggregate", "aggregate_key",
+        "print_attributes", "sort_by", "list_attributes", "list_globals", "explain", "caliper_config",
+    ])]
+    pub(super) merge: bool,
     /// Profile cali-query itself with this config string
     #[arg(short = 'P', long, value_name = "CONFIG")]
     pub(super) caliper_config: Option<String>,

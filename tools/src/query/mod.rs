@@ -2,22 +2,27 @@
 
 mod flags;
 mod help;
+mod parallel;
 
-use anyhow::Result;
+use std::io::{self, Read, Write};
+
+use anyhow::{Context, Result};
 use caliper::ConfigManager;
 use caliper_format::{Metadata, NodeId, Properties, Record, RecordBuf, Records, Tree, Type};
 use caliper_query::{Batch, Part, Query, Run};
 use clap::CommandFactory;
 pub use flags::Arguments;
+use parallel::Team;
+pub use parallel::run_with_mpi;
 
-use crate::command::{Output, Usage, say};
-use crate::input::{self, Consumer, Source};
+use crate::command::{Usage, say};
+use crate::input::{self, Consumer, Outcome, Source};
 
 const TOOL: &str = "cali-query";
 
 struct Querying<'a> {
-    run: Run,
-    output: &'a mut Output,
+    run: &'a mut Run,
+    out: &'a mut (dyn Write + Send + Sync),
 }
 
 impl Consumer for Querying<'_> {
@@ -45,12 +50,22 @@ impl Consumer for Querying<'_> {
     }
 
     fn absorb(&mut self, part: Part, metadata: &mut Metadata) -> Result<()> {
-        self.output.with(|out| self.run.absorb(part, metadata, out))
+        Ok(self.run.absorb(part, metadata, self.out)?)
     }
 
     fn is_satisfied(&self) -> bool {
         self.run.is_satisfied()
     }
+}
+
+fn read_into(
+    run: &mut Run,
+    sources: &[Source],
+    options: &input::Options,
+    metadata: &mut Metadata,
+    out: &mut (dyn Write + Send + Sync),
+) -> Result<Outcome> {
+    input::read_all(sources, options, metadata, &mut Querying { run, out })
 }
 
 /// For the listings, which need only the nodes and the globals.
@@ -87,8 +102,12 @@ fn attribute_records(metadata: &mut Metadata) -> Records {
 impl Arguments {
     /// Does what the flags say. Returns whether all input was whole and all results exact.
     pub fn run(self) -> Result<bool> {
+        self.run_as(Self::command(), None)
+    }
+
+    fn run_as(self, command: clap::Command, team: Option<&mut Team>) -> Result<bool> {
         let help = self.help.as_deref().map(help::topic).transpose().map_err(Usage)?.map(String::into_bytes);
-        if let Some(text) = help.or(self.common.generated(Self::command())?) {
+        if let Some(text) = help.or(self.common.generated(command)?) {
             return self.common.open_output(std::iter::empty())?.finish(&text).map(|()| true);
         }
         if let Some(config) = &self.explain {
@@ -97,27 +116,53 @@ impl Arguments {
             warnings.iter().for_each(|warning| say(TOOL, format_args!("warning: {warning}")));
             return self.common.open_output(std::iter::empty())?.finish(text.as_bytes()).map(|()| true);
         }
+        if self.merge {
+            return self.merge_ranks();
+        }
         let query = self.query().map_err(Usage)?;
-        let Some(config) = &self.caliper_config else { return self.apply(&query, |_| None) };
+        let Some(config) = &self.caliper_config else { return self.apply(&query, team, |_| None) };
         // The variables in the environment are meant for the program whose output this reads.
         caliper::read_environment(false);
         caliper::set("CALI_CONFIG_FILE", "/dev/null");
         let mut manager = ConfigManager::new();
         manager.add(config).map_err(|error| Usage(format!("--caliper-config: {error}")))?;
         manager.start();
-        self.apply(&query, |step| Some(caliper::region(step)))
+        self.apply(&query, team, |step| Some(caliper::region(step)))
     }
 
-    fn apply(&self, query: &Query, mark: impl Fn(&str) -> Option<caliper::Region>) -> Result<bool> {
+    fn merge_ranks(&self) -> Result<bool> {
+        let mut sources = Source::list(&self.common.inputs)?;
+        // The names differ only in the rank.
+        sources.sort_by_cached_key(|source| (source.name().len(), source.name()));
+        let (mut merger, mut text) = (caliper_services::Merger::default(), Vec::new());
+        for source in &sources {
+            text.clear();
+            let read = source.open(&indicatif::ProgressBar::hidden()).and_then(|mut file| file.read_to_end(&mut text));
+            read.and_then(|_| merger.add(&text).map_err(io::Error::other)).with_context(|| source.name())?;
+        }
+        let mut output = self.common.open_output(sources.iter().map(Source::metadata))?;
+        let notes = output.with(|out| merger.finish(out))?;
+        notes.errors.iter().for_each(|error| say(TOOL, error));
+        output.finish(&[]).map(|()| notes.errors.is_empty())
+    }
+
+    /// Ranks mostly have one core each.
+    fn reading(&self, tool: &'static str, is_rank: bool) -> input::Options {
+        let threads = self.common.threads.or(is_rank.then_some(1));
+        input::Options { tool, threads, is_verbose: self.verbose, allows_progress_bar: !is_rank }
+    }
+
+    fn apply(
+        &self,
+        query: &Query,
+        team: Option<&mut Team>,
+        mark: impl Fn(&str) -> Option<caliper::Region>,
+    ) -> Result<bool> {
         let sources = Source::list(&self.common.inputs)?;
         let inputs = sources.iter().map(Source::metadata).chain(self.query_file.iter().map(std::fs::metadata));
         let (mut output, mut metadata) = (self.common.open_output(inputs)?, Metadata::default());
-        let mut options = input::Options {
-            tool: TOOL,
-            threads: self.common.threads,
-            is_verbose: self.verbose,
-            allows_progress_bar: true,
-        };
+        let mut team = team.filter(|_| !query.aggregations.is_empty() && !self.list_attributes && !self.list_globals);
+        let mut options = self.reading(TOOL, team.is_some());
         let processing = mark("Processing");
         let (run, read) = if self.list_attributes || self.list_globals {
             let read = input::read_all(&sources, &options, &mut metadata, &mut Skipping)?;
@@ -126,11 +171,13 @@ impl Arguments {
             output.with(|out| run.add_all(attributes.as_ref().unwrap_or(&read.globals).iter(), &mut metadata, out))?;
             (run, read)
         } else {
-            let run = Run::new(query, &mut metadata);
-            options.allows_progress_bar = !(run.streams() && output.is_terminal());
-            let mut querying = Querying { run, output: &mut output };
-            let read = input::read_all(&sources, &options, &mut metadata, &mut querying)?;
-            (querying.run, read)
+            let mut run = Run::new(query, &mut metadata);
+            options.allows_progress_bar &= !(run.streams() && output.is_terminal());
+            let sources = team.as_mut().map_or_else(|| sources.clone(), |team| team.share(sources.clone()));
+            let read = read_into(&mut run, &sources, &options, &mut metadata, &mut output.stream);
+            let mut read = output.named(read)?;
+            team.map(|team| team.gather(&mut run, &mut read, &mut metadata)).transpose()?;
+            (run, read)
         };
         drop(processing);
         let _writing = mark("Writing");

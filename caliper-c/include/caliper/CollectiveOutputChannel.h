@@ -1,0 +1,81 @@
+/* A report that the ranks of a communicator make together. */
+#ifndef CALI_COLLECTIVEOUTPUTCHANNEL_H
+#define CALI_COLLECTIVEOUTPUTCHANNEL_H
+
+#include "ConfigManager.h"
+
+#include <mpi.h>
+
+#include <ostream>
+
+namespace cali {
+
+namespace impl {
+
+/* Every rank of a program with this header learns of it, also one that makes no such channel. */
+CALI_IMPL_UNUSED static const int names_communicators = cali_impl_names_communicators();
+
+} // namespace impl
+
+/* Each flush is a collective operation: every rank of the communicator has to make it. */
+class CollectiveOutputChannel
+{
+public:
+    /* Null unless the controller makes a report across ranks, as event-trace does not. */
+    static std::shared_ptr<CollectiveOutputChannel> from(const std::shared_ptr<ChannelController>& controller)
+    {
+        cali_configset_t settings = impl::create_configset(controller ? controller->copy_config() : config_map_t());
+        const bool meets_ranks = cali_impl_meets_ranks(settings);
+        cali_delete_configset(settings);
+        return std::shared_ptr<CollectiveOutputChannel>(meets_ranks ? new CollectiveOutputChannel(controller) : nullptr);
+    }
+
+    virtual ~CollectiveOutputChannel() {}
+
+    virtual void start()
+    {
+        m_controller->start();
+        cali_impl_leave_world(m_controller->channel().id(), nullptr);
+    }
+
+    virtual void stop() { m_controller->stop(); }
+
+    /* Writes the report where the config says. */
+    virtual void collective_flush(MPI_Comm comm) { flush(comm, nullptr, nullptr); }
+
+    /* Writes it to the stream of the communicator's rank 0. */
+    std::ostream& collective_flush(std::ostream& out, MPI_Comm comm)
+    {
+        std::vector<std::string> report;
+        flush(comm, impl::collect, &report);
+        return out << impl::first(report);
+    }
+
+private:
+    explicit CollectiveOutputChannel(const std::shared_ptr<ChannelController>& controller) : m_controller(controller) {}
+
+    void flush(MPI_Comm comm, cali_impl_sink sink, void* context)
+    {
+        if (m_controller->is_instantiated()) {
+            cali_impl_leave_world(m_controller->channel().id(), nullptr);
+            cali_impl_flush_among(m_controller->channel().id(), (uintptr_t) comm, sink, context);
+        }
+    }
+
+    std::shared_ptr<ChannelController> m_controller;
+};
+
+/* The channel for the first recipe of a config string, or else what is wrong. */
+inline std::pair<std::shared_ptr<CollectiveOutputChannel>, std::string> make_collective_output_channel(const char* config)
+{
+    ConfigManager manager;
+    const ConfigManager::ChannelList controllers = manager.parse(config);
+    if (controllers.empty())
+        return { nullptr, manager.error() ? manager.error_msg() : "The config string names no recipe" };
+    const std::shared_ptr<CollectiveOutputChannel> channel = CollectiveOutputChannel::from(controllers.front());
+    return { channel, channel ? "" : controllers.front()->name() + " makes no report across ranks" };
+}
+
+} // namespace cali
+
+#endif

@@ -1,0 +1,18 @@
+/* For MPI programs. They need nothing of this: the library finds MPI by itself. */
+#ifndef CALI_CALI_MPI_H
+#define CALI_CALI_MPI_H
+
+#include <mpi.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The same as cali_init. Before MPI_Init, it makes sure that all calls to MPI are seen. */
+void cali_mpi_init(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

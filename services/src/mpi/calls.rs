@@ -1,0 +1,167 @@
+//! The hooks for the functions of MPI.
+//!
+//! All their arguments are whole numbers or pointers, so one entry serves any function in any ABI. A call from Fortran
+//! is seen once: where its binding calls C if the arguments matter, and else where the program calls the binding,
+//! since bindings call functions such as `MPI_Comm_size` for their own ends too.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+
+use caliper_core::{Attribute, Taker, Target, Thread, Which, tls};
+use caliper_format::Value;
+
+use super::presence::EVENTS;
+use super::shapes::Shape;
+use super::table::{FUNCTIONS, Function};
+use crate::code::hooks::{Caller, Hook};
+
+/// `mpi.function`, once a channel wants it.
+pub(super) static ATTRIBUTE: OnceLock<&'static Attribute> = OnceLock::new();
+
+/// The names that a function can have.
+const SPELLINGS: usize = 4;
+const ENTRIES: usize = 448 * SPELLINGS;
+const ENTRY_SIZE: usize = 16;
+
+static HOOKS: OnceLock<Vec<OnceLock<Hook>>> = OnceLock::new();
+
+/// No function has more, with those that Fortran adds.
+pub(super) type Arguments = [usize; 14];
+
+/// Both registers that can hold a result.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Returned(pub usize, f64);
+
+/// A call on its way.
+pub(super) struct Call {
+    pub function: &'static Function,
+    pub arguments: Arguments,
+    original: usize,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn proceed(&self) -> Returned {
+        type W = usize;
+        type Any = unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> Returned;
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = self.arguments;
+        // SAFETY: these are the program's arguments, and a function takes no notice of more.
+        unsafe { std::mem::transmute::<usize, Any>(self.original)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+    }
+}
+
+/// An entry for each hook, which puts its number in a register, and then the code that they share.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+extern "C-unwind" fn entries() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".set .Lcaliper_number, 0",
+        ".rept {count}",
+        "endbr64",
+        ".byte 0x41, 0xbb; .long .Lcaliper_number",
+        ".byte 0xe9; .long 2f - . - 4; nop",
+        ".set .Lcaliper_number, .Lcaliper_number + 1",
+        ".endr",
+        "2: sub rsp, 56; .cfi_adjust_cfa_offset 56",
+        "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx; mov [rsp + 32], r8; mov [rsp + 40], r9",
+        "mov edi, r11d; mov rsi, rsp; lea rdx, [rsp + 64]",
+        "call {dispatch}",
+        "add rsp, 56; .cfi_adjust_cfa_offset -56",
+        "ret",
+        ".cfi_endproc",
+        count = const ENTRIES,
+        dispatch = sym dispatch,
+    )
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use dispatch as entries;
+
+fn is_mpi(caller: &Caller<'_>) -> bool {
+    caller.file.starts_with(b"mca_") || caller.file.starts_with(b"libmca_") || caller.defines("PMPI_Init")
+}
+
+fn is_binding(caller: &Caller<'_>) -> bool {
+    ["pmpi_init_", "pmpi_init_f08_"].iter().any(|name| caller.defines(name))
+}
+
+/// The hooks of the functions that are `wanted`.
+pub(super) fn hooks(wanted: impl Fn(&Function) -> bool) -> Vec<&'static Hook> {
+    assert!(FUNCTIONS.len() * SPELLINGS <= ENTRIES, "each function has its entries");
+    let (all, mut hooks) = (HOOKS.get_or_init(|| (0..ENTRIES).map(|_| OnceLock::new()).collect()), Vec::new());
+    for Function { number, name, shape, .. } in FUNCTIONS.iter().filter(|function| wanted(function)) {
+        let mut add = |spelling: usize, name: String, is_for| {
+            let entry = number * SPELLINGS + spelling;
+            let replacement = (entries as *const ()).wrapping_byte_add(entry * ENTRY_SIZE);
+            hooks.push(all[entry].get_or_init(|| Hook { is_for, ..Hook::new(name.leak(), replacement, None) }));
+        };
+        let in_program: fn(&Caller<'_>) -> bool = |caller| !is_mpi(caller) && !is_binding(caller);
+        if shape.is_plain() {
+            add(0, name.clone(), in_program);
+            (1..)
+                .zip(["_", "_f08_", "_f08ts_"])
+                .for_each(|(spelling, end)| add(spelling, name.to_lowercase() + end, in_program));
+        } else {
+            add(0, name.clone(), |caller| !is_mpi(caller));
+            add(1, format!("P{name}"), if shape.is_turn() { |caller| !is_mpi(caller) } else { is_binding });
+        }
+    }
+    hooks
+}
+
+#[inline(always)]
+fn begin(function: &Function) -> Option<&'static Attribute> {
+    let (&attribute, name) =
+        (ATTRIBUTE.get().filter(|_| function.demand.load(Ordering::Relaxed) > 0)?, function.name.as_bytes());
+    let slowly =
+        || crate::code::observe(Taker::Caller, |state| state.begin(Target::Scope, attribute, Value::String(name)));
+    Thread::try_begin(Which::Index(attribute.index), name).map(drop).or_else(slowly).map(|()| attribute)
+}
+
+#[inline(always)]
+fn end(begun: Option<&'static Attribute>) {
+    if let Some(attribute) = begun.filter(|attribute| Thread::try_end(Which::Index(attribute.index)).is_none()) {
+        crate::code::observe(Taker::Caller, |state| state.end(Target::Scope, attribute, None));
+    }
+}
+
+extern "C-unwind" fn dispatch(entry: usize, registers: &[usize; 6], stack: *const usize) -> Returned {
+    let hook = HOOKS.get().and_then(|all| all[entry].get()).expect("only a hook leads to an entry");
+    // SAFETY: the registers have just been stored one by one, so a wider load would stall. Above the arguments on
+    // the stack there is always more of it.
+    let argument = |position: usize| unsafe {
+        registers.get(position).map_or(stack.wrapping_add(position).wrapping_sub(6), std::ptr::from_ref).read_volatile()
+    };
+    let (function, original) = (&FUNCTIONS[entry / SPELLINGS], hook.original.load(Ordering::Relaxed));
+    let mut call = Call { function, arguments: std::array::from_fn(argument), original };
+    if function.shape.is_turn() {
+        return turn(&call);
+    }
+    let begun = begin(function);
+    let returned = if super::messages::are_wanted() { super::messages::traced(&mut call) } else { call.proceed() };
+    end(begun);
+    returned
+}
+
+#[cold]
+fn turn(call: &Call) -> Returned {
+    let Some(events) = EVENTS.get().filter(|_| !tls::is_inside()) else { return call.proceed() };
+    match call.function.shape {
+        Shape::Init => {
+            let (begun, returned) = (begin(call.function), call.proceed());
+            (events.on_turn)(false);
+            end(begun);
+            return returned;
+        }
+        // The output is written inside it.
+        Shape::Finalize => {
+            (events.on_turn)(true);
+            end(begin(call.function));
+        }
+        _ => (events.on_abort)(),
+    }
+    call.proceed()
+}

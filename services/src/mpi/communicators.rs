@@ -1,0 +1,72 @@
+//! What is known of the program's communicators.
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use caliper_core::{Node, State};
+use caliper_format::{Properties, Type, Value};
+
+use super::shim::{Group, Shim};
+
+pub(super) struct Communicator {
+    pub group: Group,
+    /// `mpi.comm`, inside what describes it.
+    pub node: &'static Node,
+    /// By pattern from 1 on: `mpi.coll.type` inside that.
+    pub collectives: [&'static Node; 4],
+    /// The ranks of its peers in `MPI_COMM_WORLD`, unless they are the same.
+    list: Option<&'static [u8]>,
+}
+
+impl Communicator {
+    /// The handle is one that a call has just accepted.
+    pub fn of(handle: usize, shim: &Shim, state: &mut State) -> Option<&'static Communicator> {
+        static KEY: OnceLock<c_int> = OnceLock::new();
+        // SAFETY: this thread is in a call to MPI, and each note is a communicator that is never freed.
+        unsafe {
+            let key = *KEY.get_or_init(|| (shim.call.new_key)());
+            (shim.call.note)(handle, key).cast::<Communicator>().as_ref().or_else(|| {
+                let new = &*Box::leak(Box::new(Communicator::new(handle, shim, state)?));
+                (shim.call.set_note)(handle, key, std::ptr::from_ref(new).cast());
+                Some(new)
+            })
+        }
+    }
+
+    #[cold]
+    fn new(handle: usize, shim: &Shim, state: &mut State) -> Option<Communicator> {
+        /// 0 and 1 are for `MPI_COMM_WORLD` and `MPI_COMM_SELF` in Caliper.
+        static NEXT: AtomicI32 = AtomicI32::new(2);
+        let group = shim.group(handle)?;
+        let mut add = |outer, name: &str, value: Value<'_>| {
+            let attribute = state.attribute(name.as_bytes(), value.value_type(), Properties::SKIP_EVENTS, &[]);
+            state.node(outer, attribute, value)
+        };
+        let size = add(None, "mpi.comm.size", group.size.into());
+        let members = if group.is_world != 0 {
+            add(Some(size), "mpi.comm.is_world", true.into())
+        } else {
+            let (peers, mut ranks): (Vec<_>, _) = ((0..group.peer_count).collect(), vec![0; group.peer_count as usize]);
+            // SAFETY: both arrays have an entry for each peer.
+            unsafe { (shim.call.world_ranks)(handle, &group, peers.as_ptr(), ranks.as_mut_ptr()) };
+            add(
+                Some(size),
+                "mpi.comm.list",
+                Value::Usr(object::bytes_of_slice(&ranks.iter().map(|&rank| rank as u32).collect::<Vec<_>>())),
+            )
+        };
+        let is_world = shim.is_same(handle, shim.facts.world);
+        let node =
+            add(Some(members), "mpi.comm", if is_world { 0 } else { NEXT.fetch_add(1, Ordering::Relaxed) }.into());
+        let collectives = [1, 2, 3, 4].map(|pattern| add(Some(node), "mpi.coll.type", Value::Int(pattern)));
+        let list = (members.value.value_type() == Type::Usr).then(|| members.value.parts().2);
+        Some(Communicator { group, node, collectives, list })
+    }
+
+    /// A peer's rank in `MPI_COMM_WORLD`.
+    pub fn in_world(&self, peer: c_int) -> c_int {
+        let listed = self.list.and_then(|list| list.as_chunks().0.get(peer as usize));
+        listed.map_or(peer, |&bytes| c_int::from_ne_bytes(bytes))
+    }
+}

@@ -1,0 +1,121 @@
+//! The library's own messages between ranks, on a copy of a communicator. Nothing here waits for a rank.
+
+use std::time::Duration;
+
+use caliper_core::{os, tls};
+use caliper_query::Position;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::shim::Shim;
+
+/// A `struct operation` of the shim.
+pub(super) struct Operation(&'static Shim, usize);
+
+impl Operation {
+    fn new(shim: &'static Shim, address: usize) -> Operation {
+        assert!(address != 0, "there is no memory for a request");
+        Operation(shim, address)
+    }
+
+    pub fn is_done(&self) -> bool {
+        // SAFETY: it is the shim's, and MPI is up.
+        unsafe { (self.0.call.is_done)(self.1) != 0 }
+    }
+}
+
+impl Drop for Operation {
+    fn drop(&mut self) {
+        // SAFETY: the shim has it from `malloc`, and it is done.
+        unsafe { libc::free(self.1 as *mut _) };
+    }
+}
+
+/// Waits a little longer each time, and leaves the CPU to ranks that share it.
+#[derive(Default)]
+pub(super) struct Pause(u32);
+
+impl Pause {
+    pub fn wait(&mut self) {
+        self.0 = self.0.saturating_add(1);
+        match self.0 {
+            ..20 => std::thread::yield_now(),
+            round => tls::outside(|| os::sleep(Duration::from_micros(round.min(500).into()))),
+        }
+    }
+}
+
+/// Only a thread that may call MPI uses it.
+pub(super) struct Link {
+    pub position: Position,
+    connecting: Operation,
+    sending: Vec<(Operation, Vec<u8>)>,
+}
+
+impl Link {
+    /// Every rank of the communicator has to do this.
+    pub fn new(shim: &'static Shim, communicator: usize, position: Position) -> Link {
+        // SAFETY: the handle is valid.
+        let connecting = Operation::new(shim, unsafe { (shim.call.connect)(communicator) });
+        Link { position, connecting, sending: Vec::new() }
+    }
+
+    /// Whether they have, so that messages can be sent.
+    pub fn is_connected(&self) -> bool {
+        self.connecting.is_done()
+    }
+
+    pub fn post(&mut self, rank: u32, message: &impl Serialize) {
+        let (Operation(shim, link), mut bytes) = (&self.connecting, postcard::to_stdvec(message).unwrap_or_default());
+        bytes.resize(bytes.len().next_multiple_of(8), 0);
+        let words = (bytes.len() / 8).try_into().expect("a message has less than 16 GiB");
+        // SAFETY: the bytes stay until the operation is done.
+        let operation = unsafe { (shim.call.send)(*link, rank as _, bytes.as_ptr(), words) };
+        self.sending.push((Operation::new(shim, operation), bytes));
+    }
+
+    pub fn has_sent_all(&mut self) -> bool {
+        self.sending.retain(|(operation, _)| !operation.is_done());
+        self.sending.is_empty()
+    }
+
+    /// A message that is there, from one rank or any. It is `None` if another release of the library has sent it.
+    pub fn poll<T: DeserializeOwned>(&self, rank: Option<u32>) -> Option<(u32, Option<T>)> {
+        let (Operation(shim, link), mut rank) = (&self.connecting, rank.map_or(-1, |rank| rank as _));
+        // SAFETY: the link is connected, and the buffer has the message's length.
+        unsafe {
+            let words = (shim.call.probe)(*link, &mut rank);
+            let mut bytes = vec![0; usize::try_from(words).ok()? * 8];
+            (shim.call.receive)(*link, rank, bytes.as_mut_ptr(), words);
+            Some((rank as u32, postcard::from_bytes(&bytes).ok()))
+        }
+    }
+
+    pub fn barrier(&self) -> Operation {
+        let Operation(shim, link) = &self.connecting;
+        // SAFETY: the link is connected.
+        Operation::new(shim, unsafe { (shim.call.barrier)(*link) })
+    }
+
+    /// Once it is connected and has sent all.
+    pub fn close(self) {
+        // SAFETY: nothing uses the communicator any more.
+        unsafe { (self.connecting.0.call.disconnect)(self.connecting.1) };
+    }
+}
+
+/// Bytes that are sent as they are.
+#[derive(Clone, Debug, Default)]
+pub struct Bytes(pub Vec<u8>);
+
+impl Serialize for Bytes {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Bytes {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(|bytes| Bytes(bytes.to_vec()))
+    }
+}

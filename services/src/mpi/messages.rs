@@ -1,0 +1,289 @@
+//! Finds the messages in a call to MPI, and tells the channels.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use caliper_core::lock::Lock;
+use caliper_core::{Needs, State, Taker, clock, tls};
+use hashbrown::HashMap;
+
+use super::calls::{Call, Returned};
+use super::communicators::Communicator;
+use super::shapes::{Amount, COMMON, Completed, Envelope, Pattern, Shape};
+use super::shim::Shim;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Sent,
+    Received,
+    Collective(Pattern),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Message {
+    /// The number of the function that has begun it.
+    pub function: usize,
+    pub kind: Kind,
+    pub communicator: &'static Communicator,
+    /// Or the root.
+    pub peer: c_int,
+    pub tag: c_int,
+    pub bytes: i64,
+}
+
+/// The nanoseconds from a request for a message to the call that has completed it, with that message.
+pub(super) struct Gap(pub u64, pub Message);
+
+/// A request or a matched message of the program.
+#[derive(Clone, Copy)]
+struct Open {
+    message: Message,
+    persists: bool,
+    /// By the monotonic clock. It also tells it from a later one with the same handle.
+    since: u64,
+}
+
+/// By whether it is a matched message, and by handle.
+type Opens = HashMap<(bool, usize), Open>;
+
+/// How many channels want messages.
+pub(super) static DEMAND: AtomicUsize = AtomicUsize::new(0);
+static OPEN: Lock<Option<Opens>> = Lock::new(None);
+
+#[inline(always)]
+pub(super) fn are_wanted() -> bool {
+    DEMAND.load(Ordering::Relaxed) > 0
+}
+
+fn with_open<R: Default>(act: impl FnOnce(&mut Opens) -> R) -> R {
+    OPEN.unless_abandoned().map(|mut open| act(open.get_or_insert_default())).unwrap_or_default()
+}
+
+/// A time that no other request has.
+fn unique_time() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    let now = clock::monotonic();
+    LAST.update(Ordering::Relaxed, Ordering::Relaxed, |last| now.max(last + 1)).saturating_add(1).max(now)
+}
+
+/// A call's arguments. Each is read only where MPI reads or writes it too.
+struct Reading<'a> {
+    call: &'a Call,
+    shim: &'static Shim,
+}
+
+impl Reading<'_> {
+    fn int(&self, position: usize) -> c_int {
+        self.call.arguments[position] as c_int
+    }
+
+    fn int_at(&self, position: usize, index: usize) -> c_int {
+        // SAFETY: see the struct.
+        unsafe { std::ptr::with_exposed_provenance::<c_int>(self.call.arguments[position]).add(index).read() }
+    }
+
+    fn handle_at(&self, position: usize, index: usize) -> usize {
+        let (size, mut handle) = (self.shim.facts.handle_size, 0_usize);
+        let first = std::ptr::with_exposed_provenance::<u8>(self.call.arguments[position]);
+        if !first.is_null() {
+            // SAFETY: see the struct.
+            unsafe { first.add(index * size).copy_to_nonoverlapping((&raw mut handle).cast(), size) };
+        }
+        handle
+    }
+
+    /// The position of the requests, and their number.
+    fn requests(&self, has_count: bool) -> (usize, usize) {
+        if has_count { (1, self.int(0).max(0) as usize) } else { (0, 1) }
+    }
+
+    fn bytes(&self, count: c_int, datatype: usize) -> i64 {
+        // SAFETY: the call has accepted the datatype.
+        if count > 0 { i64::from(count).saturating_mul(unsafe { (self.shim.call.type_size)(datatype) }) } else { 0 }
+    }
+
+    fn message(&self, kind: Kind, communicator: usize, state: &mut State) -> Option<Message> {
+        let communicator = Communicator::of(self.call.arguments[communicator], self.shim, state)?;
+        Some(Message { function: self.call.function.number, kind, communicator, peer: 0, tag: 0, bytes: 0 })
+    }
+
+    /// Nothing goes to `MPI_PROC_NULL`.
+    fn sent(&self, Envelope { count, peer, communicator }: Envelope, state: &mut State) -> Option<Message> {
+        let (bytes, peer, tag) =
+            (self.bytes(self.int(count), self.call.arguments[count + 1]), self.int(peer), self.int(peer + 1));
+        Some(Message { peer, tag, bytes, ..self.message(Kind::Sent, communicator, state).filter(|_| peer >= 0)? })
+    }
+
+    /// What a status says of a message. With `may_fail` it also says whether that has come.
+    fn received(&self, message: Message, position: usize, index: usize, may_fail: bool) -> Option<Message> {
+        // SAFETY: see the struct.
+        let arrival =
+            unsafe { (self.shim.call.arrival)(self.call.arguments[position] + index * self.shim.facts.status_size) };
+        let has_come = arrival.source >= 0 && !(may_fail && arrival.error != 0);
+        has_come.then_some(Message { peer: arrival.source, tag: arrival.tag, bytes: arrival.bytes, ..message })
+    }
+
+    fn collective(
+        &self,
+        pattern: Pattern,
+        position: usize,
+        amounts: Option<[Amount; 2]>,
+        state: &mut State,
+    ) -> Option<Message> {
+        let (message, arguments) = (self.message(Kind::Collective(pattern), position, state)?, &self.call.arguments);
+        let (group, root) = (message.communicator.group, position.checked_sub(1).map_or(0, |root| self.int(root)));
+        let is_root = root == if group.is_inter != 0 { self.shim.facts.root } else { group.rank };
+        let gives = match pattern {
+            Pattern::OneToAll => is_root,
+            Pattern::AllToOne => !is_root && root >= 0,
+            _ => true,
+        };
+        let each_peer = |bytes: &dyn Fn(usize) -> i64| (0..group.peer_count as usize).map(bytes).sum();
+        let amount =
+            amounts.filter(|_| gives).map(|amounts| amounts[usize::from(arguments[0] == self.shim.facts.in_place)]);
+        let bytes = amount.map_or(0, |amount| match amount {
+            Amount::Once(count, datatype) => self.bytes(self.int(count), arguments[datatype]),
+            Amount::ForEachPeer(count, datatype) => {
+                self.bytes(self.int(count), arguments[datatype]) * i64::from(group.peer_count)
+            }
+            Amount::Own(counts, datatype) => self.bytes(self.int_at(counts, group.rank as usize), arguments[datatype]),
+            Amount::Sum(counts, datatype) => {
+                each_peer(&|peer| self.bytes(self.int_at(counts, peer), arguments[datatype]))
+            }
+            Amount::TypedSum(counts, types) => {
+                each_peer(&|peer| self.bytes(self.int_at(counts, peer), self.handle_at(types, peer)))
+            }
+        });
+        Some(Message { peer: root, bytes, ..message })
+    }
+
+    /// What the call may use up, by index. Afterwards its handles are gone.
+    fn before(&self) -> Vec<(usize, usize, Open)> {
+        let (is_matched, (position, count)) = match self.call.function.shape {
+            Shape::Complete { has_count, .. } | Shape::Start { has_count } => (false, self.requests(has_count)),
+            Shape::Free => (false, (0, 1)),
+            Shape::Matched { .. } => (true, (3, 1)),
+            _ => return Vec::new(),
+        };
+        let handles = (0..count).map(|index| (index, self.handle_at(position, index)));
+        with_open(|open| {
+            handles.filter_map(|(index, handle)| Some((index, handle, *open.get(&(is_matched, handle))?))).collect()
+        })
+    }
+
+    fn after(&self, known: &[(usize, usize, Open)], began: u64, may_fail: bool, state: &mut State) -> Option<()> {
+        let tell =
+            |state: &mut State, message: Option<Message>| message.map(|message| state.tell(Needs::MESSAGES, &message));
+        let open = |key, message, persists| {
+            with_open(|open| open.insert(key, Open { message, persists, since: unique_time() }))
+        };
+        let close = |key, since| {
+            with_open(|open| open.get(&key).filter(|open| open.since == since).is_some().then(|| open.remove(&key)))
+        };
+        let is_set = |flag: Option<usize>| flag.is_none_or(|flag| self.int_at(flag, 0) != 0).then_some(());
+        match self.call.function.shape {
+            Shape::Transfer { sent, status, communicator } => {
+                let sent = sent.and_then(|envelope| self.sent(envelope, state));
+                tell(state, sent);
+                let message = self.message(Kind::Received, communicator, state);
+                tell(state, self.received(message?, status?, 0, false));
+            }
+            Shape::Request { sends, persists } => {
+                let message = if sends { self.sent(COMMON, state) } else { self.message(Kind::Received, 5, state) };
+                open((false, self.handle_at(6, 0)), message?, persists);
+            }
+            Shape::Match { flag, message } => {
+                is_set(flag)?;
+                open((true, self.handle_at(message, 0)), self.message(Kind::Received, 2, state)?, false);
+            }
+            Shape::Matched { waits } => {
+                let &(_, handle, Open { message, since, .. }) = known.first()?;
+                let message = Message { function: self.call.function.number, ..message };
+                close((true, handle), since);
+                if waits {
+                    tell(state, self.received(message, 4, 0, false))?
+                } else {
+                    open((false, self.handle_at(4, 0)), message, false);
+                }
+            }
+            Shape::Start { .. } => {
+                for &(_, handle, Open { message, .. }) in known {
+                    if message.kind == Kind::Sent {
+                        tell(state, Some(message))?
+                    } else {
+                        open((false, handle), message, true);
+                    }
+                }
+            }
+            Shape::Free => known.iter().for_each(|&(_, handle, open)| _ = close((false, handle), open.since)),
+            Shape::Complete { has_count, which, flag, statuses } => {
+                is_set(flag).filter(|()| !known.is_empty())?;
+                let completed: Vec<_> = match which {
+                    Completed::All => (0..self.requests(has_count).1 as c_int).collect(),
+                    Completed::Any(index) => vec![self.int_at(index, 0)],
+                    Completed::Some(count) => {
+                        (0..self.int_at(count, 0).max(0) as usize).map(|place| self.int_at(count + 1, place)).collect()
+                    }
+                };
+                for (place, index) in completed.into_iter().enumerate() {
+                    let Ok(found) = known.binary_search_by_key(&(index as usize), |(index, ..)| *index) else {
+                        continue;
+                    };
+                    let (_, handle, Open { message, persists, since }) = known[found];
+                    let received = Some(message).filter(|message| message.kind == Kind::Received);
+                    let received = received.and_then(|message| self.received(message, statuses, place, may_fail));
+                    received
+                        .into_iter()
+                        .for_each(|message| state.tell(Needs::MESSAGES, &Gap(began.saturating_sub(since), message)));
+                    tell(state, received);
+                    if !persists && (received.is_some() || !may_fail) {
+                        close((false, handle), since);
+                    }
+                }
+            }
+            Shape::Collective { pattern, communicator, amounts } => {
+                let message = self.collective(pattern, communicator, amounts, state);
+                tell(state, message);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+/// Lets a call go on, with statuses of our own where the program wants none.
+#[inline(never)]
+pub(super) fn traced(call: &mut Call) -> Returned {
+    let Some(shim) = super::presence::shim_in_call().filter(|_| !call.function.shape.is_plain() && !tls::is_inside())
+    else {
+        return call.proceed();
+    };
+    let prepared = tls::guarded(|| {
+        let (reading, mut room) = (Reading { call, shim }, Vec::new());
+        let known = reading.before();
+        let statuses = match call.function.shape {
+            Shape::Transfer { status, .. } => status.map(|position| (position, 1)),
+            Shape::Matched { waits: true } => Some((4, 1)),
+            Shape::Complete { has_count, statuses, .. } if !known.is_empty() => {
+                Some((statuses, reading.requests(has_count).1))
+            }
+            _ => None,
+        };
+        let is_ignored = |&(position, _): &(usize, usize)| {
+            [shim.facts.status_ignore, shim.facts.statuses_ignore].contains(&call.arguments[position])
+        };
+        if let Some((position, count)) = statuses.filter(is_ignored) {
+            room = vec![0_u64; (count * shim.facts.status_size).div_ceil(8)];
+            call.arguments[position] = room.as_mut_ptr().expose_provenance();
+        }
+        (if known.is_empty() { 0 } else { clock::monotonic() }, known, room)
+    });
+    let returned = call.proceed();
+    let (error, reading) = (returned.0 as c_int, Reading { call, shim });
+    let may_fail = error == shim.facts.error_in_status && matches!(call.function.shape, Shape::Complete { .. });
+    if let Some((began, known, _)) = prepared.as_ref().filter(|_| error == 0 || may_fail) {
+        crate::code::observe(Taker::Caller, |state| reading.after(known, *began, may_fail, state));
+    }
+    tls::guarded(|| drop(prepared));
+    returned
+}

@@ -1,0 +1,132 @@
+//! MPI: the mpi and mpiflush services, and the way by which reports meet across ranks.
+#![allow(unsafe_code, reason = "hooks, and calls to the shim")]
+
+mod calls;
+mod communicators;
+mod link;
+pub(crate) mod meeting;
+mod messages;
+mod presence;
+mod shapes;
+mod shim;
+mod table;
+mod tool;
+mod tracing;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use caliper_core::{Attribute, Needs, RegionKind, Role, Service, ServiceSpec, Setup, ThreadService, Verdict, settings};
+use caliper_format::{Properties, Type, Value};
+pub use link::Bytes;
+pub use meeting::{expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, write_waiting};
+pub use presence::{Events, has_ended, notice, watch, world};
+pub(crate) use table::Choice;
+use table::FUNCTIONS;
+pub use tool::Ranks;
+
+pub use crate::report::across::is_of_world;
+use tracing::{Attributes, Tracer};
+
+settings! { SETTINGS:
+    INCLUDED = "CALI_MPI_WHITELIST", "", "The functions to measure, or all. If none of these settings is given, none is.";
+    EXCLUDED = "CALI_MPI_BLACKLIST", "", "The functions to leave out.";
+    TRACING = "CALI_MPI_MSG_TRACING", "false",
+        "Takes a snapshot for each message and collective operation, with mpi.msg.*, mpi.coll.*, mpi.comm.* and mpi.call.id.";
+    PATTERN = "CALI_MPI_MSG_PATTERN", "false",
+        "Takes a snapshot with total.*.count, total.*.ranks and mpi.*.size at the end of each region of communication.";
+    SHIM = "CALI_MPI_SHIM", "", "In the environment, for the whole process: a shim to use in place of those of the build.";
+}
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "mpi",
+    description: "Makes each call to MPI a region with mpi.function, and traces messages.",
+    settings: SETTINGS,
+    create,
+};
+
+pub(crate) const FLUSH_SPEC: ServiceSpec = ServiceSpec {
+    name: "mpiflush",
+    description: "Writes the channel when MPI is finalized.",
+    settings: &[],
+    create: |_| Ok(Box::new(MpiFlush)),
+};
+
+pub(crate) const FUNCTION: &str = "mpi.function";
+
+struct MpiFlush;
+
+impl Service for MpiFlush {
+    fn role(&self) -> Role {
+        Role::Aside
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::FINALIZE
+    }
+}
+
+struct Mpi {
+    choice: Choice,
+    traces: bool,
+    /// `comm.region`, if its messages are summed.
+    summed: Option<&'static Attribute>,
+    /// If messages are wanted.
+    attributes: Option<Arc<Attributes>>,
+}
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    let (runtime, choice, traces) = (setup.runtime, Choice::new(setup.settings), setup.settings.flag(&TRACING));
+    let summed = setup.settings.flag(&PATTERN).then_some(runtime.builtin.regions[RegionKind::Communication as usize]);
+    let attributes = (traces || summed.is_some()).then(|| Arc::new(Attributes::new(runtime)));
+    calls::ATTRIBUTE.get_or_init(|| {
+        runtime.tree.create_attribute(FUNCTION.as_bytes(), Type::String, Properties::NESTED | Properties::THREAD, &[])
+    });
+    // A request may be completed by a function that is left out.
+    let hooks =
+        calls::hooks(|function| choice.has(function.number) || attributes.is_some() && !function.shape.is_plain());
+    if !hooks.is_empty() {
+        crate::code::watch(Some(runtime), &hooks)?;
+    }
+    let service = Mpi { choice, traces, summed, attributes };
+    service.change_demand(1);
+    Ok(Box::new(service))
+}
+
+impl Mpi {
+    fn change_demand(&self, change: isize) {
+        let chosen =
+            FUNCTIONS.iter().filter(|function| self.choice.has(function.number)).map(|function| &function.demand);
+        chosen
+            .chain(self.attributes.as_ref().map(|_| &messages::DEMAND))
+            .for_each(|demand| _ = demand.fetch_add(change as usize, Ordering::Relaxed));
+    }
+}
+
+impl Drop for Mpi {
+    fn drop(&mut self) {
+        self.change_demand(-1);
+    }
+}
+
+impl Service for Mpi {
+    fn role(&self) -> Role {
+        if self.traces { Role::Other } else { Role::Aside }
+    }
+
+    fn needs(&self) -> Needs {
+        if self.attributes.is_some() { Needs::MESSAGES } else { Needs::default() }
+    }
+
+    fn verdict(&self, attribute: &Attribute, _: Option<Value<'_>>) -> Verdict {
+        let matters =
+            self.traces && attribute.name == FUNCTION || self.summed.is_some_and(|own| own.index == attribute.index);
+        if matters { Verdict::Ask } else { Verdict::Ignore }
+    }
+
+    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
+        let (attributes, choice, totals) =
+            (self.attributes.clone()?, self.choice.clone(), self.summed.map(|_| Vec::new()));
+        Some(Box::new(Tracer { attributes, choice, traces: self.traces, totals, call: None }))
+    }
+}

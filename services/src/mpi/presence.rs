@@ -1,0 +1,108 @@
+//! Whether the program has MPI, and how far that has got.
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use caliper_core::{Runtime, log, warn};
+use caliper_query::Position;
+
+use super::shim::{Group, Shim};
+use crate::code;
+
+/// What the runtime's owner does at the turns of MPI's life, on the thread that calls MPI.
+#[derive(Debug)]
+pub struct Events {
+    /// MPI has started, or is about to be finalized: [`notice`] is due.
+    pub on_turn: fn(is_last: bool),
+    /// MPI is being finalized, and still works.
+    pub on_finalize: extern "C" fn(),
+    /// `MPI_Abort` has been called.
+    pub on_abort: fn(),
+}
+
+pub(super) static EVENTS: OnceLock<&'static Events> = OnceLock::new();
+/// With the process that has started it, since the child of a `fork` must leave it alone.
+static UP: OnceLock<Option<(Shim, Position, u32)>> = OnceLock::new();
+static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
+
+impl From<Group> for Position {
+    fn from(group: Group) -> Position {
+        Position { rank: group.rank as u32, size: group.size as u32 }
+    }
+}
+
+fn up() -> Option<(&'static Shim, Position)> {
+    UP.get()?.as_ref().filter(|(.., process)| *process == std::process::id()).map(|(shim, world, _)| (shim, *world))
+}
+
+/// The process's place in `MPI_COMM_WORLD`, from when MPI has been noticed on.
+pub fn world() -> Option<Position> {
+    up().map(|(_, world)| world)
+}
+
+/// For a hook, in a call that the program makes to MPI.
+#[inline]
+pub(super) fn shim_in_call() -> Option<&'static Shim> {
+    UP.get()?.as_ref().map(|(shim, ..)| shim)
+}
+
+/// The shim, if the calling thread may use MPI now.
+pub(super) fn shim() -> Option<&'static Shim> {
+    // SAFETY: MPI is up, and any thread may ask.
+    up().map(|(shim, _)| shim).filter(|shim| !has_ended() && unsafe { (shim.call.may_call)() } != 0)
+}
+
+/// Whether the ranks have met for the last time, or can meet no more.
+pub fn has_ended() -> bool {
+    HAS_ENDED.load(Ordering::SeqCst)
+}
+
+pub(super) fn end() {
+    HAS_ENDED.store(true, Ordering::SeqCst);
+}
+
+/// Asks one of the two functions that are the same in every ABI, and that any thread may call at any time.
+fn ask(function: &str) -> Option<(bool, String)> {
+    let ((address, library), mut answer) = (code::definition(function)?, 0);
+    // SAFETY: as above.
+    unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(&mut c_int) -> c_int>(address)(&mut answer) };
+    Some((answer != 0, library))
+}
+
+/// Sees to it that the `events` come, if the program has MPI or its launcher suggests that it will load one.
+pub fn watch(runtime: Option<&'static Runtime>, events: &'static Events) {
+    EVENTS.get_or_init(|| events);
+    if code::definition("PMPI_Init").is_some() || crate::output::launched_rank().is_some() {
+        // Without hooks, MPI is still noticed when a channel starts or is flushed.
+        let _ = code::watch(runtime, &super::calls::hooks(|function| function.shape.is_turn()));
+    }
+}
+
+/// Catches up with MPI.
+pub fn notice(runtime: &'static Runtime) {
+    let Some((true, library)) = ask("PMPI_Initialized").filter(|_| !has_ended()) else { return };
+    if ask("PMPI_Finalized").is_some_and(|(is_finalized, _)| is_finalized) {
+        return end();
+    }
+    UP.get_or_init(|| {
+        let loaded = Shim::load(&library, libc::RTLD_LOCAL, |names| names.contains(&library));
+        let is_speaker =
+            |_: &&String| crate::output::launched_rank().is_none_or(|rank| rank == 0) && log::is_first(&library);
+        loaded
+            .as_ref()
+            .err()
+            .filter(is_speaker)
+            .into_iter()
+            .for_each(|cause| warn!("Each rank writes its own output, because {cause}"));
+        let shim = loaded.ok()?;
+        let world = Position::from(shim.group(shim.facts.world)?);
+        runtime.provide_rank(world.rank, world.size);
+        Some((shim, world, std::process::id()))
+    });
+    if let Some((shim, events)) = shim().zip(EVENTS.get()).filter(|_| !IS_ATTACHED.swap(true, Ordering::SeqCst)) {
+        // SAFETY: this thread may call MPI, and the function is never unloaded.
+        unsafe { (shim.call.at_finalize)(events.on_finalize) };
+    }
+}

@@ -1,0 +1,154 @@
+//! Where the functions of MPI have what message tracing needs. The numbers are positions of arguments in C.
+
+/// A datatype follows the count, and a tag the peer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Envelope {
+    pub count: usize,
+    pub peer: usize,
+    pub communicator: usize,
+}
+
+/// Which requests a call has completed.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Completed {
+    All,
+    /// The one whose index is here.
+    Any(usize),
+    /// The number is here, and the indexes follow.
+    Some(usize),
+}
+
+/// The values of `mpi.coll.type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pattern {
+    Barrier = 1,
+    AllToAll,
+    OneToAll,
+    AllToOne,
+}
+
+/// How many bytes a rank gives to a collective operation.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Amount {
+    /// A count, and a datatype.
+    Once(usize, usize),
+    ForEachPeer(usize, usize),
+    /// An array of counts, and a datatype: the rank's own entry, or all.
+    Own(usize, usize),
+    Sum(usize, usize),
+    /// Arrays of counts and of datatypes.
+    TypedSum(usize, usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Shape {
+    Plain,
+    Init,
+    Finalize,
+    Abort,
+    /// It sends, receives with this status, or both.
+    Transfer {
+        sent: Option<Envelope>,
+        status: Option<usize>,
+        communicator: usize,
+    },
+    /// It makes the request at 6.
+    Request {
+        sends: bool,
+        persists: bool,
+    },
+    /// It finds a message on the communicator at 2.
+    Match {
+        flag: Option<usize>,
+        message: usize,
+    },
+    /// It receives the message at 3, with a status or a request at 4.
+    Matched {
+        waits: bool,
+    },
+    Start {
+        has_count: bool,
+    },
+    Free,
+    Complete {
+        has_count: bool,
+        which: Completed,
+        flag: Option<usize>,
+        statuses: usize,
+    },
+    /// The communicator follows any root. The second amount holds with `MPI_IN_PLACE` for the first argument.
+    Collective {
+        pattern: Pattern,
+        communicator: usize,
+        amounts: Option<[Amount; 2]>,
+    },
+}
+
+pub(super) const COMMON: Envelope = Envelope { count: 1, peer: 3, communicator: 5 };
+
+impl Shape {
+    /// By its name in `functions.txt`.
+    pub fn named(name: &str) -> Shape {
+        use Amount::{ForEachPeer, Once, Own, Sum, TypedSum};
+        use Pattern::{AllToAll, AllToOne, OneToAll};
+        let exchange = |communicator, status| Shape::Transfer {
+            sent: Some(Envelope { communicator, ..COMMON }),
+            status,
+            communicator,
+        };
+        let complete = |has_count, which, flag, statuses| Shape::Complete { has_count, which, flag, statuses };
+        let either =
+            |pattern, communicator, amounts| Shape::Collective { pattern, communicator, amounts: Some(amounts) };
+        let collective = |pattern, communicator, amount| either(pattern, communicator, [amount; 2]);
+        match name {
+            "init" => Shape::Init,
+            "finalize" => Shape::Finalize,
+            "abort" => Shape::Abort,
+            "send" => exchange(5, None),
+            "sendrecv" => exchange(10, Some(11)),
+            "sendrecv_replace" => exchange(7, Some(8)),
+            "recv" => Shape::Transfer { sent: None, status: Some(6), communicator: 5 },
+            "send_init" => Shape::Request { sends: true, persists: true },
+            "recv_init" => Shape::Request { sends: false, persists: true },
+            "irecv" => Shape::Request { sends: false, persists: false },
+            "mprobe" => Shape::Match { flag: None, message: 3 },
+            "improbe" => Shape::Match { flag: Some(3), message: 4 },
+            "mrecv" => Shape::Matched { waits: true },
+            "imrecv" => Shape::Matched { waits: false },
+            "start" => Shape::Start { has_count: false },
+            "startall" => Shape::Start { has_count: true },
+            "request_free" => Shape::Free,
+            "wait" => complete(false, Completed::All, None, 1),
+            "test" => complete(false, Completed::All, Some(1), 2),
+            "waitall" => complete(true, Completed::All, None, 2),
+            "testall" => complete(true, Completed::All, Some(2), 3),
+            "waitany" => complete(true, Completed::Any(2), None, 3),
+            "testany" => complete(true, Completed::Any(2), Some(3), 4),
+            "waitsome" => complete(true, Completed::Some(2), None, 4),
+            "barrier" => Shape::Collective { pattern: Pattern::Barrier, communicator: 0, amounts: None },
+            "bcast" => collective(OneToAll, 4, Once(1, 2)),
+            "scatter" => collective(OneToAll, 7, Once(1, 2)),
+            "scatterv" => collective(OneToAll, 8, Sum(1, 3)),
+            "gather" => collective(AllToOne, 7, Once(1, 2)),
+            "gatherv" => collective(AllToOne, 8, Once(1, 2)),
+            "reduce" => collective(AllToOne, 6, Once(2, 3)),
+            "allreduce" => collective(AllToAll, 5, Once(2, 3)),
+            "reduce_scatter" => collective(AllToAll, 5, Own(2, 3)),
+            "allgather" => either(AllToAll, 6, [Once(1, 2), Once(4, 5)]),
+            "allgatherv" => either(AllToAll, 7, [Once(1, 2), Own(4, 6)]),
+            "alltoall" => either(AllToAll, 6, [ForEachPeer(1, 2), ForEachPeer(4, 5)]),
+            "alltoallv" => either(AllToAll, 8, [Sum(1, 3), Sum(5, 7)]),
+            "alltoallw" => either(AllToAll, 8, [TypedSum(1, 3), TypedSum(5, 7)]),
+            _ => Shape::Plain,
+        }
+    }
+
+    /// Whether it starts or ends MPI.
+    pub fn is_turn(self) -> bool {
+        matches!(self, Shape::Init | Shape::Finalize | Shape::Abort)
+    }
+
+    pub fn is_plain(self) -> bool {
+        matches!(self, Shape::Plain)
+    }
+}

@@ -1,0 +1,144 @@
+//! Loads the shim that fits an MPI. The library carries one for each compiler of its build.
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::FromRawFd;
+
+use object::{Object, ObjectSection};
+
+use crate::descriptor::Descriptor;
+use crate::library::{Library, functions};
+
+const CARRIED: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/shims.rs"));
+
+/// The structs are those of `shim.c`.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct Facts {
+    pub world: usize,
+    pub status_ignore: usize,
+    pub statuses_ignore: usize,
+    pub in_place: usize,
+    pub status_size: usize,
+    pub handle_size: usize,
+    pub root: c_int,
+    pub error_in_status: c_int,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub(super) struct Group {
+    pub rank: c_int,
+    pub size: c_int,
+    /// For an intercommunicator, the size of the other side.
+    pub peer_count: c_int,
+    pub is_inter: c_int,
+    pub is_world: c_int,
+}
+
+#[repr(C)]
+pub(super) struct Arrival {
+    pub bytes: i64,
+    pub source: c_int,
+    pub tag: c_int,
+    pub error: c_int,
+}
+
+functions! {
+    pub(super) struct Functions {
+        facts = c"cali_shim_1_facts": fn(&mut Facts);
+        init = c"cali_shim_init": fn() -> c_int;
+        finalize = c"cali_shim_finalize": fn();
+        may_call = c"cali_shim_may_call": fn() -> c_int;
+        at_finalize = c"cali_shim_at_finalize": fn(extern "C" fn());
+        group = c"cali_shim_group": fn(usize, &mut Group) -> c_int;
+        world_ranks = c"cali_shim_world_ranks": fn(usize, &Group, *const c_int, *mut c_int);
+        new_key = c"cali_shim_new_key": fn() -> c_int;
+        set_note = c"cali_shim_set_note": fn(usize, c_int, *const c_void);
+        note = c"cali_shim_note": fn(usize, c_int) -> *const c_void;
+        type_size = c"cali_shim_type_size": fn(usize) -> i64;
+        arrival = c"cali_shim_arrival": fn(usize) -> Arrival;
+        connect = c"cali_shim_connect": fn(usize) -> usize;
+        send = c"cali_shim_send": fn(usize, c_int, *const u8, c_int) -> usize;
+        barrier = c"cali_shim_barrier": fn(usize) -> usize;
+        is_done = c"cali_shim_is_done": fn(usize) -> c_int;
+        probe = c"cali_shim_probe": fn(usize, &mut c_int) -> c_int;
+        receive = c"cali_shim_receive": fn(usize, c_int, *mut u8, c_int);
+        disconnect = c"cali_shim_disconnect": fn(usize);
+    }
+}
+
+pub(super) struct Shim {
+    pub call: Functions,
+    pub facts: Facts,
+}
+
+/// The libraries and functions that a shim refers to.
+fn names(shim: &[u8]) -> Vec<String> {
+    let strings =
+        object::File::parse(shim).ok().and_then(|file| Some(file.section_by_name(".dynstr")?.data().ok()?.to_vec()));
+    String::from_utf8_lossy(&strings.unwrap_or_default()).split('\0').map(str::to_owned).collect()
+}
+
+fn open(bytes: &[u8], flags: c_int) -> std::io::Result<Option<Library>> {
+    // SAFETY: the name is a C string, and a result that is not negative is a new descriptor.
+    let mut file = match unsafe { libc::memfd_create(c"caliper-mpi-shim".as_ptr(), libc::MFD_CLOEXEC) } {
+        ..0 => return Err(std::io::Error::last_os_error()),
+        // SAFETY: as above.
+        number => unsafe { File::from_raw_fd(number) },
+    };
+    file.write_all(bytes)?;
+    // It stays open, or a later library with the same path would be taken for this one.
+    let number = std::mem::ManuallyDrop::new(Descriptor::new(file.into())?).number();
+    Ok(Library::open_with(format!("/proc/self/fd/{number}"), flags))
+}
+
+impl Shim {
+    /// Loads the first whose names `fit`, with flags for `dlopen`. `wanted` names the MPI for the user.
+    pub fn load(wanted: &str, flags: c_int, fit: impl Fn(&[String]) -> bool) -> Result<Shim, String> {
+        let (variable, remedy) = (super::SHIM.name, "See \"Building\" on the manual's page on MPI");
+        let path = std::env::var(variable).ok().filter(|path| !path.trim().is_empty());
+        let read =
+            |path: &String| std::fs::read(path).map_err(|error| format!("{variable}: cannot read {path}: {error}"));
+        let given = path.as_ref().map(read).transpose()?;
+        let shims = given.as_deref().map_or(CARRIED.to_vec(), |given| vec![given]);
+        let Some(bytes) = shims.iter().find(|shim| fit(&names(shim))) else {
+            let mpis: Vec<_> =
+                shims.iter().flat_map(|shim| names(shim)).filter(|name| name.starts_with("libmpi")).collect();
+            let served = if mpis.is_empty() { "no MPI".to_owned() } else { mpis.join(", ") };
+            return Err(format!(
+                "the MPI is {wanted}, and {} is for {served}. {remedy}",
+                path.as_deref().unwrap_or("this build")
+            ));
+        };
+        let library = path.map_or_else(
+            || open(bytes, flags),
+            |path| {
+                std::path::absolute(path)
+                    .map(|path| Library::open_with(path.into_os_string().into_encoded_bytes(), flags))
+            },
+        );
+        let call = library
+            .ok()
+            .flatten()
+            .and_then(Functions::load)
+            .ok_or_else(|| format!("the shim for {wanted} cannot be loaded. {remedy}"))?;
+        let mut facts = Facts::default();
+        // SAFETY: it only fills them in.
+        unsafe { (call.facts)(&mut facts) };
+        Ok(Shim { call, facts })
+    }
+
+    /// Whether two registers hold the same handle.
+    pub fn is_same(&self, one: usize, other: usize) -> bool {
+        (one ^ other) << (8 * (size_of::<usize>() - self.facts.handle_size)) == 0
+    }
+
+    /// `None` for `MPI_COMM_NULL`. MPI must be up, and the handle valid.
+    pub fn group(&self, handle: usize) -> Option<Group> {
+        let mut group = Group::default();
+        // SAFETY: as the caller says.
+        (unsafe { (self.call.group)(handle, &mut group) } != 0).then_some(group)
+    }
+}

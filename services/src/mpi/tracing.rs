@@ -1,0 +1,138 @@
+//! A thread's snapshots of messages: one for each, or one with their sums for each region of communication.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use caliper_core::{EventKind, Moment, Notice, RegionKind, Runtime, ThreadService};
+use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
+use hashbrown::HashSet;
+
+use super::messages::{Gap, Kind, Message};
+use super::shapes::Pattern;
+use super::table::Choice;
+
+/// Each array of three is for what is sent, received and collective.
+pub(super) struct Attributes {
+    peers: [NodeId; 3],
+    counts: [NodeId; 3],
+    tag: NodeId,
+    size: NodeId,
+    call: NodeId,
+    calls: AtomicU64,
+    total_counts: [NodeId; 3],
+    total_sizes: [NodeId; 3],
+    total_peers: [NodeId; 2],
+    gap: [NodeId; 2],
+}
+
+impl Attributes {
+    pub fn new(runtime: &Runtime) -> Attributes {
+        let tree = &runtime.tree;
+        let plain = |name| tree.create_measurement(name, Type::Int, Properties::DEFAULT).id();
+        let metric = |name| tree.create_measurement(name, Type::Int, Properties::AGGREGATABLE).id();
+        let ending =
+            tree.create_attribute(b"async.end", Type::String, Properties::THREAD | Properties::SKIP_EVENTS, &[]);
+        Attributes {
+            peers: ["mpi.msg.dst", "mpi.msg.src", "mpi.coll.root"].map(plain),
+            counts: ["mpi.send.count", "mpi.recv.count", "mpi.coll.count"].map(metric),
+            tag: plain("mpi.msg.tag"),
+            size: metric("mpi.msg.size"),
+            call: tree.create_measurement("mpi.call.id", Type::Uint, Properties::DEFAULT).id(),
+            calls: 0.into(),
+            total_counts: ["total.send.count", "total.recv.count", "total.coll.count"].map(metric),
+            total_sizes: ["mpi.send.size", "mpi.recv.size", "mpi.coll.size"].map(metric),
+            total_peers: ["total.dest.ranks", "total.src.ranks"].map(metric),
+            gap: [
+                tree.child(None, ending.id(), "irecv.req_wait_gap".into()).id,
+                tree.create_measurement("event.duration.ns", Type::Uint, Properties::AGGREGATABLE).id(),
+            ],
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Totals {
+    counts: [i64; 3],
+    sizes: [i64; 3],
+    peers: [HashSet<i32>; 2],
+}
+
+pub(super) struct Tracer {
+    pub attributes: Arc<Attributes>,
+    pub choice: Choice,
+    pub traces: bool,
+    /// If totals are wanted: one for each open region of communication.
+    pub totals: Option<Vec<Totals>>,
+    /// The number of the call that the thread is in.
+    pub call: Option<u64>,
+}
+
+impl Tracer {
+    fn take(&mut self, &Message { kind, communicator, peer, tag, bytes, .. }: &Message, snapshot: &mut RecordBuf) {
+        let (node, column, attributes) = match kind {
+            Kind::Sent => (communicator.node, 0, &*self.attributes),
+            Kind::Received => (communicator.node, 1, &*self.attributes),
+            Kind::Collective(pattern) => (communicator.collectives[pattern as usize - 1], 2, &*self.attributes),
+        };
+        for totals in self.totals.iter_mut().flatten() {
+            totals.counts[column] += 1;
+            totals.sizes[column] += bytes;
+            totals.peers.get_mut(column).into_iter().for_each(|peers| _ = peers.insert(communicator.in_world(peer)));
+        }
+        if self.traces {
+            snapshot.nodes.push(node.id);
+            if !matches!(kind, Kind::Collective(Pattern::Barrier | Pattern::AllToAll)) {
+                snapshot.push(attributes.peers[column], peer.into());
+            }
+            if column < 2 {
+                snapshot.push(attributes.tag, tag.into());
+            }
+            if kind != Kind::Collective(Pattern::Barrier) {
+                snapshot.push(attributes.size, bytes.into());
+            }
+            snapshot.push(attributes.counts[column], Value::Int(1));
+        }
+    }
+}
+
+impl ThreadService for Tracer {
+    fn hear(&mut self, news: &dyn Any, snapshot: &mut RecordBuf) {
+        if let Some(message) = news.downcast_ref::<Message>().filter(|message| self.choice.has(message.function)) {
+            self.take(message, snapshot);
+        } else if let Some(Gap(time, _)) =
+            news.downcast_ref().filter(|Gap(_, message)| self.totals.is_some() && self.choice.has(message.function))
+        {
+            snapshot.nodes.push(self.attributes.gap[0]);
+            snapshot.push(self.attributes.gap[1], Value::Uint(*time));
+        }
+    }
+
+    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+        let (event, attributes) = (notice.event, &*self.attributes);
+        if self.traces && event.kind == EventKind::Begin && event.attribute.name == super::FUNCTION {
+            self.call = Some(attributes.calls.fetch_add(1, Ordering::Relaxed) + 1);
+        }
+        let communication = notice.runtime.builtin.regions[RegionKind::Communication as usize];
+        match (self.totals.as_mut().filter(|_| event.attribute.index == communication.index), event.kind) {
+            (Some(open), EventKind::Begin) => open.push(Totals::default()),
+            (Some(open), EventKind::End) => {
+                let Some(Totals { counts, sizes, peers }) = open.pop() else { return false };
+                let (snapshot, peers) = (notice.snapshot(), peers.map(|peers| peers.len() as i64));
+                let ids =
+                    attributes.total_counts.into_iter().chain(attributes.total_sizes).chain(attributes.total_peers);
+                ids.zip(counts.into_iter().chain(sizes).chain(peers))
+                    .for_each(|(id, total)| snapshot.push(id, total.into()));
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+        self.call.into_iter().for_each(|call| snapshot.push(self.attributes.call, call.into()));
+        if moment.event.is_some_and(|event| event.kind == EventKind::End) {
+            self.call = None;
+        }
+    }
+}

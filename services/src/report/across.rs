@@ -1,0 +1,296 @@
+//! A report across the ranks of MPI: this rank's share of each flush, and what becomes of that.
+
+use std::hash::BuildHasher;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use caliper_core::lock::Lock;
+use caliper_core::{Cause, Channel, Flush, Runtime, Setup, warn};
+use caliper_query::Position;
+use foldhash::quality::FixedState;
+use hashbrown::HashMap;
+
+use super::gathering::{Gathering, Rows};
+use super::{Report, WAIT, merge};
+use crate::mpi::{self, meeting};
+use crate::output::{Content, Output, Place};
+
+/// A report, and the number of its flush. It is the same on all ranks.
+pub(crate) type JobName = (u64, u64);
+
+/// The variables that tell one job from the next.
+const JOB_VARIABLES: [&str; 5] = ["PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID", "FLUX_JOB_ID", "PALS_APID"];
+
+/// Where all ranks may have the same to say, only so many do.
+const MOST_SPEAKERS: u32 = 8;
+
+/// How many reports of a kind there have been, and those that are left.
+type Kind = (u64, Vec<Weak<Across>>);
+
+/// By a hash of what they print.
+static ALL: Lock<Option<HashMap<u64, Kind>>> = Lock::new(None);
+
+/// Where a flush goes, for which the program has named a communicator.
+#[derive(Clone)]
+pub(crate) struct Direction {
+    /// `None` if that cannot be used.
+    pub position: Option<Position>,
+    pub text: Option<Arc<Lock<Vec<u8>>>>,
+}
+
+pub(crate) struct Across {
+    report: Arc<Report>,
+    channel: u64,
+    key: u64,
+    patience: Duration,
+    flushes: AtomicU64,
+    /// For each flush that is not written yet: whether the buffers were cleared after it.
+    unwritten: Lock<Vec<bool>>,
+    is_of_world: AtomicBool,
+    direction: Lock<Option<Direction>>,
+    /// The report's file, if that has a plain name, and the start of the names of the ranks' files.
+    file: Option<PathBuf>,
+    stem: PathBuf,
+    apart: OnceLock<Option<Output>>,
+}
+
+fn all() -> Vec<Arc<Across>> {
+    let all = ALL.unless_abandoned();
+    all.iter()
+        .flat_map(|all| all.iter())
+        .flat_map(HashMap::values)
+        .flat_map(|(_, reports)| reports)
+        .filter_map(Weak::upgrade)
+        .collect()
+}
+
+pub(crate) fn of_channel(id: u64) -> Vec<Arc<Across>> {
+    let mut reports: Vec<_> = all().into_iter().filter(|report| report.channel == id).collect();
+    reports.sort_by_key(|report| report.key);
+    reports
+}
+
+/// The channel whose next flush brings this rank nearer to a job.
+pub(crate) fn channel_owing((key, number): JobName, runtime: &Runtime) -> Option<Arc<Channel>> {
+    let owes = |report: &&Arc<Across>| {
+        report.is_of_world.load(Ordering::SeqCst) && report.flushes.load(Ordering::SeqCst) < number
+    };
+    runtime.channel(all().iter().filter(owes).find(|report| report.key == key)?.channel)
+}
+
+/// Whether a channel has a report that is made with all of `MPI_COMM_WORLD`.
+pub fn is_of_world(channel: &Channel) -> bool {
+    of_channel(channel.id).iter().any(|report| report.is_of_world.load(Ordering::SeqCst))
+}
+
+fn quoted(path: &Path) -> String {
+    let text =
+        Path::new(if path.to_string_lossy().starts_with('-') { "." } else { "" }).join(path).display().to_string();
+    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', "'\\''")) }
+}
+
+struct Text<'a>(&'a [u8]);
+
+impl Content for Text<'_> {
+    fn can_continue(&self) -> bool {
+        false
+    }
+
+    fn is_of_all_ranks(&self) -> bool {
+        true
+    }
+
+    fn write(&mut self, out: &mut dyn Write, _: bool) -> io::Result<u64> {
+        out.write_all(self.0).map(|()| 0)
+    }
+}
+
+impl Across {
+    pub(super) fn new(setup: &Setup<'_>, report: &Arc<Report>) -> Arc<Across> {
+        let (hasher, mut all) = (FixedState::default(), ALL.lock());
+        let kind = hasher.hash_one((setup.channel, &report.plan.text));
+        let (count, reports) = all.get_or_insert_default().entry(kind).or_default();
+        *count += 1;
+        let key = hasher.hash_one((kind, *count));
+        let (file, stem) = match super::place(setup.settings) {
+            Place::File(path)
+                if !path.to_string_lossy().contains('%') && !path.metadata().is_ok_and(|found| !found.is_file()) =>
+            {
+                (Some(path.clone()), path.with_extension(""))
+            }
+            Place::NewFile(folder, _) if !folder.to_string_lossy().contains('%') => (None, folder.join("caliper")),
+            _ => (None, "caliper".into()),
+        };
+        let mut stem = stem.into_os_string();
+        stem.push(format!("-{:06x}.", hasher.hash_one((key, JOB_VARIABLES.map(std::env::var_os))) >> 40));
+        let across = Arc::new(Across {
+            report: report.clone(),
+            channel: setup.id,
+            key,
+            patience: setup.settings.seconds(&WAIT).unwrap_or_default(),
+            flushes: 0.into(),
+            unwritten: Lock::default(),
+            is_of_world: true.into(),
+            direction: Lock::default(),
+            file,
+            stem: stem.into(),
+            apart: OnceLock::new(),
+        });
+        reports.retain(|report| report.strong_count() > 0);
+        reports.push(Arc::downgrade(&across));
+        meeting::count_reports(1);
+        across
+    }
+
+    pub fn leave_world(&self) {
+        meeting::count_reports(-isize::from(self.is_of_world.swap(false, Ordering::SeqCst)));
+    }
+
+    pub fn direct(&self, direction: Option<Direction>) {
+        *self.direction.lock() = direction;
+    }
+
+    /// Takes a flush, unless the process is on its own.
+    pub(super) fn write(self: &Arc<Self>, flush: &Flush<'_>) -> bool {
+        let direction =
+            self.direction.unless_abandoned().filter(|_| flush.cause == Cause::Request).and_then(|given| given.clone());
+        let alone = direction.as_ref().map(|_| Position { rank: 0, size: 1 });
+        let Some(position) = direction.as_ref().and_then(|given| given.position).or(mpi::world()).or(alone) else {
+            return false;
+        };
+        let is_expected =
+            direction.as_ref().map_or(self.is_of_world.load(Ordering::SeqCst), |given| given.position.is_some());
+        let can_meet = matches!(flush.cause, Cause::Request | Cause::Finalize)
+            && is_expected
+            && !mpi::has_ended()
+            && position.size > 1;
+        let number = if can_meet { self.flushes.fetch_add(1, Ordering::SeqCst) + 1 } else { 0 };
+        let Ok(mut rows) = Rows::of(&self.report.plan, flush, position) else { return false };
+        // What one rank lacks, another may have.
+        rows.notes.warnings.retain(|_| position.size == 1);
+        self.report.tell(&rows.notes, flush);
+        let channel = flush.runtime.channel(self.channel);
+        let share = Share { name: (self.key, number), across: self.clone(), channel, position, direction, rows };
+        if can_meet {
+            self.unwritten.lock().push(false);
+            meeting::offer(share);
+        } else if position.size > 1 {
+            share.write_file(flush, if is_expected { "MPI has ended" } else { "the flush names no communicator" });
+        } else if let Some(gathering) = share.gathering() {
+            share.print(gathering, flush);
+        }
+        true
+    }
+
+    /// The buffers have been cleared, so what has been flushed must not be replaced.
+    pub(super) fn cleared(&self) {
+        match self.unwritten.lock().last_mut() {
+            Some(is_cleared) => *is_cleared = true,
+            None => self.report.output.cleared(),
+        }
+        self.apart.get().into_iter().flatten().for_each(Output::cleared);
+    }
+}
+
+/// This rank's part of one flush.
+pub(crate) struct Share {
+    pub name: JobName,
+    across: Arc<Across>,
+    /// It may have been deleted by the time that the others come.
+    channel: Option<Arc<Channel>>,
+    position: Position,
+    direction: Option<Direction>,
+    rows: Rows,
+}
+
+impl Share {
+    pub fn plan(&self) -> &str {
+        &self.across.report.plan.text
+    }
+
+    pub fn patience(&self) -> Duration {
+        self.across.patience
+    }
+
+    pub fn is_directed(&self) -> bool {
+        self.direction.is_some()
+    }
+
+    pub fn gathering(&self) -> Option<Gathering> {
+        let mut gathering = Gathering::new(&self.across.report.plan, self.rows.metadata.clone());
+        gathering.has_unfinished = self.rows.has_unfinished;
+        gathering.add(&self.rows.records).ok().map(|()| gathering)
+    }
+
+    fn with_flush<R>(&self, runtime: &'static Runtime, cause: Cause, act: impl FnOnce(&Flush<'_>) -> R) -> Option<R> {
+        self.channel.as_ref().map(|channel| runtime.collect(channel, cause, false, act))
+    }
+
+    fn print(&self, gathering: Gathering, flush: &Flush<'_>) -> bool {
+        let (report, mut text) = (&self.across.report, Vec::new());
+        let Ok(notes) = gathering.print(&self.rows.globals, &mut text) else { return false };
+        report.tell(&notes, flush);
+        match self.direction.as_ref().and_then(|direction| direction.text.as_ref()) {
+            Some(wanted) => wanted.lock().extend(text),
+            None => report.output.write(flush, &mut Text(&text)),
+        }
+        true
+    }
+
+    /// For the root: writes the report, and returns whether there is one.
+    pub fn publish(&self, gathering: Gathering, runtime: &'static Runtime) -> bool {
+        self.with_flush(runtime, Cause::Request, |flush| self.print(gathering, flush)) == Some(true)
+    }
+
+    /// For each rank, once the root has had its turn.
+    pub fn conclude(self, is_written: bool, runtime: &'static Runtime) {
+        let across = &self.across;
+        if !is_written {
+            self.with_flush(runtime, Cause::Request, |flush| self.write_file(flush, "rank 0 lacks this report"));
+        } else if let Some(checkpoint) = across.apart.get().and_then(|apart| apart.as_ref()?.file()) {
+            // At worst it stays behind.
+            let _ = std::fs::remove_file(checkpoint);
+        }
+        let mut unwritten = across.unwritten.lock();
+        if !unwritten.is_empty() && unwritten.remove(0) {
+            across.report.output.cleared();
+        }
+    }
+
+    pub fn write_apart(self, runtime: &'static Runtime, cause: Cause) {
+        self.with_flush(runtime, cause, |flush| self.write_file(flush, "MPI has ended"));
+    }
+
+    fn write_file(&self, flush: &Flush<'_>, reason: &str) {
+        let (Across { stem, file, apart, .. }, channel, Some(world)) =
+            (&*self.across, &flush.channel.name, mpi::world())
+        else {
+            return;
+        };
+        let (mut name, end) = (stem.clone().into_os_string(), format!("of{}.cali", world.size));
+        name.push(format!("{}{end}", world.rank));
+        let Some(output) = apart.get_or_init(|| Output::of_rank(channel, name.into()).ok()) else { return };
+        output.write(flush, &mut Text(&merge::rank_file(&self.rows, self.plan(), self.position)));
+        let (reason, speaks) = match flush.cause {
+            Cause::Checkpoint => return,
+            Cause::Exit if !mpi::has_ended() => ("MPI has not been finalized".to_owned(), true),
+            Cause::Request | Cause::Finalize | Cause::Exit => (reason.to_owned(), self.position.rank == 0),
+            // The launcher passes SIGTERM on to all, and any other cause may have hit one rank alone.
+            Cause::Signal { name, .. } => {
+                (format!("of {name}"), self.position.rank < MOST_SPEAKERS || name != "SIGTERM")
+            }
+        };
+        if speaks {
+            let target = file.as_ref().map(|file| format!("-o {} ", quoted(file))).unwrap_or_default();
+            warn!(
+                "{channel}: The ranks cannot meet, because {reason}, so each writes its own file. To make the report, run: \
+                 cali-query --merge {target}{}*{end}",
+                quoted(stem)
+            );
+        }
+    }
+}

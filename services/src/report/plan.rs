@@ -1,0 +1,109 @@
+//! The queries that a report's settings come to.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use caliper_core::Flush;
+use caliper_core::settings::{Setting, Settings, Sources};
+use caliper_query::{Format, Grid, Query};
+
+use super::pipeline::{Pipeline, Work};
+use super::series::{self, Series};
+use super::{
+    CONFIG, LOCAL_CONFIG, SERIAL_CONFIG, SERIES, SERIES_CONFIG, SERIES_LOCAL_CONFIG, SERIES_ROWS, SUMMARY, TAG, TITLE,
+    UNFINISHED_CONFIG,
+};
+
+/// What the settings ask to be printed.
+pub(super) struct Plan {
+    /// Without and with the clauses for unfinished regions.
+    pub pipelines: [Pipeline; 2],
+    /// The same for a process on its own.
+    serial: [Pipeline; 2],
+    /// The summary's heading, unless that is left out.
+    pub title: Option<String>,
+    pub series: Option<Series>,
+    /// Its settings as JSON, from which another process can make it.
+    pub text: String,
+}
+
+impl Plan {
+    pub fn new(settings: &Settings) -> Result<Plan, String> {
+        let pair =
+            |text: &str| text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
+        let tag = settings
+            .is_set(&TAG)
+            .then(|| pair(settings.text(&TAG)).ok_or("CALI_REPORT_TAG is not name=value"))
+            .transpose()?;
+        let parsed = |setting: &Setting, more: &str| {
+            let text = [settings.text(setting), more].join("\n");
+            let mut query = text.trim().parse::<Query>().map_err(|error| format!("{}: {error}", setting.name))?;
+            query.format.get_or_insert(Format::Table(Grid::default()));
+            Ok::<_, String>(query)
+        };
+        let aggregating = |setting: &Setting, more: &str| {
+            let query = Some(parsed(setting, more)?).filter(|query| !query.aggregations.is_empty());
+            query.ok_or_else(|| format!("{} has no operator, such as count()", setting.name))
+        };
+        let pipeline = |is_serial: bool, more: &str| {
+            let local =
+                (!is_serial && settings.is_set(&LOCAL_CONFIG)).then(|| aggregating(&LOCAL_CONFIG, more)).transpose()?;
+            let mut last = parsed(if is_serial { &SERIAL_CONFIG } else { &CONFIG }, more)?;
+            if let (Some((name, _)), Some(keys)) = (&tag, &mut last.group_by) {
+                keys.push(name.clone());
+            }
+            Ok::<_, String>(Pipeline { local, tag: tag.clone(), last })
+        };
+        let series = || {
+            let (local, last) = (aggregating(&SERIES_LOCAL_CONFIG, "")?, aggregating(&SERIES_CONFIG, "")?);
+            Ok::<_, String>(Series { local, last, most_rows: settings.number(&SERIES_ROWS) })
+        };
+        let both = |is_serial| {
+            Ok::<_, String>([pipeline(is_serial, "")?, pipeline(is_serial, settings.text(&UNFINISHED_CONFIG))?])
+        };
+        let kept =
+            [CONFIG, LOCAL_CONFIG, UNFINISHED_CONFIG, TAG, TITLE, SUMMARY, SERIES, SERIES_LOCAL_CONFIG, SERIES_CONFIG];
+        let given = kept
+            .iter()
+            .filter(|setting| settings.is_set(setting))
+            .map(|setting| (setting.name, settings.text(setting)));
+        Ok(Plan {
+            pipelines: both(false)?,
+            serial: both(settings.is_set(&SERIAL_CONFIG))?,
+            text: serde_json::Value::from_iter(given).to_string(),
+            title: settings.flag(&SUMMARY).then(|| settings.text(&TITLE).to_owned()),
+            series: settings.flag(&SERIES).then(series).transpose()?,
+        })
+    }
+
+    /// Prints the report of a process on its own.
+    pub fn print(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<()> {
+        let (pipeline, companion) = (&self.serial[usize::from(flush.has_unfinished())], flush.of_companion());
+        let (mut series, of_loops) = (self.series.as_ref(), companion.as_ref().unwrap_or(flush));
+        if let Some(title) = &self.title {
+            print_title(title, work.out)?;
+            let mut result = pipeline.run(flush, work)?;
+            if let Some(series) = series.take_if(|_| pipeline.last.format == Some(Format::Cali)) {
+                let loops = series.runs(of_loops, work)?;
+                series::append(loops, &mut result, &pipeline.tag, &mut work.metadata, &mut work.notes)?;
+            }
+            work.finish(result, flush)?;
+        }
+        for (name, run) in series.map(|series| series.runs(of_loops, work)).transpose()?.into_iter().flatten() {
+            series::print_title(&name, work.out)?;
+            work.finish(run, of_loops)?;
+        }
+        Ok(())
+    }
+
+    /// The plan that has this [`Plan::text`].
+    pub fn from_text(text: &str) -> Result<Plan, String> {
+        let (given, mut sources) = (serde_json::from_str::<BTreeMap<String, String>>(text), Sources::new());
+        given.map_err(|error| error.to_string())?.iter().for_each(|(name, value)| sources.set(name, value));
+        Plan::new(&sources.as_set())
+    }
+}
+
+pub(super) fn print_title(title: &str, out: &mut dyn Write) -> io::Result<()> {
+    if title.is_empty() { Ok(()) } else { write!(out, "\n{title}:\n{}\n\n", "-".repeat(title.chars().count())) }
+}

@@ -1,0 +1,36 @@
+// channels manager|stream CONFIG: the ranks from 1 on make a report of their own. Rank r is in "step" r + 1 times.
+#include <caliper/MpiChannelManager.h>
+#include <caliper/cali.h>
+
+#include <iostream>
+
+static void work(int rank)
+{
+    for (int step = 0; step <= rank; step++)
+        CALI_WRAP_STATEMENT("step", (void) 0);
+}
+
+int main(int, char** argv)
+{
+    int rank;
+    MPI_Comm others;
+    MPI_Init(nullptr, nullptr);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_split(MPI_COMM_WORLD, rank > 0 ? 0 : MPI_UNDEFINED, rank, &others);
+    if (rank > 0 && argv[1] == std::string("manager")) {
+        cali::MpiChannelManager manager(others);
+        manager.add(cali::ConfigManager(argv[2]));
+        manager.start();
+        work(rank);
+        manager.collective_flush();
+    } else if (rank > 0) {
+        const auto made = cali::make_collective_output_channel(argv[2]);
+        std::cerr << made.second;
+        if (made.first) {
+            made.first->start();
+            work(rank);
+            made.first->collective_flush(std::cout, others);
+        }
+    }
+    return MPI_Finalize();
+}

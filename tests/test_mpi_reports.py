@@ -1,0 +1,148 @@
+"""Every rank's data arrives, however MPI and Caliper start, flush and end. See programs/mpi/life.c."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import expanded, matching, read, row, shell
+from pytest import approx
+
+SPOT = "spot,output=run.cali"
+
+
+def steps(path="run.cali"):
+    """The least, greatest and total number of visits."""
+    (step,) = [r for r in read(path)[0] if r.get("path", [""])[-1] == "step"]
+    return [float(step[f"{operator}#sum#rc.count"]) for operator in ("min", "max", "sum")]
+
+
+def merge(cali, messages, status=0):
+    (command,) = set(re.findall(r"run: (cali-query .*)", messages))
+    return shell("sh", "-c", command, env={"PATH": str(cali.prefix / "bin") + ":/bin"}, status=status)
+
+
+@pytest.mark.parametrize("scenario", ["plain", "early", "pmpi", "early,pmpi,atexit", "open"])
+def test_a_config_in_the_environment(mpi, scenario):
+    assert mpi.run(3, "life.c", scenario, CONFIG=SPOT).stderr == ""
+    assert (steps(), read("run.cali")[1]["mpi.world.size"], os.listdir()) == ([1, 3, 6], "3", ["run.cali"])
+
+
+@pytest.mark.parametrize("scenario", ["flush,look", "never", "only0", "only2", "only2,twice", "flush,twice", "atexit"])
+def test_a_manager(mpi, scenario):
+    assert mpi.run(4, "life.c", scenario, SPOT).stderr == ""
+    assert (steps(), os.listdir()) == ([1, 4, 10], ["run.cali"])
+
+
+@pytest.mark.parametrize("scenario", ["only0,more", "only2,more", "flush,late2", "flush,late2,more,twice"])
+def test_ranks_that_do_not_come_in_time(mpi, scenario):
+    mpi.run(3, "life.c", scenario, f"{SPOT},flush.wait=0.3")
+    assert steps() == [1, 3, 6]
+
+
+def test_ranks_that_measure_nothing(mpi):
+    mpi.run(3, "life.c", "first-marks", CONFIG=SPOT)
+    mpi.run(4, "life.c", "first-starts,flush", "spot,output=other.cali")
+    assert steps() == steps("other.cali") == [1, 1, 1]
+
+
+@pytest.mark.parametrize("flags", [["-l:libcaliper.a", "-Wl,--as-needed", "-lm"], ["-no-pie", "-fno-plt"]], ids=str)
+def test_other_ways_of_linking(mpi, flags):
+    mpi.run(2, "life.c", "plain", flags=flags, CONFIG=f"{SPOT},profile.mpi")
+    assert steps() == [1, 2, 3] and matching(read("run.cali")[0], where={"mpi.function": "MPI_Barrier"})
+
+
+def test_a_flush_after_the_end_gives_files_for_the_same_report(mpi, cali):
+    config = "spot(output=\"it's here/run.cali\",timeseries,timeseries.iteration_interval=1),rank.stats"
+    done = mpi.run(3, "life.c", "after", config)
+    whole = shutil.move("it's here/run.cali", "whole.cali")
+    merge(cali, done.stderr)
+    assert read("it's here/run.cali")[0] == read(whole)[0] and len(matching(read(whole)[0], "block")) == 3
+
+
+def test_an_abort_keeps_the_data(mpi, cali):
+    done = mpi.run(3, "life.c", "abort", fails=True, CONFIG=f"{SPOT},checkpoint=0.1")
+    assert "because of MPI_Abort" in done.stderr
+    merge(cali, done.stderr)
+    assert steps() == [1, 3, 6]
+    next(Path().glob("*.2of3.cali")).unlink()
+    assert "only 2 of 3 ranks" in merge(cali, done.stderr, status=1).stderr
+
+
+def test_checkpoints_survive_a_kill_and_go_with_the_report(mpi, cali):
+    mpi.run(2, "life.c", "late1", CONFIG=f"{SPOT},checkpoint=0.1")
+    assert os.listdir() == ["run.cali"]
+    mpi.run(3, "life.c", "kill", fails=True, CONFIG=f"{SPOT},checkpoint=0.1")
+    cali.query("--merge", "-o", "run.cali", *Path().glob("*of3.cali"))
+    assert steps() == [1, 3, 6]
+
+
+def test_statistics_over_ranks(mpi):
+    report = mpi.run(4, "life.c", "open", CONFIG="runtime-report,rank.stats").stderr
+    assert report.count("Min time/rank") == 1 and "Unfinished" not in report
+    least, mean, most, _, ranks, of_all, slowest, imbalance = row(report, "step")
+    assert 0.02 <= least < mean < most and most >= 0.08 and ranks == 4 and slowest in range(4)
+    assert (of_all, imbalance) == approx((mean, most / mean), rel=1e-3)
+    _, mean, most, _, ranks, of_all, slowest, imbalance = row(report, "odd")
+    assert ranks == 2 and slowest in (1, 3) and (of_all, imbalance) == approx((mean / 2, 2 * most / mean), rel=1e-3)
+    assert row(report, "main")[0] >= most
+
+
+def test_a_row_for_each_rank_iteration_and_region(mpi):
+    mpi.run(3, "life.c", "plain", CONFIG="runtime-profile,rank.rows,region.count")
+    rows = matching(read("region_profile.cali")[0], where={"region": "step", "sum#rc.count": "1"})
+    found = [(int(r["mpi.rank"]), int(r["iteration#steps"]), int(r["colour"]), float(r["dt"])) for r in rows]
+    assert found == [(rank, step, rank % 2, step + 0.5) for rank in range(3) for step in range(rank + 1)]
+
+
+def test_every_recipe_at_once(mpi):
+    config = "runtime-profile,sample-profile,sample-report(output=samples),loop-report(output=loops),event-trace(output=t.cali)"
+    assert mpi.run(3, "life.c", "flush", f"{config},mpi-report(output=calls)").stderr == ""
+    for profile in ("region_profile.cali", "sample_profile.cali"):
+        assert {r["mpi.rank"] for r in read(profile)[0]} == set("012")
+    for rank, trace in enumerate(["t.cali", "t.1.cali", "t.2.cali"]):
+        assert {r["mpi.rank"] for r in read(trace)[0]} == {str(rank)} and read(trace)[1]["mpi.world.size"] == "3"
+    assert row(Path("loops").read_text(), "steps")[0] == 3 and row(Path("calls").read_text(), "MPI_Barrier")[:2] == [1, 1]
+    assert Path("samples").read_text().count("Max time/rank") == 1
+
+
+def test_reports_of_each_rank(mpi):
+    mpi.run(2, "life.c", "first-starts,flush", "runtime-report,aggregate_across_ranks=false,output=own")
+    assert "Time (E)" in Path("own").read_text()
+
+
+@pytest.mark.parametrize("query", ["select count() where event.end#region group by region", "select region where event.end#region"])
+def test_mpireport(mpi, query):
+    settings = {"SERVICES_ENABLE": "event,trace,mpireport", "MPIREPORT_CONFIG": f"{query} format expand"}
+    records = expanded(mpi.run(3, "life.c", "plain", CHANNEL_FLUSH_ON_EXIT="false", **settings).stdout)
+    assert sum(int(r.get("count", 1)) for r in matching(records, where={"region": "step"})) == 6
+
+
+def test_mpiflush(mpi):
+    settings = {"SERVICES_ENABLE": "event,trace,recorder,mpiflush", "RECORDER_FILENAME": "%mpi.rank%.cali"}
+    mpi.run(2, "life.c", "plain", CHANNEL_FLUSH_ON_EXIT="false", **settings)
+    assert read("1.cali")[1]["cali.end.reason"] == "MPI_Finalize"
+
+
+def test_the_ranks_of_one_communicator(mpi):
+    mpi.run(4, "channels.cpp", "manager", "spot(output=run.cali),event-trace(output=t.cali)")
+    assert (steps(), sorted(os.listdir())) == ([2, 4, 9], ["run.cali", "t.1.cali", "t.2.cali", "t.3.cali"])
+    Path("stream.cali").write_text(mpi.run(3, "channels.cpp", "stream", "spot").stdout)
+    assert steps("stream.cali") == [2, 3, 5] and len(os.listdir()) == 5
+    assert "no report across ranks" in mpi.run(2, "channels.cpp", "stream", "event-trace").stderr
+
+
+def test_a_shim_for_another_mpi_is_refused(mpi, cali):
+    other, library = ("mpich", "libmpich.so") if mpi.name == "openmpi" else ("openmpi", "libmpi.so")
+    for name in (other, mpi.name):
+        shell(f"mpicc.{name}", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", cali.prefix / "share/caliper/mpi_shim.c", "-o", name)
+    assert f"{other} is for {library}" in mpi.run(2, "life.c", "plain", CONFIG=SPOT, MPI_SHIM=other).stderr
+    assert (steps(), steps("run.1.cali")) == ([1, 1, 1], [2, 2, 2])
+    mpi.run(2, "life.c", "plain", CONFIG=SPOT, MPI_SHIM=mpi.name)
+    assert steps() == [1, 2, 3]
+
+
+def test_nothing_links_mpi(cali):
+    for file in ("lib/libcaliper.so", "bin/cali-query", "bin/mpi-caliquery"):
+        assert "libmpi" not in shell("ldd", cali.prefix / file).stdout
