@@ -18,7 +18,6 @@ ifeq ($(origin MPICC),undefined)
 MPICC := $(shell command -v mpicc)
 MPICC := $(or $(if $(filter /usr/bin/mpicc /bin/mpicc,$(MPICC)),$(wildcard /usr/bin/mpicc.openmpi /usr/bin/mpicc.mpich)),$(MPICC))
 endif
-export MPICC
 TARGET := $(shell realpath -m "$(or $(CARGO_TARGET_DIR),target)")
 BUILT := $(TARGET)/release
 # The install that the demo, the tests and the benchmark use.
@@ -31,11 +30,11 @@ ROOT = $(DESTDIR)$(PREFIX)
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran install wheel-parts dist stage demo dependencies test lint bench clean
+.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
-	CALIPER_DEFAULT_NAMES=$(NAMES) "$(CARGO)" build --release --locked -p caliper-c -p caliper-tools
+	CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)" build --release --locked -p caliper-c -p caliper-tools
 	$(CC) -shared -o "$(BUILT)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(LDFLAGS) $(FORTRAN_OBJECT) \
 	    -Wl,--version-script,caliper-c/package/exports.map -Wl,--gc-sections,--strip-debug,-z,nodelete,-z,now,-z,defs \
 	    -Wl,--whole-archive "$(BUILT)/libcaliper_c.a" -Wl,--no-whole-archive,--as-needed -lpthread -ldl -lm
@@ -101,16 +100,24 @@ demo: stage
 dependencies:
 	@tests/install-dependencies "$(VENV)"
 
-test: dependencies stage
+# Which MPIs there are is known only once they are installed.
+test: dependencies
+	@$(MAKE) --no-print-directory checks
+
+checks: stage
 	$(CARGO) test --workspace --locked
 	RUSTFLAGS="--cfg caliper_loom" $(CARGO) test --locked --target-dir "$(TARGET)/loom" -p caliper-core --lib gate::
 	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS)
 
 lint: dependencies stage
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	$(CARGO) clippy --workspace --all-targets --all-features --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked --lib
-	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(wildcard examples/*.c bench/*.c tests/programs/*.c)
+	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(filter-out bench/mpi.c,$(wildcard examples/*.c bench/*.c tests/programs/*.c))
+	for compiler in mpicc.openmpi mpicc.mpich; do \
+	    $$compiler -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c tests/programs/mpi/*.c || exit; \
+	done
+	mpicxx.mpich -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include tests/programs/mpi/*.cpp
 	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(wildcard examples/*.cpp tests/programs/*.cpp)
 	mkdir -p "$(TARGET)/lint"
 	gfortran -fsyntax-only -std=f2008 -Wall -Wextra -Werror -J"$(TARGET)/lint" -I"$(TARGET)/lint" -I"$(STAGE)/include" -Icaliper-fortran \

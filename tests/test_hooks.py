@@ -83,3 +83,7 @@ def test_thread_trace(cali):
 def test_main_thread_only(cali):
     report = cali.run("threads.cpp", CONFIG="runtime-report,main_thread_only").stderr
     assert row(report, "main") and "thread_proc" not in report
+
+
+def test_a_jump_out_of_a_write_costs_no_region(cali):
+    assert row(cali.run("corners.c", "jump", CONFIG="runtime-report,io.bytes,region.count").stderr, "round").count(50)

@@ -7,7 +7,18 @@ from pathlib import Path
 import pytest
 from harness import FILES, ROOT, matching, need, read, row, shell, totals
 
-WAYS = ["recv", "sendrecv", "replace", "waitall", "waitany", "waitsome", "test", "testall", "mprobe", *["persistent"] * 2]
+WAYS = [
+    "recv",
+    "sendrecv",
+    "replace",
+    "waitall",
+    "waitany",
+    "waitsome",
+    "test",
+    "testall",
+    "mprobe",
+    *["persistent"] * 2,
+]
 TRACE = {"SERVICES_ENABLE": "event,mpi,trace,recorder", "RECORDER_FILENAME": "%mpi.rank%.cali"}
 
 
@@ -57,7 +68,9 @@ def test_a_mistyped_function_gets_a_suggestion(cali):
     assert 'did you mean "MPI_Bcast"' in cali.run("solver.cpp", CONFIG="mpi-report,mpi.include=MPI_Bcats").stderr
 
 
-@pytest.mark.parametrize("binding", ["-Wno-all -Wno-extra -Wno-unused-parameter", "-DMODULE", "-DMODERN"], ids=["mpif.h", "mpi", "mpi_f08"])
+@pytest.mark.parametrize(
+    "binding", ["-Wno-all -Wno-extra -Wno-unused-parameter", "-DMODULE", "-DMODERN"], ids=["mpif.h", "mpi", "mpi_f08"]
+)
 def test_fortran_calls_are_counted_once(mpi, binding):
     mpi.run(2, "bindings.F90", flags=binding.split(), CONFIG="spot,output=run.cali,mpi.message.size,mpi.exclude=Wtick")
     once = dict.fromkeys(["MPI_Comm_rank", "MPI_Comm_size", "MPI_Alltoallv", "MPI_Sendrecv", "MPI_Finalize"], 2)
@@ -76,8 +89,10 @@ def test_the_example_in_rust(mpi):
 
 
 QUERIES = [
-    "select count(),avg(time.duration.ns),variance(time.duration.ns),inclusive_sum(time.duration.ns) group by path format tree",
-    "let ms=truncate(time.duration.ns,1e7) select count(),argmax(time.offset.ns,mpi.rank) group by ms,mpi.rank format table",
+    "select count(),avg(time.duration.ns),variance(time.duration.ns),inclusive_sum(time.duration.ns) "
+    "group by path format tree",
+    "let ms=truncate(time.duration.ns,1e7) select count(),argmax(time.offset.ns,mpi.rank) "
+    "group by ms,mpi.rank format table",
     "select *,count(),any(mpi.rank) where event.end#region order by count limit 3 format json",
     "select region,mpi.rank where event.end#region format expand",
     "select count() group by none format table(print-globals=true)",

@@ -54,11 +54,15 @@ def test_other_ways_of_linking(mpi, flags):
 
 
 def test_a_flush_after_the_end_gives_files_for_the_same_report(mpi, cali):
-    config = "spot(output=\"it's here/run.cali\",timeseries,timeseries.iteration_interval=1),rank.stats"
+    config = 'spot(output="it\'s here/run.cali",timeseries,timeseries.iteration_interval=1),rank.stats'
     done = mpi.run(3, "life.c", "after", config)
     whole = shutil.move("it's here/run.cali", "whole.cali")
     merge(cali, done.stderr)
-    assert read("it's here/run.cali")[0] == read(whole)[0] and len(matching(read(whole)[0], "block")) == 3
+    # The clock's rate is measured again for each flush.
+    for one, other in zip(read(whole)[0], read("it's here/run.cali")[0], strict=True):
+        assert one == {key: one[key] if "#" in key else value for key, value in other.items()}
+        assert all(float(one[key]) == approx(float(other[key]), rel=1e-4, abs=1e-7) for key in one if "#" in key)
+    assert len(matching(read(whole)[0], "block")) == 3
 
 
 def test_an_abort_keeps_the_data(mpi, cali):
@@ -97,13 +101,16 @@ def test_a_row_for_each_rank_iteration_and_region(mpi):
 
 
 def test_every_recipe_at_once(mpi):
-    config = "runtime-profile,sample-profile,sample-report(output=samples),loop-report(output=loops),event-trace(output=t.cali)"
-    assert mpi.run(3, "life.c", "flush", f"{config},mpi-report(output=calls)").stderr == ""
+    config = "runtime-profile,sample-profile,sample-report(output=samples),loop-report(output=loops)"
+    assert mpi.run(3, "life.c", "flush", f"{config},event-trace(output=t.cali),mpi-report(output=calls)").stderr == ""
     for profile in ("region_profile.cali", "sample_profile.cali"):
         assert {r["mpi.rank"] for r in read(profile)[0]} == set("012")
     for rank, trace in enumerate(["t.cali", "t.1.cali", "t.2.cali"]):
         assert {r["mpi.rank"] for r in read(trace)[0]} == {str(rank)} and read(trace)[1]["mpi.world.size"] == "3"
-    assert row(Path("loops").read_text(), "steps")[0] == 3 and row(Path("calls").read_text(), "MPI_Barrier")[:2] == [1, 1]
+    assert row(Path("loops").read_text(), "steps")[0] == 3 and row(Path("calls").read_text(), "MPI_Barrier")[:2] == [
+        1,
+        1,
+    ]
     assert Path("samples").read_text().count("Max time/rank") == 1
 
 
@@ -112,7 +119,9 @@ def test_reports_of_each_rank(mpi):
     assert "Time (E)" in Path("own").read_text()
 
 
-@pytest.mark.parametrize("query", ["select count() where event.end#region group by region", "select region where event.end#region"])
+@pytest.mark.parametrize(
+    "query", ["select region,count() where event.end#region group by region", "select region where event.end#region"]
+)
 def test_mpireport(mpi, query):
     settings = {"SERVICES_ENABLE": "event,trace,mpireport", "MPIREPORT_CONFIG": f"{query} format expand"}
     records = expanded(mpi.run(3, "life.c", "plain", CHANNEL_FLUSH_ON_EXIT="false", **settings).stdout)
@@ -136,7 +145,17 @@ def test_the_ranks_of_one_communicator(mpi):
 def test_a_shim_for_another_mpi_is_refused(mpi, cali):
     other, library = ("mpich", "libmpich.so") if mpi.name == "openmpi" else ("openmpi", "libmpi.so")
     for name in (other, mpi.name):
-        shell(f"mpicc.{name}", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", cali.prefix / "share/caliper/mpi_shim.c", "-o", name)
+        shell(
+            f"mpicc.{name}",
+            "-shared",
+            "-fPIC",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            cali.prefix / "share/caliper/mpi_shim.c",
+            "-o",
+            name,
+        )
     assert f"{other} is for {library}" in mpi.run(2, "life.c", "plain", CONFIG=SPOT, MPI_SHIM=other).stderr
     assert (steps(), steps("run.1.cali")) == ([1, 1, 1], [2, 2, 2])
     mpi.run(2, "life.c", "plain", CONFIG=SPOT, MPI_SHIM=mpi.name)

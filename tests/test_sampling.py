@@ -105,3 +105,21 @@ def test_a_sample_has_its_cpu(cali):
     settings = {"SERVICES_ENABLE": "sampler,cpuinfo,event,trace,recorder", "RECORDER_FILENAME": "run.cali"}
     shell("taskset", "-c", cpu, cali.build("shares.cpp"), "regions", env=environment(settings))
     assert {r["cpuinfo.cpu"] for r in matching(read("run.cali")[0], "cpuinfo.cpu", "cali.sampler.pc")} == {cpu}
+
+
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2", "-fno-ipa-cp"]], ids=str)
+def test_old_frames_in_an_array_are_not_taken_for_callers(cali, flags):
+    cali.run("corners.c", "array", flags=flags, RECORDER_FILENAME="run.cali", **SAMPLING)
+    paths = [r[PATH] for r in matching(read("run.cali")[0], PATH) if "waits" in r[PATH]]
+    assert len(paths) > 150 and {tuple(path[3 : path.index("waits")]) for path in paths} == {("main", "caller")}
+
+
+def test_the_time_of_brief_threads_is_counted(cali):
+    cali.run("corners.c", "brief", CONFIG="sample-profile,sample.clock=cpu,sample.frequency=1000", **CURRENT)
+    seconds = totals(read("sample_profile.cali")[0], "region", "scount")
+    assert sum(seconds.values()) == approx(0.5, abs=0.06) and seconds["brief"] > 0.3
+
+
+@pytest.mark.parametrize("scenario", ["cancel", "small-stack", "lowest"])
+def test_the_sampler_does_no_harm(cali, scenario):
+    assert "main" in cali.run("corners.c", scenario, CONFIG="sample-report,callpath,sample.frequency=1000").stderr

@@ -81,3 +81,9 @@ def test_the_environment_weighs_more_than_a_file(cali):
 def test_the_portable_clock_agrees_with_the_programs_own(cali):
     done = cali.run("solver.cpp", "runtime-report,output=stdout", "20", CLOCK="monotonic")
     assert row(done.stdout, "solve")[0] == pytest.approx(own_clock(done)["solve"], rel=0.03)
+
+
+def test_snapshots_show_only_the_chosen_blackboards(cali):
+    settings = {"SERVICES_ENABLE": "event,trace,recorder", "CHANNEL_SNAPSHOT_SCOPES": "process", **CURRENT}
+    records = cali.records("solver.cpp", **settings)
+    assert matching(records, "event.end#region") and not matching(records, "region")

@@ -32,7 +32,7 @@ impl Runtime {
             let thread = tls::thread().or_else(|| self.adopt(|| self.idle_unless_stuck()))?;
             self.enter_unless_stuck(thread, taker, act)
         };
-        tls::guarded(enter).flatten().or_else(|| self.drop_call())
+        tls::guarded_hook(enter).flatten().or_else(|| self.drop_call())
     }
 
     /// Hands the calling thread's data to the channels, and its state to the next new thread.

@@ -145,7 +145,7 @@ impl<T> Gate<T> {
         self.attention.fetch_or(STALE, Ordering::AcqRel);
     }
 
-    /// In the child of a `fork`: the owner is gone, perhaps between setting `busy` and seeing the visitor.
+    /// The owner is gone, after a `fork` or a `longjmp`, perhaps between setting `busy` and seeing the visitor.
     pub fn forget_owner(&self) {
         self.busy.store(false, Ordering::Release);
     }

@@ -13,6 +13,8 @@ use crate::os::KeepErrno;
 #[repr(C)]
 struct Words {
     thread: Cell<Option<&'static Thread>>,
+    /// While a hook is at work: an address in its frame.
+    hook: Cell<usize>,
     /// How many calls into the library are under way, apart from those on the quick path.
     depth: Cell<u32>,
     is_controlling: Cell<bool>,
@@ -27,8 +29,8 @@ std::arch::global_asm!(
     ".hidden caliper_thread_words",
     ".type caliper_thread_words,@object",
     "caliper_thread_words:",
-    ".zero 16",
-    ".size caliper_thread_words,16",
+    ".zero 24",
+    ".size caliper_thread_words,24",
     ".popsection",
 );
 
@@ -70,7 +72,7 @@ pub(crate) fn set_thread(thread: Option<&'static Thread>) {
 /// Whether the calling thread is in a call to the library. In a signal handler: whether it interrupted one.
 #[inline]
 pub fn is_inside() -> bool {
-    with_words(|words| words.depth.get() > 0) || thread().is_some_and(Thread::is_busy)
+    with_words(|words| words.depth.get() > 0 || words.hook.get() != 0) || thread().is_some_and(Thread::is_busy)
 }
 
 /// Whether the calling thread is flushing or changing the channels.
@@ -100,6 +102,30 @@ pub fn set_unobserved(is_unobserved: bool) -> bool {
 pub fn guarded<R>(act: impl FnOnce() -> R) -> Option<R> {
     let (_errno, _inside) = (KeepErrno::now(), Inside::enter());
     catch_unwind(AssertUnwindSafe(act)).ok()
+}
+
+/// [`guarded`] for a hook, which a signal handler may leave by `longjmp`, as it may the function that is hooked.
+#[inline]
+pub(crate) fn guarded_hook<R>(act: impl FnOnce() -> R) -> Option<R> {
+    let errno = KeepErrno::now();
+    with_words(|words| words.hook.set((&raw const errno).addr()));
+    std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+    let result = catch_unwind(AssertUnwindSafe(act)).ok();
+    std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+    with_words(|words| words.hook.set(0));
+    result
+}
+
+/// For a call from the program: gets over a hook that has been left that way.
+#[inline]
+pub fn recover() {
+    /// The kernel puts more than this between a handler and the frames that it interrupts.
+    const SIGNAL_FRAME: usize = 960;
+    let hook = with_words(|words| words.hook.get());
+    if hook != 0 && (&raw const hook).addr() + SIGNAL_FRAME > hook && !crate::os::is_on_signal_stack() {
+        with_words(|words| words.hook.set(0));
+        thread().into_iter().for_each(|thread| thread.gate.forget_owner());
+    }
 }
 
 /// Marks the calling thread as inside the library until it is dropped.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use caliper_format::Metadata;
 use caliper_format::read::read_all;
-use caliper_query::{AGGREGATIONS, COMPUTATIONS, FORMATS, Query, Run};
+use caliper_format::{Metadata, Records};
+use caliper_query::{AGGREGATIONS, COMPUTATIONS, FORMATS, Position, Query, Run};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -17,7 +17,7 @@ __rec=node,id=32,attr=21,data=a,parent=31\n__rec=node,id=33,attr=21,data=c\n";
 const PATHS: [&str; 4] = ["a", "a/b", "a/b/a", "c"];
 
 /// Adds the records in batches of `batch`.
-fn answer(query: &Query, rows: &[(usize, i64)], batch: usize) -> String {
+fn fed(query: &Query, rows: &[(usize, i64)], batch: usize) -> (Run, Metadata, Vec<u8>) {
     let lines = rows.iter().map(|(path, x)| format!("__rec=ctx,ref={},attr=23,data={x}\n", 30 + path));
     let mut metadata = Metadata::default();
     let contents = read_all((NODES.to_owned() + &lines.collect::<String>()).as_bytes(), &mut metadata);
@@ -25,8 +25,43 @@ fn answer(query: &Query, rows: &[(usize, i64)], batch: usize) -> String {
     for records in contents.snapshots.iter().collect::<Vec<_>>().chunks(batch) {
         run.add_all(records.iter().copied(), &mut metadata, &mut out).unwrap();
     }
-    run.finish(&mut metadata, &contents.globals, &mut out).unwrap();
+    (run, metadata, out)
+}
+
+fn finished((run, mut metadata, mut out): (Run, Metadata, Vec<u8>)) -> String {
+    run.finish(&mut metadata, &Records::default(), &mut out).unwrap();
     String::from_utf8(out).unwrap()
+}
+
+fn answer(query: &Query, rows: &[(usize, i64)], batch: usize) -> String {
+    finished(fed(query, rows, batch))
+}
+
+/// Each rank has one row.
+fn reduced(query: &Query, rows: &[(usize, i64)], rank: u32) -> (Run, Metadata, Vec<u8>) {
+    let (mut run, mut metadata, out) = fed(query, &rows[rank as usize..][..1], 1);
+    for child in (Position { rank, size: rows.len() as u32 }).children() {
+        let (mut theirs, mut their_metadata, _) = reduced(query, rows, child);
+        run.import(&theirs.export(&mut their_metadata), &mut metadata).unwrap();
+    }
+    (run, metadata, out)
+}
+
+#[test]
+fn the_tree_has_each_rank_once_and_the_root_a_logarithm_of_children() {
+    for (size, expected) in [(1, 0), (2, 1), (8, 3), (9, 4), (100_000, 17)] {
+        let at = |rank| Position { rank, size };
+        assert_eq!(at(0).children().count(), expected);
+        assert!((1..size).all(|rank| at(at(rank).parent().unwrap()).children().any(|child| child == rank)));
+        assert_eq!((0..size).flat_map(|rank| at(rank).children()).count(), size as usize - 1);
+    }
+}
+
+#[test]
+fn statistics_over_ranks() {
+    let query = "select count_values(x),mean_over(x,x),imbalance(x,x),argmax(x,region) group by none format expand";
+    let printed = answer(&query.parse().unwrap(), &[(0, -7), (3, 10), (1, 2)], 2);
+    assert_eq!(printed, "count_values#x=3,mean_over#x/x=0.500000,imbalance#x/x=20.000000,argmax#x/region=c\n");
 }
 
 fn clause() -> impl Strategy<Value = String> {
@@ -90,6 +125,15 @@ proptest! {
             if !valid.iter().any(|clause| ["variance", "let", "cali"].iter().any(|word| clause.contains(word))) {
                 prop_assert_eq!(whole, apart);
             }
+        }
+    }
+
+    #[test]
+    fn a_reduction_gives_what_one_process_does(clauses in prop::collection::vec(clause(), 0..8), rows in rows(-3..4_i64)) {
+        let is_exact = |clause: &String| !["variance", "cali", "1e308"].iter().any(|word| clause.contains(word));
+        let valid: Vec<_> = clauses.into_iter().filter(|clause| clause.parse::<Query>().is_ok() && is_exact(clause)).collect();
+        if let (Ok(query), false) = (format!("select count() format expand {}", valid.join(" ")).parse::<Query>(), rows.is_empty()) {
+            prop_assert_eq!(finished(reduced(&query, &rows, 0)), answer(&query, &rows, 100));
         }
     }
 

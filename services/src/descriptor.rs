@@ -3,21 +3,53 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+static COUNT: AtomicU64 = AtomicU64::new(0);
 
 /// It has a high number, which the program is unlikely to get again if it closes all descriptors.
 #[derive(Debug)]
-pub(crate) struct Descriptor(RawFd);
+pub(crate) struct Descriptor {
+    number: RawFd,
+    identity: Option<(u64, u64)>,
+}
+
+fn identity(number: RawFd) -> Option<(u64, u64)> {
+    // SAFETY: all zeros is a valid status, which the call only writes to.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        (libc::fstat(number, &mut status) == 0).then_some((status.st_dev, status.st_ino))
+    }
+}
 
 impl Descriptor {
+    /// How many there are.
+    pub fn count() -> u64 {
+        COUNT.load(Ordering::Relaxed)
+    }
+
     pub fn new(opened: OwnedFd) -> io::Result<Descriptor> {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the limit can be written.
+        if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0 && Descriptor::count() >= limit.rlim_cur / 2
+        {
+            return Err(io::Error::other("half of all descriptors are left to the program: see ulimit -n"));
+        }
         // SAFETY: the descriptor is open.
         let copies = [700, 200, 3].map(|least| move |of| unsafe { libc::fcntl(of, libc::F_DUPFD_CLOEXEC, least) });
         let number = copies.into_iter().map(|copy| copy(opened.as_raw_fd())).find(|number| *number >= 0);
-        number.map(Descriptor).ok_or_else(io::Error::last_os_error)
+        let number = number.ok_or_else(io::Error::last_os_error)?;
+        COUNT.fetch_add(1, Ordering::Relaxed);
+        Ok(Descriptor { number, identity: identity(number) })
     }
 
     pub fn number(&self) -> RawFd {
-        self.0
+        self.number
+    }
+
+    /// Whether the program has left it open.
+    pub fn is_intact(&self) -> bool {
+        identity(self.number) == self.identity
     }
 
     /// Reads from the start if it can `seek`, and returns the number of bytes.
@@ -25,13 +57,16 @@ impl Descriptor {
     pub fn read<T: object::Pod>(&self, buffer: &mut [T], seeks: bool) -> Option<usize> {
         let call = if seeks { libc::SYS_pread64 } else { libc::SYS_read };
         // SAFETY: the pointer and the size are those of the buffer, whose items may have any bytes.
-        unsafe { libc::syscall(call, self.0, buffer.as_mut_ptr(), size_of_val(buffer), 0) }.try_into().ok()
+        unsafe { libc::syscall(call, self.number, buffer.as_mut_ptr(), size_of_val(buffer), 0) }.try_into().ok()
     }
 }
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
-        // SAFETY: nothing uses the number from now on.
-        unsafe { libc::syscall(libc::SYS_close, self.0) };
+        COUNT.fetch_sub(1, Ordering::Relaxed);
+        if self.is_intact() {
+            // SAFETY: nothing uses the number from now on.
+            unsafe { libc::syscall(libc::SYS_close, self.number) };
+        }
     }
 }

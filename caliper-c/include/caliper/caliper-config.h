@@ -7,8 +7,12 @@
 #define CALIPER_PATCH_VERSION 0
 #define CALIPER_VERSION "2.14.0-rs.0.1.0"
 
-/* The headers for MPI are there, and the library finds MPI at run time. */
+/* The library finds MPI at run time, so this depends on how the program is compiled. */
+#ifdef __has_include
+#if __has_include(<mpi.h>)
 #define CALIPER_HAVE_MPI 1
+#endif
+#endif
 
 /* Defined by this implementation, and not by LLNL's. */
 #define CALIPER_IN_RUST 1

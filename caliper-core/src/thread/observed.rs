@@ -21,6 +21,8 @@ pub struct Sample {
     pub stack: Vec<u64>,
     /// The CPU and the NUMA node, if the thread was running.
     pub cpu: Option<[u32; 2]>,
+    /// When a service is asked for the first: the thread's innermost region.
+    pub region: Option<NodeId>,
 }
 
 /// A block of memory.
@@ -80,7 +82,8 @@ impl State {
     }
 
     fn take_samples_of(&mut self, lane: usize) {
-        let mut sample = Sample::default();
+        let region = self.blackboard.tips[REGIONS].node().map(|node| node.id);
+        let mut sample = Sample { region, ..Sample::default() };
         while self.lanes[lane].parts.iter_mut().any(|part| part.next_sample(&mut sample)) {
             let [from, until] = sample.span;
             if !self.lanes[lane].channel.was_active_at(until) {

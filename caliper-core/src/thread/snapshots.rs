@@ -158,6 +158,9 @@ impl State {
         let Occasion { now, event, extra, sample, is_discarded, rate } = occasion;
         self.capture_for(lane, self.blackboard.tips[REGIONS]);
         extra.into_iter().for_each(|extra| self.snapshot.extend(extra));
+        let shows_branch = |event: &Event<'_>| self.lanes[lane].channel.scopes.thread || event.is_call;
+        let event =
+            event.map(|event| if shows_branch(&event) { event } else { Event { branch: None, tip: None, ..event } });
         let Lane { channel, previous, parts, .. } = &mut self.lanes[lane];
         let (runtime, origin, previous) = (self.runtime, channel.origin, std::mem::replace(previous, now));
         let (is_kept, taker, nodes) = (!is_discarded, self.taker, &mut self.nodes);

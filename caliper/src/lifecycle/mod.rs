@@ -47,6 +47,7 @@ pub(crate) struct Process {
 /// Uses the calling thread's state.
 #[inline]
 pub(crate) fn with_state<R>(act: impl FnOnce(&mut State) -> R) -> Option<R> {
+    tls::recover();
     let enter = || match process().runtime {
         // A signal handler has interrupted a step that may hold the locks which this would need.
         runtime if tls::is_controlling() => runtime.drop_call(),
@@ -57,6 +58,7 @@ pub(crate) fn with_state<R>(act: impl FnOnce(&mut State) -> R) -> Option<R> {
 
 /// Uses the runtime from outside the calling thread's state, as all must that waits for other threads.
 pub(crate) fn control<R>(act: impl FnOnce(&'static Process) -> R) -> Option<R> {
+    tls::recover();
     if tls::thread().is_some_and(caliper_core::Thread::is_busy) || tls::is_controlling() {
         warn!("A call is ignored, because it came from a signal handler that had interrupted another");
         return None;
@@ -169,8 +171,7 @@ impl Process {
 
     fn checkpoint(&self, channel: &caliper_core::Channel) {
         let _turning = TURNING.unless_abandoned();
-        let is_final = channel.needs.has(caliper_core::Needs::RANKS) && caliper_services::mpi::has_ended();
-        if channel.is_active() && !is_final {
+        if channel.is_active() && !mpi::is_final(channel) {
             // A checkpoint is never the last word.
             channel.flushes_on_exit.store(true, Ordering::Relaxed);
             self.runtime.flush(channel, Cause::Checkpoint, false);
@@ -236,6 +237,7 @@ static AT_EXIT: extern "C" fn() = process_exits;
 extern "C" fn process_exits() {
     let Some(process) = PROCESS.get().filter(|_| IS_READY.load(Ordering::Acquire)) else { return };
     // A signal handler of the program may have called `exit` in the middle of a call to the library.
+    tls::recover();
     caliper_core::stop_calling_thread();
     signals::die_if_signalled();
     let _cancellation = NoCancellation::now();

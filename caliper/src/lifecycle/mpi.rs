@@ -1,6 +1,6 @@
 //! What happens when MPI starts and ends, and flushes that meet the other ranks.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::settings::{self, Sources};
@@ -10,6 +10,13 @@ use caliper_services::mpi::{self, Events};
 use super::{Process, control, guarded, is_initialized};
 
 static EVENTS: Events = Events { on_turn, on_finalize, on_abort };
+
+static IS_FINALIZING: AtomicBool = AtomicBool::new(false);
+
+/// Whether a channel's report has been made for the last time, so that it needs no more checkpoints.
+pub(super) fn is_final(channel: &Channel) -> bool {
+    channel.needs.has(Needs::RANKS) && IS_FINALIZING.load(Ordering::SeqCst)
+}
 
 /// A rank that never marks anything has to come to the last meeting too.
 #[used]
@@ -39,6 +46,9 @@ fn on_turn(is_last: bool) {
 
 extern "C" fn on_finalize() {
     control(|process| {
+        IS_FINALIZING.store(true, Ordering::SeqCst);
+        // A checkpoint that is under way must not come after the report.
+        drop(super::TURNING.unless_abandoned());
         for channel in process.runtime.channels().iter().filter(|_| !process.is_silent()) {
             let is_configured = process.configured_channels().any(|configured| configured.id() == channel.id);
             let (has_ranks, is_of_world) = (channel.needs.has(Needs::RANKS), mpi::is_of_world(channel));

@@ -98,6 +98,13 @@ pub(super) fn find(address: u64) -> Option<Arc<Module>> {
     })
 }
 
+/// The file that is mapped at an address. A relative name may mean another by now.
+fn mapped_at(start: usize) -> Option<PathBuf> {
+    let (maps, start) = (std::fs::read("/proc/self/maps").ok()?, format!("{start:08x}-"));
+    let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
+    Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
+}
+
 fn load(object: Object<'_>, can_go: bool) -> Loaded {
     // SAFETY: the bytes stay if the object does.
     let lasting = |bytes: &[u8]| unsafe { std::slice::from_raw_parts::<'static>(bytes.as_ptr(), bytes.len()) };
@@ -115,7 +122,15 @@ fn load(object: Object<'_>, can_go: bool) -> Loaded {
     } else if name.is_empty() {
         (caliper_core::process::executable(), Source::Executable)
     } else {
-        (std::path::absolute(name).unwrap_or_else(|_| name.into()), Source::Library)
+        (
+            object
+                .name
+                .starts_with(b"/")
+                .then(|| name.into())
+                .or_else(|| mapped_at(range.start))
+                .unwrap_or(name.into()),
+            Source::Library,
+        )
     };
     let section =
         |bytes: &[u8]| (bytes.as_ptr() as u64, if can_go { bytes.to_vec().into() } else { lasting(bytes).into() });

@@ -83,9 +83,11 @@ fn description(
     Some((frames, bases, entry))
 }
 
-/// Where the function that has an address starts.
-pub(super) fn function_start(address: u64) -> Option<u64> {
-    modules::with_loaded(address, |loaded| Some(description(loaded, address)?.2.initial_address()))
+/// The code of the function that has an address.
+pub(super) fn function_range(address: u64) -> Option<std::ops::Range<u64>> {
+    modules::with_loaded(address, |loaded| {
+        description(loaded, address).map(|(.., entry)| entry.initial_address()..entry.end_address())
+    })
 }
 
 impl Rules {

@@ -1,9 +1,11 @@
 //! Walks a call stack, with or without frame pointers. All of it is safe in a signal handler.
 
+use std::ops::Range;
+
 use super::memory::{Memory, OwnStack};
 use super::modules::with_loaded;
 pub use super::rules::Rules;
-use super::rules::{Base, function_start};
+use super::rules::{Base, function_range};
 
 /// The most frames of a stack. The outer ones of a deeper one are left out.
 pub const MOST_FRAMES: usize = 1024;
@@ -93,30 +95,50 @@ fn room_for_variables(code: &[u8]) -> u64 {
     room.unwrap_or(0)
 }
 
-/// Finds a frame pointer that no register tells: it is the address below the first return address past the
-/// function's variables. Further up, where `alloca` may have left old ones, the call has to fit the function.
+/// Whether a function moves the stack pointer by a number in a register, as for `alloca`.
+fn has_varying_frame(code: Range<u64>, memory: &mut impl Memory) -> bool {
+    const LONGEST: u64 = 1 << 16;
+    let mut latest = [0; 3];
+    code.end - code.start > LONGEST
+        || code.into_iter().any(|address| {
+            latest = [latest[1], latest[2], bytes_at(address, memory).map_or(0, |[byte]| byte)];
+            let is_from_frame_pointer = latest == [0x48, 0x89, 0xec];
+            matches!(latest, [0x48 | 0x4c, 0x29 | 0x89, operands] if operands & 0xc7 == 0xc4) && !is_from_frame_pointer
+        })
+}
+
+/// If an address follows a call: where that leads, if the instruction tells.
+fn callee_before(address: u64, memory: &mut impl Memory) -> Option<Option<u64>> {
+    let past = |end: u64, distance| end.wrapping_add_signed(i32::from_le_bytes(distance).into());
+    function_range(address.wrapping_sub(1))?;
+    match bytes_at::<7>(address - 7, memory)? {
+        [_, 0xff, 0x15, distance @ ..] => Some(memory.word(past(address, distance))),
+        [_, _, 0xe8, distance @ ..] => {
+            let callee = past(address, distance);
+            let slot = match bytes_at::<11>(callee, memory)? {
+                [0xff, 0x25, a, b, c, d, ..] => past(callee + 6, [a, b, c, d]),
+                [0xf3, 0x0f, 0x1e, 0xfa, 0xff, 0x25, a, b, c, d, _] => past(callee + 10, [a, b, c, d]),
+                [0xf3, 0x0f, 0x1e, 0xfa, 0xf2, 0xff, 0x25, a, b, c, d] => past(callee + 11, [a, b, c, d]),
+                _ => return Some(Some(callee)),
+            };
+            Some(memory.word(slot))
+        }
+        before => before.windows(2).any(|pair| pair[0] == 0xff && pair[1] & 0x38 == 0x10).then_some(None),
+    }
+}
+
+/// Finds a frame pointer that no register tells. It is below the first return address past the function's variables.
+/// Those may hold old ones, so where their size is not known, only a call of this very function counts.
 #[cold]
 fn find_frame(frame: Registers, memory: &mut impl Memory) -> Option<u64> {
-    const NEAR: u64 = 64;
-    const FAR: u64 = 1 << 20;
-    let start = function_start(frame.pc)?;
-    let lowest = (frame.sp + room_for_variables(&bytes_at::<48>(start, memory)?)).next_multiple_of(16);
+    const NEAR: u64 = 128;
+    const FAR: u64 = 64 << 20;
+    let code = function_range(frame.pc)?;
+    let lowest = (frame.sp + room_for_variables(&bytes_at::<48>(code.start, memory)?)).next_multiple_of(16);
+    let near = if has_varying_frame(code.clone(), memory) { 0 } else { NEAR };
     for bp in (lowest..lowest + FAR).step_by(16) {
-        let target = memory.word(bp + 8)?;
-        let Some(before) = function_start(target.wrapping_sub(1)).and_then(|_| bytes_at::<7>(target - 7, memory))
-        else {
-            continue;
-        };
-        let is_indirect = before.windows(2).any(|pair| pair[0] == 0xff && pair[1] & 0x38 == 0x10);
-        let fits = match before {
-            [_, _, 0xe8, a, b, c, d] => {
-                let callee = target.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
-                let is_stub = |code: [u8; 7]| code.windows(2).any(|pair| pair == [0xff, 0x25]);
-                bp < lowest + NEAR || callee == start || bytes_at(callee, memory).is_some_and(is_stub)
-            }
-            _ => is_indirect,
-        };
-        if fits {
+        let callee = callee_before(memory.word(bp + 8)?, memory);
+        if callee.is_some_and(|callee| bp < lowest + near || callee == Some(code.start)) {
             return Some(bp);
         }
     }

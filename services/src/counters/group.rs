@@ -36,6 +36,7 @@ fn reason(error: &io::Error, is_first: bool) -> String {
             "it is not allowed: see /proc/sys/kernel/perf_event_paranoid, and a container's rules".to_owned()
         }
         ErrorKind::InvalidInput if !is_first => "the CPU cannot count it together with those before it".to_owned(),
+        ErrorKind::Other => error.to_string(),
         _ => format!("the kernel says: {error}"),
     }
 }

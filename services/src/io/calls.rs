@@ -3,6 +3,7 @@
 //! The C library does not call its own `read` and `write` by name, so stdio is measured where the program calls it.
 
 use std::ffi::CStr;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use caliper_core::os::KeepErrno;
 use libc::{FILE, c_int};
@@ -48,6 +49,9 @@ unsafe extern "C" {
     static stdin: *mut FILE;
     static stdout: *mut FILE;
 }
+
+/// The stream of the latest `ungetc`, whose next byte has been counted. `std::cin` reads each three times.
+static PUSHED_BACK: AtomicPtr<FILE> = AtomicPtr::new(std::ptr::null_mut());
 
 impl File {
     fn stream(self, call: Caught) -> *mut FILE {
@@ -95,6 +99,10 @@ fn transfer(call: Caught, kind: Kind, file: File, bytes: Bytes) -> usize {
             Items(size) => result.wrapping_mul(call.arguments[size]) as i64,
             Line if result != 0 => length(result),
             Text(more) if result as c_int >= 0 => length(call.arguments[0]) + more as i64,
+            One if kind == Read && PUSHED_BACK.load(Ordering::Relaxed) == file.stream(call) => {
+                PUSHED_BACK.store(std::ptr::null_mut(), Ordering::Relaxed);
+                0
+            }
             One => (result as c_int >= 0).into(),
             Position => start.zip(position()).map_or(0, |(start, end)| end - start),
             Line | Text(_) | Bytes::None => 0,
@@ -136,7 +144,7 @@ static PLAIN: &[&Hook] = hooks! {
     "close" => |call| close(call, Descriptor(0));
     "fclose" | "pclose" => |call| close(call, Stream(0));
     "dup" | "dup2" | "dup3" => |call| replace(call, mounts::forget);
-    "close_range" | "closefrom" => |call| replace(call, |_| mounts::forget_all());
+    "close_range" | "closefrom" | "closedir" | "endmntent" | "fcloseall" => |call| replace(call, |_| mounts::forget_all());
 
     "read" | "pread" | "pread64" | "readv" | "preadv" | "preadv64" | "preadv2" | "preadv64v2" | "__read_chk" | "__pread_chk"
         | "__pread64_chk" => |call| transfer(call, Read, Descriptor(0), Long);
@@ -152,6 +160,10 @@ static PLAIN: &[&Hook] = hooks! {
     "getline" => |call| transfer(call, Read, Stream(2), Long);
     "getdelim" | "__getdelim" => |call| transfer(call, Read, Stream(3), Long);
     "fgetc" | "getc" | "_IO_getc" | "fgetc_unlocked" | "getc_unlocked" => |call| transfer(call, Read, Stream(0), One);
+    "ungetc" => |call| {
+        PUSHED_BACK.store(Stream(1).stream(call), Ordering::Relaxed);
+        call.proceed()
+    };
     "getchar" => |call| transfer(call, Read, Input, One);
     "fwrite" | "fwrite_unlocked" => |call| transfer(call, Write, Stream(3), Items(1));
     "fputs" | "fputs_unlocked" => |call| transfer(call, Write, Stream(1), Text(0));

@@ -29,6 +29,13 @@ impl Pages {
 
     /// All, those in memory, and those for data.
     pub fn now(&self) -> Option<[u64; 3]> {
+        self.read().or_else(|| {
+            self.reopen();
+            self.read()
+        })
+    }
+
+    fn read(&self) -> Option<[u64; 3]> {
         let mut line = [0_u8; 160];
         let length = self.0.try_read().ok()?.read(&mut line, true)?;
         let mut numbers = str::from_utf8(&line[..length]).ok()?.split(' ');
@@ -36,8 +43,8 @@ impl Pages {
         Some([after(0)?, after(0)?, after(3)?])
     }
 
-    /// The open file is the parent's.
-    pub fn forked(&self) {
+    /// The open file is the parent's, or the program has closed it.
+    pub fn reopen(&self) {
         if let (Ok(mut old), Ok(new)) = (self.0.try_write(), open()) {
             *old = new;
         }
@@ -64,6 +71,6 @@ impl Service for MemStat {
     }
 
     fn forked(&self) {
-        self.pages.forked();
+        self.pages.reopen();
     }
 }

@@ -78,7 +78,7 @@ impl Service for Timeline {
     }
 
     fn forked(&self) {
-        self.pages.forked();
+        self.pages.reopen();
         *self.queue.lock() = Queue::default();
     }
 }

@@ -20,7 +20,8 @@ use caliper_core::{Attribute, Needs, RegionKind, Role, Service, ServiceSpec, Set
 use caliper_format::{Properties, Type, Value};
 pub use link::Bytes;
 pub use meeting::{expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, write_waiting};
-pub use presence::{Events, has_ended, notice, watch, world};
+pub(crate) use presence::has_ended;
+pub use presence::{Events, notice, watch, world};
 pub(crate) use table::Choice;
 use table::FUNCTIONS;
 pub use tool::Ranks;

@@ -55,7 +55,7 @@ pub(super) fn shim() -> Option<&'static Shim> {
 }
 
 /// Whether the ranks have met for the last time, or can meet no more.
-pub fn has_ended() -> bool {
+pub(crate) fn has_ended() -> bool {
     HAS_ENDED.load(Ordering::SeqCst)
 }
 

@@ -22,6 +22,9 @@ pub(super) const SIGNAL: c_int = libc::SIGURG;
 /// The upper half of the value of our timers' signals. The lower is the mailbox's number.
 const TAG: usize = 0xca11 << 32;
 
+/// The bytes of stack for unwinding, enough for a build without optimisation.
+const ROOM: usize = 128 << 10;
+
 const IDLE: u8 = 0;
 const ASKED: u8 = 1;
 const WRITING: u8 = 2;
@@ -32,7 +35,8 @@ struct Answer {
     cpu: Option<[u32; 2]>,
     /// It has room for all that the handler adds.
     stack: Vec<u64>,
-    rules: Option<Box<Rules>>,
+    /// With a stack to use them on, since the program's may have little room.
+    rules: Option<(Box<Rules>, Vec<u128>)>,
 }
 
 struct Mailbox {
@@ -56,13 +60,35 @@ pub(super) fn install(runtime: &'static Runtime) {
     let earlier = os::signal_action(SIGNAL);
     if INSTALLED.set((runtime, earlier)).is_ok() {
         let mut action = libc::sigaction { sa_sigaction: handle as Handler as usize, ..earlier };
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
-        // SAFETY: the handler is never unloaded. No other can leave it by `longjmp`, since all are held back.
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | earlier.sa_flags & libc::SA_ONSTACK;
+        // SAFETY: the handler is never unloaded. Nothing can leave it by `longjmp`, since all signals are held back.
+        // `sigfillset` would leave out the one of `pthread_cancel`.
         unsafe {
-            libc::sigfillset(&mut action.sa_mask);
+            (&raw mut action.sa_mask).write_bytes(0xff, 1);
             libc::sigaction(SIGNAL, &action, null_mut());
         }
     }
+}
+
+/// Runs a step with the spare capacity of `room` as its stack.
+#[cfg(target_arch = "x86_64")]
+fn on_stack(room: &mut Vec<u128>, mut step: &mut dyn FnMut()) {
+    extern "C" fn call(step: &mut &mut dyn FnMut()) {
+        step();
+    }
+    // SAFETY: the end of the room is aligned, the call keeps r12, and no signal can come meanwhile.
+    unsafe {
+        std::arch::asm!(
+            "xchg r12, rsp", "call {call}", "mov rsp, r12",
+            call = sym call, in("rdi") &mut step, inout("r12") room.spare_capacity_mut().as_mut_ptr_range().end => _,
+            clobber_abi("C"),
+        );
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn on_stack(_: &mut Vec<u128>, step: &mut dyn FnMut()) {
+    step();
 }
 
 extern "C" fn handle(signal: c_int, details: *mut siginfo_t, context: *mut c_void) {
@@ -90,7 +116,7 @@ extern "C" fn handle(signal: c_int, details: *mut siginfo_t, context: *mut c_voi
     (*time, *cpu) = (runtime.clock.now(), crate::cpuinfo::whereabouts());
     stack.clear();
     match (Registers::in_context(context.addr() as u64, &mut memory), rules) {
-        (Some(at), Some(rules)) => rules.walk(at, &mut memory, |pc| stack.push(pc)),
+        (Some(at), Some((rules, room))) => on_stack(room, &mut || rules.walk(at, &mut memory, |pc| stack.push(pc))),
         (at, _) => stack.extend(at.map(|at| at.pc)),
     }
     mailbox.state.store(ANSWERED, Ordering::Release);
@@ -108,8 +134,10 @@ impl Alarm {
         let empty = || Answer { time: 0, cpu: None, stack: Vec::new(), rules: None };
         let new = || MAILBOXES.push(Mailbox { state: IDLE.into(), thread: 0.into(), answer: empty().into() });
         let mut alarm = Alarm { timer: -1, number: SPARE.lock().pop().unwrap_or_else(new) };
-        let (stack, rules) =
-            (Vec::with_capacity(if wants_stack { MOST_FRAMES } else { 1 }), wants_stack.then(Box::default));
+        let (stack, rules) = (
+            Vec::with_capacity(if wants_stack { MOST_FRAMES } else { 1 }),
+            wants_stack.then(|| (Box::default(), Vec::with_capacity(ROOM / 16))),
+        );
         MAILBOXES[alarm.number].thread.store(id, Ordering::Relaxed);
         // SAFETY: the mailbox is idle, all zeros is a valid event, and the timer's number can be written.
         let result = unsafe {

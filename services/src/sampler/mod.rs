@@ -24,6 +24,7 @@ use tasks::Doing;
 
 use crate::code::memory::OtherStack;
 use crate::code::unwind::Rules;
+use crate::descriptor::Descriptor;
 
 settings! { SETTINGS:
     FREQUENCY = "CALI_SAMPLER_FREQUENCY", "50", "The samples of each thread in a second, from 1 to 10000.";
@@ -56,6 +57,9 @@ struct Target {
     owed_since: Ticks,
     /// Where it waited at the last look.
     waiting: Option<Vec<u64>>,
+    file: Option<Descriptor>,
+    /// The innermost region in which it was last looked at, for the samples that it still owes at its end.
+    region: Option<NodeId>,
     is_dead: bool,
 }
 
@@ -89,6 +93,7 @@ struct Sampler {
     shared: Arc<Shared>,
     /// The last look, and room for unwinding. Only the library's thread uses them.
     last: Lock<(Option<Look>, Box<Rules>)>,
+    folder: Lock<Option<Descriptor>>,
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
@@ -107,7 +112,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         wants_stacks: setup.has(&crate::callpath::SPEC),
         targets: Lock::default(),
     };
-    Ok(Box::new(Sampler { shared: Arc::new(shared), last: Lock::default() }))
+    Ok(Box::new(Sampler { shared: Arc::new(shared), last: Lock::default(), folder: Lock::default() }))
 }
 
 impl Shared {
@@ -130,7 +135,7 @@ impl Shared {
     /// Where a thread is waiting, if it is.
     fn waiting(&self, id: libc::pid_t, target: &mut Target, cpu_time: u64, rules: &mut Rules) -> Option<Vec<u64>> {
         let mut stack = Vec::new();
-        match tasks::doing(id) {
+        match tasks::doing(id, &mut target.file) {
             Doing::Running => return None,
             Doing::Unknown => return (target.cpu_time == Some(cpu_time)).then_some(stack),
             Doing::Waiting(at) if self.wants_stacks => rules.walk(at, &mut OtherStack::default(), |pc| stack.push(pc)),
@@ -139,6 +144,22 @@ impl Shared {
         // If it has gone on meanwhile, its frames may have changed.
         stack.truncate(if tasks::cpu_time(id) == Some(cpu_time) { usize::MAX } else { 1 });
         Some(stack)
+    }
+
+    /// Threads differ in where their periods begin, so that short ones get their share of samples.
+    fn cpu_periods(&self, id: libc::pid_t, from: u64, until: u64) -> u64 {
+        let phase = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) % self.period;
+        (phase + until) / self.period - (phase + from) / self.period
+    }
+
+    /// For a thread that ends: no answer will come for what it owes, or for its time since the last look.
+    fn close(&self, id: libc::pid_t, target: &mut Target) {
+        if let Some(cpu_time) = tasks::cpu_time(id).filter(|_| !self.counts_waiting) {
+            target.owed += self.cpu_periods(id, target.cpu_time.replace(cpu_time).unwrap_or(0).min(cpu_time), cpu_time);
+        }
+        let (known, region) = (target.samples.len(), target.region.take());
+        self.settle(target, false);
+        target.samples.range_mut(known..).for_each(|sample| sample.values.nodes.extend(region));
     }
 
     fn look_at(&self, id: libc::pid_t, target: &mut Target, [last, now]: [Look; 2], rules: &mut Rules) {
@@ -150,9 +171,7 @@ impl Shared {
         let (passed, before) = (now.time - last.time, target.cpu_time.filter(|before| *before <= cpu_time));
         let ran = cpu_time - before.unwrap_or(cpu_time.saturating_sub(passed));
         let periods = |from: u64, until: u64| until / self.period - from / self.period;
-        // Threads differ in where their periods begin, so that short ones get their share of samples.
-        let phase = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) % self.period;
-        let mut due = periods(phase + cpu_time - ran, phase + cpu_time);
+        let mut due = self.cpu_periods(id, cpu_time - ran, cpu_time);
         if self.counts_waiting {
             let (idle, known) =
                 (passed.saturating_sub(ran), target.waiting.take().filter(|_| before == Some(cpu_time)));
@@ -178,6 +197,7 @@ impl Shared {
                 warn!("sampler: Some samples have no place, because there is no timer or the program has taken SIGURG");
             }
             target.owed = due;
+            target.thread.into_iter().for_each(Thread::wake);
             return self.settle(target, is_set);
         }
         target.owed += due;
@@ -216,7 +236,9 @@ impl Service for Sampler {
         let known = shared.all();
         known.iter().for_each(|(id, target)| alive += look(*id, target));
         if tasks::count() != Some(alive + 1) {
-            for id in tasks::list().into_iter().filter(|id| *id != own && !known.contains_key(id)) {
+            for id in
+                tasks::list(&mut self.folder.lock()).into_iter().filter(|id| *id != own && !known.contains_key(id))
+            {
                 let target = shared.targets.lock().entry(id).or_default().clone();
                 look(id, &target);
             }
@@ -238,7 +260,7 @@ impl Service for Sampler {
         // The timers are the parent's, and their numbers may be given out again.
         let targets = std::mem::take(&mut *self.shared.targets.lock());
         targets.values().for_each(|target| std::mem::forget(target.lock().alarm.take()));
-        self.last.lock().0 = None;
+        (self.last.lock().0, *self.folder.lock()) = (None, None);
     }
 }
 
@@ -256,7 +278,13 @@ impl ThreadService for Collector {
         self.is_stand_in = thread.id().is_none();
         self.own = thread.id().and_then(|id| {
             let target = self.shared.targets.unless_abandoned()?.entry(id).or_default().clone();
-            target.unless_abandoned()?.thread = Some(thread);
+            let mut known = target.unless_abandoned()?;
+            known.thread = Some(thread);
+            known.cpu_time = known.cpu_time.or_else(|| tasks::cpu_time(id).filter(|_| !self.shared.counts_waiting));
+            if self.shared.counts_waiting && id as u32 == std::process::id() {
+                tasks::doing(id, &mut known.file);
+            }
+            drop(known);
             Some(target)
         });
     }
@@ -265,6 +293,7 @@ impl ThreadService for Collector {
         let next = if let Some(own) = &self.own {
             own.unless_abandoned().and_then(|mut target| {
                 self.shared.settle(&mut target, true);
+                target.region = sample.region.or(target.region);
                 target.samples.pop_front()
             })
         } else {
@@ -282,6 +311,9 @@ impl ThreadService for Collector {
 
 impl Drop for Collector {
     fn drop(&mut self) {
-        self.own.iter().filter_map(|own| own.unless_abandoned()).for_each(|mut target| target.thread = None);
+        let Some(mut target) = self.own.as_ref().and_then(|own| own.unless_abandoned()) else { return };
+        if let Some(id) = target.thread.take().and_then(Thread::id).filter(|id| *id == os::thread_id()) {
+            self.shared.close(id, &mut target);
+        }
     }
 }

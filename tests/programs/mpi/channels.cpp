@@ -6,8 +6,9 @@
 
 static void work(int rank)
 {
-    for (int step = 0; step <= rank; step++)
-        CALI_WRAP_STATEMENT("step", (void) 0);
+    for (int step = 0; step <= rank; step++) {
+        CALI_CXX_MARK_SCOPE("step");
+    }
 }
 
 int main(int, char** argv)

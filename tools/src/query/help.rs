@@ -52,7 +52,8 @@ const GROUP_BY: &str = "\
 GROUP BY attribute, ...
 
 Records with the same values of these attributes are aggregated together. path, or prop:nested, is all regions, and
-class.iteration is all loop iterations. Without GROUP BY, the key is all that a record has in the context tree.
+class.iteration is all loop iterations. prop:context is all but metrics and results.
+Without GROUP BY, the key is all that a record has in the context tree.
 ";
 
 const ORDER_BY: &str = "\

@@ -1,0 +1,53 @@
+/* mpi SHAPE COUNT CONFIG: prints on rank 0 what it has measured.
+   SHAPE is one of:
+     calls  the nanoseconds of one of COUNT cheap calls, which take turns
+     flush  the milliseconds for which the slowest rank flushes COUNT regions */
+#include <caliper/cali-manager.h>
+#include <caliper/cali.h>
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int main(int argc, char** argv)
+{
+    if (argc != 4)
+        return 2;
+    const long count = atol(argv[2]);
+    cali_ConfigManager manager;
+    char name[32];
+    int rank, size;
+    double result, start;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    cali_ConfigManager_new(&manager);
+    cali_ConfigManager_add(&manager, argv[3]);
+    cali_ConfigManager_start(&manager);
+
+    if (!strcmp(argv[1], "calls")) {
+        CALI_MARK_BEGIN("main");
+        start = PMPI_Wtime();
+        for (long i = 0; i < count / 2; i++)
+            MPI_Barrier(MPI_COMM_SELF), MPI_Type_size(MPI_INT, &size);
+        result = (PMPI_Wtime() - start) * 1e9 / count;
+        CALI_MARK_END("main");
+    } else {
+        for (long i = 0; i < count; i++) {
+            snprintf(name, sizeof name, "part_%ld", i / 100);
+            cali_begin_region(name);
+            snprintf(name + 16, 16, "kernel_%d", (int) (i % 100));
+            cali_begin_region(name + 16);
+            cali_end_region(name + 16);
+            cali_end_region(name);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        start = PMPI_Wtime();
+        cali_ConfigManager_flush(&manager);
+        start = (PMPI_Wtime() - start) * 1e3;
+        MPI_Reduce(&start, &result, 1, MPI_DOUBLE, MPI_MAX, 0, MPI_COMM_WORLD);
+    }
+    if (rank == 0)
+        printf("%.3f\n", result);
+    return MPI_Finalize();
+}
