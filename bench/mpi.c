@@ -1,7 +1,8 @@
 /* mpi SHAPE COUNT CONFIG: prints on rank 0 what it has measured.
    SHAPE is one of:
      calls  the nanoseconds of one of COUNT cheap calls, which take turns
-     flush  the milliseconds for which the slowest rank flushes COUNT regions */
+     flat   the milliseconds for which the slowest rank flushes COUNT regions side by side
+     nested the same with 100 regions in each of COUNT / 100 others */
 #include <caliper/cali-manager.h>
 #include <caliper/cali.h>
 
@@ -33,10 +34,11 @@ int main(int argc, char** argv)
         result = (PMPI_Wtime() - start) * 1e9 / count;
         CALI_MARK_END("main");
     } else {
+        const long width = strcmp(argv[1], "flat") ? 100 : count;
         for (long i = 0; i < count; i++) {
-            snprintf(name, sizeof name, "part_%ld", i / 100);
+            snprintf(name, sizeof name, "part_%ld", i / width);
             cali_begin_region(name);
-            snprintf(name + 16, 16, "kernel_%d", (int) (i % 100));
+            snprintf(name + 16, 16, "kernel_%d", (int) (i % width));
             cali_begin_region(name + 16);
             cali_end_region(name + 16);
             cali_end_region(name);

@@ -14,6 +14,11 @@ DIALECTS = [
 MACROS = HERE / "programs" / "every_macro.c"
 
 
+def mpi_headers():
+    need("mpicc.mpich")
+    return [f"-isystem{flag[2:]}" for flag in shell("mpicc.mpich", "-show").stdout.split() if flag.startswith("-I")]
+
+
 def scenario(cali, *arguments, **settings):
     return cali.run("cpp_api.cpp", *arguments, **CURRENT, **settings)
 
@@ -24,14 +29,14 @@ def test_headers_and_macros_give_no_warning(cali, compiler, language, standard):
     include = cali.prefix / "include"
     headers = [path for path in include.rglob("*.h") if language == "c++" or path.name[0].islower()]
     Path("all.h").write_text("".join(f'#include "{path}"\n' for path in headers if "disabled" not in path.name))
-    command = [compiler, "-fsyntax-only", "-x", language, f"-std={standard}", *STRICT, f"-I{include}"]
+    command = [compiler, "-fsyntax-only", "-x", language, f"-std={standard}", *STRICT, f"-I{include}", *mpi_headers()]
     for flags in (["-include", "all.h"], ["-DCALI_DISABLE"]):
         assert shell(*command, *flags, MACROS).stderr == ""
 
 
 def test_each_header_stands_alone(cali):
     headers = sorted((cali.prefix / "include").rglob("*.h"))
-    assert shell("c++", "-fsyntax-only", "-std=c++11", "-x", "c++", *headers).stderr == ""
+    assert shell("c++", "-fsyntax-only", "-std=c++11", *mpi_headers(), "-x", "c++", *headers).stderr == ""
 
 
 @pytest.mark.parametrize("compiler", ["cc", "c++"])

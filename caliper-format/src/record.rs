@@ -71,6 +71,9 @@ impl RecordBuf {
     #[inline]
     pub fn extend(&mut self, record: Record<'_>) {
         self.nodes.extend_from_slice(record.nodes);
+        if record.text.is_empty() {
+            return self.immediates.extend_from_slice(record.immediates);
+        }
         record.values().for_each(|(attribute, value)| self.push(attribute, value));
     }
 
@@ -122,6 +125,12 @@ impl Records {
             immediates: self.all.immediates.len(),
             leading: record.leading,
         });
+    }
+
+    /// Removes all, and keeps the room.
+    pub fn clear(&mut self) {
+        self.all.clear();
+        self.ends.clear();
     }
 
     /// How many records there are.

@@ -16,9 +16,21 @@ pub fn push_exact(out: &mut Vec<u8>, value: Value<'_>) {
 /// Appends a value for a person to read: a double has six decimals.
 pub fn push_rounded(out: &mut Vec<u8>, value: Value<'_>) {
     match value {
+        Value::Double(number) if let Some(millionths) = millionths(number) => {
+            push_integer(out, millionths / 1_000_000);
+            let point = out.len();
+            push_integer(out, millionths % 1_000_000 + 1_000_000);
+            out[point] = b'.';
+        }
         Value::Double(number) if number.is_finite() => push_formatted(out, format_args!("{number:.6}")),
         _ => push_exact(out, value),
     }
+}
+
+/// The nearest count of millionths, where the product's own error cannot change which that is.
+fn millionths(number: f64) -> Option<u64> {
+    let (scaled, rounded) = (number * 1e6, (number * 1e6 + 0.5) as u64);
+    (number.is_sign_positive() && number < 1e6 && (scaled - rounded as f64).abs() < 0.499).then_some(rounded)
 }
 
 /// Appends a value as a `.cali` file holds it.

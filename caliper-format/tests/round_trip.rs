@@ -70,6 +70,13 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
+    fn six_decimals_are_those_of_the_standard_library(halves in -9..4_000_000_000_000_i64, shift in 0..40, noise in -3..4) {
+        let (number, mut text) = ((halves >> shift) as f64 / 2e6 + f64::from(noise) * 1e-9, Vec::new());
+        caliper_format::text::push_rounded(&mut text, number.into());
+        prop_assert_eq!(text, format!("{number:.6}").into_bytes());
+    }
+
+    #[test]
     fn reading_gives_what_was_written(records in stream()) {
         let text = String::from_utf8(written(&records)).expect("files are UTF-8");
         for saved in [text.clone(), text.replace('\n', "\r\n"), text.replace('\n', "\n\n"), format!("\u{feff}{text}")] {

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use caliper_format::{Metadata, Record, Records};
 
-use crate::aggregate::{Aggregator, Groups};
+use crate::aggregate::{Aggregator, export};
 use crate::batch::Observed;
 use crate::compute::Formula;
 use crate::filter::Test;
@@ -110,7 +110,7 @@ impl Run {
         Ok(())
     }
 
-    /// Adds records on the calling thread, as one batch.
+    /// Adds records on the calling thread.
     pub fn add_all<'a>(
         &mut self,
         records: impl IntoIterator<Item = Record<'a>>,
@@ -118,27 +118,33 @@ impl Run {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         self.catch_up(metadata);
-        let mut batch = self.batch(metadata);
-        records.into_iter().for_each(|record| batch.add(record));
-        let part = batch.finish();
-        self.absorb(part, metadata, out)
+        let mut records = records.into_iter().peekable();
+        while records.peek().is_some() {
+            // So many stay in the cache.
+            let mut batch = self.batch(metadata);
+            records.by_ref().take(256).for_each(|record| batch.add(record));
+            let part = batch.finish();
+            self.absorb(part, metadata, out)?;
+        }
+        Ok(())
     }
 
     /// For a query that aggregates: all that it has so far, for [`Run::import`] in another process.
     pub fn export(&mut self, metadata: &mut Metadata) -> Vec<u8> {
-        let groups = self.aggregator.as_mut().map(|aggregator| aggregator.export(&self.query, metadata));
-        let Observed { any_record, seen, overflowed, .. } = &self.observed;
-        postcard::to_stdvec(&(groups.unwrap_or_default(), any_record, seen, overflowed)).unwrap_or_default()
+        let (Observed { any_record, seen, overflowed, .. }, mut bytes) = (&self.observed, Vec::new());
+        export::put(&(any_record, seen, overflowed), &mut bytes);
+        self.aggregator.iter_mut().for_each(|aggregator| aggregator.export(&self.query, metadata, &mut bytes));
+        bytes
     }
 
     /// Takes in what a run of the same query has exported, as if its records came next.
-    pub fn import(&mut self, bytes: &[u8], metadata: &mut Metadata) -> io::Result<()> {
+    pub fn import(&mut self, mut bytes: &[u8], metadata: &mut Metadata) -> io::Result<()> {
         let mut import = || {
-            let (groups, any_record, seen, overflowed): (Groups, _, _, _) = postcard::from_bytes(bytes).ok()?;
-            let keys = groups.read_keys(metadata)?;
+            let (any_record, seen, overflowed) = export::take(&mut bytes)?;
+            let keys = export::take_keys(&mut bytes, metadata)?;
             self.catch_up(metadata);
             self.observe(Observed { any_record, seen, overflowed, computed: Vec::new() });
-            self.aggregator.as_mut()?.import(&groups, &keys, &self.finder, metadata)
+            self.aggregator.as_mut()?.import(&keys, bytes, &self.finder, metadata)
         };
         import().ok_or_else(|| io::Error::other("another process has sent data that does not fit the query"))
     }

@@ -160,11 +160,24 @@ impl Chosen {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) enum Cell {
     Sum(Sum),
     Moments(Box<Moments>),
     Chosen(Chosen),
+}
+
+impl Clone for Cell {
+    /// Each new group gets copies of the blank cells.
+    #[inline(always)]
+    fn clone(&self) -> Cell {
+        match self {
+            Cell::Sum(sum) => Cell::Sum(*sum),
+            Cell::Chosen(Chosen { wins, kept: Kept::Nothing }) => Cell::Chosen(Chosen::new(*wins)),
+            Cell::Chosen(chosen) => Cell::Chosen(chosen.clone()),
+            Cell::Moments(moments) => Cell::Moments(moments.clone()),
+        }
+    }
 }
 
 impl Cell {

@@ -81,6 +81,12 @@ pub(super) fn path(key: &[u8]) -> Option<NodeId> {
     take_branch(&mut &key[4..])
 }
 
+/// The path of a settled key that has nothing else.
+#[inline]
+pub(super) fn path_alone(key: &[u8]) -> Option<NodeId> {
+    path(key).filter(|_| key[8..] == [0xff; 4])
+}
+
 /// Changes the path of a settled key.
 pub(super) fn set_path(key: &mut [u8], path: NodeId) {
     key[4..8].copy_from_slice(&path.0.to_le_bytes());

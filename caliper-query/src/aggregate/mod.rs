@@ -1,7 +1,7 @@
 //! Aggregation: batches fill tables of their own, which are merged in the order of the input.
 
 mod cell;
-mod export;
+pub(crate) mod export;
 mod key;
 mod results;
 mod table;
@@ -11,7 +11,6 @@ use std::io;
 use caliper_format::{Metadata, NodeId, Properties, RecordBuf, Records, Tree, Type, Value};
 use cell::Cell;
 pub(crate) use cell::Sum;
-pub(crate) use export::Groups;
 use key::Keys;
 use results::Term;
 pub(crate) use table::Table;
@@ -123,21 +122,23 @@ impl Aggregator {
         let (width, mut key) = (self.blank.len(), Vec::new());
         for (number, cells) in table.cells.chunks(width).enumerate() {
             Keys::settle(table.key(number), metadata, &mut key);
-            let group = self.groups.group(&key, &self.blank);
+            let group = self.groups.settled_group(&key, &self.blank);
             self.groups.cells[group * width..].iter_mut().zip(cells).for_each(|(cell, other)| cell.merge(other));
-            if self.inputs.iter().zip(cells).any(|(input, cell)| input.inclusive && cell.value(&mut false).is_some()) {
-                self.link_upward(group, &mut key, metadata);
-            }
+            self.link_upward(group, &mut key, metadata);
         }
     }
 
-    /// Makes sure that each shorter path has a group, even if no record of its own.
+    /// If a group has inclusive values, makes sure that each shorter path has one, even if no record of its own.
     fn link_upward(&mut self, mut group: usize, key: &mut [u8], metadata: &Metadata) {
-        while self.parents.get(group).is_none_or(Option::is_none)
+        let mut cells = self.inputs.iter().zip(&self.groups.cells[group * self.blank.len()..]);
+        let is_needed = self.parents.get(group).is_none_or(Option::is_none)
+            && cells.any(|(input, cell)| input.inclusive && cell.value(&mut false).is_some());
+        while is_needed
+            && self.parents.get(group).is_none_or(Option::is_none)
             && let Some(shorter) = key::path(key).and_then(|path| metadata.node(path).parent)
         {
             key::set_path(key, shorter);
-            let parent = self.groups.group(key, &self.blank);
+            let parent = self.groups.settled_group(key, &self.blank);
             self.parents.resize(self.groups.len(), None);
             self.parents[group] = Some(parent);
             group = parent;

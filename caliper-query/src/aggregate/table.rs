@@ -13,6 +13,8 @@ pub(crate) struct Table {
     /// Where each key ends.
     ends: Vec<usize>,
     index: HashTable<(u64, usize)>,
+    /// For the groups of all the input: by node, 1 more than the group whose key is that path alone.
+    by_path: Vec<u32>,
     /// The same number for each group.
     pub(super) cells: Vec<Cell>,
 }
@@ -29,7 +31,7 @@ impl Table {
 
     /// Frees what only [`Table::group`] needs.
     pub(super) fn drop_index(&mut self) {
-        self.index = HashTable::new();
+        (self.index, self.by_path) = Default::default();
     }
 
     /// The number of the group with this key. A new one gets a copy of the `blank` cells.
@@ -40,6 +42,24 @@ impl Table {
             return group;
         }
         self.index.insert_unique(hash, (hash, self.ends.len()), |&(hash, _)| hash);
+        self.push(key, blank)
+    }
+
+    /// The same for a settled key. A table is used in only one of the two ways.
+    #[inline]
+    pub(super) fn settled_group(&mut self, key: &[u8], blank: &[Cell]) -> usize {
+        let Some(path) = super::key::path_alone(key) else { return self.group(key, blank) };
+        if self.by_path.len() <= path.index() {
+            self.by_path.resize(path.index() + 1, 0);
+        }
+        if self.by_path[path.index()] == 0 {
+            self.by_path[path.index()] = self.push(key, blank) as u32 + 1;
+        }
+        self.by_path[path.index()] as usize - 1
+    }
+
+    #[inline]
+    fn push(&mut self, key: &[u8], blank: &[Cell]) -> usize {
         self.keys.extend_from_slice(key);
         self.ends.push(self.keys.len());
         self.cells.extend_from_slice(blank);

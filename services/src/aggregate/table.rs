@@ -88,7 +88,8 @@ impl Entry {
                 }
             }
             None => {
-                self.metrics.reserve_exact(1);
+                // Most have a time and a count.
+                self.metrics.reserve_exact(if self.metrics.is_empty() { 2 } else { 1 });
                 self.metrics.insert(self.metrics.partition_point(|metric| metric.attribute < new.attribute), new);
             }
         }

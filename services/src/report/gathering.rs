@@ -38,7 +38,9 @@ impl Rows {
         let mut copy = RecordBuf::default();
         let mut add = |rows: &Records, more: &RecordBuf| {
             for row in rows.iter() {
-                copy.assign(row, |_| true);
+                copy.clear();
+                copy.extend(row);
+                copy.leading = row.leading;
                 copy.extend(more.view());
                 records.push(copy.view());
             }

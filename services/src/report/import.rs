@@ -8,12 +8,13 @@ pub(super) struct Importer<'a> {
     /// By the id in the source.
     copies: Vec<Option<NodeId>>,
     record: RecordBuf,
+    waiting: Vec<NodeId>,
 }
 
 impl<'a> Importer<'a> {
     pub fn new(source: &'a SharedTree) -> Self {
         let fixed = (0..Node::bootstrap().len() as u32).map(|id| Some(NodeId(id)));
-        Importer { source, copies: fixed.collect(), record: RecordBuf::default() }
+        Importer { source, copies: fixed.collect(), record: RecordBuf::default(), waiting: Vec::new() }
     }
 
     fn copy_of(&self, id: NodeId) -> Result<NodeId, NodeId> {
@@ -23,11 +24,10 @@ impl<'a> Importer<'a> {
     /// Uses a list of its own, because branches are too deep for the call stack.
     #[inline]
     fn node(&mut self, wanted: NodeId, metadata: &mut Metadata) -> NodeId {
-        let mut waiting = Vec::new();
         loop {
             let id = match self.copy_of(wanted) {
                 Ok(copy) => return copy,
-                Err(_) => waiting.pop().unwrap_or(wanted),
+                Err(_) => self.waiting.pop().unwrap_or(wanted),
             };
             let node = self.source.node(id);
             let parent = node.parent.map(|parent| self.copy_of(parent)).transpose();
@@ -36,7 +36,7 @@ impl<'a> Importer<'a> {
                     self.copies.resize(self.copies.len().max(id.index() + 1), None);
                     self.copies[id.index()] = Some(metadata.intern(copy));
                 }
-                Err(needed) => waiting.extend([id, needed]),
+                Err(needed) => self.waiting.extend((id != wanted).then_some(id).into_iter().chain([needed])),
             }
         }
     }

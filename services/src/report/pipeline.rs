@@ -17,7 +17,7 @@ pub(super) struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    const BATCH: usize = 1024;
+    const BATCH: usize = 256;
 
     pub fn new(flush: &Flush<'_>, out: &'a mut dyn Write) -> Work<'a> {
         Work {
@@ -41,7 +41,8 @@ impl<'a> Work<'a> {
             if status.is_ok() && amend(record, copy) {
                 waiting.push(copy.view());
                 if waiting.len() == Self::BATCH {
-                    status = run.add_all(std::mem::take(&mut waiting).iter(), &mut self.metadata, self.out);
+                    status = run.add_all(waiting.iter(), &mut self.metadata, self.out);
+                    waiting.clear();
                 }
             }
         });
