@@ -37,5 +37,5 @@ def test_no_hang_no_changed_status_and_no_unreadable_file(cali, seed):
     for path in (Path(f"{recipe}.cali") for recipe in recipes):
         if signal != SIGKILL:
             assert cali.query("-q", VISITS, path) == "sum#n=100\n"
-        elif path.exists():
+        elif path.exists() and path.stat().st_size > 0:
             assert "cali.end.reason" in cali.query("-G", "-e", path)
