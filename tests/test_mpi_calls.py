@@ -111,3 +111,15 @@ def test_the_parallel_query_reports_errors_and_ends(mpi, cali):
     command = [cali.tool("mpi-caliquery"), FILES / "shop.cali", "bad.cali", "bad.cali", "-q"]
     assert "node 77" in mpi.launch(3, *command, "select count()", fails=True).stderr
     assert mpi.launch(3, *command, "select cuont()", fails=True).stderr.count("invalid query") == 1
+
+
+def test_the_parallel_query_profiles_itself(mpi, cali):
+    command = [
+        cali.tool("mpi-caliquery"),
+        "-P",
+        "runtime-report,rank.stats",
+        "-q",
+        "select count()",
+        FILES / "shop.cali",
+    ]
+    assert row(mpi.launch(3, *command).stderr, "Processing")[4] == 3

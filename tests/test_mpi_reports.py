@@ -41,6 +41,39 @@ def test_ranks_that_do_not_come_in_time(mpi, scenario):
     assert steps() == [1, 3, 6]
 
 
+@pytest.mark.parametrize("scenario", ["flush,late1,rivals", "early,only0,rivals"])
+def test_a_flush_leaves_the_programs_collective_operations_alone(mpi, scenario):
+    settings = {"CONFIG": "spot,output=other.cali"} if "early" in scenario else {}
+    mpi.run(3, "life.c", scenario, f"{SPOT},flush.wait=0.2", **settings)
+    assert steps() == [1, 3, 6]
+
+
+def test_a_flush_that_clears_on_one_rank_doubles_nothing(mpi):
+    mpi.run(3, "life.c", "clears,rivals", CONFIG=f"{SPOT},flush.wait=0.1")
+    assert sorted(steps(path)[2] for path in os.listdir()) == [1, 11]
+
+
+def test_a_report_that_rank_0_has_not_started_is_not_lost(mpi, cali):
+    merge(cali, mpi.run(3, "life.c", "last-starts", SPOT).stderr, status=1)
+    assert steps() == [3, 3, 3]
+
+
+def test_files_of_an_earlier_run_are_left_out(mpi, cali):
+    mpi.run(2, "life.c", "after", SPOT)
+    earlier = shutil.move(next(Path().glob("*1of2.cali")), "earlier.cali")
+    for path in Path().glob("run*"):
+        path.unlink()
+    mpi.run(2, "life.c", "after", SPOT)
+    done = cali.try_query("--merge", earlier, *Path().glob("*0of2.cali"))
+    assert done.returncode == 1 and "earlier run" in done.stderr and "only 1 of 2" in done.stderr
+
+
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_all_ranks_write_when_one_aborts(mpi, cali):
+    merge(cali, mpi.run(4, "life.c", "abort,sleep", fails=True, CONFIG=SPOT).stderr)
+    assert steps() == [1, 4, 10]
+
+
 def test_ranks_that_measure_nothing(mpi):
     mpi.run(3, "life.c", "first-marks", CONFIG=SPOT)
     mpi.run(4, "life.c", "first-starts,flush", "spot,output=other.cali")
@@ -77,7 +110,7 @@ def test_an_abort_keeps_the_data(mpi, cali):
 def test_checkpoints_survive_a_kill_and_go_with_the_report(mpi, cali):
     mpi.run(2, "life.c", "late1", CONFIG=f"{SPOT},checkpoint=0.1")
     assert os.listdir() == ["run.cali"]
-    mpi.run(3, "life.c", "kill", fails=True, CONFIG=f"{SPOT},checkpoint=0.1")
+    mpi.run(3, "life.c", "kill,sleep", fails=True, CONFIG=f"{SPOT},checkpoint=0.1")
     cali.query("--merge", "-o", "run.cali", *Path().glob("*of3.cali"))
     assert steps() == [1, 3, 6]
 

@@ -144,7 +144,7 @@ impl Channel {
     #[allow(unsafe_code, reason = "MPI trusts its handles")]
     pub unsafe fn flush_among(&self, communicator: usize, wants_text: bool) -> Vec<u8> {
         let flush = |process: &Process| {
-            mpi::notice(process.runtime);
+            mpi::notice(Some(process.runtime));
             self.set_flush_on_exit(false);
             mpi::flush_among(process.runtime, &self.0, communicator, wants_text)
         };

@@ -12,8 +12,13 @@ namespace cali {
 
 namespace impl {
 
-/* Every rank of a program with this header learns of it, also one that makes no such channel. */
-CALI_IMPL_UNUSED static const int names_communicators = cali_impl_names_communicators();
+/* In a program that makes such channels, every rank learns of that as it starts, also one that makes none. The ways of
+   making one are templates, so that including this header is not enough. */
+template <typename Unused> struct NamesCommunicators {
+    static const int told;
+};
+
+template <typename Unused> const int NamesCommunicators<Unused>::told = cali_impl_names_communicators();
 
 } // namespace impl
 
@@ -22,12 +27,10 @@ class CollectiveOutputChannel
 {
 public:
     /* Null unless the controller makes a report across ranks, as event-trace does not. */
-    static std::shared_ptr<CollectiveOutputChannel> from(const std::shared_ptr<ChannelController>& controller)
+    template <typename Unused = void> static std::shared_ptr<CollectiveOutputChannel> from(const std::shared_ptr<ChannelController>& controller)
     {
-        cali_configset_t settings = impl::create_configset(controller ? controller->copy_config() : config_map_t());
-        const bool meets_ranks = cali_impl_meets_ranks(settings);
-        cali_delete_configset(settings);
-        return std::shared_ptr<CollectiveOutputChannel>(meets_ranks ? new CollectiveOutputChannel(controller) : nullptr);
+        (void) &impl::NamesCommunicators<Unused>::told;
+        return wrap(controller);
     }
 
     virtual ~CollectiveOutputChannel() {}
@@ -52,27 +55,40 @@ public:
     }
 
 private:
+    friend class MpiChannelManager;
+
+    static std::shared_ptr<CollectiveOutputChannel> wrap(const std::shared_ptr<ChannelController>& controller)
+    {
+        cali_configset_t settings = impl::create_configset(controller ? controller->copy_config() : config_map_t());
+        const bool meets_ranks = cali_impl_meets_ranks(settings);
+        cali_delete_configset(settings);
+        return std::shared_ptr<CollectiveOutputChannel>(meets_ranks ? new CollectiveOutputChannel(controller) : nullptr);
+    }
+
     explicit CollectiveOutputChannel(const std::shared_ptr<ChannelController>& controller) : m_controller(controller) {}
 
     void flush(MPI_Comm comm, cali_impl_sink sink, void* context)
     {
-        if (m_controller->is_instantiated()) {
-            cali_impl_leave_world(m_controller->channel().id(), nullptr);
-            cali_impl_flush_among(m_controller->channel().id(), (uintptr_t) comm, sink, context);
+        if (!m_controller->is_instantiated()) {
+            start();
+            stop();
         }
+        cali_impl_leave_world(m_controller->channel().id(), nullptr);
+        cali_impl_flush_among(m_controller->channel().id(), (uintptr_t) comm, sink, context);
     }
 
     std::shared_ptr<ChannelController> m_controller;
 };
 
 /* The channel for the first recipe of a config string, or else what is wrong. */
-inline std::pair<std::shared_ptr<CollectiveOutputChannel>, std::string> make_collective_output_channel(const char* config)
+template <typename Unused = void>
+std::pair<std::shared_ptr<CollectiveOutputChannel>, std::string> make_collective_output_channel(const char* config)
 {
     ConfigManager manager;
     const ConfigManager::ChannelList controllers = manager.parse(config);
     if (controllers.empty())
         return { nullptr, manager.error() ? manager.error_msg() : "The config string names no recipe" };
-    const std::shared_ptr<CollectiveOutputChannel> channel = CollectiveOutputChannel::from(controllers.front());
+    const std::shared_ptr<CollectiveOutputChannel> channel = CollectiveOutputChannel::from<Unused>(controllers.front());
     return { channel, channel ? "" : controllers.front()->name() + " makes no report across ranks" };
 }
 

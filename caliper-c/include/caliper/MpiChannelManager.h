@@ -10,7 +10,12 @@ namespace cali {
 class MpiChannelManager
 {
 public:
-    explicit MpiChannelManager(MPI_Comm comm) : m_comm(comm), m_controllers(std::make_shared<ConfigManager::ChannelList>()) {}
+    template <typename Unused = void>
+    explicit MpiChannelManager(MPI_Comm comm)
+        : m_comm(comm), m_controllers(std::make_shared<ConfigManager::ChannelList>())
+    {
+        (void) &impl::NamesCommunicators<Unused>::told;
+    }
 
     void add(const std::shared_ptr<ChannelController>& controller)
     {
@@ -41,11 +46,14 @@ public:
     /* Unless the communicator has all ranks, each of its ranks has to call this. Traces are written by each rank. */
     void collective_flush()
     {
-        for (const auto& controller : *m_controllers)
-            if (CollectiveOutputChannel::from(controller) && leaves_world(*controller))
-                CollectiveOutputChannel::from(controller)->collective_flush(m_comm);
-            else
-                controller->flush();
+        for (const auto& controller : *m_controllers) {
+            const std::shared_ptr<CollectiveOutputChannel> collective = CollectiveOutputChannel::wrap(controller);
+            if (collective && !controller->is_instantiated()) {
+                controller->start();
+                controller->stop();
+            }
+            collective && leaves_world(*controller) ? collective->collective_flush(m_comm) : controller->flush();
+        }
     }
 
 private:

@@ -122,7 +122,7 @@ impl ConfigManager {
         parsed.unless_wrong().inspect(|parsed| {
             parsed.tell_user();
             self.rules = after.rules;
-            if parsed.recipes.iter().any(|recipe| caliper_services::meets_ranks(&recipe.channel_settings()[0].1)) {
+            if parsed.recipes.iter().any(Recipe::meets_ranks) {
                 lifecycle::mpi::expect_meeting();
             }
         })

@@ -50,6 +50,11 @@ pub(crate) fn channels_of_environment(process: &Process, config: &str) -> Vec<Ch
     parsed.recipes.iter().map(|recipe| recipe.choice().channel(process)).collect()
 }
 
+/// Whether a config string has a report across the ranks of MPI.
+pub(crate) fn meets_ranks(config: &str) -> bool {
+    !config.is_empty() && ConfigManager::new().read(config, false).0.recipes.iter().any(Recipe::meets_ranks)
+}
+
 /// The companion that a channel needs if it has the timeseries service.
 pub(crate) fn timeseries_profile(process: &Process, settings: &Settings) -> Option<Channel> {
     settings.services().iter().find(|service| *service == "timeseries")?;

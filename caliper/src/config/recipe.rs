@@ -71,6 +71,10 @@ impl Recipe {
         choices.map(|choice| (choice.recipe.name.as_str(), choice.sources(lifecycle::generation()).as_set())).collect()
     }
 
+    pub(super) fn meets_ranks(&self) -> bool {
+        caliper_services::meets_ranks(&self.choice.sources(lifecycle::generation()).as_set())
+    }
+
     /// Its channel, once that has been created.
     pub fn channel(&self) -> Option<&Channel> {
         self.channel.get()

@@ -105,8 +105,11 @@ impl Choice {
 
     /// The report's query for a process on its own, and its first and last query.
     fn queries(&self) -> [Option<String>; 3] {
-        let serial = self.query("serial", "local").filter(|_| self.switch("aggregate_across_ranks") != Some(true));
-        match self.query("cross", "cross") {
+        let cross = self.query("cross", "cross");
+        let serial = self
+            .query("serial", "local")
+            .filter(|_| cross.is_none() || self.switch("aggregate_across_ranks") != Some(true));
+        match cross {
             Some(cross) if self.is_across_ranks() || serial.is_none() => {
                 [serial, self.query("local", "local"), Some(cross)]
             }

@@ -184,14 +184,14 @@ impl Process {
         if self.has_ended.swap(true, Ordering::SeqCst) && !caliper_core::lock::is_abandoned() || self.is_silent() {
             return;
         }
-        let channels = self.runtime.channels();
+        let (channels, start) = (self.runtime.channels(), std::time::Instant::now());
         let is_due = |channel: &&std::sync::Arc<caliper_core::Channel>| {
             channel.flushes_on_exit.load(Ordering::Relaxed) || channel.is_active() && cause != Cause::Exit
         };
         let mut due: Vec<_> = channels.iter().filter(is_due).collect();
         self.runtime.end_run(!due.is_empty());
         if cause == Cause::Exit && !due.is_empty() {
-            caliper_services::mpi::notice(self.runtime);
+            caliper_services::mpi::notice(Some(self.runtime));
         }
         caliper_services::mpi::write_waiting(self.runtime, cause);
         // Where time is short, a long trace must not keep the profiles from being written.
@@ -201,6 +201,7 @@ impl Process {
             channel.flushes_on_exit.store(false, Ordering::Relaxed);
         }
         inform!("Finished");
+        mpi::let_others_write(cause, start);
     }
 }
 

@@ -8,6 +8,7 @@ use caliper_core::{Cause, Channel, Needs};
 use caliper_services::mpi::{self, Events};
 
 use super::{Process, control, guarded, is_initialized};
+use crate::config;
 
 static EVENTS: Events = Events { on_turn, on_finalize, on_abort };
 
@@ -40,7 +41,17 @@ pub(crate) fn expect_meeting() {
 
 fn on_turn(is_last: bool) {
     if is_last || is_initialized() {
-        control(|process| mpi::notice(process.runtime));
+        control(|process| mpi::notice(Some(process.runtime)));
+    }
+    if !is_last {
+        // The runtime does not start here, since the program may have settings to give first.
+        guarded(|| {
+            mpi::notice(None);
+            let (given, _) = Sources::new().resolve();
+            mpi::connect_early(
+                caliper_services::meets_ranks(&given) || config::meets_ranks(given.text(&settings::CONFIG)),
+            );
+        });
     }
 }
 
@@ -54,6 +65,13 @@ extern "C" fn on_finalize() {
             let (has_ranks, is_of_world) = (channel.needs.has(Needs::RANKS), mpi::is_of_world(channel));
             let is_due = channel.flushes_on_exit.load(Ordering::Relaxed) && (is_configured || !channel.is_written());
             if is_of_world && is_due || channel.needs.has(Needs::FINALIZE) && has_ranks == is_of_world {
+                // The wait for the others may be long.
+                if is_of_world
+                    && channel.checkpoint_interval.is_some()
+                    && mpi::world().is_some_and(|world| world.size > 1)
+                {
+                    process.runtime.flush(channel, Cause::Checkpoint, false);
+                }
                 process.runtime.flush(channel, Cause::Finalize, false);
             }
         }
@@ -75,18 +93,26 @@ fn on_abort() {
     }
 }
 
+/// After the output has been written for a signal. Open MPI kills all ranks as soon as one has died of its SIGTERM, and
+/// else after a second.
+pub(super) fn let_others_write(cause: Cause, since: Instant) {
+    if matches!(cause, Cause::Signal { name: "SIGTERM", .. }) && mpi::world().is_some_and(|world| world.size > 1) {
+        caliper_core::os::sleep(Duration::from_millis(900).saturating_sub(since.elapsed()));
+    }
+}
+
 impl Process {
     /// From now on, the start and the end of MPI are seen.
     pub fn follow_mpi(&self) {
         // Naming the constructor keeps the linker from dropping it from a static link.
         std::hint::black_box(&AT_LOAD);
         mpi::watch(Some(self.runtime), &EVENTS);
-        mpi::notice(self.runtime);
+        mpi::notice(Some(self.runtime));
     }
 
     /// Writes channels because the program has asked for it.
     pub fn flush<'a>(&self, channels: impl IntoIterator<Item = &'a Channel>, clear: bool) {
-        mpi::notice(self.runtime);
+        mpi::notice(Some(self.runtime));
         channels.into_iter().for_each(|channel| self.runtime.flush(channel, Cause::Request, clear));
         mpi::meet(self.runtime);
     }

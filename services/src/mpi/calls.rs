@@ -140,6 +140,9 @@ extern "C-unwind" fn dispatch(entry: usize, registers: &[usize; 6], stack: *cons
     if function.shape.is_turn() {
         return turn(&call);
     }
+    if super::meeting::IS_CONNECTING.load(Ordering::Relaxed) {
+        function.rival_of_copy().into_iter().for_each(|position| super::meeting::make_way(call.arguments[position]));
+    }
     let begun = begin(function);
     let returned = if super::messages::are_wanted() { super::messages::traced(&mut call) } else { call.proceed() };
     end(begun);

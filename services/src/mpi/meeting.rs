@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::lock::Lock;
-use caliper_core::{Cause, Channel, Runtime, warn};
+use caliper_core::{Cause, Channel, Runtime, log, tls, warn};
 use serde::{Deserialize, Serialize};
 
 use super::link::{Bytes, Link, Pause};
@@ -18,13 +18,14 @@ use super::presence;
 use crate::report::across::{self, JobName, Share};
 use crate::report::gathering::Gathering;
 
-/// After so long in `MPI_Finalize`, a rank says what it waits for.
+/// After so long, a rank says what it waits for.
 const REMARK_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 enum Note {
-    /// With the report's plan, so that a rank which lacks the report can still merge for others.
-    Joined(String),
+    /// With the report's plan, so that a rank which lacks the report can still merge for others, and the number of the
+    /// latest earlier flush that has cleared any rank's buffers.
+    Joined(String, u64),
     Data(Bytes),
     Done {
         is_written: bool,
@@ -34,6 +35,7 @@ enum Note {
 #[derive(Default)]
 struct Job {
     plan: String,
+    cleared: u64,
     share: Option<Share>,
     /// From when this rank joins until it has passed that on.
     gathering: Option<Gathering>,
@@ -58,6 +60,9 @@ static REPORTS: AtomicIsize = AtomicIsize::new(0);
 static IS_EXPECTED: AtomicBool = AtomicBool::new(false);
 static NAMES_COMMUNICATORS: AtomicBool = AtomicBool::new(false);
 
+/// Whether a flush has gone back to the program while `MPI_COMM_WORLD` was still being copied.
+pub(super) static IS_CONNECTING: AtomicBool = AtomicBool::new(false);
+
 pub(crate) fn count_reports(change: isize) {
     REPORTS.fetch_add(change, Ordering::SeqCst);
 }
@@ -78,7 +83,9 @@ pub(crate) fn offer(share: Share) {
 
 impl Job {
     fn join(&mut self, share: Option<Share>) {
-        share.iter().for_each(|share| self.plan = share.plan().to_owned());
+        share
+            .iter()
+            .for_each(|share| (self.plan, self.cleared) = (share.plan().to_owned(), self.cleared.max(share.cleared)));
         self.gathering = share.as_ref().map_or_else(|| Gathering::for_plan(&self.plan).ok(), Share::gathering);
         (self.share, self.has_joined) = (share, true);
     }
@@ -87,7 +94,7 @@ impl Job {
     fn advance(&mut self, name: JobName, link: &mut Link, runtime: &'static Runtime) -> bool {
         let position = link.position;
         if !std::mem::replace(&mut self.has_told, true) {
-            let note = (name, Note::Joined(self.plan.clone()));
+            let note = (name, Note::Joined(self.plan.clone(), self.cleared));
             position.children().chain(position.parent()).for_each(|rank| link.post(rank, &note));
         }
         while let Some(Bytes(data)) = position.children().nth(self.merged).and_then(|child| self.arrived.remove(&child))
@@ -129,7 +136,7 @@ impl Meeting {
         while let Some((rank, message)) = self.link.poll(None) {
             *pause = Pause::default();
             match message.map(|(name, note)| (self.jobs.entry(name).or_default(), note)) {
-                Some((job, Note::Joined(plan))) => job.plan = plan,
+                Some((job, Note::Joined(plan, cleared))) => (job.plan, job.cleared) = (plan, job.cleared.max(cleared)),
                 Some((job, Note::Data(data))) => drop(job.arrived.insert(rank, data)),
                 Some((job, Note::Done { is_written })) => job.is_written = Some(is_written),
                 None => warn!("Rank {rank} has another release of Caliper, so its data cannot be read"),
@@ -139,6 +146,16 @@ impl Meeting {
         self.link.has_sent_all() && !self.has_joined_any()
     }
 
+    fn remark_if_alone(&self, waiting_since: Instant) {
+        if waiting_since.elapsed() > REMARK_AFTER && !self.link.is_connected() && log::is_first("waits for ranks") {
+            warn!(
+                "Rank {} waits for the others. All ranks need a report across ranks, and have to flush it or finalize \
+                 MPI. For a report that only some have, use aggregate_across_ranks=false.",
+                self.link.position.rank
+            );
+        }
+    }
+
     fn has_joined_any(&self) -> bool {
         self.jobs.values().any(|job| job.has_joined)
     }
@@ -146,11 +163,48 @@ impl Meeting {
 
 /// Takes a step with the meeting of all ranks. The lock is free in between, for the sake of a signal.
 fn with_world<R>(step: impl FnOnce(&mut Meeting) -> R) -> Option<R> {
-    let (shim, world, mut meeting) = (presence::shim()?, presence::world()?, OF_WORLD.unless_abandoned()?);
+    let (shim, world, mut meeting) = (presence::shim(false)?, presence::world()?, OF_WORLD.unless_abandoned()?);
+    // Only on the main thread does the copy have the same place among the collective operations of all ranks.
+    presence::shim(meeting.is_none())?;
     Some(step(
         meeting
             .get_or_insert_with(|| Meeting { link: Link::new(shim, shim.facts.world, world), jobs: BTreeMap::new() }),
     ))
+}
+
+/// Waits until `MPI_COMM_WORLD` has been copied.
+fn connect() {
+    let (start, mut pause) = (Instant::now(), Pause::default());
+    let step = |meeting: &mut Meeting| {
+        meeting.remark_if_alone(start);
+        meeting.link.is_connected()
+    };
+    while with_world(step) == Some(false) {
+        pause.wait();
+    }
+}
+
+fn is_awaited() -> bool {
+    let is_expected = IS_EXPECTED.load(Ordering::SeqCst) && !NAMES_COMMUNICATORS.load(Ordering::SeqCst);
+    presence::world().is_some_and(|world| world.size > 1) && (is_expected || REPORTS.load(Ordering::SeqCst) > 0)
+}
+
+/// Right after `MPI_Init`, where all ranks are at the same point: makes the copy, if it is known to be needed.
+pub fn connect_early(is_configured: bool) {
+    if is_configured && presence::world().is_some_and(|world| world.size > 1)
+        || is_awaited() && !NAMES_COMMUNICATORS.load(Ordering::SeqCst)
+    {
+        connect();
+    }
+}
+
+/// Before a call of the program that must not overlap with the copying of its communicator.
+#[cold]
+pub(super) fn make_way(communicator: usize) {
+    if presence::shim(false).is_some_and(|shim| shim.is_same(communicator, shim.facts.world)) && !tls::is_inside() {
+        tls::guarded(connect);
+        IS_CONNECTING.store(false, Ordering::SeqCst);
+    }
 }
 
 fn take_waiting() -> Vec<Share> {
@@ -174,43 +228,34 @@ pub fn meet(runtime: &'static Runtime) {
     while with_world(|meeting| meeting.advance(runtime, &mut pause)) == Some(false) && start.elapsed() < patience {
         pause.wait();
     }
+    if with_world(|meeting| meeting.link.is_connected()) == Some(false) && !IS_CONNECTING.swap(true, Ordering::SeqCst) {
+        let rivals = super::calls::hooks(|function| function.rival_of_copy().is_some());
+        crate::code::watch(Some(runtime), &rivals).unwrap_or_else(|_| connect());
+    }
 }
 
 /// While MPI is being finalized: ends all jobs, those that only other ranks have begun too.
 pub fn meet_finally(runtime: &'static Runtime) {
-    let is_expected = IS_EXPECTED.load(Ordering::SeqCst) && !NAMES_COMMUNICATORS.load(Ordering::SeqCst);
-    let has_company = presence::world().is_some_and(|world| world.size > 1);
-    let (mut barrier, mut pause, mut remark_at) = (None, Pause::default(), Some(Instant::now() + REMARK_AFTER));
+    let (mut barrier, mut pause, start) = (None, Pause::default(), Instant::now());
     let mut step = |meeting: &mut Meeting, pause: &mut Pause| {
         meeting.join(take_waiting());
         let is_idle = meeting.advance(runtime, pause);
         if let Some((&name, job)) = meeting.jobs.iter_mut().find(|(_, job)| !job.has_joined && !job.plan.is_empty()) {
-            match across::channel_owing(name, runtime) {
-                Some(channel) => runtime.flush(&channel, Cause::Finalize, false),
-                None => job.join(None),
+            if !across::catch_up(name, job.cleared, runtime) {
+                job.join(None);
             }
             return false;
         }
-        if !meeting.link.is_connected()
-            && remark_at.take_if(|time| *time < Instant::now()).is_some()
-            && meeting.link.position.rank == 0
-        {
-            warn!(
-                "MPI_Finalize waits for the other ranks. They all need a report across ranks; \
-                 for one that only some have, use aggregate_across_ranks=false."
-            );
-        }
+        meeting.remark_if_alone(start);
         is_idle && barrier.get_or_insert_with(|| meeting.link.barrier()).is_done()
     };
-    if has_company && (is_expected || REPORTS.load(Ordering::SeqCst) > 0) {
+    if is_awaited() {
         while with_world(|meeting| step(meeting, &mut pause)) == Some(false) {
             pause.wait();
         }
-        OF_WORLD
-            .unless_abandoned()
-            .and_then(|mut meeting| meeting.take())
-            .into_iter()
-            .for_each(|meeting| meeting.link.close());
+    }
+    if let Some(meeting) = presence::shim(false).and_then(|_| OF_WORLD.unless_abandoned()?.take()) {
+        meeting.link.close();
     }
     presence::end();
 }
@@ -227,7 +272,7 @@ pub fn write_waiting(runtime: &'static Runtime, cause: Cause) {
 /// Says that the program names the communicator for a channel's report, unless that is one like `MPI_COMM_WORLD`.
 /// Returns whether it is another.
 pub fn leave_world(channel: &Channel, communicator: Option<usize>) -> bool {
-    let is_world = presence::shim()
+    let is_world = presence::shim(false)
         .zip(communicator)
         .and_then(|(shim, handle)| shim.group(handle))
         .is_some_and(|group| group.is_world != 0);
@@ -238,7 +283,7 @@ pub fn leave_world(channel: &Channel, communicator: Option<usize>) -> bool {
 /// Flushes a channel, and makes its report with all ranks of a communicator, which must call this too. With
 /// `wants_text` the first of them gets the report in place of the channel's output.
 pub fn flush_among(runtime: &'static Runtime, channel: &Channel, communicator: usize, wants_text: bool) -> Vec<u8> {
-    let group = presence::shim().map(|shim| (shim, shim.group(communicator)));
+    let group = presence::shim(false).map(|shim| (shim, shim.group(communicator)));
     let (reports, text) = (across::of_channel(channel.id), wants_text.then(std::sync::Arc::<Lock<Vec<u8>>>::default));
     let position = match group {
         Some((_, None)) => return Vec::new(),

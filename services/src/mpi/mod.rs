@@ -19,7 +19,9 @@ use std::sync::atomic::Ordering;
 use caliper_core::{Attribute, Needs, RegionKind, Role, Service, ServiceSpec, Setup, ThreadService, Verdict, settings};
 use caliper_format::{Properties, Type, Value};
 pub use link::Bytes;
-pub use meeting::{expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, write_waiting};
+pub use meeting::{
+    connect_early, expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, write_waiting,
+};
 pub(crate) use presence::has_ended;
 pub use presence::{Events, notice, watch, world};
 pub(crate) use table::Choice;

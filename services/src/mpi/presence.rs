@@ -48,10 +48,10 @@ pub(super) fn shim_in_call() -> Option<&'static Shim> {
     UP.get()?.as_ref().map(|(shim, ..)| shim)
 }
 
-/// The shim, if the calling thread may use MPI now.
-pub(super) fn shim() -> Option<&'static Shim> {
+/// The shim, if the calling thread may use MPI now and, where that is needed, has started it.
+pub(super) fn shim(needs_main: bool) -> Option<&'static Shim> {
     // SAFETY: MPI is up, and any thread may ask.
-    up().map(|(shim, _)| shim).filter(|shim| !has_ended() && unsafe { (shim.call.may_call)() } != 0)
+    up().map(|(shim, _)| shim).filter(|shim| !has_ended() && unsafe { (shim.call.may_call)(needs_main.into()) } != 0)
 }
 
 /// Whether the ranks have met for the last time, or can meet no more.
@@ -81,12 +81,13 @@ pub fn watch(runtime: Option<&'static Runtime>, events: &'static Events) {
 }
 
 /// Catches up with MPI.
-pub fn notice(runtime: &'static Runtime) {
-    let Some((true, library)) = ask("PMPI_Initialized").filter(|_| !has_ended()) else { return };
+pub fn notice(runtime: Option<&'static Runtime>) {
+    let Some((true, library)) = ask("PMPI_Initialized") else { return };
     if ask("PMPI_Finalized").is_some_and(|(is_finalized, _)| is_finalized) {
-        return end();
+        end();
     }
     UP.get_or_init(|| {
+        (!has_ended()).then_some(())?;
         let loaded = Shim::load(&library, libc::RTLD_LOCAL, |names| names.contains(&library));
         let is_speaker =
             |_: &&String| crate::output::launched_rank().is_none_or(|rank| rank == 0) && log::is_first(&library);
@@ -98,10 +99,10 @@ pub fn notice(runtime: &'static Runtime) {
             .for_each(|cause| warn!("Each rank writes its own output, because {cause}"));
         let shim = loaded.ok()?;
         let world = Position::from(shim.group(shim.facts.world)?);
-        runtime.provide_rank(world.rank, world.size);
         Some((shim, world, std::process::id()))
     });
-    if let Some((shim, events)) = shim().zip(EVENTS.get()).filter(|_| !IS_ATTACHED.swap(true, Ordering::SeqCst)) {
+    runtime.zip(world()).into_iter().for_each(|(runtime, world)| runtime.provide_rank(world.rank, world.size));
+    if let Some((shim, events)) = shim(false).zip(EVENTS.get()).filter(|_| !IS_ATTACHED.swap(true, Ordering::SeqCst)) {
         // SAFETY: this thread may call MPI, and the function is never unloaded.
         unsafe { (shim.call.at_finalize)(events.on_finalize) };
     }

@@ -50,7 +50,7 @@ functions! {
         facts = c"cali_shim_1_facts": fn(&mut Facts);
         init = c"cali_shim_init": fn() -> c_int;
         finalize = c"cali_shim_finalize": fn();
-        may_call = c"cali_shim_may_call": fn() -> c_int;
+        may_call = c"cali_shim_may_call": fn(c_int) -> c_int;
         at_finalize = c"cali_shim_at_finalize": fn(extern "C" fn());
         group = c"cali_shim_group": fn(usize, &mut Group) -> c_int;
         world_ranks = c"cali_shim_world_ranks": fn(usize, &Group, *const c_int, *mut c_int);

@@ -19,6 +19,17 @@ pub(super) struct Function {
     pub demand: AtomicUsize,
 }
 
+impl Function {
+    /// If MPI could take its messages for those of a copy that is being made of a communicator: the position of that.
+    pub fn rival_of_copy(&self) -> Option<usize> {
+        match self.shape {
+            Shape::Derives(position) => Some(position),
+            Shape::Collective { communicator, .. } if self.name.starts_with("MPI_I") => Some(communicator),
+            _ => None,
+        }
+    }
+}
+
 pub(super) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let lines = include_str!("functions.txt").lines().filter_map(|line| line.split_once(": "));
     let all = lines.flat_map(|(shape, names)| names.split(' ').map(move |name| (Shape::named(shape), name)));

@@ -62,7 +62,11 @@ impl Output {
     /// Nothing is created yet.
     pub fn new(setup: &Setup<'_>, place: &Place, appends: bool) -> Result<Output, String> {
         let (destination, spare_folder) = (place.destination(setup.channel, appends)?, std::env::temp_dir());
-        if matches!(destination, Destination::Stream(_)) && setup.settings.seconds(&settings::CHECKPOINT).is_some() {
+        let has_rank_files = crate::meets_ranks(setup.settings) && launched_rank().is_some();
+        if matches!(destination, Destination::Stream(_))
+            && !has_rank_files
+            && setup.settings.seconds(&settings::CHECKPOINT).is_some()
+        {
             warn!("{}: There will be no checkpoints, because the output is {place} and not a file", setup.channel);
         }
         Ok(Output { destination, appends, spare_folder, history: Lock::default() })

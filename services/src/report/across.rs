@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use caliper_core::lock::Lock;
-use caliper_core::{Cause, Channel, Flush, Runtime, Setup, warn};
+use caliper_core::{Cause, Channel, Flush, Runtime, Setup, log, warn};
 use caliper_query::Position;
 use foldhash::quality::FixedState;
 use hashbrown::HashMap;
@@ -47,6 +47,9 @@ pub(crate) struct Across {
     key: u64,
     patience: Duration,
     flushes: AtomicU64,
+    /// The numbers of the latest flush that has cleared the buffers, and of the first while MPI is finalized, or 0.
+    cleared: AtomicU64,
+    first_final: AtomicU64,
     /// For each flush that is not written yet: whether the buffers were cleared after it.
     unwritten: Lock<Vec<bool>>,
     is_of_world: AtomicBool,
@@ -54,7 +57,10 @@ pub(crate) struct Across {
     /// The report's file, if that has a plain name, and the start of the names of the ranks' files.
     file: Option<PathBuf>,
     stem: PathBuf,
+    appends: bool,
     apart: OnceLock<Option<Output>>,
+    /// What this rank's file has: the streams whose data has been cleared from the buffers, and the latest.
+    texts: Lock<[Vec<u8>; 2]>,
 }
 
 fn all() -> Vec<Arc<Across>> {
@@ -73,12 +79,22 @@ pub(crate) fn of_channel(id: u64) -> Vec<Arc<Across>> {
     reports
 }
 
-/// The channel whose next flush brings this rank nearer to a job.
-pub(crate) fn channel_owing((key, number): JobName, runtime: &Runtime) -> Option<Arc<Channel>> {
-    let owes = |report: &&Arc<Across>| {
-        report.is_of_world.load(Ordering::SeqCst) && report.flushes.load(Ordering::SeqCst) < number
+/// While MPI is finalized: makes the flush that brings this rank nearer to a job, if it has the report. Other ranks have
+/// cleared their buffers after the flush with the number `cleared`.
+pub(crate) fn catch_up((key, number): JobName, cleared: u64, runtime: &'static Runtime) -> bool {
+    let is_it = |report: &Arc<Across>| report.key == key && report.is_of_world.load(Ordering::SeqCst);
+    let owing = all().into_iter().find(is_it).filter(|report| report.flushes.load(Ordering::SeqCst) < number);
+    let Some((channel, report)) = owing.and_then(|report| Some((runtime.channel(report.channel)?, report))) else {
+        return false;
     };
-    runtime.channel(all().iter().filter(owes).find(|report| report.key == key)?.channel)
+    // All of this rank's data is in a report that later ones do not repeat.
+    if (1..=cleared).contains(&report.first_final.load(Ordering::SeqCst))
+        && report.cleared.load(Ordering::SeqCst) < cleared
+    {
+        runtime.collect(&channel, Cause::Finalize, true, |_| ());
+    }
+    runtime.flush(&channel, Cause::Finalize, false);
+    true
 }
 
 /// Whether a channel has a report that is made with all of `MPI_COMM_WORLD`.
@@ -133,6 +149,10 @@ impl Across {
             key,
             patience: setup.settings.seconds(&WAIT).unwrap_or_default(),
             flushes: 0.into(),
+            cleared: 0.into(),
+            first_final: 0.into(),
+            appends: setup.settings.flag(&super::APPEND),
+            texts: Lock::default(),
             unwritten: Lock::default(),
             is_of_world: true.into(),
             direction: Lock::default(),
@@ -169,17 +189,31 @@ impl Across {
             && !mpi::has_ended()
             && position.size > 1;
         let number = if can_meet { self.flushes.fetch_add(1, Ordering::SeqCst) + 1 } else { 0 };
-        let Ok(mut rows) = Rows::of(&self.report.plan, flush, position) else { return false };
+        if flush.cause == Cause::Finalize {
+            let _ = self.first_final.compare_exchange(0, number, Ordering::SeqCst, Ordering::SeqCst);
+        }
+        let Ok(mut rows) = Rows::of(
+            &self.report.plan,
+            flush,
+            Position { rank: mpi::world().map_or(0, |world| world.rank), ..position },
+        ) else {
+            return false;
+        };
         // What one rank lacks, another may have.
         rows.notes.warnings.retain(|_| position.size == 1);
         self.report.tell(&rows.notes, flush);
         let channel = flush.runtime.channel(self.channel);
-        let share = Share { name: (self.key, number), across: self.clone(), channel, position, direction, rows };
+        let cleared = self.cleared.load(Ordering::SeqCst);
+        let share =
+            Share { cleared, name: (self.key, number), across: self.clone(), channel, position, direction, rows };
         if can_meet {
             self.unwritten.lock().push(false);
             meeting::offer(share);
         } else if position.size > 1 {
-            share.write_file(flush, if is_expected { "MPI has ended" } else { "the flush names no communicator" });
+            share.write_file(
+                flush,
+                if is_expected { "MPI_Finalize has been called" } else { "the flush names no communicator" },
+            );
         } else if let Some(gathering) = share.gathering() {
             share.print(gathering, flush);
         }
@@ -190,15 +224,26 @@ impl Across {
     pub(super) fn cleared(&self) {
         match self.unwritten.lock().last_mut() {
             Some(is_cleared) => *is_cleared = true,
-            None => self.report.output.cleared(),
+            None => {
+                self.report.output.cleared();
+                self.keep_latest();
+            }
         }
-        self.apart.get().into_iter().flatten().for_each(Output::cleared);
+        self.cleared.store(self.flushes.load(Ordering::SeqCst), Ordering::SeqCst);
+    }
+
+    fn keep_latest(&self) {
+        if let Some([kept, latest]) = self.texts.unless_abandoned().as_deref_mut() {
+            kept.append(latest);
+        }
     }
 }
 
 /// This rank's part of one flush.
 pub(crate) struct Share {
     pub name: JobName,
+    /// See [`Across::cleared`].
+    pub cleared: u64,
     across: Arc<Across>,
     /// It may have been deleted by the time that the others come.
     channel: Option<Arc<Channel>>,
@@ -250,10 +295,13 @@ impl Share {
     pub fn conclude(self, is_written: bool, runtime: &'static Runtime) {
         let across = &self.across;
         if !is_written {
-            self.with_flush(runtime, Cause::Request, |flush| self.write_file(flush, "rank 0 lacks this report"));
+            self.with_flush(runtime, Cause::Request, |flush| {
+                self.write_file(flush, "rank 0 has not started this report")
+            });
         } else if let Some(checkpoint) = across.apart.get().and_then(|apart| apart.as_ref()?.file()) {
             // At worst it stays behind.
             let _ = std::fs::remove_file(checkpoint);
+            across.texts.lock()[1].clear();
         }
         let mut unwritten = across.unwritten.lock();
         if !unwritten.is_empty() && unwritten.remove(0) {
@@ -262,7 +310,15 @@ impl Share {
     }
 
     pub fn write_apart(self, runtime: &'static Runtime, cause: Cause) {
-        self.with_flush(runtime, cause, |flush| self.write_file(flush, "MPI has ended"));
+        self.with_flush(runtime, cause, |flush| self.write_file(flush, "MPI_Finalize has been called"));
+        if self
+            .across
+            .unwritten
+            .unless_abandoned()
+            .is_some_and(|mut unwritten| !unwritten.is_empty() && unwritten.remove(0))
+        {
+            self.across.keep_latest();
+        }
     }
 
     fn write_file(&self, flush: &Flush<'_>, reason: &str) {
@@ -274,21 +330,33 @@ impl Share {
         let (mut name, end) = (stem.clone().into_os_string(), format!("of{}.cali", world.size));
         name.push(format!("{}{end}", world.rank));
         let Some(output) = apart.get_or_init(|| Output::of_rank(channel, name.into()).ok()) else { return };
-        output.write(flush, &mut Text(&merge::rank_file(&self.rows, self.plan(), self.position)));
+        let latest = merge::rank_file(&self.rows, self.plan(), self.position);
+        let kept = self.across.texts.unless_abandoned().map(|mut texts| {
+            texts[1].clone_from(&latest);
+            texts[0].clone()
+        });
+        output.write(flush, &mut Text(&[kept.unwrap_or_default(), latest].concat()));
         let (reason, speaks) = match flush.cause {
             Cause::Checkpoint => return,
             Cause::Exit if !mpi::has_ended() => ("MPI has not been finalized".to_owned(), true),
-            Cause::Request | Cause::Finalize | Cause::Exit => (reason.to_owned(), self.position.rank == 0),
+            Cause::Request | Cause::Finalize | Cause::Exit => {
+                (reason.to_owned(), self.position.rank == 0 || !mpi::has_ended())
+            }
             // The launcher passes SIGTERM on to all, and any other cause may have hit one rank alone.
             Cause::Signal { name, .. } => {
                 (format!("of {name}"), self.position.rank < MOST_SPEAKERS || name != "SIGTERM")
             }
         };
-        if speaks {
-            let target = file.as_ref().map(|file| format!("-o {} ", quoted(file))).unwrap_or_default();
+        if speaks && log::is_first((&reason, stem)) {
+            let target = match file.as_deref().map(quoted) {
+                Some(file) if self.across.appends => format!(" >> {file}"),
+                // That file may have what has been cleared since.
+                Some(file) if self.across.cleared.load(Ordering::SeqCst) == 0 => format!(" -o {file}"),
+                _ => String::new(),
+            };
             warn!(
                 "{channel}: The ranks cannot meet, because {reason}, so each writes its own file. To make the report, run: \
-                 cali-query --merge {target}{}*{end}",
+                 cali-query --merge {}*{end}{target}",
                 quoted(stem)
             );
         }

@@ -1,12 +1,14 @@
 //! The files that ranks write where they cannot meet, and the report that those make.
 //!
 //! Such a file is `.cali` with the rank's rows. Its global `cali.merge` is JSON with the report's `plan`, the `rank`
-//! and the `size` of those that would have met, and whether the rank `has_unfinished` regions.
+//! and more. `docs/file-format.md` has the rest.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::time::UNIX_EPOCH;
 
-use caliper_format::read::read_all;
+use caliper_core::process;
+use caliper_format::read::{Contents, read_all};
 use caliper_format::{Metadata, Properties, RecordBuf, Records, Type, Writer};
 use caliper_query::{Notes, Position};
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,22 @@ struct Label {
     rank: u32,
     size: u32,
     has_unfinished: bool,
+    host: String,
+    /// Seconds since 1970.
+    started: f64,
+    written: f64,
+}
+
+/// How far the clocks of two hosts may differ, in seconds.
+const SKEW: f64 = 10.0;
+
+fn label_of(contents: &Contents, metadata: &Metadata) -> Result<Label, String> {
+    contents.problems.first().map_or(Ok(()), |(_, problem)| Err(problem.to_string()))?;
+    let values = contents.globals.iter().flat_map(|record| record.values());
+    let found = values.filter(|(id, _)| metadata.attribute(*id).name == GLOBAL).last();
+    found
+        .and_then(|(_, text)| serde_json::from_slice(text.parts().2).ok())
+        .ok_or_else(|| "it is not the file of one rank of a report".to_owned())
 }
 
 /// The text of a rank's file.
@@ -29,8 +47,10 @@ pub(super) fn rank_file(rows: &Rows, plan: &str, Position { rank, size }: Positi
     let (mut writer, mut text, mut globals) = (Writer::default(), Vec::new(), RecordBuf::default());
     rows.records.iter().for_each(|record| writer.snapshot(metadata, record, &mut text));
     rows.globals.iter().for_each(|record| globals.extend(record));
-    let label =
-        serde_json::to_string(&Label { plan: plan.to_owned(), rank, size, has_unfinished: rows.has_unfinished });
+    let (started, written) =
+        (process::load_time().as_secs_f64(), UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
+    let (plan, host, has_unfinished) = (plan.to_owned(), process::System::now().host, rows.has_unfinished);
+    let label = serde_json::to_string(&Label { plan, rank, size, has_unfinished, host, started, written });
     let attribute = metadata.create_attribute(GLOBAL, Type::String, Properties::GLOBAL | Properties::AS_VALUE, &[]);
     globals.push(attribute, label.unwrap_or_default().as_str().into());
     writer.globals(metadata, globals.view(), &mut text);
@@ -43,20 +63,34 @@ pub struct Merger {
     /// With the label and the globals of the first file.
     begun: Option<(Gathering, Label, Records)>,
     ranks: BTreeSet<u32>,
+    /// The label of the rank that has started last.
+    latest: Option<Label>,
 }
 
 impl Merger {
-    /// Adds a file, or says what is wrong with it.
-    pub fn add(&mut self, text: &[u8]) -> Result<(), String> {
+    /// Looks at a file, or says what is wrong with it. Do this for all before any is added.
+    pub fn look_at(&mut self, text: &[u8]) -> Result<(), String> {
+        let mut metadata = Metadata::default();
+        let label = label_of(&read_all(text, &mut metadata), &metadata)?;
+        if self.latest.as_ref().is_none_or(|latest| latest.started < label.started) {
+            self.latest = Some(label);
+        }
+        Ok(())
+    }
+
+    /// Adds a file, unless it was written before some rank had started, and so is left from an earlier run.
+    pub fn add(&mut self, text: &[u8]) -> Result<bool, String> {
         let mut fresh = Metadata::default();
         let metadata = self.begun.as_mut().map_or(&mut fresh, |(gathering, ..)| &mut gathering.metadata);
         let contents = read_all(text, metadata);
-        contents.problems.first().map_or(Ok(()), |(_, problem)| Err(problem.to_string()))?;
-        let is_label = |id| metadata.attribute(id).name == GLOBAL;
-        let found = contents.globals.iter().flat_map(|record| record.values()).find(|(id, _)| is_label(*id));
-        let label: Label = found
-            .and_then(|(_, text)| serde_json::from_slice(text.parts().2).ok())
-            .ok_or("it is not the file of one rank of a report")?;
+        let label = label_of(&contents, metadata)?;
+        if self
+            .latest
+            .as_ref()
+            .is_some_and(|latest| label.written + if latest.host == label.host { 0.0 } else { SKEW } < latest.started)
+        {
+            return Ok(false);
+        }
         let (rank, has_unfinished) = (label.rank, label.has_unfinished);
         let gathering = match &mut self.begun {
             Some((_, first, _)) if (&first.plan, first.size) != (&label.plan, label.size) => {
@@ -73,7 +107,7 @@ impl Merger {
         };
         self.ranks.insert(rank).then_some(()).ok_or_else(|| format!("it is a second file of rank {rank}"))?;
         gathering.has_unfinished |= has_unfinished;
-        gathering.add(&contents.snapshots).map_err(|error| error.to_string())
+        gathering.add(&contents.snapshots).map(|()| true).map_err(|error| error.to_string())
     }
 
     /// Prints the report. Ranks that have no file are among the errors.

@@ -43,7 +43,7 @@ int main(int argc, char** argv)
     cali_ConfigManager_new(&manager);
     if (argc > 2) {
         cali_ConfigManager_add(&manager, argv[2]);
-        if (!has("first-starts") || rank == 0)
+        if (has("first-starts") ? rank == 0 : !has("last-starts") || rank == 2)
             cali_ConfigManager_start(&manager);
     }
     if (has("open"))
@@ -57,14 +57,29 @@ int main(int argc, char** argv)
     for (int round = 0; round <= has("twice"); round++)
         if (has("flush") || (has("only0") && rank == 0) || (has("only2") && rank == 2))
             cali_ConfigManager_flush(&manager);
+    if (has("clears") && rank == 0)
+        cali_flush(CALI_FLUSH_CLEAR_BUFFERS);
+    if (has("clears"))
+        work(rank);
+    if (has("rivals")) {
+        MPI_Request request;
+        MPI_Comm copy;
+        MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+        if (sum != 3)
+            MPI_Abort(MPI_COMM_WORLD, 8);
+    }
     if (has("look") && access("run.cali", F_OK) != 0)
         MPI_Abort(MPI_COMM_WORLD, 9);
     if (has("more"))
         MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    if (has("abort") || has("kill")) {
+    if (rank == 1 && (has("abort") || has("kill"))) {
         usleep(500000);
-        rank != 1 ? (int) sleep(20) : has("abort") ? MPI_Abort(MPI_COMM_WORLD, 3) : raise(SIGKILL);
+        has("abort") ? MPI_Abort(MPI_COMM_WORLD, 3) : raise(SIGKILL);
     }
+    if (has("sleep"))
+        sleep(20);
     if (has("atexit"))
         return atexit(finalize);
     finalize();

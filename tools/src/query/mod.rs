@@ -106,6 +106,7 @@ impl Arguments {
     }
 
     fn run_as(self, command: clap::Command, team: Option<&mut Team>) -> Result<bool> {
+        let manager = self.start_profiling()?;
         let help = self.help.as_deref().map(help::topic).transpose().map_err(Usage)?.map(String::into_bytes);
         if let Some(text) = help.or(self.common.generated(command)?) {
             return self.common.open_output(std::iter::empty())?.finish(&text).map(|()| true);
@@ -120,25 +121,40 @@ impl Arguments {
             return self.merge_ranks();
         }
         let query = self.query().map_err(Usage)?;
-        let Some(config) = &self.caliper_config else { return self.apply(&query, team, |_| None) };
+        self.apply(&query, team, |step| manager.as_ref().map(|_| caliper::region(step)))
+    }
+
+    fn start_profiling(&self) -> Result<Option<ConfigManager>> {
+        let Some(config) = &self.caliper_config else { return Ok(None) };
         // The variables in the environment are meant for the program whose output this reads.
         caliper::read_environment(false);
         caliper::set("CALI_CONFIG_FILE", "/dev/null");
         let mut manager = ConfigManager::new();
         manager.add(config).map_err(|error| Usage(format!("--caliper-config: {error}")))?;
         manager.start();
-        self.apply(&query, team, |step| Some(caliper::region(step)))
+        Ok(Some(manager))
     }
 
     fn merge_ranks(&self) -> Result<bool> {
         let mut sources = Source::list(&self.common.inputs)?;
         // The names differ only in the rank.
         sources.sort_by_cached_key(|source| (source.name().len(), source.name()));
-        let (mut merger, mut text) = (caliper_services::Merger::default(), Vec::new());
+        let (mut merger, text) = (caliper_services::Merger::default(), |source: &Source| {
+            let mut text = Vec::new();
+            source.open(&indicatif::ProgressBar::hidden())?.read_to_end(&mut text).map(|_| text)
+        });
         for source in &sources {
-            text.clear();
-            let read = source.open(&indicatif::ProgressBar::hidden()).and_then(|mut file| file.read_to_end(&mut text));
-            read.and_then(|_| merger.add(&text).map_err(io::Error::other)).with_context(|| source.name())?;
+            text(source)
+                .and_then(|text| merger.look_at(&text).map_err(io::Error::other))
+                .with_context(|| source.name())?;
+        }
+        for source in &sources {
+            if !text(source)
+                .and_then(|text| merger.add(&text).map_err(io::Error::other))
+                .with_context(|| source.name())?
+            {
+                say(TOOL, format_args!("warning: {} is of an earlier run, and is left out", source.name()));
+            }
         }
         let mut output = self.common.open_output(sources.iter().map(Source::metadata))?;
         let notes = output.with(|out| merger.finish(out))?;

@@ -91,6 +91,9 @@ impl Team {
     }
 
     fn help(mut self, arguments: &Arguments) -> Result<bool> {
+        // The root says what is wrong with it.
+        let manager = arguments.start_profiling().ok().flatten();
+        let _processing = manager.as_ref().map(|_| caliper::region("Processing"));
         let parent = self.ranks.position().parent().unwrap_or(0);
         let sources = self.deal(self.ranks.receive(parent).unwrap_or_default());
         if sources.is_empty() {
