@@ -66,10 +66,7 @@ extern "C" fn on_finalize() {
             let is_due = channel.flushes_on_exit.load(Ordering::Relaxed) && (is_configured || !channel.is_written());
             if is_of_world && is_due || channel.needs.has(Needs::FINALIZE) && has_ranks == is_of_world {
                 // The wait for the others may be long.
-                if is_of_world
-                    && channel.checkpoint_interval.is_some()
-                    && mpi::world().is_some_and(|world| world.size > 1)
-                {
+                if is_of_world && channel.checkpoint_interval.is_some() && mpi::has_other_ranks() {
                     process.runtime.flush(channel, Cause::Checkpoint, false);
                 }
                 process.runtime.flush(channel, Cause::Finalize, false);
@@ -96,7 +93,7 @@ fn on_abort() {
 /// After the output has been written for a signal. Open MPI kills all ranks as soon as one has died of its SIGTERM, and
 /// else after a second.
 pub(super) fn let_others_write(cause: Cause, since: Instant) {
-    if matches!(cause, Cause::Signal { name: "SIGTERM", .. }) && mpi::world().is_some_and(|world| world.size > 1) {
+    if matches!(cause, Cause::Signal { name: "SIGTERM", .. }) && mpi::has_other_ranks() {
         caliper_core::os::sleep(Duration::from_millis(900).saturating_sub(since.elapsed()));
     }
 }

@@ -186,14 +186,12 @@ fn connect() {
 
 fn is_awaited() -> bool {
     let is_expected = IS_EXPECTED.load(Ordering::SeqCst) && !NAMES_COMMUNICATORS.load(Ordering::SeqCst);
-    presence::world().is_some_and(|world| world.size > 1) && (is_expected || REPORTS.load(Ordering::SeqCst) > 0)
+    presence::has_other_ranks() && (is_expected || REPORTS.load(Ordering::SeqCst) > 0)
 }
 
 /// Right after `MPI_Init`, where all ranks are at the same point: makes the copy, if it is known to be needed.
 pub fn connect_early(is_configured: bool) {
-    if is_configured && presence::world().is_some_and(|world| world.size > 1)
-        || is_awaited() && !NAMES_COMMUNICATORS.load(Ordering::SeqCst)
-    {
+    if is_configured && presence::has_other_ranks() || is_awaited() && !NAMES_COMMUNICATORS.load(Ordering::SeqCst) {
         connect();
     }
 }

@@ -23,7 +23,7 @@ pub use meeting::{
     connect_early, expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, write_waiting,
 };
 pub(crate) use presence::has_ended;
-pub use presence::{Events, notice, watch, world};
+pub use presence::{Events, has_other_ranks, notice, watch, world};
 pub(crate) use table::Choice;
 use table::FUNCTIONS;
 pub use tool::Ranks;

@@ -42,6 +42,11 @@ pub fn world() -> Option<Position> {
     up().map(|(_, world)| world)
 }
 
+/// Whether `MPI_COMM_WORLD` is known to have other ranks than this one.
+pub fn has_other_ranks() -> bool {
+    world().is_some_and(|world| world.size > 1)
+}
+
 /// For a hook, in a call that the program makes to MPI.
 #[inline]
 pub(super) fn shim_in_call() -> Option<&'static Shim> {

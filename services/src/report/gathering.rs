@@ -38,9 +38,7 @@ impl Rows {
         let mut copy = RecordBuf::default();
         let mut add = |rows: &Records, more: &RecordBuf| {
             for row in rows.iter() {
-                copy.clear();
-                copy.extend(row);
-                copy.leading = row.leading;
+                copy.assign(row, |_| true);
                 copy.extend(more.view());
                 records.push(copy.view());
             }

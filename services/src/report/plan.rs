@@ -67,9 +67,10 @@ impl Plan {
             .iter()
             .filter(|setting| settings.is_set(setting))
             .map(|setting| (setting.name, settings.text(setting)));
+        let pipelines = both(false)?;
         Ok(Plan {
-            pipelines: both(false)?,
-            serial: both(settings.is_set(&SERIAL_CONFIG))?,
+            serial: if settings.is_set(&SERIAL_CONFIG) { both(true)? } else { pipelines.clone() },
+            pipelines,
             text: serde_json::Value::from_iter(given).to_string(),
             title: settings.flag(&SUMMARY).then(|| settings.text(&TITLE).to_owned()),
             series: settings.flag(&SERIES).then(series).transpose()?,

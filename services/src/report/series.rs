@@ -115,15 +115,7 @@ impl Series {
 }
 
 pub(super) fn print_title(name: &[u8], out: &mut dyn io::Write) -> io::Result<()> {
-    write!(
-        out,
-        "
-Iteration summary ({}):
------------------
-
-",
-        Value::String(name)
-    )
+    write!(out, "\nIteration summary ({}):\n-----------------\n\n", Value::String(name))
 }
 
 /// Adds the rows of all loops to the result of a query that has this `tag`.
