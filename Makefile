@@ -38,6 +38,8 @@ all: $(if $(FC),fortran)
 	$(CC) -shared -o "$(BUILT)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(LDFLAGS) $(FORTRAN_OBJECT) \
 	    -Wl,--version-script,caliper-c/package/exports.map -Wl,--gc-sections,--strip-debug,-z,nodelete,-z,now,-z,defs \
 	    -Wl,--whole-archive "$(BUILT)/libcaliper_c.a" -Wl,--no-whole-archive,--as-needed -lpthread -ldl -lm
+	$(CC) -O2 -shared -fPIC -fvisibility=hidden -o "$(BUILT)/libcaliper-preload.so" $(LDFLAGS) caliper-c/preload/*.c \
+	    -Wl,-z,nodelete,-z,now,-z,defs,--as-needed -ldl
 
 # Compilers agree on no option for the module's folder, but all default to the working one.
 fortran:
@@ -52,7 +54,7 @@ install: all
 	@install -Cm 644 caliper-c/include/caliper/*.h "$(ROOT)/include/caliper"
 	@install -Cm 644 caliper-c/include/caliper/common/*.h "$(ROOT)/include/caliper/common"
 	@install -Cm 644 caliper-fortran/* $(if $(FC),"$(BUILT)/fortran/caliper_mod.mod") "$(ROOT)/include/caliper/fortran"
-	@install -Cm 755 "$(BUILT)/libcaliper.so.2" "$(ROOT)/lib"
+	@install -Cm 755 "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
 	@ln -sf libcaliper.so.2 "$(ROOT)/lib/libcaliper.so"
 	@# ar would try to read Rust's bitcode with whichever LLVM is installed.
 	@objcopy --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(ROOT)/lib/libcaliper.a"
@@ -76,7 +78,7 @@ wheel-parts: all
 	PYO3_PYTHON="$(PYTHON)" "$(CARGO)" rustc --release --locked -p caliper-python -- \
 	    -C link-arg="$(BUILT)/libcaliper.so.2" -C link-arg='-Wl,-rpath,$$ORIGIN' -C strip=symbols
 	@install -D "$(BUILT)/libpycaliper_native.so" "$(ROOT)/lib/_native.so"
-	@install "$(BUILT)/libcaliper.so.2" "$(ROOT)/lib"
+	@install "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
 	@cd "$(BUILT)" && install -Dt "$(ROOT)/bin" $(TOOLS)
 
 dist:
@@ -113,7 +115,7 @@ lint: dependencies stage
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --all-features --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked --lib
-	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(filter-out bench/mpi.c,$(wildcard examples/*.c bench/*.c tests/programs/*.c))
+	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(filter-out bench/mpi.c,$(wildcard caliper-c/preload/*.c examples/*.c bench/*.c tests/programs/*.c))
 	for compiler in mpicc.openmpi mpicc.mpich; do \
 	    $$compiler -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c tests/programs/mpi/*.c || exit; \
 	done

@@ -5,6 +5,12 @@ interface
   subroutine cali_init() bind(c)
   end subroutine
 
+  subroutine cali_pause() bind(c)
+  end subroutine
+
+  subroutine cali_resume() bind(c)
+  end subroutine
+
   subroutine cali_mpi_init() bind(c)
   end subroutine
 

@@ -34,6 +34,16 @@ pub extern "C" fn cali_impl_finish(signal: c_int) {
 }
 
 #[unsafe(no_mangle)]
+pub extern "C" fn cali_pause() {
+    caliper::pause();
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cali_resume() {
+    caliper::resume();
+}
+
+#[unsafe(no_mangle)]
 pub extern "C" fn cali_is_initialized() -> c_int {
     caliper::is_initialized().into()
 }

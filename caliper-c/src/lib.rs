@@ -14,6 +14,8 @@ mod fortran;
 mod heap;
 mod manager;
 mod mpi;
+mod nvtx;
+mod preload;
 mod recipe;
 mod region_profile;
 mod snapshot;

@@ -11,6 +11,7 @@ use crate::blackboard::Blackboard;
 use crate::clock::Ticks;
 use crate::lock::Lock;
 use crate::settings::{self, Settings};
+use crate::windows::Windows;
 use crate::{Attribute, Moment, Needs, Role, Runtime, Service, ServiceSpec, Setup, Verdict, inform, warn};
 
 /// How a channel's snapshots at annotations are taken.
@@ -80,6 +81,10 @@ pub struct Channel {
     /// The attributes that get the time since the previous snapshot.
     pub(crate) durations: Vec<&'static Attribute>,
     pub(crate) origin: Ticks,
+    /// When it was created, since 1970.
+    pub created: Duration,
+    pub(crate) windows: Windows,
+    pub(crate) is_started: AtomicBool,
     pub(crate) blackboard: Lock<Blackboard>,
     /// Since when it is inactive, or 0 while it is active.
     inactive_since: AtomicU64,
@@ -154,6 +159,9 @@ impl Channel {
             durations: durations.collect(),
             services,
             origin,
+            created: started,
+            windows: Windows::new(&runtime.switch, settings),
+            is_started: false.into(),
             blackboard: Lock::default(),
             inactive_since: origin.into(),
             paused: 0.into(),
@@ -195,7 +203,12 @@ impl Channel {
         std::iter::once(self).chain(self.companion.as_deref())
     }
 
-    /// Whether it takes snapshots.
+    /// Whether it has been started, and not stopped.
+    pub fn is_started(&self) -> bool {
+        self.is_started.load(Ordering::Relaxed)
+    }
+
+    /// Whether it takes snapshots: it has been started, and is in a [window](crate::windows).
     pub fn is_active(&self) -> bool {
         self.inactive_since.load(Ordering::Relaxed) == 0
     }
@@ -237,8 +250,14 @@ impl Channel {
                 self.paused.fetch_add(now.saturating_sub(since), Ordering::Relaxed);
                 self.inactive_since.store(0, Ordering::Relaxed);
             }
-            _ => {}
+            _ => return,
         }
+        self.windows.note_edge(now);
+    }
+
+    pub(crate) fn stop(&self, now: Ticks) {
+        self.is_started.store(false, Ordering::Relaxed);
+        self.set_active(false, now);
     }
 
     #[inline]

@@ -131,11 +131,17 @@ impl Rate {
         }
     }
 
+    /// Ticks in whole nanoseconds.
+    #[inline(always)]
+    pub fn nanoseconds(&self, ticks: Ticks) -> u64 {
+        let scaled = u128::from(ticks) * u128::from(self.nanoseconds_per_tick) + (1 << (Self::FRACTION_BITS - 1));
+        (scaled >> Self::FRACTION_BITS) as u64
+    }
+
     /// Ticks in a unit, rounded to the nanosecond.
     #[inline(always)]
     pub fn convert(&self, ticks: Ticks, unit: TimeUnit) -> Value<'static> {
-        let scaled = u128::from(ticks) * u128::from(self.nanoseconds_per_tick) + (1 << (Self::FRACTION_BITS - 1));
-        let nanoseconds = (scaled >> Self::FRACTION_BITS) as i64;
+        let nanoseconds = self.nanoseconds(ticks) as i64;
         match unit {
             TimeUnit::Nanoseconds => Value::Uint(nanoseconds as u64),
             TimeUnit::WholeMicroseconds => Value::Uint(nanoseconds as u64 / 1000),

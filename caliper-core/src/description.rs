@@ -8,9 +8,6 @@ use crate::blackboard::Blackboard;
 use crate::lock::Lock;
 use crate::{Attribute, Node, Runtime, process};
 
-/// The variables in which Slurm, Flux, LSF, PBS and Cobalt give a job's id.
-const JOB_VARIABLES: [&str; 5] = ["SLURM_JOB_ID", "FLUX_JOB_ID", "LSB_JOBID", "PBS_JOBID", "COBALT_JOBID"];
-
 /// The facts about a run, as they are gathered.
 #[derive(Debug)]
 pub struct Description {
@@ -65,7 +62,7 @@ impl Description {
         }
         let command = [&b"["[..], &process::arguments().join(&b','), b"]"].concat();
         let (executable, system) = (process::executable(), process::System::now());
-        let job = JOB_VARIABLES.iter().find_map(std::env::var_os);
+        let job = process::job();
         let facts = [
             ("cmdline", "set of string", Some(Value::String(&command))),
             ("executable", "string", executable.file_name().map(|name| Value::String(name.as_encoded_bytes()))),

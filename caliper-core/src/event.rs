@@ -29,6 +29,8 @@ pub struct Event<'a> {
     pub began: Ticks,
     /// Whether the library ends a region that the program left open.
     pub is_unfinished: bool,
+    /// Whether the library ends or begins a region at the edge of a collection window.
+    pub is_clipped: bool,
     /// Whether it is a call that a hook has seen, which no blackboard holds and no region counts.
     pub is_call: bool,
     /// The branch that changes.
@@ -41,6 +43,13 @@ impl Event<'_> {
     /// Whether [`Event::began`] is a reading of the clock.
     pub fn has_begin_time(&self) -> bool {
         self.began > 1
+    }
+
+    /// As a channel sees it whose window has been open since `resumed`.
+    #[inline]
+    pub(crate) fn since(self, resumed: Ticks) -> Self {
+        let goes = self.kind == EventKind::End || self.began != 0;
+        Event { began: if goes { self.began.max(resumed) } else { 0 }, ..self }
     }
 }
 

@@ -24,7 +24,7 @@ pub enum Cause {
     Finalize,
     /// The program is exiting.
     Exit,
-    /// A signal or `MPI_Abort` is ending the program.
+    /// A signal, `MPI_Abort`, `_exit` or `exec` is ending the program.
     Signal {
         /// Such as `SIGTERM`.
         name: &'static str,
@@ -127,6 +127,10 @@ impl Flush<'_> {
             Cause::Signal { name, .. } => name,
         };
         description.add("cali.end.reason", reason.into(), &[]);
+        if let Some(windows) = runtime.windows(channel, &self.rate) {
+            let windows: Vec<_> = windows.iter().map(|[from, until]| format!("{from}-{until}")).collect();
+            description.add("cali.collection.windows", windows.join(",").as_str().into(), &[]);
+        }
         let snapshots = channel.family().map(|member| member.dropped.load(Ordering::Relaxed)).sum();
         let calls = runtime.interrupted_calls.load(Ordering::Relaxed);
         for (name, count) in [("cali.dropped.snapshots", snapshots), ("cali.dropped.calls", calls)] {
@@ -221,7 +225,13 @@ impl Runtime {
     /// Writes a channel's output. With `clear`, its buffers then start again.
     pub fn flush(&'static self, channel: &Channel, cause: Cause, clear: bool) {
         inform!("{}: Flushing Caliper data", channel.name);
-        self.collect(channel, cause, clear, |flush| channel.services.iter().for_each(|service| service.write(flush)));
+        self.collect(channel, cause, clear, |flush| {
+            let has_records = channel.family().flat_map(|member| &member.services).any(|service| service.has_records());
+            self.has_data.fetch_or(has_records, Ordering::Relaxed);
+            if has_records || !self.skips_empty_output.load(Ordering::Relaxed) {
+                channel.services.iter().for_each(|service| service.write(flush));
+            }
+        });
         channel.is_written.store(cause != Cause::Checkpoint, Ordering::Relaxed);
         if let count @ 1.. = self.interrupted_calls.load(Ordering::Relaxed)
             && cause != Cause::Checkpoint
@@ -254,7 +264,7 @@ impl Runtime {
         }
         self.has_ended.store(true, Ordering::Relaxed);
         // What threads do from now on would only lengthen the last flush.
-        self.change_plan(|channels| channels.iter().for_each(|channel| channel.set_active(false, self.clock.now())));
+        self.change_plan(|channels| channels.iter().for_each(|channel| channel.stop(self.clock.now())));
     }
 }
 

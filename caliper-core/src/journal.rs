@@ -77,7 +77,8 @@ impl Journal {
     pub fn close(&mut self) -> Option<(Segment<'_>, Ticks)> {
         let (opened, end) = (self.opened.take()?, std::mem::replace(&mut self.end, self.bytes.len()));
         let (base, entries) = (self.base.view(), &self.bytes[..end]);
-        let segment = Segment { snapshot_count: self.count.into(), previous: opened, opened, base, entries };
+        let segment =
+            Segment { snapshot_count: self.count.into(), previous: opened, resumed: 0, opened, base, entries };
         (end > 0).then_some((segment, self.last))
     }
 }
@@ -88,6 +89,8 @@ pub struct Segment<'a> {
     /// How many snapshots it stands for.
     pub snapshot_count: u64,
     pub(crate) previous: Ticks,
+    /// When the collection window opened.
+    pub(crate) resumed: Ticks,
     opened: Ticks,
     base: Record<'a>,
     entries: &'a [u8],
@@ -115,7 +118,7 @@ fn entries(mut bytes: &[u8]) -> impl Iterator<Item = Entry> {
 impl Segment<'_> {
     /// Appends it as bytes, for [`Replay::segment`].
     pub fn encode(&self, out: &mut Vec<u8>) {
-        for number in [self.previous, self.opened, self.entries.len() as u64] {
+        for number in [self.previous, self.resumed, self.opened, self.entries.len() as u64] {
             out.extend_from_slice(&number.to_ne_bytes());
         }
         out.extend_from_slice(self.entries);
@@ -132,9 +135,15 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// Takes an encoded segment off the front of `bytes`, and gives its snapshots to `sink`.
-    pub fn segment(&mut self, bytes: &mut &[u8], flush: &Flush<'_>, sink: &mut dyn FnMut(Record<'_>)) -> Option<()> {
-        let (previous, now, length) = (take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?);
+    /// Takes an encoded segment off the front of `bytes`, and gives its snapshots to `sink`, each with the `extra` node.
+    pub fn segment(
+        &mut self,
+        bytes: &mut &[u8],
+        extra: Option<NodeId>,
+        flush: &Flush<'_>,
+        sink: &mut dyn FnMut(Record<'_>),
+    ) -> Option<()> {
+        let (previous, resumed, now, length) = (take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?);
         let journal = bytes.split_off(..length as usize)?;
         let Replay { snapshot, other_nodes, nodes } = self;
         codec::decode(bytes, snapshot, |_, value| value)?;
@@ -179,11 +188,24 @@ impl Replay {
             snapshot.nodes.clear();
             branch.into_iter().for_each(|node| snapshot.nodes.push(node.id));
             other_nodes.iter().for_each(|&id| snapshot.nodes.push(id));
-            let (kind, began) =
-                if is_end { (EventKind::End, moment.now - u64::from(entry.third)) } else { (EventKind::Begin, 0) };
-            moment.event =
-                Some(Event { kind, attribute, value, began, is_unfinished: false, is_call: false, branch, tip });
+            let (kind, began) = if is_end {
+                (EventKind::End, resumed.max(moment.now - u64::from(entry.third)))
+            } else {
+                (EventKind::Begin, 0)
+            };
+            moment.event = Some(Event {
+                kind,
+                attribute,
+                value,
+                began,
+                is_unfinished: false,
+                is_clipped: false,
+                is_call: false,
+                branch,
+                tip,
+            });
             flush.channel.measure(&mut moment, snapshot);
+            snapshot.nodes.extend(extra);
             sink(snapshot.view());
             snapshot.truncate(held - usize::from(entry.kind == VALUE_END));
             if entry.kind == VALUE_BEGIN {

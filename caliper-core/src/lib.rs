@@ -30,6 +30,7 @@ mod thread;
 mod tick;
 pub mod tls;
 mod tree;
+pub mod windows;
 
 pub use attribute::{Attribute, Builtin, FIXED_ATTRIBUTES, RegionKind};
 pub use channel::{Channel, ChannelPlan};

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::sync::OnceLock;
 
 /// Puts `errno` back when it is dropped.
 #[derive(Debug)]
@@ -86,12 +87,27 @@ pub fn page_size() -> u64 {
     unsafe { libc::getauxval(libc::AT_PAGESZ) }
 }
 
+/// The type of `sigaction`.
+pub type Sigaction = unsafe extern "C" fn(libc::c_int, *const libc::sigaction, *mut libc::sigaction) -> libc::c_int;
+
+static SIGACTION: OnceLock<Sigaction> = OnceLock::new();
+
+/// Names the C library's `sigaction`, where the name leads to a wrapper that hides our handlers.
+pub fn use_sigaction(function: Sigaction) {
+    SIGACTION.get_or_init(|| function);
+}
+
+/// The `sigaction` that hides nothing.
+pub fn sigaction() -> Sigaction {
+    SIGACTION.get().copied().unwrap_or(libc::sigaction)
+}
+
 /// What a signal does now.
 pub fn signal_action(signal: libc::c_int) -> libc::sigaction {
     // SAFETY: all zeros is a valid action, and the call only writes to it.
     unsafe {
         let mut action = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action);
+        sigaction()(signal, std::ptr::null(), &mut action);
         action
     }
 }
@@ -263,7 +279,7 @@ pub fn exchange(one: &std::path::Path, other: &std::path::Path) -> io::Result<()
 
 /// Whether the calling thread is in a signal handler that has a stack of its own.
 #[cold]
-pub(crate) fn is_on_signal_stack() -> bool {
+pub fn is_on_signal_stack() -> bool {
     let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     // SAFETY: the description can be written.
     unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) == 0 && stack.ss_flags & libc::SS_ONSTACK != 0 }

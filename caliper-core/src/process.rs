@@ -49,6 +49,28 @@ pub fn load_time() -> Duration {
     Duration::from_nanos(LOAD_TIME.load(Ordering::Relaxed))
 }
 
+/// The numbers in `CALI_RUN`: the start of the run in nanoseconds since 1970, and a hash of each name that is taken.
+pub fn run_token() -> Vec<u64> {
+    let token = std::env::var(crate::settings::RUN.name).unwrap_or_default();
+    token.split(':').map_while(|number| u64::from_str_radix(number, 16).ok()).collect()
+}
+
+/// When the first process of the run started, since 1970.
+pub fn run_start() -> Duration {
+    run_token().first().map_or_else(load_time, |&start| Duration::from_nanos(start))
+}
+
+/// The rank that an MPI's launcher has given to the process.
+pub fn launched_rank() -> Option<u32> {
+    const VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+    VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
+
+/// The id that Slurm, Flux, LSF, PBS or Cobalt has given to the job.
+pub fn job() -> Option<std::ffi::OsString> {
+    ["SLURM_JOB_ID", "FLUX_JOB_ID", "LSB_JOBID", "PBS_JOBID", "COBALT_JOBID"].iter().find_map(std::env::var_os)
+}
+
 /// The process's command line.
 pub fn arguments() -> Vec<Vec<u8>> {
     let all = std::fs::read("/proc/self/cmdline").unwrap_or_default();

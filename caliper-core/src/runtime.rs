@@ -16,6 +16,7 @@ use crate::control::Control;
 use crate::lock::Lock;
 use crate::os::{self, HeldSignals};
 use crate::settings::{self, Settings};
+use crate::windows::Switch;
 use crate::{Attribute, Builtin, Channel, ChannelPlan, SharedTree, Thread, inform, log, warn};
 
 /// What the runtime tells its owner, on the thread that it is about.
@@ -47,12 +48,17 @@ pub struct Runtime {
     active_channels: AtomicUsize,
     next_channel: AtomicU64,
     pub(crate) control: Control,
+    pub(crate) switch: Switch,
     pub(crate) threads: boxcar::Vec<&'static Thread>,
     pub(crate) idle_threads: Lock<Vec<&'static Thread>>,
     pub(crate) can_fence: bool,
     pub(crate) callbacks: Callbacks,
     /// Whether this is the child of a `fork` that has not annotated. Hooks leave it alone.
     pub is_dormant: AtomicBool,
+    /// Whether a channel without records writes nothing, as in a script that `cali-run` has reached on its way.
+    pub skips_empty_output: AtomicBool,
+    /// Whether any flush has had a record.
+    pub has_data: AtomicBool,
     /// By the monotonic clock, when the `fork` that is under way began, or 0.
     pub(crate) forking_since: AtomicU64,
     /// By the monotonic clock, when samples were last collected.
@@ -104,11 +110,14 @@ impl Runtime {
             active_channels: 0.into(),
             next_channel: 0.into(),
             control: Control::default(),
+            switch: Switch::new(settings),
             threads: boxcar::Vec::new(),
             idle_threads: Lock::default(),
             can_fence: os::can_fence_all_threads(),
             callbacks,
             is_dormant: false.into(),
+            skips_empty_output: false.into(),
+            has_data: false.into(),
             forking_since: 0.into(),
             collected: 0.into(),
             has_process_changed: false.into(),
@@ -124,6 +133,13 @@ impl Runtime {
     pub fn drop_call<R>(&self) -> Option<R> {
         self.interrupted_calls.fetch_add(1, Ordering::Relaxed);
         None
+    }
+
+    /// `region.clipped`: 1 in the snapshot of a begin or an end at the edge of a collection window.
+    #[cold]
+    pub(crate) fn clipped_attribute(&self) -> &'static Attribute {
+        let properties = Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::AGGREGATABLE;
+        self.tree.create_attribute(b"region.clipped", Type::Uint, properties, &[])
     }
 
     pub(crate) fn mark_threads_stale(&self) {
@@ -153,6 +169,8 @@ impl Runtime {
 
     /// From now on, output has `mpi.rank` and `mpi.world.size`. Values that the program has set stay.
     pub fn provide_rank(&self, rank: u32, size: u32) {
+        // The other ranks wait for this one's share.
+        self.skips_empty_output.store(false, Ordering::Relaxed);
         let of_rank = Properties::PROCESS | Properties::AS_VALUE;
         for (name, properties, number) in [("mpi.rank", of_rank, rank), ("mpi.world.size", Properties::GLOBAL, size)] {
             let attribute =
@@ -178,8 +196,14 @@ impl Runtime {
     /// Starts or stops a channel's snapshots. The time for which it is stopped is charged to no region.
     pub fn set_active(&self, channel: &Channel, active: bool) {
         let _control = self.control.take();
-        if channel.is_active() != active {
-            self.change_plan(|_| channel.family().for_each(|member| member.set_active(active, self.clock.now())));
+        if channel.is_started() != active {
+            let is_in_window = self.is_in_window(channel);
+            self.change_plan(|_| {
+                for member in channel.family() {
+                    member.is_started.store(active, Ordering::Relaxed);
+                    member.set_active(active && is_in_window, self.clock.now());
+                }
+            });
         }
     }
 
@@ -189,7 +213,7 @@ impl Runtime {
         inform!("Releasing channel {}", channel.name);
         self.change_plan(|channels| {
             for member in channel.family() {
-                member.set_active(false, self.clock.now());
+                member.stop(self.clock.now());
                 channels.retain(|other| other.id != member.id);
             }
         });

@@ -184,6 +184,11 @@ pub trait Service: Send + Sync {
     /// Fixes what the threads have handed over so far as the data of the coming flush.
     fn seal(&self) {}
 
+    /// Whether there are any sealed records.
+    fn has_records(&self) -> bool {
+        false
+    }
+
     /// Gives the sealed records to `sink`. One that only ever adds records starts at `mark`, and advances it.
     fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {}
 

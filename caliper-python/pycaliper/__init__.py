@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 
 from . import _exits, _native, annotation, config_manager, high_level, instrumentation, loop, types
-from ._native import flush, init, is_initialized
+from ._native import flush, init, is_initialized, pause, resume
 from .high_level import annotate_function, region
 
 __all__ = [
@@ -21,7 +21,9 @@ __all__ = [
     "instrumentation",
     "is_initialized",
     "loop",
+    "pause",
     "region",
+    "resume",
     "types",
 ]
 __version__ = _native.version()

@@ -34,6 +34,8 @@ pub type Question = unsafe extern "C" fn(manager: &Capsule, text: *const c_char,
 
 unsafe extern "C" {
     pub safe fn cali_init();
+    pub safe fn cali_pause();
+    pub safe fn cali_resume();
     pub safe fn cali_is_initialized() -> c_int;
     pub safe fn cali_caliper_version() -> *const c_char;
     pub safe fn cali_flush(options: c_int);

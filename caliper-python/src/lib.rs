@@ -33,6 +33,18 @@ mod _native {
         abi::cali_init();
     }
 
+    /// Stops collecting, on every thread, until `resume`. The time in between is charged to no region.
+    #[pyfunction]
+    fn pause() {
+        abi::cali_pause();
+    }
+
+    /// Goes on collecting after `pause`, or starts to with the option `selected_regions`.
+    #[pyfunction]
+    fn resume() {
+        abi::cali_resume();
+    }
+
     /// Whether the library has started.
     #[pyfunction]
     fn is_initialized() -> bool {

@@ -104,9 +104,9 @@ impl Channel {
         &self.0.name
     }
 
-    /// Whether it takes snapshots.
+    /// Whether it has been started and not stopped. It takes snapshots unless collection is [paused](crate::pause).
     pub fn is_active(&self) -> bool {
-        self.0.is_active()
+        self.0.is_started()
     }
 
     /// Starts taking snapshots.

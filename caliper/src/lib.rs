@@ -25,6 +25,8 @@ mod attribute;
 mod channel;
 mod config;
 mod lifecycle;
+#[doc(hidden)]
+pub mod markers;
 mod memory;
 pub mod reference;
 mod region;
@@ -37,7 +39,11 @@ pub use caliper_core::RegionKind;
 pub use caliper_format::{Properties, Type, Value};
 pub use channel::{Channel, ChannelOptions, flush, push_snapshot};
 pub use config::{ConfigError, ConfigManager, Parsed, Recipe};
-pub use lifecycle::{finish, guarded, init, is_initialized, preset, read_environment, set, warn_of_misuse};
+#[doc(hidden)]
+pub use lifecycle::launched;
+pub use lifecycle::{
+    finish, guarded, init, is_initialized, pause, preset, read_environment, resume, set, warn_of_misuse,
+};
 pub use memory::MemoryBlock;
 pub use region::{
     Loop, NO_SCOPE, Region, begin, begin_scope, current_region, end, end_innermost, end_loop, end_scope, phase, region,

@@ -37,9 +37,9 @@ pub mod words;
 
 use caliper_core::ServiceSpec;
 use caliper_core::settings::Settings;
-pub use code::notice_libraries;
+pub use code::{is_imported, notice_libraries};
 pub use event::RegionFilter;
-pub use output::Place;
+pub use output::{Place, leave_names_to_children};
 pub use report::{Merger, check_queries, meets_ranks, run_query};
 
 /// Every service. A channel's services add to a snapshot, and write, in this order.

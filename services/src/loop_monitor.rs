@@ -128,7 +128,7 @@ impl Watch {
         }
         let Rules { iterations, nanoseconds, .. } = *self.rules;
         if is_begin {
-            self.count += 1;
+            self.count += u64::from(!notice.event.is_clipped);
             self.first = self.first.or(notice.event.value.as_integer().map(|number| number as i64));
         } else if self.count > 0
             && (self.count == iterations

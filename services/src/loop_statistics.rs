@@ -58,6 +58,7 @@ impl ThreadService for LoopStatistics {
             (EventKind::End, Some(ending)) if is_loop => {
                 notice.snapshot().push(self.count, self.counts.remove(&ending).unwrap_or(0).into());
             }
+            _ if event.is_clipped => {}
             (EventKind::Begin, Some(around)) => {
                 notice.now();
                 *self.counts.entry(around).or_default() += 1;

@@ -29,6 +29,11 @@ void cali_init(void);
 int cali_is_initialized(void);
 const char* cali_caliper_version(void);
 
+/* Stop collecting, in every channel and on every thread, and go on. The time in between is charged to no region.
+   Calls do not nest. */
+void cali_pause(void);
+void cali_resume(void);
+
 /* Settings such as CALI_SERVICES_ENABLE, to be given before the library starts. The user can change a preset. */
 void cali_config_preset(const char* name, const char* value);
 void cali_config_set(const char* name, const char* value);

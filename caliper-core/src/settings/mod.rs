@@ -63,15 +63,25 @@ settings! { pub OF_PROCESS:
     RUN_METADATA = "CALI_RUN_METADATA", "true",
         "Adds the globals cmdline, executable, hostname, launchdate and jobid, unless the program sets them.";
     RUN = "CALI_RUN", "", "Set by the library, so that the processes which a program starts do not replace its files.";
+    RUN_CONFIG = "CALI_RUN_CONFIG", "", "Set by cali-run: its recipes, which run beside those of CALI_CONFIG.";
+    RUN_LOG = "CALI_RUN_LOG", "", "Set by cali-run: the file in which each process says that it is measured, and when.";
     SIGNAL_HANDLERS = "CALI_SIGNAL_HANDLERS", "true", "Writes the output when a signal ends the program.";
     SIGNAL_DEADLINE = "CALI_SIGNAL_DEADLINE", "20", "The seconds after which such a signal ends it regardless.";
 }
+
+/// The settings that hold config strings.
+pub const RECIPES: [Setting; 2] = [CONFIG, RUN_CONFIG];
 
 settings! { pub OF_CHANNEL:
     SERVICES = "CALI_SERVICES_ENABLE", "", "The channel's services, separated by commas or colons.";
     FLUSH_ON_EXIT = "CALI_CHANNEL_FLUSH_ON_EXIT", "true", "Writes the channel's output when the program exits.";
     CONFIG_CHECK = "CALI_CHANNEL_CONFIG_CHECK", "true", "Warns if the services cannot produce any output together.";
     CHECKPOINT = "CALI_CHANNEL_CHECKPOINT", "0", "Writes the channel's files every so many seconds. 0 is never.";
+    COLLECTION_PERIOD = "CALI_COLLECTION_PERIOD", "",
+        "Collects only in these periods, each DELAY:DURATION:REPEAT. In the environment it is for every channel.";
+    COLLECTION_PERIOD_UNIT = "CALI_COLLECTION_PERIOD_UNIT", "sec", "Their unit: hour, min, sec, msec, usec or nsec.";
+    SELECTED_REGIONS = "CALI_SELECTED_REGIONS", "false",
+        "Collects nothing until the program calls cali_resume. In the environment it is for every channel.";
     SCOPES = "CALI_CHANNEL_SNAPSHOT_SCOPES", "thread,process",
         "The blackboards whose values are in each snapshot: any of thread, process and channel.";
 }

@@ -44,6 +44,18 @@ impl State {
         self.change(target, attribute, |mut change| change.end(attribute, expected));
     }
 
+    /// Begins and ends a region of the thread at one moment.
+    pub fn mark(&mut self, attribute: &'static Attribute, value: Value<'_>) {
+        if self.has_active_lane {
+            let frame = self.blackboard.child(&self.runtime.tree, REGIONS, attribute, value);
+            let begin = Event { tip: frame.node(), ..self.own().event(EventKind::Begin, attribute, value, 0) };
+            let now = self.announce(begin, None, 0);
+            self.blackboard.move_to(REGIONS, frame);
+            self.announce(Event { kind: EventKind::End, began: now, branch: frame.node(), ..begin }, None, now);
+            self.blackboard.remove(&self.runtime.tree, REGIONS, frame);
+        }
+    }
+
     /// The attribute's innermost value. The bytes of a string are never freed.
     pub fn get(&mut self, target: Target<'_>, attribute: &Attribute) -> Option<Value<'static>> {
         let shared = match target {
@@ -103,7 +115,7 @@ impl State {
     }
 
     #[inline]
-    fn change(&mut self, target: Target<'_>, attribute: &Attribute, act: impl FnOnce(Change<'_>)) {
+    pub(super) fn change(&mut self, target: Target<'_>, attribute: &Attribute, act: impl FnOnce(Change<'_>)) {
         match target {
             Target::Scope if attribute.is_process_wide() => self.change_process(act),
             Target::Scope => act(self.own()),
@@ -196,10 +208,15 @@ impl Change<'_> {
 
     /// Lets the channels take their snapshots, and returns the time, or 0 if none did.
     fn announce(&mut self, event: Event<'_>) -> Ticks {
-        if self.state.has_active_lane { self.state.announce(event, self.only) } else { 0 }
+        if self.state.has_active_lane { self.state.announce(event, self.only, 0) } else { 0 }
     }
 
-    fn event<'a>(
+    /// Brings the thread's copy of the process's blackboard up to date in the middle of a change to that.
+    pub fn mirror(&mut self) {
+        self.shared.iter().for_each(|process| self.state.mirror_process(process));
+    }
+
+    pub fn event<'a>(
         &mut self,
         kind: EventKind,
         attribute: &'static Attribute,
@@ -207,7 +224,17 @@ impl Change<'_> {
         began: Ticks,
     ) -> Event<'a> {
         let branch = branch_of(attribute).and_then(|branch| self.blackboard().tips[branch].node());
-        Event { kind, attribute, value, began, is_unfinished: false, is_call: false, branch, tip: None }
+        Event {
+            kind,
+            attribute,
+            value,
+            began,
+            is_unfinished: false,
+            is_clipped: false,
+            is_call: false,
+            branch,
+            tip: None,
+        }
     }
 
     #[inline]

@@ -48,6 +48,7 @@ impl State {
             value: node.value,
             began,
             is_unfinished: false,
+            is_clipped: false,
             is_call: true,
             branch,
             tip: Some(node),

@@ -127,6 +127,19 @@ impl State {
         }
     }
 
+    /// Ends the innermost region with this node's name, if there is one. Those inside it stay open.
+    pub fn end_alone(&mut self, region: &Node) {
+        let attribute = self.runtime.tree.attribute(region.attribute);
+        self.change(super::Target::Scope, attribute, |mut change| {
+            let mut open = change.blackboard().tips[REGIONS].open().take(SEARCH_DEPTH);
+            if let Some((frame, ..)) =
+                open.find(|(.., node)| (node.attribute, node.value) == (region.attribute, region.value))
+            {
+                change.end_frame(REGIONS, frame, false);
+            }
+        });
+    }
+
     /// A node for a region that has just begun, from which its name can be had. The quick path knows the thread's own.
     pub fn node_of_latest(&mut self, attribute: &Attribute, name: &[u8]) -> NodeId {
         let own = self.blackboard.tips[REGIONS].node().filter(|_| !attribute.is_process_wide());

@@ -12,6 +12,7 @@
 
 mod annotate;
 mod calls;
+mod clipping;
 mod closing;
 mod observed;
 mod quick;
@@ -113,6 +114,8 @@ struct Lane {
     previous: Ticks,
     /// How much of the channel's inactive time `previous` has been moved by.
     paused: Ticks,
+    /// When the latest collection window opened, if the thread was there.
+    resumed: Ticks,
     parts: Vec<Box<dyn ThreadService>>,
     /// The positions of those that hear of blocks of memory.
     trackers: Vec<usize>,
@@ -131,6 +134,7 @@ impl Lane {
             own: RecordBuf::default(),
             previous,
             paused,
+            resumed: 0,
             parts,
             trackers: (0..needs.len()).filter(|&part| needs[part].has(Needs::BLOCKS)).collect(),
         }

@@ -79,6 +79,7 @@ impl State {
     fn settle_journal(&mut self) {
         if let Some((mut segment, last)) = self.journal.close() {
             for lane in active(&mut self.lanes, Pace::Trace) {
+                segment.resumed = lane.resumed;
                 segment.previous = std::mem::replace(&mut lane.previous, last);
                 lane.parts.iter_mut().for_each(|part| part.keep_segment(&segment));
             }
@@ -121,13 +122,15 @@ impl State {
         active(&mut self.lanes, Pace::Profile).for_each(|lane| lane.previous = self.tallied_until);
     }
 
-    /// Shows an event to the active channels, or to `only` one. Returns the time if any asked for it, and else 0.
-    pub(super) fn announce(&mut self, event: Event<'_>, only: Option<&Channel>) -> Ticks {
+    /// Shows an event to the active channels, or to `only` one. Its time is `now` unless that is 0. Returns the time if it
+    /// is known or any asked for it, and else 0.
+    pub(super) fn announce(&mut self, event: Event<'_>, only: Option<&Channel>, mut now: Ticks) -> Ticks {
         if self.has_unannounced_samples {
             self.take_samples(Needs::UNANNOUNCED_SAMPLES);
         }
-        let (region, runtime, mut now) = (self.blackboard.tips[REGIONS].node(), self.runtime, 0);
+        let (region, runtime) = (self.blackboard.tips[REGIONS].node(), self.runtime);
         for lane in &mut self.lanes {
+            let event = event.since(lane.resumed);
             let mut notice = Notice { event, region, runtime, now: &mut now, request: &mut lane.request };
             lane.is_triggered = lane.is_active
                 && only.is_none_or(|channel| channel.id == lane.channel.id)
@@ -146,7 +149,8 @@ impl State {
                 self.lanes[lane].request.values = values;
             }
             if self.lanes[lane].is_triggered {
-                self.take_snapshot(lane, Occasion { now, event: Some(event), ..Occasion::default() });
+                let event = Some(event.since(self.lanes[lane].resumed));
+                self.take_snapshot(lane, Occasion { now, event, ..Occasion::default() });
             }
         }
         now
@@ -172,6 +176,9 @@ impl State {
         if event.is_some_and(|event| event.is_unfinished) {
             self.snapshot.push(runtime.builtin.unfinished.id(), Value::Uint(1));
             channel.has_unfinished.store(true, std::sync::atomic::Ordering::Relaxed);
+        }
+        if event.is_some_and(|event| event.is_clipped) {
+            self.snapshot.push(runtime.clipped_attribute().id(), Value::Uint(1));
         }
         if is_kept {
             parts.iter_mut().for_each(|part| part.keep(self.snapshot.view()));

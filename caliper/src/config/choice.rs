@@ -32,6 +32,10 @@ fn checked(option: &OptionSpec, value: &str) -> Result<String, String> {
             let parsed = value.parse::<RegionFilter>();
             return parsed.map(|_| value.to_owned()).map_err(|cause| format!("a region filter: {cause}"));
         }
+        "periods" => {
+            let parsed = caliper_core::windows::Schedule::parse(value, "nsec");
+            return parsed.map(|_| value.to_owned()).map_err(|cause| format!("collection periods, but {cause}"));
+        }
         "int" => (value.parse::<i64>().is_ok(), "a whole number"),
         "count" => (value.parse::<u32>().is_ok(), "a whole number that is not negative"),
         "seconds" => (value.parse().is_ok_and(|number: f64| (0.0..1e9).contains(&number)), "a number of seconds"),

@@ -1,4 +1,5 @@
-//! The handlers around `fork`. The child starts with no data, and writes only if it annotates.
+//! The handlers around `fork`. The child starts with no data, and writes only if it annotates or, under `cali-run`,
+//! is sampled.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -8,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use caliper_core::os::HeldSignals;
 use caliper_core::{Paused, tls};
 
-use super::{PROCESS, Process, TURNING, guarded, guardian};
+use super::{PROCESS, Process, TURNING, guarded, guardian, launched};
 
 /// What the forking thread holds from before the `fork` until after it.
 struct Held {
@@ -47,8 +48,19 @@ extern "C" fn in_child() {
         guardian::forked();
         if let Some(mut held) = HELD.take().map(ManuallyDrop::into_inner) {
             held.runtime.take().into_iter().for_each(Paused::become_child);
+            drop(held);
+            launched::forked();
+            PROCESS.get().into_iter().filter(|_| launched::is_launched()).for_each(follow_child);
         }
     });
+}
+
+/// Under `cali-run` a child is sampled whether or not it annotates.
+fn follow_child(process: &'static Process) {
+    process.runtime.skips_empty_output.store(true, Ordering::Relaxed);
+    if process.runtime.channels().iter().any(|channel| channel.is_started() && !channel.ticks.is_empty()) {
+        child_annotates(process);
+    }
 }
 
 /// A thread annotates. If this is a child, it now has data of its own to protect.
@@ -58,7 +70,7 @@ pub(super) fn child_annotates(process: &'static Process) {
             .runtime
             .channels()
             .iter()
-            .filter(|channel| channel.is_active())
+            .filter(|channel| channel.is_started())
             .for_each(|channel| process.protect(channel));
     }
 }

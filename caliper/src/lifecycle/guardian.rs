@@ -1,4 +1,4 @@
-//! The library's one thread. It sleeps until a checkpoint or a tick is due, or a signal is ending the program.
+//! The library's one thread. It sleeps until a checkpoint, a tick or a window's edge is due, or a signal is ending the program.
 //!
 //! It exists only while the process has had an active channel that needs it, and it takes none of the program's signals.
 
@@ -95,7 +95,15 @@ type Schedule = HashMap<(u64, Option<usize>), Instant>;
 
 /// Does what is due, and returns the time until the next.
 fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<Duration> {
+    /// However short the periods are, the program gets this long between two edges.
+    const REST: Duration = Duration::from_micros(100);
     let (channels, start) = (process.runtime.channels(), Instant::now());
+    // Asked first, so that an edge which passes meanwhile is not slept through.
+    let edge = channels.iter().filter_map(|channel| channel.next_edge()).min().map(|rest| start + rest);
+    if channels.iter().any(|channel| channel.has_schedule()) {
+        process.follow_windows();
+    }
+    let edge = edge.map(|edge| edge.max(Instant::now() + REST));
     let stays = |id, service: Option<usize>| {
         channels.iter().any(|channel| channel.id == id && (service.is_none() || channel.is_active()))
     };
@@ -116,7 +124,7 @@ fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<D
             *due = Instant::now() + interval;
         }
     }
-    schedule.values().min().map(|next| next.saturating_duration_since(Instant::now()))
+    schedule.values().chain(&edge).min().map(|next| next.saturating_duration_since(Instant::now()))
 }
 
 extern "C" fn run(_: *mut libc::c_void) -> *mut libc::c_void {

@@ -5,6 +5,7 @@
 
 mod fork;
 mod guardian;
+pub mod launched;
 pub(crate) mod mpi;
 mod signals;
 mod stack;
@@ -41,6 +42,7 @@ pub(crate) struct Process {
     /// How long a signal waits for the output, unless signals are left alone.
     signal_deadline: Option<Duration>,
     thread_key: libc::pthread_key_t,
+    has_launcher: bool,
     has_ended: AtomicBool,
 }
 
@@ -118,6 +120,7 @@ fn start() -> &'static Process {
                 .seconds(&settings::SIGNAL_DEADLINE)
                 .filter(|_| settings.flag(&settings::SIGNAL_HANDLERS)),
             thread_key,
+            has_launcher: settings.is_set(&settings::RUN_LOG),
             has_ended: false.into(),
         }
     });
@@ -132,8 +135,8 @@ impl Process {
     fn create_configured_channels(&'static self, settings: &Settings) -> Vec<Channel> {
         let mut channels =
             Vec::from_iter((!settings.services().is_empty()).then(|| Channel::new(self, "default", settings, 0, None)));
-        if settings.is_set(&settings::CONFIG) {
-            channels.extend(config::channels_of_environment(self, settings.text(&settings::CONFIG)));
+        for recipes in settings::RECIPES.iter().filter(|recipes| settings.is_set(recipes)) {
+            channels.extend(config::channels_of_environment(self, settings.text(recipes)));
         }
         channels.iter().for_each(|channel| channel.activate(self));
         channels
@@ -144,11 +147,11 @@ impl Process {
         self.configured.get().into_iter().flatten().filter(|channel| self.runtime.channel(channel.id()).is_some())
     }
 
-    /// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints and ticks.
+    /// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints, ticks and windows.
     pub fn protect(&'static self, channel: &caliper_core::Channel) {
         let survives_signals = channel.has_output() && self.signal_deadline.is_some();
         let has_checkpoints = channel.has_output() && channel.checkpoint_interval.is_some();
-        if survives_signals || has_checkpoints || !channel.ticks.is_empty() {
+        if survives_signals || has_checkpoints || !channel.ticks.is_empty() || channel.has_schedule() {
             guardian::start();
             watch_for_thread_exit();
         }
@@ -169,9 +172,14 @@ impl Process {
         }
     }
 
+    fn follow_windows(&self) {
+        let _turning = TURNING.unless_abandoned();
+        self.runtime.follow_windows();
+    }
+
     fn checkpoint(&self, channel: &caliper_core::Channel) {
         let _turning = TURNING.unless_abandoned();
-        if channel.is_active() && !mpi::is_final(channel) {
+        if channel.is_started() && !mpi::is_final(channel) {
             // A checkpoint is never the last word.
             channel.flushes_on_exit.store(true, Ordering::Relaxed);
             self.runtime.flush(channel, Cause::Checkpoint, false);
@@ -185,10 +193,7 @@ impl Process {
             return;
         }
         let (channels, start) = (self.runtime.channels(), std::time::Instant::now());
-        let is_due = |channel: &&std::sync::Arc<caliper_core::Channel>| {
-            channel.flushes_on_exit.load(Ordering::Relaxed) || channel.is_active() && cause != Cause::Exit
-        };
-        let mut due: Vec<_> = channels.iter().filter(is_due).collect();
+        let mut due: Vec<_> = channels.iter().filter(|channel| is_due(channel, cause)).collect();
         self.runtime.end_run(!due.is_empty());
         if cause == Cause::Exit && !due.is_empty() {
             caliper_services::mpi::notice(Some(self.runtime));
@@ -200,9 +205,15 @@ impl Process {
             self.runtime.flush(channel, cause, false);
             channel.flushes_on_exit.store(false, Ordering::Relaxed);
         }
+        launched::report(self);
         inform!("Finished");
         mpi::let_others_write(cause, start);
     }
+}
+
+/// Whether a channel is written when the process ends for this cause.
+fn is_due(channel: &caliper_core::Channel, cause: Cause) -> bool {
+    channel.flushes_on_exit.load(Ordering::Relaxed) || channel.is_started() && cause != Cause::Exit
 }
 
 fn watch_for_thread_exit() {
@@ -272,6 +283,27 @@ extern "C" fn fail(_: *mut libc::c_void) {
 /// Starts the runtime and the channels that the environment configures. The first annotation does this too.
 pub fn init() {
     with_state(|_| ());
+}
+
+fn set_paused(is_paused: bool) {
+    // The caller needs a state, to have the regions of the process.
+    init();
+    control(|process| process.runtime.set_paused(is_paused));
+    if !is_paused {
+        guardian::wake();
+    }
+}
+
+/// Stops collecting, in every channel and on every thread, until [`resume`]. Calls do not nest.
+///
+/// The time in between is charged to no region, and the regions that are open end here as far as the data goes.
+pub fn pause() {
+    set_paused(true);
+}
+
+/// Goes on collecting after [`pause`], or starts to with the option `selected_regions`.
+pub fn resume() {
+    set_paused(false);
 }
 
 /// Writes the output now, as the end of the program would. Nothing is written after that unless the program asks.

@@ -27,7 +27,7 @@ static AT_LOAD: extern "C" fn() = at_load;
 extern "C" fn at_load() {
     guarded(|| {
         let (given, _) = Sources::new().resolve();
-        if given.is_set(&settings::CONFIG) || given.is_set(&settings::SERVICES) {
+        if settings::RECIPES.iter().any(|recipes| given.is_set(recipes)) || given.is_set(&settings::SERVICES) {
             mpi::watch(None, &EVENTS);
         }
     });
@@ -49,7 +49,8 @@ fn on_turn(is_last: bool) {
             mpi::notice(None);
             let (given, _) = Sources::new().resolve();
             mpi::connect_early(
-                caliper_services::meets_ranks(&given) || config::meets_ranks(given.text(&settings::CONFIG)),
+                caliper_services::meets_ranks(&given)
+                    || settings::RECIPES.iter().any(|recipes| config::meets_ranks(given.text(recipes))),
             );
         });
     }

@@ -7,7 +7,6 @@
 //! timer repeats the signal until the thread is outside. A fault cannot return: its thread's state is taken as it is.
 
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -31,8 +30,13 @@ const SIGNALS: [(c_int, &str); 10] = [
     (libc::SIGILL, "SIGILL"),
 ];
 
-/// What each of the signals did before.
-static EARLIER: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
+/// What each of the signals would do without the library: the handler, and in the top byte a bit for each of [`FLAGS`].
+static EARLIER: [AtomicU64; SIGNALS.len()] = [const { AtomicU64::new(0) }; _];
+/// The flags that our handlers change or have to know.
+const FLAGS: [c_int; 4] = [libc::SA_SIGINFO, libc::SA_ONSTACK, libc::SA_RESTART, libc::SA_RESETHAND];
+static ARE_INSTALLED: AtomicBool = AtomicBool::new(false);
+/// In place of a signal: the program is calling `_exit`.
+const EXIT: c_int = -1;
 /// The signal that is ending the program, or 0.
 static ENDING: AtomicI32 = AtomicI32::new(0);
 /// When it does so regardless, by the monotonic clock.
@@ -44,31 +48,61 @@ type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 fn set_handler(signal: c_int, handler: libc::sighandler_t, flags: c_int, like: libc::sigaction) {
     // SAFETY: the handler is the default, or one of ours, which are never unloaded.
-    unsafe { libc::sigaction(signal, &libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..like }, null_mut()) };
+    unsafe { os::sigaction()(signal, &libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..like }, null_mut()) };
 }
 
-fn replace_default(signal: c_int) {
-    let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
-    set_handler(signal, in_place_of_default as Handler as usize, flags, action(signal));
+fn earlier(signal: c_int) -> Option<&'static AtomicU64> {
+    EARLIER.get(SIGNALS.iter().position(|(known, _)| *known == signal)?)
+}
+
+fn is_ours(action: &libc::sigaction) -> bool {
+    [in_place_of_default as Handler as usize, around_earlier as Handler as usize].contains(&action.sa_sigaction)
+}
+
+/// An action with the handler and the flags that the signal would have without the library.
+fn without_library(signal: c_int, like: libc::sigaction) -> libc::sigaction {
+    let packed = earlier(signal).map_or(0, |earlier| earlier.load(Ordering::SeqCst));
+    let flags = (56..)
+        .zip(FLAGS)
+        .fold(like.sa_flags, |all, (bit, flag)| if packed >> bit & 1 == 1 { all | flag } else { all & !flag });
+    libc::sigaction { sa_sigaction: (packed << 8 >> 8) as usize, sa_flags: flags, ..like }
+}
+
+/// If an action has a handler of ours, makes it what the program expects to find.
+pub(super) fn conceal(signal: c_int, action: &mut libc::sigaction) {
+    if is_ours(action) {
+        *action = without_library(signal, *action);
+    }
+}
+
+/// Puts a handler of ours around what the signal does now. One that is ignored stays so.
+pub(super) fn adopt(signal: c_int) {
+    let Some((place, now)) = earlier(signal).map(|place| (place, action(signal))).filter(|(_, now)| !is_ours(now))
+    else {
+        return;
+    };
+    let flags = (56..).zip(FLAGS).map(|(bit, flag)| u64::from(now.sa_flags & flag != 0) << bit);
+    place.store(now.sa_sigaction as u64 | flags.sum::<u64>(), Ordering::SeqCst);
+    match now.sa_sigaction {
+        libc::SIG_IGN => {}
+        // The first process of a container ignores what others send it unless it has a handler.
+        libc::SIG_DFL if std::process::id() == 1 && !can_be_fault(signal) => {}
+        libc::SIG_DFL => {
+            let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+            set_handler(signal, in_place_of_default as Handler as usize, flags, now);
+        }
+        _ => set_handler(signal, around_earlier as Handler as usize, now.sa_flags | libc::SA_SIGINFO, now),
+    }
 }
 
 pub(super) fn are_installed() -> bool {
-    EARLIER.get().is_some()
+    ARE_INSTALLED.load(Ordering::SeqCst)
 }
 
-/// Installs the handlers, once. Signals that are ignored stay so.
+/// Installs the handlers, once.
 pub(super) fn install() {
-    if EARLIER.set(SIGNALS.map(|(signal, _)| action(signal))).is_err() {
-        return;
-    }
-    for ((signal, _), &earlier) in SIGNALS.into_iter().zip(EARLIER.wait()) {
-        match earlier.sa_sigaction {
-            libc::SIG_IGN => {}
-            // The first process of a container ignores what others send it unless it has a handler.
-            libc::SIG_DFL if std::process::id() == 1 && !can_be_fault(signal) => {}
-            libc::SIG_DFL => replace_default(signal),
-            _ => set_handler(signal, around_earlier as Handler as usize, earlier.sa_flags | libc::SA_SIGINFO, earlier),
-        }
+    if !ARE_INSTALLED.swap(true, Ordering::SeqCst) {
+        SIGNALS.into_iter().for_each(|(signal, _)| adopt(signal));
     }
 }
 
@@ -103,32 +137,50 @@ extern "C" fn in_place_of_default(signal: c_int, details: *mut siginfo_t, _: *mu
 }
 
 extern "C" fn around_earlier(signal: c_int, details: *mut siginfo_t, context: *mut c_void) {
-    let position = SIGNALS.iter().position(|(known, _)| *known == signal);
-    let Some(earlier) = position.and_then(|position| EARLIER.get()?.get(position)) else { return };
+    let now = action(signal);
+    let earlier = without_library(signal, now);
     // The details are valid only if the kernel is the caller, and not a later handler that passes the signal on.
-    let is_raised = action(signal).sa_sigaction == around_earlier as Handler as usize && is_own_doing(signal, details);
+    let is_raised = now.sa_sigaction == around_earlier as Handler as usize && is_own_doing(signal, details);
+    if now.sa_sigaction == libc::SIG_DFL {
+        // The handler was for one signal only, and may raise the next.
+        adopt(signal);
+    }
     // SAFETY: this is the program's handler.
-    unsafe { os::call_handler(earlier, signal, details, context) };
+    unsafe { os::call_handler(&earlier, signal, details, context) };
     let _errno = KeepErrno::now();
     // Many handlers print something, restore the default, and raise the signal again or let the fault recur.
     if action(signal).sa_sigaction == libc::SIG_DFL {
-        replace_default(signal);
+        adopt(signal);
     } else if signal == libc::SIGABRT && is_raised {
         // If this is `abort`, it restores the default itself once we return. If not, the program lives on.
         request_checkpoint();
     }
 }
 
+/// How long a handler waits for the guardian, if that can help.
+fn time_for_guardian() -> Option<Duration> {
+    PROCESS.get().and_then(|process| process.signal_deadline).filter(|_| guardian::can_help())
+}
+
+fn request_end(signal: c_int, time: Duration) {
+    DEADLINE.fetch_min(monotonic() + time.as_nanos() as u64, Ordering::SeqCst);
+    if ENDING.compare_exchange(0, signal, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
+        guardian::wake();
+    }
+}
+
+/// For a handler that calls `_exit`: has the output written, unless there is no guardian for that.
+pub(super) fn write_for_exit() -> bool {
+    time_for_guardian().inspect(|&time| request_end(EXIT, time)).inspect(|_| wait()).is_some()
+}
+
 /// Has the output written, and then ends the program with the signal, at once or when the handler returns.
 fn end_program(signal: c_int, cannot_go_on: bool, recurs: bool) {
-    if let Some(time) = PROCESS.get().and_then(|process| process.signal_deadline).filter(|_| guardian::can_help()) {
+    if let Some(time) = time_for_guardian() {
         if cannot_go_on {
             caliper_core::stop_calling_thread();
         }
-        DEADLINE.fetch_min(monotonic() + time.as_nanos() as u64, Ordering::SeqCst);
-        if ENDING.compare_exchange(0, signal, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
-            guardian::wake();
-        }
+        request_end(signal, time);
         if !cannot_go_on && tls::is_inside() && is_waiting() {
             return repeat(signal);
         }
@@ -137,7 +189,7 @@ fn end_program(signal: c_int, cannot_go_on: bool, recurs: bool) {
     match ENDING.load(Ordering::SeqCst) {
         // The instruction faults again, so that a core dump has the fault's own details.
         first if recurs && [0, signal].contains(&first) => set_handler(signal, libc::SIG_DFL, 0, action(signal)),
-        0 => raise_default(signal),
+        0 | EXIT => raise_default(signal),
         first => raise_default(first),
     }
 }
@@ -203,9 +255,7 @@ static CHECKPOINTS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 /// Has the files written without ending the run, and waits for that.
 fn request_checkpoint() {
-    if let Some(time) =
-        PROCESS.get().and_then(|process| process.signal_deadline).filter(|_| guardian::can_help() && !tls::is_inside())
-    {
+    if let Some(time) = time_for_guardian().filter(|_| !tls::is_inside()) {
         let (number, deadline) =
             (CHECKPOINTS[0].fetch_add(1, Ordering::SeqCst) + 1, monotonic() + time.as_nanos() as u64);
         guardian::wake();
@@ -236,7 +286,8 @@ pub(super) fn serve(process: &'static Process) {
         guarded(|| process.runtime.channels().iter().for_each(|channel| process.checkpoint(channel)));
         CHECKPOINTS[1].store(requested, Ordering::SeqCst);
     }
-    let Some((signal, name)) = SIGNALS.into_iter().find(|(signal, _)| *signal == ENDING.load(Ordering::SeqCst)) else {
+    let mut causes = SIGNALS.into_iter().chain([(EXIT, "_exit")]);
+    let Some((signal, name)) = causes.find(|(signal, _)| *signal == ENDING.load(Ordering::SeqCst)) else {
         return;
     };
     // A fifth of the time is left for completing the files.
@@ -245,5 +296,7 @@ pub(super) fn serve(process: &'static Process) {
     IS_WRITTEN.store(true, Ordering::SeqCst);
     // The thread that took the signal ends the program, unless it has gone.
     os::sleep(Duration::from_millis(500));
-    raise_default(signal);
+    if signal != EXIT {
+        raise_default(signal);
+    }
 }

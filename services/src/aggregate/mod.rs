@@ -74,6 +74,10 @@ impl Service for Aggregate {
         Arc::make_mut(&mut self.0.sealed.lock()).merge(std::mem::take(&mut self.0.incoming.lock()));
     }
 
+    fn has_records(&self) -> bool {
+        self.0.sealed.unless_abandoned().is_some_and(|table| table.iter().next().is_some())
+    }
+
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
         let Some(table) = self.0.sealed.unless_abandoned().map(|sealed| sealed.clone()) else { return };
         let (tree, mut record) = (&flush.runtime.tree, RecordBuf::default());

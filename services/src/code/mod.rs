@@ -11,5 +11,5 @@ pub mod unwind;
 mod watch;
 
 pub use modules::own_range;
-pub use object::definition;
+pub use object::{definition, is_imported};
 pub use watch::{keep_addresses_unique, notice_libraries, observe, watch};

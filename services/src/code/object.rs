@@ -71,6 +71,17 @@ pub fn definition(function: &str) -> Option<(usize, String)> {
     found
 }
 
+/// Whether any object, other than this library, calls a function of another whose name starts like this.
+pub fn is_imported(start: &str) -> bool {
+    let mut is_found = false;
+    each(|object, _| {
+        let others = object.tables().filter(|_| !object.range().contains(&(is_imported as *const ()).addr()));
+        is_found = others.is_some_and(|tables| tables.slots().any(|slot| slot.name.starts_with(start.as_bytes())));
+        if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    is_found
+}
+
 /// An entry of an object's table of addresses that leads to a function of some other.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slot<'a> {

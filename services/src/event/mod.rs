@@ -107,7 +107,11 @@ impl Service for EventService {
         if self.marks {
             moment.push_marker(snapshot);
         }
-        if moment.event.as_ref().is_some_and(|event| event.kind == EventKind::End && !event.is_call) {
+        if moment
+            .event
+            .as_ref()
+            .is_some_and(|event| event.kind == EventKind::End && !event.is_call && !event.is_clipped)
+        {
             snapshot.push(moment.runtime.builtin.region_count.id(), Value::Uint(1));
         }
     }

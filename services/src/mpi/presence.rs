@@ -79,7 +79,7 @@ fn ask(function: &str) -> Option<(bool, String)> {
 /// Sees to it that the `events` come, if the program has MPI or its launcher suggests that it will load one.
 pub fn watch(runtime: Option<&'static Runtime>, events: &'static Events) {
     EVENTS.get_or_init(|| events);
-    if code::definition("PMPI_Init").is_some() || crate::output::launched_rank().is_some() {
+    if code::definition("PMPI_Init").is_some() || caliper_core::process::launched_rank().is_some() {
         // Without hooks, MPI is still noticed when a channel starts or is flushed.
         let _ = code::watch(runtime, &super::calls::hooks(|function| function.shape.is_turn()));
     }
@@ -94,8 +94,9 @@ pub fn notice(runtime: Option<&'static Runtime>) {
     UP.get_or_init(|| {
         (!has_ended()).then_some(())?;
         let loaded = Shim::load(&library, libc::RTLD_LOCAL, |names| names.contains(&library));
-        let is_speaker =
-            |_: &&String| crate::output::launched_rank().is_none_or(|rank| rank == 0) && log::is_first(&library);
+        let is_speaker = |_: &&String| {
+            caliper_core::process::launched_rank().is_none_or(|rank| rank == 0) && log::is_first(&library)
+        };
         loaded
             .as_ref()
             .err()

@@ -16,7 +16,7 @@ pub struct Ranks {
 impl Ranks {
     /// `None` if no launcher has started the process.
     pub fn join() -> Result<Option<Ranks>, String> {
-        if crate::output::launched_rank().is_none() {
+        if caliper_core::process::launched_rank().is_none() {
             return Ok(None);
         }
         let launchers =

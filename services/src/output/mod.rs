@@ -11,12 +11,13 @@ use std::path::{Path, PathBuf};
 
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, StandardStream};
+use caliper_core::process::launched_rank;
 use caliper_core::{Cause, Flush, Setup, inform, log, settings, warn};
 use caliper_format::template::Piece;
 use file::Written;
 pub(crate) use log_file::LogFile;
 use names::Claim;
-pub(crate) use names::launched_rank;
+pub use names::leave_names_to_children;
 pub use place::Place;
 
 use crate::fields;

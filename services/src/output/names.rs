@@ -8,44 +8,40 @@ use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use caliper_core::lock::Lock;
 use caliper_core::process;
 use hashbrown::HashSet;
 
 const TOKEN: &str = caliper_core::settings::RUN.name;
-const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// The hash of each name, and the claims on it that are still in use.
 static CLAIMED: Lock<Vec<(u64, Weak<u64>)>> = Lock::new(Vec::new());
 /// A hash of each file that a process has taken, with that process.
 static TAKEN: Lock<Option<HashSet<u64>>> = Lock::new(None);
 
+static IS_GUEST: AtomicBool = AtomicBool::new(false);
+
+/// Says that the process probably has nothing to write, so that it keeps no name from those that it starts.
+pub fn leave_names_to_children() {
+    IS_GUEST.store(true, Ordering::Relaxed);
+}
+
 /// What the process knew of its run when it first asked for a name.
 struct Run {
     start: SystemTime,
     inherited_names: Vec<u64>,
-    token_start: String,
     rank: Option<u32>,
-}
-
-/// The rank that an MPI's launcher has given to the process.
-pub(crate) fn launched_rank() -> Option<u32> {
-    RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
 fn run() -> &'static Run {
     static RUN: OnceLock<Run> = OnceLock::new();
     RUN.get_or_init(|| {
-        let token = std::env::var(TOKEN).unwrap_or_default();
-        let mut numbers = token.split(':').map_while(|number| u64::from_str_radix(number, 16).ok());
-        let (start, token_start) = match numbers.next() {
-            Some(inherited) => (Duration::from_nanos(inherited), token.clone()),
-            None => (process::load_time(), format!("{:x}", process::load_time().as_nanos())),
-        };
-        Run { start: UNIX_EPOCH + start, inherited_names: numbers.collect(), token_start, rank: launched_rank() }
+        let (start, inherited_names) = (process::run_start(), process::run_token().into_iter().skip(1).collect());
+        Run { start: UNIX_EPOCH + start, inherited_names, rank: process::launched_rank() }
     })
 }
 
@@ -103,9 +99,13 @@ impl Claim {
             position.next() < Some(MOST_EXPORTED) && *known != *name || user.strong_count() > 0
         });
         claimed.push((*name, Arc::downgrade(&name)));
-        if !is_known && claimed.len() <= MOST_EXPORTED {
-            let names = claimed.iter().map(|(name, _)| format!(":{name:x}"));
-            process::export_variable(TOKEN, &names.fold(run().token_start.clone(), |token, name| token + &name));
+        if !is_known && claimed.len() <= MOST_EXPORTED && !IS_GUEST.load(Ordering::Relaxed) {
+            let names = run().inherited_names.iter().chain(claimed.iter().map(|(name, _)| name));
+            let start = run().start.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+            process::export_variable(
+                TOKEN,
+                &names.fold(format!("{start:x}"), |token, name| format!("{token}:{name:x}")),
+            );
         }
         Claim { owner: (!is_taken).then(std::process::id), name }
     }

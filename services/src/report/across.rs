@@ -299,9 +299,16 @@ impl Share {
                 self.write_file(flush, "rank 0 has not started this report")
             });
         } else if let Some(checkpoint) = across.apart.get().and_then(|apart| apart.as_ref()?.file()) {
-            // At worst it stays behind.
-            let _ = std::fs::remove_file(checkpoint);
             across.texts.lock()[1].clear();
+            let (cleared, apart) = (across.texts.lock()[0].clone(), across.apart.get().and_then(Option::as_ref));
+            match apart.filter(|_| !cleared.is_empty()) {
+                // No report has that data.
+                Some(apart) => {
+                    _ = self.with_flush(runtime, Cause::Request, |flush| apart.write(flush, &mut Text(&cleared)))
+                }
+                // At worst it stays behind.
+                None => _ = std::fs::remove_file(checkpoint),
+            }
         }
         let mut unwritten = across.unwritten.lock();
         if !unwritten.is_empty() && unwritten.remove(0) {

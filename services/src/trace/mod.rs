@@ -7,14 +7,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::journal::{Replay, Segment};
 use caliper_core::os::HeldSignals;
-use caliper_core::{Flush, Role, Service, ServiceSpec, Setup, ThreadService, codec, settings};
-use caliper_format::{Record, RecordBuf};
+use caliper_core::{
+    Attribute, Description, Flush, Role, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, codec, settings,
+};
+use caliper_format::{Properties, Record, RecordBuf, Type, Value};
 use store::Store;
 
 settings! { SETTINGS:
     BUFFER_SIZE = "CALI_TRACE_BUFFER_SIZE", "1", "The MiB that a thread keeps in memory, from 1 to 65536.";
     BUFFER_POLICY = "CALI_TRACE_BUFFER_POLICY", "grow",
         "What follows a full buffer. grow and flush move it to a spill file; stop drops the thread's later snapshots, and counts them.";
+    IDS = "CALI_TRACE_IDS", "false", "Adds os.tid, the kernel's number of the thread, to each record, and the global os.pid.";
     SPILL_DIRECTORY = "CALI_TRACE_SPILL_DIRECTORY", "", "The folder of the spill file. Without one, TMPDIR or /tmp.";
 }
 
@@ -24,10 +27,13 @@ pub(crate) const SPEC: ServiceSpec =
 /// The first byte of each item of a chunk.
 const SNAPSHOT: u8 = 0;
 const SEGMENT: u8 = 1;
+/// The thread of the items that follow, or 0 for the stand-in.
+const THREAD: u8 = 2;
 
 struct Shared {
     store: Store,
     stops_when_full: bool,
+    thread_id: Option<&'static Attribute>,
     threads: AtomicU64,
     /// Snapshots that were dropped and have not been reported.
     dropped: AtomicU64,
@@ -43,7 +49,10 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         if settings.is_set(&SPILL_DIRECTORY) { settings.text(&SPILL_DIRECTORY).into() } else { std::env::temp_dir() };
     let stops_when_full = settings.choice(&BUFFER_POLICY, &["stop", "grow", "flush"]) == 0;
     let store = Store::new(mebibytes << 20, folder);
-    Ok(Box::new(Trace(Arc::new(Shared { store, stops_when_full, threads: 1.into(), dropped: 0.into() }))))
+    let properties = Properties::THREAD | Properties::SKIP_EVENTS | Properties::UNALIGNED;
+    let thread_id =
+        settings.flag(&IDS).then(|| setup.runtime.tree.create_attribute(b"os.tid", Type::Int, properties, &[]));
+    Ok(Box::new(Trace(Arc::new(Shared { store, stops_when_full, thread_id, threads: 1.into(), dropped: 0.into() }))))
 }
 
 impl Service for Trace {
@@ -56,6 +65,7 @@ impl Service for Trace {
         Some(Box::new(Buffer {
             shared: self.0.clone(),
             thread,
+            id: 0,
             is_first: true,
             bytes: Vec::new(),
             whole: 0,
@@ -67,9 +77,19 @@ impl Service for Trace {
         self.0.store.seal();
     }
 
+    fn has_records(&self) -> bool {
+        self.0.store.has_sealed()
+    }
+
+    fn describe(&self, _: &Flush<'_>, description: &mut Description) {
+        if self.0.thread_id.is_some() {
+            description.add("os.pid", Value::Int(std::process::id().into()), &[]);
+        }
+    }
+
     fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
         let (mut buffer, mut replay, mut record) = (Vec::new(), Replay::default(), RecordBuf::default());
-        let (mut late, mut unread) = (0, (0, String::new()));
+        let (mut late, mut unread, mut thread) = (0, (0, String::new()), None);
         for chunk in self.0.store.sealed(mark) {
             if flush.is_overdue() {
                 late += chunk.snapshots;
@@ -80,9 +100,17 @@ impl Service for Trace {
                 &[]
             });
             while let Some(&kind) = bytes.split_off_first() {
-                if kind == SEGMENT {
-                    replay.segment(&mut bytes, flush, sink);
+                if kind == THREAD {
+                    let id = codec::take_u32(&mut bytes).filter(|&id| id != 0).map(|id| Value::Int(id.into()));
+                    thread = self
+                        .0
+                        .thread_id
+                        .zip(id)
+                        .map(|(attribute, id)| flush.runtime.tree.child(None, attribute.id(), id).id);
+                } else if kind == SEGMENT {
+                    replay.segment(&mut bytes, thread, flush, sink);
                 } else if codec::decode(&mut bytes, &mut record, |id, value| flush.finished(id, value)).is_some() {
+                    record.nodes.extend(thread);
                     sink(record.view());
                 }
             }
@@ -108,6 +136,7 @@ impl Service for Trace {
 struct Buffer {
     shared: Arc<Shared>,
     thread: u64,
+    id: u32,
     is_first: bool,
     bytes: Vec<u8>,
     /// The end of the last whole item. A signal handler that calls `exit` can find one half written.
@@ -133,6 +162,10 @@ impl Buffer {
             self.bytes.reserve_exact((4 * self.whole + 2 * Self::HEADROOM).min(self.shared.store.limit - self.whole));
         }
         self.bytes.truncate(self.whole);
+        if self.whole == 0 {
+            self.bytes.push(THREAD);
+            self.bytes.extend(self.id.to_ne_bytes());
+        }
         self.bytes.push(kind);
         encode(&mut self.bytes);
         std::sync::atomic::compiler_fence(Ordering::SeqCst);
@@ -141,6 +174,10 @@ impl Buffer {
 }
 
 impl ThreadService for Buffer {
+    fn start(&mut self, thread: &'static Thread, _: Taker) {
+        self.id = thread.id().unwrap_or(0) as u32;
+    }
+
     fn keep(&mut self, snapshot: Record<'_>) {
         self.push(SNAPSHOT, 1, |bytes| codec::encode(snapshot, bytes));
     }

@@ -149,6 +149,10 @@ impl Store {
         contents.sealed = contents.chunks.len();
     }
 
+    pub fn has_sealed(&self) -> bool {
+        self.contents.unless_abandoned().is_some_and(|contents| contents.sealed > 0)
+    }
+
     /// The sealed chunks from `mark` on, thread by thread. Advances the mark.
     pub fn sealed(&self, mark: &mut u64) -> Vec<Chunk> {
         let _signals = HeldSignals::all();

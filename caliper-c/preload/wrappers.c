@@ -1,0 +1,159 @@
+/* The functions of the C library that change what a signal does, or end the program without its exit handlers. */
+#define _GNU_SOURCE
+#include "library.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef sighandler_t signal_function(int, sighandler_t);
+
+/* Once the library is loaded all are known, so that a signal handler never has to search. */
+static struct {
+    sigaction_function* sigaction;
+    signal_function *signal, *sysv_signal, *sigset;
+    void (*_exit)(int);
+    int (*execve)(const char*, char* const*, char* const*);
+    int (*execvpe)(const char*, char* const*, char* const*);
+    int (*fexecve)(int, char* const*, char* const*);
+    int (*execveat)(int, const char*, char* const*, char* const*, int);
+} next;
+
+#define NEXT(name) (next.name ? next.name : (next.name = (__typeof__(next.name)) dlsym(RTLD_NEXT, #name)))
+
+sigaction_function* find_wrapped(void)
+{
+    (void) NEXT(signal), (void) NEXT(sysv_signal), (void) NEXT(sigset), (void) NEXT(_exit);
+    (void) NEXT(execve), (void) NEXT(execvpe), (void) NEXT(fexecve), (void) NEXT(execveat);
+    return NEXT(sigaction);
+}
+
+EXPORTED int sigaction(int number, const struct sigaction* action, struct sigaction* before)
+{
+    const int result = NEXT(sigaction)(number, action, before);
+    if (result == 0 && library.impl_signal_is_set)
+        library.impl_signal_is_set(number, action != NULL, before);
+    return result;
+}
+
+static sighandler_t set_handler(signal_function* function, int number, sighandler_t handler)
+{
+    struct sigaction before = { .sa_handler = function(number, handler) };
+    if (before.sa_handler != SIG_ERR && library.impl_signal_is_set)
+        library.impl_signal_is_set(number, 1, &before);
+    return before.sa_handler;
+}
+
+#define WRAP_SIGNAL(name, wrapped) \
+    EXPORTED sighandler_t name(int number, sighandler_t handler) { return set_handler(NEXT(wrapped), number, handler); }
+
+WRAP_SIGNAL(signal, signal)
+WRAP_SIGNAL(bsd_signal, signal)
+WRAP_SIGNAL(ssignal, signal)
+WRAP_SIGNAL(sysv_signal, sysv_signal)
+WRAP_SIGNAL(__sysv_signal, sysv_signal)
+WRAP_SIGNAL(sigset, sigset)
+
+EXPORTED void _exit(int status)
+{
+    if (library.impl_exits)
+        library.impl_exits();
+    NEXT(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORTED void _Exit(int status)
+{
+    _exit(status);
+}
+
+/* Programs try many folders in turn, so nothing is written for a file that cannot be run. */
+static int prepare(const char* path)
+{
+    const int error = errno, is_due = library.impl_stays && (!path || access(path, X_OK) == 0);
+    if (is_due)
+        library.impl_may_be_replaced();
+    errno = error;
+    return is_due;
+}
+
+static int go_on(int was_prepared, int result)
+{
+    if (was_prepared)
+        library.impl_stays();
+    return result;
+}
+
+EXPORTED int execve(const char* path, char* const arguments[], char* const variables[])
+{
+    const int is_prepared = prepare(path);
+    return go_on(is_prepared, NEXT(execve)(path, arguments, variables));
+}
+
+EXPORTED int execvpe(const char* file, char* const arguments[], char* const variables[])
+{
+    const int is_prepared = prepare(strchr(file, '/') ? file : NULL);
+    return go_on(is_prepared, NEXT(execvpe)(file, arguments, variables));
+}
+
+EXPORTED int fexecve(int file, char* const arguments[], char* const variables[])
+{
+    const int is_prepared = prepare(NULL);
+    return go_on(is_prepared, NEXT(fexecve)(file, arguments, variables));
+}
+
+EXPORTED int execveat(int folder, const char* path, char* const arguments[], char* const variables[], int flags)
+{
+    if (!NEXT(execveat))
+        return errno = ENOSYS, -1;
+    const int is_prepared = prepare(NULL);
+    return go_on(is_prepared, next.execveat(folder, path, arguments, variables, flags));
+}
+
+EXPORTED int execv(const char* path, char* const arguments[])
+{
+    return execve(path, arguments, environ);
+}
+
+EXPORTED int execvp(const char* file, char* const arguments[])
+{
+    return execvpe(file, arguments, environ);
+}
+
+/* Declares `arguments`, an array of `first` and those after it up to a null pointer, and leaves `rest` beyond that. */
+#define COLLECT_ARGUMENTS()                                  \
+    va_list rest;                                            \
+    size_t count = 1;                                        \
+    va_start(rest, first);                                   \
+    while (va_arg(rest, char*))                              \
+        count++;                                             \
+    va_end(rest);                                            \
+    char* arguments[count + 1];                              \
+    arguments[0] = (char*) first;                            \
+    va_start(rest, first);                                   \
+    for (size_t position = 1; position <= count; position++) \
+    arguments[position] = va_arg(rest, char*)
+
+EXPORTED int execl(const char* path, const char* first, ...)
+{
+    COLLECT_ARGUMENTS();
+    va_end(rest);
+    return execve(path, arguments, environ);
+}
+
+EXPORTED int execlp(const char* file, const char* first, ...)
+{
+    COLLECT_ARGUMENTS();
+    va_end(rest);
+    return execvpe(file, arguments, environ);
+}
+
+EXPORTED int execle(const char* path, const char* first, ...)
+{
+    COLLECT_ARGUMENTS();
+    char* const* const variables = va_arg(rest, char* const*);
+    va_end(rest);
+    return execve(path, arguments, variables);
+}
