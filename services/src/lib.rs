@@ -14,7 +14,7 @@ mod env;
 mod event;
 mod fields;
 mod io;
-mod library;
+pub mod library;
 mod loop_monitor;
 mod loop_statistics;
 mod measurement_template;

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_void};
 
 /// A library, or all that the program has loaded.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Library(*mut c_void);
+pub struct Library(*mut c_void);
 
 impl Library {
     /// The program and its libraries, if they have this function.
@@ -18,12 +18,14 @@ impl Library {
         names.into_iter().find_map(|name| Library::open_with(name, libc::RTLD_LOCAL))
     }
 
+    /// A file, with further flags for `dlopen`.
     pub fn open_with(name: impl Into<Vec<u8>>, flags: libc::c_int) -> Option<Library> {
         let name = CString::new(name).ok()?;
         // SAFETY: the name is a C string.
         checked(unsafe { libc::dlopen(name.as_ptr(), flags | libc::RTLD_LAZY | libc::RTLD_NODELETE) }).map(Library)
     }
 
+    /// The address of a function or a variable.
     pub fn address(self, function: &CStr) -> Option<*mut c_void> {
         // SAFETY: the handle stays valid, and the name is a C string.
         checked(unsafe { libc::dlsym(self.0, function.as_ptr()) })
@@ -40,6 +42,7 @@ fn checked(result: *mut c_void) -> Option<*mut c_void> {
 }
 
 /// Declares a struct of a library's functions, with `load`, which fails if one is missing.
+#[macro_export]
 macro_rules! functions {
     ($(#[$doc:meta])* $visibility:vis struct $name:ident { $($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)* }) => {
         $(#[$doc])*
@@ -56,4 +59,4 @@ macro_rules! functions {
     };
 }
 
-pub(crate) use functions;
+pub use functions;

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -32,6 +32,12 @@ pub(crate) struct Common {
     /// Use this many threads instead of one for each core. The result is the same
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
+    #[command(flatten)]
+    pub documents: Documents,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Documents {
     /// Print the completions for a shell
     #[arg(long, value_name = "SHELL", exclusive = true)]
     completions: Option<clap_complete::Shell>,
@@ -46,6 +52,31 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Creates a file and its folder. Without a path, or for `-`, it is standard output.
+    pub fn open(path: Option<&Path>) -> Result<Output> {
+        let (file, name) = match path.filter(|path| path.as_os_str() != "-") {
+            None => (io::stdout().as_fd().try_clone_to_owned().map(File::from), "standard output".to_owned()),
+            Some(path) => (
+                path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path)),
+                path.display().to_string(),
+            ),
+        };
+        Ok(Output {
+            stream: BufWriter::with_capacity(1 << 16, file.with_context(|| format!("cannot write {name}"))?),
+            name,
+        })
+    }
+
+    /// Writes what has gathered in `bytes` once that is worth a system call, or at once if it is the last.
+    #[inline]
+    pub fn drain(&mut self, bytes: &mut Vec<u8>, is_last: bool) -> Result<()> {
+        if is_last || bytes.len() >= 1 << 17 {
+            self.with(|out| out.write_all(bytes).and_then(|()| out.flush()))?;
+            bytes.clear();
+        }
+        Ok(())
+    }
+
     pub fn is_terminal(&self) -> bool {
         self.stream.get_ref().is_terminal()
     }
@@ -67,7 +98,7 @@ impl Output {
     }
 }
 
-impl Common {
+impl Documents {
     /// What `--completions` or `--man` asks for, from the definitions of the flags.
     pub fn generated(&self, mut command: clap::Command) -> Result<Option<Vec<u8>>> {
         let (name, mut text) = (command.get_name().to_owned(), Vec::new());
@@ -79,24 +110,29 @@ impl Common {
         Ok((!text.is_empty()).then_some(text))
     }
 
+    /// Prints that, and returns whether there was any.
+    pub fn print(&self, command: clap::Command) -> Result<bool> {
+        let Some(text) = self.generated(command)? else { return Ok(false) };
+        Output::open(None)?.finish(&text).map(|()| true)
+    }
+}
+
+/// Fails if writing to `path` would destroy one of `inputs`.
+pub(crate) fn check_apart(path: &Path, mut inputs: impl Iterator<Item = io::Result<fs::Metadata>>) -> Result<()> {
+    if let Ok(old) = fs::metadata(path)
+        && old.is_file()
+        && inputs.any(|input| input.is_ok_and(|input| (input.dev(), input.ino()) == (old.dev(), old.ino())))
+    {
+        bail!(Usage(format!("{} is also an input: write to another file", path.display())));
+    }
+    Ok(())
+}
+
+impl Common {
     /// Opens the output, unless that would destroy one of `inputs`.
-    pub fn open_output<'a>(&self, mut inputs: impl Iterator<Item = io::Result<fs::Metadata>> + 'a) -> Result<Output> {
-        let Some(path) = self.output.as_ref().filter(|path| path.as_os_str() != "-") else {
-            let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-            return Ok(Output { stream: BufWriter::with_capacity(1 << 16, file), name: "standard output".to_owned() });
-        };
-        let name = path.display().to_string();
-        if let Ok(old) = fs::metadata(path)
-            && old.is_file()
-            && inputs.any(|input| input.is_ok_and(|input| (input.dev(), input.ino()) == (old.dev(), old.ino())))
-        {
-            bail!(Usage(format!("{name} is also an input: write to another file")));
-        }
-        let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
-        Ok(Output {
-            stream: BufWriter::with_capacity(1 << 16, file.with_context(|| format!("cannot write {name}"))?),
-            name,
-        })
+    pub fn open_output(&self, inputs: impl Iterator<Item = io::Result<fs::Metadata>>) -> Result<Output> {
+        self.output.as_ref().map_or(Ok(()), |path| check_apart(path, inputs))?;
+        Output::open(self.output.as_deref())
     }
 }
 

@@ -1,10 +1,15 @@
 //! What the command-line tools are made of.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod command;
+pub mod export;
 mod input;
+mod json;
 pub mod query;
+pub mod run;
 pub mod stat;
+mod timeline;
+pub mod traceevent;
 
 pub use command::conclude;
 

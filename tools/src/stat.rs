@@ -178,8 +178,8 @@ impl Counts {
 impl Arguments {
     /// Does what the flags say. Returns whether all input was whole.
     pub fn run(self) -> Result<bool> {
-        if let Some(text) = self.common.generated(Self::command())? {
-            return self.common.open_output(std::iter::empty())?.finish(&text).map(|()| true);
+        if self.common.documents.print(Self::command())? {
+            return Ok(true);
         }
         let sources = Source::list(&self.common.inputs)?;
         let output = self.common.open_output(sources.iter().map(Source::metadata))?;

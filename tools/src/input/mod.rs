@@ -31,7 +31,11 @@ pub(crate) trait Consumer: Sync {
     fn catch_up(&mut self, _metadata: &mut Metadata) {}
     fn batch<'a>(&'a self, metadata: &'a Metadata) -> Self::Batch<'a>;
     fn add(batch: &mut Self::Batch<'_>, record: Record<'_>, shape: Option<usize>);
+    /// Hears of the globals record that ends a stream.
+    fn add_globals(_batch: &mut Self::Batch<'_>, _record: Record<'_>) {}
     fn finish(batch: Self::Batch<'_>) -> Self::Part;
+    /// Hears which source the next part is of.
+    fn enter(&mut self, _source: usize) {}
     fn absorb(&mut self, part: Self::Part, metadata: &mut Metadata) -> Result<()>;
 
     /// Whether more input would change nothing.
@@ -192,6 +196,7 @@ impl<C: Consumer> Reader<'_, C> {
             _ => pieces.par_iter().with_max_len(1).map(read).collect(),
         };
         for (piece, (part, found)) in pieces.drain(..).zip(parts) {
+            self.consumer.enter(piece.source);
             self.consumer.absorb(part, self.metadata)?;
             found.globals.iter().for_each(|record| self.outcome.globals.push(record));
             let Open { is_inside, trouble, .. } = &mut self.open[piece.source - self.first_open];
@@ -226,6 +231,7 @@ impl<C: Consumer> Reader<'_, C> {
                 found.is_inside = Some(true);
             }
             (Ok(Line::Globals(record)), _) => {
+                C::add_globals(&mut batch, record);
                 found.globals.push(record);
                 found.is_inside = Some(false);
             }

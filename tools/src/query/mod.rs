@@ -108,7 +108,7 @@ impl Arguments {
     fn run_as(self, command: clap::Command, team: Option<&mut Team>) -> Result<bool> {
         let manager = self.start_profiling()?;
         let help = self.help.as_deref().map(help::topic).transpose().map_err(Usage)?.map(String::into_bytes);
-        if let Some(text) = help.or(self.common.generated(command)?) {
+        if let Some(text) = help.or(self.common.documents.generated(command)?) {
             return self.common.open_output(std::iter::empty())?.finish(&text).map(|()| true);
         }
         if let Some(config) = &self.explain {

@@ -1,0 +1,5 @@
+//! The `cali-run` command.
+
+fn main() -> std::process::ExitCode {
+    caliper_tools::run::main()
+}

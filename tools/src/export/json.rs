@@ -1,0 +1,146 @@
+//! Chrome's trace-event format. Times count from the first record, since readers keep them as doubles.
+
+use anyhow::Result;
+use caliper_format::Value;
+use hashbrown::HashMap;
+
+use crate::command::Output;
+use crate::json::{close, push_member, push_number, push_string, push_time};
+use crate::timeline::{Arguments, Message, Name, Process, Sink, Timeline, Track, TrackKind};
+
+pub(super) struct Json {
+    output: Output,
+    bytes: Vec<u8>,
+    start: u64,
+    has_epoch: bool,
+    /// By name: its members in an event.
+    names: Vec<Vec<u8>>,
+    /// By track: the arguments of the open slices, and where each one's begin.
+    open: HashMap<usize, (Vec<u8>, Vec<usize>)>,
+}
+
+impl Json {
+    pub fn new(output: Output, timeline: &Timeline) -> Json {
+        let (bytes, (names, open)) = (b"{\"traceEvents\":[\n".to_vec(), Default::default());
+        Json { output, bytes, start: timeline.span[0], has_epoch: timeline.has_epoch, names, open }
+    }
+
+    /// Starts an event.
+    #[inline]
+    fn event(&mut self, phase: &str, process: u32, thread: u32) -> Result<()> {
+        self.output.drain(&mut self.bytes, false)?;
+        self.bytes.extend_from_slice(phase.as_bytes());
+        push_number(&mut self.bytes, ",\"pid\":", process);
+        push_number(&mut self.bytes, ",\"tid\":", thread);
+        Ok(())
+    }
+
+    #[inline]
+    fn named_event(&mut self, phase: &str, track: &Track, time: u64, name: &Name) -> Result<()> {
+        self.event(phase, track.process, track.id)?;
+        self.names.resize(self.names.len().max(name.id as usize + 1), Vec::new());
+        let members = &mut self.names[name.id as usize];
+        if members.is_empty() {
+            members.push(b',');
+            [("name", &*name.text), ("cat", &name.category)]
+                .into_iter()
+                .for_each(|(key, text)| push_member(members, (key, text.into())));
+        }
+        self.bytes.extend_from_slice(members);
+        push_time(&mut self.bytes, "\"ts\":", time - self.start);
+        Ok(())
+    }
+
+    /// Ends an event with these arguments.
+    fn conclude<'a>(&mut self, arguments: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Result<()> {
+        self.bytes.extend_from_slice(b",\"args\":{");
+        arguments.into_iter().for_each(|argument| push_member(&mut self.bytes, argument));
+        close(&mut self.bytes, "}},\n");
+        Ok(())
+    }
+}
+
+impl Sink for Json {
+    fn process(&mut self, process: &Process) -> Result<()> {
+        self.event(r#"{"ph":"M","name":"process_name""#, process.id, process.id)?;
+        self.conclude([("name", process.name.as_str().into())])
+    }
+
+    fn track(&mut self, track: &Track) -> Result<()> {
+        if track.kind == TrackKind::Counter {
+            return Ok(());
+        }
+        self.event(r#"{"ph":"M","name":"thread_name""#, track.process, track.id)?;
+        self.conclude([("name", track.name.as_str().into())])
+    }
+
+    fn track_ends(&mut self, track: &Track) -> Result<()> {
+        self.open.remove(&track.index);
+        Ok(())
+    }
+
+    fn begin(&mut self, track: &Track, _: u64, _: &Name, arguments: Arguments<'_>) -> Result<()> {
+        let (members, starts) = self.open.entry(track.index).or_default();
+        starts.push(members.len());
+        arguments.iter().for_each(|argument| push_member(members, argument));
+        Ok(())
+    }
+
+    fn end(&mut self, track: &Track, [began, time]: [u64; 2], name: &Name, arguments: Arguments<'_>) -> Result<()> {
+        self.named_event(r#"{"ph":"X""#, track, began, name)?;
+        push_time(&mut self.bytes, ",\"dur\":", time - began);
+        let (members, starts) = self.open.entry(track.index).or_default();
+        let start = starts.pop().unwrap_or_default();
+        for argument in arguments.iter() {
+            let earlier = members.len();
+            push_member(members, argument);
+            if memchr::memmem::find(&members[start..earlier], &members[earlier..]).is_some() {
+                members.truncate(earlier);
+            }
+        }
+        if members.len() > start {
+            self.bytes.extend_from_slice(b",\"args\":{");
+            self.bytes.extend(members.drain(start..));
+            close(&mut self.bytes, "}");
+        }
+        self.bytes.extend_from_slice(b"},\n");
+        Ok(())
+    }
+
+    fn instant(&mut self, track: &Track, time: u64, name: &Name, arguments: Arguments<'_>) -> Result<()> {
+        self.named_event(r#"{"ph":"i","s":"t""#, track, time, name)?;
+        self.conclude(arguments.iter())
+    }
+
+    fn counter(&mut self, track: &Track, time: u64, value: f64) -> Result<()> {
+        if !value.is_finite() {
+            return Ok(());
+        }
+        self.event(r#"{"ph":"C""#, track.process, track.thread)?;
+        push_time(&mut self.bytes, ",\"ts\":", time - self.start);
+        self.bytes.extend_from_slice(b",\"name\":");
+        push_string(&mut self.bytes, &track.name);
+        self.conclude([("value", value.into())])
+    }
+
+    fn message(&mut self, track: &Track, time: u64, message: &Message<'_>) -> Result<()> {
+        let (phase, time) = match (message.flow.and(message.call), message.is_sent) {
+            (None, _) => (r#"{"ph":"i","s":"t""#, time),
+            (Some(began), true) => (r#"{"ph":"s""#, time.min(began + 1)),
+            (Some(_), false) => (r#"{"ph":"f","bp":"e""#, time),
+        };
+        self.event(phase, track.process, track.id)?;
+        push_time(&mut self.bytes, r#","name":"message","cat":"mpi","ts":"#, time - self.start);
+        self.bytes.extend(message.flow.iter().flat_map(|flow| format!(",\"id\":\"{flow:#x}\"").into_bytes()));
+        self.conclude(message.described())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        close(&mut self.bytes, "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{");
+        if self.has_epoch {
+            push_member(&mut self.bytes, ("start.unix.ns", self.start.to_string().as_str().into()));
+        }
+        close(&mut self.bytes, "}}\n");
+        self.output.drain(&mut self.bytes, true)
+    }
+}

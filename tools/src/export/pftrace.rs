@@ -1,0 +1,248 @@
+//! Perfetto's format: a protobuf `Trace`, which is one `TracePacket` after another. The numbers are those of its fields.
+
+use anyhow::Result;
+use caliper_format::Value;
+
+use crate::command::Output;
+use crate::timeline::{Arguments, Message, Name, Process, Sink, Track, TrackKind};
+
+/// Appends fields. A general encoder would size each message in a pass of its own, and allocate its parts.
+trait Fields {
+    fn varint(&mut self, number: u64);
+    fn number(&mut self, field: u64, number: impl Into<u64>);
+    fn fixed(&mut self, field: u64, bits: u64);
+    fn bytes(&mut self, field: u64, bytes: impl AsRef<[u8]>);
+    fn message(&mut self, field: u64, fill: impl FnOnce(&mut Vec<u8>));
+}
+
+impl Fields for Vec<u8> {
+    #[inline(always)]
+    fn varint(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.push(number as u8);
+    }
+
+    #[inline(always)]
+    fn number(&mut self, field: u64, number: impl Into<u64>) {
+        self.varint(field << 3);
+        self.varint(number.into());
+    }
+
+    fn fixed(&mut self, field: u64, bits: u64) {
+        self.varint(field << 3 | 1);
+        self.extend(bits.to_le_bytes());
+    }
+
+    fn bytes(&mut self, field: u64, bytes: impl AsRef<[u8]>) {
+        self.message(field, |out| out.extend_from_slice(bytes.as_ref()));
+    }
+
+    #[inline(always)]
+    fn message(&mut self, field: u64, fill: impl FnOnce(&mut Vec<u8>)) {
+        self.varint(field << 3 | 2);
+        self.push(0);
+        let start = self.len();
+        fill(self);
+        match self.len() - start {
+            length @ ..0x80 => self[start - 1] = length as u8,
+            length => {
+                let mut prefix = Vec::new();
+                prefix.varint(length as u64);
+                self.splice(start - 1..start, prefix);
+            }
+        }
+    }
+}
+
+const BEGIN: u8 = 1;
+const END: u8 = 2;
+const INSTANT: u8 = 3;
+const COUNTER: u8 = 4;
+
+/// Adds a `DebugAnnotation` to a `TrackEvent`.
+fn annotate(event: &mut Vec<u8>, (name, value): (&str, Value<'_>)) {
+    event.message(4, |annotation| {
+        annotation.bytes(10, name);
+        match value {
+            Value::Bool(flag) => annotation.number(2, flag),
+            Value::Uint(number) => annotation.number(3, number),
+            Value::Int(number) => annotation.number(4, number as u64),
+            Value::Double(number) => annotation.fixed(5, number.to_bits()),
+            _ => annotation.bytes(6, value.to_string()),
+        }
+    });
+}
+
+/// Tracks and processes are numbered apart.
+fn uuid(track: &Track) -> u64 {
+    2 * track.index as u64 + 1
+}
+
+pub(super) struct Pftrace {
+    output: Output,
+    bytes: Vec<u8>,
+    /// By name: whether it has been interned.
+    is_known: Vec<bool>,
+    /// A `TrackEvent` that is not written yet, so that messages can be added to it, with its time and track.
+    event: Vec<u8>,
+    waiting: Option<(u64, usize)>,
+    /// Fields for the next end on a thread's track: the messages that have arrived in the call.
+    arrived: Vec<u8>,
+}
+
+impl Pftrace {
+    pub fn new(output: Output) -> Pftrace {
+        let (bytes, is_known, event, waiting, arrived) = Default::default();
+        let mut trace = Pftrace { output, bytes, is_known, event, waiting, arrived };
+        // The flag says that the sequence's interned names start here.
+        Self::packet(&mut trace.bytes, |packet| packet.number(13, 1_u8));
+        trace
+    }
+
+    #[inline(always)]
+    fn packet(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+        out.message(1, |packet| {
+            packet.number(10, 1_u8);
+            fill(packet);
+        });
+    }
+
+    #[inline]
+    fn release(&mut self) -> Result<()> {
+        if let Some((time, _)) = self.waiting.take() {
+            Self::packet(&mut self.bytes, |packet| {
+                packet.number(8, time);
+                packet.bytes(11, &self.event);
+            });
+        }
+        self.output.drain(&mut self.bytes, false)
+    }
+
+    /// Starts the next event.
+    #[inline]
+    fn start(&mut self, kind: u8, track: &Track, time: u64) -> Result<()> {
+        self.release()?;
+        self.waiting = Some((time, track.index));
+        self.event.clear();
+        self.event.number(9, kind);
+        self.event.number(11, uuid(track));
+        Ok(())
+    }
+
+    #[inline]
+    fn start_named(&mut self, kind: u8, track: &Track, time: u64, name: &Name, arguments: Arguments<'_>) -> Result<()> {
+        self.start(kind, track, time)?;
+        self.is_known.resize(self.is_known.len().max(name.id as usize + 1), false);
+        if !std::mem::replace(&mut self.is_known[name.id as usize], true) {
+            self.intern(name);
+        }
+        self.event.number(3, name.id + 1);
+        self.event.number(10, name.id + 1);
+        arguments.iter().for_each(|argument| annotate(&mut self.event, argument));
+        Ok(())
+    }
+
+    /// A name and its category get the same id, each in its own table.
+    #[cold]
+    fn intern(&mut self, name: &Name) {
+        Self::packet(&mut self.bytes, |packet| {
+            packet.message(12, |tables| {
+                for (table, text) in [(1, &*name.category), (2, &name.text)] {
+                    tables.message(table, |entry| {
+                        entry.number(1, name.id + 1);
+                        entry.bytes(2, text);
+                    });
+                }
+            });
+        });
+    }
+
+    fn describe(&mut self, uuid: u64, fill: impl FnOnce(&mut Vec<u8>)) {
+        Self::packet(&mut self.bytes, |packet| {
+            packet.message(60, |descriptor| {
+                descriptor.number(1, uuid);
+                fill(descriptor);
+            });
+        });
+    }
+}
+
+impl Sink for Pftrace {
+    fn process(&mut self, process: &Process) -> Result<()> {
+        self.describe(2 * u64::from(process.id), |descriptor| {
+            descriptor.message(3, |described| {
+                described.number(1, process.id);
+                described.bytes(6, &process.name);
+            });
+        });
+        Ok(())
+    }
+
+    fn track(&mut self, track: &Track) -> Result<()> {
+        self.describe(uuid(track), |descriptor| {
+            if track.kind == TrackKind::Thread {
+                return descriptor.message(4, |thread| {
+                    thread.number(1, track.process);
+                    thread.number(2, track.id);
+                    thread.bytes(5, &track.name);
+                });
+            }
+            descriptor.bytes(2, &track.name);
+            descriptor.number(5, 2 * u64::from(track.process));
+            if track.kind == TrackKind::Counter {
+                descriptor.bytes(8, []);
+            }
+        });
+        Ok(())
+    }
+
+    fn begin(&mut self, track: &Track, time: u64, name: &Name, arguments: Arguments<'_>) -> Result<()> {
+        self.start_named(BEGIN, track, time, name, arguments)
+    }
+
+    fn end(&mut self, track: &Track, [_, time]: [u64; 2], _: &Name, arguments: Arguments<'_>) -> Result<()> {
+        self.start(END, track, time)?;
+        arguments.iter().for_each(|argument| annotate(&mut self.event, argument));
+        if track.kind == TrackKind::Thread {
+            self.event.append(&mut self.arrived);
+        }
+        Ok(())
+    }
+
+    fn instant(&mut self, track: &Track, time: u64, name: &Name, arguments: Arguments<'_>) -> Result<()> {
+        self.start_named(INSTANT, track, time, name, arguments)
+    }
+
+    fn counter(&mut self, track: &Track, time: u64, value: f64) -> Result<()> {
+        Self::packet(&mut self.bytes, |packet| {
+            packet.number(8, time);
+            packet.message(11, |event| {
+                event.number(9, COUNTER);
+                event.number(11, uuid(track));
+                event.fixed(44, value.to_bits());
+            });
+        });
+        self.output.drain(&mut self.bytes, false)
+    }
+
+    /// A flow leaves with the begin of a call and arrives with the end of one, so that it never goes back in time.
+    fn message(&mut self, track: &Track, time: u64, message: &Message<'_>) -> Result<()> {
+        if message.call.is_none() {
+            self.start(INSTANT, track, time)?;
+            self.event.bytes(23, "message");
+        }
+        let is_at_begin = message.is_sent && self.waiting == message.call.map(|began| (began, track.index));
+        let event = if is_at_begin || message.call.is_none() { &mut self.event } else { &mut self.arrived };
+        message.flow.into_iter().for_each(|flow| event.fixed(if message.is_sent { 47 } else { 48 }, flow));
+        message.described().into_iter().for_each(|argument| annotate(event, argument));
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.release()?;
+        self.output.drain(&mut self.bytes, true)
+    }
+}

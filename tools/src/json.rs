@@ -1,0 +1,50 @@
+//! Pieces of Chrome's trace-event format.
+
+use caliper_format::Value;
+use caliper_format::text::push_integer;
+
+pub(crate) fn push_string(out: &mut Vec<u8>, text: &str) {
+    serde_json::to_writer(out, text).expect("memory takes any text");
+}
+
+pub(crate) fn push_value(out: &mut Vec<u8>, value: Value<'_>) {
+    match value {
+        Value::Int(_) | Value::Uint(_) | Value::Bool(_) => caliper_format::text::push_exact(out, value),
+        Value::Double(number) if number.is_finite() => {
+            serde_json::to_writer(out, &number).expect("memory takes any number")
+        }
+        _ => push_string(out, &value.to_string()),
+    }
+}
+
+/// Appends `before` and a time in microseconds.
+#[inline]
+pub(crate) fn push_time(out: &mut Vec<u8>, before: &str, nanoseconds: u64) {
+    out.extend_from_slice(before.as_bytes());
+    push_integer(out, nanoseconds / 1000);
+    let point = out.len();
+    push_integer(out, nanoseconds % 1000 + 1000);
+    out[point] = b'.';
+}
+
+/// Appends `before` and a number.
+#[inline]
+pub(crate) fn push_number(out: &mut Vec<u8>, before: &str, number: impl Into<Value<'static>>) {
+    out.extend_from_slice(before.as_bytes());
+    push_value(out, number.into());
+}
+
+/// Appends `"name":value,`.
+pub(crate) fn push_member(out: &mut Vec<u8>, (name, value): (&str, Value<'_>)) {
+    push_string(out, name);
+    out.push(b':');
+    push_value(out, value);
+    out.push(b',');
+}
+
+/// Ends a list whose items each have a comma, and perhaps a line end, after them.
+pub(crate) fn close(out: &mut Vec<u8>, end: &str) {
+    let items = out.strip_suffix(b",\n").or(out.strip_suffix(b",")).unwrap_or(out);
+    out.truncate(items.len());
+    out.extend_from_slice(end.as_bytes());
+}

@@ -1,0 +1,133 @@
+//! The command line of `cali-run`.
+
+use std::ffi::OsString;
+
+use caliper_core::windows::UNITS;
+use clap::ValueEnum;
+use clap::builder::PossibleValuesParser;
+
+use crate::command::Documents;
+use crate::export::Format;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub(super) enum OutputFormat {
+    Cali,
+    Csv,
+    Json,
+    Pftrace,
+    Otf2,
+    Ctf,
+}
+
+impl OutputFormat {
+    /// What the trace is converted to, if anything, and the end of the file's name.
+    pub fn described(self) -> (Option<Format>, &'static str) {
+        match self {
+            OutputFormat::Cali => (None, "cali"),
+            OutputFormat::Csv => (Some(Format::Csv), "csv"),
+            OutputFormat::Json => (Some(Format::Json), "json"),
+            OutputFormat::Pftrace => (Some(Format::Pftrace), "pftrace"),
+            OutputFormat::Otf2 => (Some(Format::Otf2), "otf2"),
+            OutputFormat::Ctf => (Some(Format::Ctf), "ctf"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub(super) enum LogLevel {
+    /// Only why cali-run itself fails
+    #[value(alias = "fatal")]
+    Error,
+    /// Also warnings, and the names of the files
+    #[value(alias = "warn", alias = "env")]
+    Warning,
+    /// Also what the library does
+    #[value(alias = "trace")]
+    Info,
+}
+
+/// Runs a program, annotated or not, and measures it. With no options it prints where the time went.
+#[derive(Debug, clap::Parser)]
+#[command(name = "cali-run", version = caliper::VERSION, override_usage = "cali-run [OPTIONS] -- PROGRAM [ARGUMENT]...")]
+#[command(
+    after_help = "DIR and NAME may have %hostname%, %pid%, %rank%, %job%, %tag% (the program's name) and %env{VARIABLE}%."
+)]
+pub(super) struct Flags {
+    /// Recipes, as CALI_CONFIG takes them. The recipe help lists them
+    #[arg(long, value_name = "STRING")]
+    pub config: Vec<String>,
+    /// Record a timeline, and write it in these formats
+    #[arg(short = 'f', long, value_name = "FORMAT", num_args = 1.., value_delimiter = ',', ignore_case = true, help_heading = TIMELINE)]
+    pub output_format: Vec<OutputFormat>,
+    /// The folder of the files [default: the working folder]
+    #[arg(short = 'd', long, value_name = "DIR", help_heading = TIMELINE)]
+    pub output_directory: Option<String>,
+    /// The start of their names [default: %tag%-%pid%]
+    #[arg(short = 'o', long, value_name = "NAME", help_heading = TIMELINE)]
+    pub output_file: Option<String>,
+    /// Record a timeline of the regions, and of the ranges and marks of NVTX and ROCTx. It is a pftrace by default
+    #[arg(long, help_heading = TIMELINE)]
+    pub marker_trace: bool,
+    /// Also record the calls and messages of MPI
+    #[arg(short = 'r', long, help_heading = TIMELINE)]
+    pub runtime_trace: bool,
+    /// Record a timeline, and print the calls and times of each name
+    #[arg(short = 'S', long, help_heading = TIMELINE)]
+    pub summary: bool,
+    /// Write those figures of a timeline as CSV files
+    #[arg(long, help_heading = TIMELINE)]
+    pub stats: bool,
+    /// Write no timeline if its records take less than this
+    #[arg(long, value_name = "KIB", help_heading = TIMELINE)]
+    pub minimum_output_data: Option<u64>,
+    /// Wait, then collect, so many times or for ever with 0. Several run in turn
+    #[arg(short = 'P', long, value_name = "DELAY:DURATION:REPEAT", num_args = 1.., help_heading = WINDOWS)]
+    pub collection_period: Vec<String>,
+    /// The unit of those times [default: sec]
+    #[arg(long, value_name = "UNIT", value_parser = PossibleValuesParser::new(UNITS.map(|(name, _)| name)))]
+    #[arg(ignore_case = true, requires = "collection_period", help_heading = WINDOWS)]
+    pub collection_period_unit: Option<String>,
+    /// Collect only between cali_resume and cali_pause, or roctxProfilerResume and roctxProfilerPause
+    #[arg(long, help_heading = WINDOWS)]
+    pub selected_regions: bool,
+    /// Leave the program's signals alone. One that ends it then ends it without output
+    #[arg(long)]
+    pub disable_signal_handlers: bool,
+    /// How much is said
+    #[arg(long, value_name = "LEVEL", ignore_case = true, default_value = "warning")]
+    pub log_level: LogLevel,
+    #[command(flatten)]
+    pub documents: Documents,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+const TIMELINE: &str = "Timeline";
+const WINDOWS: &str = "When to collect";
+
+impl Flags {
+    pub fn has_timeline(&self) -> bool {
+        !self.output_format.is_empty() || self.marker_trace || self.runtime_trace || self.summary
+    }
+
+    pub fn has_windows(&self) -> bool {
+        self.selected_regions || !self.collection_period.is_empty()
+    }
+
+    /// Those of the timeline, each once, and `cali` last.
+    pub fn formats(&self) -> Vec<OutputFormat> {
+        let is_default = |format: &OutputFormat| {
+            *format == OutputFormat::Pftrace && self.output_format.is_empty() && self.has_timeline()
+        };
+        let all = OutputFormat::value_variants().iter().rev().copied();
+        all.filter(|format| self.output_format.contains(format) || is_default(format)).collect()
+    }
+
+    /// Prints a remark, unless only errors are wanted.
+    pub fn say(&self, message: impl std::fmt::Display) {
+        if self.log_level >= LogLevel::Warning {
+            crate::command::say(super::TOOL, message);
+        }
+    }
+}

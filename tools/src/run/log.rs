@@ -1,0 +1,40 @@
+//! What the measured processes have told the launcher, in the file that `CALI_RUN_LOG` names.
+
+use std::path::Path;
+
+#[derive(Debug, Default)]
+pub(super) struct Log {
+    /// Whether the library was preloaded into any process, and whether any had records.
+    pub has_started: bool,
+    pub has_data: bool,
+    /// The times in which any process was collecting, in nanoseconds since 1970.
+    windows: Vec<[u64; 2]>,
+}
+
+impl Log {
+    pub fn read(path: &Path) -> Log {
+        let (mut log, text) = (Log::default(), std::fs::read_to_string(path).unwrap_or_default());
+        for line in text.lines() {
+            match line.split(' ').collect::<Vec<_>>()[..] {
+                ["start"] => log.has_started = true,
+                ["data"] => log.has_data = true,
+                ["window", from, until] => {
+                    log.windows.extend(from.parse().ok().zip(until.parse().ok()).map(<[u64; 2]>::from))
+                }
+                _ => {}
+            }
+        }
+        log.windows.sort_unstable();
+        log.windows.dedup_by(|later, earlier| {
+            let overlaps = later[0] <= earlier[1];
+            earlier[1] = earlier[1].max(if overlaps { later[1] } else { 0 });
+            overlaps
+        });
+        log
+    }
+
+    /// The text of `NAME_collection_periods.log`: a line with the start and the end of each window.
+    pub fn periods(&self) -> String {
+        self.windows.iter().map(|[from, until]| format!("{from}:{until}\n")).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! Getting the library into the program, and why that can fail.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use object::read::ReadCache;
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, FileKind, elf};
+
+const LIBRARY: &str = "libcaliper-preload.so";
+
+/// In an install it is in `lib` beside `bin`, and from a wheel it is in the package.
+fn library() -> Result<PathBuf> {
+    let tool = std::env::current_exe()?;
+    let lib = tool.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib");
+    let pythons = lib.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let packages =
+        pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site).join("pycaliper")));
+    let found =
+        std::iter::once(lib.clone()).chain(packages).map(|folder| folder.join(LIBRARY)).find(|path| path.is_file());
+    found.with_context(|| {
+        format!("{LIBRARY} is not in {}: cali-run has to stay in the bin folder of its install", lib.display())
+    })
+}
+
+fn prepend(command: &mut Command, variable: &str, first: &OsStr) {
+    let rest = std::env::var_os(variable).filter(|rest| !rest.is_empty());
+    command.env(variable, Vec::<OsString>::from_iter([first.to_owned()].into_iter().chain(rest)).join(":".as_ref()));
+}
+
+pub(super) fn add_library(command: &mut Command) -> Result<()> {
+    let path = library()?;
+    let has = |letter| path.as_os_str().as_encoded_bytes().contains(&letter);
+    if has(b':') {
+        bail!("{} cannot be preloaded, because its path has a colon", path.display());
+    } else if has(b' ') {
+        // LD_PRELOAD is split at spaces, and the search path is not.
+        prepend(command, "LD_LIBRARY_PATH", path.with_file_name("").as_os_str());
+    }
+    prepend(command, "LD_PRELOAD", if has(b' ') { LIBRARY.as_ref() } else { path.as_os_str() });
+    // AddressSanitizer would refuse to start, because it is not the first library.
+    prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    command.env("NVTX_INJECTION64_PATH", &path);
+    Ok(())
+}
+
+/// Why the dynamic linker will not load the library into a program, where its file shows that.
+pub(super) fn obstacle(program: &OsStr) -> Option<&'static str> {
+    let file = File::open(which::which(program).ok()?).ok()?;
+    let (metadata, own, data) = (file.metadata().ok()?, std::fs::metadata("/proc/self").ok()?, &ReadCache::new(file));
+    let changes = |bit, differs: bool| metadata.mode() & bit != 0 && differs;
+    if FileKind::parse(data).ok()? == FileKind::Elf32 {
+        return Some("it is a 32-bit program");
+    } else if changes(libc::S_ISUID, metadata.uid() != own.uid()) || changes(libc::S_ISGID, metadata.gid() != own.gid())
+    {
+        return Some("it runs as another user or group");
+    }
+    let header = elf::FileHeader64::<Endianness>::parse(data).ok()?;
+    let endian = header.endian().ok()?;
+    let is_dynamic =
+        header.program_headers(endian, data).ok()?.iter().any(|segment| segment.p_type(endian) == elf::PT_INTERP);
+    (!is_dynamic).then_some("it is linked statically")
+}

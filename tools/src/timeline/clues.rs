@@ -1,0 +1,131 @@
+//! What says when and where a record was taken, in the traces of every generation.
+
+use caliper_core::EventKind;
+use caliper_format::{Attribute, Metadata, NodeId, Record, Scope, Value, names};
+
+use super::roles::{Roles, nanoseconds, prefer};
+
+/// A unit is its nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Clue {
+    /// The time since the channel was created. Lower numbers are preferred.
+    Offset(u8, f64),
+    /// The time since the thread's previous record.
+    Duration(u8, f64),
+    Inclusive(f64),
+    /// The time by a GPU library's clock.
+    DeviceClock,
+    DeviceStart,
+    Queue,
+    SpanLength,
+    Thread(u8),
+    Rank,
+    Event {
+        kind: EventKind,
+        subject: u64,
+        is_shared: bool,
+    },
+}
+
+/// What an attribute such as `event.begin#region` marks, and of which attribute.
+pub(crate) fn marked(name: &str) -> Option<(EventKind, &str)> {
+    let (verb, subject) = name.strip_prefix("event.")?.split_once('#')?;
+    let kinds = [("begin", EventKind::Begin), ("set", EventKind::Set), ("end", EventKind::End)];
+    kinds.into_iter().find(|(known, _)| *known == verb).map(|(_, kind)| (kind, subject))
+}
+
+pub(super) fn clue(attribute: &Attribute, metadata: &Metadata) -> Option<Clue> {
+    // Before 2.0, durations were whole microseconds and had no unit.
+    let classic_unit = match metadata.described(attribute.id, "time.unit") {
+        Some(Value::String(b"usec")) => 1e3,
+        None if attribute.value_type != caliper_format::Type::Double => 1e3,
+        _ => 1e9,
+    };
+    Some(match attribute.name.as_str() {
+        name if name == names::OFFSET.current => Clue::Offset(0, 1.0),
+        name if name == names::OFFSET.classic => Clue::Offset(1, 1e3),
+        name if name == names::DURATION.current => Clue::Duration(0, 1.0),
+        name if name == names::DURATION.classic => Clue::Duration(1, classic_unit),
+        name if name == names::INCLUSIVE_DURATION.current => Clue::Inclusive(1.0),
+        name if name == names::INCLUSIVE_DURATION.classic => Clue::Inclusive(classic_unit),
+        "cupti.timestamp" | "rocm.host.timestamp" => Clue::DeviceClock,
+        "cupti.activity.start" | "rocm.starttime" => Clue::DeviceStart,
+        "cupti.stream.id" | "rocm.activity.queue" => Clue::Queue,
+        "event.duration.ns" => Clue::SpanLength,
+        "os.tid" => Clue::Thread(0),
+        "pthread.id" | "event.begin#pthread.id" | "event.set#pthread.id" => Clue::Thread(1),
+        "mpi.rank" => Clue::Rank,
+        name => {
+            let (kind, subject) = marked(name)?;
+            let subject = std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), subject);
+            Clue::Event { kind, subject, is_shared: attribute.properties.scope() == Some(Scope::Process) }
+        }
+    })
+}
+
+/// A thread's number, and whether that is the kernel's.
+pub(super) type ThreadId = (u64, bool);
+
+/// The track that a record is not on its thread's for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Elsewhere {
+    /// It is about an attribute of the whole process.
+    Shared,
+    /// It ends a span of this length.
+    Span(u64),
+    /// A GPU's activity in a queue, from a time by its clock.
+    Device(u64, u64),
+}
+
+/// The clues of one record.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Head {
+    pub offset: Option<u64>,
+    /// With whether it is exact.
+    pub duration: Option<(u64, bool)>,
+    pub inclusive: Option<u64>,
+    pub device_clock: Option<u64>,
+    pub thread: Option<ThreadId>,
+    pub rank: Option<u32>,
+    pub event: Option<(EventKind, u64)>,
+    pub elsewhere: Option<Elsewhere>,
+}
+
+impl Roles<Clue> {
+    #[inline]
+    pub(super) fn head(&self, record: Record<'_>, metadata: &Metadata) -> Head {
+        let (mut head, mut offset, mut duration, mut thread) = (Head::default(), None, None, None);
+        let (mut device_start, mut queue) = (None, 0);
+        self.each(record, metadata, |clue, field| {
+            let (time, number) = (|unit| nanoseconds(field.value, unit), || field.value.as_integer());
+            match clue {
+                Clue::Offset(rank, unit) => prefer(&mut offset, rank, time(unit)),
+                Clue::Duration(rank, unit) => prefer(&mut duration, rank, time(unit)),
+                Clue::Inclusive(unit) => head.inclusive = time(unit),
+                Clue::DeviceClock => head.device_clock = time(1.0),
+                Clue::DeviceStart => device_start = time(1.0),
+                Clue::Queue => queue = number().unwrap_or(0) as u64,
+                Clue::SpanLength => head.elsewhere = time(1.0).map(Elsewhere::Span),
+                Clue::Thread(rank) => prefer(&mut thread, rank, number()),
+                Clue::Rank => head.rank = head.rank.or(number().and_then(|rank| rank.try_into().ok())),
+                Clue::Event { kind, subject, is_shared } => {
+                    head.event = Some((kind, subject));
+                    head.elsewhere = is_shared.then_some(Elsewhere::Shared);
+                }
+            }
+        });
+        Head {
+            offset: offset.map(|(_, time)| time),
+            duration: duration.map(|(rank, time)| (time, rank == 0)),
+            thread: thread.map(|(rank, id)| (id as u64, rank == 0)),
+            elsewhere: device_start.map(|start| Elsewhere::Device(queue, start)).or(head.elsewhere),
+            ..head
+        }
+    }
+
+    /// Whether an immediate value still matters once its record has been placed.
+    #[inline]
+    pub(super) fn is_kept(&self, attribute: NodeId, metadata: &Metadata) -> bool {
+        matches!(self.of(attribute, metadata), None | Some(Clue::Event { .. } | Clue::SpanLength))
+    }
+}

@@ -1,0 +1,162 @@
+//! Makes processes and threads of the strands, on one axis of time.
+
+use std::collections::BTreeMap;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::sorting::{Part, Place, Run};
+use super::spool::{Chunk, Spool};
+
+/// The records of a thread, or of another place in a process.
+#[derive(Debug)]
+pub(super) struct Line {
+    pub place: Place,
+    /// The number of its thread, which no other thread has.
+    pub thread: u32,
+    pub chunks: Vec<Chunk>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Process {
+    /// The kernel's number, unless that is not known or another process has it too.
+    pub id: u32,
+    pub rank: Option<u32>,
+    pub host: Option<String>,
+    pub name: String,
+    /// Its collection windows, if it had any.
+    pub windows: Option<Vec<[u64; 2]>>,
+    pub(super) lines: Vec<Line>,
+}
+
+/// Gives out numbers for processes, threads and tracks, each once.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Numbers {
+    taken: HashSet<u32>,
+    made_up: u32,
+}
+
+impl Numbers {
+    pub fn take(&mut self, wanted: Option<u32>) -> u32 {
+        /// Linux gives out none this high.
+        const BEYOND_KERNEL: u32 = 1 << 22;
+        wanted.filter(|&number| (1..BEYOND_KERNEL).contains(&number) && self.taken.insert(number)).unwrap_or_else(
+            || {
+                self.made_up += 1;
+                BEYOND_KERNEL + self.made_up
+            },
+        )
+    }
+}
+
+/// The first and the last time of some chunks.
+pub(super) fn span<'a>(chunks: impl IntoIterator<Item = &'a Chunk>) -> Option<[u64; 2]> {
+    chunks.into_iter().map(Chunk::span).reduce(|all, next| [all[0].min(next[0]), all[1].max(next[1])])
+}
+
+/// The strands of each thread, from runs that name none. Caliper writes a thread's buffers newest first. A run goes on
+/// the thread whose last record it links to, or else on the one that has been silent for the shortest time.
+fn chained(mut runs: Vec<Run>) -> Vec<Vec<usize>> {
+    runs.sort_by_key(|run| run.span[0]);
+    let (mut threads, mut ends) = (Vec::<Vec<usize>>::new(), BTreeMap::<(u64, usize), ()>::new());
+    let links: HashSet<_> = runs.iter().filter_map(|run| run.link).collect();
+    for Run { strand, span: [first, last], link, .. } in runs {
+        let linked = link.and_then(|link| ends.range((link.saturating_sub(1), 0)..(link + 2, 0)).next());
+        let is_free = |((end, _), ()): &(&(u64, usize), &())| !links.contains(end);
+        let closest = || ends.range(..(first + 1, 0)).rfind(is_free).filter(|_| link != Some(0));
+        let earlier = linked.or_else(closest).map(|(key, ())| *key);
+        let thread = earlier.inspect(|key| _ = ends.remove(key)).map_or(threads.len(), |(_, thread)| thread);
+        threads.resize_with(threads.len().max(thread + 1), Vec::new);
+        threads[thread].push(strand);
+        ends.insert((last, thread), ());
+    }
+    threads
+}
+
+impl Process {
+    /// Adds a stream's records. They continue the lines of earlier ones, unless they overlap those.
+    fn add(&mut self, part: Part, start: u64, spool: &mut Spool, known: &mut HashMap<Place, usize>) {
+        if let Some(windows) = &part.facts.windows {
+            let own = self.windows.get_or_insert_default();
+            // Each flush repeats the windows so far.
+            own.retain(|[from, _]| *from < start);
+            own.extend(windows.iter().map(|window| window.map(|offset| start.saturating_add(offset))));
+        }
+        let mut places: Vec<_> = part.named.into_iter().map(|(place, run)| (place, vec![run.strand])).collect();
+        places.sort();
+        places.extend((0..).map(Place::Unnamed).zip(chained(part.unnamed)));
+        for (place, strands) in places {
+            let shift = match place {
+                Place::Queue(_) => part.device_shift.unwrap_or(0),
+                _ => 0,
+            };
+            let mut chunks: Vec<_> = strands.into_iter().flat_map(|strand| spool.take(strand)).collect();
+            chunks.iter_mut().for_each(|chunk| chunk.shift = shift + start as i64);
+            let Some([first, last]) = span(&chunks) else { continue };
+            let is_apart = |line: &usize| {
+                span(&self.lines[*line].chunks).is_some_and(|[from, until]| until <= first || last <= from)
+            };
+            match known.get(&place).copied().filter(is_apart) {
+                Some(line) => self.lines[line].chunks.extend(chunks),
+                None => {
+                    known.insert(place, self.lines.len());
+                    self.lines.push(Line { place, thread: 0, chunks });
+                }
+            }
+        }
+    }
+
+    /// Numbers the threads. The main one, or else the first, has the number of the process.
+    fn number_threads(&mut self, pid: Option<u32>, numbers: &mut Numbers) {
+        let main = pid.map(|pid| Place::Thread((pid.into(), true)));
+        self.lines.sort_by_key(|line| {
+            (Some(line.place) != main, !matches!(line.place, Place::Thread(_) | Place::Unnamed(_)))
+        });
+        let mut threads = HashMap::new();
+        for (position, line) in self.lines.iter_mut().enumerate() {
+            line.thread = match line.place {
+                Place::Thread((_, false)) | Place::Unnamed(_) if position == 0 => self.id,
+                Place::Thread(_) if position == 0 && Some(line.place) == main => self.id,
+                Place::Thread((id, is_kernels)) => numbers.take(u32::try_from(id).ok().filter(|_| is_kernels)),
+                Place::Unnamed(_) => numbers.take(None),
+                Place::Spans(Some((id, true))) => threads.get(&Place::Thread((id, true))).copied().unwrap_or(id as u32),
+                Place::Spans(_) | Place::Shared | Place::Queue(_) => self.id,
+            };
+            threads.entry(line.place).or_insert(line.thread);
+        }
+    }
+}
+
+/// The processes, by rank and then in the order of their starts. A stream that does not say when it began is taken to
+/// have begun with the earliest that does.
+pub(super) fn processes(mut parts: Vec<Part>, spool: &mut Spool, numbers: &mut Numbers) -> Vec<Process> {
+    let earliest = parts.iter().filter_map(|part| part.facts.start).min().unwrap_or(0);
+    parts.iter_mut().for_each(|part| part.rank = part.rank.or(part.facts.rank));
+    parts.sort_by_key(|part| part.facts.start);
+    let (mut all, mut by_identity) = (Vec::<(Process, Option<u32>, HashMap<Place, usize>)>::new(), HashMap::new());
+    for (number, part) in parts.into_iter().enumerate() {
+        let (facts, start) = (part.facts.clone(), part.facts.start.unwrap_or(earliest));
+        let identity = match (facts.pid, facts.start) {
+            (Some(pid), _) => (facts.host.clone(), Some(pid), None, None, 0),
+            (None, Some(start)) => (facts.host.clone(), None, part.rank, Some(start), 0),
+            (None, None) => (None, None, None, None, number),
+        };
+        let position = *by_identity.entry(identity).or_insert(all.len());
+        all.resize_with(all.len().max(position + 1), Default::default);
+        let (process, pid, known) = &mut all[position];
+        (process.rank, process.host, *pid) = (part.rank.or(process.rank), facts.host, facts.pid);
+        let words = [
+            process.rank.map(|rank| format!("rank {rank}")),
+            facts.program.or_else(|| process.rank.is_none().then(|| "process".to_owned())),
+            process.host.as_ref().map(|host| format!("on {host}")),
+        ];
+        process.name = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        process.add(part, start, spool, known);
+    }
+    all.retain(|(process, ..)| !process.lines.is_empty());
+    all.sort_by_key(|(process, ..)| process.rank.unwrap_or(u32::MAX));
+    for (process, pid, _) in &mut all {
+        process.id = numbers.take(pid.or(process.rank.unwrap_or(0).checked_add(1)));
+    }
+    all.iter_mut().for_each(|(process, pid, _)| process.number_threads(*pid, numbers));
+    all.into_iter().map(|(process, ..)| process).collect()
+}

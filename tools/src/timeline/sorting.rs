@@ -1,0 +1,256 @@
+//! Reads traces, and sorts their records into strands: by process, and there by thread or other place.
+
+use anyhow::Result;
+use caliper_core::{EventKind, codec};
+use caliper_format::{Metadata, Record, RecordBuf, Value};
+use hashbrown::HashMap;
+
+use super::clues::{self, Clue, Elsewhere, Head, ThreadId};
+use super::roles::{Roles, global};
+use super::spool::Spool;
+use crate::input::Consumer;
+
+/// Records that name no thread are cut into at most so many runs in a process. The rest are sorted as one.
+const MOST_RUNS: usize = 1 << 14;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Place {
+    Shared,
+    Thread(ThreadId),
+    /// A thread that has no number in the trace.
+    Unnamed(usize),
+    Spans(Option<ThreadId>),
+    Queue(u64),
+}
+
+/// Records of one thread that follow each other.
+#[derive(Debug, Default)]
+pub(super) struct Run {
+    pub strand: usize,
+    pub span: [u64; 2],
+    /// The time of the thread's record before the first, where that is known exactly. 0 means that there is none.
+    pub link: Option<u64>,
+    /// Where only inclusive times are known: when the open values of each attribute began.
+    begun: HashMap<u64, Vec<u64>>,
+}
+
+/// What the globals of a stream say.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Facts {
+    /// The time of offset 0, since 1970.
+    pub start: Option<u64>,
+    pub pid: Option<u32>,
+    pub rank: Option<u32>,
+    pub host: Option<String>,
+    pub program: Option<String>,
+    /// In offsets.
+    pub windows: Option<Vec<[u64; 2]>>,
+}
+
+/// The records that one stream has of one process.
+#[derive(Debug, Default)]
+pub(super) struct Part {
+    pub facts: Facts,
+    pub rank: Option<u32>,
+    pub named: HashMap<Place, Run>,
+    pub unnamed: Vec<Run>,
+    /// What turns a time by the GPU library's clock into an offset.
+    pub device_shift: Option<i64>,
+}
+
+impl Facts {
+    fn read(record: Record<'_>, metadata: &Metadata) -> Facts {
+        let text = |name| global(record, metadata, name).as_ref().map(Value::to_string);
+        let number = |name| text(name)?.parse::<u32>().ok();
+        let window =
+            |text: &str| text.split_once('-').and_then(|(from, until)| Some([from.parse().ok()?, until.parse().ok()?]));
+        Facts {
+            start: number("starttime.sec")
+                .map(|seconds| u64::from(seconds) * 1_000_000_000 + u64::from(number("starttime.nsec").unwrap_or(0))),
+            pid: number("os.pid"),
+            rank: number("mpi.rank"),
+            host: text("hostname"),
+            program: text("executable"),
+            windows: text("cali.collection.windows").map(|windows| windows.split(',').filter_map(window).collect()),
+        }
+    }
+}
+
+impl Run {
+    /// The time of a record that has no offset.
+    fn reckon(&mut self, head: &Head) -> u64 {
+        let mut time = self.span[1];
+        if let Some((duration, _)) = head.duration {
+            return (time + duration).min(1 << 62);
+        }
+        if let Some((kind, subject)) = head.event {
+            let begun = self.begun.entry(subject).or_default();
+            let began = (kind != EventKind::Begin).then(|| begun.pop()).flatten();
+            time = time.max(began.unwrap_or(0) + head.inclusive.unwrap_or(0)).min(1 << 62);
+            begun.extend((kind != EventKind::End).then_some(time));
+        }
+        time
+    }
+}
+
+impl Part {
+    /// The run that a record of a thread belongs to.
+    #[inline]
+    fn run(&mut self, head: &Head, spool: &mut Spool) -> &mut Run {
+        let link = head
+            .offset
+            .zip(head.duration.filter(|(_, is_exact)| *is_exact))
+            .map(|(time, (duration, _))| time.saturating_sub(duration));
+        let mut new =
+            || Run { strand: spool.new_strand(), span: [head.offset.unwrap_or(0); 2], link, ..Run::default() };
+        if let Some(thread) = head.thread {
+            return self.named.entry(Place::Thread(thread)).or_insert_with(new);
+        }
+        let count = self.unnamed.len();
+        // Ticks are rounded, so a link can be off by one.
+        let is_broken = |run: &Run| link.is_some_and(|link| link.abs_diff(run.span[1]) > 1) && count < MOST_RUNS / 2;
+        let goes_back = |run: &Run| head.offset.is_some_and(|time| time < run.span[1]) && count < MOST_RUNS;
+        if self.unnamed.last().is_none_or(|run| is_broken(run) || goes_back(run)) {
+            return self.unnamed.push_mut(new());
+        }
+        &mut self.unnamed[count - 1]
+    }
+
+    /// The strand and the time of a record.
+    #[inline]
+    fn place(&mut self, head: &Head, spool: &mut Spool) -> (usize, u64) {
+        let (place, time) = if let Some(Elsewhere::Device(queue, start)) = head.elsewhere {
+            (Place::Queue(queue), start)
+        } else {
+            let run = self.run(head, spool);
+            let time = head.offset.unwrap_or_else(|| run.reckon(head));
+            run.span[1] = run.span[1].max(time);
+            let strand = run.strand;
+            self.device_shift = self.device_shift.or(head.device_clock.map(|clock| time as i64 - clock as i64));
+            match head.elsewhere {
+                Some(Elsewhere::Span(length)) => (Place::Spans(head.thread), time.saturating_sub(length)),
+                Some(_) => (Place::Shared, time),
+                None => return (strand, time),
+            }
+        };
+        (self.named.entry(place).or_insert_with(|| Run { strand: spool.new_strand(), ..Run::default() }).strand, time)
+    }
+}
+
+pub(super) struct Sorter {
+    clues: Roles<Clue>,
+    pub spool: Spool,
+    pub parts: Vec<Part>,
+    /// The first part of the present stream, those of its ranks, and the part of the latest record.
+    first: usize,
+    by_rank: HashMap<u32, usize>,
+    latest: usize,
+    source: usize,
+    /// How many records have a time or a duration, an inclusive time alone, and no time.
+    pub counts: [u64; 3],
+}
+
+impl Sorter {
+    pub fn new(spool: Spool) -> Sorter {
+        let (clues, parts, by_rank) = Default::default();
+        Sorter { clues, spool, parts, first: 0, by_rank, latest: 0, source: 0, counts: [0; 3] }
+    }
+
+    fn end_stream(&mut self, facts: &Facts) {
+        self.parts[self.first..].iter_mut().for_each(|part| part.facts = facts.clone());
+        (self.first, self.latest) = (self.parts.len(), self.parts.len());
+        self.by_rank.clear();
+    }
+
+    /// Records from before `MPI_Init` have no rank, and belong to the first that follows.
+    #[inline]
+    fn follow_rank(&mut self, rank: Option<u32>) {
+        if self.latest == self.parts.len() {
+            self.parts.push(Part::default());
+        }
+        if let Some(rank) = rank.filter(|_| rank != self.parts[self.latest].rank) {
+            self.latest = *self.by_rank.entry(rank).or_insert_with(|| {
+                self.parts.extend(self.parts[self.latest].rank.map(|_| Part::default()));
+                self.parts.len() - 1
+            });
+            self.parts[self.latest].rank = Some(rank);
+        }
+    }
+}
+
+/// The records of one block of text.
+#[derive(Default)]
+pub(super) struct Block {
+    /// With the end of its record in `bytes`.
+    heads: Vec<(Head, usize)>,
+    bytes: Vec<u8>,
+    /// With how many records come before.
+    globals: Vec<(usize, Facts)>,
+}
+
+pub(super) struct Batch<'a> {
+    clues: &'a Roles<Clue>,
+    metadata: &'a Metadata,
+    kept: RecordBuf,
+    block: Block,
+}
+
+impl Consumer for Sorter {
+    type Batch<'a> = Batch<'a>;
+    type Part = Block;
+
+    fn catch_up(&mut self, metadata: &mut Metadata) {
+        self.clues.catch_up(metadata, |attribute| clues::clue(attribute, metadata));
+    }
+
+    fn batch<'a>(&'a self, metadata: &'a Metadata) -> Batch<'a> {
+        let block = Block { heads: Vec::with_capacity(1500), bytes: Vec::with_capacity(48 << 10), globals: Vec::new() };
+        Batch { clues: &self.clues, metadata, kept: RecordBuf::default(), block }
+    }
+
+    fn add(Batch { clues, metadata, kept, block }: &mut Batch<'_>, record: Record<'_>, _: Option<usize>) {
+        kept.assign(record, |attribute| clues.is_kept(attribute, metadata));
+        codec::encode(kept.view(), &mut block.bytes);
+        block.heads.push((clues.head(record, metadata), block.bytes.len()));
+    }
+
+    fn add_globals(batch: &mut Batch<'_>, record: Record<'_>) {
+        batch.block.globals.push((batch.block.heads.len(), Facts::read(record, batch.metadata)));
+    }
+
+    fn finish(batch: Batch<'_>) -> Block {
+        batch.block
+    }
+
+    fn enter(&mut self, source: usize) {
+        if std::mem::replace(&mut self.source, source) != source {
+            self.end_stream(&Facts::default());
+        }
+    }
+
+    fn absorb(&mut self, block: Block, _: &mut Metadata) -> Result<()> {
+        let (mut globals, mut start) = (block.globals.iter().peekable(), 0);
+        for (number, (head, end)) in block.heads.iter().enumerate() {
+            while let Some((_, facts)) = globals.next_if(|(position, _)| *position == number) {
+                self.end_stream(facts);
+            }
+            let record = &block.bytes[std::mem::replace(&mut start, *end)..*end];
+            let is_activity = matches!(head.elsewhere, Some(Elsewhere::Device(..)));
+            let is_timed = head.offset.is_some() || head.duration.is_some() || is_activity;
+            self.counts[if is_timed {
+                0
+            } else if head.event.and(head.inclusive).is_some() {
+                1
+            } else {
+                2
+            }] += 1;
+            if is_timed || head.event.is_some() {
+                self.follow_rank(head.rank);
+                let (strand, time) = self.parts[self.latest].place(head, &mut self.spool);
+                self.spool.push(strand, time, record)?;
+            }
+        }
+        globals.for_each(|(_, facts)| self.end_stream(facts));
+        Ok(())
+    }
+}

@@ -1,0 +1,308 @@
+//! Turns the records of each thread into the events of its tracks.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use anyhow::Result;
+use caliper_core::EventKind;
+use caliper_format::{NodeId, Record, RecordBuf, Type};
+use hashbrown::{HashMap, HashSet};
+use indicatif::ProgressBar;
+
+use super::layout::{Line, Numbers, span};
+use super::meaning::{Branches, Meanings};
+use super::messages::Messages;
+use super::pairing::{Item, Stack, Step};
+use super::roles::Field;
+use super::sorting::Place;
+use super::{Arguments, Process, Sink, Timeline, Track, TrackKind};
+
+/// A track of the present line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Row {
+    Main,
+    Subject(u32),
+    Lane(usize),
+    /// The counter of a subject's sets, and that of a measurement.
+    Set(u32),
+    Counter(NodeId),
+}
+
+/// The slices of a line that are open.
+#[derive(Default)]
+struct Pairs {
+    main: Stack,
+    others: HashMap<u32, Stack>,
+    /// The subjects whose numbers have been set. Their ends need no begin.
+    counters: HashSet<u32>,
+    steps: Vec<Step>,
+    /// Of the record.
+    number: u64,
+}
+
+impl Pairs {
+    fn stack(&mut self, row: Row) -> (&mut Stack, &mut Vec<Step>) {
+        match row {
+            Row::Subject(subject) => (self.others.entry(subject).or_default(), &mut self.steps),
+            _ => (&mut self.main, &mut self.steps),
+        }
+    }
+
+    fn rows(&self) -> Vec<Row> {
+        let mut rows: Vec<_> = self.others.keys().map(|&subject| Row::Subject(subject)).chain([Row::Main]).collect();
+        rows.sort_unstable();
+        rows
+    }
+
+    /// Adds the steps of an event, and returns their row.
+    #[inline]
+    fn pair(
+        &mut self,
+        meanings: &mut Meanings<'_>,
+        time: u64,
+        nodes: &[NodeId],
+        event: (EventKind, u32, Field<'_>),
+    ) -> Row {
+        let ((kind, subject, field), number) = (event, self.number);
+        let is_number = field.value.value_type().is_number();
+        if kind == EventKind::Set && is_number {
+            self.counters.insert(subject);
+            return Row::Set(subject);
+        }
+        let (item, was_set) = (meanings.item(subject, field), is_number && self.counters.contains(&subject));
+        let (row, nodes) = if meanings.subjects[subject as usize].is_main {
+            (Row::Main, nodes)
+        } else {
+            (Row::Subject(subject), &[][..])
+        };
+        let (stack, steps) = self.stack(row);
+        let ending = match kind {
+            EventKind::End if !was_set => Some(item),
+            EventKind::Begin => None,
+            _ => stack.find(|name| meanings.names[name as usize].subject == subject),
+        };
+        let mut context = Branches(meanings, nodes);
+        ending.into_iter().for_each(|ending| stack.end(ending, number, time, &mut context, steps));
+        if kind != EventKind::End {
+            stack.begin(item, number, time, &mut context, steps);
+        }
+        row
+    }
+}
+
+pub(super) struct Walk<'a> {
+    timeline: &'a Timeline,
+    sink: &'a mut dyn Sink,
+    progress: &'a ProgressBar,
+    meanings: Meanings<'a>,
+    numbers: Numbers,
+    messages: Messages,
+    process: &'a Process,
+    /// The present line's place and thread.
+    place: (Place, u32),
+    /// The tracks that have not ended. The main one is found without a search.
+    main: Option<Track>,
+    tracks: HashMap<Row, Track>,
+    track_count: usize,
+    none: RecordBuf,
+}
+
+impl<'a> Walk<'a> {
+    pub fn run(timeline: &'a Timeline, sink: &'a mut dyn Sink, progress: &'a ProgressBar) -> Result<()> {
+        let Some(process) = timeline.processes.first() else { return sink.finish() };
+        let (meanings, numbers) = (Meanings::new(&timeline.metadata), timeline.numbers.clone());
+        let (messages, main, tracks, track_count, none) = Default::default();
+        let place = (Place::Shared, 0);
+        let mut walk = Walk {
+            timeline,
+            sink,
+            progress,
+            meanings,
+            numbers,
+            messages,
+            process,
+            place,
+            main,
+            tracks,
+            track_count,
+            none,
+        };
+        // Outside its windows a rank misses messages that another has, and counting would pair the wrong ones.
+        let can_match = timeline.processes.iter().all(|process| process.windows.is_none());
+        for process in &timeline.processes {
+            (walk.process, walk.messages) = (process, Messages::new(process.rank.filter(|_| can_match)));
+            walk.sink.process(process)?;
+            let end = span(process.lines.iter().flat_map(|line| &line.chunks)).map_or(0, |[_, last]| last);
+            process.lines.iter().try_for_each(|line| walk.line(line, end))?;
+        }
+        walk.sink.finish()
+    }
+
+    fn new_track(&mut self, row: Row) -> Result<Track> {
+        let ((place, thread), subject) = (self.place, |subject: u32| &self.meanings.subjects[subject as usize].name);
+        let is_thread = matches!(place, Place::Thread(_) | Place::Unnamed(_));
+        let is_other_thread = is_thread && thread != self.process.id;
+        let own = |name: &str| if is_other_thread { format!("{name} (thread {thread})") } else { name.to_owned() };
+        let (kind, name) = match (row, place) {
+            (Row::Main, _) if is_thread => {
+                (TrackKind::Thread, if is_other_thread { "thread" } else { "main thread" }.to_owned())
+            }
+            (Row::Main, _) => (TrackKind::Aside, "process".to_owned()),
+            (Row::Subject(number), _) => (TrackKind::Aside, own(subject(number))),
+            (Row::Lane(_), Place::Queue(queue)) => (TrackKind::Queue, format!("queue {queue}")),
+            (Row::Lane(_), _) => (TrackKind::Aside, "asynchronous".to_owned()),
+            (Row::Set(number), _) => (TrackKind::Counter, own(subject(number))),
+            (Row::Counter(attribute), _) => {
+                (TrackKind::Counter, own(&self.timeline.metadata.attribute(attribute).name))
+            }
+        };
+        let id = if kind == TrackKind::Thread { thread } else { self.numbers.take(None) };
+        let track = Track { index: self.track_count, id, process: self.process.id, thread, kind, name };
+        self.track_count += 1;
+        self.sink.track(&track).map(|()| track)
+    }
+
+    #[inline]
+    fn prepare(&mut self, row: Row) -> Result<()> {
+        match row {
+            Row::Main if self.main.is_none() => self.main = Some(self.new_track(row)?),
+            Row::Main => {}
+            _ if self.tracks.contains_key(&row) => {}
+            _ => _ = self.new_track(row).map(|track| self.tracks.insert(row, track))?,
+        }
+        Ok(())
+    }
+
+    /// Calls `act` with the sink and a row's track, which is new if need be.
+    #[inline]
+    fn on(
+        &mut self,
+        row: Row,
+        act: impl FnOnce(&mut dyn Sink, &Track, &Meanings<'_>, [Arguments<'_>; 3]) -> Result<()>,
+    ) -> Result<()> {
+        self.prepare(row)?;
+        let track = self.main.as_ref().filter(|_| row == Row::Main).unwrap_or_else(|| &self.tracks[&row]);
+        let lists = [&self.none, &self.meanings.arguments, &self.meanings.remarks];
+        act(self.sink, track, &self.meanings, lists.map(|list| Arguments(list.view(), &self.timeline.metadata)))
+    }
+
+    #[inline]
+    fn take_steps(&mut self, row: Row, time: u64, steps: &mut Vec<Step>) -> Result<()> {
+        if steps.is_empty() {
+            return Ok(());
+        }
+        self.on(row, |sink, track, meanings, [none, arguments, remarks]| {
+            steps.drain(..).try_for_each(|step| match step {
+                Step::Begin { name, is_own } => {
+                    sink.begin(track, time, &meanings.names[name as usize], if is_own { arguments } else { none })
+                }
+                Step::End { name, began, is_own } => {
+                    sink.end(track, [began, time], &meanings.names[name as usize], if is_own { remarks } else { none })
+                }
+            })
+        })
+    }
+
+    /// The begins that a line lacks, the last that is due first.
+    fn openings(&mut self, line: &Line) -> Result<Vec<(u64, Row, Item)>> {
+        let mut pairs = Pairs::default();
+        self.timeline.spool.read(&line.chunks, |time, record| {
+            if let Some(event) = self.meanings.read(record, false).event {
+                pairs.pair(&mut self.meanings, time, record.nodes, event);
+                pairs.steps.clear();
+            }
+            pairs.number += 1;
+            Ok(())
+        })?;
+        let rows = pairs.rows();
+        let of_row = |row| {
+            std::mem::take(&mut pairs.stack(row).0.openings).into_iter().map(move |(number, item)| (number, row, item))
+        };
+        let mut openings: Vec<_> = rows.into_iter().flat_map(of_row).collect();
+        openings.sort_by_key(|(number, ..)| Reverse(*number));
+        Ok(openings)
+    }
+
+    /// `end` is the time of the process's last record.
+    fn line(&mut self, line: &Line, end: u64) -> Result<()> {
+        self.place = (line.place, line.thread);
+        let (mut openings, mut pairs, mut lanes) = (self.openings(line)?, Pairs::default(), BinaryHeap::new());
+        self.timeline.spool.read(&line.chunks, |time, record| {
+            while let Some((_, row, item)) = openings.pop_if(|(number, ..)| *number == pairs.number) {
+                let (stack, steps) = pairs.stack(row);
+                stack.push(item, time, false, steps);
+                self.take_steps(row, time, steps)?;
+            }
+            self.record(time, record, &mut pairs, &mut lanes)?;
+            pairs.number += 1;
+            if pairs.number % 65536 == 0 {
+                self.progress.inc(65536);
+            }
+            Ok(())
+        })?;
+        self.progress.inc(pairs.number % 65536);
+        for row in pairs.rows() {
+            let (stack, steps) = pairs.stack(row);
+            stack.close(0, steps);
+            self.take_steps(row, end, steps)?;
+        }
+        let mut tracks: Vec<_> =
+            self.main.take().into_iter().chain(self.tracks.drain().map(|(_, track)| track)).collect();
+        tracks.sort_by_key(|track| track.index);
+        tracks.iter().try_for_each(|track| self.sink.track_ends(track))
+    }
+
+    /// `lanes` has the end of the last span of each.
+    #[inline]
+    fn record(
+        &mut self,
+        time: u64,
+        record: Record<'_>,
+        pairs: &mut Pairs,
+        lanes: &mut BinaryHeap<Reverse<(u64, usize)>>,
+    ) -> Result<()> {
+        let meaning = self.meanings.read(record, true);
+        for position in 0..self.meanings.counters.len() {
+            let (attribute, value) = self.meanings.counters[position];
+            self.on(Row::Counter(attribute), |sink, track, _, _| sink.counter(track, time, value))?;
+        }
+        if let Some(event @ (kind, subject, field)) = meaning.event {
+            let row = pairs.pair(&mut self.meanings, time, record.nodes, event);
+            if let (Row::Set(_), Some(value)) = (row, field.value.as_double()) {
+                return self.on(row, |sink, track, _, _| sink.counter(track, time, value));
+            }
+            if kind != EventKind::End && field.value.value_type() != Type::String {
+                self.meanings.add_own_value(subject, field.value);
+            }
+            return self.take_steps(row, time, &mut pairs.steps);
+        }
+        if meaning.peer.is_some() {
+            let mut messages = std::mem::take(&mut self.messages);
+            if let Some(message) = messages.read(&meaning, pairs.main.innermost().map(|(_, began)| began)) {
+                self.on(Row::Main, |sink, track, _, _| sink.message(track, time, &message))?;
+            }
+            self.messages = messages;
+            return Ok(());
+        }
+        if meaning.is_void
+            || meaning.title.is_none() && meaning.span_length.is_none() && !self.meanings.counters.is_empty()
+        {
+            return Ok(());
+        }
+        let (subject, field) = meaning.title.map_or((Meanings::SNAPSHOT, None), |(_, title)| title);
+        let name = self.meanings.name(subject, field) as usize;
+        let Some(length) = meaning.span_length.filter(|_| matches!(self.place.0, Place::Spans(_) | Place::Queue(_)))
+        else {
+            return self.on(Row::Main, |sink, track, meanings, [_, arguments, _]| {
+                sink.instant(track, time, &meanings.names[name], arguments)
+            });
+        };
+        let is_free = lanes.peek().is_some_and(|Reverse((end, _))| *end <= time);
+        let lane = is_free.then(|| lanes.pop()).flatten().map_or(lanes.len(), |Reverse((_, lane))| lane);
+        lanes.push(Reverse((time + length, lane)));
+        self.on(Row::Lane(lane), |sink, track, meanings, [none, arguments, _]| {
+            sink.begin(track, time, &meanings.names[name], arguments)?;
+            sink.end(track, [time, time + length], &meanings.names[name], none)
+        })
+    }
+}
