@@ -59,6 +59,13 @@ class Install:
         variables = {**environment(settings), **dict(env)}
         return shell(self.build(source, *flags), *arguments, env=variables, status=status, timeout=timeout)
 
+    def launch(self, *arguments, status=0, env=(), input=None, **settings):
+        variables = {**environment(settings), **dict(env)}
+        return shell(self.tool("cali-run"), *arguments, env=variables, status=status, input=input, timeout=60)
+
+    def export(self, *arguments, status=0):
+        return shell(self.tool("cali-export"), *arguments, status=status)
+
     def try_query(self, *arguments, stdin=""):
         command = [self.tool("cali-query"), *map(str, arguments)]
         return subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", timeout=60)

@@ -10,6 +10,9 @@ pub const PATH: &str = "path";
 /// In GROUP BY, the name that stands for every attribute but metrics and the results of aggregating.
 pub const CONTEXT: &str = "prop:context";
 
+/// Among the attributes of a tree's path, the name that asks for the rows without a path too.
+pub const OUTSIDE: &str = "prop:outside";
+
 /// What to compute, keep, aggregate and print.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {

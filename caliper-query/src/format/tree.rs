@@ -8,9 +8,9 @@ use hashbrown::HashMap;
 
 use super::columns::Columns;
 use super::grid;
-use crate::Order;
 use crate::finder::{Finder, Wanted};
 use crate::order::Column;
+use crate::{OUTSIDE, Order};
 
 #[derive(Default)]
 struct Branch {
@@ -108,9 +108,13 @@ pub(super) fn print<'a>(
         metadata,
     };
     let mut room = layout.limit;
+    let shows_outside = layout.path.iter().any(|name| name == OUTSIDE);
     for (number, &row) in rows.iter().enumerate() {
         if room > 0
-            && let branch @ 1.. = outline.place(row)
+            && let branch @ 1.. = match outline.place(row) {
+                0 if shows_outside => outline.child(0, NodeId::NAME, "(no region)".into()),
+                branch => branch,
+            }
         {
             outline.branches[branch].rows.push(number);
             columns.measure(row);
