@@ -1,5 +1,6 @@
 """Builds the programs in programs/ against an install, runs them and reads what they wrote."""
 
+import csv
 import os
 import re
 import shutil
@@ -126,3 +127,9 @@ def totals(records, key, value):
     for record in matching(records, value):
         sums[record.get(key)] += float(record[value])
     return sums
+
+
+def table(path):
+    """The rows of a CSV file."""
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))

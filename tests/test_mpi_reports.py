@@ -175,6 +175,12 @@ def test_the_ranks_of_one_communicator(mpi):
     assert "no report across ranks" in mpi.run(2, "channels.cpp", "stream", "event-trace").stderr
 
 
+def test_data_that_was_flushed_alone_and_cleared_stays(mpi):
+    mpi.run(3, "channels.cpp", "cleared", "spot(output=run.cali)")
+    apart = [matching(read(path)[0], "path")[0]["sum#rc.count"] for path in sorted(Path().glob("run-*of3.cali"))]
+    assert steps() == [1, 1, 2] and apart == ["2", "3"]
+
+
 def test_a_shim_for_another_mpi_is_refused(mpi, cali):
     other, library = ("mpich", "libmpich.so") if mpi.name == "openmpi" else ("openmpi", "libmpi.so")
     for name in (other, mpi.name):

@@ -40,7 +40,8 @@ pub use notes::Notes;
 pub use operators::{AGGREGATIONS, COMPUTATIONS, Computation, FORMATS, Operator, Signature, Statistic};
 pub use parse::{SyntaxError, parse_aggregations};
 pub use query::{
-    Aggregation, CONTEXT, Comparison, Condition, Format, Grid, Json, JsonLayout, Let, OUTSIDE, Order, PATH, Query, Selected,
+    Aggregation, CONTEXT, Comparison, Condition, Format, Grid, Json, JsonLayout, Let, OUTSIDE, Order, PATH, Query,
+    Selected,
 };
 pub use reduction::Position;
 pub use run::Run;

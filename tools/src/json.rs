@@ -4,7 +4,12 @@ use caliper_format::Value;
 use caliper_format::text::push_integer;
 
 pub(crate) fn push_string(out: &mut Vec<u8>, text: &str) {
-    serde_json::to_writer(out, text).expect("memory takes any text");
+    serde_json::to_writer(&mut *out, text).expect("memory takes any text");
+    // Perfetto takes a quote after any backslash for a part of the string.
+    if text.ends_with('\\') {
+        out.truncate(out.len() - 2);
+        out.extend_from_slice(b"u005c\"");
+    }
 }
 
 pub(crate) fn push_value(out: &mut Vec<u8>, value: Value<'_>) {

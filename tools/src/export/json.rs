@@ -127,12 +127,17 @@ impl Sink for Json {
         let (phase, time) = match (message.flow.and(message.call), message.is_sent) {
             (None, _) => (r#"{"ph":"i","s":"t""#, time),
             (Some(began), true) => (r#"{"ph":"s""#, time.min(began + 1)),
-            (Some(_), false) => (r#"{"ph":"f","bp":"e""#, time),
+            (Some(began), false) => (r#"{"ph":"f","bp":"e""#, began.max(time.saturating_sub(1))),
         };
-        self.event(phase, track.process, track.id)?;
-        push_time(&mut self.bytes, r#","name":"message","cat":"mpi","ts":"#, time - self.start);
-        self.bytes.extend(message.flow.iter().flat_map(|flow| format!(",\"id\":\"{flow:#x}\"").into_bytes()));
-        self.conclude(message.described())
+        // Perfetto would turn a flow round that ends at a call which had begun earlier, so it ends at a slice of its own.
+        let arrival = phase.contains("bp").then_some(r#"{"ph":"X","dur":0.001"#);
+        for phase in arrival.into_iter().chain([phase]) {
+            self.event(phase, track.process, track.id)?;
+            push_time(&mut self.bytes, r#","name":"message","cat":"mpi","ts":"#, time - self.start);
+            self.bytes.extend(message.flow.iter().flat_map(|flow| format!(",\"id\":\"{flow:#x}\"").into_bytes()));
+            self.conclude(message.described())?;
+        }
+        Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -86,17 +86,15 @@ pub(super) struct Pftrace {
     bytes: Vec<u8>,
     /// By name: whether it has been interned.
     is_known: Vec<bool>,
-    /// A `TrackEvent` that is not written yet, so that messages can be added to it, with its time and track.
+    /// A `TrackEvent` that is not written yet, so that a message can be added to it, with its time and track.
     event: Vec<u8>,
     waiting: Option<(u64, usize)>,
-    /// Fields for the next end on a thread's track: the messages that have arrived in the call.
-    arrived: Vec<u8>,
 }
 
 impl Pftrace {
     pub fn new(output: Output) -> Pftrace {
-        let (bytes, is_known, event, waiting, arrived) = Default::default();
-        let mut trace = Pftrace { output, bytes, is_known, event, waiting, arrived };
+        let (bytes, is_known, event, waiting) = Default::default();
+        let mut trace = Pftrace { output, bytes, is_known, event, waiting };
         // The flag says that the sequence's interned names start here.
         Self::packet(&mut trace.bytes, |packet| packet.number(13, 1_u8));
         trace
@@ -206,9 +204,6 @@ impl Sink for Pftrace {
     fn end(&mut self, track: &Track, [_, time]: [u64; 2], _: &Name, arguments: Arguments<'_>) -> Result<()> {
         self.start(END, track, time)?;
         arguments.iter().for_each(|argument| annotate(&mut self.event, argument));
-        if track.kind == TrackKind::Thread {
-            self.event.append(&mut self.arrived);
-        }
         Ok(())
     }
 
@@ -228,17 +223,17 @@ impl Sink for Pftrace {
         self.output.drain(&mut self.bytes, false)
     }
 
-    /// A flow leaves with the begin of a call and arrives with the end of one, so that it never goes back in time.
+    /// A flow leaves with the begin of a call, and arrives at an instant. Perfetto would turn one round that ends at a call
+    /// which had begun earlier.
     fn message(&mut self, track: &Track, time: u64, message: &Message<'_>) -> Result<()> {
-        if message.call.is_none() {
+        if !message.is_sent || message.call.is_none_or(|began| self.waiting != Some((began, track.index))) {
             self.start(INSTANT, track, time)?;
             self.event.bytes(23, "message");
         }
-        let is_at_begin = message.is_sent && self.waiting == message.call.map(|began| (began, track.index));
-        let event = if is_at_begin || message.call.is_none() { &mut self.event } else { &mut self.arrived };
-        message.flow.into_iter().for_each(|flow| event.fixed(if message.is_sent { 47 } else { 48 }, flow));
-        message.described().into_iter().for_each(|argument| annotate(event, argument));
-        Ok(())
+        message.flow.into_iter().for_each(|flow| self.event.fixed(if message.is_sent { 47 } else { 48 }, flow));
+        message.described().into_iter().for_each(|argument| annotate(&mut self.event, argument));
+        // No other message goes with this event.
+        self.release()
     }
 
     fn finish(&mut self) -> Result<()> {
