@@ -171,7 +171,12 @@ def test_summary_and_statistics(cali):
 
 
 def test_nvtx_in_python(cali):
-    script = "import nvtx\nwith nvtx.annotate('epoch'):\n  for _ in range(3):\n    with nvtx.annotate('batch', domain='d'): nvtx.mark('m')"
+    script = """if True:
+        import nvtx
+        with nvtx.annotate("epoch"):
+            for _ in range(3):
+                with nvtx.annotate("batch", domain="other"):
+                    nvtx.mark("m")"""
     report = cali.launch(
         "--config", "runtime-report(region.count,output=stdout)", *CSV, sys.executable, "-c", script
     ).stdout

@@ -13,6 +13,8 @@ from harness import CURRENT, matching, read, shell, table
 from timeline_readers import ctf_events, otf2_events, otf2_text, perfetto_rows
 
 ODD = '=1+1, "Größe"\n\\'
+SLICES = """select s.id, ts, dur, depth, s.name, tid, p.name process from slice s
+    join thread_track t on track_id = t.id join thread using (utid) join process p using (upid)"""
 both_for_perfetto = pytest.mark.parametrize("end", ["pftrace", "json"])
 
 
@@ -44,9 +46,8 @@ def test_all_formats_have_the_same_slices(two_threads):
     assert all(two_threads[0] < begin and begin + 2e6 <= end < two_threads[1] for begin, end, *_ in expected)
     assert {tid for *_, tid in expected} == {int(record["os.tid"]) for record in read("out_results.cali")[0]}
 
-    sql = "select ts, dur, s.name, tid, depth from slice s join thread_track t on track_id = t.id join thread using (utid)"
     for end, origin in (("pftrace", 0), ("json", expected[0][0])):
-        found = perfetto_rows(f"out_results.{end}", sql)
+        found = perfetto_rows(f"out_results.{end}", SLICES)
         assert sorted((origin + r["ts"], origin + r["ts"] + r["dur"], r["name"], r["tid"]) for r in found) == expected
         assert {(r["name"], r["depth"]) for r in found} == {("main", 0), ("tick", 1)}
 
@@ -77,8 +78,9 @@ def test_arguments_counters_and_odd_names(cali, end, names):
     trace(cali, "timeline.c", NAMES=names)
     cali.export("-o", f"t.{end}", "t.cali")
     prefix = "debug" if end == "pftrace" else "args"
-    sql = f"""select name, depth, extract_arg(arg_set_id, '{prefix}.method') a, extract_arg(arg_set_id, '{prefix}.iteration#steps') b
-              from slice where name = 'solve' or name like '=%' union all select 'counter', null, null, value from counter"""
+    sql = f"""select name, depth, extract_arg(arg_set_id, '{prefix}.method') a,
+        extract_arg(arg_set_id, '{prefix}.iteration#steps') b from slice where name = 'solve' or name like '=%'
+        union all select 'counter', null, null, value from counter"""
     assert [tuple(found.values()) for found in perfetto_rows(f"t.{end}", sql)] == [
         *[("solve", 2, "multigrid", step) for step in range(3)],
         (ODD, 0, None, None),
@@ -106,10 +108,8 @@ def test_messages_between_ranks(mpi, cali):
         "--",
         mpi.build("messages.c"),
     )
-    sql = """select a.name sender, b.name receiver, count(*) n from flow
-             join (select s.id, p.name from slice s join thread_track t on track_id = t.id join thread using (utid) join process p using (upid)) a on a.id = slice_out
-             join (select s.id, p.name from slice s join thread_track t on track_id = t.id join thread using (utid) join process p using (upid)) b on b.id = slice_in
-             group by 1, 2"""
+    sql = f"""select a.process sender, b.process receiver, count(*) n from flow
+        join ({SLICES}) a on a.id = slice_out join ({SLICES}) b on b.id = slice_in group by 1, 2"""
     for end in ("pftrace", "json", "otf2"):
         cali.export("-o", f"t.{end}", "run")
     for end in ("pftrace", "json"):
