@@ -117,7 +117,7 @@ lint: dependencies stage
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked --lib
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(filter-out bench/mpi.c,$(wildcard caliper-c/preload/*.c examples/*.c bench/*.c tests/programs/*.c))
 	for compiler in mpicc.openmpi mpicc.mpich; do \
-	    $$compiler -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c tests/programs/mpi/*.c || exit; \
+	    $$compiler -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c examples/mpi/*.c tests/programs/mpi/*.c || exit; \
 	done
 	mpicxx.mpich -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include tests/programs/mpi/*.cpp
 	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(wildcard examples/*.cpp tests/programs/*.cpp)

@@ -29,6 +29,13 @@ def test_the_example_and_the_tool_that_comes_along(venv):
     assert read("run.cali")[1]["words"] == "50000"
 
 
+def test_the_launcher_comes_along_and_a_program_selects_its_regions(venv):
+    script = "from pycaliper import *\nfor n, then in zip('abc', (resume, pause, pause)):\n with region(n): 0\n then()"
+    flags = ["--selected-regions", "--config", "spot,output=run.cali"]
+    shell(venv / "bin/cali-run", *flags, "--", venv / "bin/python", "-c", script, env=environment(CURRENT))
+    assert visits() == {"b": 1}
+
+
 def test_marks_end_when_an_exception_passes(venv):
     assert scenario(venv, "marks", **TRACE).stderr == ""
     records = read("run.cali")[0]

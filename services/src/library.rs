@@ -50,10 +50,11 @@ macro_rules! functions {
 
         impl $name {
             $visibility fn load(library: $crate::library::Library) -> Option<$name> {
-                // SAFETY: each function has the type that the library's header gives it.
-                unsafe {
-                    Some($name { $($field: std::mem::transmute::<*mut std::ffi::c_void, unsafe extern "C" fn($($argument),*) $(-> $result)?>(library.address($symbol)?),)* })
-                }
+                Some($name { $($field: {
+                    let address = library.address($symbol)?;
+                    // SAFETY: each function has the type that the library's header gives it.
+                    unsafe { std::mem::transmute::<*mut std::ffi::c_void, unsafe extern "C" fn($($argument),*) $(-> $result)?>(address) }
+                },)* })
             }
         }
     };

@@ -149,10 +149,8 @@ impl Supervisor {
         let Some(pipe) = self.witness.as_mut().and_then(|witness| witness.stdout.as_mut()) else { return false };
         let (mut ready, mut byte) = (libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 }, [0]);
         // SAFETY: the array has one element.
-        while !self.witnessed.contains(&(signal as u8))
-            && unsafe { libc::poll(&mut ready, 1, PATIENCE_MS) } == 1
-            && pipe.read_exact(&mut byte).is_ok()
-        {
+        let mut is_ready = || unsafe { libc::poll(&mut ready, 1, PATIENCE_MS) } == 1;
+        while !self.witnessed.contains(&(signal as u8)) && is_ready() && pipe.read_exact(&mut byte).is_ok() {
             self.witnessed.extend(byte);
         }
         self.witnessed

@@ -1,7 +1,10 @@
 //! What says when and where a record was taken, in the traces of every generation.
 
+use std::hash::BuildHasher;
+
 use caliper_core::EventKind;
 use caliper_format::{Attribute, Metadata, NodeId, Record, Scope, Value, names};
+use foldhash::fast::FixedState;
 
 use super::roles::{Roles, nanoseconds, prefer};
 
@@ -20,6 +23,8 @@ pub(super) enum Clue {
     SpanLength,
     Thread(u8),
     Rank,
+    /// It says nothing that a timeline shows.
+    Needless,
     Event {
         kind: EventKind,
         subject: u64,
@@ -55,9 +60,10 @@ pub(super) fn clue(attribute: &Attribute, metadata: &Metadata) -> Option<Clue> {
         "os.tid" => Clue::Thread(0),
         "pthread.id" | "event.begin#pthread.id" | "event.set#pthread.id" => Clue::Thread(1),
         "mpi.rank" => Clue::Rank,
+        "region.count" => Clue::Needless,
         name => {
             let (kind, subject) = marked(name)?;
-            let subject = std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), subject);
+            let subject = FixedState::default().hash_one(subject);
             Clue::Event { kind, subject, is_shared: attribute.properties.scope() == Some(Scope::Process) }
         }
     })
@@ -87,8 +93,33 @@ pub(super) struct Head {
     pub device_clock: Option<u64>,
     pub thread: Option<ThreadId>,
     pub rank: Option<u32>,
-    pub event: Option<(EventKind, u64)>,
+    /// With a hash of its attribute, and one of that with the value.
+    pub event: Option<(EventKind, u64, u64)>,
     pub elsewhere: Option<Elsewhere>,
+}
+
+/// What the records of one shape have in common, and the positions and units of their times.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timing {
+    head: Head,
+    offset: (usize, f64),
+    duration: Option<(usize, f64)>,
+    rank: Option<usize>,
+}
+
+impl Timing {
+    #[inline(always)]
+    pub fn apply(&self, record: Record<'_>, heads: &mut Vec<Head>) {
+        let time = |(position, unit)| nanoseconds(record.value(position), unit);
+        let head = heads.push_mut(self.head);
+        head.offset = time(self.offset);
+        if let Some(position) = self.rank {
+            head.rank = record.value(position).as_integer().and_then(|rank| rank.try_into().ok());
+        }
+        if let (Some(place), Some((duration, _))) = (self.duration, &mut head.duration) {
+            *duration = time(place).unwrap_or(0);
+        }
+    }
 }
 
 impl Roles<Clue> {
@@ -108,8 +139,10 @@ impl Roles<Clue> {
                 Clue::SpanLength => head.elsewhere = time(1.0).map(Elsewhere::Span),
                 Clue::Thread(rank) => prefer(&mut thread, rank, number()),
                 Clue::Rank => head.rank = head.rank.or(number().and_then(|rank| rank.try_into().ok())),
+                Clue::Needless => {}
                 Clue::Event { kind, subject, is_shared } => {
-                    head.event = Some((kind, subject));
+                    let text = FixedState::default().hash_one(field.value.parts().2);
+                    head.event = Some((kind, subject, subject ^ text));
                     head.elsewhere = is_shared.then_some(Elsewhere::Shared);
                 }
             }
@@ -121,6 +154,27 @@ impl Roles<Clue> {
             elsewhere: device_start.map(|start| Elsewhere::Device(queue, start)).or(head.elsewhere),
             ..head
         }
+    }
+
+    /// The timing of a record, if its immediate values are times, a rank and nothing else.
+    pub(super) fn timing(&self, record: Record<'_>, metadata: &Metadata) -> Option<Timing> {
+        let (mut offset, mut duration, mut rank) = (None, None, None);
+        for (position, (attribute, _)) in record.value_types().enumerate() {
+            match self.of(attribute, metadata)? {
+                Clue::Offset(rank, unit) => prefer(&mut offset, rank, Some((position, unit))),
+                Clue::Duration(rank, unit) => prefer(&mut duration, rank, Some((position, unit))),
+                // A length is not used where there is an offset.
+                Clue::Inclusive(_) | Clue::Needless => {}
+                Clue::Rank => rank = Some(position),
+                _ => return None,
+            }
+        }
+        Some(Timing {
+            head: self.head(record, metadata),
+            offset: offset?.1,
+            duration: duration.map(|(_, place)| place),
+            rank,
+        })
     }
 
     /// Whether an immediate value still matters once its record has been placed.

@@ -14,6 +14,8 @@ pub(super) struct Line {
     /// The number of its thread, which no other thread has.
     pub thread: u32,
     pub chunks: Vec<Chunk>,
+    /// Whether each end is known to have its begin.
+    pub is_whole: bool,
 }
 
 #[derive(Debug, Default)]
@@ -53,20 +55,20 @@ pub(super) fn span<'a>(chunks: impl IntoIterator<Item = &'a Chunk>) -> Option<[u
     chunks.into_iter().map(Chunk::span).reduce(|all, next| [all[0].min(next[0]), all[1].max(next[1])])
 }
 
-/// The strands of each thread, from runs that name none. Caliper writes a thread's buffers newest first. A run goes on
+/// The runs of each thread, from those that name none. Caliper writes a thread's buffers newest first. A run goes on
 /// the thread whose last record it links to, or else on the one that has been silent for the shortest time.
-fn chained(mut runs: Vec<Run>) -> Vec<Vec<usize>> {
+fn chained(mut runs: Vec<Run>) -> Vec<Vec<Run>> {
     runs.sort_by_key(|run| run.span[0]);
-    let (mut threads, mut ends) = (Vec::<Vec<usize>>::new(), BTreeMap::<(u64, usize), ()>::new());
+    let (mut threads, mut ends) = (Vec::<Vec<Run>>::new(), BTreeMap::<(u64, usize), ()>::new());
     let links: HashSet<_> = runs.iter().filter_map(|run| run.link).collect();
-    for Run { strand, span: [first, last], link, .. } in runs {
+    for run @ Run { span: [first, last], link, .. } in runs {
         let linked = link.and_then(|link| ends.range((link.saturating_sub(1), 0)..(link + 2, 0)).next());
         let is_free = |((end, _), ()): &(&(u64, usize), &())| !links.contains(end);
         let closest = || ends.range(..(first + 1, 0)).rfind(is_free).filter(|_| link != Some(0));
         let earlier = linked.or_else(closest).map(|(key, ())| *key);
         let thread = earlier.inspect(|key| _ = ends.remove(key)).map_or(threads.len(), |(_, thread)| thread);
         threads.resize_with(threads.len().max(thread + 1), Vec::new);
-        threads[thread].push(strand);
+        threads[thread].push(run);
         ends.insert((last, thread), ());
     }
     threads
@@ -81,25 +83,29 @@ impl Process {
             own.retain(|[from, _]| *from < start);
             own.extend(windows.iter().map(|window| window.map(|offset| start.saturating_add(offset))));
         }
-        let mut places: Vec<_> = part.named.into_iter().map(|(place, run)| (place, vec![run.strand])).collect();
-        places.sort();
+        let mut places: Vec<_> = part.named.into_iter().map(|(place, run)| (place, vec![run])).collect();
+        places.sort_by_key(|(place, _)| *place);
         places.extend((0..).map(Place::Unnamed).zip(chained(part.unnamed)));
-        for (place, strands) in places {
+        for (place, runs) in places {
             let shift = match place {
                 Place::Queue(_) => part.device_shift.unwrap_or(0),
                 _ => 0,
             };
-            let mut chunks: Vec<_> = strands.into_iter().flat_map(|strand| spool.take(strand)).collect();
+            let is_whole = runs.iter().all(|run| !run.is_tangled);
+            let mut chunks: Vec<_> = runs.iter().flat_map(|run| spool.take(run.strand)).collect();
             chunks.iter_mut().for_each(|chunk| chunk.shift = shift + start as i64);
             let Some([first, last]) = span(&chunks) else { continue };
             let is_apart = |line: &usize| {
                 span(&self.lines[*line].chunks).is_some_and(|[from, until]| until <= first || last <= from)
             };
             match known.get(&place).copied().filter(is_apart) {
-                Some(line) => self.lines[line].chunks.extend(chunks),
+                Some(line) => {
+                    self.lines[line].chunks.extend(chunks);
+                    self.lines[line].is_whole &= is_whole;
+                }
                 None => {
                     known.insert(place, self.lines.len());
-                    self.lines.push(Line { place, thread: 0, chunks });
+                    self.lines.push(Line { place, thread: 0, chunks, is_whole });
                 }
             }
         }

@@ -62,6 +62,27 @@ enum Role {
     Remark,
 }
 
+/// What a whole branch means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tip {
+    Silent,
+    /// With the subject, and the node that has its text.
+    Event(EventKind, u32, NodeId),
+    Other,
+}
+
+impl Tip {
+    fn of(tip: NodeId, roles: &Roles<Role>, metadata: &Metadata) -> Tip {
+        let mut telling = roles.branch(tip, metadata);
+        let Some(id) = telling.next() else { return Tip::Silent };
+        let node = metadata.node(id);
+        match (roles.of(node.attribute, metadata), node.value, telling.next()) {
+            (Some(Role::Event(kind, subject)), Value::String(_), None) => Tip::Event(kind, subject, id),
+            _ => Tip::Other,
+        }
+    }
+}
+
 /// The parts of a record. Its arguments and counters are kept in [`Meanings`].
 #[derive(Default)]
 pub(super) struct Meaning<'a> {
@@ -78,6 +99,8 @@ pub(super) struct Meaning<'a> {
 pub(super) struct Meanings<'a> {
     metadata: &'a Metadata,
     roles: Roles<Role>,
+    /// By node.
+    tips: Vec<Tip>,
     /// With the subject.
     regions: Roles<u32>,
     pub subjects: Vec<Subject>,
@@ -107,8 +130,7 @@ fn role(attribute: &Attribute, metadata: &Metadata, subject: &mut impl FnMut(&st
         "mpi.comm.list" => Role::Members,
         "async.begin" => Role::Void,
         "region.unfinished" | "region.clipped" => Role::Remark,
-        "region.count" | "mpi.call.id" | "mpi.send.count" | "mpi.recv.count" | "mpi.coll.count"
-        | "pthread.is_master" => return None,
+        "mpi.call.id" | "mpi.send.count" | "mpi.recv.count" | "mpi.coll.count" | "pthread.is_master" => return None,
         _ if let Some((kind, marked)) = marked(name) => match marked {
             "pthread.id" | "pthread.is_master" | "mpi.rank" => Role::Void,
             _ => Role::Event(kind, subject(marked)),
@@ -162,6 +184,7 @@ impl<'a> Meanings<'a> {
         let (names, by_text, arguments, remarks, counters) = Default::default();
         Meanings {
             metadata,
+            tips: (0..metadata.node_count() as u32).map(|id| Tip::of(NodeId(id), &roles, metadata)).collect(),
             roles,
             regions,
             subjects,
@@ -174,6 +197,26 @@ impl<'a> Meanings<'a> {
         }
     }
 
+    /// The event of a record that has a text for its value, and nothing besides. Most have.
+    #[inline]
+    pub fn bare_event(&mut self, record: Record<'_>) -> Option<(EventKind, u32, Field<'a>)> {
+        let mut telling = record.nodes.iter().map(|tip| self.tips[tip.index()]).filter(|tip| *tip != Tip::Silent);
+        let (Some(Tip::Event(kind, subject, id)), None, 0) = (telling.next(), telling.next(), record.values().len())
+        else {
+            return None;
+        };
+        self.clear();
+        let node = self.metadata.node(id);
+        Some((kind, subject, Field { attribute: node.attribute, value: node.value, node: Some(id) }))
+    }
+
+    #[inline]
+    fn clear(&mut self) {
+        self.arguments.clear();
+        self.remarks.clear();
+        self.counters.clear();
+    }
+
     /// Without `with_values`, only the event is read.
     #[inline]
     pub fn read<'r>(&mut self, record: Record<'r>, with_values: bool) -> Meaning<'r>
@@ -181,9 +224,7 @@ impl<'a> Meanings<'a> {
         'a: 'r,
     {
         let mut meaning = Meaning::default();
-        self.arguments.clear();
-        self.remarks.clear();
-        self.counters.clear();
+        self.clear();
         self.roles.each(record, self.metadata, |role, field| {
             let number = || field.value.as_integer().unwrap_or(0) as i64;
             match role {

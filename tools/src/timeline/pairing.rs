@@ -236,7 +236,7 @@ mod tests {
         ) {
             let slices = slices(&events);
             for (time, (is_begin, name, _)) in (0..).zip(&events) {
-                prop_assert!(slices.iter().any(|slice| slice.0 == *name && time == if *is_begin { slice.1 } else { slice.2 }));
+                prop_assert!(slices.iter().any(|&(own, began, ended)| own == *name && time == [ended, began][usize::from(*is_begin)]));
             }
         }
     }

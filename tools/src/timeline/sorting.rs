@@ -1,11 +1,13 @@
 //! Reads traces, and sorts their records into strands: by process, and there by thread or other place.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use caliper_core::{EventKind, codec};
 use caliper_format::{Metadata, Record, RecordBuf, Value};
 use hashbrown::HashMap;
 
-use super::clues::{self, Clue, Elsewhere, Head, ThreadId};
+use super::clues::{self, Clue, Elsewhere, Head, ThreadId, Timing};
 use super::roles::{Roles, global};
 use super::spool::Spool;
 use crate::input::Consumer;
@@ -32,6 +34,9 @@ pub(super) struct Run {
     pub link: Option<u64>,
     /// Where only inclusive times are known: when the open values of each attribute began.
     begun: HashMap<u64, Vec<u64>>,
+    /// The values that are open, until an end comes that is not for the innermost.
+    open: Vec<u64>,
+    pub is_tangled: bool,
 }
 
 /// What the globals of a stream say.
@@ -77,13 +82,24 @@ impl Facts {
 }
 
 impl Run {
+    #[inline]
+    fn follow(&mut self, head: &Head, time: u64) {
+        self.is_tangled |= time < self.span[1];
+        self.span[1] = self.span[1].max(time);
+        match head.event.filter(|_| !self.is_tangled && head.elsewhere.is_none()) {
+            Some((EventKind::Begin, _, value)) => self.open.push(value),
+            Some((EventKind::End, _, value)) => self.is_tangled = self.open.pop() != Some(value),
+            _ => {}
+        }
+    }
+
     /// The time of a record that has no offset.
     fn reckon(&mut self, head: &Head) -> u64 {
         let mut time = self.span[1];
         if let Some((duration, _)) = head.duration {
             return (time + duration).min(1 << 62);
         }
-        if let Some((kind, subject)) = head.event {
+        if let Some((kind, subject, _)) = head.event {
             let begun = self.begun.entry(subject).or_default();
             let began = (kind != EventKind::Begin).then(|| begun.pop()).flatten();
             time = time.max(began.unwrap_or(0) + head.inclusive.unwrap_or(0)).min(1 << 62);
@@ -124,7 +140,7 @@ impl Part {
         } else {
             let run = self.run(head, spool);
             let time = head.offset.unwrap_or_else(|| run.reckon(head));
-            run.span[1] = run.span[1].max(time);
+            run.follow(head, time);
             let strand = run.strand;
             self.device_shift = self.device_shift.or(head.device_clock.map(|clock| time as i64 - clock as i64));
             match head.elsewhere {
@@ -133,7 +149,13 @@ impl Part {
                 None => return (strand, time),
             }
         };
-        (self.named.entry(place).or_insert_with(|| Run { strand: spool.new_strand(), ..Run::default() }).strand, time)
+        (
+            self.named
+                .entry(place)
+                .or_insert_with(|| Run { strand: spool.new_strand(), is_tangled: true, ..Run::default() })
+                .strand,
+            time,
+        )
     }
 }
 
@@ -181,8 +203,9 @@ impl Sorter {
 /// The records of one block of text.
 #[derive(Default)]
 pub(super) struct Block {
-    /// With the end of its record in `bytes`.
-    heads: Vec<(Head, usize)>,
+    heads: Vec<Head>,
+    /// Where each record is in `bytes`.
+    places: Vec<Range<u32>>,
     bytes: Vec<u8>,
     /// With how many records come before.
     globals: Vec<(usize, Facts)>,
@@ -192,6 +215,8 @@ pub(super) struct Batch<'a> {
     clues: &'a Roles<Clue>,
     metadata: &'a Metadata,
     kept: RecordBuf,
+    /// By shape, where all its records are kept as the same bytes.
+    shapes: Vec<Option<(Timing, Range<u32>)>>,
     block: Block,
 }
 
@@ -204,14 +229,26 @@ impl Consumer for Sorter {
     }
 
     fn batch<'a>(&'a self, metadata: &'a Metadata) -> Batch<'a> {
-        let block = Block { heads: Vec::with_capacity(1500), bytes: Vec::with_capacity(48 << 10), globals: Vec::new() };
-        Batch { clues: &self.clues, metadata, kept: RecordBuf::default(), block }
+        let block = Block { heads: Vec::with_capacity(1100), places: Vec::with_capacity(1100), ..Block::default() };
+        Batch { clues: &self.clues, metadata, kept: RecordBuf::default(), shapes: Vec::new(), block }
     }
 
-    fn add(Batch { clues, metadata, kept, block }: &mut Batch<'_>, record: Record<'_>, _: Option<usize>) {
+    #[inline]
+    fn add(Batch { clues, metadata, kept, shapes, block }: &mut Batch<'_>, record: Record<'_>, shape: Option<usize>) {
+        if let Some(Some((timing, place))) = shape.and_then(|shape| shapes.get(shape)) {
+            timing.apply(record, &mut block.heads);
+            return block.places.push(place.clone());
+        }
+        let start = block.bytes.len() as u32;
         kept.assign(record, |attribute| clues.is_kept(attribute, metadata));
         codec::encode(kept.view(), &mut block.bytes);
-        block.heads.push((clues.head(record, metadata), block.bytes.len()));
+        let place = start..block.bytes.len() as u32;
+        if let Some(shape) = shape.filter(|shape| *shape >= shapes.len()) {
+            shapes.resize(shape, None);
+            shapes.push(clues.timing(record, metadata).map(|timing| (timing, place.clone())));
+        }
+        block.heads.push(clues.head(record, metadata));
+        block.places.push(place);
     }
 
     fn add_globals(batch: &mut Batch<'_>, record: Record<'_>) {
@@ -229,12 +266,12 @@ impl Consumer for Sorter {
     }
 
     fn absorb(&mut self, block: Block, _: &mut Metadata) -> Result<()> {
-        let (mut globals, mut start) = (block.globals.iter().peekable(), 0);
-        for (number, (head, end)) in block.heads.iter().enumerate() {
+        let mut globals = block.globals.iter().peekable();
+        for (number, (head, place)) in block.heads.iter().zip(&block.places).enumerate() {
             while let Some((_, facts)) = globals.next_if(|(position, _)| *position == number) {
                 self.end_stream(facts);
             }
-            let record = &block.bytes[std::mem::replace(&mut start, *end)..*end];
+            let record = &block.bytes[place.start as usize..place.end as usize];
             let is_activity = matches!(head.elsewhere, Some(Elsewhere::Device(..)));
             let is_timed = head.offset.is_some() || head.duration.is_some() || is_activity;
             self.counts[if is_timed {

@@ -78,7 +78,7 @@ pub(crate) struct Spool {
 impl Spool {
     /// The file goes to `folder`, if one is needed.
     pub fn new(folder: PathBuf) -> Spool {
-        Spool { folder, limit: 16 << 20, waiting: 0, file: None, file_length: 0, strands: Vec::new() }
+        Spool { folder, limit: 8 << 20, waiting: 0, file: None, file_length: 0, strands: Vec::new() }
     }
 
     pub fn new_strand(&mut self) -> usize {

@@ -206,7 +206,7 @@ impl<'a> Walk<'a> {
     /// The begins that a line lacks, the last that is due first.
     fn openings(&mut self, line: &Line) -> Result<Vec<(u64, Row, Item)>> {
         let mut pairs = Pairs::default();
-        self.timeline.spool.read(&line.chunks, |time, record| {
+        self.timeline.spool.read(if line.is_whole { &[] } else { &line.chunks }, |time, record| {
             if let Some(event) = self.meanings.read(record, false).event {
                 pairs.pair(&mut self.meanings, time, record.nodes, event);
                 pairs.steps.clear();
@@ -261,6 +261,10 @@ impl<'a> Walk<'a> {
         pairs: &mut Pairs,
         lanes: &mut BinaryHeap<Reverse<(u64, usize)>>,
     ) -> Result<()> {
+        if let Some(event) = self.meanings.bare_event(record) {
+            let row = pairs.pair(&mut self.meanings, time, record.nodes, event);
+            return self.take_steps(row, time, &mut pairs.steps);
+        }
         let meaning = self.meanings.read(record, true);
         for position in 0..self.meanings.counters.len() {
             let (attribute, value) = self.meanings.counters[position];

@@ -231,7 +231,10 @@ pub(super) fn write(
     };
     let mut meetings = HashMap::new();
     if arguments.sync {
-        pass(&mut |parts, time, _| Ok(meetings.extend(parts.get(Key::Sync).map(|_| (parts.process, time)))))?;
+        pass(&mut |parts, time, _| {
+            meetings.extend(parts.get(Key::Sync).map(|_| (parts.process, time)));
+            Ok(())
+        })?;
     }
     let latest = meetings.values().copied().max().unwrap_or(0);
     let mut events = Events {
