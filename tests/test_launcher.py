@@ -8,7 +8,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
-from signal import SIGTERM, SIGUSR1
+from signal import SIGCONT, SIGPIPE, SIGTERM, SIGTSTP, SIGUSR1
 
 import nvidia
 import pytest
@@ -83,6 +83,7 @@ def test_programs_that_cannot_be_run_or_measured(cali):
         ("handles-once", -SIGTERM, {"before": 1}),
         ("passes-on", -SIGTERM, {"before": 1}),
         ("leaves-on-a-small-stack", 7, {"before": 1}),
+        ("breaks-a-pipe", -SIGPIPE, {"before": 1}),
         ("quick_exit", 7, {"before": 1}),
         ("fails-to-exec", 7, WHOLE),
         ("execs", 7, {"before": 2, "after": 1}),
@@ -102,6 +103,41 @@ def test_a_program_ends_as_it_would_alone_and_keeps_its_data(cali, launched, sce
 def test_so_does_one_that_is_linked_with_the_library(cali, scenario, status):
     cali.launch("--config", "spot,output=run.cali", "--", cali.build("faults.c"), scenario, status=status, **CURRENT)
     assert visits()["before"] == (200 if scenario == "exec" else 100)
+
+
+@pytest.mark.parametrize("scenario", ["_exit", "exec"])
+def test_and_one_with_the_static_library(cali, scenario):
+    program = cali.build("faults.c", str(cali.prefix / "lib/libcaliper.a"), "-ldl", "-lm", linked=False)
+    cali.launch(*CSV, program, scenario, status=7)
+    assert marked()["before"] == (200 if scenario == "exec" else 100)
+
+
+def test_exec_from_a_handler_that_has_interrupted_a_mark(cali, launched):
+    for _ in range(5):
+        cali.launch(*CSV, launched, "execs-in-a-handler", status=7)
+        assert marked()["before"] == 2
+
+
+def test_the_samplers_signal_stays_hidden(cali, launched):
+    assert "\nafter " in cali.launch("--", launched, "waits-for-any", status=7).stderr
+
+
+def test_the_launcher_stops_only_with_the_program(cali):
+    for script, stops in (("echo; read x", True), ("trap '' TSTP; echo; read x", False)):
+        command = [cali.tool("cali-run"), "--", "sh", "-c", script]
+        with subprocess.Popen(command, process_group=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as launcher:
+            launcher.stdout.readline()
+            os.killpg(launcher.pid, SIGTSTP)
+            assert not stops or os.WIFSTOPPED(os.waitpid(launcher.pid, os.WUNTRACED)[1])
+            if stops:
+                launcher.send_signal(SIGCONT)
+            launcher.communicate(b"\n", timeout=30)
+            assert launcher.returncode == 0
+
+
+def test_options_of_the_users_recipes_leave_the_timeline_alone(cali, launched):
+    cali.launch("--config", "runtime-report,level=phase", *CSV, launched, "plain", status=7)
+    assert marked() == WHOLE
 
 
 def test_without_signal_handlers(cali, launched):

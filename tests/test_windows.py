@@ -1,6 +1,7 @@
 """Collection windows. See programs/windows.c."""
 
 import itertools
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,8 +48,9 @@ def test_the_sampler_obeys(cali):
 
 
 def test_regions_are_clipped_at_the_edges(cali):
-    cali.launch("--selected-regions", "-o", "out", "--output-format", "csv", "--", cali.build("windows.c"))
+    cali.launch("--selected-regions", "--stats", "-o", "out", "--output-format", "csv", "--", cali.build("windows.c"))
     first, second = periods()
+    assert {line["Calls"] for line in table("out_marker_api_stats.csv")} == {"1"}
     assert spans("early") == spans("hidden") == []
     for name in ("whole", "waiting"):
         before, after = spans(name)
@@ -76,3 +78,9 @@ def test_each_recipe_has_its_own_periods(cali):
         for name in ("part.cali", "all.cali")
     )
     assert part / whole == approx(0.5, abs=0.12)
+
+
+def test_an_asynchronous_range_keeps_its_part_in_the_window(cali):
+    script = "import nvtx, time; one = nvtx.start_range('long'); time.sleep(1.2); nvtx.end_range(one)"
+    cali.launch("-P", "1:100:1", "-o", "out", "-f", "csv", "--", sys.executable, "-c", script)
+    assert spans("long")[0][0] == approx(periods()[0][0], abs=1e7)

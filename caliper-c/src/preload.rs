@@ -1,17 +1,23 @@
 //! What the library in `preload/` calls. No header declares these.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
 
 use caliper::{launched, markers};
 
-use crate::nvtx::narrow;
+use crate::channel::{cali_pause, cali_resume};
+use crate::nvtx::{cali_impl_attach_nvtx, narrow};
 
 /// ROCTx has one stack of ranges. No domain of NVTX has this number.
 const ROCTX: usize = usize::MAX;
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cali_impl_launch(sigaction: caliper_core::os::Sigaction) {
-    launched::start(sigaction);
+pub extern "C" fn cali_impl_launch(sigaction: caliper_core::os::Sigaction, is_static: c_int) {
+    launched::start(sigaction, is_static != 0);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cali_impl_own_signal() -> c_int {
+    launched::own_signal()
 }
 
 #[unsafe(no_mangle)]
@@ -61,3 +67,29 @@ pub unsafe extern "C" fn cali_impl_range_start(name: *const c_char) -> u64 {
 pub extern "C" fn cali_impl_range_stop(id: u64) {
     markers::stop(id);
 }
+
+/// What `dlsym` would give, if a program that is linked with the static library exported these.
+unsafe extern "C" fn find(name: *const c_char) -> *const () {
+    macro_rules! by_name {
+        ($($function:ident)*) => { [$((stringify!($function), $function as *const ())),*] };
+    }
+    let all = by_name!(
+        cali_impl_launch cali_impl_own_signal cali_impl_signal_is_set cali_impl_exits cali_impl_may_be_replaced
+        cali_impl_stays cali_impl_attach_nvtx cali_impl_range_push cali_impl_range_pop cali_impl_mark
+        cali_impl_range_start cali_impl_range_stop cali_pause cali_resume
+    );
+    // SAFETY: it is a C string.
+    let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+    all.into_iter().find(|(known, _)| known.as_bytes() == name).map_or(std::ptr::null(), |(_, function)| function)
+}
+
+// An ELF note with the distance to that function, which `library.c` looks for in the program.
+std::arch::global_asm!(
+    ".pushsection .note.caliper, \"a\", %note",
+    ".balign 4",
+    ".long 8, 4, 1",
+    ".asciz \"Caliper\"",
+    ".long {find} - .",
+    ".popsection",
+    find = sym find,
+);

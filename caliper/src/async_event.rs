@@ -46,11 +46,20 @@ impl AsyncEvent {
             let attributes =
                 [name_attribute(state, "async.end"), state.attribute(b"event.duration.ns", Type::Uint, metric, &[])];
             let attributes = attributes.map(|attribute| Attribute::from_index(attribute.index));
+            let (clock, takers) =
+                (state.runtime().clock, state.active_channels().filter(|(channel, _)| channel.takes_async_events()));
+            let clipped: Vec<_> =
+                takers.filter(|(_, resumed)| *resumed != 0).map(|(channel, resumed)| (channel.id, resumed)).collect();
+            let values = |duration: u64| attributes.into_iter().zip([Value::String(self.name), duration.into()]);
             push(
                 state,
-                Channel::takes_async_events,
-                attributes.into_iter().zip([Value::String(self.name), duration.into()]),
+                |channel| channel.takes_async_events() && clipped.iter().all(|(id, _)| *id != channel.id),
+                values(duration),
             );
+            for (id, resumed) in clipped {
+                let in_window = clock.rate().nanoseconds(clock.now().saturating_sub(resumed));
+                push(state, |channel| channel.id == id, values(duration.min(in_window)));
+            }
         });
     }
 }

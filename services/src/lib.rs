@@ -41,6 +41,7 @@ pub use code::{is_imported, notice_libraries};
 pub use event::RegionFilter;
 pub use output::{Place, leave_names_to_children};
 pub use report::{Merger, check_queries, meets_ranks, run_query};
+pub use sampler::{sampling_signal, share_sampling_signal};
 
 /// Every service. A channel's services add to a snapshot, and write, in this order.
 pub const SERVICES: &[ServiceSpec] = &[

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 __attribute__((weak)) int roctxRangePushA(const char*);
@@ -31,6 +32,13 @@ static void count(int number, siginfo_t* details, void* context)
 static void leave(int number)
 {
     _exit(number ? 7 : 1);
+}
+
+static const char* program;
+
+static void restart(int number __attribute__((unused)))
+{
+    execl(program, program, "plain", (char*) NULL);
 }
 
 static void pass_on(int number)
@@ -70,6 +78,21 @@ int main(int argc, char** argv)
         sigaltstack(&(stack_t) { .ss_sp = malloc(32 << 10), .ss_size = 32 << 10 }, NULL);
         sigaction(SIGUSR1, &(struct sigaction) { .sa_handler = leave, .sa_flags = SA_ONSTACK }, NULL);
         raise(SIGUSR1);
+    }
+    SCENARIO("breaks-a-pipe") signal(SIGPIPE, SIG_DFL), raise(SIGPIPE);
+    SCENARIO("execs-in-a-handler") {
+        program = argv[0], signal(SIGALRM, restart), ualarm(20000, 0);
+        for (;;)
+            work("busy");
+    }
+    SCENARIO("waits-for-any") {
+        sigset_t all;
+        int number;
+        REQUIRE(signal(SIGURG, leave) == SIG_DFL);
+        for (const clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;) {}
+        sigfillset(&all), sigprocmask(SIG_BLOCK, &all, NULL), ualarm(200000, 0);
+        for (const clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;) {}
+        REQUIRE(!sigwait(&all, &number) && number == SIGALRM);
     }
     SCENARIO("quick_exit") quick_exit(7);
     SCENARIO("fails-to-exec") REQUIRE(execlp("no-such-program", "none", (char*) NULL) == -1 && errno == ENOENT);

@@ -63,14 +63,15 @@ settings! { pub OF_PROCESS:
     RUN_METADATA = "CALI_RUN_METADATA", "true",
         "Adds the globals cmdline, executable, hostname, launchdate and jobid, unless the program sets them.";
     RUN = "CALI_RUN", "", "Set by the library, so that the processes which a program starts do not replace its files.";
-    RUN_CONFIG = "CALI_RUN_CONFIG", "", "Set by cali-run: its recipes, which run beside those of CALI_CONFIG.";
+    RUN_CONFIG = "CALI_RUN_CONFIG", "", "Set by cali-run: the recipes of --config, which run beside those of CALI_CONFIG.";
+    RUN_RECIPES = "CALI_RUN_RECIPES", "", "Set by cali-run: the recipes whose output it reads itself.";
     RUN_LOG = "CALI_RUN_LOG", "", "Set by cali-run: the file in which each process says that it is measured, and when.";
     SIGNAL_HANDLERS = "CALI_SIGNAL_HANDLERS", "true", "Writes the output when a signal ends the program.";
     SIGNAL_DEADLINE = "CALI_SIGNAL_DEADLINE", "20", "The seconds after which such a signal ends it regardless.";
 }
 
 /// The settings that hold config strings.
-pub const RECIPES: [Setting; 2] = [CONFIG, RUN_CONFIG];
+pub const RECIPES: [Setting; 3] = [CONFIG, RUN_CONFIG, RUN_RECIPES];
 
 settings! { pub OF_CHANNEL:
     SERVICES = "CALI_SERVICES_ENABLE", "", "The channel's services, separated by commas or colons.";

@@ -82,6 +82,11 @@ impl Change<'_> {
 }
 
 impl State {
+    /// Each active channel, with when its present collection window opened, or 0 if that was not at an edge.
+    pub fn active_channels(&self) -> impl Iterator<Item = (&Channel, Ticks)> {
+        self.lanes.iter().filter(|lane| lane.is_active).map(|lane| (&*lane.channel, lane.resumed))
+    }
+
     /// Ends or begins for one channel what this thread has open and, `with_process`, what the process has.
     pub(crate) fn clip(&mut self, channel: &Channel, kind: EventKind, now: Ticks, with_process: bool) {
         let Some(lane) = self.lanes.iter_mut().find(|lane| lane.channel.id == channel.id) else { return };

@@ -59,13 +59,18 @@ pub(super) fn report(process: &Process) {
     log(&lines);
 }
 
-/// Starts measuring. `sigaction` is the C library's own.
-pub fn start(sigaction: os::Sigaction) {
+/// The signal that the program must not wait for, or 0.
+pub fn own_signal() -> libc::c_int {
+    caliper_services::sampling_signal().unwrap_or(0)
+}
+
+/// Starts measuring. `sigaction` is the C library's own, and `is_static` says that the library is part of the program.
+pub fn start(sigaction: os::Sigaction, is_static: bool) {
     OWNER.store(std::process::id(), Ordering::SeqCst);
     os::use_sigaction(sigaction);
     guarded(|| log("start\n"));
     // The program has settings to give first, so it is left to start the runtime.
-    if caliper_services::is_imported("cali_config_") {
+    if is_static || caliper_services::is_imported("cali_config_") {
         return super::fork::register();
     }
     let is_guest = !caliper_services::is_imported("cali_");
@@ -79,7 +84,8 @@ pub fn start(sigaction: os::Sigaction) {
 }
 
 /// After the program has asked what a signal did, and perhaps `changed` that. A signal handler may call it.
-pub fn signal_is_set(signal: libc::c_int, changed: bool, before: Option<&mut libc::sigaction>) {
+pub fn signal_is_set(signal: libc::c_int, changed: bool, mut before: Option<&mut libc::sigaction>) {
+    caliper_services::share_sampling_signal(signal, changed && is_owner(), before.as_deref_mut());
     before.into_iter().for_each(|before| signals::conceal(signal, before));
     if changed && is_owner() && signals::are_installed() {
         let _errno = os::KeepErrno::now();
@@ -106,7 +112,10 @@ pub fn exits() {
 
 /// Before `exec`: writes the output. If that fails, [`stays`] must follow.
 pub fn may_be_replaced() {
-    if own_process().is_some() && !tls::is_inside() {
+    if tls::is_inside() {
+        // A signal handler has interrupted a call, so the data can be had only by ending the run.
+        exits();
+    } else if own_process().is_some() {
         control(|process| {
             let (_turning, runtime) = (TURNING.unless_abandoned(), process.runtime);
             let cause = Cause::Signal { name: "exec", deadline: Instant::now() + NO_HURRY };

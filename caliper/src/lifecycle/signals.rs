@@ -15,9 +15,13 @@ use caliper_core::os::{self, KeepErrno, signal_action as action};
 use caliper_core::{Cause, tls};
 use libc::{c_int, c_void, siginfo_t};
 
-use super::{PROCESS, Process, guarded, guardian};
+use super::{PROCESS, Process, guarded, guardian, launched};
 
-const SIGNALS: [(c_int, &str); 10] = [
+/// How many of the signals are always handled. The others are only under `cali-run`, where the program does not see our
+/// handlers, and only while it has none.
+const ALWAYS: usize = 10;
+
+const SIGNALS: [(c_int, &str); 21] = [
     (libc::SIGTERM, "SIGTERM"),
     (libc::SIGINT, "SIGINT"),
     (libc::SIGQUIT, "SIGQUIT"),
@@ -28,6 +32,17 @@ const SIGNALS: [(c_int, &str); 10] = [
     (libc::SIGBUS, "SIGBUS"),
     (libc::SIGFPE, "SIGFPE"),
     (libc::SIGILL, "SIGILL"),
+    (libc::SIGPIPE, "SIGPIPE"),
+    (libc::SIGALRM, "SIGALRM"),
+    (libc::SIGUSR1, "SIGUSR1"),
+    (libc::SIGUSR2, "SIGUSR2"),
+    (libc::SIGTRAP, "SIGTRAP"),
+    (libc::SIGSYS, "SIGSYS"),
+    (libc::SIGXFSZ, "SIGXFSZ"),
+    (libc::SIGVTALRM, "SIGVTALRM"),
+    (libc::SIGPROF, "SIGPROF"),
+    (libc::SIGIO, "SIGIO"),
+    (libc::SIGPWR, "SIGPWR"),
 ];
 
 /// What each of the signals would do without the library: the handler, and in the top byte a bit for each of [`FLAGS`].
@@ -81,6 +96,10 @@ pub(super) fn adopt(signal: c_int) {
     else {
         return;
     };
+    let is_optional = SIGNALS[ALWAYS..].iter().any(|(other, _)| *other == signal);
+    if is_optional && (now.sa_sigaction != libc::SIG_DFL || !launched::is_launched()) {
+        return;
+    }
     let flags = (56..).zip(FLAGS).map(|(bit, flag)| u64::from(now.sa_flags & flag != 0) << bit);
     place.store(now.sa_sigaction as u64 | flags.sum::<u64>(), Ordering::SeqCst);
     match now.sa_sigaction {

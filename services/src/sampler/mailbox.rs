@@ -6,7 +6,7 @@
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, AtomicU8, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicUsize, Ordering};
 
 use caliper_core::clock::Ticks;
 use caliper_core::lock::Lock;
@@ -51,21 +51,51 @@ unsafe impl Sync for Mailbox {}
 /// They are never freed, because a signal may still be on its way.
 static MAILBOXES: boxcar::Vec<Mailbox> = boxcar::Vec::new();
 static SPARE: Lock<Vec<usize>> = Lock::new(Vec::new());
-/// The runtime, and what the signal did before.
-static INSTALLED: OnceLock<(&'static Runtime, libc::sigaction)> = OnceLock::new();
+static INSTALLED: OnceLock<&'static Runtime> = OnceLock::new();
+/// The handler and the flags that the program has for the signal.
+static EARLIER: (AtomicUsize, AtomicI32) = (AtomicUsize::new(0), AtomicI32::new(0));
 
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 pub(super) fn install(runtime: &'static Runtime) {
+    if INSTALLED.set(runtime).is_ok() {
+        take_signal();
+    }
+}
+
+fn take_signal() {
     let earlier = os::signal_action(SIGNAL);
-    if INSTALLED.set((runtime, earlier)).is_ok() {
-        let mut action = libc::sigaction { sa_sigaction: handle as Handler as usize, ..earlier };
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | earlier.sa_flags & libc::SA_ONSTACK;
-        // SAFETY: the handler is never unloaded. Nothing can leave it by `longjmp`, since all signals are held back.
-        // `sigfillset` would leave out the one of `pthread_cancel`.
-        unsafe {
-            (&raw mut action.sa_mask).write_bytes(0xff, 1);
-            libc::sigaction(SIGNAL, &action, null_mut());
+    EARLIER.1.store(earlier.sa_flags, Ordering::SeqCst);
+    EARLIER.0.store(earlier.sa_sigaction, Ordering::SeqCst);
+    let mut action = libc::sigaction { sa_sigaction: handle as Handler as usize, ..earlier };
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | earlier.sa_flags & libc::SA_ONSTACK;
+    // SAFETY: the handler is never unloaded. Nothing can leave it by `longjmp`, since all signals are held back.
+    // `sigfillset` would leave out the one of `pthread_cancel`.
+    unsafe {
+        (&raw mut action.sa_mask).write_bytes(0xff, 1);
+        os::sigaction()(SIGNAL, &action, null_mut());
+    }
+}
+
+fn earlier() -> libc::sigaction {
+    let (sa_sigaction, sa_flags) = (EARLIER.0.load(Ordering::SeqCst), EARLIER.1.load(Ordering::SeqCst));
+    // SAFETY: all zeros is a valid action.
+    libc::sigaction { sa_sigaction, sa_flags, ..unsafe { std::mem::zeroed() } }
+}
+
+/// The sampler's signal, if it has taken one.
+pub fn sampling_signal() -> Option<c_int> {
+    INSTALLED.get().map(|_| SIGNAL)
+}
+
+/// After the program has asked what a signal did `before`, and perhaps `changed` that: lets it see its own handler, and
+/// keeps the sampler's in front of it. A signal handler may call it.
+pub fn share_sampling_signal(signal: c_int, changed: bool, before: Option<&mut libc::sigaction>) {
+    if sampling_signal() == Some(signal) {
+        let is_ours = |action: &libc::sigaction| action.sa_sigaction == handle as Handler as usize;
+        before.filter(|before| is_ours(before)).into_iter().for_each(|before| *before = earlier());
+        if changed && !is_ours(&os::signal_action(SIGNAL)) {
+            take_signal();
         }
     }
 }
@@ -92,7 +122,7 @@ fn on_stack(_: &mut Vec<u128>, step: &mut dyn FnMut()) {
 }
 
 extern "C" fn handle(signal: c_int, details: *mut siginfo_t, context: *mut c_void) {
-    let Some((runtime, earlier)) = INSTALLED.get() else { return };
+    let Some(runtime) = INSTALLED.get() else { return };
     // A later handler of the program may pass the signal on, with anything for the details.
     let mut memory = OwnStack::default();
     // SAFETY: the details can be read.
@@ -103,7 +133,7 @@ extern "C" fn handle(signal: c_int, details: *mut siginfo_t, context: *mut c_voi
         value.filter(|(code, _)| *code == libc::SI_TIMER).and_then(|(_, value)| MAILBOXES.get(value ^ TAG))
     else {
         // SAFETY: it is the program's handler.
-        return unsafe { os::call_handler(earlier, signal, details, context) };
+        return unsafe { os::call_handler(&earlier(), signal, details, context) };
     };
     let _errno = KeepErrno::now();
     if mailbox.thread.load(Ordering::Relaxed) != os::thread_id()

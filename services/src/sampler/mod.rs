@@ -20,6 +20,7 @@ use caliper_core::{
 use caliper_format::{NodeId, Properties, Value};
 use hashbrown::HashMap;
 use mailbox::Alarm;
+pub use mailbox::{sampling_signal, share_sampling_signal};
 use tasks::Doing;
 
 use crate::code::memory::OtherStack;

@@ -107,40 +107,62 @@ impl Table {
     }
 }
 
-/// By name.
 #[derive(Debug, Default)]
-pub(crate) struct Statistics(Vec<Option<(Domain, String, Tally)>>);
+pub(crate) struct Statistics {
+    /// By name.
+    tallies: Vec<Option<(Domain, String, Option<Tally>)>>,
+    /// By track and name: the length so far of a region that a collection window has clipped.
+    pieces: BTreeMap<(usize, u32), u64>,
+}
 
 impl Statistics {
+    fn rows(&self) -> impl Iterator<Item = (Domain, &str, Tally)> {
+        self.tallies.iter().flatten().filter_map(|(domain, name, tally)| Some((*domain, name.as_str(), (*tally)?)))
+    }
+
     pub fn of_domain(&self, wanted: Domain) -> Table {
-        Table::new(
-            self.0
-                .iter()
-                .flatten()
-                .filter(|(domain, ..)| *domain == wanted)
-                .map(|(_, name, tally)| (name.as_str(), *tally)),
-        )
+        Table::new(self.rows().filter(|(domain, ..)| *domain == wanted).map(|(_, name, tally)| (name, tally)))
     }
 
     /// A row for each domain.
     pub fn of_domains(&self) -> Table {
-        Table::new(self.0.iter().flatten().map(|(domain, _, tally)| (domain.names()[1], *tally)))
+        Table::new(self.rows().map(|(domain, _, tally)| (domain.names()[1], tally)))
+    }
+
+    fn add_call(&mut self, name: u32, length: u64) {
+        let one = Tally { calls: 1, total: length.into(), min: length, max: length, spread: 0.0 };
+        if let Some((.., tally)) = &mut self.tallies[name as usize] {
+            *tally = Some(tally.map_or(one, |tally| tally.merged(one)));
+        }
     }
 }
 
+fn is_clipped(arguments: Arguments<'_>) -> bool {
+    arguments.iter().any(|(name, _)| name == "region.clipped")
+}
+
 impl Sink for Statistics {
-    fn end(&mut self, _: &Track, [began, time]: [u64; 2], name: &Name, _: Arguments<'_>) -> Result<()> {
-        let length = time - began;
-        let one = Tally { calls: 1, total: length.into(), min: length, max: length, spread: 0.0 };
-        self.0.resize(self.0.len().max(name.id as usize + 1), None);
-        match &mut self.0[name.id as usize] {
-            Some((.., tally)) => *tally = tally.merged(one),
-            none => *none = Some((Domain::of(name), name.text.clone(), one)),
+    fn begin(&mut self, track: &Track, _: u64, name: &Name, arguments: Arguments<'_>) -> Result<()> {
+        if !self.pieces.is_empty() && !is_clipped(arguments) {
+            self.pieces.remove(&(track.index, name.id)).into_iter().for_each(|length| self.add_call(name.id, length));
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, track: &Track, [began, time]: [u64; 2], name: &Name, arguments: Arguments<'_>) -> Result<()> {
+        self.tallies.resize(self.tallies.len().max(name.id as usize + 1), None);
+        self.tallies[name.id as usize].get_or_insert_with(|| (Domain::of(name), name.text.clone(), None));
+        let length = time - began + self.pieces.remove(&(track.index, name.id)).unwrap_or(0);
+        if is_clipped(arguments) {
+            self.pieces.insert((track.index, name.id), length);
+        } else {
+            self.add_call(name.id, length);
         }
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
+        std::mem::take(&mut self.pieces).into_iter().for_each(|((_, name), length)| self.add_call(name, length));
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use caliper::ConfigManager;
 use caliper_core::settings::{self, Sources};
 use caliper_core::windows::Schedule;
@@ -66,6 +66,12 @@ fn check(flags: &Flags) -> Result<(), String> {
         let unit = flags.collection_period_unit.as_deref().unwrap_or("sec");
         Schedule::parse(&flags.collection_period.join(" "), unit)
             .map_err(|cause| format!("--collection-period: {cause}"))?;
+    }
+    let parsed =
+        ConfigManager::new().check(&flags.config.join(","), false).map_err(|error| format!("--config: {error}"))?;
+    if parsed.recipes.is_empty() && !flags.config.is_empty() {
+        let cause = parsed.warnings.first().map_or("it names no recipe, such as runtime-report", String::as_str);
+        return Err(format!("--config: {cause}"));
     }
     flags
         .formats()
@@ -119,10 +125,10 @@ impl<'a> Launch<'a> {
         Ok(Launch { flags, program: flags.command[0].display().to_string(), naming, folder, reports })
     }
 
-    /// The config string: the user's, and the recipes that the launcher reads.
+    /// The recipes whose output the launcher reads.
     fn recipes(&self) -> Result<String> {
         let (flags, folder) = (self.flags, std::path::absolute(self.folder.path())?);
-        let mut recipes = flags.config.clone();
+        let mut recipes = Vec::new();
         if flags.has_timeline() {
             recipes.push(recipe(
                 "event-trace",
@@ -133,13 +139,7 @@ impl<'a> Launch<'a> {
         for [section, name, options, ..] in report::SECTIONS.iter().filter(|_| self.reports) {
             recipes.push(recipe(name, options, &folder.join(section))?);
         }
-        let config = recipes.join(",");
-        let parsed = ConfigManager::new().check(&config, false).map_err(|error| Usage(format!("--config: {error}")))?;
-        if parsed.recipes.is_empty() && !flags.config.is_empty() {
-            let cause = parsed.warnings.first().map_or("it names no recipe, such as runtime-report", String::as_str);
-            bail!(Usage(format!("--config: {cause}")));
-        }
-        Ok(config)
+        Ok(recipes.join(","))
     }
 
     fn command(&self) -> Result<Command> {
@@ -158,7 +158,8 @@ impl<'a> Launch<'a> {
             .args(&flags.command[1..])
             .envs(chosen.iter().filter(|(.., is_chosen)| *is_chosen).map(|(setting, value, _)| (setting.name, value)));
         command
-            .env(settings::RUN_CONFIG.name, self.recipes()?)
+            .env(settings::RUN_CONFIG.name, flags.config.join(","))
+            .env(settings::RUN_RECIPES.name, self.recipes()?)
             .env(settings::RUN_LOG.name, std::path::absolute(self.folder.path().join(LOG))?);
         preload::add_library(&mut command)?;
         command.env(settings::RUN.name, format!("{:x}", SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos()));
@@ -171,13 +172,13 @@ impl<'a> Launch<'a> {
         if log.has_data {
         } else if !log.has_started {
             flags.say(format_args!("{program} was not measured, because the library was not loaded into it"));
-        } else if ending.status.code().is_none() && (flags.disable_signal_handlers || !self.reports) {
+        } else if ending.status.code().is_none() {
             flags.say(format_args!("nothing was recorded before {program} ended by {}", ending.status));
         } else if flags.has_windows() {
             flags.say(format_args!("nothing was recorded: {program} had nothing to measure while collection was on"));
         } else if !self.reports {
             flags.say(format_args!(
-                "nothing was recorded: {program} has marked no region. cali-run without options samples any program"
+                "nothing was recorded: {program} has marked no region while collection was on. cali-run without options samples any program"
             ));
         }
     }
@@ -186,7 +187,7 @@ impl<'a> Launch<'a> {
     fn conclude(&self, pid: u32, ending: &Ending) -> Result<bool> {
         let (flags, folder) = (self.flags, self.folder.path());
         let (log, traces) = (Log::read(&folder.join(LOG)), files_in(&folder.join(TRACES)));
-        if traces.is_empty() {
+        if traces.is_empty() || ending.status.code().is_some() {
             self.explain(&log, ending);
         }
         let is_taken =

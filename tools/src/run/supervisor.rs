@@ -18,6 +18,9 @@ use libc::{c_int, pid_t, sigset_t};
 /// The name under which the launcher's own file is the witness.
 pub(super) const WITNESS: &str = "caliper-signals";
 
+/// The signals of job control.
+const STOPS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
 static WAS_PIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
 /// Rust ignores `SIGPIPE` before `main`, and the program is to inherit what the launcher did.
@@ -111,6 +114,7 @@ pub(super) struct Supervisor {
     witness: Option<Child>,
     /// The signals that the witness has had, and the launcher has not yet seen.
     witnessed: Vec<u8>,
+    is_asked_to_stop: bool,
 }
 
 impl Supervisor {
@@ -140,17 +144,27 @@ impl Supervisor {
             pid: spawn(command, restore)?.id() as pid_t,
             witness,
             witnessed: Vec::new(),
+            is_asked_to_stop: false,
         })
     }
 
     /// Whether the witness has had this signal too, or has it within a moment.
     fn is_witnessed(&mut self, signal: c_int) -> bool {
-        const PATIENCE_MS: c_int = 50;
-        let Some(pipe) = self.witness.as_mut().and_then(|witness| witness.stdout.as_mut()) else { return false };
+        /// A batch system signals one process after the other.
+        const MOMENT: Duration = Duration::from_millis(5);
+        const PATIENCE_MS: c_int = 1000;
+        let Some((id, pipe)) = self.witness.as_mut().and_then(|witness| Some((witness.id(), witness.stdout.as_mut()?)))
+        else {
+            return false;
+        };
+        std::thread::sleep(MOMENT);
+        // The highest signal is delivered last, so its report ends those of all others.
         let (mut ready, mut byte) = (libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 }, [0]);
+        // SAFETY: the witness has not been waited for, so its id is still its own.
+        unsafe { libc::kill(id as pid_t, libc::SIGRTMAX()) };
         // SAFETY: the array has one element.
         let mut is_ready = || unsafe { libc::poll(&mut ready, 1, PATIENCE_MS) } == 1;
-        while !self.witnessed.contains(&(signal as u8)) && is_ready() && pipe.read_exact(&mut byte).is_ok() {
+        while is_ready() && pipe.read_exact(&mut byte).is_ok() && c_int::from(byte[0]) != libc::SIGRTMAX() {
             self.witnessed.extend(byte);
         }
         self.witnessed
@@ -168,9 +182,7 @@ impl Supervisor {
                 libc::kill(self.pid, signal);
             }
         }
-        if [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&signal) {
-            suffer(signal);
-        }
+        self.is_asked_to_stop |= STOPS.contains(&signal);
     }
 
     /// Waits for the program.
@@ -179,9 +191,16 @@ impl Supervisor {
             // SAFETY: all zeros is a valid usage, and both can be written.
             let (ended, status, usage) = unsafe {
                 let (mut status, mut usage) = (0, std::mem::zeroed());
-                (libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage), status, usage)
+                (libc::wait4(-1, &mut status, libc::WNOHANG | libc::WUNTRACED, &mut usage), status, usage)
             };
-            if ended == self.pid {
+            if ended > 0 && libc::WIFSTOPPED(status) {
+                // Whoever has stopped the program alone with SIGSTOP would not know to let the launcher go on.
+                let signal = libc::WSTOPSIG(status);
+                if ended == self.pid && (std::mem::take(&mut self.is_asked_to_stop) || STOPS.contains(&signal)) {
+                    suffer(signal);
+                }
+                continue;
+            } else if ended == self.pid {
                 let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
                 let (elapsed, cpu_time) = (self.started.elapsed(), time(usage.ru_utime) + time(usage.ru_stime));
                 self.witness.take().iter_mut().for_each(|witness| _ = witness.kill().and_then(|()| witness.wait()));

@@ -68,8 +68,13 @@ impl Otf2 {
         /// To write, to POSIX files, and without compression.
         const HOW: (u8, u8, u8) = (0, 1, 1);
         let otf2 = library::functions()?;
-        let stem =
-            prepare(path).with_context(|| format!("cannot write {} with a folder of that name", path.display()))?;
+        let stem = prepare(path).with_context(|| {
+            format!(
+                "cannot write {}, which needs the folder {} to itself: choose another name",
+                path.display(),
+                path.with_extension("").display()
+            )
+        })?;
         let [folder, name] = [stem.parent().map(Path::as_os_str), stem.file_name()]
             .map(|part| CString::new(part.unwrap_or_default().as_bytes()));
         // The largest definition is a group of all ranks, at up to ten bytes for each.
