@@ -57,7 +57,8 @@ install: all
 	@install -Cm 755 "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
 	@ln -sf libcaliper.so.2 "$(ROOT)/lib/libcaliper.so"
 	@# ar would try to read Rust's bitcode with whichever LLVM is installed.
-	@objcopy --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(ROOT)/lib/libcaliper.a"
+	@# A program may be a tool of OpenMP or Kokkos itself.
+	@objcopy -w -W ompt_start_tool -W 'kokkosp_*' --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(ROOT)/lib/libcaliper.a"
 	@$(if $(FC),$(AR) rs "$(ROOT)/lib/libcaliper.a" $(FORTRAN_OBJECT))
 	@install -DCm 644 services/src/mpi/shim.c "$(ROOT)/share/caliper/mpi_shim.c"
 	@install -Cm 644 caliper-c/package/caliper.pc "$(ROOT)/lib/pkgconfig"
@@ -115,7 +116,8 @@ lint: dependencies stage
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --all-features --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked --lib
-	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(filter-out bench/mpi.c,$(wildcard caliper-c/preload/*.c examples/*.c bench/*.c tests/programs/*.c))
+	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -fopenmp -isystem "$$(echo "$(VENV)"/lib/*/site-packages/nvidia/cu13/include)" -DSDK_VERSION=500 \
+	    $(filter-out bench/mpi.c tests/stand_ins/check_%,$(wildcard caliper-c/preload/*.c examples/*.c bench/*.c tests/programs/*.c tests/stand_ins/*.c))
 	for compiler in mpicc.openmpi mpicc.mpich; do \
 	    $$compiler -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c examples/mpi/*.c tests/programs/mpi/*.c || exit; \
 	done

@@ -7,11 +7,10 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from pathlib import Path
 from signal import SIGCONT, SIGPIPE, SIGTERM, SIGTSTP, SIGUSR1
 
-import nvidia
 import pytest
+from gpus import NVIDIA_HEADERS
 from harness import CURRENT, environment, row, table, visits
 from pytest import approx
 
@@ -221,8 +220,7 @@ def test_nvtx_in_python(cali):
 
 
 def test_nvtx_in_c(cali):
-    (header,) = Path(nvidia.__path__[0]).glob("**/nvtx3/nvToolsExt.h")
-    cali.launch(*CSV, cali.build("markers.c", "-isystem", str(header.parent.parent), linked=False))
+    cali.launch(*CSV, cali.build("markers.c", "-isystem", str(NVIDIA_HEADERS), linked=False))
     assert marked() == dict.fromkeys(["transfer", "outer", "Größe", "mark", "registered"], 1)
 
 

@@ -18,5 +18,6 @@ mod nvtx;
 mod preload;
 mod recipe;
 mod region_profile;
+mod runtimes;
 mod snapshot;
 mod variant;

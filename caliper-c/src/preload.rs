@@ -2,13 +2,11 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-use caliper::{launched, markers};
+use caliper::launched;
+use caliper::markers::{self, ROCTX};
 
 use crate::channel::{cali_pause, cali_resume};
 use crate::nvtx::{cali_impl_attach_nvtx, narrow};
-
-/// ROCTx has one stack of ranges. No domain of NVTX has this number.
-const ROCTX: usize = usize::MAX;
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_launch(sigaction: caliper_core::os::Sigaction, is_static: c_int) {

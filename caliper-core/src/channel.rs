@@ -12,7 +12,9 @@ use crate::clock::Ticks;
 use crate::lock::Lock;
 use crate::settings::{self, Settings};
 use crate::windows::Windows;
-use crate::{Attribute, Moment, Needs, Role, Runtime, Service, ServiceSpec, Setup, Verdict, inform, warn};
+use crate::{
+    Attribute, Moment, Needs, Role, Runtime, Service, ServiceSpec, Setup, ThreadService, Verdict, inform, warn,
+};
 
 /// How a channel's snapshots at annotations are taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +82,8 @@ pub struct Channel {
     pub(crate) pace: Pace,
     /// The attributes that get the time since the previous snapshot.
     pub(crate) durations: Vec<&'static Attribute>,
-    pub(crate) origin: Ticks,
+    /// The time of offset 0.
+    pub origin: Ticks,
     /// When it was created, since 1970.
     pub created: Duration,
     pub(crate) windows: Windows,
@@ -196,6 +199,11 @@ impl Channel {
         if self.scopes.channel {
             runtime.mark_threads_stale();
         }
+    }
+
+    /// Ways into its buffers for records that are of no thread. Use them inside [`Runtime::feed`].
+    pub fn buffers(&self) -> Vec<Box<dyn ThreadService>> {
+        self.services.iter().filter(|service| service.is_buffer()).filter_map(|service| service.for_thread()).collect()
     }
 
     /// It and its companion.

@@ -194,6 +194,7 @@ impl Runtime {
         clear: bool,
         act: impl FnOnce(&Flush<'_>) -> R,
     ) -> R {
+        channel.family().flat_map(|member| &member.services).for_each(|service| service.drain(cause));
         let _control = self.control.take();
         let mut context = RecordBuf::default();
         let signals = HeldSignals::all();
@@ -201,6 +202,7 @@ impl Runtime {
             self.collect_samples(|_| true);
         }
         self.visit_threads(|state, is_caller| {
+            state.leave_ended_team();
             if matches!(cause, Cause::Checkpoint | Cause::Finalize) {
                 state.refresh();
                 state.charge_open_region(channel);

@@ -14,6 +14,7 @@ pub struct Paused {
     channels: MutexGuard<'static, Vec<Arc<Channel>>>,
     idle: MutexGuard<'static, Vec<&'static Thread>>,
     _forking: Forking,
+    _feeding: MutexGuard<'static, ()>,
     _control: Controlling<'static>,
 }
 
@@ -31,13 +32,19 @@ impl Drop for Forking {
 }
 
 impl Runtime {
+    /// Runs a step that takes locks of the runtime or of services outside any thread's state. No `fork` comes meanwhile.
+    pub fn feed<R>(&self, act: impl FnOnce() -> R) -> Option<R> {
+        let _signals = crate::os::HeldSignals::all();
+        self.feeding.unless_abandoned().map(|_feeding| act())
+    }
+
     /// Waits until no thread holds a lock of the runtime, and keeps it so. The calling thread must be outside it.
     pub fn pause(&'static self) -> Paused {
-        let (_control, idle) = (self.control.take(), self.idle_threads.lock());
+        let (_control, _feeding, idle) = (self.control.take(), self.feeding.lock(), self.idle_threads.lock());
         self.forking_since.store(clock::monotonic(), Ordering::Relaxed);
         let _forking = Forking { runtime: self, was_unobserved: tls::set_unobserved(true) };
         let threads = self.stop_threads(&|_| true).collect();
-        Paused { runtime: self, threads, channels: self.channels.lock(), idle, _forking, _control }
+        Paused { runtime: self, threads, channels: self.channels.lock(), idle, _forking, _feeding, _control }
     }
 }
 

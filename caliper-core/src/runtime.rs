@@ -1,6 +1,6 @@
 //! The runtime: all that threads share. It is never freed, and any thread may use it.
 //!
-//! Locks are taken in this order: `control`, `idle_threads`, a thread's gate, `process` or a channel's blackboard,
+//! Locks are taken in this order: `control`, `feeding`, `idle_threads`, a thread's gate, `process` or a channel's blackboard,
 //! `channels`, the tree's. A thread never asks for `control` from inside its gate.
 
 use std::hash::Hash;
@@ -48,6 +48,7 @@ pub struct Runtime {
     active_channels: AtomicUsize,
     next_channel: AtomicU64,
     pub(crate) control: Control,
+    pub(crate) feeding: Lock<()>,
     pub(crate) switch: Switch,
     pub(crate) threads: boxcar::Vec<&'static Thread>,
     pub(crate) idle_threads: Lock<Vec<&'static Thread>>,
@@ -110,6 +111,7 @@ impl Runtime {
             active_channels: 0.into(),
             next_channel: 0.into(),
             control: Control::default(),
+            feeding: Lock::default(),
             switch: Switch::new(settings),
             threads: boxcar::Vec::new(),
             idle_threads: Lock::default(),

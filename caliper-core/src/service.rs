@@ -9,7 +9,7 @@ use caliper_format::{Record, RecordBuf, Value};
 use crate::journal::Segment;
 use crate::settings::{Setting, Settings};
 use crate::{
-    Attribute, BlockNotice, Channel, Description, Flush, Moment, Notice, Runtime, Sample, State, Taker, Thread,
+    Attribute, BlockNotice, Cause, Channel, Description, Flush, Moment, Notice, Runtime, Sample, State, Taker, Thread,
 };
 
 /// A service's entry in the registry.
@@ -96,6 +96,14 @@ impl Needs {
     pub const RANKS: Needs = Needs(64);
     /// The channel is to be written when MPI is finalized.
     pub const FINALIZE: Needs = Needs(128);
+    /// The snapshots of a thread in a [`crate::Team`] are to show the regions around that.
+    pub const TEAMS: Needs = Needs(256);
+    /// The channel is to hear of the kernels of AMD's GPUs, and of their copies.
+    pub const ROCM: [Needs; 2] = [Needs(1 << 9), Needs(1 << 10)];
+    /// The same for NVIDIA's.
+    pub const CUDA: [Needs; 2] = [Needs(1 << 11), Needs(1 << 12)];
+    /// The channel is to have a snapshot of each launch of those.
+    pub const LAUNCHES: Needs = Needs(1 << 13);
 
     /// Whether all of these are among them.
     #[inline]
@@ -181,6 +189,14 @@ pub trait Service: Send + Sync {
         None
     }
 
+    /// Whether it keeps snapshots for a flush. See [`Channel::buffers`].
+    fn is_buffer(&self) -> bool {
+        matches!(self.role(), Role::Profile | Role::Trace)
+    }
+
+    /// Before a flush, and outside all locks of the runtime: brings in what a device or another library still has.
+    fn drain(&self, cause: Cause) {}
+
     /// Fixes what the threads have handed over so far as the data of the coming flush.
     fn seal(&self) {}
 
@@ -243,6 +259,11 @@ pub trait ThreadService: Send {
 
     /// Keeps `count` snapshots that are `context` plus these metrics.
     fn keep_many(&mut self, context: Record<'_>, count: u64, metrics: &[Statistic]) {}
+
+    /// Keeps the records of some [`crate::rows`], of at most 16 KiB.
+    fn keep_rows(&mut self, rows: &[u8], count: u64) {
+        crate::rows::read(rows, |record| self.keep(record));
+    }
 
     /// Keeps the snapshots of a segment of the thread's journal.
     fn keep_segment(&mut self, segment: &Segment<'_>) {}

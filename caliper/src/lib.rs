@@ -40,7 +40,7 @@ pub use caliper_format::{Properties, Type, Value};
 pub use channel::{Channel, ChannelOptions, flush, push_snapshot};
 pub use config::{ConfigError, ConfigManager, Parsed, Recipe};
 #[doc(hidden)]
-pub use lifecycle::launched;
+pub use lifecycle::{early::openmp_tool, launched};
 pub use lifecycle::{
     finish, guarded, init, is_initialized, pause, preset, read_environment, resume, set, warn_of_misuse,
 };

@@ -12,6 +12,9 @@ use caliper_format::{NodeId, Value};
 use crate::lifecycle::{guarded, with_state};
 use crate::{AsyncEvent, begin_scope};
 
+/// ROCTx has one stack of ranges. No domain of NVTX has this number.
+pub const ROCTX: usize = usize::MAX;
+
 /// A range that has been pushed.
 struct Range {
     domain: usize,

@@ -119,10 +119,6 @@ pub fn markdown() -> String {
     page += "\n## Not available\n\nLLNL Caliper has these. Naming one gets a warning, and the rest of the configuration runs.\n\n";
     let quoted =
         |names: &mut dyn Iterator<Item = &str>| names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-    let [recipes, options, services] = [
-        quoted(&mut unavailable::recipes()),
-        quoted(&mut unavailable::options()),
-        quoted(&mut unavailable::services()),
-    ];
-    page + &format!("- Recipes: {recipes}\n- Options: {options}\n- Services: {services}\n")
+    let [options, services] = [quoted(&mut unavailable::options()), quoted(&mut unavailable::services())];
+    page + &format!("- Options: {options}\n- Services: {services}\n")
 }

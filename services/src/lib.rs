@@ -13,6 +13,7 @@ mod descriptor;
 mod env;
 mod event;
 mod fields;
+pub mod gpu;
 mod io;
 pub mod library;
 mod loop_monitor;
@@ -25,6 +26,7 @@ mod pthread;
 mod recorder;
 mod region_monitor;
 mod report;
+pub mod runtimes;
 mod sampler;
 mod statistics;
 mod symbollookup;
@@ -55,6 +57,14 @@ pub const SERVICES: &[ServiceSpec] = &[
     pthread::SPEC,
     io::SPEC,
     mpi::SPEC,
+    gpu::rocm::SPEC,
+    gpu::rocm::TRACER_SPEC,
+    gpu::cupti::SPEC,
+    gpu::cupti::TRACE_SPEC,
+    runtimes::ompt::SPEC,
+    runtimes::kokkos::SPEC,
+    runtimes::forward::NVTX,
+    runtimes::forward::ROCTX,
     memory::sysalloc::SPEC,
     timer::TIMER,
     timer::TIMESTAMP,
@@ -98,9 +108,22 @@ pub fn places(settings: &Settings) -> Vec<Place> {
 
 /// Why a service cannot work in this build or on this machine, where that is known without its settings.
 pub fn obstacle(service: &str) -> Option<String> {
-    match SERVICES.iter().find(|spec| spec.name.eq_ignore_ascii_case(service)) {
+    match SERVICES.iter().find(|spec| spec.name.eq_ignore_ascii_case(service)).map(|spec| spec.name) {
         None => Some(format!("the service {service} is not available")),
-        Some(spec) if spec.name == counters::topdown::SPEC.name => counters::topdown::obstacle(),
+        Some("perf_topdown") => counters::topdown::obstacle(),
+        Some("rocprofiler" | "roctracer") => gpu::rocm::obstacle(),
+        Some("cupti" | "cuptitrace") => gpu::cupti::obstacle(),
+        Some("ompt") => runtimes::ompt::obstacle(),
         Some(_) => None,
+    }
+}
+
+/// Does what a service needs done before the program first uses its GPU or Kokkos, which may be before its first mark.
+pub fn start_early(service: &str) {
+    match service {
+        // The service says what has failed.
+        "rocprofiler" | "roctracer" => _ = gpu::rocm::attach(),
+        "kokkostime" => runtimes::kokkos::offer(),
+        _ => {}
     }
 }

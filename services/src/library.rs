@@ -32,6 +32,25 @@ impl Library {
     }
 }
 
+/// The file that has the code at an address.
+pub fn file_of(address: *const c_void) -> Option<std::path::PathBuf> {
+    use std::os::unix::ffi::OsStrExt;
+    // SAFETY: all zeros are valid, and a name that is found is a C string.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &mut found) != 0 && !found.dli_fname.is_null())
+            .then(|| std::ffi::OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
+    }
+}
+
+/// The shared library that this code is in, unless it is linked into something else.
+pub fn own_file() -> Option<std::path::PathBuf> {
+    let is_ours = |path: &std::path::PathBuf| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libcaliper.so"))
+    };
+    std::path::absolute(file_of(own_file as *const c_void).filter(is_ours)?).ok()
+}
+
 /// A failure is ours, so the program's `dlerror` must not tell of it.
 fn checked(result: *mut c_void) -> Option<*mut c_void> {
     if result.is_null() {

@@ -151,6 +151,7 @@ impl State {
 
     /// Closes the regions that this thread has left open.
     pub(crate) fn close_regions(&mut self) {
+        self.leave_ended_team();
         self.own().close_all();
     }
 

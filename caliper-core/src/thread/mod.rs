@@ -18,6 +18,7 @@ mod observed;
 mod quick;
 mod snapshots;
 mod tallies;
+mod team;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
@@ -28,6 +29,7 @@ pub use calls::Call;
 use hashbrown::HashMap;
 pub use observed::{Block, BlockChange, BlockNotice, Sample};
 pub use quick::Which;
+pub use team::Team;
 
 use crate::blackboard::{Blackboard, Frame, REGIONS, Route};
 use crate::clock::Ticks;
@@ -167,6 +169,8 @@ pub struct State {
     started: Ticks,
     /// A copy of what snapshots show of the process's blackboard.
     process: RecordBuf,
+    /// The team that it works for, with its own innermost region when it joined.
+    team: Option<(Arc<Team>, &'static Frame)>,
     /// This and the next three are scratch space.
     snapshot: RecordBuf,
     statistics: Vec<Statistic>,
@@ -198,6 +202,7 @@ impl State {
             plan_version: 0,
             started: 0,
             process: RecordBuf::default(),
+            team: None,
             snapshot: RecordBuf::default(),
             statistics: Vec::new(),
             bytes: Vec::new(),
@@ -360,6 +365,7 @@ impl State {
         self.close_regions();
         self.hand_over(|_| true);
         self.blackboard.clear();
+        self.team = None;
         self.forget_channels();
     }
 
@@ -375,6 +381,7 @@ impl State {
         self.blackboard.tips[REGIONS].open().for_each(|(frame, ..)| frame.began.set(closing::INHERITED));
         self.blackboard.values.stack.iter_mut().for_each(|held| held.began = closing::INHERITED);
         if !is_survivor {
+            self.team = None;
             self.blackboard.clear();
         }
     }

@@ -30,6 +30,9 @@ impl State {
         let scopes = self.lanes[lane].channel.scopes;
         self.snapshot.clear();
         self.snapshot.nodes.extend(region.node().filter(|_| scopes.thread).map(|node| node.id));
+        if let Some((team, _)) = self.team.as_ref().filter(|_| self.lanes[lane].channel.needs.has(Needs::TEAMS)) {
+            self.snapshot.nodes.extend(&team.regions);
+        }
         if scopes.process {
             self.snapshot.extend(self.process.view());
         }

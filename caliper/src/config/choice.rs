@@ -16,6 +16,8 @@ pub(super) struct Choice {
     /// The options that have a value, with that.
     pub values: Vec<(Arc<OptionSpec>, String)>,
     pub globals: Pairs,
+    /// The recipe's own services that cannot work here.
+    pub left_out: Vec<String>,
     pub companion: Option<Box<Choice>>,
 }
 
@@ -61,13 +63,24 @@ fn is_on(option: &OptionSpec, value: &str) -> bool {
 impl Choice {
     /// Of several values for one option, the first counts. Those for options that the recipe lacks are passed over.
     pub fn new(recipe: &Arc<RecipeSpec>, given: Given, specs: &Specs, remarks: &mut Remarks) -> Choice {
-        let mut choice = Choice { recipe: recipe.clone(), values: Vec::new(), globals: Vec::new(), companion: None };
-        for cause in obstacles(&recipe.additions.services) {
+        let (values, globals, left_out) = Default::default();
+        let mut choice = Choice { recipe: recipe.clone(), values, globals, left_out, companion: None };
+        for (service, cause) in
+            recipe.additions.services.iter().filter_map(|service| Some((service, caliper_services::obstacle(service)?)))
+        {
             remarks.warn(format!("{}: a service is left out, because {cause}", recipe.name));
+            choice.left_out.push(service.clone());
         }
         choice.decide(&given.options, specs, remarks);
         let replaced: Vec<_> = choice.enabled().flat_map(|(option, _)| option.replaces.clone()).collect();
-        let defaults: Pairs = recipe.defaults.iter().filter(|(name, _)| !replaced.contains(name)).cloned().collect();
+        // The warning about a service covers the options that need it.
+        let is_moot = |name: &str| {
+            specs
+                .option(recipe, name)
+                .is_some_and(|option| option.additions.services.iter().any(|service| choice.left_out.contains(service)))
+        };
+        let defaults: Pairs =
+            recipe.defaults.iter().filter(|(name, _)| !replaced.contains(name) && !is_moot(name)).cloned().collect();
         choice.decide(&defaults, specs, remarks);
         choice
             .globals

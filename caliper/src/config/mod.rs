@@ -55,6 +55,12 @@ pub(crate) fn meets_ranks(config: &str) -> bool {
     !config.is_empty() && ConfigManager::new().read(config, false).0.recipes.iter().any(Recipe::meets_ranks)
 }
 
+/// The services of a config string's recipes.
+pub(crate) fn services(config: &str) -> Vec<String> {
+    let recipes = ConfigManager::new().read(config, false).0.recipes;
+    recipes.iter().flat_map(Recipe::channel_settings).flat_map(|(_, settings)| settings.services()).collect()
+}
+
 /// The companion that a channel needs if it has the timeseries service.
 pub(crate) fn timeseries_profile(process: &Process, settings: &Settings) -> Option<Channel> {
     settings.services().iter().find(|service| *service == "timeseries")?;

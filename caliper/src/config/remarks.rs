@@ -24,9 +24,9 @@ impl Remarks {
         }
     }
 
-    /// Whether Caliper has a recipe or an option of this name that this library lacks. Asking for one gets a warning.
+    /// Whether Caliper has an option of this name that this library lacks. Asking for one gets a warning.
     pub fn is_unavailable(&mut self, name: &str, value: &str) -> bool {
-        let known = unavailable::recipes().chain(unavailable::options()).find(|known| known.eq_ignore_ascii_case(name));
+        let known = unavailable::options().find(|known| known.eq_ignore_ascii_case(name));
         if let Some(name) = known.filter(|_| parse_flag(value) != Some(false)) {
             self.warn(format!("{name} is not available in this library, and is left out"));
         }

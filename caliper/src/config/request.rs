@@ -118,7 +118,7 @@ impl Request {
         } else {
             let aliases = specs.recipes.iter().flat_map(|recipe| &recipe.aliases);
             let ours = aliases.chain(specs.all_options().map(|option| &option.name)).map(String::as_str);
-            let others = unavailable::recipes().chain(unavailable::options()).chain(["metadata", "load", "help"]);
+            let others = unavailable::options().chain(["metadata", "load", "help"]);
             let known = recipe_names().chain(ours).chain(others.map(|name| -> &str { name }));
             remarks.errors.push(format!("Unknown config or parameter: {name}{}", hint(&name, known)));
         }

@@ -150,6 +150,9 @@ impl Specs {
             include_str!("recipes/runtime-report.json"),
             include_str!("recipes/sampling.json"),
             include_str!("recipes/spot.json"),
+            include_str!("recipes/cuda.json"),
+            include_str!("recipes/rocm.json"),
+            include_str!("recipes/runtimes.json"),
         ];
         let mut specs = Specs::default();
         FILES.iter().try_for_each(|file| specs.add(file)).expect("a test reads the built-in specs");

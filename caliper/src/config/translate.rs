@@ -137,7 +137,8 @@ impl Choice {
             sources.set("CALI_REPORT_ACROSS_RANKS", "true");
         }
         for (name, value) in combined(self.own_additions(generation).chain(self.option_additions())) {
-            sources.set(&name, &value);
+            let works = |service: &&str| name != SERVICES.name || !self.left_out.iter().any(|other| other == service);
+            sources.set(&name, &value.split(',').filter(works).collect::<Vec<_>>().join(","));
         }
         for (name, query) in QUERIES.iter().zip(self.queries().into_iter().chain(self.series_queries())) {
             query.iter().for_each(|query| sources.set(name, query));

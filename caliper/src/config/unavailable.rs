@@ -5,11 +5,6 @@ fn section(name: &str) -> impl Iterator<Item = &'static str> {
     sections.filter_map(move |section| section.strip_prefix(name)).flat_map(str::split_whitespace)
 }
 
-/// The names of those recipes.
-pub(crate) fn recipes() -> impl Iterator<Item = &'static str> {
-    section("Recipes")
-}
-
 /// The names of those options.
 pub(crate) fn options() -> impl Iterator<Item = &'static str> {
     section("Options")

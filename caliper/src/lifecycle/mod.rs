@@ -3,6 +3,7 @@
 //! The first call starts it, whichever thread makes it and however early. It ends after the program's own exit
 //! handlers and destructors. Nothing is freed then, so later calls are harmless.
 
+pub(crate) mod early;
 mod fork;
 mod guardian;
 pub mod launched;
@@ -98,6 +99,7 @@ pub(crate) fn generation() -> Generation {
 fn start() -> &'static Process {
     let _signals = HeldSignals::all();
     fork::register();
+    early::provide_markers();
     let _turning = TURNING.lock();
     let mut new_settings = None;
     let process = PROCESS.get_or_init(|| {

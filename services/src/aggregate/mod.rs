@@ -57,6 +57,10 @@ impl Service for Aggregate {
         if attribute.has(Properties::AS_VALUE) && matters() { Verdict::Ask } else { Verdict::Ignore }
     }
 
+    fn is_buffer(&self) -> bool {
+        true
+    }
+
     fn revises_records(&self) -> bool {
         true
     }

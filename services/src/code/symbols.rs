@@ -150,7 +150,7 @@ impl Tables {
     }
 }
 
-fn demangled(name: &str) -> String {
+pub fn demangled(name: &str) -> String {
     // A name such as `f` or `i` would pass for that of a type.
     let is_mangled = name.starts_with("_Z") || name.starts_with("_R");
     if is_mangled { addr2line::demangle_auto(name.into(), None).into_owned() } else { name.to_owned() }

@@ -13,6 +13,7 @@ pub use filter::RegionFilter;
 use hashbrown::HashMap;
 
 use crate::mpi;
+use crate::runtimes::ompt;
 
 settings! { pub(crate) SETTINGS:
     TRIGGER = "CALI_EVENT_TRIGGER", "", "The attributes whose events trigger. Without any, all do.";
@@ -31,7 +32,8 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 };
 
 /// Attributes whose events trigger only in a channel that has the service which sets them.
-const OWNED: [(&str, &ServiceSpec); 2] = [(crate::pthread::ID, &crate::pthread::SPEC), (mpi::FUNCTION, &mpi::SPEC)];
+const OWNED: [(&[&str], &ServiceSpec); 3] =
+    [(&[crate::pthread::ID], &crate::pthread::SPEC), (&[mpi::FUNCTION], &mpi::SPEC), (&ompt::EVENTS, &ompt::SPEC)];
 
 struct Rules {
     foreign: Vec<&'static str>,
@@ -62,7 +64,12 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     };
     let listed = settings.text(&TRIGGER);
     let rules = Rules {
-        foreign: OWNED.into_iter().filter(|(_, owner)| !setup.has(owner)).map(|(name, _)| name).collect(),
+        foreign: OWNED
+            .into_iter()
+            .filter(|(_, owner)| !setup.has(owner))
+            .flat_map(|(names, _)| names.iter().copied())
+            .chain(crate::gpu::foreign_attributes(setup))
+            .collect(),
         mpi_functions: mpi::Choice::new(settings),
         // A colon separates names, but can also be part of one.
         triggers: split_list(listed, &[',']).chain(split_list(listed, &[',', ':'])).map(str::to_owned).collect(),

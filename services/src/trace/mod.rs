@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use caliper_core::journal::{Replay, Segment};
 use caliper_core::os::HeldSignals;
 use caliper_core::{
-    Attribute, Description, Flush, Role, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, codec, settings,
+    Attribute, Description, Flush, Role, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, codec, rows,
+    settings,
 };
 use caliper_format::{Properties, Record, RecordBuf, Type, Value};
 use store::Store;
@@ -29,6 +30,7 @@ const SNAPSHOT: u8 = 0;
 const SEGMENT: u8 = 1;
 /// The thread of the items that follow, or 0 for the stand-in.
 const THREAD: u8 = 2;
+const ROWS: u8 = 3;
 
 struct Shared {
     store: Store,
@@ -107,6 +109,9 @@ impl Service for Trace {
                         .thread_id
                         .zip(id)
                         .map(|(attribute, id)| flush.runtime.tree.child(None, attribute.id(), id).id);
+                } else if kind == ROWS {
+                    let length = codec::take_u32(&mut bytes).unwrap_or(0) as usize;
+                    bytes.split_off(..length).and_then(|packed| rows::read(packed, &mut *sink));
                 } else if kind == SEGMENT {
                     replay.segment(&mut bytes, thread, flush, sink);
                 } else if codec::decode(&mut bytes, &mut record, |id, value| flush.finished(id, value)).is_some() {
@@ -180,6 +185,12 @@ impl ThreadService for Buffer {
 
     fn keep(&mut self, snapshot: Record<'_>) {
         self.push(SNAPSHOT, 1, |bytes| codec::encode(snapshot, bytes));
+    }
+
+    fn keep_rows(&mut self, rows: &[u8], count: u64) {
+        self.push(ROWS, count, |bytes| {
+            [&(rows.len() as u32).to_ne_bytes(), rows].into_iter().for_each(|part| bytes.extend_from_slice(part))
+        });
     }
 
     fn keep_segment(&mut self, segment: &Segment<'_>) {

@@ -1,4 +1,4 @@
-//! A row for each slice, with the columns of rocprofv3's traces of markers and API calls.
+//! A row for each slice, with the columns of rocprofv3's traces.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -7,31 +7,31 @@ use anyhow::Result;
 use caliper_format::text::push_integer;
 
 use crate::command::Output;
-use crate::timeline::{Arguments, Name, Sink, Track};
+use crate::timeline::activity::{FIGURES, Figure};
+use crate::timeline::{Activity, Arguments, Domain, Name, Sink, Timeline, Track, TrackKind};
 
 const COLUMNS: [&str; 7] =
     ["Domain", "Function", "Process_Id", "Thread_Id", "Correlation_Id", "Start_Timestamp", "End_Timestamp"];
 
-/// What a slice is of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Domain {
-    Marker,
-    Mpi,
-}
+/// The figures of a kernel that come before its name, and those after its times.
+const OF_KERNELS: [&[Figure]; 2] = {
+    use Figure::*;
+    [
+        &[Agent, Queue, Thread, Dispatch, Kernel],
+        &[PrivateBytes, GroupBytes, WorkgroupX, WorkgroupY, WorkgroupZ, GridX, GridY, GridZ],
+    ]
+};
 
-impl Domain {
-    pub const ALL: [Domain; 2] = [Domain::Marker, Domain::Mpi];
-
-    pub fn of(name: &Name) -> Domain {
-        if name.is_of_mpi() { Domain::Mpi } else { Domain::Marker }
-    }
-
-    /// Its name in rows, in summaries, and in the names of files.
-    pub fn names(self) -> [&'static str; 3] {
-        match self {
-            Domain::Marker => ["MARKER_CORE_API", "MARKER_API", "marker_api"],
-            Domain::Mpi => ["MPI_API", "MPI_API", "mpi_api"],
+fn columns(only: Option<Domain>) -> Vec<&'static str> {
+    let named = |figures: &[Figure]| figures.iter().map(|figure| FIGURES[*figure as usize].1).collect::<Vec<_>>();
+    match only {
+        Some(Domain::Kernel) => {
+            [&["Kind"], &named(OF_KERNELS[0])[..], &["Kernel_Name"], &COLUMNS[4..], &named(OF_KERNELS[1])].concat()
         }
+        Some(Domain::Copy) => {
+            [&["Kind", "Direction"], &named(&[Figure::Source, Figure::Destination])[..], &COLUMNS[4..]].concat()
+        }
+        _ => COLUMNS.to_vec(),
     }
 }
 
@@ -50,44 +50,127 @@ pub(super) fn push_texts<'a>(out: &mut Vec<u8>, cells: impl IntoIterator<Item = 
     Ok(())
 }
 
+fn push_numbers(out: &mut Vec<u8>, numbers: impl IntoIterator<Item = u64>) {
+    for number in numbers {
+        out.push(b',');
+        push_integer(out, number);
+    }
+}
+
 pub(crate) struct Csv {
     output: Output,
     bytes: Vec<u8>,
     /// The one domain that gets rows, unless all do.
     only: Option<Domain>,
-    /// By name: the first two cells.
+    /// By name: its cell.
     names: Vec<Vec<u8>>,
-    /// Slices of all domains are counted, so that no two files of a run have the same id.
+    /// The latest id that has been made up. Slices of all domains are counted, so that no two files of a run share one.
     count: u64,
+    /// The open slices of the thread, with whether each is a call to a GPU's runtime, and its own id.
+    open: Vec<(bool, Option<u64>)>,
+    /// No two calls get the same.
+    latest_id: u64,
 }
 
 impl Csv {
-    pub fn new(output: Output, only: Option<Domain>) -> Result<Csv> {
+    pub fn new(output: Output, only: Option<Domain>, timeline: &Timeline) -> Result<Csv> {
         let mut bytes = Vec::new();
-        push_texts(&mut bytes, COLUMNS)?;
+        push_texts(&mut bytes, columns(only))?;
         writeln!(bytes)?;
-        Ok(Csv { output, bytes, only, names: Vec::new(), count: 0 })
+        Ok(Csv {
+            output,
+            bytes,
+            only,
+            names: Vec::new(),
+            count: timeline.greatest_id(),
+            open: Vec::new(),
+            latest_id: 0,
+        })
+    }
+
+    /// Starts a row, unless it is for another file.
+    #[inline]
+    fn start(&mut self, name: &Name) -> bool {
+        let is_wanted = self.only.is_none_or(|only| only == name.domain);
+        [b"\"", name.label.as_bytes(), b"\""]
+            .into_iter()
+            .filter(|_| is_wanted)
+            .for_each(|part| self.bytes.extend_from_slice(part));
+        is_wanted
+    }
+
+    #[inline]
+    fn push_name(&mut self, name: &Name) -> Result<()> {
+        self.names.resize(self.names.len().max(name.id as usize + 1), Vec::new());
+        let cell = &mut self.names[name.id as usize];
+        if cell.is_empty() {
+            cell.push(b',');
+            push_texts(cell, [&*as_text(&name.text)])?;
+        }
+        self.bytes.extend_from_slice(cell);
+        Ok(())
+    }
+
+    #[inline]
+    fn conclude(&mut self, numbers: impl IntoIterator<Item = u64>) -> Result<()> {
+        push_numbers(&mut self.bytes, numbers);
+        self.bytes.push(b'\n');
+        self.output.drain(&mut self.bytes, false)
     }
 }
 
 impl Sink for Csv {
+    fn begin(&mut self, track: &Track, _: u64, name: &Name, _: Arguments<'_>) -> Result<()> {
+        let is_call = matches!(name.domain, Domain::Hip | Domain::Hsa | Domain::Cuda);
+        self.open.extend((track.kind == TrackKind::Thread).then_some((is_call, None)));
+        Ok(())
+    }
+
+    fn identify(&mut self, _: &Track, id: u64) {
+        if let Some((true, own @ None)) = self.open.last_mut().filter(|_| id != self.latest_id) {
+            (*own, self.latest_id) = (Some(id), id);
+        }
+    }
+
     fn end(&mut self, track: &Track, [began, time]: [u64; 2], name: &Name, _: Arguments<'_>) -> Result<()> {
         self.count += 1;
-        if self.only.is_some_and(|only| only != Domain::of(name)) {
+        let id = self.open.pop_if(|_| track.kind == TrackKind::Thread).and_then(|(_, id)| id).unwrap_or(self.count);
+        if !self.start(name) {
             return Ok(());
         }
-        self.names.resize(self.names.len().max(name.id as usize + 1), Vec::new());
-        let cells = &mut self.names[name.id as usize];
-        if cells.is_empty() {
-            push_texts(cells, [Domain::of(name).names()[0], &as_text(&name.text)])?;
+        self.push_name(name)?;
+        self.conclude([track.process.into(), track.thread.into(), id, began, time])
+    }
+
+    fn activity(
+        &mut self,
+        track: &Track,
+        [began, time]: [u64; 2],
+        name: &Name,
+        _: Arguments<'_>,
+        activity: &Activity,
+    ) -> Result<()> {
+        let figures = |figures: &'static [Figure]| figures.iter().map(|figure| activity.get(*figure));
+        let common = [activity.get(Figure::Correlation), began, time];
+        if !self.start(name) {
+            return Ok(());
         }
-        self.bytes.extend_from_slice(cells);
-        for number in [track.process.into(), track.thread.into(), self.count, began, time] {
-            self.bytes.push(b',');
-            push_integer(&mut self.bytes, number);
+        if self.only == Some(Domain::Kernel) {
+            push_numbers(&mut self.bytes, figures(OF_KERNELS[0]));
         }
-        self.bytes.push(b'\n');
-        self.output.drain(&mut self.bytes, false)
+        match activity
+            .host_ends
+            .filter(|_| self.only.is_some())
+            .map(|ends| ends.map(|is_host| if is_host { "HOST" } else { "DEVICE" }))
+        {
+            Some([from, to]) => write!(self.bytes, ",\"MEMORY_COPY_{from}_TO_{to}\"")?,
+            None => self.push_name(name)?,
+        }
+        match self.only {
+            Some(Domain::Kernel) => self.conclude(common.into_iter().chain(figures(OF_KERNELS[1]))),
+            Some(Domain::Copy) => self.conclude(figures(&[Figure::Source, Figure::Destination]).chain(common)),
+            _ => self.conclude([track.process.into(), activity.get(Figure::Thread)].into_iter().chain(common)),
+        }
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -23,6 +23,8 @@ enum Event {
     Counter,
     Send,
     Receive,
+    Launch,
+    Arrival,
 }
 
 /// The events of a packet that is not written yet, and the times of the first and the last.
@@ -144,6 +146,14 @@ impl Sink for Ctf {
         let fields =
             [&message.peer.to_le_bytes()[..], &message.tag.to_le_bytes(), &message.size.to_le_bytes()].concat();
         self.event(track, if message.is_sent { Event::Send } else { Event::Receive }, time, |out| out.extend(fields))
+    }
+
+    fn launch(&mut self, track: &Track, time: u64, id: u64, _: Option<u64>) -> Result<()> {
+        self.event(track, Event::Launch, time, |out| out.extend(id.to_le_bytes()))
+    }
+
+    fn arrival(&mut self, track: &Track, time: u64, id: u64) -> Result<()> {
+        self.event(track, Event::Arrival, time, |out| out.extend(id.to_le_bytes()))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -51,6 +51,14 @@ impl Json {
         Ok(())
     }
 
+    /// An event at one end of the flow from a launch.
+    fn flow(&mut self, phase: &str, track: &Track, time: u64, id: u64) -> Result<()> {
+        self.event(phase, track.process, track.id)?;
+        push_time(&mut self.bytes, r#","name":"launch","cat":"gpu","ts":"#, time - self.start);
+        push_number(&mut self.bytes, ",\"id\":", id);
+        self.conclude([])
+    }
+
     /// Ends an event with these arguments.
     fn conclude<'a>(&mut self, arguments: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Result<()> {
         self.bytes.extend_from_slice(b",\"args\":{");
@@ -138,6 +146,15 @@ impl Sink for Json {
             self.conclude(message.described())?;
         }
         Ok(())
+    }
+
+    fn launch(&mut self, track: &Track, time: u64, id: u64, call: Option<u64>) -> Result<()> {
+        call.map_or_else(|| self.flow(r#"{"ph":"X","dur":0.001"#, track, time, id), |_| Ok(()))?;
+        self.flow(r#"{"ph":"s""#, track, time + u64::from(call == Some(time)), id)
+    }
+
+    fn arrival(&mut self, track: &Track, time: u64, id: u64) -> Result<()> {
+        self.flow(r#"{"ph":"f","bp":"e""#, track, time + 1, id)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -47,7 +47,7 @@ impl Format {
             Format::Json => Box::new(json::Json::new(Output::open(path)?, timeline)),
             Format::Otf2 => Box::new(otf2::Otf2::create(named()?, timeline)?),
             Format::Ctf => Box::new(ctf::Ctf::create(named()?, timeline)?),
-            Format::Csv => Box::new(Csv::new(Output::open(path)?, None)?),
+            Format::Csv => Box::new(Csv::new(Output::open(path)?, None, timeline)?),
         })
     }
 }
@@ -72,7 +72,7 @@ pub(crate) fn spool_folder(output: Option<&Path>) -> PathBuf {
     existing.filter(|folder| caliper_core::process::may_write(folder).is_ok()).unwrap_or_else(std::env::temp_dir)
 }
 
-/// Converts the traces of Caliper's event-trace recipe to timelines, with all ranks and threads on one axis of time.
+/// Converts the traces of Caliper's event-trace recipe, and the CSV files of rocprofv3, to timelines, with all ranks and threads on one axis of time.
 #[derive(Debug, clap::Parser)]
 #[command(name = "cali-export", version = caliper::VERSION)]
 #[command(after_help = "Example: cali-export --to pftrace -o run.pftrace trace*.cali")]
@@ -99,7 +99,7 @@ impl Arguments {
             bail!(Usage("name the output with -o PATH".to_owned()));
         }
         format.check()?;
-        let sources = Source::list(&self.common.inputs)?;
+        let sources = Source::list_with_tables(&self.common.inputs)?;
         path.map_or(Ok(()), |path| check_apart(path, sources.iter().map(Source::metadata)))?;
         let options = input::Options {
             tool: "cali-export",

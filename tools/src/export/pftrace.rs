@@ -236,6 +236,20 @@ impl Sink for Pftrace {
         self.release()
     }
 
+    fn launch(&mut self, track: &Track, time: u64, id: u64, call: Option<u64>) -> Result<()> {
+        if call.is_none_or(|began| self.waiting != Some((began, track.index))) {
+            self.start(INSTANT, track, time)?;
+            self.event.bytes(23, "launch");
+        }
+        self.arrival(track, time, id)
+    }
+
+    /// The flow does not end here, since one call may launch more.
+    fn arrival(&mut self, _: &Track, _: u64, id: u64) -> Result<()> {
+        self.event.fixed(47, id);
+        self.release()
+    }
+
     fn finish(&mut self) -> Result<()> {
         self.release()?;
         self.output.drain(&mut self.bytes, true)

@@ -5,9 +5,8 @@ use std::io::Write;
 
 use anyhow::Result;
 
-pub(crate) use super::csv::Domain;
 use super::csv::{as_text, push_texts};
-use crate::timeline::{Arguments, Name, Sink, Track};
+use crate::timeline::{Arguments, Domain, Name, Sink, Track};
 
 /// Of lengths in nanoseconds.
 #[derive(Clone, Copy, Debug)]
@@ -126,7 +125,8 @@ impl Statistics {
 
     /// A row for each domain.
     pub fn of_domains(&self) -> Table {
-        Table::new(self.rows().map(|(domain, _, tally)| (domain.names()[1], tally)))
+        let titles = Domain::ALL.map(Domain::title);
+        Table::new(self.rows().map(|(domain, _, tally)| (titles[domain as usize].as_str(), tally)))
     }
 
     fn add_call(&mut self, name: u32, length: u64) {
@@ -151,7 +151,7 @@ impl Sink for Statistics {
 
     fn end(&mut self, track: &Track, [began, time]: [u64; 2], name: &Name, arguments: Arguments<'_>) -> Result<()> {
         self.tallies.resize(self.tallies.len().max(name.id as usize + 1), None);
-        self.tallies[name.id as usize].get_or_insert_with(|| (Domain::of(name), name.text.clone(), None));
+        self.tallies[name.id as usize].get_or_insert_with(|| (name.domain, name.text.clone(), None));
         let length = time - began + self.pieces.remove(&(track.index, name.id)).unwrap_or(0);
         if is_clipped(arguments) {
             self.pieces.insert((track.index, name.id), length);

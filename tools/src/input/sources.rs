@@ -1,5 +1,6 @@
 //! The files behind a command line.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::os::fd::AsFd;
@@ -24,11 +25,14 @@ fn standard_input() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
-fn in_folder(folder: &Path) -> Vec<Source> {
-    let is_wanted = |name: &std::ffi::OsStr| {
-        let name = name.to_string_lossy().to_lowercase();
-        !name.starts_with('.') && name.strip_suffix(".gz").unwrap_or(&name).ends_with(".cali")
-    };
+/// Whether a name ends so, apart from letter case and gzip.
+fn ends_with(name: &OsStr, end: &str) -> bool {
+    let name = name.to_string_lossy().to_lowercase();
+    name.strip_suffix(".gz").unwrap_or(&name).ends_with(end)
+}
+
+fn in_folder(folder: &Path, end: &str) -> Vec<Source> {
+    let is_wanted = |name: &OsStr| !name.as_encoded_bytes().starts_with(b".") && ends_with(name, end);
     let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().filter_map(|entry| match entry {
         Ok(entry) => {
             (!entry.file_type().is_dir() && is_wanted(entry.file_name())).then(|| Source::File(entry.into_path()))
@@ -53,10 +57,26 @@ impl Source {
         }
         let expand = |path: &PathBuf| match path {
             _ if path.as_os_str() == "-" => vec![Source::StandardInput],
-            _ if path.is_dir() => in_folder(path),
+            _ if path.is_dir() => in_folder(path, ".cali"),
             _ => vec![Source::File(path.clone())],
         };
         Ok(if arguments.is_empty() { vec![Source::StandardInput] } else { arguments.iter().flat_map(expand).collect() })
+    }
+
+    /// The same, but a folder without `.cali` files gives the traces of rocprofv3 that it has.
+    pub fn list_with_tables(arguments: &[PathBuf]) -> Result<Vec<Source>> {
+        let or_tables = |source: Source| match &source {
+            Source::Barren(folder, _) => {
+                Some(in_folder(folder, "_trace.csv")).filter(|found| found[0].is_table()).unwrap_or(vec![source])
+            }
+            _ => vec![source],
+        };
+        Ok(Source::list(arguments)?.into_iter().flat_map(or_tables).collect())
+    }
+
+    /// Whether it is a CSV file.
+    pub fn is_table(&self) -> bool {
+        matches!(self, Source::File(path) if ends_with(path.as_os_str(), ".csv"))
     }
 
     pub fn name(&self) -> String {

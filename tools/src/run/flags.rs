@@ -68,7 +68,22 @@ pub(super) struct Flags {
     /// Record a timeline of the regions, and of the ranges and marks of NVTX and ROCTx. It is a pftrace by default
     #[arg(long, help_heading = TIMELINE)]
     pub marker_trace: bool,
-    /// Also record the calls and messages of MPI
+    /// Also record the calls to HIP
+    #[arg(long, help_heading = TIMELINE)]
+    pub hip_trace: bool,
+    /// Also record the calls to HSA
+    #[arg(long, help_heading = TIMELINE)]
+    pub hsa_trace: bool,
+    /// Also record the calls to CUDA's runtime and driver
+    #[arg(long, help_heading = TIMELINE)]
+    pub cuda_trace: bool,
+    /// Also record the kernels on GPUs
+    #[arg(long, help_heading = TIMELINE)]
+    pub kernel_trace: bool,
+    /// Also record the copies of memory by GPUs
+    #[arg(long, help_heading = TIMELINE)]
+    pub memory_copy_trace: bool,
+    /// All of those that this machine has, and the calls and messages of MPI
     #[arg(short = 'r', long, help_heading = TIMELINE)]
     pub runtime_trace: bool,
     /// Record a timeline, and print the calls and times of each name
@@ -108,7 +123,43 @@ const WINDOWS: &str = "When to collect";
 
 impl Flags {
     pub fn has_timeline(&self) -> bool {
-        !self.output_format.is_empty() || self.marker_trace || self.runtime_trace || self.summary
+        !self.output_format.is_empty()
+            || self.marker_trace
+            || self.runtime_trace
+            || self.summary
+            || self.gpu_flags().iter().any(|(is_given, ..)| *is_given)
+    }
+
+    /// For each flag about GPUs: whether it is given, its name, and the services that can serve it, each with its option.
+    fn gpu_flags(&self) -> [(bool, &'static str, &'static [[&'static str; 2]]); 5] {
+        [
+            (self.hip_trace, "--hip-trace", &[["rocprofiler", "trace.hip"]]),
+            (self.hsa_trace, "--hsa-trace", &[["rocprofiler", "trace.hsa"]]),
+            (self.cuda_trace, "--cuda-trace", &[["cupti", "trace.cuda.driver"]]),
+            (self.kernel_trace, "--kernel-trace", &[["rocprofiler", "rocm.kernels"], ["cupti", "cuda.kernels"]]),
+            (
+                self.memory_copy_trace,
+                "--memory-copy-trace",
+                &[["rocprofiler", "rocm.copies"], ["cupti", "cuda.copies"]],
+            ),
+        ]
+    }
+
+    /// The options of `event-trace`. A flag that nothing on this machine can serve gets a remark.
+    pub fn trace_options(&self) -> Vec<&'static str> {
+        let mut options = Vec::from_iter(self.runtime_trace.then_some("trace.mpi.messages"));
+        for (is_given, flag, ways) in
+            self.gpu_flags().into_iter().filter(|(is_given, ..)| *is_given || self.runtime_trace)
+        {
+            let obstacles: Vec<_> = ways.iter().map(|[service, _]| caliper_services::obstacle(service)).collect();
+            options.extend(
+                ways.iter().zip(&obstacles).filter(|(_, obstacle)| obstacle.is_none()).map(|([_, option], _)| *option),
+            );
+            if let Some(causes) = obstacles.into_iter().collect::<Option<Vec<_>>>().filter(|_| is_given) {
+                self.say(format_args!("{flag} is left out, because {}", causes.join("; and ")));
+            }
+        }
+        options
     }
 
     pub fn has_windows(&self) -> bool {

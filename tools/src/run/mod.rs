@@ -130,11 +130,7 @@ impl<'a> Launch<'a> {
         let (flags, folder) = (self.flags, std::path::absolute(self.folder.path())?);
         let mut recipes = Vec::new();
         if flags.has_timeline() {
-            recipes.push(recipe(
-                "event-trace",
-                if flags.runtime_trace { "trace.mpi.messages" } else { "" },
-                &folder.join(TRACES),
-            )?);
+            recipes.push(recipe("event-trace", &flags.trace_options().join(","), &folder.join(TRACES))?);
         }
         for [section, name, options, ..] in report::SECTIONS.iter().filter(|_| self.reports) {
             recipes.push(recipe(name, options, &folder.join(section))?);

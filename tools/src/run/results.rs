@@ -10,10 +10,10 @@ use anyhow::{Context, Result, bail};
 use super::TOOL;
 use super::flags::{Flags, LogLevel, OutputFormat};
 use crate::command::{Output, say};
-use crate::export::statistics::{Domain, Statistics};
+use crate::export::statistics::Statistics;
 use crate::export::{self, Csv, Format};
 use crate::input::{self, Source};
-use crate::timeline::Timeline;
+use crate::timeline::{Domain, Timeline};
 
 pub(super) struct Results<'a> {
     pub flags: &'a Flags,
@@ -53,9 +53,13 @@ impl Results<'_> {
                 export::write(timeline, &mut *format.create(Some(path), timeline)?, self.shows_progress())
             });
         }
-        for domain in Domain::ALL.into_iter().filter(|domain| *domain == Domain::Marker || timeline.has_mpi()) {
-            self.with(&self.path(&format!("{}_trace.csv", domain.names()[2])), |path| {
-                export::write(timeline, &mut Csv::new(Output::open(Some(path))?, Some(domain))?, self.shows_progress())
+        for domain in timeline.domains() {
+            self.with(&self.path(&format!("{}_trace.csv", domain.name())), |path| {
+                export::write(
+                    timeline,
+                    &mut Csv::new(Output::open(Some(path))?, Some(domain), timeline)?,
+                    self.shows_progress(),
+                )
             })?;
         }
         Ok(())
@@ -66,7 +70,7 @@ impl Results<'_> {
         export::write(timeline, &mut statistics, self.shows_progress())?;
         let tables = Domain::ALL.map(|domain| (domain, statistics.of_domain(domain)));
         for (domain, table) in tables.iter().filter(|(domain, table)| *domain == Domain::Marker || !table.is_empty()) {
-            let [_, title, file] = domain.names();
+            let (title, file) = (domain.title(), domain.name());
             if self.flags.summary {
                 let rank =
                     caliper_core::process::launched_rank().map(|rank| format!(" of rank {rank}")).unwrap_or_default();

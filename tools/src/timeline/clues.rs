@@ -19,7 +19,10 @@ pub(super) enum Clue {
     /// The time by a GPU library's clock.
     DeviceClock,
     DeviceStart,
-    Queue,
+    /// Both say whether it is of CUDA.
+    Device(bool),
+    Queue(bool),
+    Correlation,
     SpanLength,
     Thread(u8),
     Rank,
@@ -55,7 +58,9 @@ pub(super) fn clue(attribute: &Attribute, metadata: &Metadata) -> Option<Clue> {
         name if name == names::INCLUSIVE_DURATION.classic => Clue::Inclusive(classic_unit),
         "cupti.timestamp" | "rocm.host.timestamp" => Clue::DeviceClock,
         "cupti.activity.start" | "rocm.starttime" => Clue::DeviceStart,
-        "cupti.stream.id" | "rocm.activity.queue" => Clue::Queue,
+        name @ ("cupti.stream.id" | "rocm.activity.queue") => Clue::Queue(name.starts_with("cupti")),
+        name @ ("cupti.device.id" | "rocm.agent" | "rocm.activity.device") => Clue::Device(name.starts_with("cupti")),
+        "gpu.correlation.id" | "gpu.launch.id" | "gpu.call.id" => Clue::Correlation,
         "event.duration.ns" => Clue::SpanLength,
         "os.tid" => Clue::Thread(0),
         "pthread.id" | "event.begin#pthread.id" | "event.set#pthread.id" => Clue::Thread(1),
@@ -80,7 +85,26 @@ pub(super) enum Elsewhere {
     /// It ends a span of this length.
     Span(u64),
     /// A GPU's activity in a queue, from a time by its clock.
-    Device(u64, u64),
+    Device(Queue, u64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Queue {
+    is_of_cuda: bool,
+    device: Option<u16>,
+    number: Option<u32>,
+}
+
+impl Queue {
+    pub fn name(self) -> String {
+        let [device, queue] = if self.is_of_cuda { ["device", "stream"] } else { ["agent", "queue"] };
+        let parts = [self.device.map(|id| format!("{device} {id}")), self.number.map(|id| format!("{queue} {id}"))];
+        if parts == [None, None] {
+            "GPU copies".to_owned()
+        } else {
+            format!("GPU {}", parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        }
+    }
 }
 
 /// The clues of one record.
@@ -96,6 +120,8 @@ pub(super) struct Head {
     /// With a hash of its attribute, and one of that with the value.
     pub event: Option<(EventKind, u64, u64)>,
     pub elsewhere: Option<Elsewhere>,
+    /// The id of a call to a GPU's runtime, or 0.
+    pub correlation: u64,
 }
 
 /// What the records of one shape have in common, and the positions and units of their times.
@@ -126,7 +152,7 @@ impl Roles<Clue> {
     #[inline]
     pub(super) fn head(&self, record: Record<'_>, metadata: &Metadata) -> Head {
         let (mut head, mut offset, mut duration, mut thread) = (Head::default(), None, None, None);
-        let (mut device_start, mut queue) = (None, 0);
+        let (mut device_start, mut queue) = (None, Queue::default());
         self.each(record, metadata, |clue, field| {
             let (time, number) = (|unit| nanoseconds(field.value, unit), || field.value.as_integer());
             match clue {
@@ -135,7 +161,9 @@ impl Roles<Clue> {
                 Clue::Inclusive(unit) => head.inclusive = time(unit),
                 Clue::DeviceClock => head.device_clock = time(1.0),
                 Clue::DeviceStart => device_start = time(1.0),
-                Clue::Queue => queue = number().unwrap_or(0) as u64,
+                Clue::Device(is_of_cuda) => queue = Queue { is_of_cuda, device: number().map(|id| id as u16), ..queue },
+                Clue::Queue(is_of_cuda) => queue = Queue { is_of_cuda, number: number().map(|id| id as u32), ..queue },
+                Clue::Correlation => head.correlation = number().unwrap_or(0) as u64,
                 Clue::SpanLength => head.elsewhere = time(1.0).map(Elsewhere::Span),
                 Clue::Thread(rank) => prefer(&mut thread, rank, number()),
                 Clue::Rank => head.rank = head.rank.or(number().and_then(|rank| rank.try_into().ok())),
@@ -180,6 +208,9 @@ impl Roles<Clue> {
     /// Whether an immediate value still matters once its record has been placed.
     #[inline]
     pub(super) fn is_kept(&self, attribute: NodeId, metadata: &Metadata) -> bool {
-        matches!(self.of(attribute, metadata), None | Some(Clue::Event { .. } | Clue::SpanLength))
+        matches!(
+            self.of(attribute, metadata),
+            None | Some(Clue::Event { .. } | Clue::SpanLength | Clue::Device(_) | Clue::Queue(_) | Clue::Correlation)
+        )
     }
 }

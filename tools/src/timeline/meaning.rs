@@ -7,10 +7,9 @@ use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, RecordBuf,
 use hashbrown::HashMap;
 
 use super::clues::{self, marked};
+use super::domain::Domain;
 use super::pairing::{Context, Item};
 use super::roles::{Field, Roles, nanoseconds, prefer};
-
-pub(super) const MPI_FUNCTION: &str = "mpi.function";
 
 /// The name of a slice or of an instant.
 #[derive(Debug)]
@@ -20,14 +19,10 @@ pub(crate) struct Name {
     pub text: String,
     /// The attribute that it is a value of.
     pub category: Rc<str>,
+    pub domain: Domain,
+    /// The first cell of its rows.
+    pub label: &'static str,
     pub(super) subject: u32,
-}
-
-impl Name {
-    /// Whether it is a function of MPI.
-    pub fn is_of_mpi(&self) -> bool {
-        &*self.category == MPI_FUNCTION
-    }
 }
 
 /// An attribute that has events, or names spans or instants.
@@ -54,6 +49,8 @@ enum Role {
     Tag,
     Size,
     Members,
+    /// The id of a call to a GPU's runtime, and whether that launches work.
+    Call(bool),
     /// The record adds nothing to what a later one says.
     Void,
     Counter,
@@ -93,6 +90,7 @@ pub(super) struct Meaning<'a> {
     pub tag: i64,
     pub size: u64,
     pub members: Option<&'a [u8]>,
+    pub call: Option<(u64, bool)>,
     pub is_void: bool,
 }
 
@@ -118,9 +116,11 @@ fn role(attribute: &Attribute, metadata: &Metadata, subject: &mut impl FnMut(&st
     let (name, has) = (attribute.name.as_str(), |flags| attribute.properties.has(flags));
     Some(match name {
         "event.duration.ns" | "cupti.activity.duration" | "rocm.activity.duration" => Role::SpanLength,
-        "async.end" | "cupti.kernel.name" | "rocm.kernel.name" | "source.function#cali.sampler.pc" => {
-            Role::Title(0, subject(name))
-        }
+        "async.end"
+        | "cupti.kernel.name"
+        | "cupti.memcpy.kind"
+        | "rocm.kernel.name"
+        | "source.function#cali.sampler.pc" => Role::Title(0, subject(name)),
         "cupti.activity.kind" | "rocm.activity" => Role::Title(1, subject(name)),
         "cali.sampler.pc" => Role::Fixed(1, subject("sample")),
         "mpi.coll.type" => Role::Fixed(1, subject("collective")),
@@ -129,6 +129,13 @@ fn role(attribute: &Attribute, metadata: &Metadata, subject: &mut impl FnMut(&st
         "mpi.msg.size" => Role::Size,
         "mpi.comm.list" => Role::Members,
         "async.begin" => Role::Void,
+        "gpu.launch.id" | "gpu.call.id" => Role::Call(name == "gpu.launch.id"),
+        "rocm.bytes" | "cupti.memcpy.bytes" | "gpu.correlation.id" => Role::Argument,
+        "rocm.activity.count"
+        | "rocm.endtime"
+        | "cupti.activity.end"
+        | "rocm.host.duration"
+        | "cupti.host.duration" => return None,
         "region.unfinished" | "region.clipped" => Role::Remark,
         "mpi.call.id" | "mpi.send.count" | "mpi.recv.count" | "mpi.coll.count" | "pthread.is_master" => return None,
         _ if let Some((kind, marked)) = marked(name) => match marked {
@@ -240,6 +247,7 @@ impl<'a> Meanings<'a> {
                     self.arguments.push(field.attribute, field.value);
                 }
                 Role::Members => meaning.members = Some(field.value.parts().2),
+                Role::Call(launches) => meaning.call = Some((number() as u64, launches)),
                 Role::Void => meaning.is_void = true,
                 Role::Counter => self.counters.extend(field.value.as_double().map(|value| (field.attribute, value))),
                 Role::Argument if self.arguments.view().value_types().any(|(known, _)| known == field.attribute) => {}
@@ -255,7 +263,9 @@ impl<'a> Meanings<'a> {
     fn intern(&mut self, subject: u32, text: String) -> u32 {
         *self.by_text.entry((subject, text)).or_insert_with_key(|(_, text)| {
             let (id, category) = (self.names.len() as u32, self.subjects[subject as usize].name.clone());
-            self.names.push(Name { id, text: text.clone(), category, subject });
+            let ((domain, label), start) =
+                (Domain::of(&category, text), if &*category == "cupti.memcpy.kind" { "memcpy " } else { "" });
+            self.names.push(Name { id, text: format!("{start}{text}"), category, domain, label, subject });
             id
         })
     }

@@ -3,7 +3,10 @@
 //! Reading sorts the records into a [spool](spool) by process and thread. Only then are the globals known, which put each
 //! stream on the common axis of time. Each format then gets one [walk](walk) over the spool.
 
+pub(crate) mod activity;
 mod clues;
+mod domain;
+mod import;
 mod layout;
 mod meaning;
 mod messages;
@@ -16,9 +19,11 @@ mod walk;
 
 use std::path::PathBuf;
 
+pub(crate) use activity::Activity;
 use anyhow::{Result, bail};
 use caliper_format::Metadata;
 pub(crate) use clues::marked;
+pub(crate) use domain::Domain;
 use indicatif::ProgressBar;
 use layout::Numbers;
 pub(crate) use layout::Process;
@@ -40,6 +45,8 @@ pub(crate) struct Timeline {
     /// Whether times count from 1970.
     pub has_epoch: bool,
     pub record_count: u64,
+    /// How many ids of calls to a GPU's runtime each process may have.
+    ids_per_process: u64,
     /// Whether some of the input could not be read.
     pub has_errors: bool,
 }
@@ -47,9 +54,12 @@ pub(crate) struct Timeline {
 impl Timeline {
     /// What does not fit in memory waits in `folder`.
     pub fn read(sources: &[Source], options: &input::Options, folder: PathBuf) -> Result<Timeline> {
-        let (mut metadata, mut sorter) = (Metadata::default(), Sorter::new(Spool::new(folder)));
-        let has_errors = input::read_all(sources, options, &mut metadata, &mut sorter)?.has_errors;
-        let Sorter { mut spool, parts, counts: [timed, inclusive, untimed], .. } = sorter;
+        let (mut metadata, mut sorter) = (Metadata::default(), Sorter::new(Spool::new(folder.clone())));
+        let (tables, streams): (Vec<_>, Vec<_>) = sources.iter().cloned().partition(Source::is_table);
+        let has_errors =
+            !streams.is_empty() && input::read_all(&streams, options, &mut metadata, &mut sorter)?.has_errors;
+        let has_errors = import::read_all(&tables, options.tool, folder, &mut metadata, &mut sorter)? || has_errors;
+        let Sorter { mut spool, parts, counts: [timed, inclusive, untimed], greatest_correlation, .. } = sorter;
         if timed + inclusive == 0 && untimed > 0 {
             bail!(
                 "no record has a time: this is a profile, or a trace without a timer. Record one with CALI_CONFIG=event-trace"
@@ -64,10 +74,18 @@ impl Timeline {
         } else if untimed > 0 {
             say(options.tool, format_args!("{untimed} records have no time, so they are left out or take none"));
         }
-        let (has_epoch, mut numbers) = (parts.iter().any(|part| part.facts.start.is_some()), Numbers::default());
+        let mut numbers = Numbers::default();
         let processes = layout::processes(parts, &mut spool, &mut numbers);
         let span = layout::span(processes.iter().flat_map(|process| &process.lines).flat_map(|line| &line.chunks))
             .unwrap_or_default();
+        // No machine has been up for thirty years.
+        let [has_epoch, ends_with_epoch] = span.map(|time| time > 30 * 365 * 86_400 * 1_000_000_000);
+        if ends_with_epoch && !has_epoch {
+            say(
+                options.tool,
+                "rocprofv3's times count from the machine's start, so they lie decades before the others",
+            );
+        }
         Ok(Timeline {
             metadata,
             spool,
@@ -75,14 +93,30 @@ impl Timeline {
             processes,
             span,
             has_epoch,
+            ids_per_process: greatest_correlation.min(activity::GREATEST_ID),
             record_count: timed + inclusive + untimed,
             has_errors,
         })
     }
 
-    /// Whether it has calls to MPI.
-    pub fn has_mpi(&self) -> bool {
-        self.metadata.find_attribute(meaning::MPI_FUNCTION).is_some()
+    /// Those that it may have slices of.
+    pub fn domains(&self) -> impl Iterator<Item = Domain> {
+        let is_defined = |name: &str| {
+            [name.to_owned(), format!("event.begin#{name}")]
+                .iter()
+                .any(|name| self.metadata.find_attribute(name).is_some())
+        };
+        let has = move |domain| match domain {
+            Domain::Marker => true,
+            Domain::Copy => ["rocm.bytes", "rocm.src.agent", "cupti.memcpy.kind"].into_iter().any(is_defined),
+            _ => domain::CATEGORIES.iter().any(|(name, own, _)| *own == domain && is_defined(name)),
+        };
+        Domain::ALL.into_iter().filter(move |domain| has(*domain))
+    }
+
+    /// No call to a GPU's runtime has a greater id.
+    pub fn greatest_id(&self) -> u64 {
+        self.ids_per_process * self.processes.len() as u64
     }
 
     /// Gives all to a format, and finishes that. `progress` counts the records.

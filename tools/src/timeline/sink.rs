@@ -1,9 +1,9 @@
 //! What a format is told of a timeline. Times are nanoseconds since 1970, or since the start where that is not known.
 
 use anyhow::Result;
-use caliper_format::{Metadata, Record, Value};
+use caliper_format::{Metadata, Record, RecordBuf, Value};
 
-use super::{Name, Process};
+use super::{Activity, Name, Process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TrackKind {
@@ -96,6 +96,33 @@ pub(crate) trait Sink {
     }
 
     fn message(&mut self, track: &Track, time: u64, message: &Message<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The innermost slice has this id, if it is a call.
+    fn identify(&mut self, track: &Track, id: u64) {}
+
+    /// Work with this [`Activity::flow`] is launched, inside a slice that began at `call` if there is one.
+    fn launch(&mut self, track: &Track, time: u64, id: u64, call: Option<u64>) -> Result<()> {
+        Ok(())
+    }
+
+    /// A slice of a queue.
+    fn activity(
+        &mut self,
+        track: &Track,
+        span: [u64; 2],
+        name: &Name,
+        arguments: Arguments<'_>,
+        activity: &Activity,
+    ) -> Result<()> {
+        self.begin(track, span[0], name, arguments)?;
+        activity.flow().map_or(Ok(()), |id| self.arrival(track, span[0], id))?;
+        self.end(track, span, name, Arguments(RecordBuf::default().view(), arguments.1))
+    }
+
+    /// Follows the begin of launched work.
+    fn arrival(&mut self, track: &Track, time: u64, id: u64) -> Result<()> {
         Ok(())
     }
 

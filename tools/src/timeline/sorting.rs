@@ -7,7 +7,7 @@ use caliper_core::{EventKind, codec};
 use caliper_format::{Metadata, Record, RecordBuf, Value};
 use hashbrown::HashMap;
 
-use super::clues::{self, Clue, Elsewhere, Head, ThreadId, Timing};
+use super::clues::{self, Clue, Elsewhere, Head, Queue, ThreadId, Timing};
 use super::roles::{Roles, global};
 use super::spool::Spool;
 use crate::input::Consumer;
@@ -22,7 +22,7 @@ pub(super) enum Place {
     /// A thread that has no number in the trace.
     Unnamed(usize),
     Spans(Option<ThreadId>),
-    Queue(u64),
+    Queue(Queue),
 }
 
 /// Records of one thread that follow each other.
@@ -170,12 +170,36 @@ pub(super) struct Sorter {
     source: usize,
     /// How many records have a time or a duration, an inclusive time alone, and no time.
     pub counts: [u64; 3],
+    pub greatest_correlation: u64,
 }
 
 impl Sorter {
     pub fn new(spool: Spool) -> Sorter {
         let (clues, parts, by_rank) = Default::default();
-        Sorter { clues, spool, parts, first: 0, by_rank, latest: 0, source: 0, counts: [0; 3] }
+        Sorter { clues, spool, parts, first: 0, by_rank, latest: 0, source: 0, counts: [0; 3], greatest_correlation: 0 }
+    }
+
+    /// Once all streams have been read: a part for records that come from elsewhere.
+    pub fn add_part(&mut self, facts: Facts) -> usize {
+        self.parts.push(Part { facts, ..Part::default() });
+        self.parts.len() - 1
+    }
+
+    /// Adds a record with a time to such a part.
+    pub fn import(&mut self, part: usize, record: Record<'_>, metadata: &mut Metadata) -> Result<()> {
+        self.catch_up(metadata);
+        let (head, mut kept, mut bytes) = (self.clues.head(record, metadata), RecordBuf::default(), Vec::new());
+        kept.assign(record, |attribute| self.clues.is_kept(attribute, metadata));
+        codec::encode(kept.view(), &mut bytes);
+        self.counts[0] += 1;
+        self.push(part, &head, &bytes)
+    }
+
+    #[inline]
+    fn push(&mut self, part: usize, head: &Head, record: &[u8]) -> Result<()> {
+        self.greatest_correlation = self.greatest_correlation.max(head.correlation);
+        let (strand, time) = self.parts[part].place(head, &mut self.spool);
+        self.spool.push(strand, time, record)
     }
 
     fn end_stream(&mut self, facts: &Facts) {
@@ -283,8 +307,7 @@ impl Consumer for Sorter {
             }] += 1;
             if is_timed || head.event.is_some() {
                 self.follow_rank(head.rank);
-                let (strand, time) = self.parts[self.latest].place(head, &mut self.spool);
-                self.spool.push(strand, time, record)?;
+                self.push(self.latest, head, record)?;
             }
         }
         globals.for_each(|(_, facts)| self.end_stream(facts));

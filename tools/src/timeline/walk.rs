@@ -9,11 +9,12 @@ use caliper_format::{NodeId, Record, RecordBuf, Type};
 use hashbrown::{HashMap, HashSet};
 use indicatif::ProgressBar;
 
+use super::activity::{self, Activity, Detail, GREATEST_ID};
 use super::layout::{Line, Numbers, span};
 use super::meaning::{Branches, Meanings};
 use super::messages::Messages;
 use super::pairing::{Item, Stack, Step};
-use super::roles::Field;
+use super::roles::{Field, Roles};
 use super::sorting::Place;
 use super::{Arguments, Process, Sink, Timeline, Track, TrackKind};
 
@@ -104,6 +105,9 @@ pub(super) struct Walk<'a> {
     main: Option<Track>,
     tracks: HashMap<Row, Track>,
     track_count: usize,
+    details: Roles<Detail>,
+    /// What the present process's ids of calls are raised by.
+    first_id: u64,
     none: RecordBuf,
 }
 
@@ -125,6 +129,8 @@ impl<'a> Walk<'a> {
             main,
             tracks,
             track_count,
+            details: Roles::new(&timeline.metadata, activity::detail),
+            first_id: 0,
             none,
         };
         // Outside its windows a rank misses messages that another has, and counting would pair the wrong ones.
@@ -134,6 +140,7 @@ impl<'a> Walk<'a> {
             walk.sink.process(process)?;
             let end = span(process.lines.iter().flat_map(|line| &line.chunks)).map_or(0, |[_, last]| last);
             process.lines.iter().try_for_each(|line| walk.line(line, end))?;
+            walk.first_id += timeline.ids_per_process;
         }
         walk.sink.finish()
     }
@@ -149,7 +156,7 @@ impl<'a> Walk<'a> {
             }
             (Row::Main, _) => (TrackKind::Aside, "process".to_owned()),
             (Row::Subject(number), _) => (TrackKind::Aside, own(subject(number))),
-            (Row::Lane(_), Place::Queue(queue)) => (TrackKind::Queue, format!("queue {queue}")),
+            (Row::Lane(_), Place::Queue(queue)) => (TrackKind::Queue, queue.name()),
             (Row::Lane(_), _) => (TrackKind::Aside, "asynchronous".to_owned()),
             (Row::Set(number), _) => (TrackKind::Counter, own(subject(number))),
             (Row::Counter(attribute), _) => {
@@ -280,6 +287,13 @@ impl<'a> Walk<'a> {
             }
             return self.take_steps(row, time, &mut pairs.steps);
         }
+        if let Some((id, launches)) = meaning.call {
+            let (id, call) = (self.first_id + id.min(GREATEST_ID), pairs.main.innermost().map(|(_, began)| began));
+            return self.on(Row::Main, |sink, track, _, _| {
+                sink.identify(track, id);
+                if launches { sink.launch(track, time, id, call) } else { Ok(()) }
+            });
+        }
         if meaning.peer.is_some() {
             let mut messages = std::mem::take(&mut self.messages);
             if let Some(message) = messages.read(&meaning, pairs.main.innermost().map(|(_, began)| began)) {
@@ -304,7 +318,13 @@ impl<'a> Walk<'a> {
         let is_free = lanes.peek().is_some_and(|Reverse((end, _))| *end <= time);
         let lane = is_free.then(|| lanes.pop()).flatten().map_or(lanes.len(), |Reverse((_, lane))| lane);
         lanes.push(Reverse((time + length, lane)));
+        let is_activity = matches!(self.place.0, Place::Queue(_));
+        let activity =
+            is_activity.then(|| Activity::read(record, &self.details, &self.timeline.metadata, self.first_id));
         self.on(Row::Lane(lane), |sink, track, meanings, [none, arguments, _]| {
+            if let Some(activity) = &activity {
+                return sink.activity(track, [time, time + length], &meanings.names[name], arguments, activity);
+            }
             sink.begin(track, time, &meanings.names[name], arguments)?;
             sink.end(track, [time, time + length], &meanings.names[name], none)
         })

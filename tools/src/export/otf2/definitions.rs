@@ -15,6 +15,10 @@ const MPI_PARADIGM: u8 = 4;
 const RANKS_GROUP: u8 = 4;
 const COMMUNICATOR_GROUP: u8 = 5;
 
+/// The one parameter, and its type.
+pub(super) const CORRELATION: u32 = 0;
+const UNSIGNED: u8 = 2;
+
 /// A longer text would not fit in a chunk of definitions.
 const LONGEST_TEXT: usize = 1 << 16;
 
@@ -52,8 +56,8 @@ impl Definitions {
     /// # Safety
     /// `writer` is the archive's writer of global definitions.
     pub unsafe fn write(&mut self, otf2: &Functions, writer: Handle, span: [u64; 2], date: Option<u64>) -> Result<()> {
-        let [none, machine, node, world, other] =
-            ["", "machine", "node", "MPI_COMM_WORLD", "communicator"].map(|text| self.string(text));
+        let [none, machine, node, world, other, correlation] =
+            ["", "machine", "node", "MPI_COMM_WORLD", "communicator", "correlation_id"].map(|text| self.string(text));
         let mut strings = Vec::from_iter(&self.strings);
         strings.sort_by_key(|(_, id)| **id);
         let mut communicators: Vec<_> =
@@ -67,6 +71,7 @@ impl Definitions {
             for (text, &id) in strings {
                 otf2.check((otf2.string)(writer, id, CString::new(text.replace('\0', " "))?.as_ptr()))?;
             }
+            otf2.check((otf2.parameter)(writer, CORRELATION, correlation, UNSIGNED))?;
             otf2.check((otf2.node)(writer, 0, machine, machine, NONE))?;
             for (id, &[name, host]) in (0..).zip(&self.processes) {
                 let next = hosts.len() as u32 + 1;

@@ -32,6 +32,8 @@ functions! {
         leave = c"OTF2_EvtWriter_Leave": fn(Handle, Handle, u64, u32) -> Status;
         send = c"OTF2_EvtWriter_MpiSend": fn(Handle, Handle, u64, u32, u32, u32, u64) -> Status;
         receive = c"OTF2_EvtWriter_MpiRecv": fn(Handle, Handle, u64, u32, u32, u32, u64) -> Status;
+        set_parameter = c"OTF2_EvtWriter_ParameterUnsignedInt": fn(Handle, Handle, u64, u32, u64) -> Status;
+        parameter = c"OTF2_GlobalDefWriter_WriteParameter": fn(Handle, u32, u32, u8) -> Status;
         clock = c"OTF2_GlobalDefWriter_WriteClockProperties": fn(Handle, u64, u64, u64, u64) -> Status;
         string = c"OTF2_GlobalDefWriter_WriteString": fn(Handle, u32, *const c_char) -> Status;
         region = c"OTF2_GlobalDefWriter_WriteRegion": fn(Handle, u32, u32, u32, u32, u8, u8, u32, u32, u32, u32) -> Status;

@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, bail};
-use definitions::{Definitions, Location};
+use definitions::{CORRELATION, Definitions, Location};
 use hashbrown::HashMap;
 use library::{Functions, Handle, present};
 
-use crate::timeline::{Arguments, Message, Name, Process, Sink, Timeline, Track, TrackKind};
+use crate::timeline::{Arguments, Domain, Message, Name, Process, Sink, Timeline, Track, TrackKind};
 
 const THREAD: u8 = 1;
 const GPU_QUEUE: u8 = 2;
@@ -145,7 +145,7 @@ impl Otf2 {
         self.regions.resize(self.regions.len().max(name.id as usize + 1), None);
         *self.regions[name.id as usize].get_or_insert_with(|| {
             let [text, category] = [&*name.text, &name.category].map(|text| self.definitions.string(text));
-            self.definitions.regions.push([text, category, name.is_of_mpi().into()]);
+            self.definitions.regions.push([text, category, (name.domain == Domain::Mpi).into()]);
             self.definitions.regions.len() as u32 - 1
         })
     }
@@ -196,6 +196,17 @@ impl Sink for Otf2 {
         self.otf2.check(unsafe {
             write(writer, null_mut(), time, message.peer, communicator, message.tag as u32, message.size)
         })
+    }
+
+    fn launch(&mut self, track: &Track, time: u64, id: u64, _: Option<u64>) -> Result<()> {
+        self.arrival(track, time, id)
+    }
+
+    /// The format has no flows, so both ends get a parameter.
+    fn arrival(&mut self, track: &Track, time: u64, id: u64) -> Result<()> {
+        // SAFETY: the writer is open.
+        self.otf2
+            .check(unsafe { (self.otf2.set_parameter)(self.writer(track, time), null_mut(), time, CORRELATION, id) })
     }
 
     fn finish(&mut self) -> Result<()> {

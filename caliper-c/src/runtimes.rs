@@ -1,0 +1,85 @@
+//! The functions that OpenMP's runtime and Kokkos look for in a tool. No header declares these.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+
+use caliper::{ConfigManager, guarded};
+use caliper_services::runtimes::kokkos;
+
+use crate::nvtx::narrow;
+
+/// If this library does not want it, the turn goes to any other tool that the program is linked with.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *const c_void {
+    type Start = unsafe extern "C" fn(c_uint, *const c_char) -> *const c_void;
+    if let Some(tool) = caliper::openmp_tool() {
+        return std::ptr::from_ref(tool).cast();
+    }
+    // SAFETY: any function of this name has this type.
+    unsafe {
+        let next: Option<Start> = std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"ompt_start_tool".as_ptr()));
+        libc::dlerror();
+        next.map_or(std::ptr::null(), |next| next(version, runtime))
+    }
+}
+
+/// For the config string of `--kokkos-tools-args`.
+static MANAGER: Mutex<Option<ConfigManager>> = Mutex::new(None);
+
+#[unsafe(no_mangle)]
+pub extern "C" fn kokkosp_init_library() {
+    kokkos::IS_TOOL.store(true, Ordering::Relaxed);
+    caliper::init();
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kokkosp_parse_args(count: c_int, arguments: *const *const c_char) {
+    guarded(|| {
+        // SAFETY: there are so many C strings, and the first is the program.
+        let parts: Vec<_> = (1..count as usize).map(|position| unsafe { narrow(*arguments.add(position)) }).collect();
+        let mut manager = ConfigManager::new();
+        if let Err(error) = manager.add(&String::from_utf8_lossy(&parts.join(&b','))) {
+            caliper_core::warn!("--kokkos-tools-args: {error}");
+        }
+        manager.start();
+        MANAGER.lock().map(|mut kept| *kept = Some(manager))
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn kokkosp_print_help() {
+    guarded(|| {
+        let help = ConfigManager::new().check("help", false).map(|parsed| parsed.help).unwrap_or_default();
+        caliper_core::warn!("--kokkos-tools-args takes a config string with these recipes:\n{help}");
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn kokkosp_finalize_library() {
+    guarded(|| MANAGER.lock().ok()?.take().map(|manager| manager.flush()));
+}
+
+/// A begin is also given a device and a place for an id, and an end that id. Nothing here needs them.
+macro_rules! regions {
+    ($($kind:literal: $begin:ident, $end:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $begin(name: *const c_char) {
+            // SAFETY: it is null or a C string.
+            kokkos::begin($kind, &unsafe { narrow(name) });
+        }
+
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $end() {
+            kokkos::end();
+        }
+    )*};
+}
+
+regions! {
+    "kokkos.parallel_for": kokkosp_begin_parallel_for, kokkosp_end_parallel_for;
+    "kokkos.parallel_reduce": kokkosp_begin_parallel_reduce, kokkosp_end_parallel_reduce;
+    "kokkos.parallel_scan": kokkosp_begin_parallel_scan, kokkosp_end_parallel_scan;
+    "kokkos.fence": kokkosp_begin_fence, kokkosp_end_fence;
+    "kokkos.user_region": kokkosp_push_profile_region, kokkosp_pop_profile_region;
+}

@@ -1,0 +1,224 @@
+//! Turns activities into the records of one channel.
+
+use caliper_core::rows::Rows;
+use caliper_core::{Attribute, Channel, Runtime, Statistic, ThreadService};
+use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
+use hashbrown::HashMap;
+
+use super::activity::{Activity, Kind, Names, SIZES, Work};
+use super::origin;
+
+/// A trace keeps so many different sizes of kernels in the tree, which never shrinks, and further ones in the records.
+const MOST_SHAPES: usize = 1 << 14;
+
+/// The work of one kind from one origin.
+struct Group {
+    key: (u32, Work),
+    /// The origin's branches, after the one that describes the work. It is empty if the channel does not want it.
+    nodes: Vec<NodeId>,
+    /// For a trace: the latest sizes, and their pattern in the present rows.
+    pattern: Option<([u64; 8], usize)>,
+    /// For a profile: of the durations and of the amounts, since the last flush.
+    tallies: [Tally; 2],
+    count: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Tally {
+    sum: u64,
+    min: u64,
+    max: u64,
+}
+
+impl Tally {
+    const EMPTY: Tally = Tally { sum: 0, min: u64::MAX, max: 0 };
+
+    #[inline]
+    fn add(&mut self, value: u64) {
+        *self = Tally { sum: self.sum.saturating_add(value), min: self.min.min(value), max: self.max.max(value) };
+    }
+}
+
+struct Attributes {
+    span: [NodeId; 2],
+    duration: &'static Attribute,
+    count: Option<&'static Attribute>,
+    amounts: [&'static Attribute; 2],
+    correlation: NodeId,
+    sizes: [NodeId; 8],
+}
+
+pub(super) struct Feed {
+    runtime: &'static Runtime,
+    pub channel: u64,
+    names: &'static Names,
+    attributes: Attributes,
+    buffers: Vec<Box<dyn ThreadService>>,
+    /// Whether each activity is a record.
+    is_trace: bool,
+    /// By kind: whether the channel wants it.
+    kinds: [bool; 2],
+    /// What turns a time by the vendor's clock into an offset.
+    shift: u64,
+    positions: HashMap<(u32, Work), usize>,
+    /// Positions by a hash that is quick to make.
+    recent: [usize; 256],
+    groups: Vec<Group>,
+    rows: Rows,
+    /// The groups that have patterns.
+    patterned: Vec<usize>,
+    shapes: HashMap<(NodeId, [u64; 8]), NodeId>,
+    record: RecordBuf,
+}
+
+fn describing(runtime: &Runtime, name: &str, value_type: Type) -> NodeId {
+    runtime.tree.create_attribute(name.as_bytes(), value_type, Properties::SKIP_EVENTS | Properties::THREAD, &[]).id()
+}
+
+impl Feed {
+    pub fn new(runtime: &'static Runtime, channel: &Channel, names: &'static Names, kinds: [bool; 2]) -> Feed {
+        let value = |name| runtime.tree.create_measurement(name, Type::Uint, Properties::DEFAULT);
+        let metric = |name| runtime.tree.create_measurement(name, Type::Uint, Properties::AGGREGATABLE);
+        let attributes = Attributes {
+            span: names.span.map(|name| value(name).id()),
+            duration: metric(names.duration),
+            count: names.count.map(metric),
+            amounts: [value(names.amounts[0]), metric(names.amounts[1])],
+            correlation: value("gpu.correlation.id").id(),
+            sizes: SIZES.map(|name| describing(runtime, name, Type::Uint)),
+        };
+        let (is_trace, buffers) = (channel.needs.has(caliper_core::Needs::LAUNCHES), channel.buffers());
+        let (shift, positions, groups, shapes, record, rows, patterned) = Default::default();
+        Feed {
+            runtime,
+            channel: channel.id,
+            names,
+            attributes,
+            buffers,
+            is_trace,
+            kinds,
+            shift,
+            positions,
+            recent: [0; _],
+            groups,
+            rows,
+            patterned,
+            shapes,
+            record,
+        }
+    }
+
+    pub fn set_shift(&mut self, shift: u64) {
+        self.shift = shift;
+    }
+
+    #[cold]
+    fn add_group(&mut self, number: u32, work: Work) -> usize {
+        let (runtime, origin) = (self.runtime, origin::get(number));
+        let mut group =
+            Group { key: (number, work), nodes: Vec::new(), pattern: None, tallies: [Tally::EMPTY; 2], count: 0 };
+        if self.kinds[work.kind as usize] && origin.is_none_or(|origin| origin.channels.contains(&self.channel)) {
+            let mut description = None;
+            let mut add = |name: &str, value: Value<'_>| {
+                let attribute = describing(runtime, name, value.value_type());
+                description = Some(runtime.tree.child(description, attribute, value));
+            };
+            (self.names.describe)(&work, &mut add);
+            let places = self.names.places.iter().zip(work.places).filter(|(_, place)| *place != Work::NOWHERE);
+            places.for_each(|(name, place)| add(name, place.into()));
+            if self.is_trace && work.kind == Kind::Kernel {
+                add("gpu.kernel.id", work.subject.into());
+            }
+            origin
+                .filter(|_| self.is_trace)
+                .into_iter()
+                .for_each(|origin| add("os.tid", Value::Int(origin.thread.into())));
+            let context = origin.into_iter().flat_map(|origin| &origin.context).copied();
+            group.nodes.extend(description.map(|node| node.id).into_iter().chain(context));
+        }
+        self.groups.push(group);
+        *self.positions.entry((number, work)).or_insert(self.groups.len() - 1)
+    }
+
+    /// Defines the pattern of a group's rows with these sizes.
+    #[cold]
+    fn add_pattern(&mut self, position: usize, sizes: [u64; 8]) -> usize {
+        let (tree, group, attributes) = (&self.runtime.tree, &mut self.groups[position], &self.attributes);
+        let (kind, key, named) = (group.key.1.kind, (group.nodes[0], sizes), attributes.sizes.into_iter().zip(sizes));
+        self.record.clear();
+        self.record.nodes.extend_from_slice(&group.nodes);
+        if kind == Kind::Kernel && (self.shapes.len() < MOST_SHAPES || self.shapes.contains_key(&key)) {
+            let add = || {
+                named
+                    .fold(tree.get(key.0), |outer, (attribute, size)| tree.child(Some(outer), attribute, size.into()))
+                    .id
+            };
+            self.record.nodes[0] = *self.shapes.entry(key).or_insert_with(add);
+        } else if kind == Kind::Kernel {
+            named.for_each(|(attribute, size)| self.record.push(attribute, size.into()));
+        }
+        attributes.count.into_iter().for_each(|count| self.record.push(count.id(), Value::Uint(1)));
+        let ([start, end], amount) = (attributes.span, attributes.amounts[kind as usize].id());
+        let pattern = self
+            .rows
+            .define(self.record.view(), &[start, end, attributes.duration.id(), amount, attributes.correlation]);
+        self.patterned.push(position);
+        group.pattern.insert((sizes, pattern)).1
+    }
+
+    fn give_rows(&mut self) {
+        if let (rows, count @ 1..) = self.rows.written() {
+            self.buffers.iter_mut().for_each(|buffer| buffer.keep_rows(rows, count));
+        }
+        self.rows.clear();
+        self.patterned.drain(..).for_each(|position| self.groups[position].pattern = None);
+    }
+
+    #[inline]
+    pub fn take(&mut self, activity: &Activity) {
+        let Activity { origin, work, span: [began, ended], .. } = *activity;
+        let hash = (u64::from(origin) << 24 ^ work.subject << 12 ^ work.places[1]).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = (hash >> 56) as usize;
+        if self.groups.get(self.recent[slot]).is_none_or(|group| group.key.0 != origin || group.key.1 != work) {
+            self.recent[slot] =
+                self.positions.get(&(origin, work)).copied().unwrap_or_else(|| self.add_group(origin, work));
+        }
+        let (position, duration) = (self.recent[slot], ended.saturating_sub(began));
+        let group = &mut self.groups[position];
+        if group.nodes.is_empty() {
+            return;
+        } else if !self.is_trace {
+            group.count += 1;
+            group.tallies[0].add(duration);
+            return group.tallies[1].add(activity.amount);
+        }
+        let latest = group.pattern.as_ref().filter(|(sizes, _)| *sizes == activity.sizes).map(|(_, pattern)| *pattern);
+        let pattern = latest.unwrap_or_else(|| self.add_pattern(position, activity.sizes));
+        let start = (began.wrapping_add(self.shift) as i64).max(0) as u64;
+        self.rows
+            .push(pattern, [start, start.saturating_add(duration), duration, activity.amount, activity.correlation]);
+        if self.rows.written().0.len() > 15 << 10 {
+            self.give_rows();
+        }
+    }
+
+    /// Gives the channel's buffers all that has been taken.
+    pub fn hand_over(&mut self) {
+        self.give_rows();
+        for group in self.groups.iter_mut().filter(|group| group.count > 0) {
+            let (count, [durations, amounts]) =
+                (std::mem::take(&mut group.count), std::mem::replace(&mut group.tallies, [Tally::EMPTY; 2]));
+            let tallies = [
+                Some((self.attributes.duration, durations)),
+                self.attributes.count.map(|attribute| (attribute, Tally { sum: count, min: 1, max: 1 })),
+                (group.key.1.kind == Kind::Copy).then_some((self.attributes.amounts[1], amounts)),
+            ];
+            let statistic = |(attribute, Tally { sum, min, max })| Statistic { attribute, count, sum, min, max };
+            let statistics: Vec<_> = tallies.into_iter().flatten().map(statistic).collect();
+            self.record.clear();
+            self.record.nodes.extend_from_slice(&group.nodes);
+            self.buffers.iter_mut().for_each(|buffer| buffer.keep_many(self.record.view(), count, &statistics));
+        }
+        self.buffers.iter_mut().for_each(|buffer| buffer.hand_over());
+    }
+}

@@ -1,0 +1,101 @@
+//! The rocprofiler service, for AMD's GPUs, and its earlier name roctracer.
+
+mod markers;
+mod records;
+mod sdk;
+
+use caliper_core::settings::Setting;
+use caliper_core::{Needs, Service, ServiceSpec, Setup, settings};
+pub use markers::{MARKERS, Markers};
+pub(crate) use sdk::{attach, obstacle};
+
+use super::activity::Names;
+use super::calls::Api;
+use super::device::{Device, Shared};
+use super::service::{self, COPIES, Gpu, KERNELS, PATIENCE, Wishes};
+use crate::library::Library;
+
+settings! { SETTINGS:
+    CALLBACKS = "CALI_ROCPROFILER_ENABLE_API_CALLBACKS", "true", "Makes each call to the HIP runtime a region with rocm.api.";
+    ALL_HIP = "CALI_ROCPROFILER_TRACE_HIP", "false", "The same whatever that says, and the compiler's calls with rocm.hip.compiler.";
+    HSA = "CALI_ROCPROFILER_TRACE_HSA", "false", "The same for HSA, with rocm.hsa.core, .amd_ext, .image_ext and .finalize_ext.";
+    ACTIVITIES = "CALI_ROCPROFILER_ENABLE_ACTIVITY_TRACING", "false", "Records kernels and copies, with rocm.activity.";
+    TIMESTAMPS = "CALI_ROCPROFILER_ENABLE_SNAPSHOT_TIMESTAMPS", "false", "Adds rocm.host.timestamp, by the clock of the activities.";
+    LIBRARY = "CALI_ROCPROFILER_LIBRARY", "", "In the environment: the file of librocprofiler-sdk.";
+    EARLY = "CALI_ROCPROFILER_EARLY", "false", "In the environment: starts that library with the program, for a recipe that comes after the first call to HIP.";
+}
+
+settings! { OF_TRACER:
+    TRACER_ACTIVITIES = "CALI_ROCTRACER_TRACE_ACTIVITIES", "true", "Records kernels and copies, with rocm.activity.";
+    TRACER_TIMESTAMPS = "CALI_ROCTRACER_SNAPSHOT_TIMESTAMPS", "false", "Adds rocm.host.timestamp.";
+    TRACER_DURATION = "CALI_ROCTRACER_SNAPSHOT_DURATION", "false", "Adds rocm.host.duration, the time since the previous snapshot.";
+}
+
+/// The setting that asks for [`crate::start_early`].
+pub const STARTS_EARLY: Setting = EARLY;
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "rocprofiler",
+    description: "Measures HIP, HSA and ROCTx calls, kernels and copies on AMD's GPUs, with rocprofiler-sdk.",
+    settings: &[CALLBACKS, ALL_HIP, HSA, ACTIVITIES, TIMESTAMPS, KERNELS, COPIES, PATIENCE, LIBRARY, EARLY],
+    create,
+};
+
+pub(crate) const TRACER_SPEC: ServiceSpec = ServiceSpec {
+    name: "roctracer",
+    description: "Another name for rocprofiler, which records activities by default.",
+    settings: OF_TRACER,
+    create: |setup| {
+        if setup.has(&SPEC) { Ok(Box::new(Gpu::new(setup, &DEVICE, Wishes::default()))) } else { create(setup) }
+    },
+};
+
+/// By the SDK's kind of callback, from 1 on.
+pub(super) static CALLS: [Api; 6] = [
+    Api::new("rocm.hsa.core"),
+    Api::new("rocm.hsa.amd_ext"),
+    Api::new("rocm.hsa.image_ext"),
+    Api::new("rocm.hsa.finalize_ext"),
+    Api::new("rocm.api"),
+    Api::new("rocm.hip.compiler"),
+];
+
+pub(super) static DEVICE: Device = Device {
+    names: Names {
+        span: ["rocm.starttime", "rocm.endtime"],
+        duration: "rocm.activity.duration",
+        count: Some("rocm.activity.count"),
+        amounts: ["rocm.dispatch_id", "rocm.bytes"],
+        places: ["rocm.agent", "rocm.activity.queue", "rocm.src.agent", "rocm.dst.agent"],
+        host: ["rocm.host.timestamp", "rocm.host.duration"],
+        describe: records::describe,
+    },
+    needs: Needs::ROCM,
+    flush: |_| sdk::flush(),
+    now: sdk::now,
+    state: Shared::new(),
+};
+
+pub(super) fn wanted_calls(setup: &Setup<'_>) -> Vec<&'static Api> {
+    if !setup.has(&SPEC) && !setup.has(&TRACER_SPEC) {
+        return Vec::new();
+    }
+    let [hsa, all_hip, runtime] = [HSA, ALL_HIP, CALLBACKS].map(|setting| setup.settings.flag(&setting));
+    let wanted = [hsa, hsa, hsa, hsa, all_hip || runtime, all_hip];
+    CALLS.iter().zip(wanted).filter(|(_, is_wanted)| *is_wanted).map(|(api, _)| api).collect()
+}
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    let (flag, calls) = (|setting: &Setting| setup.settings.flag(setting), wanted_calls(setup));
+    let of_tracer = |setting: &Setting| setup.has(&TRACER_SPEC) && flag(setting);
+    let kinds = service::kinds(setup, [flag(&ACTIVITIES) || of_tracer(&TRACER_ACTIVITIES); 2]);
+    attach()?.start(&calls, kinds.contains(&true))?;
+    let host = [flag(&TIMESTAMPS) || of_tracer(&TRACER_TIMESTAMPS), of_tracer(&TRACER_DURATION)];
+    Ok(Box::new(Gpu::new(setup, &DEVICE, Wishes { calls, kinds, host, silence: Some(explain_silence) })))
+}
+
+fn explain_silence() -> Option<&'static str> {
+    Library::with(c"hipLaunchKernel").map(|_| {
+        "No call to HIP was seen. If the program makes one before the recipe starts, set CALI_ROCPROFILER_EARLY=true"
+    })
+}

@@ -1,0 +1,129 @@
+//! What a channel has of a vendor's calls and activities.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use caliper_core::clock::TimeUnit;
+use caliper_core::{Attribute, Cause, Flush, Moment, Needs, Role, Service, Setup, log, settings, warn};
+use caliper_format::{Properties, Record, RecordBuf};
+
+use super::calls::{Api, Subscription};
+use super::device::Device;
+
+settings! { pub(super) SETTINGS:
+    KERNELS = "CALI_GPU_KERNELS", "false", "Records kernels. If this or the next is on, no other activities are recorded.";
+    COPIES = "CALI_GPU_COPIES", "false", "Records copies of memory.";
+    PATIENCE = "CALI_GPU_PATIENCE", "5", "In the environment: the seconds for which a flush waits for work that has been launched.";
+}
+
+/// What a service's own settings ask for.
+#[derive(Default)]
+pub(super) struct Wishes {
+    pub calls: Vec<&'static Api>,
+    /// Kernels and copies.
+    pub kinds: [bool; 2],
+    /// See [`super::activity::Names::host`].
+    pub host: [bool; 2],
+    /// Why the vendor's library may never have called, if that needs saying.
+    pub silence: Option<fn() -> Option<&'static str>>,
+}
+
+/// The kinds of activity that the neutral settings choose, or else `own`.
+pub(super) fn kinds(setup: &Setup<'_>, own: [bool; 2]) -> [bool; 2] {
+    Some([&KERNELS, &COPIES].map(|setting| setup.settings.flag(setting)))
+        .filter(|kinds| kinds.contains(&true))
+        .unwrap_or(own)
+}
+
+pub(super) struct Gpu {
+    device: &'static Device,
+    channel: u64,
+    needs: Needs,
+    host: [Option<&'static Attribute>; 2],
+    silence: Option<fn() -> Option<&'static str>>,
+    /// How many of the device's lost activities were before its time, or have been reported.
+    known_lost: AtomicU64,
+    _calls: Vec<Subscription>,
+}
+
+impl Gpu {
+    pub fn new(setup: &Setup<'_>, device: &'static Device, wishes: Wishes) -> Gpu {
+        let (runtime, Wishes { calls, kinds, host, silence }) = (setup.runtime, wishes);
+        device.serve(runtime);
+        let is_trace = kinds.contains(&true) && setup.has(&crate::trace::SPEC);
+        let needs = device
+            .needs
+            .into_iter()
+            .zip(kinds)
+            .chain([(Needs::LAUNCHES, is_trace)])
+            .filter(|(_, is_wanted)| *is_wanted);
+        let time = |position: usize, properties| {
+            host[position].then(|| {
+                runtime.tree.create_time_attribute(device.names.host[position], TimeUnit::Nanoseconds, properties)
+            })
+        };
+        Gpu {
+            device,
+            channel: setup.id,
+            needs: needs.fold(Needs::default(), |all, (needs, _)| all.with(needs)),
+            host: [time(0, Properties::DEFAULT), time(1, Properties::AGGREGATABLE)],
+            silence,
+            known_lost: device.state.dropped.load(Ordering::Relaxed).into(),
+            _calls: calls.into_iter().map(|api| api.subscribe(runtime)).collect(),
+        }
+    }
+
+    fn has_activities(&self) -> bool {
+        self.needs != Needs::default()
+    }
+}
+
+impl Service for Gpu {
+    fn role(&self) -> Role {
+        if self.host.iter().any(Option::is_some) {
+            Role::Timer { duration: self.host[1], adds_metrics: false }
+        } else {
+            Role::Aside
+        }
+    }
+
+    fn needs(&self) -> Needs {
+        self.needs
+    }
+
+    fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+        for (attribute, start) in self.host.into_iter().zip([moment.origin, moment.previous]) {
+            attribute
+                .into_iter()
+                .for_each(|attribute| moment.push_time(attribute, moment.now.saturating_sub(start), snapshot));
+        }
+    }
+
+    fn drain(&self, cause: Cause) {
+        if self.has_activities() {
+            self.device.state.drainer.drain(cause);
+            self.device.hand_over(self.channel);
+        }
+    }
+
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
+        let (state, is_last) = (&self.device.state, matches!(flush.cause, Cause::Exit | Cause::Signal { .. }));
+        if self.has_activities() {
+            let missing = state.expected.load(Ordering::Relaxed).saturating_sub(state.arrived.load(Ordering::Relaxed));
+            let lost = state.dropped.load(Ordering::Relaxed) + if is_last { missing } else { 0 };
+            let new = lost.saturating_sub(self.known_lost.fetch_max(lost, Ordering::Relaxed));
+            flush.report_dropped(new, "the GPU's library had no room for them, or the work had not ended");
+        }
+        let is_silent = !state.is_heard.load(Ordering::Relaxed)
+            && matches!(flush.cause, Cause::Exit | Cause::Request | Cause::Finalize);
+        if let Some(why) =
+            self.silence.filter(|_| is_silent).and_then(|explain| explain()).filter(|why| log::is_first(why))
+        {
+            warn!("{}: {why}", flush.channel.name);
+        }
+    }
+
+    fn forked(&self) {
+        self.device.forked();
+        self.known_lost.store(0, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,7 @@
+//! Parallel runtimes that tell a tool what they do, and the vendors' tools that are told of our regions.
+#![allow(unsafe_code, reason = "their interfaces are in C")]
+
+pub(crate) mod forward;
+pub mod kokkos;
+mod nvtx;
+pub mod ompt;

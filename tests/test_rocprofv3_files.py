@@ -1,0 +1,88 @@
+"""cali-export on CSV files with rocprofv3's layouts."""
+
+from pathlib import Path
+
+import pytest
+from harness import table
+from timeline_readers import ctf_events, perfetto_rows
+
+API = '"Domain","Function","Process_Id","Thread_Id","Correlation_Id","Start_Timestamp","End_Timestamp"\n'
+SIZES = '"Workgroup_Size_X","Workgroup_Size_Y","Workgroup_Size_Z","Grid_Size_X","Grid_Size_Y","Grid_Size_Z"\n'
+KERNEL = '"Thread_Id","Dispatch_Id","Kernel_Id","Kernel_Name","Correlation_Id","Start_Timestamp","End_Timestamp"'
+COPY = '"Source_Agent_Id","Destination_Agent_Id","Correlation_Id","Start_Timestamp","End_Timestamp"\n'
+SHARED = {
+    "hsa_api": API + '"HSA_AMD_EXT_API","hsa_amd_signal_create",40,41,3,2000,3000\n',
+    "marker_api": API + '"MARKER_CORE_API","step",40,41,1,1000,9000\n"MARKER_CORE_API","late",40,41,9,8000,9500\n',
+}
+LAYOUTS = {
+    2024: {
+        "hip_api": API + '"HIP_RUNTIME_API","hipLaunchKernel",40,41,2,2000,4000\n',
+        "kernel": f'"Kind","Agent_Id","Queue_Id",{KERNEL},"Private_Segment_Size","Group_Segment_Size",{SIZES}'
+        '"KERNEL_DISPATCH",4,1,41,1,16,"add(float*, int)",2,5000,7000,8,256,64,1,1,1024,2,1\n',
+        "memory_copy": f'"Kind","Direction",{COPY}"MEMORY_COPY","MEMORY_COPY_HOST_TO_DEVICE",0,4,0,1500,1900',
+    },
+    2025: {
+        "hip_api": API + '"HIP_RUNTIME_API_EXT","hipLaunchKernel",40,41,2,2000,4000\n',
+        "kernel": f'"Kind","Agent_Id","Queue_Id","Stream_Id",{KERNEL},"LDS_Block_Size","Scratch_Size","VGPR_Count",{SIZES}'
+        '"KERNEL_DISPATCH","Agent 4",1,1,41,1,16,"add(float*, int)",2,5000,7000,256,8,12,64,1,1,1024,2,1\n',
+        "memory_copy": f'"Kind","Direction","Stream_Id",{COPY}'
+        '"MEMORY_COPY","MEMORY_COPY_HOST_TO_DEVICE",0,"Agent 0","Agent 4",0,1500,1900\n',
+    },
+}
+SLICES = [
+    ("MEMORY_COPY_HOST_TO_DEVICE", 1500, 1900),
+    ("add(float*, int)", 5000, 7000),
+    ("hipLaunchKernel", 2000, 4000),
+    ("hsa_amd_signal_create", 2000, 3000),
+    ("late", 8000, 9500),
+    ("step", 1000, 9000),
+]
+
+
+def write(year, change=lambda text: text):
+    Path("run").mkdir(exist_ok=True)
+    for kind, text in {**SHARED, **LAYOUTS[year]}.items():
+        Path(f"run/40_{kind}_trace.csv").write_bytes(change(text).encode())
+
+
+def slices():
+    return sorted(
+        (line["Function"], int(line["Start_Timestamp"]), int(line["End_Timestamp"])) for line in table("t.csv")
+    )
+
+
+@pytest.mark.parametrize("year", LAYOUTS)
+def test_both_layouts_convert(cali, year):
+    write(year)
+    for end in ("csv", "ctf", "pftrace"):
+        assert cali.export("-o", f"t.{end}", "run").stderr == ""
+    assert slices() == SLICES and {line["Process_Id"] for line in table("t.csv")} == {"40"}
+    ends = [(event["fields"]["name"], event["ns"]) for event in ctf_events("t.ctf") if event["event"] == "region_end"]
+    assert sorted(ends) == [(name, end) for name, _, end in SLICES]
+    sql = """select a.name launcher, a.depth, t.name queue, extract_arg(b.arg_set_id, 'debug.gpu_group_bytes') bytes
+        from flow join slice a on a.id = slice_out join slice b on b.id = slice_in join track t on t.id = b.track_id"""
+    (flow,) = perfetto_rows("t.pftrace", sql)
+    assert list(flow.values()) == ["hipLaunchKernel", 1, "GPU agent 4 queue 1", 256]
+
+
+def test_files_as_a_spreadsheet_saves_them(cali):
+    write(
+        2025,
+        lambda text: (
+            "\ufeff"
+            + (text + "\n").replace('",', '";').replace(",", ";").replace("*; ", "*, ").replace("\n", "\r\n;;\r\n")
+        ),
+    )
+    cali.export("-o", "t.csv", *Path("run").iterdir())
+    assert slices() == SLICES
+
+
+def test_a_bad_row_costs_only_itself(cali):
+    write(2024, lambda text: text.replace("8000,9500", "8E+03,9500"))
+    assert (
+        '40_marker_api_trace.csv:3: a row is left out, because Start_Timestamp is "8E+03"'
+        in cali.export("-o", "t.csv", "run", status=1).stderr
+    )
+    assert slices() == [one for one in SLICES if one[0] != "late"]
+    Path("other.csv").write_text("a,b\n1,2\n")
+    assert "no trace of rocprofv3" in cali.export("-o", "t.ctf", "other.csv", status=1).stderr

@@ -1,0 +1,250 @@
+//! rocprofv3's CSV files as records, in the layouts of 2024 and 2025.
+//!
+//! A row is a whole call. The rows of each thread are sorted first, so that those of all files can be nested.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use caliper_core::codec;
+use caliper_format::{Metadata, NodeId, Properties, RecordBuf, Value};
+use csv::StringRecord;
+use hashbrown::HashMap;
+use indicatif::ProgressBar;
+
+use super::activity::FIGURES;
+use super::domain::CATEGORIES;
+use super::sorting::{Facts, Sorter};
+use super::spool::Spool;
+use crate::command::say;
+use crate::input::Source;
+
+/// One row, with the positions of the columns by their names in small letters.
+struct Row<'a>(&'a StringRecord, &'a HashMap<String, usize>);
+
+impl Row<'_> {
+    fn text(&self, column: &str) -> Option<&str> {
+        self.0.get(*self.1.get(&column.to_lowercase())?).filter(|text| !text.is_empty())
+    }
+
+    fn number(&self, column: &str) -> Result<Option<u64>> {
+        let parse = |text: &str| {
+            let number = text.trim_start_matches(|letter: char| letter.is_alphabetic() || letter == ' ').parse::<u64>();
+            number
+                .ok()
+                .filter(|number| *number < 1 << 62)
+                .with_context(|| format!("{column} is \"{text}\", and not a whole number"))
+        };
+        self.text(column).map(parse).transpose()
+    }
+
+    fn needed(&self, column: &str) -> Result<u64> {
+        self.number(column)?.with_context(|| format!("it has no {column}"))
+    }
+
+    fn span(&self) -> Result<[u64; 2]> {
+        let span = [self.needed("Start_Timestamp")?, self.needed("End_Timestamp")?];
+        if span[0] <= span[1] { Ok(span) } else { Err(anyhow!("it ends before it starts")) }
+    }
+}
+
+/// A row of a call or a marker.
+struct Call {
+    span: [u64; 2],
+    id: u64,
+    category: String,
+    name: String,
+}
+
+struct Importer<'a> {
+    metadata: &'a mut Metadata,
+    sorter: &'a mut Sorter,
+    /// By process: its part.
+    parts: HashMap<u64, usize>,
+    /// By process and thread: its strand of `calls`.
+    strands: BTreeMap<[u64; 2], usize>,
+    calls: Spool,
+    /// Rows of kernels and copies name no process. It is found by the thread, or else by the start of the file's name.
+    by_thread: HashMap<u64, u64>,
+    by_file: HashMap<String, u64>,
+}
+
+impl Importer<'_> {
+    fn add<'v>(&mut self, process: u64, values: impl IntoIterator<Item = (&'v str, Value<'v>)>) -> Result<()> {
+        let mut record = RecordBuf::default();
+        for (name, value) in values {
+            let properties = Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::THREAD;
+            record.push(self.metadata.create_attribute(name, value.value_type(), properties, &[]), value);
+        }
+        let facts = || Facts { start: Some(0), pid: process.try_into().ok(), ..Facts::default() };
+        let part = *self.parts.entry(process).or_insert_with(|| self.sorter.add_part(facts()));
+        self.sorter.import(part, record.view(), self.metadata)
+    }
+
+    fn keep_call(&mut self, row: &Row<'_>, file: &str) -> Result<()> {
+        let ([start, end], ids) = (row.span()?, [row.needed("Process_Id")?, row.needed("Thread_Id")?]);
+        let label = row.text("Domain").unwrap_or_default().to_uppercase();
+        let category = CATEGORIES
+            .iter()
+            .find(|(.., known)| *known == label.strip_suffix("_EXT").unwrap_or(&label))
+            .map(|(name, ..)| *name);
+        let (id, category) =
+            (row.number("Correlation_Id")?.filter(|_| category.is_some()).unwrap_or(0), category.unwrap_or("region"));
+        let (mut record, mut bytes) = (RecordBuf::default(), Vec::new());
+        let values = [end.into(), id.into(), category.into(), row.text("Function").unwrap_or_default().into()];
+        values.into_iter().for_each(|value| record.push(NodeId(0), value));
+        codec::encode(record.view(), &mut bytes);
+        self.by_thread.insert(ids[1], ids[0]);
+        self.by_file.entry_ref(file).or_insert(ids[0]);
+        let strand = *self.strands.entry(ids).or_insert_with(|| self.calls.new_strand());
+        self.calls.push(strand, start, &bytes)
+    }
+
+    fn add_activity(&mut self, row: &Row<'_>, file: &str) -> Result<()> {
+        let ([start, end], thread) = (row.span()?, row.number("Thread_Id")?);
+        let title = match (row.text("Kernel_Name"), row.text("Direction")) {
+            (Some(name), _) => ("rocm.kernel.name", name.into()),
+            (_, direction) => ("rocm.activity", direction.context("it has neither Kernel_Name nor Direction")?.into()),
+        };
+        let mut values =
+            vec![title, ("rocm.starttime", start.into()), ("rocm.activity.duration", (end - start).into())];
+        for (_, column, attribute) in FIGURES {
+            let later = [("Private_Segment_Size", "Scratch_Size"), ("Group_Segment_Size", "LDS_Block_Size")]
+                .into_iter()
+                .find(|(early, _)| *early == column);
+            let number =
+                row.number(later.map(|(_, later)| later).filter(|_| row.text(column).is_none()).unwrap_or(column))?;
+            values.extend(number.map(|number| (attribute, number.into())));
+        }
+        let known = thread.and_then(|thread| self.by_thread.get(&thread)).or(self.by_file.get(file)).copied();
+        let process = known.or(thread).unwrap_or(0);
+        self.by_file.entry_ref(file).or_insert(process);
+        self.add(process, values)
+    }
+
+    /// Returns what was wrong with its first bad row, and how many there were.
+    fn read(&mut self, source: &Source, tool: &str) -> Result<Option<(String, u64)>> {
+        let (mut text, mut start, name) = (source.open(&ProgressBar::hidden())?, Vec::new(), source.name());
+        text.by_ref().take(1 << 12).read_to_end(&mut start)?;
+        let heading = start.trim_ascii_start().split(|byte| *byte == b'\n').next().unwrap_or_default();
+        let delimiter = [b',', b';', b'\t'].into_iter().find(|delimiter| heading.contains(delimiter)).unwrap_or(b',');
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .flexible(true)
+            .trim(csv::Trim::All)
+            .from_reader(start.as_slice().chain(text));
+        let columns: HashMap<_, _> =
+            reader.headers()?.iter().map(|column| column.trim_matches('"').to_lowercase()).zip(0..).collect();
+        let has = |column| columns.contains_key(column);
+        if !has("start_timestamp") && (has("calls") || has("node_id"))
+            || has("counter_name")
+            || has("start_timestamp") && has("operation")
+        {
+            say(tool, format_args!("{name} has no calls, kernels or copies, and is passed over"));
+            return Ok(None);
+        } else if !has("start_timestamp") || !has("end_timestamp") {
+            bail!("it is no trace of rocprofv3, since its first line lacks Start_Timestamp or End_Timestamp");
+        }
+        let kinds = ["_kernel", "_memory_copy", "_hip_api", "_hsa_api", "_marker_api", "_cuda_api", "_mpi_api"];
+        let (file, mut trouble) = (&name[..kinds.iter().filter_map(|kind| name.rfind(kind)).max().unwrap_or(0)], None);
+        for cells in reader.records() {
+            let cells = cells?;
+            let (row, line) = (Row(&cells, &columns), cells.position().map_or(0, csv::Position::line));
+            let outcome = match () {
+                () if cells.iter().all(str::is_empty) => Ok(()),
+                () if cells.len() < columns.len() - usize::from(has("")) => Err(anyhow!("it has too few cells")),
+                () if has("function") => self.keep_call(&row, file),
+                () => self.add_activity(&row, file),
+            };
+            match outcome {
+                Err(error) if error.root_cause().is::<std::io::Error>() => return Err(error),
+                Err(error) => {
+                    trouble.get_or_insert((format!("{name}:{line}: a row is left out, because {error}"), 0)).1 += 1
+                }
+                Ok(()) => {}
+            }
+        }
+        Ok(trouble)
+    }
+
+    fn add_edge(&mut self, [process, thread]: [u64; 2], time: u64, name: &str, value: Value<'_>) -> Result<()> {
+        self.add(process, [("time.offset.ns", time.into()), ("os.tid", thread.into()), (name, value)])
+    }
+
+    /// Ends the `open` calls that have ended by a time.
+    fn close(&mut self, ids: [u64; 2], open: &mut Vec<Call>, time: u64) -> Result<()> {
+        while let Some(call) = open.pop_if(|call| call.span[1] <= time) {
+            self.add_edge(ids, call.span[1], &format!("event.end#{}", call.category), call.name.as_str().into())?;
+        }
+        Ok(())
+    }
+
+    /// Begins calls that start together. One that does not fit into those that are open becomes an asynchronous event.
+    fn begin(&mut self, ids: [u64; 2], open: &mut Vec<Call>, calls: &mut Vec<Call>) -> Result<()> {
+        calls.sort_by_key(|call| std::cmp::Reverse(call.span[1]));
+        for call @ Call { span: [start, end], id, .. } in calls.drain(..) {
+            self.close(ids, open, start)?;
+            let name = call.name.as_str().into();
+            if open.last().is_some_and(|outer| outer.span[1] < end) {
+                let values =
+                    [("time.offset.ns", end.into()), ("event.duration.ns", (end - start).into()), ("async.end", name)];
+                self.add(ids[0], values.into_iter().chain([("os.tid", ids[1].into())]))?;
+                continue;
+            }
+            self.add_edge(ids, start, &format!("event.begin#{}", call.category), name)?;
+            if id != 0 {
+                let launches = ["Launch", "Memcpy", "Memset", "async_copy"].iter().any(|word| call.name.contains(word));
+                self.add_edge(ids, start, if launches { "gpu.launch.id" } else { "gpu.call.id" }, id.into())?;
+            }
+            open.push(call);
+        }
+        Ok(())
+    }
+
+    fn nest_calls(&mut self) -> Result<()> {
+        let mut calls = std::mem::replace(&mut self.calls, Spool::new(PathBuf::new()));
+        for (ids, strand) in std::mem::take(&mut self.strands) {
+            let (chunks, mut open, mut together) = (calls.take(strand), Vec::new(), Vec::<Call>::new());
+            calls.read(&chunks, |start, record| {
+                if together.last().is_some_and(|call| call.span[0] != start) {
+                    self.begin(ids, &mut open, &mut together)?;
+                }
+                let (number, text) =
+                    (|position| record.value(position).parts().1, |position| record.value(position).to_string());
+                together.push(Call { span: [start, number(0)], id: number(1), category: text(2), name: text(3) });
+                Ok(())
+            })?;
+            self.begin(ids, &mut open, &mut together)?;
+            self.close(ids, &mut open, u64::MAX)?;
+        }
+        Ok(())
+    }
+}
+
+/// Says what is wrong with the files, and returns whether anything is. What does not fit in memory waits in `folder`.
+pub(super) fn read_all(
+    sources: &[Source],
+    tool: &str,
+    folder: PathBuf,
+    metadata: &mut Metadata,
+    sorter: &mut Sorter,
+) -> Result<bool> {
+    let (parts, strands, by_thread, by_file) = Default::default();
+    let mut importer = Importer { metadata, sorter, parts, strands, calls: Spool::new(folder), by_thread, by_file };
+    let (mut sources, mut has_errors) = (Vec::from_iter(sources), false);
+    sources.sort_by_key(|source| {
+        ["kernel_trace", "memory_copy_trace"].iter().position(|kind| source.name().contains(kind))
+    });
+    for source in sources {
+        let message = match importer.read(source, tool) {
+            Ok(None) => continue,
+            Ok(Some((message, 1))) => message,
+            Ok(Some((message, count))) => format!("{message}. So are {} more", count - 1),
+            Err(error) => format!("{}: {error:#}", source.name()),
+        };
+        say(tool, message);
+        has_errors = true;
+    }
+    importer.nest_calls().map(|()| has_errors)
+}
