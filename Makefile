@@ -23,7 +23,7 @@ BUILT := $(TARGET)/release
 # The install that the demo, the tests and the benchmark use.
 STAGE := $(TARGET)/prefix
 VENV := $(TARGET)/venv
-TOOLS := cali-query cali-run cali-export cali2traceevent cali-stat mpi-caliquery
+TOOLS := cali-query cali-run cali-export cali-diff cali2traceevent cali-stat mpi-caliquery
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)

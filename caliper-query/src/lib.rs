@@ -36,6 +36,10 @@ mod run;
 mod variables;
 
 pub use batch::{Batch, Part};
+pub use format::csv::as_text;
+pub use format::page::{Facts, Page};
+pub use format::profile::{Profile, Profiler, Region};
+pub use format::sheet::{Heading, PARQUET, Sheet};
 pub use notes::Notes;
 pub use operators::{AGGREGATIONS, COMPUTATIONS, Computation, FORMATS, Operator, Signature, Statistic};
 pub use parse::{SyntaxError, parse_aggregations};

@@ -47,7 +47,9 @@ pub(crate) fn expectations(query: &Query, finder: &mut Finder) -> Vec<Expectatio
     let keys = query.group_by.iter().flatten().filter(|key| *key != "none" && *key != crate::CONTEXT);
     let inputs = conditions.map(|condition| &condition.name).chain(keys);
     let of_format: Vec<_> = match &query.format {
-        Some(Format::Tree { path, .. }) => path.iter().filter(|name| *name != crate::OUTSIDE).collect(),
+        Some(Format::Tree { path, .. } | Format::Folded { path } | Format::Html { path }) => {
+            path.iter().filter(|name| *name != crate::OUTSIDE).collect()
+        }
         Some(Format::Template { pieces, .. }) => pieces
             .iter()
             .filter_map(|piece| if let Piece::Field { name, .. } = piece { Some(name) } else { None })

@@ -132,7 +132,7 @@ pub static COMPUTATIONS: [Signature<Computation>; 6] = [
 ];
 
 /// The formats: the name, the options in the order in which they may be given without their names, and what it is.
-pub static FORMATS: [(&str, &[&str], &str); 7] = [
+pub static FORMATS: [(&str, &[&str], &str); 11] = [
     ("cali", &[], "A .cali stream, which can be queried again"),
     ("expand", &[], "A line of name=value pairs for each record"),
     ("table", &["column-width", "print-globals"], "Aligned columns"),
@@ -143,5 +143,9 @@ pub static FORMATS: [(&str, &[&str], &str); 7] = [
         "A JSON object for each record",
     ),
     ("json-split", &[], "JSON with rows, columns and a tree of nodes, as Hatchet reads it"),
+    ("csv", &[], "A row for each record, for spreadsheets"),
+    ("parquet", &[], "The same with typed columns, for pandas, DuckDB and Spark. Only the tools write it"),
+    ("folded", &["path-attributes"], "A line for each path with its own time or value, for flame graphs"),
+    ("html", &["path-attributes"], "A page with a tree to sort and search, a flame graph and the run's metadata"),
     ("format", &["format", "title"], "A line of your own for each record, with %attribute% fields"),
 ];

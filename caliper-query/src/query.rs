@@ -120,6 +120,20 @@ pub enum Format {
         /// The columns' layout.
         grid: Grid,
     },
+    /// A row of cells for each record.
+    Csv,
+    /// The same with typed columns. A tool has to [provide](crate::PARQUET) it.
+    Parquet,
+    /// A line for each path, for the tools that draw flame graphs.
+    Folded {
+        /// The attributes that form the path.
+        path: Vec<String>,
+    },
+    /// A page with a tree and a flame graph.
+    Html {
+        /// The attributes that form the path.
+        path: Vec<String>,
+    },
     /// A line of the user's own for each record.
     Template {
         /// The line.

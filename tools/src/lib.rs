@@ -2,6 +2,7 @@
 #![deny(unsafe_code)]
 
 mod command;
+pub mod diff;
 pub mod export;
 mod input;
 mod json;

@@ -1,11 +1,17 @@
 //! Printing. The layouts are Caliper's, because scripts depend on them.
 
 mod columns;
+pub(crate) mod csv;
 mod fields;
+mod folded;
 mod grid;
 mod json;
 mod json_split;
 mod line;
+mod metric;
+pub(crate) mod page;
+pub(crate) mod profile;
+pub(crate) mod sheet;
 mod tree;
 
 use std::io::{self, Write};
@@ -17,6 +23,9 @@ use columns::{Columns, Style};
 use fields::{Selection, Shapes};
 use hashbrown::HashSet;
 use line::Line;
+use page::Page;
+use profile::Profiler;
+use sheet::Sheet;
 
 use crate::order::sorted;
 use crate::{Format, JsonLayout, PATH, Query, Selected};
@@ -50,6 +59,9 @@ pub(crate) struct Printer {
     has_started: bool,
     printed: usize,
     writer: Writer,
+    /// For the formats that take in all rows before they print any.
+    sheet: Option<Sheet>,
+    profiler: Option<Profiler>,
     /// Buffers to reuse, since fresh memory costs a page fault for every 4 KiB of output.
     spare: Mutex<Vec<Vec<u8>>>,
 }
@@ -84,6 +96,11 @@ impl Printer {
             streams: !needs_all && query.order.is_empty(),
             selection: selection(query, &format),
             query: query.clone(),
+            sheet: matches!(format, Format::Csv | Format::Parquet).then(|| Sheet::new(query)),
+            profiler: match &format {
+                Format::Folded { path } | Format::Html { path } => Some(Profiler::new(query, path, None)),
+                _ => None,
+            },
             format,
             has_started: false,
             printed: 0,
@@ -103,7 +120,10 @@ impl Printer {
     }
 
     pub fn needs_globals(&self) -> bool {
-        matches!(self.format, Format::Cali | Format::Json(crate::Json { layout: JsonLayout::Object, .. }))
+        matches!(
+            self.format,
+            Format::Cali | Format::Html { .. } | Format::Json(crate::Json { layout: JsonLayout::Object, .. })
+        )
     }
 
     fn room(&self) -> usize {
@@ -177,9 +197,18 @@ impl Printer {
             self.print_lines(lines, out)?;
         }
         let mut text = Vec::new();
-        for row in rows.take(self.room()) {
-            self.writer.snapshot(metadata, row, &mut text);
-            self.printed += 1;
+        for row in rows.take(if self.is_full() { 0 } else { usize::MAX }) {
+            self.printed += match (&mut self.sheet, &mut self.profiler) {
+                (Some(sheet), _) => sheet.add(row, metadata)?.into(),
+                (_, Some(profiler)) => profiler.add(row, metadata).into(),
+                _ => {
+                    self.writer.snapshot(metadata, row, &mut text);
+                    1
+                }
+            };
+            if self.is_full() {
+                break;
+            }
             drain(&mut text, out)?;
         }
         out.write_all(&text)
@@ -213,6 +242,15 @@ impl Printer {
                 self.print_rows(rows.into_iter(), metadata, out)?;
                 if !globals.is_empty() {
                     self.writer.globals(metadata, run.view(), &mut text);
+                }
+            }
+            Format::Csv | Format::Parquet | Format::Folded { .. } | Format::Html { .. } => {
+                self.print_rows(rows.into_iter(), metadata, out)?;
+                match (&self.format, self.sheet.take(), self.profiler.take().map(Profiler::finish)) {
+                    (Format::Csv, Some(sheet), _) => csv::print(sheet, out)?,
+                    (_, Some(sheet), _) => sheet::PARQUET.get().ok_or(io::ErrorKind::Unsupported)?(sheet, out)?,
+                    (Format::Folded { .. }, _, Some(profile)) => folded::print(&profile, out)?,
+                    (_, _, profile) => Page::of_run(profile.unwrap_or_default(), globals, metadata).write(out)?,
                 }
             }
             Format::JsonSplit => {

@@ -26,6 +26,11 @@ impl Options<'_> {
         })
     }
 
+    fn path(&self) -> Vec<String> {
+        let listed = self.get("path-attributes").map_or(PATH, |value| &value.text);
+        listed.split(',').map(|name| name.trim().replace("prop:nested", PATH)).collect()
+    }
+
     fn grid(&self) -> Parsed<Grid> {
         let width = |value: &Word| match value.text.parse::<isize>() {
             Ok(width) => Ok(width.max(0).unsigned_abs()),
@@ -81,11 +86,12 @@ pub(super) fn format(tokens: &mut Tokens<'_>) -> Parsed<Format> {
         "json" => Format::Json(options.json()?),
         "json-split" => Format::JsonSplit,
         "table" => Format::Table(options.grid()?),
-        "tree" => {
-            let listed = options.get("path-attributes").map_or(PATH, |value| &value.text);
-            let path = listed.split(',').map(|name| name.trim().replace("prop:nested", PATH)).collect();
-            Format::Tree { path, grid: options.grid()? }
-        }
+        "tree" => Format::Tree { path: options.path(), grid: options.grid()? },
+        "csv" => Format::Csv,
+        "parquet" if crate::PARQUET.get().is_some() => Format::Parquet,
+        "parquet" => return Err(tokens.error_at(word.offset, "only cali-query writes parquet".to_owned())),
+        "folded" => Format::Folded { path: options.path() },
+        "html" => Format::Html { path: options.path() },
         _ => {
             let line =
                 options.get("format").ok_or_else(|| tokens.expected("a format string, as in format(\"%region%\")"))?;

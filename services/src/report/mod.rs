@@ -27,7 +27,7 @@ settings! { SETTINGS:
     FILENAME = "CALI_REPORT_FILENAME", "stdout",
         "stdout, stderr, or a file name, in which %attribute% stands for a value. For * a new name is made.";
     DIRECTORY = "CALI_REPORT_DIRECTORY", "", "The file's folder, which is created if it is missing.";
-    ADD_EXTENSION = "CALI_REPORT_ADD_EXTENSION", "false", "Ends the file's name with .cali, .json or .txt, as its format asks.";
+    ADD_EXTENSION = "CALI_REPORT_ADD_EXTENSION", "false", "Ends the file's name with .cali, .json, .csv, .html or .txt, as its format asks.";
     APPEND = "CALI_REPORT_APPEND", "false", "Adds to the file instead of replacing it.";
     TITLE = "CALI_REPORT_TITLE", "", "A heading for the result.";
     LOCAL_CONFIG = "CALI_REPORT_LOCAL_CONFIG", "", "A query that aggregates first. CALI_REPORT_CONFIG then reads its groups.";
@@ -102,6 +102,8 @@ pub(crate) fn place(settings: &Settings) -> Place {
     let extension = match settings.text(&CONFIG).parse::<Query>().ok().and_then(|query| query.format) {
         Some(Format::Cali) => "cali",
         Some(Format::Json(_) | Format::JsonSplit) => "json",
+        Some(Format::Csv) => "csv",
+        Some(Format::Html { .. }) => "html",
         _ => "txt",
     };
     let is_device = |path: &Path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());

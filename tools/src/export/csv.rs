@@ -1,10 +1,10 @@
 //! A row for each slice, with the columns of rocprofv3's traces.
 
-use std::borrow::Cow;
 use std::io::Write;
 
 use anyhow::Result;
 use caliper_format::text::push_integer;
+use caliper_query::as_text;
 
 use crate::command::Output;
 use crate::timeline::activity::{FIGURES, Figure};
@@ -33,11 +33,6 @@ fn columns(only: Option<Domain>) -> Vec<&'static str> {
         }
         _ => COLUMNS.to_vec(),
     }
-}
-
-/// A cell that a spreadsheet takes for text, and not for a formula.
-pub(super) fn as_text(name: &str) -> Cow<'_, str> {
-    if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}").into() } else { name.into() }
 }
 
 /// Appends cells in quotes, with commas between them.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
+use caliper_query::as_text;
 
-use super::csv::{as_text, push_texts};
+use super::csv::push_texts;
 use crate::timeline::{Arguments, Domain, Name, Sink, Track};
 
 /// Of lengths in nanoseconds.

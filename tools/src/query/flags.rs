@@ -177,7 +177,9 @@ impl Arguments {
             _ => {}
         }
         match (&self.path_attributes, &mut query.format) {
-            (Some(given), Some(Format::Tree { path, .. })) => *path = names(given),
+            (Some(given), Some(Format::Tree { path, .. } | Format::Folded { path } | Format::Html { path })) => {
+                *path = names(given)
+            }
             (Some(_), _) => return Err("--path-attributes needs --tree".to_owned()),
             _ => {}
         }

@@ -3,13 +3,14 @@
 mod flags;
 mod help;
 mod parallel;
+mod parquet;
 
 use std::io::{self, Read, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use caliper::ConfigManager;
 use caliper_format::{Metadata, NodeId, Properties, Record, RecordBuf, Records, Tree, Type};
-use caliper_query::{Batch, Part, Query, Run};
+use caliper_query::{Batch, Format, Part, Query, Run};
 use clap::CommandFactory;
 pub use flags::Arguments;
 use parallel::Team;
@@ -120,6 +121,7 @@ impl Arguments {
         if self.merge {
             return self.merge_ranks();
         }
+        caliper_query::PARQUET.get_or_init(|| parquet::write);
         let query = self.query().map_err(Usage)?;
         self.apply(&query, team, |step| manager.as_ref().map(|_| caliper::region(step)))
     }
@@ -177,6 +179,9 @@ impl Arguments {
         let sources = Source::list(&self.common.inputs)?;
         let inputs = sources.iter().map(Source::metadata).chain(self.query_file.iter().map(std::fs::metadata));
         let (mut output, mut metadata) = (self.common.open_output(inputs)?, Metadata::default());
+        if query.format == Some(Format::Parquet) && output.is_terminal() {
+            bail!(Usage("parquet is not text: name a file with -o".to_owned()));
+        }
         let mut team = team.filter(|_| !query.aggregations.is_empty() && !self.list_attributes && !self.list_globals);
         let mut options = self.reading(TOOL, team.is_some());
         let processing = mark("Processing");

@@ -1,0 +1,5 @@
+//! The `cali-diff` command.
+
+fn main() -> std::process::ExitCode {
+    caliper_tools::diff::main()
+}

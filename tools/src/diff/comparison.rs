@@ -1,0 +1,180 @@
+//! The regions of all runs in one tree, with what has happened to each.
+
+use hashbrown::HashMap;
+
+use super::runs::Side;
+use super::{Arguments, noise};
+
+/// Without repeats, a change of so many percent counts as significant, unless `--fail-above` names less.
+const WITHOUT_REPEATS: f64 = 10.0;
+
+/// Globals that differ between any two runs, or only repeat others.
+const VOLATILE: [&str; 14] = [
+    "starttime.sec",
+    "starttime.nsec",
+    "launchdate",
+    "launchday",
+    "jobid",
+    "os.pid",
+    "walltime",
+    "cputime",
+    "systime",
+    "elapsed_time",
+    "opts:output",
+    "opts:outdir",
+    "spot.metrics",
+    "cali.collection.windows",
+];
+
+/// Each pair is of the base and of the new runs.
+#[derive(Debug, Default)]
+pub(super) struct Row {
+    pub parent: usize,
+    pub name: String,
+    pub depth: usize,
+    /// The mean of the runs, with the regions inside, unless no run has it.
+    pub total: [Option<f64>; 2],
+    pub own: [f64; 2],
+    pub is_negligible: bool,
+    pub is_significant: bool,
+}
+
+impl Row {
+    /// In percent, unless it has come or gone, or was 0.
+    pub fn change(&self) -> Option<f64> {
+        let [base, new] = [self.total[0]?, self.total[1]?];
+        if base == new {
+            Some(0.0)
+        } else {
+            Some(100.0 * (new - base) / base.abs()).filter(|change| change.is_finite())
+        }
+    }
+
+    pub fn difference(&self) -> f64 {
+        self.total[1].unwrap_or(0.0) - self.total[0].unwrap_or(0.0)
+    }
+
+    pub fn size(&self) -> f64 {
+        self.total.iter().flatten().fold(0.0, |greatest, total| total.abs().max(greatest))
+    }
+}
+
+pub(super) struct Comparison {
+    pub names: [String; 2],
+    pub run_counts: [usize; 2],
+    pub metric: String,
+    pub is_time: bool,
+    /// Each comes after its parent. Number 0 is the whole.
+    pub rows: Vec<Row>,
+    /// The name of each global that differs, with its values.
+    pub facts: Vec<[String; 3]>,
+    /// Without repeats: the least change that is significant.
+    pub least_change: Option<f64>,
+    pub fail_above: Option<f64>,
+    /// The rows that are beyond that, the greatest difference first.
+    pub failures: Vec<usize>,
+}
+
+/// The rows, and for each its totals in each run.
+fn merged(sides: &[Side; 2]) -> (Vec<Row>, Vec<[Vec<f64>; 2]>) {
+    let zeros = || sides.each_ref().map(|side| vec![0.0; side.runs.len()]);
+    let (mut rows, mut totals, mut known) = (vec![Row::default()], vec![zeros()], HashMap::new());
+    for (side, Side { runs, .. }) in sides.iter().enumerate() {
+        for (run, profile) in runs.iter().enumerate() {
+            let mut numbers = vec![0];
+            for region in &profile.regions[1..] {
+                let parent = numbers[region.parent];
+                numbers.push(*known.entry((parent, &region.name)).or_insert_with(|| {
+                    rows.push(Row {
+                        parent,
+                        name: region.name.clone(),
+                        depth: rows[parent].depth + 1,
+                        ..Row::default()
+                    });
+                    totals.push(zeros());
+                    rows.len() - 1
+                }));
+            }
+            for (region, number) in numbers.into_iter().enumerate() {
+                totals[number][side][run] = profile.total[region];
+                *rows[number].total[side].get_or_insert(0.0) += profile.total[region] / runs.len() as f64;
+                rows[number].own[side] += profile.own[region] / runs.len() as f64;
+            }
+        }
+    }
+    (rows, totals)
+}
+
+fn differing_facts([base, new]: &[Side; 2]) -> Vec<[String; 3]> {
+    let names: std::collections::BTreeSet<_> = base.facts.0.keys().chain(new.facts.0.keys()).collect();
+    let compare = |name: &String| {
+        let [base, new] = [base, new].map(|side| side.facts.0.get(name).cloned().unwrap_or_default());
+        let is_same = base.len() == new.len() && base.iter().all(|value| new.contains(value));
+        (!is_same && !VOLATILE.contains(&name.as_str())).then(|| [name.clone(), base.join(", "), new.join(", ")])
+    };
+    names.into_iter().filter_map(compare).collect()
+}
+
+impl Comparison {
+    pub fn new(arguments: &Arguments, names: [String; 2], sides: [Side; 2]) -> Comparison {
+        let ((mut rows, totals), run_counts) = (merged(&sides), sides.each_ref().map(|side| side.runs.len()));
+        let least = rows[0].total.map(|whole| whole.unwrap_or(0.0).abs() * arguments.negligible / 100.0);
+        for row in &mut rows {
+            row.is_negligible = row.total.iter().zip(least).all(|(total, least)| total.unwrap_or(0.0).abs() < least);
+        }
+        let least_change =
+            (run_counts == [1, 1]).then(|| arguments.fail_above.unwrap_or(f64::MAX).min(WITHOUT_REPEATS));
+        let is_beyond =
+            |row: &Row, percent: f64| row.change().map_or(row.difference() != 0.0, |change| change.abs() > percent);
+        if let Some(least_change) = least_change {
+            rows.iter_mut().for_each(|row| row.is_significant = !row.is_negligible && is_beyond(row, least_change));
+        } else {
+            let chances: Vec<_> = totals.iter().map(|[base, new]| noise::chance([base, new])).collect();
+            let threshold = noise::threshold(
+                rows.iter().zip(&chances).filter(|(row, _)| !row.is_negligible).map(|(_, chance)| *chance).collect(),
+            );
+            rows.iter_mut()
+                .zip(chances)
+                .for_each(|(row, chance)| row.is_significant = !row.is_negligible && chance <= threshold);
+        }
+        // A region that has only come is no slowdown, since it may have a new name. Those around it tell.
+        let fails = |row: &Row| {
+            let is_worse = row.is_significant && row.total[0].is_some() && row.difference() > 0.0;
+            arguments.fail_above.is_some_and(|percent| is_worse && is_beyond(row, percent))
+        };
+        let mut failures: Vec<_> = (0..rows.len()).filter(|&number| fails(&rows[number])).collect();
+        failures.sort_by(|&left, &right| rows[right].difference().total_cmp(&rows[left].difference()));
+        let first = &sides[0].runs[0];
+        Comparison {
+            names,
+            run_counts,
+            metric: first.metric.clone().filter(|_| arguments.metric.is_some()).unwrap_or("Time".to_owned()),
+            is_time: first.is_time,
+            rows,
+            facts: differing_facts(&sides),
+            least_change,
+            fail_above: arguments.fail_above,
+            failures,
+        }
+    }
+
+    /// The names of a region and of those around it, with `/` between them.
+    pub fn path(&self, number: usize) -> String {
+        let outward =
+            std::iter::successors(Some(number), |&inner| Some(self.rows[inner].parent)).take_while(|&outer| outer > 0);
+        let names: Vec<_> = outward.map(|outer| self.rows[outer].name.as_str()).collect();
+        if number == 0 { "(all)".to_owned() } else { names.into_iter().rev().collect::<Vec<_>>().join("/") }
+    }
+
+    /// The regions in the order of a tree, the greater of two siblings first.
+    pub fn in_order(&self) -> Vec<usize> {
+        let (mut children, mut order, mut waiting) = (vec![Vec::new(); self.rows.len()], Vec::new(), vec![0]);
+        (1..self.rows.len()).rev().for_each(|number| children[self.rows[number].parent].push(number));
+        while let Some(number) = waiting.pop() {
+            order.extend((number > 0).then_some(number));
+            children[number].sort_by(|&left, &right| self.rows[left].size().total_cmp(&self.rows[right].size()));
+            waiting.append(&mut children[number]);
+        }
+        order
+    }
+}

@@ -1,0 +1,241 @@
+//! A comparison in each format.
+
+use std::io::{self, Write};
+
+use caliper_query::Page;
+use serde_json::json;
+use unicode_width::UnicodeWidthStr;
+
+use super::comparison::{Comparison, Row};
+use super::noise::FALSE_ALARMS;
+
+/// The most items of a list.
+const LISTED: usize = 10;
+
+/// A name that cannot disturb a terminal, and is of a length that fits one.
+pub(super) fn printable(name: &str) -> String {
+    const LONGEST: usize = 120;
+    let cut = name.floor_char_boundary(name.len().saturating_sub(LONGEST));
+    format!("{}{}", if cut > 0 { "..." } else { "" }, name[cut..].replace(char::is_control, " "))
+}
+
+/// A name that stays text in a table of Markdown.
+fn code(name: &str) -> String {
+    let (name, longest) = (printable(name), name.split(|letter| letter != '`').map(str::len).max().unwrap_or(0));
+    let fence = "`".repeat(longest + 1);
+    if name.is_empty() { name } else { format!("{fence} {} {fence}", name.replace('|', "\\|")) }
+}
+
+/// Some lines in columns. Those from `numbers` on are to the right.
+struct Section {
+    title: String,
+    numbers: usize,
+    rows: Vec<Vec<String>>,
+}
+
+impl Comparison {
+    fn amount(&self, value: Option<f64>) -> String {
+        let is_whole = |value: f64| !self.is_time && value.fract() == 0.0;
+        value.map_or("-".to_owned(), |value| if is_whole(value) { value.to_string() } else { format!("{value:.6}") })
+    }
+
+    fn method(&self) -> String {
+        match self.least_change {
+            Some(least) => format!(
+                "One run each cannot tell change from noise, so any change beyond {least}% counts. Give folders of repeated runs."
+            ),
+            None => format!(
+                "A change counts if a t-test tells it from noise, with {}% false alarms over all regions.",
+                100.0 * FALSE_ALARMS
+            ),
+        }
+    }
+
+    fn sides(&self, quote: fn(&str) -> String) -> String {
+        let [base, new] = [0, 1].map(|side| {
+            let count = self.run_counts[side];
+            format!("{} ({count} run{})", quote(&self.names[side]), if count == 1 { "" } else { "s" })
+        });
+        format!("from {base} to {new}")
+    }
+
+    fn remark(&self, row: &Row) -> &'static str {
+        match (row.is_significant, row.difference() > 0.0, self.is_time) {
+            (false, ..) => "",
+            _ if row.total.contains(&None) => "",
+            (true, true, true) => "slower",
+            (true, false, true) => "faster",
+            (true, is_more, false) => ["less", "more"][usize::from(is_more)],
+        }
+    }
+
+    /// `label` gives the first cell of a region in the tree, which has at most so many.
+    fn sections(&self, quote: fn(&str) -> String, label: impl Fn(usize) -> String, most: usize) -> Vec<Section> {
+        let section = |title: &str, numbers, headings: &[&str], rows: Vec<Vec<String>>| Section {
+            title: title.to_owned(),
+            numbers,
+            rows: [headings.iter().map(|heading| heading.to_string()).collect()].into_iter().chain(rows).collect(),
+        };
+        let greatest = |mut numbers: Vec<usize>, size: &dyn Fn(&Row) -> f64, most: usize| {
+            numbers.sort_by(|&left, &right| size(&self.rows[right]).total_cmp(&size(&self.rows[left])));
+            numbers.truncate(most);
+            numbers
+        };
+        let (all, mut is_shown) = (self.in_order(), vec![false; self.rows.len()]);
+        greatest(all.clone(), &Row::size, most).into_iter().for_each(|number| is_shown[number] = true);
+        (1..self.rows.len()).rev().for_each(|number| is_shown[self.rows[number].parent] |= is_shown[number]);
+        let in_tree = |&number: &usize| {
+            let row = &self.rows[number];
+            vec![
+                label(number),
+                self.amount(row.total[0]),
+                self.amount(row.total[1]),
+                change(row),
+                self.remark(row).to_owned(),
+            ]
+        };
+        let mut tree: Vec<_> = all.iter().filter(|&&number| is_shown[number]).map(in_tree).collect();
+        tree.extend((tree.len() < all.len()).then(|| vec![format!("and {} smaller regions", all.len() - tree.len())]));
+        let own_change = |row: &Row| row.own[1] - row.own[0];
+        let changed = all
+            .iter()
+            .copied()
+            .filter(|&number| self.amount(Some(own_change(&self.rows[number]).abs())) != self.amount(Some(0.0)));
+        let own = greatest(changed.collect(), &|row| own_change(row).abs(), LISTED).into_iter().map(|number| {
+            let row = &self.rows[number];
+            let difference =
+                format!("{}{}", if own_change(row) > 0.0 { "+" } else { "" }, self.amount(Some(own_change(row))));
+            vec![quote(&self.path(number)), self.amount(Some(row.own[0])), self.amount(Some(row.own[1])), difference]
+        });
+        let is_outermost = |&number: &usize| {
+            self.rows[number].total.contains(&None) && !self.rows[self.rows[number].parent].total.contains(&None)
+        };
+        let lone: Vec<_> = all.iter().copied().filter(is_outermost).collect();
+        let mut came_or_went: Vec<_> = (greatest(lone.clone(), &Row::size, most).into_iter())
+            .map(|number| {
+                vec![quote(&self.path(number)), change(&self.rows[number]), self.amount(Some(self.rows[number].size()))]
+            })
+            .collect();
+        came_or_went.extend((lone.len() > most).then(|| vec![format!("and {} smaller regions", lone.len() - most)]));
+        let (metric, own_metric) =
+            if self.is_time { ("Inclusive time in seconds", "own time") } else { ("Inclusive values", "own value") };
+        let sections = [
+            section(metric, 1, &["Path", "Base", "New", "Change", ""], tree),
+            section(
+                &format!("The greatest changes of {own_metric}"),
+                1,
+                &["Path", "Base", "New", "Difference"],
+                own.collect(),
+            ),
+            section("Regions that came or went", 2, &["Path", "", "Inclusive"], came_or_went),
+            section(
+                "Metadata that differs",
+                3,
+                &["Name", "Base", "New"],
+                self.facts.iter().map(|cells| cells.iter().map(|cell| quote(cell)).collect()).collect(),
+            ),
+        ];
+        sections.into_iter().filter(|section| section.rows.len() > 1).collect()
+    }
+
+    fn headline(&self, quote: fn(&str) -> String) -> String {
+        let (whole, metric) =
+            (&self.rows[0], if self.metric == "Time" { self.metric.clone() } else { quote(&self.metric) });
+        let remark = Some(self.remark(whole)).filter(|remark| !remark.is_empty()).unwrap_or("not significant");
+        format!("{metric} {}: {}, {remark}", self.sides(quote), change(whole))
+    }
+}
+
+fn change(row: &Row) -> String {
+    match (row.change(), row.total) {
+        (Some(change), _) => format!("{change:+.1}%"),
+        (_, [_, None]) => "gone".to_owned(),
+        _ => "new".to_owned(),
+    }
+}
+
+/// What `--fail-above` has found.
+pub(super) fn verdict(comparison: &Comparison, quote: fn(&str) -> String) -> String {
+    let (limit, failures) = (comparison.fail_above.unwrap_or_default(), &comparison.failures);
+    // The regions around one that has failed say less.
+    let around: hashbrown::HashSet<_> =
+        failures.iter().filter(|&&number| number > 0).map(|&number| comparison.rows[number].parent).collect();
+    let innermost: Vec<_> = failures.iter().filter(|number| !around.contains(*number)).collect();
+    let named = innermost
+        .iter()
+        .take(LISTED)
+        .map(|&&number| format!("{} {}", quote(&comparison.path(number)), change(&comparison.rows[number])));
+    let listed: Vec<_> =
+        named.chain((innermost.len() > LISTED).then(|| format!("and {} more", innermost.len() - LISTED))).collect();
+    if listed.is_empty() {
+        format!("Nothing has grown significantly by more than {limit}%")
+    } else {
+        format!("Beyond the limit of {limit}%: {}", listed.join(", "))
+    }
+}
+
+pub(super) fn text(comparison: &Comparison, out: &mut Vec<u8>) -> io::Result<()> {
+    writeln!(out, "{}\n{}", comparison.headline(printable), comparison.method())?;
+    let label = |number: usize| {
+        "  ".repeat((comparison.rows[number].depth - 1).min(40)) + &printable(&comparison.rows[number].name)
+    };
+    for Section { title, numbers, rows } in comparison.sections(printable, label, 200) {
+        let widths: Vec<_> = (0..rows[0].len())
+            .map(|column| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0))
+            .collect();
+        writeln!(out, "\n{title}:")?;
+        for row in rows {
+            let padded = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+                let padding = " ".repeat(width - cell.width());
+                if column < numbers { format!("{cell}{padding}") } else { padding + cell }
+            });
+            writeln!(out, "{}", padded.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn markdown(comparison: &Comparison, out: &mut Vec<u8>) -> io::Result<()> {
+    writeln!(out, "### {}\n", comparison.headline(code))?;
+    if comparison.fail_above.is_some() {
+        writeln!(out, "**{}.**\n", verdict(comparison, code))?;
+    }
+    writeln!(out, "{}", comparison.method())?;
+    for (place, Section { title, numbers, rows }) in
+        comparison.sections(code, |number| code(&comparison.path(number)), 30).into_iter().enumerate()
+    {
+        writeln!(out, "\n<details{}><summary>{title}</summary>\n", if place == 0 { " open" } else { "" })?;
+        let rule = (0..rows[0].len()).map(|column| if column < numbers { "---" } else { "--:" }.to_owned()).collect();
+        [&rows[0], &rule].into_iter().chain(&rows[1..]).try_for_each(|row| writeln!(out, "| {} |", row.join(" | ")))?;
+        writeln!(out, "\n</details>")?;
+    }
+    Ok(())
+}
+
+pub(super) fn json(comparison: &Comparison, out: &mut Vec<u8>) -> io::Result<()> {
+    let objects = comparison.in_order().into_iter().map(|number| {
+        let row @ Row { total: [base, new], is_significant, .. } = &comparison.rows[number];
+        json!({ "path": comparison.path(number), "base": base, "new": new, "change_percent": row.change(), "significant": is_significant }).to_string()
+    });
+    writeln!(out, "[\n{}\n]", objects.collect::<Vec<_>>().join(",\n"))
+}
+
+pub(super) fn page(comparison: &Comparison) -> Page {
+    let (rows, [base, new]) = (&comparison.rows, &comparison.names);
+    let totals = |side: usize| rows.iter().map(|row| row.total[side].unwrap_or(f64::NAN)).collect();
+    let verdict = comparison.fail_above.map(|_| verdict(comparison, printable));
+    let headings = ["Name", "Base", "New"].map(str::to_owned);
+    Page {
+        title: format!("{base} \u{2192} {new}"),
+        notes: [comparison.headline(printable), comparison.method()].into_iter().chain(verdict).collect(),
+        metric: comparison.metric.clone(),
+        is_time: comparison.is_time,
+        names: rows.iter().map(|row| row.name.clone()).collect(),
+        parents: rows.iter().map(|row| row.parent).collect(),
+        total: totals(1),
+        own: rows.iter().map(|row| row.own[1]).collect(),
+        base: Some((totals(0), rows.iter().map(|row| row.is_significant).collect())),
+        facts: [&headings].into_iter().chain(&comparison.facts).map(|cells| cells.to_vec()).collect(),
+        ..Page::default()
+    }
+}
