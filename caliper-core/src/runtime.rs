@@ -52,6 +52,7 @@ pub struct Runtime {
     pub(crate) switch: Switch,
     pub(crate) threads: boxcar::Vec<&'static Thread>,
     pub(crate) idle_threads: Lock<Vec<&'static Thread>>,
+    pub(crate) main_thread: crate::thread::MainThread,
     pub(crate) can_fence: bool,
     pub(crate) callbacks: Callbacks,
     /// Whether this is the child of a `fork` that has not annotated. Hooks leave it alone.
@@ -115,6 +116,7 @@ impl Runtime {
             switch: Switch::new(settings),
             threads: boxcar::Vec::new(),
             idle_threads: Lock::default(),
+            main_thread: Default::default(),
             can_fence: os::can_fence_all_threads(),
             callbacks,
             is_dormant: false.into(),

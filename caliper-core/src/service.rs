@@ -104,6 +104,8 @@ impl Needs {
     pub const CUDA: [Needs; 2] = [Needs(1 << 11), Needs(1 << 12)];
     /// The channel is to have a snapshot of each launch of those.
     pub const LAUNCHES: Needs = Needs(1 << 13);
+    /// The snapshots of a worker are to show the main thread's regions around its own.
+    pub const NESTING: Needs = Needs(1 << 14);
 
     /// Whether all of these are among them.
     #[inline]

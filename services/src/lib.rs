@@ -14,6 +14,7 @@ mod env;
 mod event;
 mod fields;
 pub mod gpu;
+mod insight;
 mod io;
 pub mod library;
 mod loop_monitor;
@@ -55,6 +56,7 @@ pub const SERVICES: &[ServiceSpec] = &[
     sampler::SPEC,
     memory::timeline::SPEC,
     pthread::SPEC,
+    insight::nesting::SPEC,
     io::SPEC,
     mpi::SPEC,
     gpu::rocm::SPEC,
@@ -83,12 +85,14 @@ pub const SERVICES: &[ServiceSpec] = &[
     aggregate::SPEC,
     trace::SPEC,
     memory::allocstats::SPEC,
+    insight::threads::SPEC,
     timeseries::SPEC,
     recorder::SPEC,
     report::SPEC,
     report::MPI_SPEC,
     mpi::FLUSH_SPEC,
     textlog::SPEC,
+    insight::overhead::SPEC,
     validator::SPEC,
     statistics::SPEC,
     debug::SPEC,

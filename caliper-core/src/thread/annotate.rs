@@ -51,6 +51,7 @@ impl State {
             let begin = Event { tip: frame.node(), ..self.own().event(EventKind::Begin, attribute, value, 0) };
             let now = self.announce(begin, None, 0);
             self.blackboard.move_to(REGIONS, frame);
+            self.own().follow_main_at(frame);
             self.announce(Event { kind: EventKind::End, began: now, branch: frame.node(), ..begin }, None, now);
             self.blackboard.remove(&self.runtime.tree, REGIONS, frame);
         }
@@ -183,7 +184,8 @@ impl State {
     #[inline]
     fn prepare_frame(&mut self, frame: &'static Frame) {
         if let (Route::Unknown, Some((attribute, node))) = (frame.route.get(), frame.meaning) {
-            frame.route.set(self.route(attribute, Some(node.value)));
+            let follows = self.follows_main_at(frame);
+            frame.route.set(if follows { Route::General } else { self.route(attribute, Some(node.value)) });
             self.routed.push(frame);
         }
         self.prepare(frame.route.get());
@@ -266,6 +268,14 @@ impl Change<'_> {
         let event = Event { tip: frame.node(), ..self.event(EventKind::Begin, attribute, value, 0) };
         frame.began.set(self.announce(event));
         self.blackboard().move_to(branch, frame);
+        self.follow_main_at(frame);
+    }
+
+    #[inline]
+    fn follow_main_at(&mut self, frame: &Frame) {
+        if self.shared.is_none() && self.state.follows_main_at(frame) {
+            self.state.follow_main(frame);
+        }
     }
 
     fn set(&mut self, attribute: &'static Attribute, value: Value<'_>) {
@@ -273,6 +283,9 @@ impl Change<'_> {
         let event = self.event(EventKind::Set, attribute, value, began);
         let (now, tree) = (self.announce(event), &self.state.runtime.tree);
         self.blackboard().set(tree, attribute, value, now);
+        if attribute.has(Properties::NESTED) {
+            self.follow_main_at(self.state.blackboard.tips[REGIONS]);
+        }
     }
 
     /// Ends an open frame. Those inside it stay open.

@@ -14,6 +14,7 @@ mod annotate;
 mod calls;
 mod clipping;
 mod closing;
+mod nesting;
 mod observed;
 mod quick;
 mod snapshots;
@@ -27,6 +28,7 @@ pub use annotate::Target;
 use caliper_format::{Properties, RecordBuf, Type, Value};
 pub use calls::Call;
 use hashbrown::HashMap;
+pub(crate) use nesting::MainThread;
 pub use observed::{Block, BlockChange, BlockNotice, Sample};
 pub use quick::Which;
 pub use team::Team;
@@ -171,6 +173,10 @@ pub struct State {
     process: RecordBuf,
     /// The team that it works for, with its own innermost region when it joined.
     team: Option<(Arc<Team>, &'static Frame)>,
+    /// Whether it is a worker, and a channel shows its regions inside the main thread's.
+    is_nesting: bool,
+    /// What those are.
+    outer: Option<&'static Node>,
     /// This and the next three are scratch space.
     snapshot: RecordBuf,
     statistics: Vec<Statistic>,
@@ -203,6 +209,8 @@ impl State {
             started: 0,
             process: RecordBuf::default(),
             team: None,
+            is_nesting: false,
+            outer: None,
             snapshot: RecordBuf::default(),
             statistics: Vec::new(),
             bytes: Vec::new(),
@@ -347,6 +355,7 @@ impl State {
         }
         self.has_active_lane = self.lanes.iter().any(|lane| lane.is_active);
         self.has_unannounced_samples = self.lanes.iter().any(|lane| lane.channel.needs.has(Needs::UNANNOUNCED_SAMPLES));
+        self.plan_nesting();
         self.routed.drain(..).for_each(|frame| frame.route.set(Route::Unknown));
         self.blackboard.values.entries.iter_mut().for_each(|entry| entry.route = Route::Unknown);
     }
@@ -365,13 +374,14 @@ impl State {
         self.close_regions();
         self.hand_over(|_| true);
         self.blackboard.clear();
-        self.team = None;
+        (self.team, self.outer) = (None, None);
         self.forget_channels();
     }
 
     fn forget_channels(&mut self) {
         self.lanes.clear();
         self.settle();
+        self.forget_nesting();
         (self.has_active_lane, self.plan_version, self.started) = (false, 0, 0);
     }
 
@@ -381,7 +391,7 @@ impl State {
         self.blackboard.tips[REGIONS].open().for_each(|(frame, ..)| frame.began.set(closing::INHERITED));
         self.blackboard.values.stack.iter_mut().for_each(|held| held.began = closing::INHERITED);
         if !is_survivor {
-            self.team = None;
+            (self.team, self.outer) = (None, None);
             self.blackboard.clear();
         }
     }

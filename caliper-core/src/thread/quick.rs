@@ -80,6 +80,25 @@ offer! {
 }
 
 impl State {
+    /// The ticks that a begin or an end takes here for a channel that profiles, from a trial on a state of its own.
+    pub fn quick_mark_ticks(runtime: &'static crate::Runtime) -> f64 {
+        const PAIRS: u32 = 500;
+        let mut state = State::new(runtime);
+        let root = state.blackboard.tips[REGIONS];
+        let frame = Frame::leak(Some(root), None);
+        frame.route.set(Route::Profile);
+        [root, frame].iter().for_each(|frame| frame.tally.is_listed.set(true));
+        let mut trial = || {
+            let start = runtime.clock.now();
+            for _ in 0..PAIRS {
+                std::hint::black_box(&mut state).step_into(frame, || runtime.clock.now());
+                std::hint::black_box(&mut state).step_out(|| runtime.clock.now());
+            }
+            runtime.clock.now() - start
+        };
+        (0..8).map(|_| trial()).min().unwrap_or(0) as f64 / f64::from(2 * PAIRS)
+    }
+
     #[inline(always)]
     fn index_of(&self, which: Which) -> u32 {
         match which {

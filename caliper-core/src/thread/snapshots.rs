@@ -33,6 +33,9 @@ impl State {
         if let Some((team, _)) = self.team.as_ref().filter(|_| self.lanes[lane].channel.needs.has(Needs::TEAMS)) {
             self.snapshot.nodes.extend(&team.regions);
         }
+        if let Some(outer) = self.outer_of(region).filter(|_| self.lanes[lane].channel.needs.has(Needs::NESTING)) {
+            self.snapshot.nodes.push(outer);
+        }
         if scopes.process {
             self.snapshot.extend(self.process.view());
         }

@@ -28,6 +28,7 @@ impl Team {
 impl State {
     fn regions(&self) -> impl Iterator<Item = NodeId> {
         let outer = self.team.iter().flat_map(|(team, _)| &team.regions).copied();
+        let outer = outer.chain(self.outer_of(self.blackboard.tips[REGIONS]));
         self.blackboard.tips[REGIONS].node().map(|node| node.id).into_iter().chain(outer)
     }
 

@@ -141,6 +141,7 @@ impl Specs {
         const FILES: &[&str] = &[
             include_str!("recipes/options.json"),
             include_str!("recipes/options-counters.json"),
+            include_str!("recipes/options-insight.json"),
             include_str!("recipes/options-resources.json"),
             include_str!("recipes/companions.json"),
             include_str!("recipes/event-trace.json"),

@@ -66,31 +66,40 @@ impl Choice {
         each.map(|(text, value)| "\n".to_owned() + &text.replace("{}", value)).collect()
     }
 
-    /// What a field stands for: the value of `option`, its inverse for `1/option`, or `text` for `option?text`.
+    /// What a field stands for: the value of `option`, its inverse for `1/option`, or `text` for `conditions?text`. Of
+    /// the conditions, each `option` or `option=value`, one has to hold.
     fn field(&self, name: &str) -> Option<String> {
+        let holds = |condition: &str| match condition.split_once('=') {
+            Some((option, value)) => self.value(option) == Some(value),
+            None => self.value(condition).is_some(),
+        };
         match (name.split_once('?'), name.strip_prefix("1/")) {
-            (Some((option, text)), _) => self.value(option).map(|_| text.to_owned()),
+            (Some((conditions, text)), _) => conditions.split(' ').any(holds).then(|| text.to_owned()),
             (_, Some(option)) => self.value(option)?.parse().ok().map(|number: f64| number.recip().to_string()),
             _ => self.value(name).map(str::to_owned),
         }
     }
 
-    /// The recipe's text with each `{field|default}` filled in.
+    /// A spec's text with each `{field|default}` filled in, the inner ones first.
     fn filled_in(&self, text: &str) -> String {
-        let mut pieces = text.split('{');
-        let start = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(start, |text, piece| {
-            match piece.split_once('}').and_then(|(field, rest)| Some((field.split_once('|')?, rest))) {
-                Some(((name, default), rest)) => text + self.field(name).as_deref().unwrap_or(default) + rest,
-                None => text + "{" + piece,
-            }
-        })
+        let mut filled = text.to_owned();
+        for (start, _) in text.rmatch_indices('{') {
+            let Some((field, _)) = filled[start + 1..].split_once('}') else { continue };
+            let Some((name, default)) = field.split_once('|') else { continue };
+            let (end, value) = (start + field.len() + 2, self.field(name).unwrap_or_else(|| default.to_owned()));
+            filled.replace_range(start..end, &value);
+        }
+        filled
     }
 
     /// The recipe's query at one level, with the clauses that its options have for `options_level`.
     fn query(&self, level: &str, options_level: &str) -> Option<String> {
         let own: Vec<_> = clauses_at(&self.recipe.queries, level).collect();
-        (!own.is_empty()).then(|| self.filled_in(&own.join("\n")) + &self.option_clauses(options_level))
+        let is_last = matches!(level, "serial" | "cross");
+        let [start, end] = ["start", "end"].map(|place| self.filled_in(&self.option_clauses(place)));
+        let query = self.filled_in(&own.join("\n")) + &self.option_clauses(options_level);
+        let query = if is_last { [start, query, end].join("\n").trim().to_owned() } else { query };
+        (!own.is_empty()).then_some(query)
     }
 
     /// Whether the user has turned a switch on or off.
@@ -139,6 +148,14 @@ impl Choice {
         for (name, value) in combined(self.own_additions(generation).chain(self.option_additions())) {
             let works = |service: &&str| name != SERVICES.name || !self.left_out.iter().any(|other| other == service);
             sources.set(&name, &value.split(',').filter(works).collect::<Vec<_>>().join(","));
+        }
+        if self.value("output.format") == Some("html") {
+            // A page is of no use on a terminal, or after another in one file.
+            let is_report = self.recipe.categories.iter().any(|category| category == "formats");
+            if is_report && self.value("output").is_none() {
+                sources.set("CALI_REPORT_FILENAME", &format!("{}.html", self.recipe.name));
+            }
+            sources.set("CALI_REPORT_APPEND", "false");
         }
         for (name, query) in QUERIES.iter().zip(self.queries().into_iter().chain(self.series_queries())) {
             query.iter().for_each(|query| sources.set(name, query));

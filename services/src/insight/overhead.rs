@@ -1,0 +1,190 @@
+//! The overhead service: what the marks have cost.
+//!
+//! The quick path is too short to time, so each snapshot counts as much as that took in a trial. For a snapshot on the
+//! general path, the time from its event until it is kept is added.
+
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use caliper_core::clock::Ticks;
+use caliper_core::lock::Lock;
+use caliper_core::{
+    Cause, Description, Flush, Notice, Role, Runtime, Service, ServiceSpec, Setup, State, Statistic, ThreadService,
+    process, warn,
+};
+use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value, names};
+
+use super::regions::{self, ByPath, Figures, Regions};
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "overhead",
+    description: "With timer, gives a record for each region with overhead.time and overhead.percent, and prints the total and the regions that are too short to measure well.",
+    settings: &[],
+    create,
+};
+
+/// A region is too short if a visit lasts less than so many times the cost of its own two marks.
+const SHORTEST: f64 = 10.0;
+const MOST_NAMED: usize = 10;
+
+struct Shared {
+    runtime: &'static Runtime,
+    channel: u64,
+    origin: AtomicU64,
+    offset: NodeId,
+    figures: Lock<ByPath>,
+}
+
+struct Overhead {
+    shared: Arc<Shared>,
+    /// The ticks of one mark on the quick path.
+    quick: OnceLock<f64>,
+}
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    let offset = regions::time_attribute(setup.runtime, names::OFFSET.current, Properties::DEFAULT).id();
+    let shared =
+        Shared { runtime: setup.runtime, channel: setup.id, origin: 0.into(), offset, figures: Lock::default() };
+    Ok(Box::new(Overhead { shared: Arc::new(shared), quick: OnceLock::new() }))
+}
+
+impl Overhead {
+    fn figures(&self) -> ByPath {
+        self.shared.figures.unless_abandoned().map(|figures| figures.clone()).unwrap_or_default()
+    }
+
+    /// What some snapshots have cost, in seconds.
+    fn cost(&self, flush: &Flush<'_>, figures: &Figures) -> f64 {
+        let quick = self.quick.get_or_init(|| State::quick_mark_ticks(self.shared.runtime));
+        seconds(flush, figures.cost + (figures.snapshots as f64 * quick) as Ticks)
+    }
+
+    fn total(&self) -> Figures {
+        let mut total = Figures::default();
+        self.figures().into_values().for_each(|figures| total += figures);
+        total
+    }
+}
+
+fn seconds(flush: &Flush<'_>, ticks: Ticks) -> f64 {
+    flush.rate.nanoseconds(ticks) as f64 / 1e9
+}
+
+fn percent(cost: f64, time: f64) -> f64 {
+    (100.0 * cost / time).min(100.0)
+}
+
+impl Service for Overhead {
+    fn role(&self) -> Role {
+        Role::Profile
+    }
+
+    fn is_buffer(&self) -> bool {
+        false
+    }
+
+    fn revises_records(&self) -> bool {
+        true
+    }
+
+    fn greet(&self, state: &mut State) {
+        let own = state.active_channels().filter(|(channel, _)| channel.id == self.shared.channel);
+        own.for_each(|(channel, _)| self.shared.origin.store(channel.origin, Ordering::Relaxed));
+    }
+
+    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
+        Some(Box::new(Keeper { shared: self.shared.clone(), regions: Regions::new(self.shared.runtime), event: 0 }))
+    }
+
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+        let attribute = |name| flush.runtime.tree.create_measurement(name, Type::Double, Properties::DEFAULT).id();
+        let (attributes, mut record) = (["overhead.time", "overhead.percent"].map(attribute), RecordBuf::default());
+        for (path, figures) in self.figures() {
+            let cost = self.cost(flush, &figures);
+            record.clear();
+            record.nodes.push(path);
+            let values = [cost, percent(cost, seconds(flush, figures.time))];
+            attributes.into_iter().zip(values).for_each(|(id, value)| record.push(id, Value::Double(value)));
+            sink(record.view());
+        }
+    }
+
+    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
+        description.add("overhead.total", Value::Double(self.cost(flush, &self.total())), &[]);
+    }
+
+    fn write(&self, flush: &Flush<'_>) {
+        let (all, total) = (self.figures(), self.total());
+        let rank = process::launched_rank();
+        if flush.cause == Cause::Checkpoint || total.snapshots == 0 || rank.is_some_and(|rank| rank > 0) {
+            return;
+        }
+        let (cost, time) = (self.cost(flush, &total), seconds(flush, total.time));
+        let each = |figures: &Figures| self.cost(flush, figures) / figures.snapshots as f64;
+        let mut text = format!(
+            "measuring cost about {cost:.6} s{}, or {:.2} % of the {time:.6} s in regions: {} marks of {:.0} ns",
+            if rank.is_some() { " on rank 0" } else { "" },
+            percent(cost, time),
+            total.snapshots,
+            each(&total) * 1e9,
+        );
+        let visits = regions::inclusive(flush.runtime, &all).into_iter().filter(|(path, _)| all[path].visits > 0);
+        let mut short: Vec<_> = visits
+            .map(|(path, time)| (path, seconds(flush, time) / all[&path].visits as f64))
+            .filter(|(path, visit)| *visit < SHORTEST * 2.0 * each(&all[path]))
+            .collect();
+        short.sort_unstable_by_key(|&(path, _)| (Reverse(all[&path].visits), path));
+        if !short.is_empty() {
+            text += "\n  Too short to measure well:";
+        }
+        for (path, visit) in short.iter().take(MOST_NAMED) {
+            let mut names: Vec<_> = flush.runtime.tree.get(*path).branch().map(|node| node.value.to_string()).collect();
+            names.reverse();
+            text += &format!("\n    {}: {} x {:.0} ns", names.join("/"), all[path].visits, visit * 1e9);
+        }
+        if short.len() > MOST_NAMED {
+            text += &format!("\n    and {} more", short.len() - MOST_NAMED);
+        }
+        warn!("{}: {text}", flush.channel.name);
+    }
+
+    fn clear(&self) {
+        self.shared.figures.lock().clear();
+    }
+
+    fn forked(&self) {
+        self.clear();
+    }
+}
+
+struct Keeper {
+    shared: Arc<Shared>,
+    regions: Regions,
+    /// The time of the latest event on the general path.
+    event: Ticks,
+}
+
+impl ThreadService for Keeper {
+    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+        // The edge of a window is given a time that has passed.
+        self.event = if notice.event.is_clipped { 0 } else { notice.now() };
+        false
+    }
+
+    fn keep(&mut self, snapshot: Record<'_>) {
+        let figures = self.regions.keep(snapshot);
+        let taken = self.shared.origin.load(Ordering::Relaxed) + regions::number(snapshot, self.shared.offset);
+        if taken == self.event {
+            figures.cost += self.shared.runtime.clock.now().saturating_sub(taken);
+        }
+    }
+
+    fn keep_many(&mut self, context: Record<'_>, count: u64, metrics: &[Statistic]) {
+        self.regions.keep_many(context, count, metrics);
+    }
+
+    fn hand_over(&mut self) {
+        self.shared.figures.unless_abandoned().into_iter().for_each(|mut all| self.regions.move_to(&mut all));
+    }
+}
