@@ -67,6 +67,9 @@ class Install:
     def export(self, *arguments, status=0):
         return shell(self.tool("cali-export"), *arguments, status=status)
 
+    def diff(self, *arguments, status=0):
+        return shell(self.tool("cali-diff"), *arguments, status=status)
+
     def try_query(self, *arguments, stdin=""):
         command = [self.tool("cali-query"), *map(str, arguments)]
         return subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", timeout=60)
@@ -133,3 +136,35 @@ def table(path):
     """The rows of a CSV file."""
     with open(path, newline="") as file:
         return list(csv.DictReader(file))
+
+
+def write_profile(path, seconds, **facts):
+    """Writes a .cali file. `seconds` has each path's own time, or a list with one or None for each rank. A path
+    is a tuple of names, or a string with / between them. The facts become globals."""
+    lines, known = [], {}
+
+    def node(attribute, value, parent=None):
+        if (attribute, value, parent) not in known:
+            known[attribute, value, parent] = number = 20 + len(known)
+            text = re.sub(r"[\\,=]", r"\\\g<0>", str(value)).replace("\n", "\\n")
+            inside = "" if parent is None else f",parent={parent}"
+            lines.append(f"__rec=node,id={number},attr={attribute},data={text}{inside}")
+        return known[attribute, value, parent]
+
+    def attribute(name, value_type, properties):
+        return node(8, name, node(10, properties, value_type))
+
+    region, time, rank = attribute("region", 3, 276), attribute("time.duration", 5, 2113), attribute("mpi.rank", 1, 65)
+    for names, values in seconds.items():
+        tip = None
+        for name in names.split("/") if isinstance(names, str) else names:
+            tip = node(region, name, tip)
+        for number, value in enumerate(values if isinstance(values, list) else [values]):
+            if value is not None:
+                lines.append(f"__rec=ctx,ref={tip},attr={time}={rank},data={value}={number}")
+    if facts:
+        tips = "=".join(str(node(attribute(name, 3, 512), value)) for name, value in facts.items())
+        lines.append(f"__rec=globals,ref={tips}")
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text("\n".join(lines) + "\n")
+    return path

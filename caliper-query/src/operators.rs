@@ -144,7 +144,7 @@ pub static FORMATS: [(&str, &[&str], &str); 11] = [
     ),
     ("json-split", &[], "JSON with rows, columns and a tree of nodes, as Hatchet reads it"),
     ("csv", &[], "A row for each record, for spreadsheets"),
-    ("parquet", &[], "The same with typed columns, for pandas, DuckDB and Spark. Only the tools write it"),
+    ("parquet", &[], "The same with typed columns, for pandas, DuckDB and Spark. Only cali-query writes it"),
     ("folded", &["path-attributes"], "A line for each path with its own time or value, for flame graphs"),
     ("html", &["path-attributes"], "A page with a tree to sort and search, a flame graph and the run's metadata"),
     ("format", &["format", "title"], "A line of your own for each record, with %attribute% fields"),

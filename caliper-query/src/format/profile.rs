@@ -1,7 +1,7 @@
 //! Rows of any recipe as one tree of regions, with the inclusive and the own value of one metric.
 
 use caliper_format::{Metadata, NodeId, Properties, Record, Tree, Value};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::fields::{Content, Selection, Shapes};
 use super::metric::{Merging, Metric};
@@ -32,6 +32,8 @@ pub struct Profile {
     pub own: Vec<f64>,
     /// The least and the greatest of the ranks' totals, if they differ anywhere.
     pub spread: Option<[Vec<f64>; 2]>,
+    /// The rank, if the rows name just one.
+    pub rank: Option<i64>,
     /// The other metrics, with their titles. One that a region lacks is NaN.
     pub others: Vec<(String, Vec<f64>)>,
 }
@@ -107,8 +109,9 @@ impl Profiler {
     /// The metric is the `wanted` one, or else the time, or else the first number that the query selects.
     pub fn new(query: &Query, path: &[String], wanted: Option<&str>) -> Profiler {
         let mut finder = Finder::default();
-        [Wanted::AnyOf(path.to_vec()), Wanted::name("mpi.rank"), Wanted::name("spot.channel")]
-            .map(|wanted| finder.slot(wanted));
+        for wanted in [Wanted::AnyOf(path.to_vec()), Wanted::name("mpi.rank"), Wanted::name("spot.channel")] {
+            finder.slot(wanted);
+        }
         let (by_name, by_node, columns, shapes) = Default::default();
         Profiler {
             selection: Selection::new(query, query.selected.clone(), query.selects_everything(), path),
@@ -281,14 +284,12 @@ impl Profiler {
             (Metric(column.map_or("count", |column| &column.name)), column.and_then(|column| column.seconds));
         let of_ranks =
             column.filter(|column| column.merging == Merging::Sum).and_then(|column| column.of_ranks.as_ref());
-        let ranks = of_ranks.map_or(1, |of_ranks| {
-            hashbrown::HashSet::<i64>::from_iter(of_ranks.keys().map(|(rank, _)| *rank)).len().max(1)
-        });
+        let ranks: HashSet<i64> = of_ranks.into_iter().flatten().map(|((rank, _), _)| *rank).collect();
         let scaled = |values: Vec<f64>, ranks: usize| {
             values.into_iter().map(|value| value * unit.unwrap_or(1.0) / ranks as f64).collect()
         };
         let values = column.map_or_else(|| self.counts.clone(), |column| column.merged(count));
-        let [total, own] = self.completed(metric, scaled(values, ranks));
+        let [total, own] = self.completed(metric, scaled(values, ranks.len().max(1)));
         let differs =
             |[least, greatest]: &[Vec<f64>; 2]| least.iter().zip(greatest).any(|(least, greatest)| least < greatest);
         let is_other = |other: &&Column| {
@@ -305,6 +306,7 @@ impl Profiler {
                 .and_then(|column| self.spread(column))
                 .filter(differs)
                 .map(|spread| spread.map(|values| scaled(values, 1))),
+            rank: ranks.iter().next().copied().filter(|_| ranks.len() == 1),
             others: self
                 .columns
                 .iter()

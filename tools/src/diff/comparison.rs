@@ -1,5 +1,7 @@
 //! The regions of all runs in one tree, with what has happened to each.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 
 use super::runs::Side;
@@ -80,7 +82,7 @@ fn merged(sides: &[Side; 2]) -> (Vec<Row>, Vec<[Vec<f64>; 2]>) {
     let zeros = || sides.each_ref().map(|side| vec![0.0; side.runs.len()]);
     let (mut rows, mut totals, mut known) = (vec![Row::default()], vec![zeros()], HashMap::new());
     for (side, Side { runs, .. }) in sides.iter().enumerate() {
-        for (run, profile) in runs.iter().enumerate() {
+        for (run, profile) in runs.iter().enumerate().flat_map(|(run, ranks)| ranks.iter().map(move |one| (run, one))) {
             let mut numbers = vec![0];
             for region in &profile.regions[1..] {
                 let parent = numbers[region.parent];
@@ -96,19 +98,26 @@ fn merged(sides: &[Side; 2]) -> (Vec<Row>, Vec<[Vec<f64>; 2]>) {
                 }));
             }
             for (region, number) in numbers.into_iter().enumerate() {
-                totals[number][side][run] = profile.total[region];
-                *rows[number].total[side].get_or_insert(0.0) += profile.total[region] / runs.len() as f64;
-                rows[number].own[side] += profile.own[region] / runs.len() as f64;
+                let [total, own] = [&profile.total, &profile.own].map(|values| values[region] / runs[run].len() as f64);
+                totals[number][side][run] += total;
+                *rows[number].total[side].get_or_insert(0.0) += total / runs.len() as f64;
+                rows[number].own[side] += own / runs.len() as f64;
             }
         }
     }
     (rows, totals)
 }
 
+fn in_order_of_names(lists: Vec<String>) -> Vec<String> {
+    lists.iter().map(|list| Vec::from_iter(BTreeSet::from_iter(list.split(','))).join(",")).collect()
+}
+
 fn differing_facts([base, new]: &[Side; 2]) -> Vec<[String; 3]> {
-    let names: std::collections::BTreeSet<_> = base.facts.0.keys().chain(new.facts.0.keys()).collect();
+    let names: BTreeSet<_> = base.facts.0.keys().chain(new.facts.0.keys()).collect();
     let compare = |name: &String| {
         let [base, new] = [base, new].map(|side| side.facts.0.get(name).cloned().unwrap_or_default());
+        // The order of a recipe's options means nothing.
+        let [base, new] = if name == "spot.options" { [base, new].map(in_order_of_names) } else { [base, new] };
         let is_same = base.len() == new.len() && base.iter().all(|value| new.contains(value));
         (!is_same && !VOLATILE.contains(&name.as_str())).then(|| [name.clone(), base.join(", "), new.join(", ")])
     };
@@ -144,7 +153,7 @@ impl Comparison {
         };
         let mut failures: Vec<_> = (0..rows.len()).filter(|&number| fails(&rows[number])).collect();
         failures.sort_by(|&left, &right| rows[right].difference().total_cmp(&rows[left].difference()));
-        let first = &sides[0].runs[0];
+        let first = &sides[0].runs[0][0];
         Comparison {
             names,
             run_counts,

@@ -42,9 +42,11 @@ fn percent(text: &str) -> Result<f64, String> {
 /// Compares the regions of two profiles or traces. With folders of repeated runs, it tells change from noise.
 #[derive(Debug, Parser)]
 #[command(name = TOOL, version = caliper::VERSION)]
-#[command(after_help = "The exit status is 1 if --fail-above finds a slowdown, 2 on an error, and else 0.")]
+#[command(after_help = "Example: cali-diff --fail-above 10 base/ new/
+
+The exit status is 1 if --fail-above finds a slowdown, 2 on an error, and else 0.")]
 struct Arguments {
-    /// A .cali file, or a folder with one for each run
+    /// A .cali file, or a folder with the files of one run or several
     #[arg(value_name = "BASE", required = true)]
     base: Option<PathBuf>,
     /// The same after the change

@@ -45,7 +45,7 @@ impl Comparison {
                 "One run each cannot tell change from noise, so any change beyond {least}% counts. Give folders of repeated runs."
             ),
             None => format!(
-                "A change counts if a t-test tells it from noise, with {}% false alarms over all regions.",
+                "A change counts if a t-test tells it from noise, at the level of {}% for all regions together.",
                 100.0 * FALSE_ALARMS
             ),
         }
@@ -148,6 +148,7 @@ impl Comparison {
 
 fn change(row: &Row) -> String {
     match (row.change(), row.total) {
+        (Some(change), _) if change.abs() < 0.05 => "0.0%".to_owned(),
         (Some(change), _) => format!("{change:+.1}%"),
         (_, [_, None]) => "gone".to_owned(),
         _ => "new".to_owned(),

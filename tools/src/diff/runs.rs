@@ -1,8 +1,11 @@
-//! Reads each file as one run.
+//! Reads each file as one run, or as one rank of a run.
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use caliper_format::{Metadata, Record, Records};
 use caliper_query::{Facts, Profile, Profiler, Query};
+use hashbrown::HashMap;
 
 use super::{Arguments, TOOL};
 use crate::input::{self, Consumer, Source};
@@ -10,8 +13,26 @@ use crate::input::{self, Consumer, Source};
 /// The runs before or after the change.
 #[derive(Default)]
 pub(super) struct Side {
-    pub runs: Vec<Profile>,
+    /// Each has one profile, or one for each rank.
+    pub runs: Vec<Vec<Profile>>,
     pub facts: Facts,
+    /// By folder: its runs that have a file for each rank.
+    of_folders: HashMap<Option<PathBuf>, Vec<usize>>,
+}
+
+impl Side {
+    /// The ranks of a run are no repeats. A rank's file joins the first run in its folder that lacks that rank.
+    fn add(&mut self, source: &Source, profile: Profile) {
+        let Some(rank) = profile.rank else { return self.runs.push(vec![profile]) };
+        let runs = self.of_folders.entry(Path::new(&source.name()).parent().map(Path::to_owned)).or_default();
+        match runs.iter().find(|&&run| self.runs[run].iter().all(|other| other.rank != Some(rank))) {
+            Some(&run) => self.runs[run].push(profile),
+            None => {
+                runs.push(self.runs.len());
+                self.runs.push(vec![profile]);
+            }
+        }
+    }
 }
 
 struct Reader {
@@ -65,7 +86,7 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<[S
     if input::read_all(&sources, &options, &mut Metadata::default(), &mut reader)?.has_errors {
         bail!("nothing is compared, because a part of the input could not be read");
     }
-    let mut read = reader.facts.map(|facts| Side { runs: Vec::new(), facts });
+    let mut read = reader.facts.map(|facts| Side { facts, ..Side::default() });
     for (number, (source, profiler)) in sources.iter().zip(reader.profilers).enumerate() {
         let (name, titles) =
             (source.name(), profiler.titles().map(|title| format!("\"{title}\"")).collect::<Vec<_>>().join(", "));
@@ -77,7 +98,7 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<[S
             _ if titles.is_empty() => bail!("{name} has no times or other metrics"),
             Some(wanted) if profile.metric.is_none() => bail!("{name} has no metric \"{wanted}\", but {titles}"),
             None if !profile.is_time => bail!("{name} has no times of regions: give --metric one of {titles}"),
-            _ => read[usize::from(number >= reader.first_new)].runs.push(profile),
+            _ => read[usize::from(number >= reader.first_new)].add(source, profile),
         }
     }
     Ok(read)

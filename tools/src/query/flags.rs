@@ -15,6 +15,8 @@ use crate::command::Common;
 #[command(after_help = "Examples:
   cali-query -e run.cali
   cali-query -q 'select count(),sum(time.duration.ns) group by path format tree' run.cali
+  cali-query -q 'format html' -o run.html run.cali
+  cali-query -q 'format parquet' -o run.parquet run.cali
 
 Topics for --help: calql, let, select, where, groupby, orderby, format, configs, services, reference,
 or the name of a recipe or service.
@@ -180,7 +182,7 @@ impl Arguments {
             (Some(given), Some(Format::Tree { path, .. } | Format::Folded { path } | Format::Html { path })) => {
                 *path = names(given)
             }
-            (Some(_), _) => return Err("--path-attributes needs --tree".to_owned()),
+            (Some(_), _) => return Err("--path-attributes needs --tree, or FORMAT tree, folded or html".to_owned()),
             _ => {}
         }
         Ok(query)

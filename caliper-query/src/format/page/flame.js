@@ -7,12 +7,23 @@ const MOST_LEVELS = 200;
 function colourOf(region) {
   if (view.text) return view.matches[region] ? "#ffd43b" : "#d9dde3";
   if (base) {
-    const strength = significant[region] ? 0.25 + 0.75 * Math.min(1, Math.abs(changeOf(region)) / 60) : 0;
-    return strength ? `hsl(${changeOf(region) > 0 ? 5 : 210} 85% ${92 - 26 * strength}%)` : "#d9dde3";
+    const strength = significant[region] ? 0.1 + 0.9 * Math.min(1, Math.abs(changeOf(region)) / 50) : 0;
+    return strength ? `hsl(${changeOf(region) > 0 ? 5 : 210} 85% ${92 - 28 * strength}%)` : "#d9dde3";
   }
   let hash = 0;
   for (const letter of names[region].slice(0, 64)) hash = (hash * 31 + letter.codePointAt(0)) % 9973;
   return region ? `hsl(${14 + (hash % 38)} ${72 + (hash % 19)}% ${70 + (hash % 11)}%)` : "#d9dde3";
+}
+
+/** @param {number} region @param {CanvasRenderingContext2D} pen @param {number} room @returns {string} A number is never cut. */
+function labelOf(region, pen, room) {
+  const name = region ? names[region].slice(0, 300) : "All";
+  const fits = (text) => pen.measureText(text).width <= room;
+  const whole = [`${name}  ${base ? asChange(region) : asAmount(total[region])}`, name].find(fits);
+  if (whole !== undefined) return whole;
+  const letters = [...name].slice(0, Math.ceil((name.length * room) / pen.measureText(name).width));
+  while (letters.length && !fits(`${letters.join("")}\u2026`)) letters.pop();
+  return `${letters.join("")}\u2026`;
 }
 
 const flame = {
@@ -52,14 +63,8 @@ const flame = {
       pen.fillStyle = colourOf(region);
       pen.fillRect(...box);
       if (region && region === view.selected) pen.strokeRect(box[0] + 1, box[1] + 1, box[2] - 2, box[3] - 2);
-      if (size < 24) continue;
-      pen.save();
-      pen.beginPath();
-      pen.rect(box[0], box[1], box[2] - 3, box[3]);
-      pen.clip();
       pen.fillStyle = "#1d2430";
-      pen.fillText(`${region ? names[region].slice(0, 300) : "All"}  ${base ? asChange(region) : asAmount(total[region])}`, left + 5, box[1] + LEVEL_HEIGHT / 2);
-      pen.restore();
+      if (size >= 30) pen.fillText(labelOf(region, pen, size - 8), left + 4, box[1] + LEVEL_HEIGHT / 2);
     }
     const steps = [0, ...pathOf(view.zoom).slice(-5)];
     byId("trail").replaceChildren(...steps.map((region) => Object.assign(element("button", "", region ? names[region] : "All"), { onclick: () => this.zoom(region) })));

@@ -2,8 +2,8 @@
 document.title = byId("title").textContent = data.title;
 const summary = count > 1 ? `${asNumber(count - 1)} regions, ${asAmount(total[0])}${data.isTime ? "" : ` ${data.metric}`}` : "There are no regions";
 const [firstNote, ...otherNotes] = data.notes;
-byId("notes").append(...[[summary, firstNote].filter(Boolean).join(", "), ...otherNotes].map((note) => element("div", "", note)));
-byId("legend").append(...(base ? [element("span", "worse", "more"), ", ", element("span", "better", "less"), ", grey within noise"] : ["Click to zoom"]));
+byId("notes").append(...[[!base && summary, firstNote].filter(Boolean).join(", "), ...otherNotes].map((note) => element("div", "", note)));
+byId("legend").append(...(base ? [element("span", "worse", "more"), ", ", element("span", "better", "less"), ", grey is not significant"] : ["Click to zoom"]));
 
 const [headings, ...facts] = data.facts;
 byId("metadata").hidden = !facts.length;

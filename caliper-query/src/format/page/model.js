@@ -42,6 +42,9 @@ function asAmount(value) {
   return value ? `${scaled.toFixed(Math.abs(scaled) >= 100 ? 1 : 2)} ${unit}` : "0";
 }
 
+/** @param {number} value @returns {string} */
+const asDifference = (value) => `${value > 0 ? "+" : ""}${asAmount(value)}`;
+
 /** @param {number} region @returns {number} In percent. It is infinite for a region that has come. */
 const changeOf = (region) => (total[region] === base[region] ? 0 : 100 * ((total[region] ?? 0) / (base[region] ?? 0) - 1));
 
@@ -49,6 +52,7 @@ const changeOf = (region) => (total[region] === base[region] ? 0 : 100 * ((total
 function asChange(region) {
   const change = changeOf(region);
   if (total[region] === null) return "gone";
+  if (Math.abs(change) < 0.05) return "0.0%";
   return Number.isFinite(change) ? `${change > 0 ? "+" : ""}${change.toFixed(1)}%` : "new";
 }
 

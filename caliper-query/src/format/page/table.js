@@ -41,7 +41,7 @@ const columns = [
   { title: "Region", key: (region) => names[region], cell: nameCell },
   ...(base ? [column("Base", (region) => base[region], asAmount)] : []),
   column(base ? "New" : data.metric, (region) => total[region], asAmount),
-  ...(base ? [{ title: "Change", key: changeOf, cell: changeCell, width: 96 }, column("Difference", (region) => total[region] - base[region], asAmount)] : []),
+  ...(base ? [{ title: "Change", key: changeOf, cell: changeCell, width: 96 }, column("Difference", (region) => total[region] - base[region], asDifference)] : []),
   { title: "Share", key: shareOf, cell: shareCell, width: 130 },
   column("Own", (region) => own[region], asAmount),
   ...(data.spread
