@@ -21,7 +21,7 @@ def record(command: list[str], folder: Path) -> list[Path]:
     runs = [folder / f"{number}.cali" for number in range(RUNS)]
     for run in runs:
         variables = {**os.environ, "CALI_CONFIG": f"spot,output={run}"}
-        subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, check=True, timeout=600)
+        subprocess.run(command, env=variables, capture_output=True, check=True, timeout=600)
     return runs
 
 
@@ -49,9 +49,11 @@ def main() -> None:
         runs = record(arguments.command, Path(folder))
         print(f"{'runs':14}{'drawn':12}{'trials':>6}{'any change':>12}{'--fail-above 10':>17}")
         for size in SIZES:
+            stretches = [runs[first : first + 2 * size] for first in range(RUNS - 2 * size + 1)]
             drawings = {
                 "at random": [chance.sample(runs, 2 * size) for _ in range(TRIALS)],
-                "in a row": [runs[first : first + 2 * size] for first in range(RUNS - 2 * size + 1)],
+                "by turns": [stretch[::2] + stretch[1::2] for stretch in stretches],
+                "in a row": stretches,
             }
             for way, trials in drawings.items():
                 results = [alarms(arguments.prefix, trial) for trial in trials]

@@ -12,8 +12,10 @@ use tempfile::SpooledTempFile;
 use super::fields::{Content, Field, Selection, Shapes};
 use crate::{PATH, Query, Selected};
 
+type SheetWriter = fn(Sheet, &mut dyn Write) -> io::Result<()>;
+
 /// Writes Parquet. The library that does so is large, so it is for a tool to set.
-pub static PARQUET: OnceLock<fn(Sheet, &mut dyn Write) -> io::Result<()>> = OnceLock::new();
+pub static PARQUET: OnceLock<SheetWriter> = OnceLock::new();
 
 /// What the cells of a column have in common.
 #[derive(Clone, Debug)]
