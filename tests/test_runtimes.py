@@ -1,4 +1,4 @@
-"""OpenMP and Kokkos, with the real runtimes. See programs/openmp.c and programs/kokkos/kernels.cpp."""
+"""OpenMP and Kokkos, with the real runtimes. See programs/openmp.c, programs/constructs.c and programs/kokkos/kernels.cpp."""
 
 import json
 from collections import Counter
@@ -41,6 +41,42 @@ def test_the_report_and_its_threads(cali):
     parts = {int(record["Thread"]): record["time"] for record in matching(records, where={"path": "uneven/part"})}
     assert parts == approx({0: 0.04, 1: 0.12}, abs=0.03)
     assert "worker" in openmp(cali, CONFIG="openmp-report,show_regions=false,show_thread_type,output=stdout").stdout
+
+
+def constructs(cali, name, options, compiler="clang"):
+    env = environment({**CURRENT, "CONFIG": f"{PROFILE},openmp.times,{options}"})
+    program = cali.build("constructs.c", "-fopenmp", compiler=compiler)
+    done = shell(program, name, env={**env, "LD_PRELOAD": "libomp.so.5", "KMP_TEAMS_THREAD_LIMIT": "2"})
+    assert done.stderr == ""
+    return by_path(done)
+
+
+@pytest.mark.parametrize("compiler", ["clang", "gcc"])
+def test_a_single_ends(cali, compiler):
+    rows = constructs(cali, "single", "region.count", compiler)
+    assert rows["main/part"]["Time (work)"] == approx(0.08, abs=0.03) and not rows["main/after"].get("Time (work)")
+    assert rows["main"]["Time (barrier)"] >= 0.07
+    rows = constructs(cali, "nowait", "region.count", compiler)
+    assert (rows["main/step"]["Calls"], rows["main/step/part"]["Calls"]) == (8, 4)
+
+
+@pytest.mark.parametrize("compiler", ["clang", "gcc"])
+@pytest.mark.parametrize("name", ["tasks", "taskloop"])
+def test_tasks_are_work(cali, name, compiler):
+    rows = constructs(cali, name, "region.count", compiler)
+    assert rows["main/part"]["Time (work)"] == approx(0.16, abs=0.05) and not rows["main/part"].get("Time (barrier)")
+    assert [rows[path]["Calls"] for path in ("main", "main/part", "main/tail")] == [1, 8, 1]
+
+
+def test_constructs_are_no_visits(cali):
+    main = constructs(cali, "single", "region.stats")["main"]
+    assert main["Visits"] == 1 and main["Nsec/visit (min)"] == main["Nsec/visit (max)"] > 0.22e9
+
+
+def test_the_teams_of_a_league_are_not_charged_for_idling(cali):
+    rows = constructs(cali, "teams", "region.count")
+    assert set(rows) - {None} == {"main", "main/part", "main/tail"} and rows["main/part"]["Calls"] == 8
+    assert sum(record.get("Time (barrier)", 0) for record in rows.values()) < 0.06
 
 
 def test_a_trace_of_a_program_without_marks(cali):
@@ -93,6 +129,7 @@ def test_kokkos_finds_the_library_by_itself(cali):
 def test_kokkos_in_a_program_without_marks(cali):
     program, library = kokkos(cali, "-DCALI_DISABLE"), cali.prefix / "lib/libcaliper.so"
     assert row(cali.launch("--config", REPORT, "--", program).stdout, "fill")[-1] == 3
+    assert row(cali.launch("--config", REPORT, "--", "timeout", 30, program).stdout, "fill")[-1] == 3
     assert (
         row(shell(program, f"--kokkos-tools-library={library}", f"--kokkos-tools-args={REPORT}").stdout, "fill")[-1]
         == 3

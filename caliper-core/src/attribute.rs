@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use caliper_format::names::{self, Generation};
 use caliper_format::{NodeId, Properties, Scope, Type, Value};
@@ -26,6 +27,8 @@ pub struct Attribute {
     pub properties: Properties,
     /// For a time that snapshots hold in ticks, the unit in which it is written.
     pub time_unit: Option<TimeUnit>,
+    /// Whether the end of a value counts as a visit. That of a runtime's construct would add to the region around it.
+    pub has_visits: AtomicBool,
     /// For `function`, `annotation` and `statement`: the index of `region`, which they are a kind of.
     pub(crate) family: OnceLock<u32>,
     /// `event.begin#name`, `event.set#name` and `event.end#name`.
@@ -43,6 +46,12 @@ impl Attribute {
     #[inline]
     pub fn has(&self, flags: Properties) -> bool {
         self.properties.has(flags)
+    }
+
+    /// See the field.
+    #[inline]
+    pub fn has_visits(&self) -> bool {
+        self.has_visits.load(Ordering::Relaxed)
     }
 
     /// Whether one value serves all threads.

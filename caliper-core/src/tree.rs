@@ -274,6 +274,7 @@ impl SharedTree {
                 value_type,
                 properties,
                 time_unit,
+                has_visits: true.into(),
                 family: OnceLock::new(),
                 event_attributes: Default::default(),
             };

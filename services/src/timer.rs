@@ -43,6 +43,8 @@ struct Timer {
     unix_time: Option<&'static Attribute>,
     /// Whether a set also ends the value that it replaces.
     times_sets: bool,
+    /// Whether values that have no visits get an inclusive time too. A profile would add it to the region around them.
+    is_trace: bool,
 }
 
 fn unix_time(setup: &Setup<'_>) -> Option<&'static Attribute> {
@@ -75,6 +77,7 @@ fn current(setup: &Setup<'_>) -> Timer {
             .then(|| attribute(names::INCLUSIVE_DURATION.current, Properties::AGGREGATABLE)),
         unix_time: unix_time(setup).filter(|_| !has_classic),
         times_sets: false,
+        is_trace: setup.has(&crate::trace::SPEC),
     }
 }
 
@@ -91,6 +94,7 @@ fn classic(setup: &Setup<'_>) -> Timer {
         inclusive: is_inclusive.then(|| duration(names::INCLUSIVE_DURATION.classic)),
         unix_time: unix_time(setup),
         times_sets: true,
+        is_trace: setup.has(&crate::trace::SPEC),
     }
 }
 
@@ -105,6 +109,7 @@ impl Service for Timer {
         if let Some(event) = &moment.event
             && event.began >= moment.origin
             && (event.kind == EventKind::End || self.times_sets)
+            && (self.is_trace || event.attribute.has_visits())
         {
             push_since(self.inclusive, event.began, moment, snapshot);
         }

@@ -106,7 +106,8 @@ impl State {
                 self.capture_for(lane, frame);
                 let (lane, attribute) = (&mut self.lanes[lane], self.runtime.builtin.region_count);
                 self.statistics.clear();
-                self.statistics.extend((ends > 0).then_some(Statistic {
+                let has_visits = frame.meaning.is_none_or(|(attribute, _)| attribute.has_visits());
+                self.statistics.extend((ends > 0 && has_visits).then_some(Statistic {
                     attribute,
                     count: ends,
                     sum: ends,

@@ -114,11 +114,9 @@ impl Service for EventService {
         if self.marks {
             moment.push_marker(snapshot);
         }
-        if moment
-            .event
-            .as_ref()
-            .is_some_and(|event| event.kind == EventKind::End && !event.is_call && !event.is_clipped)
-        {
+        if moment.event.as_ref().is_some_and(|event| {
+            event.kind == EventKind::End && !event.is_call && !event.is_clipped && event.attribute.has_visits()
+        }) {
             snapshot.push(moment.runtime.builtin.region_count.id(), Value::Uint(1));
         }
     }

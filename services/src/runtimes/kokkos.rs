@@ -32,11 +32,13 @@ thread_local!(static OPEN: RefCell<Vec<Option<Value<'static>>>> = const { RefCel
 /// The variables that name a tool, from release 3.7 on and before that.
 const VARIABLES: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
 
-/// Names this library as the tool of a Kokkos that has yet to start, unless the user has named any.
+/// Names this library as the tool of a Kokkos that has yet to start, unless the user has named another.
 pub(crate) fn offer() {
-    let is_chosen = VARIABLES.iter().any(|variable| std::env::var_os(variable).is_some())
+    let Some(file) = library::own_file() else { return };
+    // A wrapper such as `timeout` has named this library too, without knowing which variable its child reads.
+    let is_chosen = VARIABLES.iter().filter_map(std::env::var_os).any(|tool| tool != file)
         || process::arguments().iter().any(|argument| argument.starts_with(b"--kokkos-tools-lib"));
-    if let Some(file) = library::own_file().filter(|_| !is_chosen) {
+    if !is_chosen {
         // Later releases complain of the earlier variable.
         let is_early = definition("_ZN6Kokkos10initializeERKNS_22InitializationSettingsE").is_none()
             && definition("_ZN6Kokkos10initializeERiPPc").is_some();

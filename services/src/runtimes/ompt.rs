@@ -1,5 +1,6 @@
 //! The ompt service: the parallel regions, work and waiting of OpenMP, from a runtime that has the tools interface.
 
+use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -42,6 +43,11 @@ const SYNCS: [&str; 10] = [
     "barrier_implicit_parallel",
     "barrier_teams",
 ];
+const SINGLE_EXECUTOR: c_int = 3;
+const TASKLOOP: c_int = 7;
+const TASKGROUP: c_int = 6;
+/// The kinds of [`SYNCS`] that do not involve the whole team.
+const NO_BARRIERS: [c_int; 3] = [5, TASKGROUP, 7];
 const BEGIN: c_int = 1;
 const END: c_int = 2;
 
@@ -145,11 +151,16 @@ pub fn tool(start: impl FnOnce(bool) -> Option<&'static Runtime>) -> Option<&'st
         runtime.tree.create_attribute(name.as_bytes(), value_type, properties | Properties::THREAD, &[])
     };
     let (quiet, [parallel, work, sync]) = (Properties::UNALIGNED | Properties::SKIP_EVENTS, EVENTS);
+    let construct = |name, value_type| {
+        let attribute = attribute(name, value_type, Properties::DEFAULT);
+        attribute.has_visits.store(false, Ordering::Relaxed);
+        attribute
+    };
     ATTRIBUTES.get_or_init(|| Attributes {
         runtime,
-        parallel: attribute(parallel, Type::Uint, Properties::DEFAULT),
-        work: attribute(work, Type::String, Properties::DEFAULT),
-        sync: attribute(sync, Type::String, Properties::DEFAULT),
+        parallel: construct(parallel, Type::Uint),
+        work: construct(work, Type::String),
+        sync: construct(sync, Type::String),
         thread_type: attribute("omp.thread.type", Type::String, quiet),
         thread: attribute("omp.thread.id", Type::Int, quiet),
         threads: attribute("omp.num.threads", Type::Int, quiet),
@@ -167,7 +178,9 @@ extern "C" fn initialize(
         (1, on_thread_begin as *const ()),
         (3, on_parallel_begin as _),
         (4, on_parallel_end as _),
+        (6, on_task_schedule as _),
         (7, on_implicit_task as _),
+        (16, on_wait as _),
         (20, on_work as _),
         (23, on_sync as _),
     ];
@@ -219,22 +232,38 @@ extern "C" fn on_parallel_end(region: *mut Region) {
     });
 }
 
+/// An `ompt_data_t` of a task: whether it is executing a `single`.
+type Task = AtomicUsize;
+
+/// Ends the task's `single`, if it is in one. Code from GCC never tells the runtime of that end.
+fn end_single(task: Option<&Task>) {
+    if let Some(task) = task.filter(|task| task.load(Ordering::Relaxed) != 0) {
+        task.store(0, Ordering::Relaxed);
+        observe(|state, attributes| {
+            let single = state.node(None, attributes.work, WORKS[SINGLE_EXECUTOR as usize - 1].into());
+            state.end_alone(single);
+        });
+    }
+}
+
 extern "C" fn on_implicit_task(
     edge: c_int,
     region: *const Region,
-    _: *mut c_void,
+    task: Option<&Task>,
     threads: c_uint,
     index: c_uint,
     flags: c_int,
 ) {
-    const INITIAL: c_int = 1;
-    if flags & INITIAL != 0 {
-        return;
+    // That is the task of the whole program, whose region has no team, or that of one team in a league.
+    let is_initial = flags & 1 != 0;
+    if edge == END {
+        end_single(task);
     }
     observe(|state, attributes| {
         if edge == END {
             state.leave_ended_team();
-            return [attributes.thread, attributes.threads].into_iter().for_each(|attribute| end(state, attribute));
+            let own = [attributes.thread, attributes.threads].into_iter().filter(|_| !is_initial);
+            return own.for_each(|attribute| end(state, attribute));
         }
         // SAFETY: the region has begun, and cannot end before this task does.
         unsafe { region.as_ref() }
@@ -242,8 +271,10 @@ extern "C" fn on_implicit_task(
             .into_iter()
             .flatten()
             .for_each(|team| state.join_team(team.clone()));
-        state.begin(Target::Scope, attributes.threads, Value::Int(threads.into()));
-        state.begin(Target::Scope, attributes.thread, Value::Int(index.into()));
+        if !is_initial {
+            state.begin(Target::Scope, attributes.threads, Value::Int(threads.into()));
+            state.begin(Target::Scope, attributes.thread, Value::Int(index.into()));
+        }
     });
 }
 
@@ -259,11 +290,51 @@ fn mark(edge: c_int, name: &str, attribute: fn(&Attributes) -> &'static Attribut
     });
 }
 
-extern "C" fn on_work(kind: c_int, edge: c_int) {
+extern "C" fn on_work(kind: c_int, edge: c_int, _: *mut c_void, task: Option<&Task>) {
+    if edge == BEGIN && kind != TASKLOOP {
+        end_single(task);
+    }
+    if let Some(task) = task.filter(|_| kind == SINGLE_EXECUTOR) {
+        task.store((edge == BEGIN).into(), Ordering::Relaxed);
+    }
     let other = if (10..=13).contains(&kind) { WORKS[0] } else { "UNKNOWN" };
     mark(edge, WORKS.get((kind - 1) as usize).unwrap_or(&other), |attributes| attributes.work);
 }
 
-extern "C" fn on_sync(kind: c_int, edge: c_int) {
-    mark(edge, SYNCS.get((kind - 1) as usize).unwrap_or(&"UNKNOWN"), |attributes| attributes.sync);
+extern "C" fn on_sync(kind: c_int, edge: c_int, _: *mut c_void, task: Option<&Task>) {
+    if edge == BEGIN && !NO_BARRIERS.contains(&kind) {
+        end_single(task);
+    }
+    if kind != TASKGROUP {
+        mark(edge, SYNCS.get((kind - 1) as usize).unwrap_or(&"UNKNOWN"), |attributes| attributes.sync);
+    }
+}
+
+/// The body of a task group is the program's own work, so only the wait at its end is marked.
+extern "C" fn on_wait(kind: c_int, edge: c_int) {
+    if kind == TASKGROUP {
+        mark(edge, SYNCS[TASKGROUP as usize - 1], |attributes| attributes.sync);
+    }
+}
+
+// The tasks that the thread has left for others, each by the address of its word, and with the wait that it was in.
+thread_local!(static SUSPENDED: RefCell<Vec<(usize, Option<Value<'static>>)>> = const { RefCell::new(Vec::new()) });
+
+/// A thread runs tasks while it waits. That is work, so the wait is interrupted for each.
+extern "C" fn on_task_schedule(prior: *const Task, status: c_int, next: *const Task) {
+    /// The states of a task that has yielded, and of one that has made way for another cause.
+    const UNFINISHED: [c_int; 2] = [2, 7];
+    observe(|state, attributes| {
+        let _ = SUSPENDED.try_with(|suspended| {
+            let mut suspended = suspended.borrow_mut();
+            if let Some((_, wait)) = suspended.pop_if(|(task, _)| *task == next.addr()) {
+                end(state, attributes.work);
+                wait.into_iter().for_each(|wait| state.begin(Target::Scope, attributes.sync, wait));
+            } else if UNFINISHED.contains(&status) && !next.is_null() {
+                suspended.push((prior.addr(), state.get(Target::Scope, attributes.sync)));
+                end(state, attributes.sync);
+                state.begin(Target::Scope, attributes.work, "task".into());
+            }
+        });
+    });
 }
