@@ -23,7 +23,8 @@ LAYOUTS = {
     },
     2025: {
         "hip_api": API + '"HIP_RUNTIME_API_EXT","hipLaunchKernel",40,41,2,2000,4000\n',
-        "kernel": f'"Kind","Agent_Id","Queue_Id","Stream_Id",{KERNEL},"LDS_Block_Size","Scratch_Size","VGPR_Count",{SIZES}'
+        "kernel": f'"Kind","Agent_Id","Queue_Id","Stream_Id",{KERNEL},'
+        f'"LDS_Block_Size","Scratch_Size","VGPR_Count",{SIZES}'
         '"KERNEL_DISPATCH","Agent 4",1,1,41,1,16,"add(float*, int)",2,5000,7000,256,8,12,64,1,1,1024,2,1\n',
         "memory_copy": f'"Kind","Direction","Stream_Id",{COPY}'
         '"MEMORY_COPY","MEMORY_COPY_HOST_TO_DEVICE",0,"Agent 0","Agent 4",0,1500,1900\n',
@@ -63,6 +64,19 @@ def test_both_layouts_convert(cali, year):
         from flow join slice a on a.id = slice_out join slice b on b.id = slice_in join track t on t.id = b.track_id"""
     (flow,) = perfetto_rows("t.pftrace", sql)
     assert list(flow.values()) == ["hipLaunchKernel", 1, "GPU agent 4 queue 1", 256]
+
+
+def test_each_kernel_of_one_launch_has_a_flow_from_it(cali):
+    write(2024)
+    with Path("run/40_kernel_trace.csv").open("a") as file:
+        file.write('"KERNEL_DISPATCH",4,1,41,2,17,"second",2,7000,8000,8,256,64,1,1,1024,2,1\n')
+        file.write('"KERNEL_DISPATCH",4,2,41,3,18,"third",2,4500,8000,8,256,64,1,1,1024,2,1\n')
+    cali.export("-o", "t.pftrace", "run")
+    sql = """select b.name work, a.name launcher, a.ts from flow
+        join slice a on a.id = slice_out join slice b on b.id = slice_in"""
+    flows = perfetto_rows("t.pftrace", sql)
+    assert sorted(flow["work"] for flow in flows) == ["add(float*, int)", "second", "third"]
+    assert {(flow["launcher"], flow["ts"]) for flow in flows} == {("hipLaunchKernel", 2000), ("launch", 2000)}
 
 
 def test_files_as_a_spreadsheet_saves_them(cali):

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use caliper_format::Value;
+use hashbrown::HashMap;
 
 use crate::command::Output;
 use crate::timeline::{Arguments, Message, Name, Process, Sink, Track, TrackKind};
@@ -77,8 +78,18 @@ fn annotate(event: &mut Vec<u8>, (name, value): (&str, Value<'_>)) {
 }
 
 /// Tracks and processes are numbered apart.
-fn uuid(track: &Track) -> u64 {
-    2 * track.index as u64 + 1
+fn uuid(track: usize) -> u64 {
+    2 * track as u64 + 1
+}
+
+/// Of each process, so many launches are remembered. The work of any later one is a chain of flows.
+const MOST_LAUNCHES: usize = 1 << 20;
+
+struct Launch {
+    time: u64,
+    track: u32,
+    /// Whether some work has used its flow.
+    is_taken: bool,
 }
 
 pub(super) struct Pftrace {
@@ -89,12 +100,16 @@ pub(super) struct Pftrace {
     /// A `TrackEvent` that is not written yet, so that a message can be added to it, with its time and track.
     event: Vec<u8>,
     waiting: Option<(u64, usize)>,
+    /// By the id of the flow.
+    launches: HashMap<u64, Launch>,
+    /// The latest id of a flow that this format has made up. They count down.
+    spare_flow: u64,
 }
 
 impl Pftrace {
     pub fn new(output: Output) -> Pftrace {
-        let (bytes, is_known, event, waiting) = Default::default();
-        let mut trace = Pftrace { output, bytes, is_known, event, waiting };
+        let (bytes, is_known, event, waiting, launches) = Default::default();
+        let mut trace = Pftrace { output, bytes, is_known, event, waiting, launches, spare_flow: u64::MAX };
         // The flag says that the sequence's interned names start here.
         Self::packet(&mut trace.bytes, |packet| packet.number(13, 1_u8));
         trace
@@ -126,7 +141,7 @@ impl Pftrace {
         self.waiting = Some((time, track.index));
         self.event.clear();
         self.event.number(9, kind);
-        self.event.number(11, uuid(track));
+        self.event.number(11, uuid(track.index));
         Ok(())
     }
 
@@ -170,6 +185,7 @@ impl Pftrace {
 
 impl Sink for Pftrace {
     fn process(&mut self, process: &Process) -> Result<()> {
+        self.launches.clear();
         self.describe(2 * u64::from(process.id), |descriptor| {
             descriptor.message(3, |described| {
                 described.number(1, process.id);
@@ -180,7 +196,7 @@ impl Sink for Pftrace {
     }
 
     fn track(&mut self, track: &Track) -> Result<()> {
-        self.describe(uuid(track), |descriptor| {
+        self.describe(uuid(track.index), |descriptor| {
             if track.kind == TrackKind::Thread {
                 return descriptor.message(4, |thread| {
                     thread.number(1, track.process);
@@ -216,7 +232,7 @@ impl Sink for Pftrace {
             packet.number(8, time);
             packet.message(11, |event| {
                 event.number(9, COUNTER);
-                event.number(11, uuid(track));
+                event.number(11, uuid(track.index));
                 event.fixed(44, value.to_bits());
             });
         });
@@ -237,15 +253,36 @@ impl Sink for Pftrace {
     }
 
     fn launch(&mut self, track: &Track, time: u64, id: u64, call: Option<u64>) -> Result<()> {
+        let launch = Launch { time, track: track.index as u32, is_taken: false };
+        if self.launches.len() < MOST_LAUNCHES && self.launches.insert(id, launch).is_some() {
+            return Ok(());
+        }
         if call.is_none_or(|began| self.waiting != Some((began, track.index))) {
             self.start(INSTANT, track, time)?;
             self.event.bytes(23, "launch");
         }
-        self.arrival(track, time, id)
+        self.event.fixed(47, id);
+        self.release()
     }
 
-    /// The flow does not end here, since one call may launch more.
-    fn arrival(&mut self, _: &Track, _: u64, id: u64) -> Result<()> {
+    /// Perfetto chains all slices that have one id. So further work of a launch gets a flow of its own, from an instant
+    /// in the call, which has been written by now.
+    fn arrival(&mut self, _: &Track, _: u64, mut id: u64) -> Result<()> {
+        if let Some(launch) = self.launches.get_mut(&id)
+            && std::mem::replace(&mut launch.is_taken, true)
+        {
+            self.spare_flow -= 1;
+            id = self.spare_flow;
+            Self::packet(&mut self.bytes, |packet| {
+                packet.number(8, launch.time);
+                packet.message(11, |event| {
+                    event.number(9, INSTANT);
+                    event.number(11, uuid(launch.track as usize));
+                    event.bytes(23, "launch");
+                    event.fixed(47, id);
+                });
+            });
+        }
         self.event.fixed(47, id);
         self.release()
     }
