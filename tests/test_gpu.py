@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 from signal import SIGTERM
@@ -63,6 +64,25 @@ def test_drops_are_counted(gpu):
 def test_work_that_never_ends_costs_only_itself(gpu):
     done = gpu.run("never-ends", CONFIG=spot(gpu), GPU_PATIENCE="0.3", env={"STAND_IN_DOES_NOT_WAIT": "1"})
     assert "1 snapshots were dropped" in done.stderr and inclusive_times() == MILLISECONDS
+
+
+def test_a_managers_flush_gives_up_on_work_only_once(gpu):
+    start, env = time.monotonic(), {"STAND_IN_DOES_NOT_WAIT": "1", "STAND_IN_REFUSES_INCOMPLETE": "1"}
+    done = gpu.run(spot(gpu), "never-ends", GPU_PATIENCE="0.5", env=env)
+    assert time.monotonic() - start < 5 and inclusive_times() == MILLISECONDS
+    assert re.findall(r"(\d+) snapshots were dropped", done.stderr) == ["1"]
+
+
+def test_later_launches_do_not_stand_in_for_earlier_ones(gpu):
+    assert gpu.run(spot(gpu), "is-overtaken").stderr == "" and inclusive_times()["long"] == 300
+
+
+def test_work_of_an_exit_handler_is_recorded_or_counted(gpu):
+    done = gpu.run("launches-late", CONFIG=spot(gpu))
+    if gpu.vendor == "cuda":
+        assert "10 snapshots were dropped" in done.stderr and inclusive_times() == MILLISECONDS
+    else:
+        assert done.stderr == "" and inclusive_times() == {**MILLISECONDS, "teardown": 10}
 
 
 @pytest.mark.parametrize("ranks", ["false", "true"])

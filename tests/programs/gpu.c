@@ -16,6 +16,8 @@ __attribute__((weak)) void gpu_roctx(const char* function, const void* argument)
 
 static const char *const add = "_Z3addIfEvPT_i", *const pack = "_Z4packPd", *const reduce = "reduce";
 
+static _Atomic int is_over;
+
 #define IN(name, ...) do { CALI_MARK_BEGIN(name); __VA_ARGS__; CALI_MARK_END(name); } while (0)
 #define SCENARIO(name) if (!strcmp(argv[argc - 1], name))
 
@@ -23,6 +25,18 @@ static void* exchange(void* unused)
 {
     IN("halo", gpu_launch(pack, 2, 1000, 32); gpu_launch(pack, 2, 1000, 32));
     return unused;
+}
+
+static void* keep_launching(void* unused)
+{
+    for (; !is_over; usleep(500))
+        gpu_launch(pack, 2, 10, 1);
+    return unused;
+}
+
+static void tear_down(void)
+{
+    IN("teardown", for (int step = 0; step < 10; step++) gpu_launch(pack, 1, 1000, 1); gpu_synchronize());
 }
 
 int main(int argc, char** argv)
@@ -34,6 +48,7 @@ int main(int argc, char** argv)
     cali_ConfigManager_add(&manager, argc > 2 ? argv[1] : "");
     cali_ConfigManager_start(&manager);
 
+    SCENARIO("launches-late") cali_init(), atexit(tear_down);
     IN("upload", gpu_copy(1, 3000000, 2000));
     CALI_MARK_BEGIN("solve");
     for (int step = 0; step < 3; step++)
@@ -60,6 +75,15 @@ int main(int argc, char** argv)
     IN("download", gpu_copy(0, 500000, 30000));
     SCENARIO("never-ends") gpu_launch(reduce, 1, 1000000000, 1);
     SCENARIO("is-killed") raise(SIGTERM);
+    SCENARIO("is-overtaken") {
+        IN("long", gpu_launch(reduce, 1, 300000, 1));
+        pthread_create(&other, NULL, keep_launching, NULL);
+    }
     cali_ConfigManager_flush(&manager);
+    SCENARIO("is-overtaken") {
+        is_over = 1;
+        pthread_join(other, NULL);
+    }
+    SCENARIO("never-ends") for (int step = 0; step < 20; step++) cali_ConfigManager_flush(&manager);
     return 0;
 }

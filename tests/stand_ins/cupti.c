@@ -58,7 +58,9 @@ int cuptiActivityEnable(int kind)
 int cuptiActivityGetNextRecord(union record* records, size_t filled, union record** record)
 {
     *record = *record ? *record + 1 : records;
-    return *record < records + filled / sizeof *records ? 0 : NO_MORE;
+    if (*record >= records + filled / sizeof *records)
+        return NO_MORE;
+    return !(*record)->copy.end && getenv("STAND_IN_REFUSES_INCOMPLETE") ? INCOMPLETE : 0;
 }
 
 /* The tool asks while it is given a buffer. */

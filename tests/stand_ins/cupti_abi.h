@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 enum { DRIVER = 1, RUNTIME = 2, ENTER = 0, EXIT = 1, COPY = 1, KERNEL = 10, PEER_COPY = 22, TO_DEVICE = 1, TO_HOST = 2 };
-enum { FORCED = 1, NO_MORE = 12, NOT_INITIALIZED = 15, NO_RIGHTS = 35, TAKEN = 39 };
+enum { FORCED = 1, NO_MORE = 12, NOT_INITIALIZED = 15, INCOMPLETE = 21, NO_RIGHTS = 35, TAKEN = 39 };
 
 struct callback_data {
     int site;

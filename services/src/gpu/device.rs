@@ -9,6 +9,7 @@ use caliper_core::{Needs, Runtime, tls};
 use super::activity::{Activity, Kind, Names};
 use super::drainer::Drainer;
 use super::feed::Feed;
+use super::ledger::{Ledger, Ticket};
 use super::origin;
 
 pub(super) struct Device {
@@ -26,10 +27,8 @@ pub(super) struct Shared {
     runtime: OnceLock<&'static Runtime>,
     /// It is locked only inside [`Runtime::feed`].
     feeds: Lock<Vec<Feed>>,
-    /// How many deliveries have been promised, and how many made.
-    pub expected: AtomicU64,
-    pub arrived: AtomicU64,
-    /// How many activities the vendor's library has dropped, or has given without their times.
+    pub ledger: Ledger,
+    /// How many activities the vendor's library has dropped, has given without their times, or cannot be asked for.
     pub dropped: AtomicU64,
     /// Whether the vendor's library has ever called.
     pub is_heard: AtomicBool,
@@ -41,8 +40,7 @@ impl Shared {
         Shared {
             runtime: OnceLock::new(),
             feeds: Lock::new(Vec::new()),
-            expected: AtomicU64::new(0),
-            arrived: AtomicU64::new(0),
+            ledger: Ledger::new(),
             dropped: AtomicU64::new(0),
             is_heard: AtomicBool::new(false),
             drainer: Drainer::new(),
@@ -62,9 +60,9 @@ impl Device {
     }
 
     /// Notes that a delivery will come.
-    pub fn expect(&'static self) {
-        self.state.expected.fetch_add(1, Ordering::Relaxed);
+    pub fn expect(&'static self) -> Ticket {
         self.state.drainer.start(self);
+        self.state.ledger.promise()
     }
 
     fn with_feeds(&self, act: impl FnOnce(&'static Runtime, &mut Vec<Feed>)) {
@@ -106,8 +104,7 @@ impl Device {
     /// In the child of a `fork`.
     pub fn forked(&self) {
         self.state.feeds.lock().clear();
-        [&self.state.expected, &self.state.arrived, &self.state.dropped]
-            .into_iter()
-            .for_each(|count| count.store(0, Ordering::Relaxed));
+        self.state.ledger.forked();
+        self.state.dropped.store(0, Ordering::Relaxed);
     }
 }

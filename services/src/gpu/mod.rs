@@ -9,6 +9,7 @@ pub(crate) mod cupti;
 mod device;
 mod drainer;
 mod feed;
+mod ledger;
 mod origin;
 pub mod rocm;
 mod service;

@@ -67,7 +67,7 @@ impl Gpu {
             needs: needs.fold(Needs::default(), |all, (needs, _)| all.with(needs)),
             host: [time(0, Properties::DEFAULT), time(1, Properties::AGGREGATABLE)],
             silence,
-            known_lost: device.state.dropped.load(Ordering::Relaxed).into(),
+            known_lost: (device.state.dropped.load(Ordering::Relaxed) + device.state.ledger.abandoned()).into(),
             _calls: calls.into_iter().map(|api| api.subscribe(runtime)).collect(),
         }
     }
@@ -108,10 +108,11 @@ impl Service for Gpu {
     fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
         let (state, is_last) = (&self.device.state, matches!(flush.cause, Cause::Exit | Cause::Signal { .. }));
         if self.has_activities() {
-            let missing = state.expected.load(Ordering::Relaxed).saturating_sub(state.arrived.load(Ordering::Relaxed));
-            let lost = state.dropped.load(Ordering::Relaxed) + if is_last { missing } else { 0 };
-            let new = lost.saturating_sub(self.known_lost.fetch_max(lost, Ordering::Relaxed));
-            flush.report_dropped(new, "the GPU's library had no room for them, or the work had not ended");
+            let missing = if is_last { state.ledger.open() } else { state.ledger.abandoned() };
+            let lost = state.dropped.load(Ordering::Relaxed) + missing;
+            let new = lost.saturating_sub(self.known_lost.swap(lost, Ordering::Relaxed));
+            let why = "the work had not ended, or was launched during the exit, or the GPU's library had no room";
+            flush.report_dropped(new, why);
         }
         let is_silent = !state.is_heard.load(Ordering::Relaxed)
             && matches!(flush.cause, Cause::Exit | Cause::Request | Cause::Finalize);

@@ -3,12 +3,13 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use caliper_core::lock::Lock;
 use caliper_core::tls;
 
 use super::super::activity::Kind;
+use super::super::ledger::Ticket;
 use super::super::{Search, field, origin, text};
 use super::{CALLS, DEVICE, LIBRARY, records};
 use crate::library::functions;
@@ -76,6 +77,9 @@ pub(super) fn listen(wanted: [bool; 2]) -> Result<(), String> {
     (1..).zip(wanted).filter(|(_, is_wanted)| *is_wanted).try_for_each(enable)
 }
 
+/// By [`Kind`]: whether its records are on.
+static IS_RECORDED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+
 /// Turns on the records of kernels and of copies.
 pub(super) fn record(kinds: [bool; 2]) -> Result<(), String> {
     let (cupti, _) = load()?;
@@ -84,6 +88,7 @@ pub(super) fn record(kinds: [bool; 2]) -> Result<(), String> {
         unsafe { Box::new_zeroed_slice(1 << 20).assume_init() }
     });
     listen([true; 2])?;
+    IS_RECORDED.iter().zip(kinds).for_each(|(flag, is_wanted)| _ = flag.fetch_or(is_wanted, Ordering::Relaxed));
     let mut wanted = records::KINDS.iter().filter(|(_, kind)| kinds[*kind as usize]);
     // SAFETY: the callbacks are never unloaded.
     unsafe {
@@ -138,6 +143,10 @@ extern "C" fn on_call(_: Pointer, domain: c_int, _: u32, data: *const u8) {
     if let Some(place) = place(correlation).filter(|_| origin_of(correlation) == origin::UNKNOWN)
         && let Some(kind) = launched_by(name)
     {
+        // CUPTI does not tell of its shutdown, so it is not asked for records after our exit handler.
+        if DEVICE.state.drainer.has_exited() && IS_RECORDED[kind as usize].load(Ordering::Relaxed) {
+            DEVICE.state.dropped.fetch_add(1, Ordering::Relaxed);
+        }
         place.store(
             u64::from(correlation) << 32 | u64::from(DEVICE.launch(kind, correlation.into())),
             Ordering::Relaxed,
@@ -145,38 +154,46 @@ extern "C" fn on_call(_: Pointer, domain: c_int, _: u32, data: *const u8) {
     }
 }
 
+/// One more word after these holds the ticket.
 const BUFFER_WORDS: usize = 1 << 17;
-/// If CUPTI has so many buffers it gets no more, and counts what it drops.
+/// If CUPTI has so many buffers it gets no more, and counts what it drops. It takes one for each launching thread.
 const MOST_BUFFERS: u64 = 512;
 
 static SPARE_BUFFERS: Lock<Vec<Box<[u64]>>> = Lock::new(Vec::new());
 
 extern "C" fn provide_buffer(buffer: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
-    let [expected, arrived] =
-        [&DEVICE.state.expected, &DEVICE.state.arrived].map(|count| count.load(Ordering::Relaxed));
-    let take =
-        || SPARE_BUFFERS.try_lock().and_then(|mut spare| spare.pop()).unwrap_or_else(|| vec![0; BUFFER_WORDS].into());
-    let words = (expected.saturating_sub(arrived) < MOST_BUFFERS).then(|| tls::guarded(take)).flatten();
-    (*buffer, *size, *most_records) =
-        words.map_or((null_mut(), 0, 0), |words| (Box::into_raw(words).cast(), 8 * BUFFER_WORDS, 0));
-    if !buffer.is_null() {
-        DEVICE.expect();
-    }
+    let take = || {
+        SPARE_BUFFERS.try_lock().and_then(|mut spare| spare.pop()).unwrap_or_else(|| vec![0; BUFFER_WORDS + 1].into())
+    };
+    let is_granted = DEVICE.state.ledger.open() < MOST_BUFFERS && !DEVICE.state.drainer.has_exited();
+    let words = is_granted.then(|| tls::guarded(take)).flatten();
+    (*buffer, *size, *most_records) = words.map_or((null_mut(), 0, 0), |mut words| {
+        words[BUFFER_WORDS] = DEVICE.expect().0.into();
+        (Box::into_raw(words).cast(), 8 * BUFFER_WORDS, 0)
+    });
 }
 
 extern "C" fn receive_buffer(context: Pointer, stream: u32, buffer: *mut u8, _: usize, filled: usize) {
+    const NO_MORE: Status = 12;
     let (Some(cupti), mut record, mut dropped) = (functions(), std::ptr::null(), 0) else { return };
-    // SAFETY: the buffer is filled that far, and the record is null or the last one that was given.
-    let next = || (unsafe { (cupti.next_record)(buffer, filled, &mut record) } == 0).then_some(record);
+    let mut status = NO_MORE;
+    let next = || {
+        // SAFETY: the buffer is filled that far, and the record is null or the last one that was given.
+        status = if filled > 0 { unsafe { (cupti.next_record)(buffer, filled, &mut record) } } else { NO_MORE };
+        (status == 0).then_some(record)
+    };
     // SAFETY: each is a record of CUPTI.
-    unsafe { records::deliver(std::iter::from_fn(next).take_while(|_| filled > 0)) };
+    unsafe { records::deliver(std::iter::from_fn(next)) };
     // SAFETY: the count can be written. CUPTI starts it again.
     unsafe { (cupti.dropped)(context, stream, &mut dropped) };
-    DEVICE.state.dropped.fetch_add(dropped as u64, Ordering::Relaxed);
+    // An incomplete record ends the walk with another status, and hides how many follow it.
+    DEVICE.state.dropped.fetch_add(dropped as u64 + u64::from(status != NO_MORE), Ordering::Relaxed);
     if !buffer.is_null() {
         // SAFETY: it is from `provide_buffer`, and CUPTI has done with it.
-        let words = unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast::<u64>(), BUFFER_WORDS)) };
+        let words =
+            unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast::<u64>(), BUFFER_WORDS + 1)) };
+        let ticket = Ticket(words[BUFFER_WORDS] as u32);
         tls::guarded(|| SPARE_BUFFERS.try_lock().filter(|spare| spare.len() < 4).map(|mut spare| spare.push(words)));
-        DEVICE.state.arrived.fetch_add(1, Ordering::Relaxed);
+        DEVICE.state.ledger.keep([Some(ticket)].into_iter());
     }
 }

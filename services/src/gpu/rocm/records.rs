@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 
 use super::super::activity::{Activity, Kind, Work};
 use super::super::field;
+use super::super::ledger::Ticket;
 use super::{DEVICE, sdk};
 
 /// Those of a kernel and of a copy, both in a buffer and in a request for an id.
@@ -81,13 +82,20 @@ fn read(header: &Header, agents: &[u64]) -> Option<Activity> {
     })
 }
 
+fn ticket(header: &Header) -> Option<Ticket> {
+    // SAFETY: both kinds of record have the answer to their launch there.
+    let read = || Ticket((unsafe { field::<u64>(header.payload, 24) } >> 32) as u32);
+    (header.category == TRACING && KINDS.contains(&header.kind)).then(read)
+}
+
 /// `dropped` counts from the buffer's creation on.
 pub(super) extern "C" fn receive(_: u64, _: u64, headers: *const &Header, count: usize, _: *mut c_void, dropped: u64) {
     static KNOWN_DROPPED: AtomicU64 = AtomicU64::new(0);
     let agents = sdk::agents();
     // SAFETY: there are so many headers.
-    DEVICE.deliver((0..count).filter_map(|position| read(unsafe { *headers.add(position) }, agents)));
+    let headers = (0..count).map(|position| unsafe { *headers.add(position) });
+    DEVICE.deliver(headers.clone().filter_map(|header| read(header, agents)));
     let new = dropped.saturating_sub(KNOWN_DROPPED.fetch_max(dropped, Ordering::Relaxed));
     DEVICE.state.dropped.fetch_add(new, Ordering::Relaxed);
-    DEVICE.state.arrived.fetch_add(count as u64 + new, Ordering::Relaxed);
+    DEVICE.state.ledger.keep(headers.filter_map(ticket).map(Some).chain((0..new).map(|_| None)));
 }

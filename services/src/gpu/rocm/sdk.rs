@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::super::activity::Kind;
 use super::super::calls::Api;
+use super::super::ledger::Ticket;
 use super::super::{Search, field, text};
 use super::{CALLS, DEVICE, LIBRARY, markers, records};
 use crate::library::functions;
@@ -250,17 +251,18 @@ extern "C" fn on_callback<const WORDS: usize>(record: Callback<WORDS>, is_begun:
     }
 }
 
-/// The SDK asks on the launching thread, and puts the answer in the record.
+/// The SDK asks on the launching thread, and puts the answer in the record: the ticket above the origin.
 extern "C" fn on_launch(
     _: u64,
     _: Handle,
     kind: c_int,
     _: c_int,
     correlation: u64,
-    origin: &mut u64,
+    answer: &mut u64,
     _: Pointer,
 ) -> c_int {
-    DEVICE.expect();
-    *origin = DEVICE.launch(if kind == records::KINDS[0] { Kind::Kernel } else { Kind::Copy }, correlation).into();
+    DEVICE.state.drainer.reopen();
+    let (Ticket(ticket), kind) = (DEVICE.expect(), if kind == records::KINDS[0] { Kind::Kernel } else { Kind::Copy });
+    *answer = u64::from(ticket) << 32 | u64::from(DEVICE.launch(kind, correlation));
     0
 }
