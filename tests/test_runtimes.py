@@ -1,4 +1,4 @@
-"""OpenMP and Kokkos, with the real runtimes. See programs/openmp.c, programs/constructs.c and programs/kokkos/kernels.cpp."""
+"""OpenMP and Kokkos, with the real runtimes. See openmp.c, constructs.c and kokkos/kernels.cpp in programs/."""
 
 import json
 from collections import Counter

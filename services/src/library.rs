@@ -33,7 +33,7 @@ impl Library {
 }
 
 /// The file that has the code at an address.
-pub fn file_of(address: *const c_void) -> Option<std::path::PathBuf> {
+pub(crate) fn file_of(address: *const c_void) -> Option<std::path::PathBuf> {
     use std::os::unix::ffi::OsStrExt;
     // SAFETY: all zeros are valid, and a name that is found is a C string.
     unsafe {

@@ -51,6 +51,9 @@ pub(super) struct Activity {
     pub sizes: [u64; 8],
 }
 
+/// Takes the name of an attribute, and a value.
+type Describer<'a> = &'a mut dyn FnMut(&str, Value<'_>);
+
 /// A vendor's names of attributes, which are Caliper's where that has any.
 #[derive(Debug)]
 pub(super) struct Names {
@@ -65,5 +68,5 @@ pub(super) struct Names {
     /// What snapshots can have: the time by the activities' clock, and that since the last one.
     pub host: [&'static str; 2],
     /// Gives the attributes and values that say what some work is.
-    pub describe: fn(&Work, &mut dyn FnMut(&str, Value<'_>)),
+    pub describe: fn(&Work, Describer<'_>),
 }

@@ -16,9 +16,11 @@ pub(super) struct Origin {
 /// In place of a number: the launch was not seen.
 pub(super) const UNKNOWN: u32 = 0;
 
+type Key = Vec<u64>;
+
 static ALL: boxcar::Vec<Origin> = boxcar::Vec::new();
 /// The numbers by content, and room for a key. It is locked only inside a thread's state.
-static NUMBERS: Lock<Option<(HashMap<Vec<u64>, u32>, Vec<u64>)>> = Lock::new(None);
+static NUMBERS: Lock<Option<(HashMap<Key, u32>, Key)>> = Lock::new(None);
 
 pub(super) fn get(number: u32) -> Option<&'static Origin> {
     ALL.get(number.checked_sub(1)? as usize)
