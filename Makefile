@@ -122,7 +122,8 @@ lint: dependencies stage
 	    $$compiler -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c examples/mpi/*.c tests/programs/mpi/*.c || exit; \
 	done
 	mpicxx.mpich -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include tests/programs/mpi/*.cpp
-	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include $(wildcard examples/*.cpp tests/programs/*.cpp)
+	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -isystem /usr/include/trilinos \
+	    $(wildcard examples/*.cpp tests/programs/*.cpp tests/programs/kokkos/*.cpp)
 	mkdir -p "$(TARGET)/lint"
 	gfortran -fsyntax-only -std=f2008 -Wall -Wextra -Werror -J"$(TARGET)/lint" -I"$(TARGET)/lint" -I"$(STAGE)/include" -Icaliper-fortran \
 	    caliper-fortran/caliper_mod.f90 $(wildcard examples/*.[fF]90 tests/programs/*.[fF]90)

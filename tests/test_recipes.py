@@ -13,6 +13,8 @@ from pytest import approx
 VALUES = {
     "adiak.import_categories": "1",
     "checkpoint": "0.5",
+    "collection_period": "0:100:1",
+    "collection_period_unit": "msec",
     "cross_query": '"select count()"',
     "exclude_regions": "assemble",
     "flush.wait": "1",
@@ -33,9 +35,13 @@ VALUES = {
     "outdir": "deep/folder",
     "output": "%hostname%.txt",
     "output.format": "json",
+    "selected_regions": "false",
     "target_loops": "steps",
     "time_interval": "0.001",
+    "top": "20",
 }
+# The program uses none of these, and the machine may lack them. Their own tests check what is said then.
+ABSENT = re.compile("this CPU has no|OpenMP|Kokkos|CUPTI|rocprofiler-sdk|NVTX|ROCTx")
 
 
 def offered():
@@ -46,12 +52,13 @@ def offered():
 @pytest.mark.parametrize(("recipe", "option"), offered())
 def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
     value = VALUES.get(option.removeprefix("timeseries."), "true")
+    value = "csv" if option == "output.format" and recipe.endswith("report") else value
     needed = {"checkpoint": ",output=file", "timeseries": ",timeseries"}.get(option.split(".")[0], "")
     done = cali.run("solver.cpp", "", "2", CONFIG=f"{recipe}({option}={value}{needed})", STRICT="true")
     files = [path for path in Path().rglob("*") if path.is_file()]
-    warnings = [line for line in done.stderr.splitlines() if "== CALIPER" in line and "this CPU has no" not in line]
+    warnings = [line for line in done.stderr.splitlines() if "== CALIPER" in line and not ABSENT.search(line)]
     assert len(warnings) == (
-        option == "adiak.import_categories" or (recipe, option) == ("runtime-profile", "cross_query")
+        option in ("adiak.import_categories", "overhead") or (recipe.endswith("profile") and option == "cross_query")
     )
     expected = {"sample": "main", "mpi": "Count (max)"}.get(recipe.split("-")[0], "steps")
     assert expected in done.stdout + done.stderr + "".join(path.read_text() for path in files)
