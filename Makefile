@@ -30,7 +30,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks lint bench clean
+.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks rust-tests loom-tests lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
@@ -64,11 +64,11 @@ install: all
 	@install -Cm 644 caliper-c/package/caliper.pc "$(ROOT)/lib/pkgconfig"
 	@install -Cm 644 caliper-c/package/*.cmake "$(ROOT)/share/cmake/caliper"
 	@set -e; for tool in $(TOOLS); do \
-	    install -m 755 "$(BUILT)/$$tool" "$(ROOT)/bin"; \
-	    "$(BUILT)/$$tool" --man > "$(ROOT)/share/man/man1/$$tool.1"; \
-	    "$(BUILT)/$$tool" --completions bash > "$(ROOT)/share/bash-completion/completions/$$tool"; \
-	    "$(BUILT)/$$tool" --completions zsh > "$(ROOT)/share/zsh/site-functions/_$$tool"; \
-	    "$(BUILT)/$$tool" --completions fish > "$(ROOT)/share/fish/vendor_completions.d/$$tool.fish"; \
+	    install -m 755 "$(BUILT)/caliper-tools" "$(ROOT)/bin/$$tool"; \
+	    "$(ROOT)/bin/$$tool" --man > "$(ROOT)/share/man/man1/$$tool.1"; \
+	    "$(ROOT)/bin/$$tool" --completions bash > "$(ROOT)/share/bash-completion/completions/$$tool"; \
+	    "$(ROOT)/bin/$$tool" --completions zsh > "$(ROOT)/share/zsh/site-functions/_$$tool"; \
+	    "$(ROOT)/bin/$$tool" --completions fish > "$(ROOT)/share/fish/vendor_completions.d/$$tool.fish"; \
 	done
 	@echo "Installed in $(ROOT): libcaliper with $(NAMES) names, and $(TOOLS)."
 	@echo "Fortran: $(if $(FC),caliper_mod for $(FC),left out$(if $(filter file,$(origin FC)), because gfortran was not found))."
@@ -80,7 +80,7 @@ wheel-parts: all
 	    -C link-arg="$(BUILT)/libcaliper.so.2" -C link-arg='-Wl,-rpath,$$ORIGIN' -C strip=symbols
 	@install -D "$(BUILT)/libpycaliper_native.so" "$(ROOT)/lib/_native.so"
 	@install "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
-	@cd "$(BUILT)" && install -Dt "$(ROOT)/bin" $(TOOLS)
+	@set -e; for tool in $(TOOLS); do install -D "$(BUILT)/caliper-tools" "$(ROOT)/bin/$$tool"; done
 
 dist:
 	@rm -rf "$(TARGET)/dist" "$(TARGET)/$(DIST)"
@@ -108,9 +108,14 @@ test: dependencies
 	@$(MAKE) --no-print-directory checks
 
 checks: stage
-	$(CARGO) test --workspace --locked
-	RUSTFLAGS="--cfg caliper_loom" $(CARGO) test --locked --target-dir "$(TARGET)/loom" -p caliper-core --lib gate::
+	@$(MAKE) --no-print-directory -j2 -O rust-tests loom-tests
 	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS)
+
+rust-tests:
+	$(CARGO) test --workspace --locked
+
+loom-tests:
+	RUSTFLAGS="--cfg caliper_loom" $(CARGO) test --locked --target-dir "$(TARGET)/loom" -p caliper-core --lib gate::
 
 lint: dependencies stage
 	$(CARGO) fmt --all --check

@@ -64,7 +64,7 @@ def test_a_hardware_counter_is_counted_or_named(cali, service, setting, name, at
     settings = {**COUNTING, "SERVICES_ENABLE": f"event,{service},trace,recorder", "RECORDER_FILENAME": "stdout"}
     done = cali.run("matmul.c", **settings, **{setting: f"{name},perf::TASK-CLOCK"})
     assert "TASK-CLOCK" in done.stdout
-    if f"{name} is left out, because" in done.stderr:
+    if f"{name} is left out, because" in done.stderr or f"lacks {name}, because" in done.stderr:
         assert attribute not in done.stdout
     else:
         assert float(cali.query("-q", f"select sum({attribute}) format table", stdin=done.stdout).split()[-1]) > 1e8

@@ -95,6 +95,14 @@ def test_the_library_needs_no_other_language_runtime(cali):
     assert set(needed) <= {"libc", "libm", "libdl", "libpthread", "libgcc_s"}
 
 
+def test_a_tool_works_under_another_name(cali):
+    Path("statistics").symlink_to(cali.tool("cali-stat"))
+    shutil.copy(cali.tool("cali-diff"), "cali-diff-rs")
+    shutil.copy(cali.tool("cali-query"), "cq")
+    for file, tool in [("statistics", "cali-stat"), ("cali-diff-rs", "cali-diff"), ("cq", "cali-query")]:
+        assert f".TH {tool} " in shell(f"./{file}", "--man").stdout
+
+
 def test_as_a_git_dependency_of_a_rust_program():
     need("git")
     shutil.copytree(ROOT, "upstream", ignore=shutil.ignore_patterns("target", ".*"))

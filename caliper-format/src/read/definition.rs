@@ -19,6 +19,13 @@ pub struct Definition<'a> {
     pub(super) data: Cow<'a, [u8]>,
 }
 
+impl Definition<'_> {
+    /// The same, with no copy of its data.
+    pub fn borrowed(&self) -> Definition<'_> {
+        Definition { data: Cow::Borrowed(&self.data), ..*self }
+    }
+}
+
 /// The node lines of a text, each with its place.
 ///
 /// One is also found in the middle of a line, where a stream follows a program's output or a stream that was cut off.

@@ -1,6 +1,6 @@
 //! The specs of recipes and options. `docs/configuration.md` describes their JSON.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
@@ -155,9 +155,12 @@ impl Specs {
             include_str!("recipes/rocm.json"),
             include_str!("recipes/runtimes.json"),
         ];
-        let mut specs = Specs::default();
-        FILES.iter().try_for_each(|file| specs.add(file)).expect("a test reads the built-in specs");
-        specs
+        static READ: LazyLock<Specs> = LazyLock::new(|| {
+            let mut specs = Specs::default();
+            FILES.iter().try_for_each(|file| specs.add(file)).expect("a test reads the built-in specs");
+            specs
+        });
+        READ.clone()
     }
 
     /// Adds a recipe, a list of recipes, or an object with lists of `configs`, `options` and `companions`.

@@ -1,6 +1,6 @@
 //! GPUs: the calls to their runtimes as regions, and their kernels and copies as records under what launched them.
 //!
-//! `rocm` and `cupti` turn each vendor's records into an [`activity::Activity`], and all else serves both.
+//! `rocm` and `cupti` turn each vendor's records into an `Activity`, and all else serves both.
 #![allow(unsafe_code, reason = "the vendors' libraries")]
 
 mod activity;

@@ -1,13 +1,14 @@
 //! Reads any amount of `.cali` text on all cores, in bounded memory.
 //!
 //! One thread reads ahead and cuts the text into rounds of blocks. For each round, the node lines are parsed in
-//! parallel and defined in order; then the records are read in parallel, and their parts absorbed in order.
+//! parallel and meanwhile defined in order; then the records are read in parallel, and their parts absorbed in order.
 
 mod blocks;
 mod sources;
 mod trouble;
 
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -128,14 +129,40 @@ fn definitions(text: &[u8]) -> (Definitions<'_>, u64) {
     (all, lines + count_lines(&text[counted..]))
 }
 
-impl<C: Consumer> Reader<'_, C> {
+impl<C: Consumer + Send> Reader<'_, C> {
     fn say(&self, message: &str) {
         self.progress.suspend(|| crate::command::say(self.options.tool, message));
     }
 
     fn round(&mut self, round: &Round) -> Result<()> {
         let text = |block: &Block| &round.text[block.place.clone()];
-        let parsed: Vec<_> = round.blocks.par_iter().with_max_len(1).map(|block| definitions(text(block))).collect();
+        let parsed: Vec<_> = round.blocks.iter().map(|block| LazyLock::new(move || definitions(text(block)))).collect();
+        let taken = AtomicUsize::new(0);
+        let parse_next = || parsed.get(taken.fetch_add(1, Ordering::Relaxed)).map(LazyLock::force).is_some();
+        // This thread defines each block's nodes as soon as they are parsed, and parses too where it would have to wait.
+        let in_order = parsed.iter().map(|block| {
+            while LazyLock::get(block).is_none() && parse_next() {}
+            &**block
+        });
+        let help = || parsed.par_iter().with_max_len(1).for_each(|_| _ = parse_next());
+        let mut pieces = rayon::join(|| self.define(round, in_order), help).0?;
+        self.read_pieces(&mut pieces)?;
+        let ended: Vec<_> = round.blocks.iter().filter_map(|block| block.end.as_ref()).collect();
+        for (stop, mut open) in ended.iter().zip(self.open.drain(..ended.len()).collect::<Vec<_>>()) {
+            open.stream.finish().into_iter().for_each(|(line, problem)| open.trouble.add(line, problem));
+            self.report(&open.trouble, stop.as_ref());
+            self.first_open += 1;
+        }
+        Ok(())
+    }
+
+    /// Defines a round's nodes, and returns the pieces that are still to be read.
+    fn define<'a>(
+        &mut self,
+        round: &'a Round,
+        parsed: impl Iterator<Item = &'a (Definitions<'a>, u64)>,
+    ) -> Result<Vec<Piece<'a>>> {
+        let text = |block: &Block| &round.text[block.place.clone()];
         let mut pieces = Vec::new();
         for (block, (definitions, lines)) in round.blocks.iter().zip(parsed) {
             let (source, open) = (block.source, block.source - self.first_open);
@@ -147,7 +174,7 @@ impl<C: Consumer> Reader<'_, C> {
             }
             let first_line = self.open[open].lines + 1;
             let (mut start, mut start_line) = (0, first_line);
-            for (offset, lines_before, definition) in definitions {
+            for &(offset, lines_before, ref definition) in definitions {
                 let line = first_line + lines_before;
                 if definition.as_ref().is_ok_and(|definition| self.open[open].stream.is_redefined_by(definition)) {
                     pieces.push(Piece { source, text: &text(block)[start..offset], first_line: start_line });
@@ -160,21 +187,14 @@ impl<C: Consumer> Reader<'_, C> {
                     Err(problem) => trouble.add(line, problem),
                 };
                 match definition {
-                    Ok(definition) => stream.define(definition, line, self.metadata, report),
-                    Err(problem) => report(line, Err(problem)),
+                    Ok(definition) => stream.define(definition.borrowed(), line, self.metadata, report),
+                    Err(problem) => report(line, Err(problem.clone())),
                 }
             }
             pieces.push(Piece { source, text: &text(block)[start..], first_line: start_line });
             self.open[open].lines += lines;
         }
-        self.read_pieces(&mut pieces)?;
-        let ended: Vec<_> = round.blocks.iter().filter_map(|block| block.end.as_ref()).collect();
-        for (stop, mut open) in ended.iter().zip(self.open.drain(..ended.len()).collect::<Vec<_>>()) {
-            open.stream.finish().into_iter().for_each(|(line, problem)| open.trouble.add(line, problem));
-            self.report(&open.trouble, stop.as_ref());
-            self.first_open += 1;
-        }
-        Ok(())
+        Ok(pieces)
     }
 
     fn report(&mut self, trouble: &Trouble, stop: Option<&String>) {
