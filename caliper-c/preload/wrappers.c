@@ -28,7 +28,12 @@ static struct {
     int (*execveat)(int, const char*, char* const*, char* const*, int);
 } next;
 
-#define NEXT(name) (next.name ? next.name : (next.name = (__typeof__(next.name)) dlsym(RTLD_NEXT, #name)))
+#define NEXT(name)                                                       \
+    ({                                                                   \
+        if (!next.name)                                                  \
+            next.name = (__typeof__(next.name)) dlsym(RTLD_NEXT, #name); \
+        next.name;                                                       \
+    })
 
 sigaction_function* find_wrapped(void)
 {
