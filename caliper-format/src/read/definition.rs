@@ -2,13 +2,27 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use memchr::arch::all::packedpair::HeuristicFrequencyRank;
 use memchr::memmem;
 
 use super::Problem;
 use super::cursor::Cursor;
 
 pub(super) const NODE_START: &[u8; 11] = b"__rec=node,";
+
+/// The search stops wherever the two bytes of the least rank match. Most of `NODE_START` also begins every other line.
+struct Rarity;
+
+impl HeuristicFrequencyRank for Rarity {
+    fn rank(&self, byte: u8) -> u8 {
+        u8::from(!matches!(byte, b'n' | b'o'))
+    }
+}
+
+static FINDER: LazyLock<memmem::Finder<'static>> =
+    LazyLock::new(|| memmem::FinderBuilder::new().build_forward_with_ranker(Rarity, NODE_START));
 
 /// A node as its line gives it, with the ids of its stream.
 #[derive(Clone, Debug)]
@@ -30,7 +44,7 @@ impl Definition<'_> {
 ///
 /// One is also found in the middle of a line, where a stream follows a program's output or a stream that was cut off.
 pub fn definitions(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<Definition<'_>, Problem>)> {
-    let finder = memmem::Finder::new(NODE_START);
+    let finder = &*FINDER;
     let mut done = 0;
     std::iter::from_fn(move || {
         let rest = &text[done..];
