@@ -3,7 +3,7 @@
 //! Equal nodes are stored once, so two branches are equal exactly if their ids are. Several attributes can share a
 //! name, as happens when files differ in its type or properties.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::FixedState;
 use hashbrown::{HashMap, HashTable};
@@ -52,6 +52,18 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+#[inline(always)]
+fn hash_of(node: Node<'_>) -> u32 {
+    let (mut hasher, (_, bits, bytes)) = (FixedState::default().build_hasher(), node.value.parts());
+    hasher.write_u64(u64::from(node.attribute.0) << 32 | node.parent.map_or(0, |parent| u64::from(parent.0) + 1));
+    if bytes.is_empty() {
+        hasher.write_u64(bits)
+    } else {
+        hasher.write(bytes)
+    }
+    hasher.finish() as u32
+}
+
 impl Default for Metadata {
     fn default() -> Self {
         let mut metadata = Metadata {
@@ -88,20 +100,25 @@ impl Metadata {
     }
 
     /// The id of this node, which is added if it is new. Its parent and attribute must be in the tree.
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, node: Node<'_>) -> NodeId {
-        let hash = FixedState::default().hash_one(node) as u32;
+        let hash = hash_of(node);
         self.find_hashed(node, hash).unwrap_or_else(|| self.add(node, hash))
     }
 
     /// The id of this node, if it is in the tree.
     pub fn find(&self, node: Node<'_>) -> Option<NodeId> {
-        self.find_hashed(node, FixedState::default().hash_one(node) as u32)
+        self.find_hashed(node, hash_of(node))
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_hashed(&self, node: Node<'_>, hash: u32) -> Option<NodeId> {
-        self.by_content.find(spread(hash), |&(other, id)| other == hash && self.node(id) == node).map(|&(_, id)| id)
+        for &(other, id) in self.by_content.iter_hash(spread(hash)) {
+            if other == hash && self.node(id) == node {
+                return Some(id);
+            }
+        }
+        None
     }
 
     #[inline(never)]

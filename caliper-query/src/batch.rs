@@ -5,7 +5,7 @@
 use caliper_format::{Metadata, NodeId, Record, RecordBuf, Records};
 
 use crate::Run;
-use crate::aggregate::Table;
+use crate::aggregate::{Step, Table};
 use crate::finder::Place;
 use crate::format::Lines;
 use crate::variables::Variables;
@@ -42,14 +42,32 @@ struct Plan {
     outcome: Option<usize>,
 }
 
+/// What is done with a record of one shape.
+#[derive(Debug, Default)]
+enum Way {
+    #[default]
+    Unknown,
+    Dropped,
+    /// The plan is followed. Only a shape that comes again is worth a search for steps.
+    Planned {
+        plan: Plan,
+        may_have_steps: bool,
+    },
+    Steps {
+        steps: Vec<Step>,
+        group: usize,
+    },
+}
+
 /// Some of the input, being processed.
 #[derive(Debug)]
 pub struct Batch<'a> {
     run: &'a Run,
     metadata: &'a Metadata,
     part: Part,
-    /// By shape, after one for the records that have none.
-    plans: Vec<Option<Plan>>,
+    /// By shape.
+    ways: Vec<Way>,
+    /// For the latest record that has no shape, and then for each plan.
     places: Vec<Place>,
     /// The places that LET changes, as the shape has them.
     replaced: Vec<Place>,
@@ -60,25 +78,30 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub(crate) fn new(run: &'a Run, metadata: &'a Metadata) -> Self {
+        /// About as many shapes and groups as a small profile has. Growing to that would cost as much as reading it.
+        const USUAL: usize = 56;
         let slots = run.finder.slot_count();
+        let groups = run.aggregator.as_ref().map(|aggregator| aggregator.table(USUAL)).unwrap_or_default();
+        let mut places = Vec::with_capacity(slots * USUAL);
+        places.resize(slots, Place::Missing);
         let observed = Observed { seen: vec![false; slots], ..Observed::default() };
         Batch {
             run,
             metadata,
-            part: Part { lines: run.printer.empty_lines(), observed, ..Part::default() },
-            plans: Vec::new(),
-            places: vec![Place::Missing; slots],
+            part: Part { groups, lines: run.printer.empty_lines(), observed, ..Part::default() },
+            ways: Vec::with_capacity(USUAL),
+            places,
             replaced: vec![Place::Missing; run.formulas.len()],
             computed: vec![false; slots],
-            key: Vec::new(),
+            key: Vec::with_capacity(64),
             extended: RecordBuf::default(),
         }
     }
 
     #[inline(never)]
-    fn plan(&mut self, number: usize, record: Record<'_>) -> Plan {
+    fn plan(&mut self, has_shape: bool, record: Record<'_>) -> Plan {
         let (run, metadata, slots) = (self.run, self.metadata, self.computed.len());
-        let first = if number == 0 { 0 } else { self.places.len() };
+        let first = if has_shape { self.places.len() } else { 0 };
         self.places.resize(self.places.len().max(first + slots), Place::Missing);
         let places = &mut self.places[first..first + slots];
         run.finder.locate(record, metadata, places);
@@ -96,8 +119,23 @@ impl<'a> Batch<'a> {
         let has_settled_tests = run.tests.iter().all(|test| test.is_settled(places, &run.is_computed));
         let variables = Variables { record, metadata, finder: &run.finder, places, computed: &mut self.computed };
         let passes = has_settled_tests.then(|| run.tests.iter().all(|test| test.passes(&variables)));
-        self.plans.resize(self.plans.len().max(number + 1), None);
-        *self.plans[number].insert(Plan { places: first, passes, is_settled, outcome: None })
+        Plan { places: first, passes, is_settled, outcome: None }
+    }
+
+    /// The steps that do all that the plan does for its group.
+    #[inline(never)]
+    fn steps(&self, plan: Plan, record: Record<'_>) -> Option<Way> {
+        let (aggregator, group) = self.run.aggregator.as_ref().zip(plan.outcome).filter(|_| plan.passes.is_some())?;
+        let step = |place: &Place| match *place {
+            Place::Missing => Some(Step::Nothing),
+            Place::Immediate { position, factor: 1.0 } => Some(Step::Value(position)),
+            _ => None,
+        };
+        let mut by_slot: Vec<_> = self.places[plan.places..][..self.computed.len()].iter().map(step).collect();
+        for formula in &self.run.formulas {
+            by_slot[formula.target] = Some(formula.step(&by_slot, record)?);
+        }
+        Some(Way::Steps { steps: aggregator.steps(&by_slot, record)?, group })
     }
 
     /// Processes a record.
@@ -109,14 +147,38 @@ impl<'a> Batch<'a> {
     /// Processes a record. Those of a batch that share a `shape` must have the same branches, attributes and types.
     #[inline(always)]
     pub fn add_shaped(&mut self, record: Record<'_>, shape: Option<usize>) {
-        let number = shape.map_or(0, |shape| shape + 1);
-        let plan = match self.plans.get(number) {
-            Some(&Some(plan)) if number > 0 => plan,
-            _ => self.plan(number, record),
-        };
-        if plan.passes == Some(false) {
-            return;
+        match shape.and_then(|shape| self.ways.get(shape)) {
+            Some(Way::Dropped) => {}
+            Some(Way::Steps { steps, group }) => self.part.groups.take_steps(steps, record, *group),
+            _ => self.add_by_plan(record, shape),
         }
+    }
+
+    #[inline(never)]
+    fn add_by_plan(&mut self, record: Record<'_>, shape: Option<usize>) {
+        let way = shape.and_then(|shape| self.ways.get(shape));
+        let (mut plan, is_new, seeks_steps) = match way {
+            Some(&Way::Planned { plan, may_have_steps }) => (plan, false, may_have_steps),
+            _ => (self.plan(shape.is_some(), record), true, false),
+        };
+        if plan.passes != Some(false) {
+            let outcome = self.follow(plan, record);
+            plan.outcome = outcome.filter(|_| plan.is_settled).or(plan.outcome);
+        }
+        if let Some(shape) = shape {
+            self.ways.resize_with(self.ways.len().max(shape + 1), Way::default);
+            let steps = if seeks_steps { self.steps(plan, record) } else { None };
+            self.ways[shape] = match steps {
+                Some(steps) => steps,
+                None if plan.passes == Some(false) => Way::Dropped,
+                None => Way::Planned { plan, may_have_steps: is_new },
+            };
+        }
+    }
+
+    /// Returns the record's group or the layout of its line, if it passes.
+    #[inline(always)]
+    fn follow(&mut self, plan: Plan, record: Record<'_>) -> Option<usize> {
         let Batch { run, metadata, part, .. } = self;
         let places = &mut self.places[plan.places..plan.places + self.computed.len()];
         let mut variables = Variables { record, metadata, finder: &run.finder, places, computed: &mut self.computed };
@@ -124,8 +186,9 @@ impl<'a> Batch<'a> {
             *replaced = variables.places[formula.target];
             formula.apply(&mut variables, &mut part.observed.overflowed);
         }
+        let mut outcome = None;
         if plan.passes.is_some() || run.tests.iter().all(|test| test.passes(&variables)) {
-            let outcome = match &run.aggregator {
+            outcome = match &run.aggregator {
                 Some(aggregator) => {
                     let group =
                         plan.outcome.unwrap_or_else(|| aggregator.group(&variables, &mut part.groups, &mut self.key));
@@ -134,13 +197,11 @@ impl<'a> Batch<'a> {
                 }
                 None => print(run, &variables, plan.outcome, part, &mut self.extended),
             };
-            if plan.is_settled && plan.outcome.is_none() {
-                self.plans[number] = Some(Plan { outcome, ..plan });
-            }
         }
         for (formula, replaced) in run.formulas.iter().zip(&self.replaced) {
             (variables.places[formula.target], variables.computed[formula.target]) = (*replaced, false);
         }
+        outcome
     }
 
     /// Ends the batch.

@@ -1,8 +1,8 @@
 //! LET: new values from those that a record has.
 
-use caliper_format::{Metadata, NodeId, Properties, RecordBuf, Type, Value};
+use caliper_format::{Metadata, NodeId, Properties, Record, RecordBuf, Type, Value};
 
-use crate::aggregate::{Sum, describe};
+use crate::aggregate::{Step, Sum, describe};
 use crate::filter::Test;
 use crate::finder::{Finder, Place, Wanted};
 use crate::variables::Variables;
@@ -72,6 +72,17 @@ impl Formula {
                 sum.value(overflowed)?
             }
         }))
+    }
+
+    /// What the target is in each record of a shape, if a step can say that. `record` is one of them.
+    pub fn step(&self, by_slot: &[Option<Step>], record: Record<'_>) -> Option<Step> {
+        match (self.computation, &self.test, by_slot[self.inputs[0]]?) {
+            (Computation::Scale, None, Step::Value(position)) if record.value(position).as_double().is_some() => {
+                Some(Step::Scaled(position, self.factor))
+            }
+            (Computation::Scale, None, Step::Nothing) => by_slot[self.target],
+            _ => None,
+        }
     }
 
     /// Adds the result to a record that will be printed, and returns its attribute.

@@ -5,7 +5,7 @@
 
 use std::io::{self, Write};
 
-use caliper_format::{Metadata, Record, Records};
+use caliper_format::{Metadata, NodeId, Record, Records};
 
 use crate::aggregate::{Aggregator, export};
 use crate::batch::Observed;
@@ -74,6 +74,12 @@ impl Run {
             Some(aggregator) => aggregator.catch_up(&self.finder, metadata),
             None => self.printer.catch_up(metadata),
         }
+    }
+
+    /// Whether the result can depend on the immediate values of an attribute, which the run has caught up with.
+    pub fn reads(&self, attribute: NodeId, metadata: &Metadata) -> bool {
+        !self.finder.answers(attribute, metadata).is_empty()
+            || self.aggregator.as_ref().is_none_or(|aggregator| aggregator.groups_by_class_of(attribute, metadata))
     }
 
     /// An empty batch.

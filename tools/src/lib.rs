@@ -13,7 +13,3 @@ mod timeline;
 pub mod traceevent;
 
 pub use command::conclude;
-
-/// Threads hand most of their memory to another to free, which glibc's allocator pays for with locks and page faults.
-#[global_allocator]
-static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;

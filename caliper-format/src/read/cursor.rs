@@ -37,11 +37,13 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    #[inline]
     pub fn skip_blanks(&mut self) {
         while self.eat(b" ") || self.eat(b"\t") || self.eat(b"\r") {}
     }
 
     /// Passes over the rest of the line, and says whether it had an end.
+    #[inline]
     pub fn skip_line(&mut self) -> bool {
         let end = memchr::memchr(b'\n', self.0);
         self.0 = &self.0[end.map_or(self.0.len(), |end| end + 1)..];
@@ -51,25 +53,23 @@ impl<'a> Cursor<'a> {
     /// Reads up to 19 decimal digits, which cannot overflow, and returns their value and count.
     #[inline(always)]
     fn digits(&mut self) -> Option<(u64, usize)> {
-        let (mut number, mut length) = (0_u64, 0);
-        if let Some(word) = self.0.first_chunk() {
-            // Up to eight at once: find the first byte that is no digit, and then join neighbours three times.
-            let digits = u64::from_le_bytes(*word) ^ ZEROS;
-            let others = (digits.wrapping_add(0x7676_7676_7676_7676) | digits) & 0x8080_8080_8080_8080;
-            length = others.trailing_zeros() as usize / 8;
-            number = digits.checked_shl(64 - 8 * length as u32)?;
-            number = number.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
-            number = number.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
-            number = number.wrapping_mul(10_000 << 32 | 1) >> 32;
-        }
-        while let Some(&byte) = self.0.get(length)
-            && byte.is_ascii_digit()
+        if let Some((&first, rest)) = self.0.split_first_chunk()
+            && let Some(&second) = rest.first_chunk()
         {
-            number = number.wrapping_mul(10).wrapping_add((byte - b'0').into());
-            length += 1;
+            let (first, second) = (Digits::new(first), Digits::new(second));
+            if let count @ ..8 = first.count() {
+                self.0 = &self.0[count..];
+                return (count > 0).then(|| (first.value(count), count));
+            }
+            if let count @ ..8 = second.count() {
+                self.0 = &rest[count..];
+                let number = first.value(8) * POWERS_OF_TEN[count] as u64;
+                return Some((if count > 0 { number + second.value(count) } else { number }, 8 + count));
+            }
         }
-        self.0 = &self.0[length..];
-        (1..=19).contains(&length).then_some((number, length))
+        let (digits, rest) = digits_one_by_one(self.0);
+        self.0 = rest;
+        digits
     }
 
     #[inline(always)]
@@ -105,40 +105,61 @@ impl<'a> Cursor<'a> {
         Some((whole as i64 * scale + fraction as i64) as f64 / scale as f64)
     }
 
+    /// Passes over the next value if it is digits with at most one point.
+    #[inline(always)]
+    pub fn skip_decimal(&mut self) -> bool {
+        let mut ahead = *self;
+        let is_plain = ahead.digits().is_some() && (!ahead.eat(b".") || ahead.digits().is_some());
+        is_plain && ahead.is_at_separator() && {
+            *self = ahead;
+            true
+        }
+    }
+
     /// Reads a value up to the next separator, and undoes its escapes.
     #[inline(always)]
     pub fn field(&mut self) -> Cow<'a, [u8]> {
         let plain = self.run();
-        if matches!(self.0.first(), Some(b'\\' | b'\r')) { self.escaped_field(plain) } else { Cow::Borrowed(plain) }
+        if !matches!(self.0.first(), Some(b'\\' | b'\r')) {
+            return Cow::Borrowed(plain);
+        }
+        let field;
+        (field, *self) = self.escaped_field(plain);
+        field
     }
 
     /// Reads up to the next byte that has a meaning.
     #[inline(always)]
     fn run(&mut self) -> &'a [u8] {
-        const ONES: u64 = u64::MAX / 255;
-        // The high bit of each byte that is below a limit. Those after the first may be wrong.
-        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & ONES << 7;
-        let mut length = 0;
-        while let Some(word) = self.0[length..].first_chunk().copied().map(u64::from_le_bytes) {
-            let found = [b',', b'=', b'\\']
-                .iter()
-                .fold(below(word, b'\r' + 1), |found, &byte| found | below(word ^ (ONES * u64::from(byte)), 1));
-            length += found.trailing_zeros() as usize / 8;
-            if found != 0 {
+        let mut rest = self.0;
+        while let Some((next, more)) = rest.split_first_chunk::<16>() {
+            // With no way out of the middle, this is compiled to vector instructions.
+            let mut marks = [0; 16];
+            for (mark, &byte) in marks.iter_mut().zip(next) {
+                *mark = 0xFF * u8::from((byte == b',') | (byte == b'=') | (byte == b'\\') | (byte <= b'\r'));
+            }
+            if let marks @ 1.. = u128::from_le_bytes(marks) {
+                rest = &rest[marks.trailing_zeros() as usize / 8..];
                 break;
             }
+            rest = more;
         }
-        let is_plain = |byte: &&u8| !matches!(byte, b',' | b'=' | b'\n' | b'\r' | b'\\');
-        length += self.0[length..].iter().take_while(is_plain).count();
-        self.0.split_off(..length).unwrap_or_default()
+        while let [byte, more @ ..] = rest
+            && !matches!(byte, b',' | b'=' | b'\n' | b'\r' | b'\\')
+        {
+            rest = more;
+        }
+        let run = &self.0[..self.0.len() - rest.len()];
+        self.0 = rest;
+        run
     }
 
     #[inline(never)]
-    fn escaped_field(&mut self, plain: &'a [u8]) -> Cow<'a, [u8]> {
+    fn escaped_field(mut self, plain: &'a [u8]) -> (Cow<'a, [u8]>, Self) {
         let mut field = Cow::Borrowed(plain);
         loop {
             let (byte, length) = match *self.0 {
-                [] | [b',' | b'=' | b'\n', ..] | [b'\r', b'\n', ..] | [b'\r'] => return field,
+                [] | [b',' | b'=' | b'\n', ..] | [b'\r', b'\n', ..] | [b'\r'] => return (field, self),
                 [b'\\', b'n', ..] => (b'\n', 2),
                 [b'\\', b'x', high, low, ..] if let Some(byte) = hex_byte(&[high, low]) => (byte, 4),
                 [b'\\', byte, ..] if byte != b'\n' => (byte, 2),
@@ -146,7 +167,8 @@ impl<'a> Cursor<'a> {
             };
             self.0 = &self.0[length..];
             if let Cow::Borrowed(_) = field {
-                let mut owned = Vec::with_capacity(plain.len() + 256);
+                let mut owned =
+                    Vec::with_capacity(plain.len() + memchr::memchr(b'\n', self.0).unwrap_or(0).min(1 << 12));
                 owned.extend_from_slice(plain);
                 field = Cow::Owned(owned);
             }
@@ -155,6 +177,39 @@ impl<'a> Cursor<'a> {
             owned.extend_from_slice(self.run());
         }
     }
+}
+
+/// Eight bytes that are looked at together, each less `0`.
+#[derive(Clone, Copy)]
+struct Digits(u64);
+
+impl Digits {
+    #[inline(always)]
+    fn new(bytes: [u8; 8]) -> Digits {
+        Digits(u64::from_le_bytes(bytes) ^ ZEROS)
+    }
+
+    /// How many come before the first that is no digit.
+    #[inline(always)]
+    fn count(self) -> usize {
+        ((self.0.wrapping_add(0x7676_7676_7676_7676) | self.0) & 0x8080_8080_8080_8080).trailing_zeros() as usize / 8
+    }
+
+    /// The value of the first 1 to 8. Neighbours are joined three times.
+    #[inline(always)]
+    fn value(self, count: usize) -> u64 {
+        let twos = (self.0 << (64 - 8 * count)).wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
+        let fours = twos.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
+        fours.wrapping_mul(10_000 << 32 | 1) >> 32
+    }
+}
+
+/// For long numbers and the end of the text. Also returns what follows.
+#[cold]
+fn digits_one_by_one(text: &[u8]) -> (Option<(u64, usize)>, &[u8]) {
+    let (digits, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let value = || digits.iter().fold(0, |number, digit| 10 * number + u64::from(digit - b'0'));
+    ((1..=19).contains(&digits.len()).then(|| (value(), digits.len())), rest)
 }
 
 const POWERS_OF_TEN: [i64; 15] = {
@@ -173,16 +228,11 @@ fn hex_byte(digits: &[u8]) -> Option<u8> {
 /// Gives `use_value` the value that a field spells.
 ///
 /// Some releases wrote fractions and negative numbers for attributes whose type cannot hold them. Those are kept.
-#[inline(always)]
 pub(super) fn with_value<R>(
     field: &[u8],
     expected: Type,
     use_value: impl FnOnce(Value<'_>) -> R,
 ) -> Result<R, Problem> {
-    if expected == Type::String { Ok(use_value(Value::String(field))) } else { with_parsed(field, expected, use_value) }
-}
-
-fn with_parsed<R>(field: &[u8], expected: Type, use_value: impl FnOnce(Value<'_>) -> R) -> Result<R, Problem> {
     let text = || std::str::from_utf8(field.trim_ascii()).ok();
     let double = || text()?.parse().ok().map(Value::Double);
     let signed = || text()?.parse().ok().map(Value::Int);

@@ -46,18 +46,37 @@ impl Definition<'_> {
 pub fn definitions(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<Definition<'_>, Problem>)> {
     let finder = &*FINDER;
     let mut done = 0;
-    std::iter::from_fn(move || {
-        let rest = &text[done..];
-        let start = done + if rest.first_chunk() == Some(NODE_START) { 0 } else { finder.find(rest)? };
-        let mut cursor = Cursor(&text[start + NODE_START.len()..]);
-        let definition =
-            parse(&mut cursor).map_err(|problem| if cursor.skip_line() { problem } else { Problem::Truncated });
-        done = text.len() - cursor.0.len();
-        Some((start..done, definition))
-    })
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let rest = &text[done..];
+            let start = done + if rest.first_chunk() == Some(NODE_START) { 0 } else { finder.find(rest)? };
+            let cursor = Cursor(&text[start + NODE_START.len()..]);
+            let (definition, rest) = match parse_usual(cursor) {
+                Some((definition, rest)) => (Ok(definition), rest),
+                None => parse_any(cursor),
+            };
+            done = text.len() - rest.0.len();
+            Some((start..done, definition))
+        },
+    )
 }
 
-#[inline]
+/// For a line with its keys in the order that all writers use. Also returns what follows it.
+#[inline(always)]
+fn parse_usual(mut cursor: Cursor<'_>) -> Option<(Definition<'_>, Cursor<'_>)> {
+    let id = cursor.eat(b"id=").then(|| cursor.id().ok())??;
+    let attribute = cursor.eat(b",attr=").then(|| cursor.id().ok())??;
+    let data = cursor.eat(b",data=").then(|| cursor.field())?;
+    let parent = if cursor.eat(b",parent=") { Some(cursor.id().ok()?) } else { None };
+    cursor.eat_line_end().then_some((Definition { id, attribute, parent, data }, cursor))
+}
+
+#[cold]
+fn parse_any(mut cursor: Cursor<'_>) -> (Result<Definition<'_>, Problem>, Cursor<'_>) {
+    (parse(&mut cursor).map_err(|problem| if cursor.skip_line() { problem } else { Problem::Truncated }), cursor)
+}
+
 fn parse<'a>(cursor: &mut Cursor<'a>) -> Result<Definition<'a>, Problem> {
     let (mut id, mut attribute, mut parent, mut data) = (None, None, None, Cow::default());
     loop {

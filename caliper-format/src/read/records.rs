@@ -36,21 +36,36 @@ struct Shape<'a> {
     next: usize,
 }
 
+/// How the value at one position of a line is read.
+#[derive(Clone, Copy, Debug)]
+struct Column {
+    attribute: NodeId,
+    value_type: Type,
+    is_wanted: bool,
+}
+
 #[derive(Debug, Default)]
 struct Shapes<'a> {
     all: Vec<Shape<'a>>,
     by_text: HashMap<&'a [u8], usize>,
     nodes: Vec<NodeId>,
-    attributes: Vec<(NodeId, Type)>,
+    attributes: Vec<Column>,
     latest: usize,
     /// The last list of attributes that was parsed, up to the values. A profile's records differ only in their nodes.
     listed: (&'a [u8], Range<usize>),
 }
 
+/// What the ids mean, and which attributes matter.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    stream: &'a Stream,
+    is_wanted: &'a dyn Fn(NodeId) -> bool,
+}
+
 impl<'a> Shapes<'a> {
     /// Reads a line up to its values.
     #[inline(always)]
-    fn read(&mut self, cursor: &mut Cursor<'a>, stream: &Stream) -> Result<usize, Problem> {
+    fn read(&mut self, cursor: &mut Cursor<'a>, scope: Scope<'_>) -> Result<usize, Problem> {
         let expected = self.all.get(self.latest).map_or(0, |latest| latest.next);
         let shape = self.all.get(expected).filter(|shape| {
             // Text that ends in an id could go on with more ids.
@@ -59,13 +74,19 @@ impl<'a> Shapes<'a> {
         });
         self.latest = match shape {
             Some(shape) => cursor.0.split_off(..shape.text.len()).map_or(0, |_| expected),
-            None => self.look_up(cursor, stream)?,
+            None => {
+                // With a copy, the caller's cursor can stay in registers.
+                let mut ahead = *cursor;
+                let number = self.look_up(&mut ahead, scope);
+                *cursor = ahead;
+                number?
+            }
         };
         Ok(self.latest)
     }
 
     #[inline(never)]
-    fn look_up(&mut self, cursor: &mut Cursor<'a>, stream: &Stream) -> Result<usize, Problem> {
+    fn look_up(&mut self, cursor: &mut Cursor<'a>, scope: Scope<'_>) -> Result<usize, Problem> {
         let line = cursor.0;
         // No key but `data` has a `d`.
         let length =
@@ -73,7 +94,7 @@ impl<'a> Shapes<'a> {
         let number = match length.and_then(|length| self.by_text.get_key_value(line.get(..length)?)) {
             Some((text, &number)) => cursor.0.split_off(..text.len()).map_or(0, |_| number),
             None => {
-                let (nodes, attributes) = (self.nodes.len(), self.parse(cursor, stream)?);
+                let (nodes, attributes) = (self.nodes.len(), self.parse(cursor, scope)?);
                 let (text, next) = (&line[..line.len() - cursor.0.len()], self.all.len());
                 self.all.push(Shape { text, nodes: nodes..self.nodes.len(), attributes, next });
                 self.by_text.insert(text, next);
@@ -85,12 +106,12 @@ impl<'a> Shapes<'a> {
     }
 
     /// Returns the place of the attributes.
-    fn parse(&mut self, cursor: &mut Cursor<'a>, stream: &Stream) -> Result<Range<usize>, Problem> {
+    fn parse(&mut self, cursor: &mut Cursor<'a>, scope: Scope<'_>) -> Result<Range<usize>, Problem> {
         let first = self.attributes.len();
         while cursor.eat(b",") && !cursor.eat(b"data") {
             if cursor.eat(b"ref") {
                 while cursor.eat(b"=") {
-                    self.nodes.push(stream.node(cursor.id()?)?);
+                    self.nodes.push(scope.stream.node(cursor.id()?)?);
                 }
             } else if cursor.eat(b"attr") {
                 let (start, is_first) = (cursor.0, self.attributes.len() == first);
@@ -100,7 +121,8 @@ impl<'a> Shapes<'a> {
                     return Ok(self.listed.1.clone());
                 }
                 while cursor.eat(b"=") {
-                    self.attributes.push(stream.attribute(cursor.id()?)?);
+                    let (attribute, value_type) = scope.stream.attribute(cursor.id()?)?;
+                    self.attributes.push(Column { attribute, value_type, is_wanted: (scope.is_wanted)(attribute) });
                 }
                 if is_first && cursor.eat(b",data") {
                     self.listed = (&start[..start.len() - cursor.0.len()], first..self.attributes.len());
@@ -118,17 +140,22 @@ impl<'a> Shapes<'a> {
     fn record<'b>(
         &'b mut self,
         cursor: &mut Cursor<'a>,
-        stream: &Stream,
+        scope: Scope<'_>,
+        keeps_all: bool,
         values: &'b mut RecordBuf,
     ) -> Result<(Record<'b>, Option<usize>), Problem> {
-        let number = self.read(cursor, stream)?;
+        let number = self.read(cursor, scope)?;
         let (shape, mut is_regular) = (&self.all[number], true);
         values.clear();
-        for &(attribute, value_type) in &self.attributes[shape.attributes.clone()] {
+        for &Column { attribute, value_type, is_wanted } in &self.attributes[shape.attributes.clone()] {
             if !cursor.eat(b"=") {
                 return Err(Problem::Uneven);
             }
-            if value_type == Type::Uint
+            if !(is_wanted || keeps_all) {
+                if !(value_type.is_number() && cursor.skip_decimal()) {
+                    *cursor = read_value(*cursor, value_type, |_| ())?.1;
+                }
+            } else if value_type == Type::Uint
                 && let Some(number) = cursor.plain_integer()
             {
                 values.push(attribute, Value::Uint(number));
@@ -137,7 +164,8 @@ impl<'a> Shapes<'a> {
             {
                 values.push(attribute, Value::Double(number));
             } else {
-                is_regular &= read_value(cursor, attribute, value_type, values)?;
+                let (has_own_type, rest) = read_value(*cursor, value_type, |value| values.push(attribute, value))?;
+                (is_regular, *cursor) = (is_regular && has_own_type, rest);
             }
         }
         if cursor.0.first() == Some(&b'=') {
@@ -149,27 +177,24 @@ impl<'a> Shapes<'a> {
     }
 }
 
-/// Returns whether there was a value of the attribute's own type.
+/// Returns whether there was a value of the attribute's own type, and what follows it.
+#[inline(never)]
 fn read_value(
-    cursor: &mut Cursor<'_>,
-    attribute: NodeId,
+    mut cursor: Cursor<'_>,
     value_type: Type,
-    record: &mut RecordBuf,
-) -> Result<bool, Problem> {
-    let mut push = |value: Value<'_>| {
-        record.push(attribute, value);
+    keep: impl FnOnce(Value<'_>),
+) -> Result<(bool, Cursor<'_>), Problem> {
+    let keep = |value: Value<'_>| {
+        keep(value);
         value.value_type() == value_type
     };
     if let Some(number) = (value_type == Type::Int).then(|| cursor.plain_integer()).flatten() {
-        return Ok(push(number.try_into().map_or(Value::Uint(number), Value::Int)));
+        return Ok((keep(number.try_into().map_or(Value::Uint(number), Value::Int)), cursor));
     }
     let field = cursor.field();
     // Caliper writes nothing for a statistic that had no input.
-    if field.is_empty() && !matches!(value_type, Type::String | Type::Usr) {
-        Ok(false)
-    } else {
-        with_value(&field, value_type, push)
-    }
+    let is_missing = field.is_empty() && !matches!(value_type, Type::String | Type::Usr);
+    Ok((!is_missing && with_value(&field, value_type, keep)?, cursor))
 }
 
 impl Stream {
@@ -177,16 +202,30 @@ impl Stream {
     ///
     /// Node lines are passed over: they must have been defined before.
     #[inline]
-    pub fn records(&self, text: &[u8], metadata: &Metadata, mut each: impl FnMut(usize, Result<Line<'_>, Problem>)) {
+    pub fn records(&self, text: &[u8], metadata: &Metadata, each: impl FnMut(usize, Result<Line<'_>, Problem>)) {
+        self.records_with(text, metadata, &|_| true, each);
+    }
+
+    /// The same, but snapshots have only the immediate values whose attribute `is_wanted`. The others are only checked.
+    #[inline]
+    pub fn records_with(
+        &self,
+        text: &[u8],
+        metadata: &Metadata,
+        is_wanted: &dyn Fn(NodeId) -> bool,
+        mut each: impl FnMut(usize, Result<Line<'_>, Problem>),
+    ) {
         let (mut cursor, mut shapes, mut values) = (Cursor(text), Shapes::default(), RecordBuf::default());
         let expected = (text.len() / 256).min(128);
         shapes.all.reserve(expected);
         shapes.by_text.reserve(expected);
+        shapes.nodes.reserve(2 * expected);
+        shapes.attributes.reserve(expected);
         while !cursor.0.is_empty() {
             let offset = text.len() - cursor.0.len();
             let is_snapshot = cursor.eat(b"__rec=ctx");
             let problem = if is_snapshot || cursor.eat(b"__rec=globals") {
-                match shapes.record(&mut cursor, self, &mut values) {
+                match shapes.record(&mut cursor, Scope { stream: self, is_wanted }, !is_snapshot, &mut values) {
                     Ok((record, shape)) if is_snapshot && cursor.eat_line_end() => {
                         each(offset, Ok(Line::Snapshot { record, shape }));
                         continue;

@@ -6,7 +6,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::cursor::with_value;
 use super::{Definition, Problem};
-use crate::{Metadata, Node, NodeId, Type};
+use crate::{Metadata, Node, NodeId, Type, Value};
 
 /// Ids below this are looked up in an array. The limit keeps a sparse id from costing memory.
 const DENSE_SLACK: usize = 4096;
@@ -40,7 +40,8 @@ impl Default for Stream {
             NodeId::PROPERTIES => Some(Type::Int),
             _ => None,
         };
-        let dense = (0..12).map(|id| Some(Meaning { node: NodeId(id), defines: defines(id) })).collect();
+        let mut dense = Vec::with_capacity(256);
+        dense.extend((0..12).map(|id| Some(Meaning { node: NodeId(id), defines: defines(id) })));
         Stream { dense, sparse: HashMap::new(), defined: 0, newest: NodeId::NAME, waiting: HashMap::new() }
     }
 }
@@ -54,6 +55,7 @@ impl Stream {
         }
     }
 
+    #[inline]
     fn set_meaning(&mut self, id: u64, meaning: Option<Meaning>) {
         if !self.sparse.is_empty() {
             self.sparse.remove(&id);
@@ -95,32 +97,59 @@ impl Stream {
         if self.is_redefined_by(&definition) {
             self.set_meaning(definition.id, None);
         }
-        let (mut next, mut ready) = (Some((position, definition)), Vec::new());
-        while let Some((position, definition)) = next.take().or_else(|| ready.pop()) {
-            match self.resolve(&definition, metadata) {
-                Ok(meaning) => {
-                    self.defined += 1;
-                    self.newest = meaning.node;
-                    report(position, Ok(meaning.node));
-                    self.set_meaning(definition.id, Some(meaning));
-                    if !self.waiting.is_empty() {
-                        ready.extend(self.waiting.remove(&definition.id).into_iter().flatten().rev());
-                    }
-                }
-                Err(Problem::UnknownNode(missing)) => {
-                    let kept = Definition { data: Cow::Owned(definition.data.into_owned()), ..definition };
-                    self.waiting.entry(missing).or_default().push((position, kept));
-                }
-                Err(problem) => report(position, Err(problem)),
+        let id = definition.id;
+        if self.add(definition, position, metadata, &mut report) && !self.waiting.is_empty() {
+            self.add_waiting(id, metadata, &mut report);
+        }
+    }
+
+    /// Adds the nodes that have waited for one, and those that have waited for them.
+    #[cold]
+    fn add_waiting(&mut self, id: u64, metadata: &mut Metadata, report: &mut impl FnMut(u64, Result<NodeId, Problem>)) {
+        let mut ready: Vec<_> = self.waiting.remove(&id).into_iter().flatten().rev().collect();
+        while let Some((position, definition)) = ready.pop() {
+            let id = definition.id;
+            if self.add(definition, position, metadata, report) {
+                ready.extend(self.waiting.remove(&id).into_iter().flatten().rev());
             }
         }
     }
 
+    /// Returns whether the node is in the tree now.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        definition: Definition<'_>,
+        position: u64,
+        metadata: &mut Metadata,
+        report: &mut impl FnMut(u64, Result<NodeId, Problem>),
+    ) -> bool {
+        match self.resolve(&definition, metadata) {
+            Ok(meaning) => {
+                self.defined += 1;
+                self.newest = meaning.node;
+                report(position, Ok(meaning.node));
+                self.set_meaning(definition.id, Some(meaning));
+                return true;
+            }
+            Err(Problem::UnknownNode(missing)) => {
+                let kept = Definition { data: Cow::Owned(definition.data.into_owned()), ..definition };
+                self.waiting.entry(missing).or_default().push((position, kept));
+            }
+            Err(problem) => report(position, Err(problem)),
+        }
+        false
+    }
+
+    #[inline(always)]
     fn resolve(&self, definition: &Definition<'_>, metadata: &mut Metadata) -> Result<Meaning, Problem> {
         let (attribute, value_type) = self.attribute(definition.attribute)?;
         let parent = definition.parent.map(|id| self.node(id)).transpose()?;
-        let node =
-            with_value(&definition.data, value_type, |value| metadata.intern(Node { attribute, parent, value }))?;
+        let node = if value_type == Type::String {
+            metadata.intern(Node { attribute, parent, value: Value::String(&definition.data) })
+        } else {
+            with_value(&definition.data, value_type, |value| metadata.intern(Node { attribute, parent, value }))?
+        };
         Ok(Meaning { node, defines: metadata.try_attribute(node).map(|attribute| attribute.value_type) })
     }
 

@@ -22,6 +22,14 @@ pub(crate) enum Sum {
     },
 }
 
+/// Each is a total and what rounding has taken from it.
+#[inline(always)]
+fn add_doubles((left, left_lost): (f64, f64), (right, right_lost): (f64, f64)) -> (f64, f64) {
+    let total = left + right;
+    let taken = total - left;
+    (total, left_lost + right_lost + ((left - (total - taken)) + (right - taken)))
+}
+
 impl Sum {
     #[inline(always)]
     pub fn add(&mut self, value: Value<'_>) {
@@ -31,6 +39,11 @@ impl Sum {
                 (*low, carry) = low.overflowing_add(number);
                 *high += i64::from(carry);
             }
+            (Sum::Doubles { total, lost }, Value::Double(number)) => {
+                (*total, *lost) = add_doubles((*total, *lost), (number, 0.0));
+            }
+            (Sum::Nothing, Value::Uint(number)) => *self = Sum::of_integer(number.into(), false),
+            (Sum::Nothing, Value::Double(total)) => *self = Sum::Doubles { total, lost: 0.0 },
             _ => self.add_any(value),
         }
     }
@@ -55,23 +68,22 @@ impl Sum {
     /// The nearest double, and what that lacks.
     #[inline]
     fn doubles(&self) -> (f64, f64) {
-        match (self, self.integer()) {
-            (&Sum::Doubles { total, lost }, _) => (total, lost),
-            (_, Some((number, _))) => (number as f64, (number - number as f64 as i128) as f64),
-            _ => (0.0, 0.0),
+        match *self {
+            Sum::Doubles { total, lost } => (total, lost),
+            _ => self.integer().map_or((0.0, 0.0), |(whole, _)| (whole as f64, (whole - whole as f64 as i128) as f64)),
         }
     }
 
     #[inline]
     pub fn merge(&mut self, other: &Sum) {
-        *self = match (*self, *other, self.integer().zip(other.integer())) {
-            (Sum::Nothing, only, _) | (only, Sum::Nothing, _) => only,
-            (.., Some((left, right))) => Sum::of_integer(left.0 + right.0, left.1 || right.1),
+        *self = match (&*self, other) {
+            (Sum::Nothing, only) | (only, Sum::Nothing) => *only,
+            _ if let Some((left, right)) = self.integer().zip(other.integer()) => {
+                Sum::of_integer(left.0 + right.0, left.1 || right.1)
+            }
             _ => {
-                let ((left, left_lost), (right, right_lost)) = (self.doubles(), other.doubles());
-                let total = left + right;
-                let taken = total - left;
-                Sum::Doubles { total, lost: left_lost + right_lost + ((left - (total - taken)) + (right - taken)) }
+                let (total, lost) = add_doubles(self.doubles(), other.doubles());
+                Sum::Doubles { total, lost }
             }
         };
     }
@@ -145,9 +157,20 @@ impl Chosen {
         }
     }
 
-    /// NaN stays only if there is nothing else.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, value: Value<'_>) {
+        let order = match (&self.kept, value) {
+            (&Kept::Fixed(Type::Uint, bits), Value::Uint(number)) => Some(number.cmp(&bits)),
+            (&Kept::Fixed(Type::Double, bits), Value::Double(number)) => number.partial_cmp(&f64::from_bits(bits)),
+            _ => None,
+        };
+        if order.is_none() || order == self.wins {
+            self.add_any(value);
+        }
+    }
+
+    /// NaN stays only if there is nothing else.
+    fn add_any(&mut self, value: Value<'_>) {
         let is_nan = |value: Value<'_>| matches!(value, Value::Double(number) if number.is_nan());
         if self.value().is_none_or(|old| !is_nan(value) && (Some(value.compare(old)) == self.wins || is_nan(old))) {
             self.kept = match value.parts() {

@@ -28,7 +28,7 @@ pub(super) struct Keys {
     /// The names of GROUP BY with their slots, or none for the whole tree.
     named: Option<Vec<(String, usize)>>,
     /// By attribute: whether a name is that of its metadata, as in `class.iteration`.
-    by_class: Vec<bool>,
+    pub by_class: Vec<bool>,
     has_classes: bool,
     /// By node: the part of its branch that belongs to the key.
     projected: Vec<Branches>,
@@ -36,6 +36,8 @@ pub(super) struct Keys {
     canonical: HashMap<(String, Type, bool), NodeId>,
     /// Those of them that hold regions, in either generation of names.
     regions: Vec<NodeId>,
+    /// By node: the first node whose path it is.
+    first_of_path: Vec<Option<NodeId>>,
     /// The attributes of the immediate values, by tag and type.
     immediates: HashMap<(u32, Type), NodeId>,
 }
@@ -148,6 +150,7 @@ impl Keys {
             projected: Vec::new(),
             canonical,
             regions: Vec::new(),
+            first_of_path: Vec::new(),
             immediates,
         }
     }
@@ -171,6 +174,10 @@ impl Keys {
             for (source, yields) in added.into_iter().map(|source| (source, true)).chain([(id, false)]) {
                 if let Some(attribute) = self.key_attribute(source, yields, finder, metadata) {
                     branches.add(self.twin(attribute, source, branches.path, metadata), source, metadata);
+                    if let Some(path) = branches.path {
+                        self.first_of_path.resize(self.first_of_path.len().max(path.index() + 1), None);
+                        self.first_of_path[path.index()].get_or_insert(id);
+                    }
                 }
             }
             self.projected.push(branches);
@@ -186,8 +193,10 @@ impl Keys {
         let (name, value) = (&metadata.attribute(attribute).name, metadata.node(source).value);
         let namesakes =
             self.regions.iter().copied().filter(|&other| names::means(name, &metadata.attribute(other).name));
-        let known =
-            namesakes.filter_map(|other| Some((metadata.find(Node { attribute: other, parent: path, value })?, other)));
+        // The tree may also have nodes of later input, which must not count.
+        let first = |id: NodeId| *self.first_of_path.get(id.index())?;
+        let known = namesakes
+            .filter_map(|other| Some((first(metadata.find(Node { attribute: other, parent: path, value })?)?, other)));
         known.min().map_or(attribute, |(_, first)| first)
     }
 

@@ -4,6 +4,7 @@ mod cell;
 pub(crate) mod export;
 mod key;
 mod results;
+mod steps;
 mod table;
 
 use std::io;
@@ -13,6 +14,7 @@ use cell::Cell;
 pub(crate) use cell::Sum;
 use key::Keys;
 use results::Term;
+pub(crate) use steps::Step;
 pub(crate) use table::Table;
 
 use crate::finder::{Finder, Place, Wanted};
@@ -84,9 +86,19 @@ impl Aggregator {
         self.keys.catch_up(metadata.node_count(), finder, metadata);
     }
 
+    /// Whether an attribute is in the key without being named.
+    pub fn groups_by_class_of(&self, attribute: NodeId, metadata: &Metadata) -> bool {
+        self.keys.by_class[metadata.attribute(attribute).index]
+    }
+
     /// Whether all records of one shape have the same group, given where that shape has each value.
     pub fn is_settled(&self, places: &[Place], is_computed: &[bool]) -> bool {
         self.keys.is_settled(places, is_computed)
+    }
+
+    /// An empty table for a batch, with room for so many groups.
+    pub fn table(&self, groups: usize) -> Table {
+        Table::with_capacity(groups, self.blank.len())
     }
 
     /// A record's group in a batch's table. `key` is scratch space.

@@ -20,6 +20,17 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// With room for so many groups of a path alone, each of `width` cells.
+    pub(super) fn with_capacity(groups: usize, width: usize) -> Table {
+        Table {
+            keys: Vec::with_capacity(12 * groups),
+            ends: Vec::with_capacity(groups),
+            index: HashTable::with_capacity(groups),
+            by_path: Vec::new(),
+            cells: Vec::with_capacity(groups * width),
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.ends.len()
     }

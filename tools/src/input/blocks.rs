@@ -11,7 +11,7 @@ use super::Source;
 /// A block is one thread's work at a time, and with its output it should fit that core's cache.
 const BLOCK: usize = 64 << 10;
 /// The first rounds are short, so that work starts early and a small input touches little memory.
-const ROUND: RangeInclusive<usize> = 8 * BLOCK..=32 * BLOCK;
+const ROUND: RangeInclusive<usize> = 6 * BLOCK..=16 * BLOCK;
 
 #[derive(Debug)]
 pub(super) struct Block {
@@ -27,6 +27,8 @@ pub(super) struct Block {
 pub(super) struct Round {
     /// It is reused, so it may have old bytes after the last block.
     pub text: Vec<u8>,
+    /// The end of what has been read. That past the last block is the start of a line.
+    filled: usize,
     pub blocks: Vec<Block>,
 }
 
@@ -38,60 +40,29 @@ fn refusal(start: &[u8]) -> Option<String> {
     (!is_ours).then(|| format!("this is not a .cali file{guess}"))
 }
 
-pub(super) struct Cutter<Exchange> {
-    round: Round,
-    /// The end of what has been read. That past the last block is the start of a line.
-    filled: usize,
+pub(super) struct Cutter {
+    sources: Vec<Source>,
+    progress: ProgressBar,
+    /// The position of the source that is being cut, and its text once it is open.
+    source: usize,
+    reader: Option<Box<dyn Read + Send>>,
+    /// What has been read past the last round: the start of a line.
+    rest: Vec<u8>,
     /// The size of the rounds so far.
     passed: usize,
-    /// Passes on a full round and gives an empty one, or nothing if no more is wanted.
-    exchange: Exchange,
 }
 
-impl<Exchange: FnMut(Round) -> Option<Round>> Cutter<Exchange> {
-    pub fn cut_all(sources: &[Source], progress: &ProgressBar, exchange: Exchange) -> Option<()> {
-        let mut cutter = Cutter { round: Round::default(), filled: 0, passed: 0, exchange };
-        for (number, source) in sources.iter().enumerate() {
-            match source.open(progress) {
-                // A program's own output may come first on a pipe, at any length.
-                Ok(reader) => cutter.cut(number, reader, !matches!(source, Source::StandardInput))?,
-                Err(error) => cutter.push(number, cutter.filled, Some(Some(error.to_string())))?,
-            }
-        }
-        (cutter.exchange)(cutter.round).map(drop)
-    }
-
-    fn round_size(&self) -> usize {
-        (self.passed / 16).clamp(*ROUND.start(), *ROUND.end())
-    }
-
-    fn start(&self) -> usize {
-        self.round.blocks.last().map_or(0, |block| block.place.end)
-    }
-
-    fn push(&mut self, source: usize, end_of_block: usize, end: Option<Option<String>>) -> Option<()> {
-        self.round.blocks.push(Block { source, place: self.start()..end_of_block, end });
-        if end_of_block + BLOCK > self.round_size() {
-            self.passed += end_of_block;
-            let rest = self.round.text[end_of_block..self.filled].to_vec();
-            self.round = (self.exchange)(std::mem::take(&mut self.round))?;
-            self.round.blocks.clear();
-            self.round.text.resize(self.round.text.len().max(rest.len()), 0);
-            self.round.text[..rest.len()].copy_from_slice(&rest);
-            self.filled = rest.len();
-        }
-        Some(())
+impl Round {
+    fn end_of_blocks(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.place.end)
     }
 
     /// Reads a block's worth, and says whether there may be more.
     fn fill(&mut self, reader: &mut dyn Read) -> std::io::Result<bool> {
         let goal = self.filled + BLOCK;
-        if self.round.text.len() < goal {
-            self.round.text.reserve(self.round_size().saturating_sub(self.round.text.len()));
-            self.round.text.resize(goal, 0);
-        }
+        self.text.resize(goal.max(self.text.len()), 0);
         while self.filled < goal {
-            match reader.read(&mut self.round.text[self.filled..goal]) {
+            match reader.read(&mut self.text[self.filled..goal]) {
                 Ok(0) => return Ok(false),
                 Ok(count) => self.filled += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -101,28 +72,64 @@ impl<Exchange: FnMut(Round) -> Option<Round>> Cutter<Exchange> {
         Ok(true)
     }
 
-    fn cut(&mut self, source: usize, mut reader: Box<dyn Read>, mut checks_kind: bool) -> Option<()> {
+    /// Reads the next block. Returns where it ends, and its [`Block::end`].
+    fn cut(&mut self, reader: &mut dyn Read, mut checks_kind: bool) -> (usize, Option<Option<String>>) {
         loop {
-            let (start, searched) = (self.start(), self.filled);
-            let outcome = self.fill(&mut reader);
-            let whole_lines =
-                memchr::memrchr(b'\n', &self.round.text[searched..self.filled]).map(|end| searched + end + 1);
-            let refused =
-                std::mem::take(&mut checks_kind).then(|| refusal(&self.round.text[start..self.filled])).flatten();
+            let (start, searched) = (self.end_of_blocks(), self.filled);
+            let outcome = self.fill(reader);
+            let whole_lines = memchr::memrchr(b'\n', &self.text[searched..self.filled]).map(|end| searched + end + 1);
+            let refused = std::mem::take(&mut checks_kind).then(|| refusal(&self.text[start..self.filled])).flatten();
             let (end, why) = match (refused, outcome, whole_lines) {
                 (Some(why), ..) => (start, Some(why)),
                 (_, Ok(false), _) => (self.filled, None),
                 (_, Err(error), end) => (end.unwrap_or(start), Some(error.to_string())),
+                (_, Ok(true), Some(end)) => return (end, None),
                 (_, Ok(true), None) if self.filled - start > LONGEST_LINE => {
                     (start, Some(format!("a line is longer than {} MiB", LONGEST_LINE >> 20)))
                 }
-                (_, Ok(true), end) => {
-                    end.map_or(Some(()), |end| self.push(source, end, None))?;
-                    continue;
-                }
+                (_, Ok(true), None) => continue,
             };
             self.filled = end;
-            return self.push(source, end, Some(why));
+            return (end, Some(why));
+        }
+    }
+}
+
+impl Cutter {
+    pub fn new(sources: &[Source], progress: &ProgressBar) -> Cutter {
+        let (sources, progress) = (sources.to_vec(), progress.clone());
+        Cutter { sources, progress, source: 0, reader: None, rest: Vec::new(), passed: 0 }
+    }
+
+    /// The next round, in the memory of an `old` one if there is any.
+    pub fn next(&mut self, old: Option<Round>) -> Option<Round> {
+        self.sources.get(self.source)?;
+        let mut round = old.unwrap_or_else(|| Round { text: vec![0; ROUND.end() + BLOCK], ..Round::default() });
+        round.blocks.clear();
+        round.text.resize(round.text.len().max(self.rest.len()), 0);
+        round.text[..self.rest.len()].copy_from_slice(&self.rest);
+        round.filled = self.rest.len();
+        let size = (self.passed / 16).clamp(*ROUND.start(), *ROUND.end());
+        while self.source < self.sources.len() && round.end_of_blocks() + BLOCK <= size {
+            self.add_block(&mut round);
+        }
+        round.text[round.end_of_blocks()..round.filled].clone_into(&mut self.rest);
+        self.passed += round.end_of_blocks();
+        Some(round)
+    }
+
+    fn add_block(&mut self, round: &mut Round) {
+        let (source, start) = (&self.sources[self.source], round.end_of_blocks());
+        // A program's own output may come first on a pipe, at any length.
+        let checks_kind = self.reader.is_none() && !matches!(source, Source::StandardInput);
+        let (stop, end) = match self.reader.take().map_or_else(|| source.open(&self.progress), Ok) {
+            Ok(reader) => round.cut(self.reader.insert(reader), checks_kind),
+            Err(error) => (start, Some(Some(error.to_string()))),
+        };
+        let is_last = end.is_some();
+        round.blocks.push(Block { source: self.source, place: start..stop, end });
+        if is_last {
+            (self.source, self.reader) = (self.source + 1, None);
         }
     }
 }

@@ -30,6 +30,10 @@ pub(crate) trait Consumer: Sync {
     /// Hears of each node line.
     fn node(&mut self, _id: NodeId) {}
     fn catch_up(&mut self, _metadata: &mut Metadata) {}
+    /// Whether snapshots need their immediate values of this attribute.
+    fn reads(&self, _attribute: NodeId, _metadata: &Metadata) -> bool {
+        true
+    }
     fn batch<'a>(&'a self, metadata: &'a Metadata) -> Self::Batch<'a>;
     fn add(batch: &mut Self::Batch<'_>, record: Record<'_>, shape: Option<usize>);
     /// Hears of the globals record that ends a stream.
@@ -81,6 +85,27 @@ struct Found {
     trailing: u64,
     /// Whether the last record, if there is one, leaves a stream unfinished.
     is_inside: Option<bool>,
+}
+
+impl Found {
+    /// Takes in the problem of the line at `offset`.
+    #[cold]
+    fn note(&mut self, problem: Problem, piece: &Piece<'_>, offset: usize, is_pipe: bool) {
+        // What follows a node line is inside a stream.
+        let is_chatter = || {
+            let before = piece.text[..offset].trim_ascii_end();
+            is_pipe && read::definitions(&before[memchr::memrchr(b'\n', before).unwrap_or(0)..]).next().is_none()
+        };
+        let line = || piece.first_line + count_lines(&piece.text[..offset]);
+        match (problem, self.is_inside) {
+            (Problem::Foreign, None) if is_chatter() => {
+                self.leading = (self.leading.0 + 1, if self.leading.0 == 0 { line() } else { self.leading.1 });
+            }
+            (Problem::Foreign, Some(false)) if is_chatter() => self.trailing += 1,
+            (problem, _) if self.problems.len() < trouble::SHOWN => self.problems.push((line(), problem)),
+            _ => self.more_problems += 1,
+        }
+    }
 }
 
 /// The state of one source.
@@ -238,31 +263,26 @@ impl<C: Consumer + Send> Reader<'_, C> {
     fn read_piece(&self, piece: &Piece<'_>) -> (C::Part, Found) {
         let (mut batch, mut found) = (self.consumer.batch(self.metadata), Found::default());
         let is_pipe = matches!(self.sources[piece.source], Source::StandardInput);
-        // What follows a node line is inside a stream.
-        let is_chatter = |offset: usize| {
-            let before = piece.text[..offset].trim_ascii_end();
-            is_pipe && read::definitions(&before[memchr::memrchr(b'\n', before).unwrap_or(0)..]).next().is_none()
-        };
-        let line = |offset| piece.first_line + count_lines(&piece.text[..offset]);
         let stream = &self.open[piece.source - self.first_open].stream;
-        stream.records(piece.text, self.metadata, |offset, read| match (read, found.is_inside) {
-            (Ok(Line::Snapshot { record, shape }), _) => {
-                C::add(&mut batch, record, shape);
-                found.is_inside = Some(true);
-            }
-            (Ok(Line::Globals(record)), _) => {
-                C::add_globals(&mut batch, record);
-                found.globals.push(record);
-                found.is_inside = Some(false);
-            }
-            (Err(Problem::Foreign), None) if is_chatter(offset) => {
-                found.leading =
-                    (found.leading.0 + 1, if found.leading.0 == 0 { line(offset) } else { found.leading.1 });
-            }
-            (Err(Problem::Foreign), Some(false)) if is_chatter(offset) => found.trailing += 1,
-            (Err(problem), _) if found.problems.len() < trouble::SHOWN => found.problems.push((line(offset), problem)),
-            (Err(_), _) => found.more_problems += 1,
-        });
+        let is_wanted = |attribute| self.consumer.reads(attribute, self.metadata);
+        stream.records_with(
+            piece.text,
+            self.metadata,
+            &is_wanted,
+            #[inline(always)]
+            |offset, read| match read {
+                Ok(Line::Snapshot { record, shape }) => {
+                    C::add(&mut batch, record, shape);
+                    found.is_inside = Some(true);
+                }
+                Ok(Line::Globals(record)) => {
+                    C::add_globals(&mut batch, record);
+                    found.globals.push(record);
+                    found.is_inside = Some(false);
+                }
+                Err(problem) => found.note(problem, piece, offset, is_pipe),
+            },
+        );
         (C::finish(batch), found)
     }
 }
@@ -285,21 +305,19 @@ pub(crate) fn read_all<C: Consumer + Send>(
     consumer: &mut C,
 ) -> Result<Outcome> {
     /// A round has no work for more.
-    const MOST_THREADS: usize = 32;
+    const MOST_THREADS: usize = 16;
+    let (progress, started) = (ProgressBar::hidden(), Instant::now());
+    let ((send_full, full), (send_empty, empty)) = (mpsc::sync_channel(0), mpsc::channel());
+    let mut cutter = Cutter::new(sources, &progress);
+    // The thread is not joined: after LIMIT or an error it may be waiting for a pipe.
+    std::thread::Builder::new().spawn(move || {
+        while cutter.next(empty.try_recv().ok()).is_some_and(|round| send_full.send(round).is_ok()) {}
+    })?;
     let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(options.threads.map_or_else(cores, usize::from))
         .use_current_thread()
         .build()?;
-    let (progress, started) = (ProgressBar::hidden(), Instant::now());
-    let ((send_full, full), (send_empty, empty)) = (mpsc::sync_channel(1), mpsc::channel());
-    let (own_sources, own_progress) = (sources.to_vec(), progress.clone());
-    // The thread is not joined: after LIMIT or an error it may be waiting for a pipe.
-    std::thread::Builder::new().spawn(move || {
-        Cutter::cut_all(&own_sources, &own_progress, |round| {
-            send_full.send(round).ok().map(|()| empty.try_recv().unwrap_or_default())
-        })
-    })?;
     let mut reader = Reader {
         sources,
         options,

@@ -94,14 +94,14 @@ impl Source {
     }
 
     /// The text, unzipped if need be. `progress` counts the bytes as they are stored.
-    pub fn open(&self, progress: &ProgressBar) -> io::Result<Box<dyn Read>> {
+    pub fn open(&self, progress: &ProgressBar) -> io::Result<Box<dyn Read + Send>> {
         let file = match self {
             Source::StandardInput => standard_input()?,
             Source::File(path) => File::open(path)?,
             Source::Barren(_, why) => return Err(io::Error::other(why.clone())),
         };
         let mut stored = BufReader::with_capacity(4096, progress.wrap_read(file));
-        let bytes: Box<dyn Read> = match stored.fill_buf()? {
+        let bytes: Box<dyn Read + Send> = match stored.fill_buf()? {
             [0x1F, 0x8B, ..] => Box::new(MultiGzDecoder::new(BufReader::with_capacity(1 << 16, stored))),
             _ => Box::new(stored),
         };

@@ -37,6 +37,10 @@ impl Consumer for Querying<'_> {
         self.run.catch_up(metadata);
     }
 
+    fn reads(&self, attribute: NodeId, metadata: &Metadata) -> bool {
+        self.run.reads(attribute, metadata)
+    }
+
     fn batch<'a>(&'a self, metadata: &'a Metadata) -> Batch<'a> {
         self.run.batch(metadata)
     }
@@ -75,6 +79,10 @@ struct Skipping;
 impl Consumer for Skipping {
     type Batch<'a> = ();
     type Part = ();
+
+    fn reads(&self, _: NodeId, _: &Metadata) -> bool {
+        false
+    }
 
     fn batch(&self, _: &Metadata) {}
     fn add((): &mut (), _: Record<'_>, _: Option<usize>) {}
