@@ -1,5 +1,6 @@
 """CalQL and the flags of cali-query. files/shop.cali has main, main/solve and main/écrire on two ranks."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -161,6 +162,21 @@ def test_a_path_is_the_same_in_both_generations(cali):
     for files in (["classic.cali", "current.cali"], ["current.cali", "classic.cali"]):
         counts = cali.query("-q", "select count() where path group by path format expand", *files).split()
         assert len(counts) > 3 and set(counts) == {"count=2"}
+
+
+def test_a_path_is_one_group_whatever_the_properties_of_its_attributes(cali):
+    for file, name, properties, region in [
+        ("a", "region", 256, "x"),
+        ("b", "region", 276, "y"),
+        ("c", "function", 256, "y"),
+    ]:
+        Path(file).write_text(
+            f"__rec=node,id=20,attr=10,data={properties},parent=3\n__rec=node,id=21,attr=8,data={name},parent=20\n"
+            f"__rec=node,id=22,attr=21,data={region}\n__rec=ctx,ref=22\n"
+        )
+    for files in itertools.permutations("abc"):
+        counts = cali.query("-q", "select count() group by path format expand", *files).split()
+        assert sorted(counts) == ["count=1", "count=2"], files
 
 
 def test_a_displayed_name_with_two_units_gets_a_warning(cali):

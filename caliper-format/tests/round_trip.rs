@@ -1,6 +1,6 @@
 //! What is read equals what was written, and no damage makes the reader panic.
 
-use caliper_format::read::{Problem, read_all};
+use caliper_format::read::{Hints, Problem, Stream, definitions, read_all};
 use caliper_format::{Metadata, Node, NodeId, Properties, Record, RecordBuf, Tree, Type, Value, Writer};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -96,6 +96,20 @@ proptest! {
         let whole = kept.split_inclusive(|&b| b == b'\n').filter(|l| l.starts_with(b"__rec=ctx") && l.ends_with(b"\n"));
         let problems = if kept.is_empty() || kept.ends_with(b"\n") { vec![] } else { vec![Problem::Truncated] };
         prop_assert_eq!(read(kept), (records[..whole.count()].to_vec(), problems));
+    }
+
+    #[test]
+    fn a_value_that_is_not_wanted_is_checked_all_the_same(
+        kind in 0..8,
+        values in vec(vec(prop::sample::select(&["0", "7", "12345678", ".", "-", "e", " ", "x"][..]), 0..5), 1..4),
+    ) {
+        let lines: String = values.iter().map(|parts| format!("__rec=ctx,attr=20,data={}\n", parts.concat())).collect();
+        let text = format!("__rec=node,id=20,attr=8,data=x,parent={kind}\n{lines}").into_bytes();
+        let (mut metadata, mut stream, mut problems) = (Metadata::default(), Stream::default(), Vec::new());
+        definitions(&text).for_each(|(_, node)| stream.define(node.unwrap(), 0, &mut metadata, |_, _| ()));
+        let hints = Hints { is_wanted: &|_| false, node_lines: &[], offset: 0 };
+        stream.records_with(&text, &metadata, hints, |_, line| problems.extend(line.err()));
+        prop_assert_eq!(problems, read(&text).1);
     }
 
     #[test]

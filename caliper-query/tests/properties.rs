@@ -2,25 +2,48 @@
 
 use std::collections::BTreeMap;
 
-use caliper_format::read::read_all;
+use caliper_format::read::{Hints, Line, Stream, definitions, read_all};
 use caliper_format::{Metadata, Records};
 use caliper_query::{AGGREGATIONS, COMPUTATIONS, FORMATS, Position, Query, Run};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-/// The regions a, a/b, a/b/a and c, and a signed `x`.
+/// The regions a, a/b, a/b/a and c, a signed `x` and a double `y`.
 const NODES: &str = "__rec=node,id=20,attr=10,data=256,parent=3\n__rec=node,id=21,attr=8,data=region,parent=20
 __rec=node,id=22,attr=10,data=1,parent=1\n__rec=node,id=23,attr=8,data=x,parent=22
+__rec=node,id=24,attr=10,data=1,parent=5
+__rec=node,id=25,attr=8,data=y,parent=24
 __rec=node,id=30,attr=21,data=a\n__rec=node,id=31,attr=21,data=b,parent=30
 __rec=node,id=32,attr=21,data=a,parent=31\n__rec=node,id=33,attr=21,data=c\n";
 const PATHS: [&str; 4] = ["a", "a/b", "a/b/a", "c"];
 
+fn text(rows: &[(usize, i64)]) -> Vec<u8> {
+    let lines = rows.iter().map(|(path, x)| format!("__rec=ctx,ref={},attr=25=23,data={}.5={x}\n", 30 + path, x % 5));
+    (NODES.to_owned() + &lines.collect::<String>()).into_bytes()
+}
+
+/// Adds the records as the tools do: with their shapes, and with only the values that the query reads.
+fn fed_with_shapes(query: &Query, rows: &[(usize, i64)]) -> (Run, Metadata, Vec<u8>) {
+    let (text, mut metadata, mut stream, mut out) = (text(rows), Metadata::default(), Stream::default(), Vec::new());
+    definitions(&text).for_each(|(_, node)| stream.define(node.unwrap(), 0, &mut metadata, |_, id| _ = id.unwrap()));
+    let mut run = Run::new(query, &mut metadata);
+    run.catch_up(&mut metadata);
+    let (mut batch, is_wanted) = (run.batch(&metadata), |attribute| run.reads(attribute, &metadata));
+    let nodes = 0..NODES.len();
+    let hints = Hints { is_wanted: &is_wanted, node_lines: std::slice::from_ref(&nodes), offset: 0 };
+    stream.records_with(&text, &metadata, hints, |_, line| match line.unwrap() {
+        Line::Snapshot { record, shape } => batch.add_shaped(record, shape),
+        Line::Globals(_) => unreachable!(),
+    });
+    run.absorb(batch.finish(), &mut metadata, &mut out).unwrap();
+    (run, metadata, out)
+}
+
 /// Adds the records in batches of `batch`.
 fn fed(query: &Query, rows: &[(usize, i64)], batch: usize) -> (Run, Metadata, Vec<u8>) {
-    let lines = rows.iter().map(|(path, x)| format!("__rec=ctx,ref={},attr=23,data={x}\n", 30 + path));
     let mut metadata = Metadata::default();
-    let contents = read_all((NODES.to_owned() + &lines.collect::<String>()).as_bytes(), &mut metadata);
+    let contents = read_all(&text(rows), &mut metadata);
     let (mut run, mut out) = (Run::new(query, &mut metadata), Vec::new());
     for records in contents.snapshots.iter().collect::<Vec<_>>().chunks(batch) {
         run.add_all(records.iter().copied(), &mut metadata, &mut out).unwrap();
@@ -125,6 +148,18 @@ proptest! {
             if !valid.iter().any(|clause| ["variance", "let", "cali"].iter().any(|word| clause.contains(word))) {
                 prop_assert_eq!(whole, apart);
             }
+        }
+    }
+
+    #[test]
+    fn shapes_make_no_difference(
+        clauses in prop::collection::vec(clause(), 0..6),
+        start in select(&["", "select count(),avg(x),max(y)", "let z=scale(x,3) select sum(z),min(z),avg(z)"][..]),
+        rows in rows(-3..4_i64),
+    ) {
+        let valid: Vec<_> = clauses.into_iter().filter(|clause| clause.parse::<Query>().is_ok()).collect();
+        if let Ok(query) = format!("{start} format expand {}", valid.join(" ")).parse::<Query>() {
+            prop_assert_eq!(finished(fed_with_shapes(&query, &rows)), answer(&query, &rows, 100));
         }
     }
 

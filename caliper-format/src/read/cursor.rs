@@ -67,6 +67,7 @@ impl<'a> Cursor<'a> {
                 return Some((if count > 0 { number + second.value(count) } else { number }, 8 + count));
             }
         }
+        std::hint::cold_path();
         let (digits, rest) = digits_one_by_one(self.0);
         self.0 = rest;
         digits
@@ -204,9 +205,9 @@ impl Digits {
     }
 }
 
-/// For long numbers and the end of the text. Also returns what follows.
-#[cold]
-fn digits_one_by_one(text: &[u8]) -> (Option<(u64, usize)>, &[u8]) {
+/// The value and count of up to 19 digits, and what follows them.
+#[inline(never)]
+pub(super) fn digits_one_by_one(text: &[u8]) -> (Option<(u64, usize)>, &[u8]) {
     let (digits, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let value = || digits.iter().fold(0, |number, digit| 10 * number + u64::from(digit - b'0'));
     ((1..=19).contains(&digits.len()).then(|| (value(), digits.len())), rest)

@@ -65,9 +65,9 @@ pub fn definitions(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<De
 /// For a line with its keys in the order that all writers use. Also returns what follows it.
 #[inline(always)]
 fn parse_usual(mut cursor: Cursor<'_>) -> Option<(Definition<'_>, Cursor<'_>)> {
-    let id = cursor.eat(b"id=").then(|| cursor.id().ok())??;
-    let attribute = cursor.eat(b",attr=").then(|| cursor.id().ok())??;
-    let data = cursor.eat(b",data=").then(|| cursor.field())?;
+    let id = if cursor.eat(b"id=") { cursor.id().ok()? } else { return None };
+    let attribute = if cursor.eat(b",attr=") { cursor.id().ok()? } else { return None };
+    let data = if cursor.eat(b",data=") { cursor.field() } else { return None };
     let parent = if cursor.eat(b",parent=") { Some(cursor.id().ok()?) } else { None };
     cursor.eat_line_end().then_some((Definition { id, attribute, parent, data }, cursor))
 }

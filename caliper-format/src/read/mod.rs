@@ -14,7 +14,7 @@ mod records;
 mod stream;
 
 pub use definition::{Definition, definitions};
-pub use records::Line;
+pub use records::{Hints, Line};
 pub use stream::Stream;
 
 use crate::{Metadata, Records, Type};

@@ -26,6 +26,17 @@ pub enum Line<'a> {
     Globals(Record<'a>),
 }
 
+/// What a caller knows that spares the reader work.
+#[derive(Clone, Copy)]
+pub struct Hints<'a> {
+    /// Snapshots get only the immediate values of these attributes. The others are only checked.
+    pub is_wanted: &'a dyn Fn(NodeId) -> bool,
+    /// Places that have nothing but node lines, in order.
+    pub node_lines: &'a [Range<usize>],
+    /// The place at which the text begins.
+    pub offset: usize,
+}
+
 #[derive(Debug)]
 struct Shape<'a> {
     /// The line up to its values.
@@ -203,16 +214,16 @@ impl Stream {
     /// Node lines are passed over: they must have been defined before.
     #[inline]
     pub fn records(&self, text: &[u8], metadata: &Metadata, each: impl FnMut(usize, Result<Line<'_>, Problem>)) {
-        self.records_with(text, metadata, &|_| true, each);
+        self.records_with(text, metadata, Hints { is_wanted: &|_| true, node_lines: &[], offset: 0 }, each);
     }
 
-    /// The same, but snapshots have only the immediate values whose attribute `is_wanted`. The others are only checked.
+    /// The same, with less work.
     #[inline]
     pub fn records_with(
         &self,
         text: &[u8],
         metadata: &Metadata,
-        is_wanted: &dyn Fn(NodeId) -> bool,
+        Hints { is_wanted, mut node_lines, offset: start }: Hints<'_>,
         mut each: impl FnMut(usize, Result<Line<'_>, Problem>),
     ) {
         let (mut cursor, mut shapes, mut values) = (Cursor(text), Shapes::default(), RecordBuf::default());
@@ -240,7 +251,13 @@ impl Stream {
                     unfinished => unfinished.err().unwrap_or(Problem::Malformed("the end of the line")),
                 }
             } else if cursor.eat(NODE_START) {
-                cursor.skip_line();
+                while node_lines.first().is_some_and(|lines| lines.end <= start + offset) {
+                    node_lines = &node_lines[1..];
+                }
+                match node_lines.first().filter(|lines| lines.start <= start + offset) {
+                    Some(lines) => cursor.0 = text.get(lines.end - start..).unwrap_or_default(),
+                    None => _ = cursor.skip_line(),
+                }
                 continue;
             } else if cursor.eat(b"\xEF\xBB\xBF")
                 || [b"\n", b"\r", b" ", b"\t"].into_iter().any(|blank| cursor.eat(blank))

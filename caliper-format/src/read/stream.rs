@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::cursor::with_value;
+use super::cursor::{digits_one_by_one, with_value};
 use super::{Definition, Problem};
 use crate::{Metadata, Node, NodeId, Type, Value};
 
@@ -147,6 +147,10 @@ impl Stream {
         let parent = definition.parent.map(|id| self.node(id)).transpose()?;
         let node = if value_type == Type::String {
             metadata.intern(Node { attribute, parent, value: Value::String(&definition.data) })
+        } else if attribute == NodeId::PROPERTIES
+            && let (Some((flags, ..=18)), []) = digits_one_by_one(&definition.data)
+        {
+            metadata.intern(Node { attribute, parent, value: Value::Int(flags as i64) })
         } else {
             with_value(&definition.data, value_type, |value| metadata.intern(Node { attribute, parent, value }))?
         };

@@ -109,7 +109,7 @@ impl Cutter {
         round.text.resize(round.text.len().max(self.rest.len()), 0);
         round.text[..self.rest.len()].copy_from_slice(&self.rest);
         round.filled = self.rest.len();
-        let size = (self.passed / 16).clamp(*ROUND.start(), *ROUND.end());
+        let size = (self.passed / 16).clamp(*ROUND.start(), *ROUND.end()).min(self.passed + 2 * BLOCK);
         while self.source < self.sources.len() && round.end_of_blocks() + BLOCK <= size {
             self.add_block(&mut round);
         }

@@ -1,21 +1,23 @@
 //! Reads any amount of `.cali` text on all cores, in bounded memory.
 //!
-//! One thread reads ahead and cuts the text into rounds of blocks. For each round, the node lines are parsed in
-//! parallel and meanwhile defined in order; then the records are read in parallel, and their parts absorbed in order.
+//! One thread reads ahead, cuts the text into rounds of blocks, and parses the node lines. For each round, the nodes
+//! are defined in order; then the records are read in parallel, and their parts absorbed in order.
 
 mod blocks;
+mod nodes;
 mod sources;
 mod trouble;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, mpsc};
+use std::ops::Range;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use blocks::{Block, Cutter, Round};
-use caliper_format::read::{self, Definition, Line, Problem, Stream};
+use blocks::{Cutter, Round};
+use caliper_format::read::{self, Hints, Line, Problem, Stream};
 use caliper_format::{Metadata, NodeId, Record, Records};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use nodes::{NodeLine, Outline, Outlined, count_lines};
 use rayon::prelude::*;
 pub(crate) use sources::Source;
 use trouble::Trouble;
@@ -70,6 +72,16 @@ struct Piece<'a> {
     source: usize,
     text: &'a [u8],
     first_line: u64,
+    /// Where it begins in its block, and the block's stretches of node lines from there on.
+    offset: usize,
+    node_lines: &'a [Range<usize>],
+}
+
+impl Piece<'_> {
+    fn has_records(&self) -> bool {
+        let covers = |lines: &Range<usize>| lines.start <= self.offset && self.offset + self.text.len() <= lines.end;
+        !self.text.is_empty() && !self.node_lines.first().is_some_and(covers)
+    }
 }
 
 /// What a piece held besides its snapshots.
@@ -129,48 +141,13 @@ struct Reader<'a, C> {
     outcome: Outcome,
 }
 
-type Definitions<'a> = Vec<(usize, u64, Result<Definition<'a>, Problem>)>;
-
-fn count_lines(text: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', text).count() as u64
-}
-
-/// A block's node lines, each with its offset and the number of lines before it, and the block's count of lines.
-fn definitions(text: &[u8]) -> (Definitions<'_>, u64) {
-    let (mut counted, mut lines) = (0, 0);
-    let found = read::definitions(text).map(|(place, definition)| {
-        let before = lines + if place.start > counted { count_lines(&text[counted..place.start]) } else { 0 };
-        (counted, lines) = (place.end, before + 1);
-        (place.start, before, definition)
-    });
-    let mut all = Vec::new();
-    for definition in found {
-        // Where there are a few there are mostly many, and growing would copy them each time.
-        if all.len() == 16 {
-            all.reserve((text.len() - definition.0).min(1 << 16) / 64);
-        }
-        all.push(definition);
-    }
-    (all, lines + count_lines(&text[counted..]))
-}
-
 impl<C: Consumer + Send> Reader<'_, C> {
     fn say(&self, message: &str) {
         self.progress.suspend(|| crate::command::say(self.options.tool, message));
     }
 
-    fn round(&mut self, round: &Round) -> Result<()> {
-        let text = |block: &Block| &round.text[block.place.clone()];
-        let parsed: Vec<_> = round.blocks.iter().map(|block| LazyLock::new(move || definitions(text(block)))).collect();
-        let taken = AtomicUsize::new(0);
-        let parse_next = || parsed.get(taken.fetch_add(1, Ordering::Relaxed)).map(LazyLock::force).is_some();
-        // This thread defines each block's nodes as soon as they are parsed, and parses too where it would have to wait.
-        let in_order = parsed.iter().map(|block| {
-            while LazyLock::get(block).is_none() && parse_next() {}
-            &**block
-        });
-        let help = || parsed.par_iter().with_max_len(1).for_each(|_| _ = parse_next());
-        let mut pieces = rayon::join(|| self.define(round, in_order), help).0?;
+    fn round(&mut self, round: &Round, outlines: &[Outline<'_>]) -> Result<()> {
+        let mut pieces = self.define(round, outlines)?;
         self.read_pieces(&mut pieces)?;
         let ended: Vec<_> = round.blocks.iter().filter_map(|block| block.end.as_ref()).collect();
         for (stop, mut open) in ended.iter().zip(self.open.drain(..ended.len()).collect::<Vec<_>>()) {
@@ -182,14 +159,9 @@ impl<C: Consumer + Send> Reader<'_, C> {
     }
 
     /// Defines a round's nodes, and returns the pieces that are still to be read.
-    fn define<'a>(
-        &mut self,
-        round: &'a Round,
-        parsed: impl Iterator<Item = &'a (Definitions<'a>, u64)>,
-    ) -> Result<Vec<Piece<'a>>> {
-        let text = |block: &Block| &round.text[block.place.clone()];
+    fn define<'a>(&mut self, round: &'a Round, outlines: &'a [Outline<'a>]) -> Result<Vec<Piece<'a>>> {
         let mut pieces = Vec::new();
-        for (block, (definitions, lines)) in round.blocks.iter().zip(parsed) {
+        for (block, Outline { nodes, stretches, lines }) in round.blocks.iter().zip(outlines) {
             let (source, open) = (block.source, block.source - self.first_open);
             if open == self.open.len() {
                 self.open.push(Open::default());
@@ -197,12 +169,18 @@ impl<C: Consumer + Send> Reader<'_, C> {
                     self.say(&format!("Reading {}", self.sources[source].name()));
                 }
             }
+            let piece = |place: Range<usize>, first_line| {
+                let node_lines = &stretches[stretches.partition_point(|lines| lines.end <= place.start)..];
+                let (offset, text) = (place.start, &round.text[block.place.clone()][place]);
+                // Between two node lines of a concatenated stream there is often nothing else.
+                Some(Piece { source, text, first_line, offset, node_lines }).filter(Piece::has_records)
+            };
             let first_line = self.open[open].lines + 1;
             let (mut start, mut start_line) = (0, first_line);
-            for &(offset, lines_before, ref definition) in definitions {
+            for &NodeLine { offset, lines_before, ref definition } in nodes {
                 let line = first_line + lines_before;
                 if definition.as_ref().is_ok_and(|definition| self.open[open].stream.is_redefined_by(definition)) {
-                    pieces.push(Piece { source, text: &text(block)[start..offset], first_line: start_line });
+                    pieces.extend(piece(start..offset, start_line));
                     self.read_pieces(&mut pieces)?;
                     (start, start_line) = (offset, line);
                 }
@@ -216,7 +194,7 @@ impl<C: Consumer + Send> Reader<'_, C> {
                     Err(problem) => report(line, Err(problem.clone())),
                 }
             }
-            pieces.push(Piece { source, text: &text(block)[start..], first_line: start_line });
+            pieces.extend(piece(start..block.place.len(), start_line));
             self.open[open].lines += lines;
         }
         Ok(pieces)
@@ -229,11 +207,6 @@ impl<C: Consumer + Send> Reader<'_, C> {
     }
 
     fn read_pieces(&mut self, pieces: &mut Vec<Piece<'_>>) -> Result<()> {
-        // Between two node lines of a concatenated stream there is often nothing else.
-        pieces.retain(|piece| {
-            !piece.text.is_empty()
-                && read::definitions(piece.text).next().is_none_or(|(line, _)| line.len() < piece.text.len())
-        });
         self.consumer.catch_up(self.metadata);
         let read = |piece: &Piece<'_>| self.read_piece(piece);
         let parts: Vec<_> = match &pieces[..] {
@@ -268,7 +241,7 @@ impl<C: Consumer + Send> Reader<'_, C> {
         stream.records_with(
             piece.text,
             self.metadata,
-            &is_wanted,
+            Hints { is_wanted: &is_wanted, node_lines: piece.node_lines, offset: piece.offset },
             #[inline(always)]
             |offset, read| match read {
                 Ok(Line::Snapshot { record, shape }) => {
@@ -311,7 +284,8 @@ pub(crate) fn read_all<C: Consumer + Send>(
     let mut cutter = Cutter::new(sources, &progress);
     // The thread is not joined: after LIMIT or an error it may be waiting for a pipe.
     std::thread::Builder::new().spawn(move || {
-        while cutter.next(empty.try_recv().ok()).is_some_and(|round| send_full.send(round).is_ok()) {}
+        let old = || empty.try_recv().ok().map(Outlined::into_owner);
+        while cutter.next(old()).is_some_and(|round| send_full.send(Outlined::from(round)).is_ok()) {}
     })?;
     let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     let pool = rayon::ThreadPoolBuilder::new()
@@ -330,7 +304,7 @@ pub(crate) fn read_all<C: Consumer + Send>(
     };
     let mut shows_progress = false;
     let outcome = full.iter().try_for_each(|round| {
-        pool.install(|| reader.round(&round)).map_err(Some)?;
+        pool.install(|| reader.round(round.borrow_owner(), round.borrow_dependent())).map_err(Some)?;
         // The reading thread may have finished.
         let _ = send_empty.send(round);
         if options.allows_progress_bar
