@@ -69,7 +69,7 @@ pub(crate) const ZEROS: u64 = 0x3030_3030_3030_3030;
 
 /// A digit in each byte, the first in the lowest. Each step halves all groups at once, dividing by multiplication.
 #[inline(always)]
-fn eight_digits(number: u64) -> u64 {
+const fn eight_digits(number: u64) -> u64 {
     let fours = (number / 10_000) | (number % 10_000) << 32;
     let hundreds = (fours * 10_486) >> 20 & 0x7F_0000_007F;
     let twos = hundreds | (fours - 100 * hundreds) << 16;
@@ -98,22 +98,33 @@ fn push_any(out: &mut Vec<u8>, value: Value<'_>) {
     }
 }
 
+/// The digits of each number below 1000, and in the last byte how many they are.
+static SHORT: [[u8; 4]; 1000] = {
+    let (mut table, mut number) = ([[0; 4]; 1000], 0);
+    while number < table.len() {
+        let (digits, zeros) = (eight_digits(number as u64) | ZEROS, 5 + (number < 100) as u64 + (number < 10) as u64);
+        table[number] = ((digits >> (8 * zeros) | (8 - zeros) << 24) as u32).to_le_bytes();
+        number += 1;
+    }
+    table
+};
+
 /// Puts a value as a `.cali` file holds it at the start of `place`, if it is a number of the kinds that traces have
 /// millions of. Returns its length.
 #[inline(always)]
 pub(crate) fn put_common(place: &mut [u8; 16], value: Value<'_>) -> Option<usize> {
     #[inline(always)]
     fn put(place: &mut [u8; 16], number: u64) -> usize {
+        if let Some(short) = SHORT.get(number as usize) {
+            place[..4].copy_from_slice(short);
+            return usize::from(short[3] & 3);
+        }
         let digits = eight_digits(number);
         let zeros = (digits | 1 << 56).trailing_zeros() / 8;
         place[..8].copy_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
         8 - zeros as usize
     }
     match value {
-        Value::Uint(number @ ..10) => {
-            place[0] = b'0' + number as u8;
-            Some(1)
-        }
         Value::Uint(number @ ..100_000_000) => Some(put(place, number)),
         Value::Uint(number @ ..10_000_000_000_000_000) => {
             let length = put(place, number / 100_000_000);
@@ -223,7 +234,7 @@ mod tests {
             assert_eq!(stored(number.into()).unwrap().parse(), Ok(number));
             assert_eq!(stored(number.next_up().into()), None);
         }
-        for number in (0..16).flat_map(|power| [10_u64.pow(power), 10_u64.pow(power + 1) - 1]) {
+        for number in (0..16).flat_map(|power| [10_u64.pow(power), 10_u64.pow(power + 1) - 1]).chain(0..1000) {
             assert_eq!(stored(number.into()), Some(number.to_string()));
         }
     }

@@ -44,6 +44,15 @@ fn hidden(path: &Path, letter: char) -> PathBuf {
     path.with_file_name(format!(".{}.{}.{letter}", &name[..name.floor_char_boundary(200)], std::process::id()))
 }
 
+/// Drops what follows the first `length` bytes, and goes to the end, which it returns.
+fn cut(file: &mut File, length: u64) -> io::Result<u64> {
+    // ext4 writes a file out when it is closed, if it was cut to nothing: even one that was empty.
+    if file.metadata()?.len() > length {
+        file.set_len(length)?;
+    }
+    file.seek(SeekFrom::End(0))
+}
+
 /// Replaces the file with the body of `earlier` and what `produce` writes. That returns how many of its bytes belong
 /// to the body from now on. With `expects_more`, a shadow is kept.
 pub(super) fn write(
@@ -66,14 +75,13 @@ pub(super) fn write(
     };
     let Some(mut file) = can_replace.then(open_draft).flatten() else {
         let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
-        file.set_len(kept).and_then(|()| file.seek(SeekFrom::End(0)))?;
+        cut(&mut file, kept)?;
         let body = kept + produce(&mut file)?;
         super::names::stamp(&file);
         return Ok(Written { body, identity: identity(path)?, shadow: None });
     };
     let publish = || {
-        file.set_len(same.min(file.metadata()?.len()))?;
-        let start = file.seek(SeekFrom::End(0))?;
+        let start = cut(&mut file, same)?;
         if kept > start {
             let mut current = File::open(path)?;
             current.seek(SeekFrom::Start(start))?;

@@ -5,22 +5,29 @@
 
 mod blocks;
 mod nodes;
+mod pieces;
 mod sources;
 mod trouble;
 
-use std::ops::Range;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use blocks::{Cutter, Round};
-use caliper_format::read::{self, Hints, Line, Problem, Stream};
+use caliper_format::read::{Hints, Line, Problem, Stream};
 use caliper_format::{Metadata, NodeId, Record, Records};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use nodes::{NodeLine, Outline, Outlined, count_lines};
+use nodes::{NodeLine, Outline, Outlined};
+use pieces::{Found, Piece};
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 pub(crate) use sources::Source;
 use trouble::Trouble;
+
+/// A round has no work for more.
+const MOST_THREADS: usize = 16;
+/// Fewer bytes of records are read in about the time that it takes to wake another thread and wait for it.
+const WORTH_SHARING: usize = 200 << 10;
 
 /// What is done with the records.
 pub(crate) trait Consumer: Sync {
@@ -67,59 +74,6 @@ pub(crate) struct Outcome {
     pub has_errors: bool,
 }
 
-/// Lines whose ids all mean the same throughout.
-struct Piece<'a> {
-    source: usize,
-    text: &'a [u8],
-    first_line: u64,
-    /// Where it begins in its block, and the block's stretches of node lines from there on.
-    offset: usize,
-    node_lines: &'a [Range<usize>],
-}
-
-impl Piece<'_> {
-    fn has_records(&self) -> bool {
-        let covers = |lines: &Range<usize>| lines.start <= self.offset && self.offset + self.text.len() <= lines.end;
-        !self.text.is_empty() && !self.node_lines.first().is_some_and(covers)
-    }
-}
-
-/// What a piece held besides its snapshots.
-#[derive(Default)]
-struct Found {
-    globals: Records,
-    /// The first problems with their lines, and how many more there were.
-    problems: Vec<(u64, Problem)>,
-    more_problems: u64,
-    /// Foreign lines before the first record: how many, and the first.
-    leading: (u64, u64),
-    /// Foreign lines that follow a globals record.
-    trailing: u64,
-    /// Whether the last record, if there is one, leaves a stream unfinished.
-    is_inside: Option<bool>,
-}
-
-impl Found {
-    /// Takes in the problem of the line at `offset`.
-    #[cold]
-    fn note(&mut self, problem: Problem, piece: &Piece<'_>, offset: usize, is_pipe: bool) {
-        // What follows a node line is inside a stream.
-        let is_chatter = || {
-            let before = piece.text[..offset].trim_ascii_end();
-            is_pipe && read::definitions(&before[memchr::memrchr(b'\n', before).unwrap_or(0)..]).next().is_none()
-        };
-        let line = || piece.first_line + count_lines(&piece.text[..offset]);
-        match (problem, self.is_inside) {
-            (Problem::Foreign, None) if is_chatter() => {
-                self.leading = (self.leading.0 + 1, if self.leading.0 == 0 { line() } else { self.leading.1 });
-            }
-            (Problem::Foreign, Some(false)) if is_chatter() => self.trailing += 1,
-            (problem, _) if self.problems.len() < trouble::SHOWN => self.problems.push((line(), problem)),
-            _ => self.more_problems += 1,
-        }
-    }
-}
-
 /// The state of one source.
 #[derive(Default)]
 struct Open {
@@ -135,6 +89,8 @@ struct Reader<'a, C> {
     progress: &'a ProgressBar,
     metadata: &'a mut Metadata,
     consumer: &'a mut C,
+    /// It is started once there is work to share.
+    pool: Option<ThreadPool>,
     /// The sources that have begun and are not yet reported on, from the one with the number `first_open`.
     open: Vec<Open>,
     first_open: usize,
@@ -169,12 +125,8 @@ impl<C: Consumer + Send> Reader<'_, C> {
                     self.say(&format!("Reading {}", self.sources[source].name()));
                 }
             }
-            let piece = |place: Range<usize>, first_line| {
-                let node_lines = &stretches[stretches.partition_point(|lines| lines.end <= place.start)..];
-                let (offset, text) = (place.start, &round.text[block.place.clone()][place]);
-                // Between two node lines of a concatenated stream there is often nothing else.
-                Some(Piece { source, text, first_line, offset, node_lines }).filter(Piece::has_records)
-            };
+            let piece =
+                |place, first_line| Piece::new(source, &round.text[block.place.clone()], stretches, place, first_line);
             let first_line = self.open[open].lines + 1;
             let (mut start, mut start_line) = (0, first_line);
             for &NodeLine { offset, lines_before, ref definition } in nodes {
@@ -208,10 +160,17 @@ impl<C: Consumer + Send> Reader<'_, C> {
 
     fn read_pieces(&mut self, pieces: &mut Vec<Piece<'_>>) -> Result<()> {
         self.consumer.catch_up(self.metadata);
+        let is_shared =
+            pieces.len() > 1 && pieces.iter().map(|piece| piece.record_bytes).sum::<usize>() > WORTH_SHARING;
+        if is_shared && self.pool.is_none() {
+            let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+            let threads = self.options.threads.map_or_else(cores, usize::from);
+            self.pool = Some(ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?);
+        }
         let read = |piece: &Piece<'_>| self.read_piece(piece);
-        let parts: Vec<_> = match &pieces[..] {
-            [piece] => vec![read(piece)],
-            _ => pieces.par_iter().with_max_len(1).map(read).collect(),
+        let parts: Vec<_> = match self.pool.as_ref().filter(|_| is_shared) {
+            Some(pool) => pool.install(|| pieces.par_iter().with_max_len(1).map(read).collect()),
+            None => pieces.iter().map(read).collect(),
         };
         for (piece, (part, found)) in pieces.drain(..).zip(parts) {
             self.consumer.enter(piece.source);
@@ -277,8 +236,6 @@ pub(crate) fn read_all<C: Consumer + Send>(
     metadata: &mut Metadata,
     consumer: &mut C,
 ) -> Result<Outcome> {
-    /// A round has no work for more.
-    const MOST_THREADS: usize = 16;
     let (progress, started) = (ProgressBar::hidden(), Instant::now());
     let ((send_full, full), (send_empty, empty)) = (mpsc::sync_channel(0), mpsc::channel());
     let mut cutter = Cutter::new(sources, &progress);
@@ -287,24 +244,20 @@ pub(crate) fn read_all<C: Consumer + Send>(
         let old = || empty.try_recv().ok().map(Outlined::into_owner);
         while cutter.next(old()).is_some_and(|round| send_full.send(Outlined::from(round)).is_ok()) {}
     })?;
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(options.threads.map_or_else(cores, usize::from))
-        .use_current_thread()
-        .build()?;
     let mut reader = Reader {
         sources,
         options,
         progress: &progress,
         metadata,
         consumer,
+        pool: None,
         open: Vec::new(),
         first_open: 0,
         outcome: Outcome::default(),
     };
     let mut shows_progress = false;
     let outcome = full.iter().try_for_each(|round| {
-        pool.install(|| reader.round(round.borrow_owner(), round.borrow_dependent())).map_err(Some)?;
+        reader.round(round.borrow_owner(), round.borrow_dependent()).map_err(Some)?;
         // The reading thread may have finished.
         let _ = send_empty.send(round);
         if options.allows_progress_bar
