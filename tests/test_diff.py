@@ -117,7 +117,7 @@ def test_the_outputs_name_chooses_the_format_and_markdown_keeps_names_as_code(ca
         (["base.cali", "empty"], "empty"),
         (["base.cali", "cut.cali"], "nothing is compared"),
         (["--metric=bytes", "base.cali", "new.cali"], 'no metric "bytes", but "time.duration"'),
-        (["--path-attributes=phase", "base.cali", "new.cali"], "no regions"),
+        (["--path-attributes=phase", "base.cali", "new.cali"], "no nested regions"),
         (["--fail-above=much", "base.cali", "new.cali"], "percentage"),
         (["-o", "new.cali", "base.cali", "new.cali"], "new.cali"),
     ],
@@ -128,3 +128,37 @@ def test_errors_exit_with_2(cali, arguments, message):
     Path("cut.cali").write_text(Path("new.cali").read_text()[:-20])
     done = cali.diff(*arguments, status=2)
     assert message in done.stderr and not done.stdout
+
+
+ON_SOME_RANKS = {"main": [1, 1, 1, 1], "main/write": [8, None, None, None], "main/solve": [2, 2, 6, 6]}
+ACROSS_RANKS = (
+    "select min(inclusive#time.duration),avg(inclusive#time.duration),max(inclusive#time.duration) group by path"
+)
+
+
+def across_ranks(cali, seconds):
+    """The same run with a row for each rank, and as a report across ranks has it."""
+    write_profile("ranks.cali", seconds)
+    cali.query("-q", "select inclusive_sum(time.duration) group by path,mpi.rank", "-o", "each.cali", "ranks.cali")
+    cali.query("-q", ACROSS_RANKS, "-o", "across.cali", "each.cali")
+    return "ranks.cali", "across.cali"
+
+
+def test_a_rank_that_is_not_in_a_region_counts_as_0_in_each_kind_of_profile(cali):
+    files = across_ranks(cali, ON_SOME_RANKS)
+    regions = compared(cali, "--fail-above=1", *files)
+    assert {path: [row["base"], row["new"]] for path, row in regions.items()} == {
+        "main": [7, 7],
+        "main/write": [2, 2],
+        "main/solve": [4, 4],
+    }
+    for file in files:
+        lines = cali.query("-q", "format folded", file).splitlines()
+        assert sorted(lines) == ["main 1000000000", "main;solve 4000000000", "main;write 2000000000"]
+
+
+def test_a_limit_leaves_the_own_time_of_the_regions_that_stay_as_it_is(cali):
+    _, file = across_ranks(cali, ON_SOME_RANKS)
+    first = "order by avg#inclusive#time.duration {} limit {} format folded"
+    assert cali.query("-q", first.format("asc", 2), file) == "main 1000000000\nmain;solve 4000000000\n"
+    assert cali.query("-q", first.format("desc", 1), file) == "main;write 2000000000\n"

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import random
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -177,6 +179,39 @@ def test_a_path_is_one_group_whatever_the_properties_of_its_attributes(cali):
     for files in itertools.permutations("abc"):
         counts = cali.query("-q", "select count() group by path format expand", *files).split()
         assert sorted(counts) == ["count=1", "count=2"], files
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_files_that_begin_alike_read_together_as_they_do_apart(cali, seed):
+    choice = random.Random(seed)
+    lines = ["__rec=node,id=20,attr=10,data=256,parent=3\n", "__rec=node,id=21,attr=8,data=region,parent=20\n"]
+    for id in range(22, 70):
+        parent = f",parent={choice.randrange(22, id)}" if id > 22 else ""
+        lines += [f"__rec=node,id={id},attr=21,data=r{id}{parent}\n"]
+        lines += [f"__rec=ctx,ref={id}\n"] * (choice.random() < 0.3)
+    files = []
+    for number in range(12):
+        one, other = choice.sample(range(len(lines)), 2)
+        changed = list(lines)
+        # A node that comes late or twice, another value, and a line that is wrong.
+        match choice.randrange(6):
+            case 0:
+                changed.insert(other, changed.pop(one))
+            case 1:
+                changed.insert(other, changed[one].replace("=r", "=again"))
+            case 2:
+                changed[one] = changed[one].replace("=r", "=other")
+            case 3:
+                changed[one] = changed[one].replace("attr", "atr")
+        lines = choice.choice([lines, changed])
+        Path(str(number)).write_text("".join(changed)[: choice.choice([None, None, -3])])
+        files += [str(number)] * choice.randrange(1, 3)
+    command = [cali.tool("cali-query"), "-e"]
+    together, *apart = (
+        subprocess.run([*command, *some], capture_output=True, text=True) for some in [files, *zip(files)]
+    )
+    assert together.stdout == "".join(done.stdout for done in apart)
+    assert together.stderr == "".join(done.stderr for done in apart)
 
 
 def test_a_displayed_name_with_two_units_gets_a_warning(cali):

@@ -1,6 +1,7 @@
 """nest_threads, thread.stats, top, overhead and output.format. See programs/workers.c, whose unit is 20 ms."""
 
 import csv
+import json
 import re
 from pathlib import Path
 
@@ -60,6 +61,38 @@ def test_the_elapsed_time_of_threads_that_run_in_turn_is_their_sum(cali):
     assert task["Elapsed"] == pytest.approx(task["Time (I)"])
 
 
+def test_the_elapsed_time_of_waves_of_threads_is_the_sum_of_the_longest(cali):
+    rows, _ = report(cali, "nest_threads", "waves")
+    assert 16 * UNIT <= rows["main/task"]["Elapsed"] <= rows["main"]["Elapsed"]
+
+
+def test_a_branch_has_the_workers_that_are_nested_in_it(cali):
+    rows, _ = report(cali, "nest_threads,thread.stats,include_branches=first", "pool")
+    assert {path: row["Threads"] for path, row in rows.items() if path != "main"} == {
+        "main/first": 1,
+        "main/first/task": 3,
+        "main/first/task/inner": 3,
+    }
+    assert rows["main/first/task"]["Time (E)"] < UNIT
+
+
+def test_the_main_thread_alone_has_its_own_figures(cali):
+    rows, said = report(cali, "main_thread_only,nest_threads,thread.stats,overhead", "pool")
+    assert {path: row["Threads"] for path, row in rows.items()} == dict.fromkeys(
+        ["main", "main/first", "main/second", "main/second/task"], 1
+    )
+    assert all(row["Elapsed"] == pytest.approx(row["Time (I)"]) and row["Overhead"] > 0 for row in rows.values())
+    assert int(re.search(r"(\d+) marks", said)[1]) < 12
+
+
+def test_a_comparison_is_of_elapsed_times_where_there_are_any(cali):
+    for name in ["spot", "runtime-profile"]:
+        cali.run("workers.c", "waves", CONFIG=f"{name},nest_threads,output={name}.cali")
+    assert cali.diff("spot.cali", "runtime-profile.cali").stdout.startswith("Elapsed time")
+    main, task, _ = json.loads(cali.diff("--format=json", "spot.cali", "runtime-profile.cali").stdout)
+    assert all(16 * UNIT <= task[side] <= main[side] < 28 * UNIT for side in ["base", "new"])
+
+
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_openmp_workers_go_under_the_region_around_the_parallel_one(cali, compiler):
     rows, _ = report(cali, "nest_threads,region.count", "openmp", compiler)
@@ -78,17 +111,18 @@ def test_top_lists_the_regions_with_the_most_time_of_their_own(cali):
     everything = report(cali, "top=100", "short")[0]
     times = [row["Time (E)"] for row in everything.values()]
     assert (len(times), times) == (6, sorted(times, reverse=True))
-    lines = cali.run("workers.c", "in-turn", CONFIG="runtime-report,top=2").stderr.splitlines()
-    assert sorted(line.split()[0] for line in lines[1:]) == ["main", "task/inner"]
+    for more in ["", ",order_by_time", ",order_by_time=false"]:
+        lines = cali.run("workers.c", "in-turn", CONFIG="runtime-report,top=2" + more).stderr.splitlines()
+        assert sorted(line.split()[0] for line in lines[1:]) == ["main", "task/inner"]
 
 
 @pytest.mark.parametrize("path", ["", ",region.stats"])
 def test_overhead_counts_the_marks_and_names_the_region_that_is_too_short(cali, path):
     rows, said = report(cali, "overhead" + path, "short")
     total, marks = re.search(r"cost about ([\d.]+) s.*: (\d+) marks", said).groups()
-    # The first begin ends no region's time.
-    assert int(marks) == 2 * (500000 + 5) - 1
-    assert sum(row["Overhead"] for row in rows.values()) == pytest.approx(float(total), abs=1e-6)
+    assert int(marks) == 2 * (500000 + 5)
+    # The first begin is in no region.
+    assert float(total) / 2 < sum(row["Overhead"] for row in rows.values()) <= float(total) + 1e-6
     assert rows["main/empty"]["Overhead %"] > 10 * rows["main/longest/inner"]["Overhead %"] > 0
     assert "main/empty: 500000 x" in said
 

@@ -34,6 +34,16 @@ def test_work_and_barriers_belong_to_the_region_around_them(cali, way):
     assert rows["serial"]["time"] == approx(0.2, abs=0.05) and not rows["serial"].get("Time (barrier)")
 
 
+def test_the_idle_time_of_workers_is_no_overhead(cali):
+    done = openmp(cali, CONFIG=f"{PROFILE},openmp.times,overhead")
+    assert 0 < by_path(done)["uneven"]["Overhead"] < 0.05
+
+
+def test_a_branch_has_the_work_of_its_team(cali):
+    rows = by_path(openmp(cali, CONFIG=f"{PROFILE},openmp.times,include_branches=uneven"))
+    assert rows["uneven/part"]["Time (work)"] == approx(0.16, abs=0.05) and "serial" not in rows
+
+
 def test_the_report_and_its_threads(cali):
     report = openmp(cali, CONFIG="openmp-report,output=stdout").stdout
     assert row(report, "uneven")[:3] == approx([2, 0.12, 0.24], abs=0.06) and "Barrier %" in report

@@ -68,6 +68,10 @@ pub struct Notice<'a> {
     pub event: Event<'a>,
     /// The thread's innermost region before it.
     pub region: Option<&'static Node>,
+    /// The branches of another thread that the channel shows around the thread's own.
+    pub around: &'a [NodeId],
+    /// Whether its time has passed already, as that of a window's edge or of a team's end has.
+    pub is_late: bool,
     /// The runtime.
     pub runtime: &'static Runtime,
     pub(crate) now: &'a mut Ticks,

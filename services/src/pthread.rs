@@ -1,7 +1,7 @@
 //! The pthread service: says in each snapshot which thread it is of.
 #![allow(unsafe_code, reason = "it starts the program's threads")]
 
-use caliper_core::{Attribute, Role, Service, ServiceSpec, Setup, State, Taker, Target, tls};
+use caliper_core::{Attribute, Role, Runtime, Service, ServiceSpec, Setup, State, Taker, Target, tls};
 use caliper_format::{Properties, Type, Value};
 
 use crate::code::hooks::{Caught, Demand, Hook, Share, hooks};
@@ -24,14 +24,19 @@ struct Pthread {
     _share: Share,
 }
 
+fn attribute(runtime: &Runtime, name: &str, value_type: Type, properties: Properties) -> &'static Attribute {
+    let properties = properties | Properties::THREAD | Properties::UNALIGNED;
+    runtime.tree.create_attribute(name.as_bytes(), value_type, properties, &[])
+}
+
+pub(crate) fn is_master(runtime: &Runtime) -> &'static Attribute {
+    attribute(runtime, "pthread.is_master", Type::Bool, Properties::SKIP_EVENTS)
+}
+
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let attribute = |name: &str, value_type, properties| {
-        let properties = properties | Properties::THREAD | Properties::UNALIGNED;
-        setup.runtime.tree.create_attribute(name.as_bytes(), value_type, properties, &[])
-    };
     Ok(Box::new(Pthread {
-        id: attribute(ID, Type::Uint, Properties::DEFAULT),
-        is_master: attribute("pthread.is_master", Type::Bool, Properties::SKIP_EVENTS),
+        id: attribute(setup.runtime, ID, Type::Uint, Properties::DEFAULT),
+        is_master: is_master(setup.runtime),
         _share: DEMAND.join(setup.runtime, HOOKS)?,
     }))
 }

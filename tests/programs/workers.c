@@ -69,6 +69,24 @@ static void in_turn(void)
     }
 }
 
+static void* timed(void* units)
+{
+    work("task", (int) (intptr_t) units);
+    return NULL;
+}
+
+/* Each wave has threads of 1, 2 and 4 units, in another order. */
+static void waves(void)
+{
+    for (int wave = 0; wave < 4; ++wave) {
+        pthread_t workers[WORKERS];
+        for (int number = 0; number < WORKERS; ++number)
+            pthread_create(&workers[number], NULL, timed, (void*) ((intptr_t) 1 << (number + wave) % WORKERS));
+        for (int number = 0; number < WORKERS; ++number)
+            pthread_join(workers[number], NULL);
+    }
+}
+
 #ifdef _OPENMP
 static void openmp(void)
 {
@@ -113,6 +131,8 @@ int main(int count, char** arguments)
         pool();
     else if (!strcmp(what, "in-turn"))
         in_turn();
+    else if (!strcmp(what, "waves"))
+        waves();
     else if (!strcmp(what, "short"))
         short_regions();
 #ifdef _OPENMP

@@ -49,9 +49,9 @@ impl State {
         if self.has_active_lane {
             let frame = self.blackboard.child(&self.runtime.tree, REGIONS, attribute, value);
             let begin = Event { tip: frame.node(), ..self.own().event(EventKind::Begin, attribute, value, 0) };
+            self.own().follow_main_at(frame);
             let now = self.announce(begin, None, 0);
             self.blackboard.move_to(REGIONS, frame);
-            self.own().follow_main_at(frame);
             self.announce(Event { kind: EventKind::End, began: now, branch: frame.node(), ..begin }, None, now);
             self.blackboard.remove(&self.runtime.tree, REGIONS, frame);
         }
@@ -266,9 +266,9 @@ impl Change<'_> {
             }
         }
         let event = Event { tip: frame.node(), ..self.event(EventKind::Begin, attribute, value, 0) };
+        self.follow_main_at(frame);
         frame.began.set(self.announce(event));
         self.blackboard().move_to(branch, frame);
-        self.follow_main_at(frame);
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use caliper_format::{NodeId, Properties};
 
 use super::State;
 use crate::blackboard::{Frame, REGIONS};
-use crate::{Needs, Node};
+use crate::{Event, Needs, Node};
 
 /// What workers can see of the main thread.
 #[derive(Debug, Default)]
@@ -72,6 +72,13 @@ impl State {
     #[inline]
     pub(super) fn outer_of(&self, frame: &Frame) -> Option<NodeId> {
         self.outer.filter(|_| self.team.is_none() && is_in_region(frame)).map(|node| node.id)
+    }
+
+    /// The same for an event, which may begin the worker's outermost region.
+    #[inline]
+    pub(super) fn outer_at(&self, event: &Event<'_>) -> Option<NodeId> {
+        let is_working = || event.attribute.has(Properties::NESTED) || is_in_region(self.blackboard.tips[REGIONS]);
+        self.outer.filter(|_| self.team.is_none() && is_working()).map(|node| node.id)
     }
 
     /// Finds what lies outside the region that the worker begins.

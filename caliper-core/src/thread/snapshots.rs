@@ -136,9 +136,16 @@ impl State {
             self.take_samples(Needs::UNANNOUNCED_SAMPLES);
         }
         let (region, runtime) = (self.blackboard.tips[REGIONS].node(), self.runtime);
+        let (outer, is_late) = (self.outer_at(&event), now != 0);
         for lane in &mut self.lanes {
-            let event = event.since(lane.resumed);
-            let mut notice = Notice { event, region, runtime, now: &mut now, request: &mut lane.request };
+            let (event, needs) = (event.since(lane.resumed), lane.channel.needs);
+            let around = match &self.team {
+                Some((team, _)) if needs.has(Needs::TEAMS) => &team.regions,
+                _ if needs.has(Needs::NESTING) => outer.as_slice(),
+                _ => &[],
+            };
+            let mut notice =
+                Notice { event, region, around, is_late, runtime, now: &mut now, request: &mut lane.request };
             lane.is_triggered = lane.is_active
                 && only.is_none_or(|channel| channel.id == lane.channel.id)
                 && lane.parts.iter_mut().fold(false, |any, part| part.triggers(&mut notice) | any);

@@ -34,6 +34,11 @@ pub struct Definition<'a> {
 }
 
 impl Definition<'_> {
+    /// The id that the stream gives the node.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     /// The same, with no copy of its data.
     pub fn borrowed(&self) -> Definition<'_> {
         Definition { data: Cow::Borrowed(&self.data), ..*self }
@@ -44,22 +49,30 @@ impl Definition<'_> {
 ///
 /// One is also found in the middle of a line, where a stream follows a program's output or a stream that was cut off.
 pub fn definitions(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<Definition<'_>, Problem>)> {
-    let finder = &*FINDER;
     let mut done = 0;
-    std::iter::from_fn(
-        #[inline(always)]
-        move || {
-            let rest = &text[done..];
-            let start = done + if rest.first_chunk() == Some(NODE_START) { 0 } else { finder.find(rest)? };
-            let cursor = Cursor(&text[start + NODE_START.len()..]);
-            let (definition, rest) = match parse_usual(cursor) {
-                Some((definition, rest)) => (Ok(definition), rest),
-                None => parse_any(cursor),
-            };
-            done = text.len() - rest.0.len();
-            Some((start..done, definition))
-        },
-    )
+    std::iter::from_fn(move || {
+        let start = done + find_definition(&text[done..])?;
+        let (length, definition) = first_definition(&text[start..])?;
+        done = start + length;
+        Some((start..done, definition))
+    })
+}
+
+/// Where the first of [`definitions`] begins.
+#[inline]
+pub fn find_definition(text: &[u8]) -> Option<usize> {
+    if text.first_chunk() == Some(NODE_START) { Some(0) } else { FINDER.find(text) }
+}
+
+/// The node line that a text begins with, if it does, after its length.
+#[inline(always)]
+pub fn first_definition(text: &[u8]) -> Option<(usize, Result<Definition<'_>, Problem>)> {
+    let cursor = Cursor(text.strip_prefix(NODE_START)?);
+    let (definition, rest) = match parse_usual(cursor) {
+        Some((definition, rest)) => (Ok(definition), rest),
+        None => parse_any(cursor),
+    };
+    Some((text.len() - rest.0.len(), definition))
 }
 
 /// For a line with its keys in the order that all writers use. Also returns what follows it.

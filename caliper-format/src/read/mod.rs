@@ -13,7 +13,7 @@ mod definition;
 mod records;
 mod stream;
 
-pub use definition::{Definition, definitions};
+pub use definition::{Definition, definitions, find_definition, first_definition};
 pub use records::{Hints, Line};
 pub use stream::Stream;
 

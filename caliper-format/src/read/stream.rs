@@ -103,6 +103,22 @@ impl Stream {
         }
     }
 
+    /// Whether any definition waits for a later line.
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Does what [`Stream::define`] would for a new id while none waits, where the caller knows which node that comes to.
+    #[inline]
+    pub fn assign(&mut self, id: u64, node: NodeId, metadata: &Metadata) {
+        self.defined += 1;
+        self.newest = node;
+        self.set_meaning(
+            id,
+            Some(Meaning { node, defines: metadata.try_attribute(node).map(|named| named.value_type) }),
+        );
+    }
+
     /// Adds the nodes that have waited for one, and those that have waited for them.
     #[cold]
     fn add_waiting(&mut self, id: u64, metadata: &mut Metadata, report: &mut impl FnMut(u64, Result<NodeId, Problem>)) {
@@ -125,11 +141,9 @@ impl Stream {
         report: &mut impl FnMut(u64, Result<NodeId, Problem>),
     ) -> bool {
         match self.resolve(&definition, metadata) {
-            Ok(meaning) => {
-                self.defined += 1;
-                self.newest = meaning.node;
-                report(position, Ok(meaning.node));
-                self.set_meaning(definition.id, Some(meaning));
+            Ok(node) => {
+                self.assign(definition.id, node, metadata);
+                report(position, Ok(node));
                 return true;
             }
             Err(Problem::UnknownNode(missing)) => {
@@ -142,10 +156,10 @@ impl Stream {
     }
 
     #[inline(always)]
-    fn resolve(&self, definition: &Definition<'_>, metadata: &mut Metadata) -> Result<Meaning, Problem> {
+    fn resolve(&self, definition: &Definition<'_>, metadata: &mut Metadata) -> Result<NodeId, Problem> {
         let (attribute, value_type) = self.attribute(definition.attribute)?;
         let parent = definition.parent.map(|id| self.node(id)).transpose()?;
-        let node = if value_type == Type::String {
+        Ok(if value_type == Type::String {
             metadata.intern(Node { attribute, parent, value: Value::String(&definition.data) })
         } else if attribute == NodeId::PROPERTIES
             && let (Some((flags, ..=18)), []) = digits_one_by_one(&definition.data)
@@ -153,8 +167,7 @@ impl Stream {
             metadata.intern(Node { attribute, parent, value: Value::Int(flags as i64) })
         } else {
             with_value(&definition.data, value_type, |value| metadata.intern(Node { attribute, parent, value }))?
-        };
-        Ok(Meaning { node, defines: metadata.try_attribute(node).map(|attribute| attribute.value_type) })
+        })
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@ pub(super) fn print(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     for (number, own) in profile.own.iter().enumerate().skip(1) {
         // Not all readers take fractions.
         let value = if profile.is_time { (own * 1e9).round() } else { *own };
-        if value > 0.0 {
+        if value > 0.0 && !profile.regions[number].is_left_out {
             let path: Vec<_> = profile.path(number).into_iter().map(|region| names[region].as_str()).collect();
             writeln!(text, "{} {value}", path.join(";"))?;
             super::drain(&mut text, out)?;

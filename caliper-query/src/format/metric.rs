@@ -55,7 +55,19 @@ impl<'a> Metric<'a> {
     /// Whether a region's number covers the regions inside it.
     pub fn is_inclusive(self) -> bool {
         let inclusive = ["inclusive", "iscale", "iratio", "ipercent_total", "imin", "imax"];
-        self.base().contains("inclusive") || self.operators().any(|operator| inclusive.contains(&operator))
+        self.base().contains("inclusive")
+            || self.is_elapsed()
+            || self.operators().any(|operator| inclusive.contains(&operator))
+    }
+
+    /// Whether it is the seconds for which any thread was in a region.
+    pub fn is_elapsed(self) -> bool {
+        self.base() == "thread.elapsed" && self.merging() == Merging::Greatest
+    }
+
+    /// For the ranks' mean of sums: the attribute that says of how many ranks it is.
+    pub fn count_of_ranks(self) -> Option<String> {
+        self.0.strip_prefix("avg#").filter(|_| self.is_additive()).map(|rest| format!("avg.count#{rest}"))
     }
 
     /// Whether the numbers of regions can be added up: they are sums, or the ranks' mean of sums.
@@ -67,6 +79,9 @@ impl<'a> Metric<'a> {
 
     /// The seconds of its unit, if it is a time of regions.
     pub fn seconds(self) -> Option<f64> {
+        if self.is_elapsed() {
+            return Some(1.0);
+        }
         let is_time = |operator| ["sum", "inclusive", "scale", "iscale", "avg", "min", "max"].contains(&operator);
         let (_, seconds) = TIMES.into_iter().find(|(base, _)| *base == self.base() && self.operators().all(is_time))?;
         Some(if self.operators().any(|operator| operator.ends_with("scale")) { 1.0 } else { seconds })

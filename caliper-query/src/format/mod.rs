@@ -200,7 +200,11 @@ impl Printer {
         for row in rows.take(if self.is_full() { 0 } else { usize::MAX }) {
             self.printed += match (&mut self.sheet, &mut self.profiler) {
                 (Some(sheet), _) => sheet.add(row, metadata)?.into(),
-                (_, Some(profiler)) => profiler.add(row, metadata).into(),
+                (_, Some(profiler)) => {
+                    // It sees to LIMIT itself, since a region's own value depends on the rows of others.
+                    profiler.add(row, metadata);
+                    0
+                }
                 _ => {
                     self.writer.snapshot(metadata, row, &mut text);
                     1

@@ -136,7 +136,7 @@ struct Trigger {
 
 impl ThreadService for Trigger {
     fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
-        let (event, region) = (&notice.event, notice.region);
+        let (event, tree) = (&notice.event, &notice.runtime.tree);
         let (rules, index) = (&*self.rules, event.attribute.index as usize);
         if self.admitted.len() <= index {
             self.admitted.resize(index + 1, None);
@@ -148,7 +148,7 @@ impl ThreadService for Trigger {
         }
         let Some(branches) = &rules.branches else { return true };
         let starts_branch = |value| matches!(value, Value::String(name) if branches.matches(name));
-        let is_inside = region.is_some_and(|region| {
+        let is_inside = notice.region.into_iter().chain(notice.around.iter().map(|&id| tree.get(id))).any(|region| {
             let known = |node: &Node| {
                 self.in_branch.get(&node.id).copied().or_else(|| starts_branch(node.value).then_some(true))
             };

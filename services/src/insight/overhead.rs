@@ -20,7 +20,7 @@ use super::regions::{self, ByPath, Figures, Regions};
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "overhead",
     description: "With timer, gives a record for each region with overhead.time and overhead.percent, and prints the total and the regions that are too short to measure well.",
-    settings: &[],
+    settings: regions::SETTINGS,
     create,
 };
 
@@ -33,7 +33,9 @@ struct Shared {
     channel: u64,
     origin: AtomicU64,
     offset: NodeId,
-    figures: Lock<ByPath>,
+    only: Option<NodeId>,
+    /// Those of each region, and those of none: mostly the begins of the outermost.
+    figures: Lock<(ByPath, Figures)>,
 }
 
 struct Overhead {
@@ -44,13 +46,13 @@ struct Overhead {
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let offset = regions::time_attribute(setup.runtime, names::OFFSET.current, Properties::DEFAULT).id();
-    let shared =
-        Shared { runtime: setup.runtime, channel: setup.id, origin: 0.into(), offset, figures: Lock::default() };
+    let (runtime, only) = (setup.runtime, regions::only(setup));
+    let shared = Shared { runtime, channel: setup.id, origin: 0.into(), offset, only, figures: Lock::default() };
     Ok(Box::new(Overhead { shared: Arc::new(shared), quick: OnceLock::new() }))
 }
 
 impl Overhead {
-    fn figures(&self) -> ByPath {
+    fn figures(&self) -> (ByPath, Figures) {
         self.shared.figures.unless_abandoned().map(|figures| figures.clone()).unwrap_or_default()
     }
 
@@ -61,8 +63,9 @@ impl Overhead {
     }
 
     fn total(&self) -> Figures {
-        let mut total = Figures::default();
-        self.figures().into_values().for_each(|figures| total += figures);
+        let (all, outside) = self.figures();
+        let mut total = Figures { time: 0, ..outside };
+        all.into_values().for_each(|figures| total += figures);
         total
     }
 }
@@ -94,16 +97,17 @@ impl Service for Overhead {
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        Some(Box::new(Keeper { shared: self.shared.clone(), regions: Regions::new(self.shared.runtime), event: 0 }))
+        let regions = Regions::new(self.shared.runtime, self.shared.only);
+        Some(Box::new(Keeper { shared: self.shared.clone(), regions, event: 0 }))
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
         let attribute = |name| flush.runtime.tree.create_measurement(name, Type::Double, Properties::DEFAULT).id();
         let (attributes, mut record) = (["overhead.time", "overhead.percent"].map(attribute), RecordBuf::default());
-        for (path, figures) in self.figures() {
+        for (path, figures) in self.figures().0 {
             let cost = self.cost(flush, &figures);
             record.clear();
-            record.nodes.push(path);
+            record.nodes.extend([path].into_iter().chain(self.shared.only));
             let values = [cost, percent(cost, seconds(flush, figures.time))];
             attributes.into_iter().zip(values).for_each(|(id, value)| record.push(id, Value::Double(value)));
             sink(record.view());
@@ -115,9 +119,9 @@ impl Service for Overhead {
     }
 
     fn write(&self, flush: &Flush<'_>) {
-        let (all, total) = (self.figures(), self.total());
+        let (all, total) = (self.figures().0, self.total());
         let rank = process::launched_rank();
-        if flush.cause == Cause::Checkpoint || total.snapshots == 0 || rank.is_some_and(|rank| rank > 0) {
+        if flush.cause == Cause::Checkpoint || all.is_empty() || rank.is_some_and(|rank| rank > 0) {
             return;
         }
         let (cost, time) = (self.cost(flush, &total), seconds(flush, total.time));
@@ -150,7 +154,7 @@ impl Service for Overhead {
     }
 
     fn clear(&self) {
-        self.shared.figures.lock().clear();
+        *self.shared.figures.lock() = Default::default();
     }
 
     fn forked(&self) {
@@ -167,8 +171,7 @@ struct Keeper {
 
 impl ThreadService for Keeper {
     fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
-        // The edge of a window is given a time that has passed.
-        self.event = if notice.event.is_clipped { 0 } else { notice.now() };
+        self.event = if notice.is_late { 0 } else { notice.now() };
         false
     }
 
@@ -185,6 +188,8 @@ impl ThreadService for Keeper {
     }
 
     fn hand_over(&mut self) {
-        self.shared.figures.unless_abandoned().into_iter().for_each(|mut all| self.regions.move_to(&mut all));
+        if let Some((all, outside)) = self.shared.figures.unless_abandoned().as_deref_mut() {
+            *outside += self.regions.move_to(all);
+        }
     }
 }

@@ -4,9 +4,14 @@ use std::ops::AddAssign;
 
 use caliper_core::clock::{Ticks, TimeUnit};
 use caliper_core::os::HeldSignals;
-use caliper_core::{Attribute, Node, Runtime, Statistic};
+use caliper_core::{Attribute, Node, Runtime, Setup, Statistic, settings};
 use caliper_format::{NodeId, Properties, Record, Value, names};
 use hashbrown::HashMap;
+
+settings! { pub(super) SETTINGS:
+    MAIN_THREAD_ONLY = "CALI_INSIGHT_MAIN_THREAD_ONLY", "false",
+        "With pthread, counts only the main thread, and gives each record pthread.is_master.";
+}
 
 /// What the snapshots with one path come to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,8 +35,10 @@ impl AddAssign for Figures {
 /// By the node of a branch that has regions and nothing else.
 pub(super) type ByPath = HashMap<NodeId, Figures>;
 
-pub(super) fn merge(all: &mut ByPath, more: &ByPath) {
-    more.iter().for_each(|(&path, &figures)| *all.entry(path).or_default() += figures);
+/// If only the main thread counts, the node that says so of a record.
+pub(super) fn only(setup: &Setup<'_>) -> Option<NodeId> {
+    let node = || setup.runtime.tree.child(None, crate::pthread::is_master(setup.runtime).id(), true.into()).id;
+    setup.settings.flag(&MAIN_THREAD_ONLY).then(node)
 }
 
 /// For each of the paths, the time in it and in those inside it.
@@ -61,15 +68,22 @@ pub(super) fn number(snapshot: Record<'_>, attribute: NodeId) -> u64 {
 pub(super) struct Regions {
     runtime: &'static Runtime,
     duration: NodeId,
+    only: Option<NodeId>,
     /// For the nodes of a snapshot, the position of its figures.
     positions: HashMap<Box<[NodeId]>, usize>,
-    figures: Vec<(Option<&'static Node>, Figures)>,
+    figures: Vec<(Account, Figures)>,
+}
+
+enum Account {
+    Path(NodeId),
+    NoRegion,
+    LeftOut,
 }
 
 impl Regions {
-    pub fn new(runtime: &'static Runtime) -> Regions {
+    pub fn new(runtime: &'static Runtime, only: Option<NodeId>) -> Regions {
         let duration = time_attribute(runtime, names::DURATION.current, Properties::AGGREGATABLE).id();
-        Regions { runtime, duration, positions: HashMap::new(), figures: Vec::new() }
+        Regions { runtime, duration, only, positions: HashMap::new(), figures: Vec::new() }
     }
 
     fn of(&mut self, nodes: &[NodeId]) -> &mut Figures {
@@ -78,7 +92,13 @@ impl Regions {
             let is_region = |node: &&Node| tree.attribute(node.attribute).has(Properties::NESTED);
             let regions: Vec<_> = nodes.iter().flat_map(|&id| tree.get(id).branch()).filter(is_region).collect();
             let path = regions.iter().rfold(None, |parent, node| Some(tree.child(parent, node.attribute, node.value)));
-            self.figures.push((path, Figures::default()));
+            let has = |wanted: &Node| {
+                let mut all = nodes.iter().flat_map(|&id| tree.get(id).branch());
+                all.any(|node| (node.attribute, node.value) == (wanted.attribute, wanted.value))
+            };
+            let counts = self.only.is_none_or(|id| has(tree.get(id)));
+            let account = path.map_or(Account::NoRegion, |path| Account::Path(path.id));
+            self.figures.push((if counts { account } else { Account::LeftOut }, Figures::default()));
             self.positions.insert(nodes.into(), self.figures.len() - 1);
             self.figures.len() - 1
         });
@@ -99,11 +119,16 @@ impl Regions {
         *self.of(context.nodes) += Figures { time, visits, snapshots, cost: 0 };
     }
 
-    /// Moves the figures. Those of no region are dropped.
-    pub fn move_to(&mut self, all: &mut ByPath) {
-        for (path, figures) in self.figures.iter_mut().filter(|(_, figures)| figures.snapshots > 0) {
-            let figures = std::mem::take(figures);
-            path.iter().for_each(|path| *all.entry(path.id).or_default() += figures);
+    /// Moves the figures, and returns those of no region.
+    pub fn move_to(&mut self, all: &mut ByPath) -> Figures {
+        let mut outside = Figures::default();
+        for (account, figures) in self.figures.iter_mut().filter(|(_, figures)| figures.snapshots > 0) {
+            match (account, std::mem::take(figures)) {
+                (Account::Path(path), figures) => *all.entry(*path).or_default() += figures,
+                (Account::NoRegion, figures) => outside += figures,
+                (Account::LeftOut, _) => {}
+            }
         }
+        outside
     }
 }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use caliper_core::clock::Ticks;
 use caliper_core::lock::Lock;
-use caliper_core::{Flush, Role, Runtime, Service, ServiceSpec, Statistic, Taker, Thread, ThreadService};
+use caliper_core::os::HeldSignals;
+use caliper_core::{Flush, Role, Runtime, Service, ServiceSpec, Statistic, ThreadService};
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
-use hashbrown::HashMap;
 
 use super::regions::{self, ByPath, Regions};
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "thread_statistics",
     description: "With timer, gives a record for each region: thread.count, and inclusive seconds as thread.time.min, thread.time.avg, thread.time.max, thread.time.sum and thread.elapsed.",
-    settings: &[],
-    create: |setup| Ok(Box::new(Threads { runtime: setup.runtime, shared: Arc::default() })),
+    settings: regions::SETTINGS,
+    create: |setup| {
+        Ok(Box::new(Threads { runtime: setup.runtime, only: regions::only(setup), shared: Arc::default() }))
+    },
 };
 
 #[derive(Clone, Copy)]
@@ -26,35 +28,47 @@ struct Spread {
     max: Ticks,
 }
 
-/// The threads that have had one state in turn. They never ran at the same time, so their times add up.
-#[derive(Clone, Default)]
-struct Succession {
-    ended: ByPath,
-    present: ByPath,
+/// What the threads that have ended come to in one region.
+#[derive(Clone)]
+struct Ended {
+    spread: Spread,
+    /// The most time of a chain of them, each begun after the one before had ended. With each is the number of
+    /// the first thread that can continue it.
+    chains: Vec<(u64, Ticks)>,
 }
 
 #[derive(Clone, Default)]
 struct Shared {
-    /// By the address of the state.
-    successions: HashMap<usize, Succession>,
-    /// Over the threads that have ended.
-    spreads: BTreeMap<NodeId, Spread>,
+    /// Threads are numbered as they begin.
+    begun: u64,
+    living: BTreeMap<u64, ByPath>,
+    ended: BTreeMap<NodeId, Ended>,
 }
 
 impl Shared {
-    fn end_thread(&mut self, runtime: &Runtime, state: usize) {
-        let Some(succession) = self.successions.get_mut(&state) else { return };
-        let own = std::mem::take(&mut succession.present);
-        regions::merge(&mut succession.ended, &own);
-        for (path, time) in regions::inclusive(runtime, &own) {
-            let old = self.spreads.entry(path).or_insert(Spread { count: 0, sum: 0, min: time, max: time });
-            *old = Spread { count: old.count + 1, sum: old.sum + time, min: old.min.min(time), max: old.max.max(time) };
+    fn end_thread(&mut self, runtime: &Runtime, thread: u64) {
+        for (path, time) in regions::inclusive(runtime, &self.living.remove(&thread).unwrap_or_default()) {
+            let none = || Ended { spread: Spread { count: 0, sum: 0, min: time, max: time }, chains: Vec::new() };
+            let Ended { spread, chains } = self.ended.entry(path).or_insert_with(none);
+            let Spread { count, sum, min, max } = *spread;
+            *spread = Spread { count: count + 1, sum: sum + time, min: min.min(time), max: max.max(time) };
+            let before =
+                chains[..chains.partition_point(|(next, _)| *next <= thread)].last().map_or(0, |chain| chain.1);
+            if chains.last().is_none_or(|(_, longest)| before + time > *longest) {
+                // A chain is of no more use once those that would continue it, and no longer one, have ended.
+                let mut end = self.begun;
+                chains.reverse();
+                chains.retain(|&(next, _)| self.living.range(next..std::mem::replace(&mut end, next)).next().is_some());
+                chains.reverse();
+                chains.push((self.begun, before + time));
+            }
         }
     }
 }
 
 struct Threads {
     runtime: &'static Runtime,
+    only: Option<NodeId>,
     shared: Arc<Lock<Shared>>,
 }
 
@@ -72,28 +86,31 @@ impl Service for Threads {
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        let (runtime, shared) = (self.runtime, self.shared.clone());
-        Some(Box::new(Keeper { runtime, shared, state: 0, regions: Regions::new(runtime) }))
+        let (runtime, shared, _signals) = (self.runtime, self.shared.clone(), HeldSignals::all());
+        let mut all = self.shared.unless_abandoned()?;
+        let thread = all.begun;
+        all.living.insert(thread, ByPath::new());
+        all.begun += 1;
+        drop(all);
+        Some(Box::new(Keeper { runtime, shared, thread, regions: Regions::new(runtime, self.only) }))
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
         let Some(mut all) = self.shared.unless_abandoned().map(|shared| shared.clone()) else { return };
-        let states: Vec<_> = all.successions.keys().copied().collect();
-        states.into_iter().for_each(|state| all.end_thread(self.runtime, state));
-        let mut elapsed = HashMap::<NodeId, Ticks>::new();
-        for (path, time) in all.successions.values().flat_map(|each| regions::inclusive(self.runtime, &each.ended)) {
-            elapsed.entry(path).and_modify(|most| *most = time.max(*most)).or_insert(time);
+        while let Some(&thread) = all.living.keys().next() {
+            all.end_thread(self.runtime, thread);
         }
         let attribute = |name, kind| self.runtime.tree.create_measurement(name, kind, Properties::DEFAULT).id();
         let (count, mut record) = (attribute("thread.count", Type::Uint), RecordBuf::default());
         let times = ["thread.time.min", "thread.time.avg", "thread.time.max", "thread.time.sum", "thread.elapsed"]
             .map(|name| attribute(name, Type::Double));
-        for (path, spread) in all.spreads {
+        for (path, Ended { spread, chains }) in all.ended {
+            let elapsed = chains.last().map_or(0, |(_, longest)| *longest);
             record.clear();
-            record.nodes.push(path);
+            record.nodes.extend([path].into_iter().chain(self.only));
             record.push(count, spread.count.into());
             for (id, time) in
-                times.into_iter().zip([spread.min, spread.sum / spread.count, spread.max, spread.sum, elapsed[&path]])
+                times.into_iter().zip([spread.min, spread.sum / spread.count, spread.max, spread.sum, elapsed])
             {
                 record.push(id, Value::Double(flush.rate.nanoseconds(time) as f64 / 1e9));
             }
@@ -102,7 +119,9 @@ impl Service for Threads {
     }
 
     fn clear(&self) {
-        *self.shared.lock() = Shared::default();
+        let mut all = self.shared.lock();
+        all.living.values_mut().for_each(ByPath::clear);
+        all.ended.clear();
     }
 
     fn forked(&self) {
@@ -113,19 +132,11 @@ impl Service for Threads {
 struct Keeper {
     runtime: &'static Runtime,
     shared: Arc<Lock<Shared>>,
-    state: usize,
+    thread: u64,
     regions: Regions,
 }
 
 impl ThreadService for Keeper {
-    fn start(&mut self, thread: &'static Thread, _: Taker) {
-        if self.state == 0 {
-            self.state = std::ptr::from_ref(thread).addr();
-            // The thread that had the state before has ended.
-            self.shared.unless_abandoned().into_iter().for_each(|mut all| all.end_thread(self.runtime, self.state));
-        }
-    }
-
     fn keep(&mut self, snapshot: Record<'_>) {
         self.regions.keep(snapshot);
     }
@@ -136,7 +147,14 @@ impl ThreadService for Keeper {
 
     fn hand_over(&mut self) {
         if let Some(mut all) = self.shared.unless_abandoned() {
-            self.regions.move_to(&mut all.successions.entry(self.state).or_default().present);
+            self.regions.move_to(all.living.entry(self.thread).or_default());
         }
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        let _signals = HeldSignals::all();
+        self.shared.unless_abandoned().into_iter().for_each(|mut all| all.end_thread(self.runtime, self.thread));
     }
 }

@@ -10,6 +10,9 @@ use super::{Arguments, noise};
 /// Without repeats, a change of so many percent counts as significant, unless `--fail-above` names less.
 const WITHOUT_REPEATS: f64 = 10.0;
 
+/// What the metric is called unless the user has chosen it.
+pub(super) const TIMES: [&str; 2] = ["Time", "Elapsed time"];
+
 /// Globals that differ between any two runs, or only repeat others.
 const VOLATILE: [&str; 14] = [
     "starttime.sec",
@@ -153,11 +156,11 @@ impl Comparison {
         };
         let mut failures: Vec<_> = (0..rows.len()).filter(|&number| fails(&rows[number])).collect();
         failures.sort_by(|&left, &right| rows[right].difference().total_cmp(&rows[left].difference()));
-        let first = &sides[0].runs[0][0];
+        let (first, time) = (&sides[0].runs[0][0], TIMES[usize::from(sides[0].is_elapsed)]);
         Comparison {
             names,
             run_counts,
-            metric: first.metric.clone().filter(|_| arguments.metric.is_some()).unwrap_or("Time".to_owned()),
+            metric: first.metric.clone().filter(|_| arguments.metric.is_some()).unwrap_or(time.to_owned()),
             is_time: first.is_time,
             rows,
             facts: differing_facts(&sides),

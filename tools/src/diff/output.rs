@@ -6,7 +6,7 @@ use caliper_query::Page;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use super::comparison::{Comparison, Row};
+use super::comparison::{Comparison, Row, TIMES};
 use super::noise::FALSE_ALARMS;
 
 /// The most items of a list.
@@ -139,8 +139,10 @@ impl Comparison {
     }
 
     fn headline(&self, quote: fn(&str) -> String) -> String {
-        let (whole, metric) =
-            (&self.rows[0], if self.metric == "Time" { self.metric.clone() } else { quote(&self.metric) });
+        let (whole, metric) = (
+            &self.rows[0],
+            if TIMES.contains(&self.metric.as_str()) { self.metric.clone() } else { quote(&self.metric) },
+        );
         let remark = Some(self.remark(whole)).filter(|remark| !remark.is_empty()).unwrap_or("not significant");
         format!("{metric} {}: {}, {remark}", self.sides(quote), change(whole))
     }

@@ -16,6 +16,8 @@ pub(super) struct Side {
     /// Each has one profile, or one for each rank.
     pub runs: Vec<Vec<Profile>>,
     pub facts: Facts,
+    /// Whether the times are those on the clock, and not sums over threads.
+    pub is_elapsed: bool,
     /// By folder: its runs that have a file for each rank.
     of_folders: HashMap<Option<PathBuf>, Vec<usize>>,
 }
@@ -70,7 +72,7 @@ impl Consumer for Reader {
     }
 
     fn absorb(&mut self, [snapshots, globals]: [Records; 2], metadata: &mut Metadata) -> Result<()> {
-        snapshots.iter().for_each(|record| _ = self.profilers[self.source].add(record, metadata));
+        snapshots.iter().for_each(|record| self.profilers[self.source].add(record, metadata));
         globals.iter().for_each(|record| self.facts[usize::from(self.source >= self.first_new)].add(record, metadata));
         Ok(())
     }
@@ -86,14 +88,16 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<[S
     if input::read_all(&sources, &options, &mut Metadata::default(), &mut reader)?.has_errors {
         bail!("nothing is compared, because a part of the input could not be read");
     }
-    let mut read = reader.facts.map(|facts| Side { facts, ..Side::default() });
+    let is_elapsed = wanted.is_none() && reader.profilers.iter().all(|profiler| profiler.elapsed().is_some());
+    reader.profilers.iter_mut().filter(|_| is_elapsed).for_each(Profiler::choose_elapsed);
+    let mut read = reader.facts.map(|facts| Side { facts, is_elapsed, ..Side::default() });
     for (number, (source, profiler)) in sources.iter().zip(reader.profilers).enumerate() {
         let (name, titles) =
             (source.name(), profiler.titles().map(|title| format!("\"{title}\"")).collect::<Vec<_>>().join(", "));
         let profile = profiler.finish();
         match wanted {
             _ if profile.regions.len() < 2 => {
-                bail!("{name} has no regions. For samples with call paths, see --path-attributes")
+                bail!("{name} has no nested regions: name the attributes of the tree with --path-attributes")
             }
             _ if titles.is_empty() => bail!("{name} has no times or other metrics"),
             Some(wanted) if profile.metric.is_none() => bail!("{name} has no metric \"{wanted}\", but {titles}"),

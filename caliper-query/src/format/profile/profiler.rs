@@ -1,90 +1,14 @@
-//! Rows of any recipe as one tree of regions, with the inclusive and the own value of one metric.
+//! Gathers rows into a profile.
 
 use caliper_format::{Metadata, NodeId, Properties, Record, Tree, Value};
 use hashbrown::{HashMap, HashSet};
 
-use super::fields::{Content, Selection, Shapes};
-use super::metric::{Merging, Metric};
+use super::column::Column;
+use super::{Profile, Region};
 use crate::finder::{Finder, Place, Wanted};
+use crate::format::fields::{Content, Selection, Shapes};
+use crate::format::metric::{Merging, Metric};
 use crate::{OUTSIDE, Query};
-
-/// A place in the tree.
-#[derive(Clone, Debug, Default)]
-pub struct Region {
-    /// The number of the one around it, which is less than its own.
-    pub parent: usize,
-    /// Its name.
-    pub name: String,
-}
-
-/// Each list has an item for each region. Number 0 is the whole.
-#[derive(Debug, Default)]
-pub struct Profile {
-    /// The tree.
-    pub regions: Vec<Region>,
-    /// The title of the metric, unless there is none and records are counted.
-    pub metric: Option<String>,
-    /// Whether the values are seconds.
-    pub is_time: bool,
-    /// With the regions inside. For several ranks it is their mean.
-    pub total: Vec<f64>,
-    /// Without those.
-    pub own: Vec<f64>,
-    /// The least and the greatest of the ranks' totals, if they differ anywhere.
-    pub spread: Option<[Vec<f64>; 2]>,
-    /// The rank, if the rows name just one.
-    pub rank: Option<i64>,
-    /// The other metrics, with their titles. One that a region lacks is NaN.
-    pub others: Vec<(String, Vec<f64>)>,
-}
-
-impl Profile {
-    /// The numbers of a region and of those around it, outermost first.
-    pub fn path(&self, region: usize) -> Vec<usize> {
-        let mut path: Vec<_> = std::iter::successors(Some(region), |&inner| Some(self.regions[inner].parent))
-            .take_while(|&outer| outer > 0)
-            .collect();
-        path.reverse();
-        path
-    }
-}
-
-#[derive(Debug)]
-struct Column {
-    name: String,
-    title: String,
-    /// What turns a time into seconds.
-    seconds: Option<f64>,
-    merging: Merging,
-    /// By region: what its rows have merged to, and their number.
-    values: Vec<(f64, u32)>,
-    /// By rank and region, if it may be the metric.
-    of_ranks: Option<HashMap<(i64, usize), f64>>,
-}
-
-impl Column {
-    fn add(&mut self, region: usize, rank: Option<i64>, value: f64) {
-        self.values.resize(self.values.len().max(region + 1), (0.0, 0));
-        let (known, count) = &mut self.values[region];
-        *known = match self.merging {
-            Merging::Least if *count > 0 => known.min(value),
-            Merging::Greatest if *count > 0 => known.max(value),
-            _ => *known + value,
-        };
-        *count = count.saturating_add(1);
-        if let Some((of_ranks, rank)) = self.of_ranks.as_mut().zip(rank) {
-            *of_ranks.entry((rank, region)).or_default() += value;
-        }
-    }
-
-    fn merged(&self, regions: usize) -> Vec<f64> {
-        let value =
-            |&(value, count): &(f64, u32)| if self.merging == Merging::Mean { value / f64::from(count) } else { value };
-        (0..regions)
-            .map(|region| self.values.get(region).filter(|(_, count)| *count > 0).map_or(f64::NAN, value))
-            .collect()
-    }
-}
 
 /// Makes a [`Profile`], in memory that does not grow with the number of rows.
 #[derive(Debug)]
@@ -100,9 +24,15 @@ pub struct Profiler {
     /// Where a node leads from a region.
     by_node: HashMap<(usize, NodeId), usize>,
     columns: Vec<Column>,
-    shapes: Shapes<Vec<(usize, Content)>>,
+    /// Each number's column and place, and for a mean over ranks the position of their count.
+    shapes: Shapes<Vec<(usize, Content, Option<usize>)>>,
     /// By region: its rows.
     counts: Vec<f64>,
+    ranks: HashSet<i64>,
+    /// The counts of ranks that rows of no region have, by their names.
+    outside: HashMap<String, f64>,
+    /// With LIMIT: how many regions are wanted, and the first that had a row.
+    listed: Option<(usize, Vec<usize>)>,
 }
 
 impl Profiler {
@@ -112,7 +42,7 @@ impl Profiler {
         for wanted in [Wanted::AnyOf(path.to_vec()), Wanted::name("mpi.rank"), Wanted::name("spot.channel")] {
             finder.slot(wanted);
         }
-        let (by_name, by_node, columns, shapes) = Default::default();
+        let (by_name, by_node, columns, shapes, ranks, outside) = Default::default();
         Profiler {
             selection: Selection::new(query, query.selected.clone(), query.selects_everything(), path),
             finder,
@@ -124,12 +54,15 @@ impl Profiler {
             columns,
             shapes,
             counts: vec![0.0],
+            ranks,
+            outside,
+            listed: query.limit.map(|limit| (limit, Vec::new())),
         }
     }
 
     fn child(&mut self, parent: usize, name: Value<'_>) -> usize {
         *self.by_name.entry((parent, name.to_string())).or_insert_with_key(|(_, name)| {
-            self.regions.push(Region { parent, name: name.clone() });
+            self.regions.push(Region { parent, name: name.clone(), is_left_out: false });
             self.counts.push(0.0);
             self.regions.len() - 1
         })
@@ -157,14 +90,21 @@ impl Profiler {
         if region == 0 && self.shows_outside { self.child(0, "(no region)".into()) } else { region }
     }
 
-    /// Returns whether the row is of a region.
-    pub fn add(&mut self, row: Record<'_>, metadata: &Metadata) -> bool {
+    /// Takes in a row.
+    pub fn add(&mut self, row: Record<'_>, metadata: &Metadata) {
         [&mut self.finder, &mut self.selection.finder].into_iter().for_each(|finder| finder.catch_up(metadata));
         let mut places = [Place::Missing; 3];
         self.finder.locate(row, metadata, &mut places);
         let [rank, channel] = [1, 2].map(|slot| places[slot].value(row, metadata));
-        let region @ 1.. = (if channel == Some("timeseries".into()) { 0 } else { self.place(row, metadata) }) else {
-            return false;
+        if channel == Some("timeseries".into()) {
+            return;
+        }
+        let region @ 1.. = self.place(row, metadata) else {
+            let named = row.values().map(|(id, value)| (&metadata.attribute(id).name, value));
+            for (name, count) in named.filter(|(name, _)| name.starts_with("avg.count#")) {
+                *self.outside.entry_ref(name).or_default() += count.as_double().unwrap_or(0.0);
+            }
+            return;
         };
         let Profiler { selection, columns, shapes, wanted, .. } = self;
         let numbers = shapes.get(row, || {
@@ -193,6 +133,7 @@ impl Profiler {
                     columns.push(Column {
                         name: field.name.to_owned(),
                         title,
+                        unit: metadata.described(field.attribute.id, Metadata::UNIT).map(|unit| unit.to_string()),
                         seconds,
                         merging: metric.merging(),
                         values: Vec::new(),
@@ -200,17 +141,38 @@ impl Profiler {
                     });
                     columns.len() - 1
                 });
-                numbers.push((column, field.content));
+                let count = metric.count_of_ranks().and_then(|name| {
+                    row.value_types().position(|(attribute, _)| metadata.attribute(attribute).name == name)
+                });
+                numbers.push((column, field.content, count));
             }
             numbers
         });
         let rank = rank.and_then(Value::as_integer).map(|rank| rank as i64);
-        for (column, content) in numbers {
+        for (column, content, count) in numbers {
+            let weight = count.and_then(|position| row.value(position).as_double()).unwrap_or(1.0);
             let value = content.single(row, metadata).and_then(Value::as_double).filter(|value| value.is_finite());
-            value.into_iter().for_each(|value| columns[*column].add(region, rank, value));
+            value.into_iter().for_each(|value| columns[*column].add(region, rank, value, weight));
         }
+        if let Some((limit, listed)) = &mut self.listed {
+            listed.extend((self.counts[region] == 0.0 && listed.len() < *limit).then_some(region));
+        }
+        self.ranks.extend(rank);
         self.counts[region] += 1.0;
-        true
+    }
+
+    /// The name of the metric that has the time on the clock, where the other times are sums over threads.
+    pub fn elapsed(&self) -> Option<&str> {
+        self.columns.iter().map(|column| column.name.as_str()).find(|name| Metric(name).is_elapsed())
+    }
+
+    /// Makes that the metric, if there is one.
+    pub fn choose_elapsed(&mut self) {
+        self.wanted = self.elapsed().map(str::to_owned).or(self.wanted.take());
+    }
+
+    fn merged(&self, column: &Column) -> Vec<f64> {
+        column.merged(self.regions.len(), column.ranks(&self.outside))
     }
 
     /// The titles of all metrics.
@@ -261,7 +223,11 @@ impl Profiler {
         let (count, metric) = (self.regions.len(), Metric(&column.name));
         if let Some(rest) = column.name.strip_prefix("avg#").filter(|_| metric.is_inclusive()) {
             let other = |operator| self.columns.iter().find(|other| other.name == format!("{operator}#{rest}"));
-            return Some([other("min")?, other("max")?].map(|other| other.merged(count)));
+            let ([mut least, greatest], ranks) =
+                ([other("min")?, other("max")?].map(|other| self.merged(other)), column.ranks(&self.outside));
+            let lacking = least.iter_mut().zip(&column.values).filter(|(_, (_, present))| Some(*present) < ranks);
+            lacking.for_each(|(least, _)| *least *= 0.0);
+            return Some([least, greatest]);
         }
         let mut entries = Vec::from_iter(column.of_ranks.iter().flatten());
         entries.sort_unstable_by_key(|(place, _)| **place);
@@ -279,7 +245,7 @@ impl Profiler {
 
     /// The profile of all rows so far.
     pub fn finish(self) -> Profile {
-        let (count, column) = (self.regions.len(), self.chosen());
+        let column = self.chosen();
         let (metric, unit) =
             (Metric(column.map_or("count", |column| &column.name)), column.and_then(|column| column.seconds));
         let of_ranks =
@@ -288,16 +254,20 @@ impl Profiler {
         let scaled = |values: Vec<f64>, ranks: usize| {
             values.into_iter().map(|value| value * unit.unwrap_or(1.0) / ranks as f64).collect()
         };
-        let values = column.map_or_else(|| self.counts.clone(), |column| column.merged(count));
+        let values = column.map_or_else(|| self.counts.clone(), |column| self.merged(column));
         let [total, own] = self.completed(metric, scaled(values, ranks.len().max(1)));
         let differs =
             |[least, greatest]: &[Vec<f64>; 2]| least.iter().zip(greatest).any(|(least, greatest)| least < greatest);
         let is_other = |other: &&Column| {
             other.name != metric.0
-                && (unit.is_none() || Metric(&other.name).base() != metric.base() && other.seconds.is_none())
+                && (unit.is_none()
+                    || Metric(&other.name).is_elapsed()
+                    || Metric(&other.name).base() != metric.base() && other.seconds.is_none())
                 && Metric(&other.name).base() != "aggregate.slot"
         };
-        Profile {
+        let title =
+            |other: &Column| other.title.clone() + if other.unit.as_deref() == Some("sec") { " (s)" } else { "" };
+        let mut profile = Profile {
             metric: column.map(|column| column.title.clone()),
             is_time: unit.is_some(),
             total,
@@ -306,14 +276,11 @@ impl Profiler {
                 .and_then(|column| self.spread(column))
                 .filter(differs)
                 .map(|spread| spread.map(|values| scaled(values, 1))),
-            rank: ranks.iter().next().copied().filter(|_| ranks.len() == 1),
-            others: self
-                .columns
-                .iter()
-                .filter(is_other)
-                .map(|other| (other.title.clone(), other.merged(count)))
-                .collect(),
+            rank: self.ranks.iter().next().copied().filter(|_| self.ranks.len() == 1),
+            others: self.columns.iter().filter(is_other).map(|other| (title(other), self.merged(other))).collect(),
             regions: self.regions,
-        }
+        };
+        self.listed.iter().for_each(|(_, listed)| profile.restrict(listed));
+        profile
     }
 }
