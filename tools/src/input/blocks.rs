@@ -101,16 +101,22 @@ impl Cutter {
         Cutter { sources, progress, source: 0, reader: None, rest: Vec::new(), passed: 0 }
     }
 
+    pub fn has_more(&self) -> bool {
+        self.source < self.sources.len()
+    }
+
     /// The next round, in the memory of an `old` one if there is any.
     pub fn next(&mut self, old: Option<Round>) -> Option<Round> {
-        self.sources.get(self.source)?;
+        if !self.has_more() {
+            return None;
+        }
         let mut round = old.unwrap_or_else(|| Round { text: vec![0; ROUND.end() + BLOCK], ..Round::default() });
         round.blocks.clear();
         round.text.resize(round.text.len().max(self.rest.len()), 0);
         round.text[..self.rest.len()].copy_from_slice(&self.rest);
         round.filled = self.rest.len();
         let size = (self.passed / 16).clamp(*ROUND.start(), *ROUND.end()).min(self.passed + 2 * BLOCK);
-        while self.source < self.sources.len() && round.end_of_blocks() + BLOCK <= size {
+        while self.has_more() && round.end_of_blocks() + BLOCK <= size {
             self.add_block(&mut round);
         }
         round.text[round.end_of_blocks()..round.filled].clone_into(&mut self.rest);

@@ -87,14 +87,18 @@ pub(crate) fn read_all<C: Consumer + Send>(
     let (progress, started) = (ProgressBar::hidden(), Instant::now());
     let ((send_full, full), (send_empty, empty)) = (mpsc::sync_channel(0), mpsc::channel());
     let (mut cutter, mut outliner) = (Cutter::new(sources, &progress), Outliner::default());
-    // The thread is not joined: after LIMIT or an error it may be waiting for a pipe.
-    std::thread::Builder::new().spawn(move || {
+    // There is work while the thread starts, and a small input needs none.
+    let first = cutter.next(None).map(|round| outliner.outline(round));
+    let has_more = cutter.has_more();
+    let read_ahead = move || {
         let old = || empty.try_recv().ok().map(Outlined::into_owner);
         while cutter.next(old()).is_some_and(|round| send_full.send(outliner.outline(round)).is_ok()) {}
-    })?;
+    };
+    // The thread is not joined: after LIMIT or an error it may be waiting for a pipe.
+    has_more.then(|| std::thread::Builder::new().spawn(read_ahead)).transpose()?;
     let mut reader = Reader::new(sources, options, &progress, metadata, consumer);
     let mut shows_progress = false;
-    let outcome = full.iter().try_for_each(|round| {
+    let outcome = first.into_iter().chain(full).try_for_each(|round| {
         reader.round(round.borrow_owner(), round.borrow_dependent()).map_err(Some)?;
         // The reading thread may have finished.
         let _ = send_empty.send(round);
