@@ -37,6 +37,11 @@ def test_each_region_has_the_time_of_what_it_launched(gpu, scenario, status):
     assert inclusive_times() == MILLISECONDS
 
 
+def test_the_main_thread_alone_keeps_the_work_that_it_launched(gpu):
+    gpu.run("plain", CONFIG=f"spot(output=run.cali,main_thread_only,{gpu.vendor}.gputime)")
+    assert inclusive_times() == {name: time for name, time in MILLISECONDS.items() if name != "halo"}
+
+
 def test_a_managers_flush_waits_for_launched_work(gpu):
     gpu.run(spot(gpu), "plain")
     assert inclusive_times() == MILLISECONDS

@@ -85,6 +85,14 @@ def test_the_main_thread_alone_has_its_own_figures(cali):
     assert int(re.search(r"(\d+) marks", said)[1]) < 12
 
 
+def test_the_main_thread_alone_has_its_own_blocks(cali):
+    counts = {
+        option: report(cali, f"alloc.stats,main_thread_only={option}", "blocks")[0]["main"]["Alloc count"]
+        for option in ["false", "true"]
+    }
+    assert counts["true"] >= 100 and counts["false"] == counts["true"] + 100
+
+
 def test_a_comparison_is_of_elapsed_times_where_there_are_any(cali):
     for name in ["spot", "runtime-profile"]:
         cali.run("workers.c", "waves", CONFIG=f"{name},nest_threads,output={name}.cali")

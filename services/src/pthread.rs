@@ -1,19 +1,25 @@
 //! The pthread service: says in each snapshot which thread it is of.
 #![allow(unsafe_code, reason = "it starts the program's threads")]
 
-use caliper_core::{Attribute, Role, Runtime, Service, ServiceSpec, Setup, State, Taker, Target, tls};
-use caliper_format::{Properties, Type, Value};
+use caliper_core::{Attribute, Role, Runtime, Service, ServiceSpec, Setup, State, Taker, Target, settings, tls};
+use caliper_format::{NodeId, Properties, Type, Value};
 
 use crate::code::hooks::{Caught, Demand, Hook, Share, hooks};
+
+settings! { SETTINGS:
+    MAIN_ONLY = "CALI_PTHREAD_MAIN_ONLY", "false",
+        "allocstats, overhead and thread_statistics count only the main thread, and give their records pthread.is_master.";
+}
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "pthread",
     description: "Sets pthread.id and pthread.is_master on each thread, when it starts.",
-    settings: &[],
+    settings: SETTINGS,
     create,
 };
 
 pub(crate) const ID: &str = "pthread.id";
+const IS_MASTER: &str = "pthread.is_master";
 
 static DEMAND: Demand = Demand::new();
 static HOOKS: &[&Hook] = hooks! { "pthread_create" => create_thread; };
@@ -29,8 +35,21 @@ fn attribute(runtime: &Runtime, name: &str, value_type: Type, properties: Proper
     runtime.tree.create_attribute(name.as_bytes(), value_type, properties, &[])
 }
 
-pub(crate) fn is_master(runtime: &Runtime) -> &'static Attribute {
-    attribute(runtime, "pthread.is_master", Type::Bool, Properties::SKIP_EVENTS)
+fn is_master(runtime: &Runtime) -> &'static Attribute {
+    attribute(runtime, IS_MASTER, Type::Bool, Properties::SKIP_EVENTS)
+}
+
+/// If only the main thread counts, the node that says of a record that it is that thread's.
+pub(crate) fn only(setup: &Setup<'_>) -> Option<NodeId> {
+    let node = || setup.runtime.tree.child(None, is_master(setup.runtime).id(), true.into()).id;
+    (setup.has(&SPEC) && setup.settings.flag(&MAIN_ONLY)).then(node)
+}
+
+/// The same node for a record of the thread with this id, if that is the main one and snapshots say so.
+pub(crate) fn if_main(runtime: &Runtime, thread: libc::pid_t) -> Option<NodeId> {
+    let attribute =
+        runtime.tree.find_attribute(IS_MASTER.as_bytes()).filter(|_| thread as u32 == std::process::id())?;
+    Some(runtime.tree.child(None, attribute.id(), true.into()).id)
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {

@@ -3,6 +3,7 @@
 #include <caliper/cali.h>
 #include <pthread.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -87,6 +88,30 @@ static void waves(void)
     }
 }
 
+static void allocate(void)
+{
+    for (int count = 0; count < 100; ++count) {
+        void* volatile block = malloc(64);
+        free(block);
+    }
+}
+
+static void* allocating(void* unused)
+{
+    CALI_MARK_BEGIN("main");
+    allocate();
+    CALI_MARK_END("main");
+    return unused;
+}
+
+static void blocks(void)
+{
+    pthread_t worker;
+    allocate();
+    pthread_create(&worker, NULL, allocating, NULL);
+    pthread_join(worker, NULL);
+}
+
 #ifdef _OPENMP
 static void openmp(void)
 {
@@ -133,6 +158,8 @@ int main(int count, char** arguments)
         in_turn();
     else if (!strcmp(what, "waves"))
         waves();
+    else if (!strcmp(what, "blocks"))
+        blocks();
     else if (!strcmp(what, "short"))
         short_regions();
 #ifdef _OPENMP

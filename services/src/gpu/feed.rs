@@ -134,7 +134,9 @@ impl Feed {
                 .into_iter()
                 .for_each(|origin| add("os.tid", Value::Int(origin.thread.into())));
             let context = origin.into_iter().flat_map(|origin| &origin.context).copied();
-            group.nodes.extend(description.map(|node| node.id).into_iter().chain(context));
+            let main =
+                origin.filter(|_| !self.is_trace).and_then(|origin| crate::pthread::if_main(runtime, origin.thread));
+            group.nodes.extend(description.map(|node| node.id).into_iter().chain(context).chain(main));
         }
         self.groups.push(group);
         *self.positions.entry((number, work)).or_insert(self.groups.len() - 1)

@@ -20,7 +20,7 @@ use super::regions::{self, ByPath, Figures, Regions};
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "overhead",
     description: "With timer, gives a record for each region with overhead.time and overhead.percent, and prints the total and the regions that are too short to measure well.",
-    settings: regions::SETTINGS,
+    settings: &[],
     create,
 };
 
@@ -46,7 +46,7 @@ struct Overhead {
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let offset = regions::time_attribute(setup.runtime, names::OFFSET.current, Properties::DEFAULT).id();
-    let (runtime, only) = (setup.runtime, regions::only(setup));
+    let (runtime, only) = (setup.runtime, crate::pthread::only(setup));
     let shared = Shared { runtime, channel: setup.id, origin: 0.into(), offset, only, figures: Lock::default() };
     Ok(Box::new(Overhead { shared: Arc::new(shared), quick: OnceLock::new() }))
 }

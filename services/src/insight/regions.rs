@@ -4,14 +4,9 @@ use std::ops::AddAssign;
 
 use caliper_core::clock::{Ticks, TimeUnit};
 use caliper_core::os::HeldSignals;
-use caliper_core::{Attribute, Node, Runtime, Setup, Statistic, settings};
+use caliper_core::{Attribute, Node, Runtime, Statistic};
 use caliper_format::{NodeId, Properties, Record, Value, names};
 use hashbrown::HashMap;
-
-settings! { pub(super) SETTINGS:
-    MAIN_THREAD_ONLY = "CALI_INSIGHT_MAIN_THREAD_ONLY", "false",
-        "With pthread, counts only the main thread, and gives each record pthread.is_master.";
-}
 
 /// What the snapshots with one path come to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,12 +29,6 @@ impl AddAssign for Figures {
 
 /// By the node of a branch that has regions and nothing else.
 pub(super) type ByPath = HashMap<NodeId, Figures>;
-
-/// If only the main thread counts, the node that says so of a record.
-pub(super) fn only(setup: &Setup<'_>) -> Option<NodeId> {
-    let node = || setup.runtime.tree.child(None, crate::pthread::is_master(setup.runtime).id(), true.into()).id;
-    setup.settings.flag(&MAIN_THREAD_ONLY).then(node)
-}
 
 /// For each of the paths, the time in it and in those inside it.
 pub(super) fn inclusive(runtime: &Runtime, own: &ByPath) -> HashMap<NodeId, Ticks> {

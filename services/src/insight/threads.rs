@@ -14,9 +14,9 @@ use super::regions::{self, ByPath, Regions};
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "thread_statistics",
     description: "With timer, gives a record for each region: thread.count, and inclusive seconds as thread.time.min, thread.time.avg, thread.time.max, thread.time.sum and thread.elapsed.",
-    settings: regions::SETTINGS,
+    settings: &[],
     create: |setup| {
-        Ok(Box::new(Threads { runtime: setup.runtime, only: regions::only(setup), shared: Arc::default() }))
+        Ok(Box::new(Threads { runtime: setup.runtime, only: crate::pthread::only(setup), shared: Arc::default() }))
     },
 };
 

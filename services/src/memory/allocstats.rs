@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicI64;
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    BlockChange, BlockNotice, Flush, Moment, Needs, Role, Service, ServiceSpec, Setup, ThreadService, settings,
+    BlockChange, BlockNotice, Flush, Moment, Needs, Role, Service, ServiceSpec, Setup, Taker, Thread, ThreadService,
+    settings,
 };
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type};
 use hashbrown::HashMap;
@@ -30,6 +31,9 @@ struct Holding {
     region: Option<NodeId>,
     bytes: AtomicI64,
 }
+
+/// It stands for all regions of the threads that do not count. No region has this node.
+const LEFT_OUT: Option<NodeId> = Some(NodeId::NAME);
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
@@ -59,13 +63,14 @@ struct Shared {
     positions: Lock<HashMap<Option<NodeId>, usize>>,
     /// What threads have handed over, by the position of the holding.
     counts: Lock<Vec<Counts>>,
+    only: Option<NodeId>,
 }
 
 struct AllocStats(Arc<Shared>);
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let level = Level::new(setup.runtime, setup.settings.flag(&HIGH_WATER_MARK));
-    Ok(Box::new(AllocStats(Arc::new(Shared { level, ..Shared::default() }))))
+    Ok(Box::new(AllocStats(Arc::new(Shared { level, only: crate::pthread::only(setup), ..Shared::default() }))))
 }
 
 impl Service for AllocStats {
@@ -84,7 +89,15 @@ impl Service for AllocStats {
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         let (shared, account) = (self.0.clone(), self.0.ledger.account());
         let (positions, parts) = Default::default();
-        Some(Box::new(Counter { shared, account, share: Share::default(), latest: None, positions, parts }))
+        Some(Box::new(Counter {
+            shared,
+            account,
+            share: Share::default(),
+            latest: None,
+            positions,
+            parts,
+            is_left_out: false,
+        }))
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
@@ -93,8 +106,11 @@ impl Service for AllocStats {
         let (all, mut record) = (self.0.counts.unless_abandoned().map(|counts| counts.clone()), RecordBuf::default());
         for (position, counts) in all.iter().flatten().enumerate().filter(|(_, counts)| counts.count > 0) {
             let holding = &self.0.holdings[position];
+            if holding.region == LEFT_OUT {
+                continue;
+            }
             record.clear();
-            record.nodes.extend(holding.region);
+            record.nodes.extend(holding.region.into_iter().chain(self.0.only));
             let values = [counts.most_at_once, counts.count, counts.largest, counts.total / counts.count];
             attributes.into_iter().zip(values).for_each(|(attribute, value)| record.push(attribute, value.into()));
             sink(record.view());
@@ -119,16 +135,17 @@ struct Counter {
     positions: HashMap<Option<NodeId>, usize>,
     /// By the position of the holding.
     parts: Vec<(Share, Counts)>,
+    is_left_out: bool,
 }
 
 impl Counter {
     #[inline(never)]
-    fn position_of(&mut self, region: Option<NodeId>) -> usize {
-        let shared = &*self.shared;
+    fn position_of(&mut self, own: Option<NodeId>) -> usize {
+        let (shared, region) = (&*self.shared, if self.is_left_out { LEFT_OUT } else { own });
         let new = || shared.holdings.push(Holding { region, bytes: 0.into() });
         let known =
             || shared.positions.unless_abandoned().map_or_else(new, |mut all| *all.entry(region).or_insert_with(new));
-        self.latest.insert((region, *self.positions.entry(region).or_insert_with(known))).1
+        self.latest.insert((own, *self.positions.entry(region).or_insert_with(known))).1
     }
 
     #[inline(always)]
@@ -143,6 +160,10 @@ impl Counter {
 }
 
 impl ThreadService for Counter {
+    fn start(&mut self, thread: &'static Thread, _: Taker) {
+        self.is_left_out = self.shared.only.is_some() && thread.id() != Some(std::process::id() as libc::pid_t);
+    }
+
     fn track(&mut self, notice: &mut BlockNotice<'_>) {
         let mut new = None;
         if let BlockChange::Comes(block) = notice.change {
