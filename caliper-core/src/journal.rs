@@ -13,9 +13,11 @@
 //! An event that does not fit, such as one after a second of silence, takes the general path.
 
 use caliper_format::{NodeId, Record, RecordBuf, Value};
+use hashbrown::HashMap;
 
 use crate::clock::Ticks;
 use crate::codec::{self, take_u32, take_u64};
+use crate::stencil::{self, Knowledge, Stencil};
 use crate::{Attribute, Event, EventKind, Flush, Moment, Node, NodeCache, Taker};
 
 pub(crate) const REGION_BEGIN: u32 = 0;
@@ -126,12 +128,15 @@ impl Segment<'_> {
     }
 }
 
-/// Turns segments into snapshots, by showing their events to the same services as the general path does.
+/// Turns segments into snapshots, by showing their events to the same services as the general path does. What those
+/// add to a region's begin or end is then learned as a stencil.
 #[derive(Debug, Default)]
 pub struct Replay {
     snapshot: RecordBuf,
     other_nodes: Vec<NodeId>,
     nodes: NodeCache,
+    /// By an entry's kind and id, for snapshots with the `other_nodes`.
+    known: HashMap<u32, Knowledge>,
 }
 
 impl Replay {
@@ -145,9 +150,12 @@ impl Replay {
     ) -> Option<()> {
         let (previous, resumed, now, length) = (take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?);
         let journal = bytes.split_off(..length as usize)?;
-        let Replay { snapshot, other_nodes, nodes } = self;
+        let Replay { snapshot, other_nodes, nodes, known } = self;
         codec::decode(bytes, snapshot, |_, value| value)?;
-        other_nodes.clone_from(&snapshot.nodes);
+        if *other_nodes != snapshot.nodes {
+            other_nodes.clone_from(&snapshot.nodes);
+            *known = HashMap::new();
+        }
         let (runtime, tree, origin) = (flush.runtime, &flush.runtime.tree, flush.channel.origin);
         let rate = Some(flush.rate);
         let mut moment = Moment {
@@ -166,7 +174,19 @@ impl Replay {
         let mut recent = [None::<(&Node, &Attribute)>; 64];
         for entry in entries(journal) {
             moment.now += u64::from(entry.distance);
-            let is_region = entry.kind < VALUE_BEGIN;
+            let (is_region, is_end, held) =
+                (entry.kind < VALUE_BEGIN, entry.kind & 1 == 1, snapshot.view().values().len());
+            let began = if is_end { resumed.max(moment.now - u64::from(entry.third)) } else { 0 };
+            // A region that began before the channel did has no inclusive time.
+            let key = (is_region && (!is_end || began >= origin)).then_some(entry.id.0 << 2 | entry.kind);
+            if let Some(Knowledge::Learned(stencil)) = key.and_then(|key| known.get(&key)) {
+                stencil.fill(&flush.rate, moment.now, stencil::starts(&moment, began), snapshot);
+                snapshot.nodes.extend(extra);
+                sink(snapshot.view());
+                snapshot.truncate(held);
+                moment.previous = moment.now;
+                continue;
+            }
             let (subject, attribute) = match &mut recent[entry.id.index() % 64] {
                 Some(known) if known.0.id == entry.id => *known,
                 slot => {
@@ -174,7 +194,6 @@ impl Replay {
                     *slot.insert((subject, tree.attribute(if is_region { subject.attribute } else { subject.id })))
                 }
             };
-            let (held, is_end) = (snapshot.view().values().len(), entry.kind & 1 == 1);
             let (value, branch, tip) = if is_region {
                 (subject.value, if is_end { Some(subject) } else { subject.parent }, Some(subject))
             } else {
@@ -188,13 +207,8 @@ impl Replay {
             snapshot.nodes.clear();
             branch.into_iter().for_each(|node| snapshot.nodes.push(node.id));
             other_nodes.iter().for_each(|&id| snapshot.nodes.push(id));
-            let (kind, began) = if is_end {
-                (EventKind::End, resumed.max(moment.now - u64::from(entry.third)))
-            } else {
-                (EventKind::Begin, 0)
-            };
             moment.event = Some(Event {
-                kind,
+                kind: if is_end { EventKind::End } else { EventKind::Begin },
                 attribute,
                 value,
                 began,
@@ -204,6 +218,14 @@ impl Replay {
                 branch,
                 tip,
             });
+            match key.map(|key| known.entry(key).or_default()) {
+                Some(knowledge @ Knowledge::Nothing) => *knowledge = Knowledge::Seen,
+                Some(knowledge @ Knowledge::Seen) => {
+                    let stencil = Stencil::learn(flush.channel, &mut moment, &snapshot.nodes);
+                    *knowledge = stencil.map_or(Knowledge::Irregular, Knowledge::Learned);
+                }
+                _ => {}
+            }
             flush.channel.measure(&mut moment, snapshot);
             snapshot.nodes.extend(extra);
             sink(snapshot.view());

@@ -27,6 +27,7 @@ pub mod rows;
 mod runtime;
 mod service;
 pub mod settings;
+mod stencil;
 mod thread;
 mod tick;
 pub mod tls;

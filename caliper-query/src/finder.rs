@@ -36,15 +36,15 @@ pub(crate) struct Match {
 
 const OWN: Match = Match { is_own: true, factor: 1.0, yields: false };
 
-fn matching(name: &str, attribute: &Attribute, metadata: &Metadata) -> Option<Match> {
+/// `alias` and `unit` are from the attribute's metadata.
+fn matching(name: &str, attribute: &Attribute, [alias, unit]: [Option<&[u8]>; 2]) -> Option<Match> {
     if name == attribute.name || name == PATH && attribute.properties.has(Properties::NESTED) {
         return Some(OWN);
     }
-    let described = |key| metadata.described(attribute.id, key).map(|value| value.parts().2);
-    if described(Metadata::ALIAS) == Some(name.as_bytes()) {
+    if alias == Some(name.as_bytes()) {
         return Some(Match { is_own: false, ..OWN });
     }
-    let factor = names::stand_in(name, &attribute.name, described("time.unit"))?;
+    let factor = names::stand_in(name, &attribute.name, unit)?;
     Some(Match { is_own: false, factor, yields: names::is_classic_region(name) })
 }
 
@@ -126,8 +126,10 @@ impl Finder {
             return;
         }
         for attribute in &metadata.attributes()[self.attributes.len()..] {
+            let described =
+                [Metadata::ALIAS, "time.unit"].map(|key| Some(metadata.described(attribute.id, key)?.parts().2));
             let any_of = |listed: &[String]| {
-                listed.iter().filter_map(|name| matching(name, attribute, metadata)).max_by_key(|found| found.is_own)
+                listed.iter().filter_map(|name| matching(name, attribute, described)).max_by_key(|found| found.is_own)
             };
             let answers = self.wanted.iter().enumerate().filter_map(|(slot, wanted)| match wanted {
                 Wanted::AnyOf(listed) => Some((slot, any_of(listed)?)),

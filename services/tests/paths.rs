@@ -66,8 +66,8 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         1 => Just(Step::Snapshot),
         1 => (0..3_usize).prop_map(Step::Flush),
     ];
-    // The forecast serves only what repeats.
-    (prop::collection::vec(step, 0..30), 1..4_usize).prop_map(|(steps, times)| steps.repeat(times))
+    // The forecast and the stencils serve only what repeats.
+    (prop::collection::vec(step, 0..30), 1..6_usize).prop_map(|(steps, times)| steps.repeat(times))
 }
 
 /// Its role is the default one, which rules the quick paths out.
