@@ -134,8 +134,9 @@ impl Segment<'_> {
 pub struct Replay {
     snapshot: RecordBuf,
     other_nodes: Vec<NodeId>,
+    extra: Option<NodeId>,
     nodes: NodeCache,
-    /// By an entry's kind and id, for snapshots with the `other_nodes`.
+    /// By an entry's kind and id, for snapshots with the `other_nodes` and the `extra` one.
     known: HashMap<u32, Knowledge>,
 }
 
@@ -150,9 +151,9 @@ impl Replay {
     ) -> Option<()> {
         let (previous, resumed, now, length) = (take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?, take_u64(bytes)?);
         let journal = bytes.split_off(..length as usize)?;
-        let Replay { snapshot, other_nodes, nodes, known } = self;
+        let Replay { snapshot, other_nodes, extra: last_extra, nodes, known } = self;
         codec::decode(bytes, snapshot, |_, value| value)?;
-        if *other_nodes != snapshot.nodes {
+        if std::mem::replace(last_extra, extra) != extra || *other_nodes != snapshot.nodes {
             other_nodes.clone_from(&snapshot.nodes);
             *known = HashMap::new();
         }
@@ -179,11 +180,16 @@ impl Replay {
             let began = if is_end { resumed.max(moment.now - u64::from(entry.third)) } else { 0 };
             // A region that began before the channel did has no inclusive time.
             let key = (is_region && (!is_end || began >= origin)).then_some(entry.id.0 << 2 | entry.kind);
-            if let Some(Knowledge::Learned(stencil)) = key.and_then(|key| known.get(&key)) {
-                stencil.fill(&flush.rate, moment.now, stencil::starts(&moment, began), snapshot);
-                snapshot.nodes.extend(extra);
-                sink(snapshot.view());
-                snapshot.truncate(held);
+            if let Some(Knowledge::Learned(stencil)) = key.and_then(|key| known.get_mut(&key)) {
+                let filled = stencil.fill(&flush.rate, moment.now, stencil::starts(&moment, began));
+                if held == 0 {
+                    sink(filled);
+                } else {
+                    snapshot.nodes.clear();
+                    snapshot.extend(filled);
+                    sink(snapshot.view());
+                    snapshot.truncate(held);
+                }
                 moment.previous = moment.now;
                 continue;
             }
@@ -221,8 +227,8 @@ impl Replay {
             match key.map(|key| known.entry(key).or_default()) {
                 Some(knowledge @ Knowledge::Nothing) => *knowledge = Knowledge::Seen,
                 Some(knowledge @ Knowledge::Seen) => {
-                    let stencil = Stencil::learn(flush.channel, &mut moment, &snapshot.nodes);
-                    *knowledge = stencil.map_or(Knowledge::Irregular, Knowledge::Learned);
+                    let stencil = Stencil::learn(flush.channel, &mut moment, &snapshot.nodes, extra);
+                    *knowledge = stencil.map(Box::new).map_or(Knowledge::Irregular, Knowledge::Learned);
                 }
                 _ => {}
             }

@@ -67,6 +67,12 @@ impl RecordBuf {
         self.immediates.push(Immediate { attribute, value: Packed::new(value, &mut self.text) });
     }
 
+    /// Replaces the immediate value at this position.
+    #[inline(always)]
+    pub fn set(&mut self, position: usize, value: Value<'_>) {
+        self.immediates[position].value = Packed::new(value, &mut self.text);
+    }
+
     /// Adds all that another record has.
     #[inline]
     pub fn extend(&mut self, record: Record<'_>) {
