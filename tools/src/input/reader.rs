@@ -17,7 +17,7 @@ use super::{Consumer, Options, Outcome, Source};
 /// A round has no work for more.
 const MOST_THREADS: usize = 16;
 /// Fewer bytes of records are read in about the time that it takes to wake another thread and wait for it.
-const WORTH_SHARING: usize = 200 << 10;
+const WORTH_SHARING: usize = 160 << 10;
 
 /// The state of one source.
 #[derive(Default)]
