@@ -130,7 +130,7 @@ def test_overhead_counts_the_marks_and_names_the_region_that_is_too_short(cali, 
     total, marks = re.search(r"cost about ([\d.]+) s.*: (\d+) marks", said).groups()
     assert int(marks) == 2 * (500000 + 5)
     # The first begin is in no region.
-    assert float(total) / 2 < sum(row["Overhead"] for row in rows.values()) <= float(total) + 1e-6
+    assert 0.95 * float(total) < sum(row["Overhead"] for row in rows.values()) <= float(total) + 1e-6
     assert rows["main/empty"]["Overhead %"] > 10 * rows["main/longest/inner"]["Overhead %"] > 0
     assert "main/empty: 500000 x" in said
 

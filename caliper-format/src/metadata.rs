@@ -3,7 +3,7 @@
 //! Equal nodes are stored once, so two branches are equal exactly if their ids are. Several attributes can share a
 //! name, as happens when files differ in its type or properties.
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::fast::FixedState;
 use hashbrown::{HashMap, HashTable};
@@ -54,13 +54,9 @@ fn spread(hash: u32) -> u64 {
 
 #[inline(always)]
 fn hash_of(node: Node<'_>) -> u32 {
-    let (mut hasher, (_, bits, bytes)) = (FixedState::default().build_hasher(), node.value.parts());
+    let mut hasher = FixedState::default().build_hasher();
     hasher.write_u64(u64::from(node.attribute.0) << 32 | node.parent.map_or(0, |parent| u64::from(parent.0) + 1));
-    if bytes.is_empty() {
-        hasher.write_u64(bits)
-    } else {
-        hasher.write(bytes)
-    }
+    node.value.hash(&mut hasher);
     hasher.finish() as u32
 }
 

@@ -161,11 +161,12 @@ impl<'a> Batch<'a> {
             Some(&Way::Planned { plan, may_have_steps }) => (plan, false, may_have_steps),
             _ => (self.plan(shape.is_some(), record), true, false),
         };
+        let known = plan.outcome;
         if plan.passes != Some(false) {
             let outcome = self.follow(plan, record);
             plan.outcome = outcome.filter(|_| plan.is_settled).or(plan.outcome);
         }
-        if let Some(shape) = shape {
+        if let Some(shape) = shape.filter(|_| is_new || seeks_steps || plan.outcome != known) {
             self.ways.resize_with(self.ways.len().max(shape + 1), Way::default);
             let steps = if seeks_steps { self.steps(plan, record) } else { None };
             self.ways[shape] = match steps {

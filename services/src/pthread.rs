@@ -1,7 +1,7 @@
 //! The pthread service: says in each snapshot which thread it is of.
 #![allow(unsafe_code, reason = "it starts the program's threads")]
 
-use caliper_core::{Attribute, Role, Runtime, Service, ServiceSpec, Setup, State, Taker, Target, settings, tls};
+use caliper_core::{Attribute, Role, Runtime, Service, ServiceSpec, Setup, State, Taker, Target, os, settings, tls};
 use caliper_format::{NodeId, Properties, Type, Value};
 
 use crate::code::hooks::{Caught, Demand, Hook, Share, hooks};
@@ -47,8 +47,7 @@ pub(crate) fn only(setup: &Setup<'_>) -> Option<NodeId> {
 
 /// The same node for a record of the thread with this id, if that is the main one and snapshots say so.
 pub(crate) fn if_main(runtime: &Runtime, thread: libc::pid_t) -> Option<NodeId> {
-    let attribute =
-        runtime.tree.find_attribute(IS_MASTER.as_bytes()).filter(|_| thread as u32 == std::process::id())?;
+    let attribute = runtime.tree.find_attribute(IS_MASTER.as_bytes()).filter(|_| os::is_main_thread(thread))?;
     Some(runtime.tree.child(None, attribute.id(), true.into()).id)
 }
 
@@ -67,7 +66,7 @@ impl Service for Pthread {
 
     fn greet(&self, state: &mut State) {
         let Some(id) = state.thread().id() else { return };
-        let is_master = id as u32 == std::process::id();
+        let is_master = os::is_main_thread(id);
         for (attribute, value) in
             [(self.is_master, is_master.into()), (self.id, Value::Uint(state.thread().identity() as u64))]
         {

@@ -45,7 +45,7 @@ impl State {
 
     /// After a change of the channels.
     pub(super) fn plan_nesting(&mut self) {
-        let is_main = self.thread().id() == Some(std::process::id() as libc::pid_t);
+        let is_main = self.thread().id().is_some_and(crate::os::is_main_thread);
         if is_main {
             self.runtime.main_thread.tip.store(self.own_tip(), Ordering::Release);
         }

@@ -98,7 +98,7 @@ impl Stream {
             self.set_meaning(definition.id, None);
         }
         let id = definition.id;
-        if self.add(definition, position, metadata, &mut report) && !self.waiting.is_empty() {
+        if self.add(definition, position, metadata, &mut report) && self.has_waiting() {
             self.add_waiting(id, metadata, &mut report);
         }
     }

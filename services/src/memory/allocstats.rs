@@ -161,7 +161,7 @@ impl Counter {
 
 impl ThreadService for Counter {
     fn start(&mut self, thread: &'static Thread, _: Taker) {
-        self.is_left_out = self.shared.only.is_some() && thread.id() != Some(std::process::id() as libc::pid_t);
+        self.is_left_out = self.shared.only.is_some() && !thread.id().is_some_and(caliper_core::os::is_main_thread);
     }
 
     fn track(&mut self, notice: &mut BlockNotice<'_>) {

@@ -91,7 +91,8 @@ struct Collector {
 
 impl ThreadService for Collector {
     fn start(&mut self, thread: &'static Thread, _: Taker) {
-        (self.is_main, self.is_stand_in) = (thread.id() == Some(std::process::id() as _), thread.id().is_none());
+        (self.is_main, self.is_stand_in) =
+            (thread.id().is_some_and(caliper_core::os::is_main_thread), thread.id().is_none());
         self.queue
             .unless_abandoned()
             .filter(|_| self.is_main)
