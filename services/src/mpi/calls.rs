@@ -3,6 +3,9 @@
 //! All their arguments are whole numbers or pointers, so one entry serves any function in any ABI. A call from Fortran
 //! is seen once: where its binding calls C if the arguments matter, and else where the program calls the binding,
 //! since bindings call functions such as `MPI_Comm_size` for their own ends too.
+//!
+//! A hook reads only those words of the caller's stack that are arguments, since a fiber's stack can end right above
+//! them. Of the variadic `MPI_Pcontrol` it passes on the six words that are in registers.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
@@ -23,9 +26,19 @@ const SPELLINGS: usize = 4;
 const ENTRIES: usize = 448 * SPELLINGS;
 const ENTRY_SIZE: usize = 16;
 
-static HOOKS: OnceLock<Vec<OnceLock<Hook>>> = OnceLock::new();
+/// How many arguments are passed in registers.
+const REGISTERS: usize = 6;
 
-/// No function has more, with those that Fortran adds.
+/// The hook of one spelling of a function.
+struct Spelling {
+    hook: Hook,
+    /// How many of its arguments are on the stack.
+    stack_words: usize,
+}
+
+static HOOKS: OnceLock<Vec<OnceLock<Spelling>>> = OnceLock::new();
+
+/// Fortran's `MPI_Rget_accumulate` has the most.
 pub(super) type Arguments = [usize; 14];
 
 /// Both registers that can hold a result.
@@ -92,21 +105,27 @@ fn is_binding(caller: &Caller<'_>) -> bool {
 pub(super) fn hooks(wanted: impl Fn(&Function) -> bool) -> Vec<&'static Hook> {
     assert!(FUNCTIONS.len() * SPELLINGS <= ENTRIES, "each function has its entries");
     let (all, mut hooks) = (HOOKS.get_or_init(|| (0..ENTRIES).map(|_| OnceLock::new()).collect()), Vec::new());
-    for Function { number, name, shape, .. } in FUNCTIONS.iter().filter(|function| wanted(function)) {
-        let mut add = |spelling: usize, name: String, is_for| {
+    for Function { number, name, shape, arity, .. } in FUNCTIONS.iter().filter(|function| wanted(function)) {
+        let mut add = |spelling: usize, name: String, words: usize, is_for| {
             let entry = number * SPELLINGS + spelling;
             let replacement = (entries as *const ()).wrapping_byte_add(entry * ENTRY_SIZE);
-            hooks.push(all[entry].get_or_init(|| Hook { is_for, ..Hook::new(name.leak(), replacement, None) }));
+            let new = || Spelling {
+                hook: Hook { is_for, ..Hook::new(name.leak(), replacement, None) },
+                stack_words: words.saturating_sub(REGISTERS),
+            };
+            hooks.push(&all[entry].get_or_init(new).hook);
         };
         let in_program: fn(&Caller<'_>) -> bool = |caller| !is_mpi(caller) && !is_binding(caller);
         if shape.is_plain() {
-            add(0, name.clone(), in_program);
-            (1..)
-                .zip(["_", "_f08_", "_f08ts_"])
-                .for_each(|(spelling, end)| add(spelling, name.to_lowercase() + end, in_program));
+            add(0, name.clone(), arity.c, in_program);
+            if let Some(words) = arity.fortran {
+                for (spelling, end) in (1..).zip(["_", "_f08_", "_f08ts_"]) {
+                    add(spelling, name.to_lowercase() + end, words, in_program);
+                }
+            }
         } else {
-            add(0, name.clone(), |caller| !is_mpi(caller));
-            add(1, format!("P{name}"), if shape.is_turn() { |caller| !is_mpi(caller) } else { is_binding });
+            add(0, name.clone(), arity.c, |caller| !is_mpi(caller));
+            add(1, format!("P{name}"), arity.c, if shape.is_turn() { |caller| !is_mpi(caller) } else { is_binding });
         }
     }
     hooks
@@ -128,20 +147,24 @@ fn end(begun: Option<&'static Attribute>) {
     }
 }
 
-extern "C-unwind" fn dispatch(entry: usize, registers: &[usize; 6], stack: *const usize) -> Returned {
-    let hook = HOOKS.get().and_then(|all| all[entry].get()).expect("only a hook leads to an entry");
-    // SAFETY: the registers have just been stored one by one, so a wider load would stall. Above the arguments on
-    // the stack there is always more of it.
-    let argument = |position: usize| unsafe {
-        registers.get(position).map_or(stack.wrapping_add(position).wrapping_sub(6), std::ptr::from_ref).read_volatile()
-    };
+extern "C-unwind" fn dispatch(entry: usize, registers: &[usize; REGISTERS], stack: *const usize) -> Returned {
+    let Spelling { hook, stack_words } =
+        HOOKS.get().and_then(|all| all[entry].get()).expect("only a hook leads to an entry");
+    // SAFETY: it is a reference. The registers have just been stored one by one, so a wider load would stall.
+    let register = |position| registers.get(position).map_or(0, |word| unsafe { std::ptr::read_volatile(word) });
     let (function, original) = (&FUNCTIONS[entry / SPELLINGS], hook.original.load(Ordering::Relaxed));
-    let mut call = Call { function, arguments: std::array::from_fn(argument), original };
+    let mut call = Call { function, arguments: std::array::from_fn(register), original };
+    for (position, argument) in call.arguments[REGISTERS..].iter_mut().enumerate().take(*stack_words) {
+        // SAFETY: the caller has put so many arguments on the stack.
+        *argument = unsafe { stack.add(position).read_volatile() };
+    }
     if function.shape.is_turn() {
         return turn(&call);
     }
-    if super::meeting::IS_CONNECTING.load(Ordering::Relaxed) {
-        function.rival_of_copy().into_iter().for_each(|position| super::meeting::make_way(call.arguments[position]));
+    if super::meeting::IS_CONNECTING.load(Ordering::Relaxed)
+        && let Some(position) = function.conflicts_with_comm_dup()
+    {
+        super::meeting::make_way(call.arguments[position]);
     }
     let begun = begin(function);
     let returned = if super::messages::are_wanted() { super::messages::traced(&mut call) } else { call.proceed() };

@@ -227,7 +227,7 @@ pub fn meet(runtime: &'static Runtime) {
         pause.wait();
     }
     if with_world(|meeting| meeting.link.is_connected()) == Some(false) && !IS_CONNECTING.swap(true, Ordering::SeqCst) {
-        let rivals = super::calls::hooks(|function| function.rival_of_copy().is_some());
+        let rivals = super::calls::hooks(|function| function.conflicts_with_comm_dup().is_some());
         crate::code::watch(Some(runtime), &rivals).unwrap_or_else(|_| connect());
     }
 }

@@ -11,17 +11,36 @@ use hashbrown::HashMap;
 use super::shapes::Shape;
 use super::{EXCLUDED, INCLUDED, PATTERN, TRACING};
 
+/// How many words a call passes. Both numbers may be too low for a function that has all its arguments in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Arity {
+    pub c: usize,
+    /// With `ierror` and the hidden length of each string. The `MPI_T_` functions have no Fortran binding.
+    pub fortran: Option<usize>,
+}
+
 pub(super) struct Function {
     pub number: usize,
     pub name: String,
     pub shape: Shape,
+    pub arity: Arity,
     /// How many channels have chosen it.
     pub demand: AtomicUsize,
 }
 
 impl Function {
-    /// If MPI could take its messages for those of a copy that is being made of a communicator: the position of that.
-    pub fn rival_of_copy(&self) -> Option<usize> {
+    /// From a word of `functions.txt`.
+    fn parse(number: usize, shape: Shape, word: &str) -> Function {
+        let (name, counts) = word.split_once('/').unwrap_or((word, "0"));
+        let (arguments, strings) = counts.split_once('+').unwrap_or((counts, "0"));
+        let [c, strings] = [arguments, strings].map(|count| count.parse().expect("a count is a number"));
+        let arity = Arity { c, fortran: (!name.starts_with("T_")).then_some(c + 1 + strings) };
+        Function { number, name: format!("MPI_{name}"), shape, arity, demand: 0.into() }
+    }
+
+    /// If MPI could take its messages for those of an unfinished `MPI_Comm_idup` on the same communicator: the position
+    /// of that communicator among its arguments.
+    pub fn conflicts_with_comm_dup(&self) -> Option<usize> {
         match self.shape {
             Shape::Derives(position) => Some(position),
             Shape::Collective { communicator, .. } if self.name.starts_with("MPI_I") => Some(communicator),
@@ -32,10 +51,8 @@ impl Function {
 
 pub(super) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let lines = include_str!("functions.txt").lines().filter_map(|line| line.split_once(": "));
-    let all = lines.flat_map(|(shape, names)| names.split(' ').map(move |name| (Shape::named(shape), name)));
-    all.enumerate()
-        .map(|(number, (shape, name))| Function { number, name: format!("MPI_{name}"), shape, demand: 0.into() })
-        .collect()
+    let all = lines.flat_map(|(shape, words)| words.split(' ').map(move |word| (Shape::named(shape), word)));
+    all.enumerate().map(|(number, (shape, word))| Function::parse(number, shape, word)).collect()
 });
 
 static NUMBERS: LazyLock<HashMap<&[u8], usize>> =
@@ -87,5 +104,27 @@ impl Choice {
     /// A name that is no function's is the program's own, and is not left out.
     pub fn has_name(&self, name: &[u8]) -> bool {
         !self.0.is_empty() && NUMBERS.get(name).is_none_or(|&number| self.has(number))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn arity(name: &str) -> Arity {
+        FUNCTIONS[find(name).unwrap()].arity
+    }
+
+    #[test]
+    fn fortran_adds_ierror_and_the_length_of_each_string() {
+        assert_eq!(arity("Send"), Arity { c: 6, fortran: Some(7) });
+        assert_eq!(arity("Comm_spawn_multiple"), Arity { c: 9, fortran: Some(12) });
+        assert_eq!(arity("T_pvar_get_info"), Arity { c: 13, fortran: None });
+    }
+
+    #[test]
+    fn the_longest_call_fills_the_arguments() {
+        let longest = FUNCTIONS.iter().map(|function| function.arity.fortran.unwrap_or(function.arity.c)).max();
+        assert_eq!(longest, Some(super::super::calls::Arguments::default().len()));
     }
 }
