@@ -128,10 +128,10 @@ lint: dependencies stage
 	done
 	mpicxx.mpich -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include tests/programs/mpi/*.cpp
 	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -isystem /usr/include/trilinos \
-	    $(wildcard examples/*.cpp tests/programs/*.cpp tests/programs/kokkos/*.cpp)
+	    $(wildcard examples/*.cpp bench/*.cpp tests/programs/*.cpp tests/programs/kokkos/*.cpp)
 	mkdir -p "$(TARGET)/lint"
 	gfortran -fsyntax-only -std=f2008 -Wall -Wextra -Werror -J"$(TARGET)/lint" -I"$(TARGET)/lint" -I"$(STAGE)/include" -Icaliper-fortran \
-	    caliper-fortran/caliper_mod.f90 $(wildcard examples/*.[fF]90 tests/programs/*.[fF]90)
+	    caliper-fortran/caliper_mod.f90 $(wildcard examples/*.[fF]90 bench/*.f90 tests/programs/*.[fF]90)
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .
 	"$(VENV)/bin/mypy" bench caliper-python examples
