@@ -6,7 +6,7 @@ use caliper_format::{Metadata, NodeId, Record, RecordBuf, Records};
 
 use crate::Run;
 use crate::aggregate::{Step, Table};
-use crate::finder::Place;
+use crate::finder::ValueLocation;
 use crate::format::Lines;
 use crate::variables::Variables;
 
@@ -68,9 +68,9 @@ pub struct Batch<'a> {
     /// By shape.
     ways: Vec<Way>,
     /// For the latest record that has no shape, and then for each plan.
-    places: Vec<Place>,
+    places: Vec<ValueLocation>,
     /// The places that LET changes, as the shape has them.
-    replaced: Vec<Place>,
+    replaced: Vec<ValueLocation>,
     computed: Vec<bool>,
     key: Vec<u8>,
     extended: RecordBuf,
@@ -83,7 +83,7 @@ impl<'a> Batch<'a> {
         let slots = run.finder.slot_count();
         let groups = run.aggregator.as_ref().map(|aggregator| aggregator.table(USUAL)).unwrap_or_default();
         let mut places = Vec::with_capacity(slots * USUAL);
-        places.resize(slots, Place::Missing);
+        places.resize(slots, ValueLocation::Missing);
         let observed = Observed { seen: vec![false; slots], ..Observed::default() };
         Batch {
             run,
@@ -91,7 +91,7 @@ impl<'a> Batch<'a> {
             part: Part { groups, lines: run.printer.empty_lines(), observed, ..Part::default() },
             ways: Vec::with_capacity(USUAL),
             places,
-            replaced: vec![Place::Missing; run.formulas.len()],
+            replaced: vec![ValueLocation::Missing; run.formulas.len()],
             computed: vec![false; slots],
             key: Vec::with_capacity(64),
             extended: RecordBuf::default(),
@@ -102,7 +102,7 @@ impl<'a> Batch<'a> {
     fn plan(&mut self, has_shape: bool, record: Record<'_>) -> Plan {
         let (run, metadata, slots) = (self.run, self.metadata, self.computed.len());
         let first = if has_shape { self.places.len() } else { 0 };
-        self.places.resize(self.places.len().max(first + slots), Place::Missing);
+        self.places.resize(self.places.len().max(first + slots), ValueLocation::Missing);
         let places = &mut self.places[first..first + slots];
         run.finder.locate(record, metadata, places);
         self.part.observed.any_record = true;
@@ -111,7 +111,7 @@ impl<'a> Batch<'a> {
             .seen
             .iter_mut()
             .zip(&*places)
-            .for_each(|(seen, place)| *seen |= !matches!(place, Place::Missing));
+            .for_each(|(seen, place)| *seen |= !matches!(place, ValueLocation::Missing));
         let is_settled = run
             .aggregator
             .as_ref()
@@ -126,9 +126,9 @@ impl<'a> Batch<'a> {
     #[inline(never)]
     fn steps(&self, plan: Plan, record: Record<'_>) -> Option<Way> {
         let (aggregator, group) = self.run.aggregator.as_ref().zip(plan.outcome).filter(|_| plan.passes.is_some())?;
-        let step = |place: &Place| match *place {
-            Place::Missing => Some(Step::Nothing),
-            Place::Immediate { position, factor: 1.0 } => Some(Step::Value(position)),
+        let step = |place: &ValueLocation| match *place {
+            ValueLocation::Missing => Some(Step::Nothing),
+            ValueLocation::Immediate { position, factor: 1.0 } => Some(Step::Value(position)),
             _ => None,
         };
         let mut by_slot: Vec<_> = self.places[plan.places..][..self.computed.len()].iter().map(step).collect();

@@ -4,7 +4,7 @@ use caliper_format::{Metadata, NodeId, Properties, Record, RecordBuf, Type, Valu
 
 use crate::aggregate::{Step, Sum, describe};
 use crate::filter::Test;
-use crate::finder::{Finder, Place, Wanted};
+use crate::finder::{Finder, ValueLocation, Wanted};
 use crate::variables::Variables;
 use crate::{Computation, Let, PATH, Query};
 
@@ -55,11 +55,15 @@ impl Formula {
     }
 
     #[inline]
-    fn evaluate(&self, variables: &Variables<'_>, overflowed: &mut bool) -> Option<Place> {
+    fn evaluate(&self, variables: &Variables<'_>, overflowed: &mut bool) -> Option<ValueLocation> {
         let number = |position: usize| variables.get(self.inputs[position])?.as_double();
-        Some(Place::Computed(match self.computation {
+        Some(ValueLocation::Computed(match self.computation {
             Computation::First | Computation::Leaf => {
-                return self.inputs.iter().map(|&slot| variables.places[slot]).find(|place| *place != Place::Missing);
+                return self
+                    .inputs
+                    .iter()
+                    .map(|&slot| variables.places[slot])
+                    .find(|place| *place != ValueLocation::Missing);
             }
             Computation::Scale => Value::Double(number(0)? * self.factor),
             Computation::Ratio => {

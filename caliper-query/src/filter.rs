@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use caliper_format::{Metadata, NodeId, Tree, Type, Value};
 
-use crate::finder::{Finder, Place, Wanted};
+use crate::finder::{Finder, ValueLocation, Wanted};
 use crate::variables::Variables;
 use crate::{Comparison, Condition, PATH};
 
@@ -106,15 +106,15 @@ impl Test {
     }
 
     /// Whether all records of one shape get the same answer, given where that shape has each value.
-    pub fn is_settled(&self, places: &[Place], is_computed: &[bool]) -> bool {
+    pub fn is_settled(&self, places: &[ValueLocation], is_computed: &[bool]) -> bool {
         !is_computed[self.slot]
-            && (self.comparison == Comparison::Exists || !matches!(places[self.slot], Place::Immediate { .. }))
+            && (self.comparison == Comparison::Exists || !matches!(places[self.slot], ValueLocation::Immediate { .. }))
     }
 
     #[inline]
     pub fn passes(&self, variables: &Variables<'_>) -> bool {
         let holds = match variables.places[self.slot] {
-            Place::Missing => false,
+            ValueLocation::Missing => false,
             _ if self.comparison == Comparison::Exists => true,
             _ => match variables.outside_tree(self.slot) {
                 Some(value) => self.accepts(value),

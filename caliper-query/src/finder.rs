@@ -63,20 +63,20 @@ pub(crate) fn scaled(value: Value<'_>, factor: f64) -> Value<'_> {
 /// Where a record has a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u64)]
-pub(crate) enum Place {
+pub(crate) enum ValueLocation {
     Missing,
     Immediate { position: usize, factor: f64 },
     Node(NodeId),
     Computed(Value<'static>),
 }
 
-impl Place {
+impl ValueLocation {
     #[inline(always)]
     pub fn value<'a>(&self, record: Record<'a>, metadata: &'a Metadata) -> Option<Value<'a>> {
         match *self {
-            Place::Immediate { position, factor: 1.0 } => Some(record.value(position)),
-            Place::Missing => None,
-            Place::Computed(value) => Some(value),
+            ValueLocation::Immediate { position, factor: 1.0 } => Some(record.value(position)),
+            ValueLocation::Missing => None,
+            ValueLocation::Computed(value) => Some(value),
             _ => self.indirect_value(record, metadata),
         }
     }
@@ -84,8 +84,8 @@ impl Place {
     #[inline(never)]
     fn indirect_value<'a>(&self, record: Record<'a>, metadata: &'a Metadata) -> Option<Value<'a>> {
         match *self {
-            Place::Immediate { position, factor } => Some(scaled(record.value(position), factor)),
-            Place::Node(id) => Some(metadata.node(id).value),
+            ValueLocation::Immediate { position, factor } => Some(scaled(record.value(position), factor)),
+            ValueLocation::Node(id) => Some(metadata.node(id).value),
             _ => None,
         }
     }
@@ -198,16 +198,16 @@ impl Finder {
     /// Fills in where the record has each slot's value. Of several values in the tree, that is the innermost, and
     /// of several outside it the first.
     #[inline]
-    pub fn locate(&self, record: Record<'_>, metadata: &Metadata, places: &mut [Place]) {
+    pub fn locate(&self, record: Record<'_>, metadata: &Metadata, places: &mut [ValueLocation]) {
         for (place, column) in places.iter_mut().zip(&self.in_tree) {
             let found =
                 column.as_ref().and_then(|column| record.nodes.iter().find_map(|branch| column[branch.index()]));
-            *place = found.map_or(Place::Missing, Place::Node);
+            *place = found.map_or(ValueLocation::Missing, ValueLocation::Node);
         }
         for (position, (attribute, _)) in record.value_types().enumerate().rev() {
             for &(slot, found) in self.answers(attribute, metadata) {
-                if found.is_own || matches!(places[slot], Place::Missing) {
-                    places[slot] = Place::Immediate { position, factor: found.factor };
+                if found.is_own || matches!(places[slot], ValueLocation::Missing) {
+                    places[slot] = ValueLocation::Immediate { position, factor: found.factor };
                 }
             }
         }

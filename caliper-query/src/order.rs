@@ -7,7 +7,7 @@ use caliper_format::{Metadata, NodeId, Record, Tree, Type, Value};
 use hashbrown::HashMap;
 
 use crate::Order;
-use crate::finder::{Finder, Place, Wanted};
+use crate::finder::{Finder, ValueLocation, Wanted};
 
 /// One key's value for each row. Text with several levels is compared as it is shown.
 pub(crate) struct Column {
@@ -22,7 +22,7 @@ impl Column {
         let mut finder = Finder::default();
         let slot = finder.slot(Wanted::name(&order.name));
         finder.catch_up(metadata);
-        let (mut texts, mut of_node, mut place) = (Vec::new(), HashMap::<NodeId, u64>::new(), [Place::Missing]);
+        let (mut texts, mut of_node, mut place) = (Vec::new(), HashMap::<NodeId, u64>::new(), [ValueLocation::Missing]);
         let mut keep = |text| {
             texts.push(text);
             texts.len() as u64 - 1
@@ -30,7 +30,7 @@ impl Column {
         let mut key = |&row| {
             finder.locate(row, metadata, &mut place);
             Some(match (place[0].value(row, metadata)?.parts(), place[0]) {
-                ((Type::String, ..), Place::Node(id)) => {
+                ((Type::String, ..), ValueLocation::Node(id)) => {
                     let joined = || {
                         let mut text = Vec::new();
                         for level in finder.levels(id, slot, metadata) {

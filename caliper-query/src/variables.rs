@@ -2,7 +2,7 @@
 
 use caliper_format::{Metadata, Record, Value};
 
-use crate::finder::{Finder, Place};
+use crate::finder::{Finder, ValueLocation};
 
 /// A record with the places of the values that the query names.
 pub(crate) struct Variables<'a> {
@@ -10,7 +10,7 @@ pub(crate) struct Variables<'a> {
     pub metadata: &'a Metadata,
     pub finder: &'a Finder,
     /// By slot.
-    pub places: &'a mut [Place],
+    pub places: &'a mut [ValueLocation],
     /// By slot: whether LET put the value there.
     pub computed: &'a mut [bool],
 }
@@ -24,6 +24,6 @@ impl<'a> Variables<'a> {
     /// The slot's value, unless that is a level of the record's own branches.
     #[inline]
     pub fn outside_tree(&self, slot: usize) -> Option<Value<'a>> {
-        self.get(slot).filter(|_| self.computed[slot] || !matches!(self.places[slot], Place::Node(_)))
+        self.get(slot).filter(|_| self.computed[slot] || !matches!(self.places[slot], ValueLocation::Node(_)))
     }
 }

@@ -9,7 +9,7 @@ use super::Aggregator;
 use super::cell::{Cell, Moments, Sum};
 use super::key::Keys;
 use crate::Query;
-use crate::finder::{Finder, Place};
+use crate::finder::{Finder, ValueLocation};
 use crate::variables::Variables;
 
 /// A type's number, the bits and the bytes. Bits of fixed width are quicker than postcard's own numbers.
@@ -133,12 +133,12 @@ impl Aggregator {
     /// `finder` has caught up with the `keys`, and the `bytes` are what follows them.
     pub fn import(&mut self, keys: &Records, mut bytes: &[u8], finder: &Finder, metadata: &mut Metadata) -> Option<()> {
         let (width, slots, mut key, mut settled) = (self.blank.len(), finder.slot_count(), Vec::new(), Vec::new());
-        let (mut places, mut computed) = (vec![Place::Missing; slots], vec![false; slots]);
+        let (mut places, mut computed) = (vec![ValueLocation::Missing; slots], vec![false; slots]);
         for record in keys.iter() {
             if record.values().len() > 0 {
                 finder.locate(record, metadata, &mut places);
             } else {
-                places.fill(Place::Missing);
+                places.fill(ValueLocation::Missing);
             }
             self.keys.encode(
                 &Variables { record, metadata, finder, places: &mut places, computed: &mut computed },

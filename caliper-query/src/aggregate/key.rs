@@ -10,7 +10,7 @@ use caliper_format::{Attribute, Metadata, Node, NodeId, Properties, RecordBuf, T
 use hashbrown::HashMap;
 
 use super::describe;
-use crate::finder::{Finder, Place, Wanted};
+use crate::finder::{Finder, ValueLocation, Wanted};
 use crate::variables::Variables;
 use crate::{CONTEXT, PATH, Query};
 
@@ -224,8 +224,8 @@ impl Keys {
     }
 
     /// Whether all records of one shape have the same key, given where that shape has each value.
-    pub fn is_settled(&self, places: &[Place], is_computed: &[bool]) -> bool {
-        let varies = |slot: usize| is_computed[slot] || matches!(places[slot], Place::Immediate { .. });
+    pub fn is_settled(&self, places: &[ValueLocation], is_computed: &[bool]) -> bool {
+        let varies = |slot: usize| is_computed[slot] || matches!(places[slot], ValueLocation::Immediate { .. });
         !self.has_classes && !self.named.iter().flatten().any(|(_, slot)| varies(*slot))
     }
 

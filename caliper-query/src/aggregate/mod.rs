@@ -17,7 +17,7 @@ use results::Term;
 pub(crate) use steps::Step;
 pub(crate) use table::Table;
 
-use crate::finder::{Finder, Place, Wanted};
+use crate::finder::{Finder, ValueLocation, Wanted};
 use crate::variables::Variables;
 use crate::{Query, Statistic};
 
@@ -92,7 +92,7 @@ impl Aggregator {
     }
 
     /// Whether all records of one shape have the same group, given where that shape has each value.
-    pub fn is_settled(&self, places: &[Place], is_computed: &[bool]) -> bool {
+    pub fn is_settled(&self, places: &[ValueLocation], is_computed: &[bool]) -> bool {
         self.keys.is_settled(places, is_computed)
     }
 
@@ -111,7 +111,7 @@ impl Aggregator {
     pub fn add(&self, variables: &Variables<'_>, table: &mut Table, group: usize) {
         for (input, cell) in self.inputs.iter().zip(&mut table.cells[group * self.blank.len()..]) {
             let slot = match (input.partial, &input.term) {
-                (Some(slot), _) if !matches!(variables.places[slot], Place::Missing) => slot,
+                (Some(slot), _) if !matches!(variables.places[slot], ValueLocation::Missing) => slot,
                 (_, &Term::Value(slot)) => slot,
                 (_, &Term::OneIf(slot)) if variables.get(slot).and_then(Value::as_double).is_none() => continue,
                 (_, &Term::Ranked(number, value)) => {

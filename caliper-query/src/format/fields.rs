@@ -7,7 +7,7 @@ use caliper_format::text::push_exact;
 use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, Tree, Value, names};
 use hashbrown::HashMap;
 
-use crate::finder::{Finder, Place, Wanted, scaled};
+use crate::finder::{Finder, ValueLocation, Wanted, scaled};
 use crate::{PATH, Query, Selected};
 
 /// Where a field's content is.
@@ -104,7 +104,7 @@ impl Selection {
     /// The record's fields: its leading values, its branches (each from the inside out), and its other values.
     pub fn fields<'a>(&'a self, record: Record<'_>, metadata: &'a Metadata) -> Vec<Field<'a>> {
         let mut fields = self.unnamed_fields(record, metadata);
-        let mut places = vec![Place::Missing; self.finder.slot_count()];
+        let mut places = vec![ValueLocation::Missing; self.finder.slot_count()];
         self.finder.locate(record, metadata, &mut places);
         let attributes: Vec<_> = record.value_types().map(|(attribute, _)| attribute).collect();
         for (number, (selected, &slot)) in self.named.iter().zip(&self.slots).enumerate() {
@@ -115,7 +115,7 @@ impl Selection {
                 selected: Some(number),
                 content,
             };
-            if let Place::Immediate { position, factor } = places[slot] {
+            if let ValueLocation::Immediate { position, factor } = places[slot] {
                 fields.push(field(attributes[position], Content::Immediate { position, factor }));
                 continue;
             }

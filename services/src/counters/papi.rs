@@ -9,7 +9,7 @@ use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 
 use super::encoding;
 use super::group::{Counter, Counting, Trial};
-use super::papi_library::{Event, Place, Sets};
+use super::papi_library::{Event, EventIndex, Sets};
 
 settings! { SETTINGS:
     COUNTERS = "CALI_PAPI_COUNTERS", "", "Preset or native events of any components, separated by commas.";
@@ -86,7 +86,7 @@ struct Reader {
     direct: Counting,
     sets: Option<Arc<Lock<Sets>>>,
     /// For each event that this thread counts: its position, its place, and its total at the previous snapshot.
-    read: Vec<(usize, Place, i64)>,
+    read: Vec<(usize, EventIndex, i64)>,
     /// Whether the next reading only sets those totals.
     restarts: bool,
 }

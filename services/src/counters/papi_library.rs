@@ -162,7 +162,7 @@ impl Set {
 pub(super) struct Sets(Vec<Set>);
 
 /// An event's set, and its position in that.
-pub(super) type Place = (usize, usize);
+pub(super) type EventIndex = (usize, usize);
 
 static THREADS: Lock<Option<HashMap<libc::pid_t, Arc<Lock<Sets>>>>> = Lock::new(None);
 
@@ -195,7 +195,7 @@ impl Sets {
     }
 
     /// Counts an event from now on, unless that is being done.
-    pub fn include(&mut self, event: &Event, multiplexes: bool) -> Result<Place, String> {
+    pub fn include(&mut self, event: &Event, multiplexes: bool) -> Result<EventIndex, String> {
         let (_cancellation, papi) = (NoCancellation::now(), Papi::ready()?);
         let number = self.0.iter().position(|set| set.component == event.component).unwrap_or(self.0.len());
         if number == self.0.len() {
@@ -241,7 +241,7 @@ impl Sets {
 
     /// The count as of the last reading, or the bits of a fraction.
     #[inline]
-    pub fn total(&self, (set, position): Place) -> i64 {
+    pub fn total(&self, (set, position): EventIndex) -> i64 {
         self.0[set].bases[position].wrapping_add(self.0[set].values[position])
     }
 }

@@ -39,7 +39,7 @@ impl Drop for SpillFile {
 }
 
 #[derive(Clone, Debug)]
-enum Place {
+enum Storage {
     Memory(Arc<[u8]>),
     Spilled { file: Arc<SpillFile>, offset: u64, length: usize },
 }
@@ -50,14 +50,14 @@ pub(super) struct Chunk {
     /// 0 for the beginnings of any number of threads.
     pub thread: u64,
     pub snapshots: u64,
-    place: Place,
+    storage: Storage,
 }
 
 impl Chunk {
     pub fn bytes<'a>(&'a self, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
-        match &self.place {
-            Place::Memory(bytes) => Ok(bytes),
-            Place::Spilled { file, offset, length } => {
+        match &self.storage {
+            Storage::Memory(bytes) => Ok(bytes),
+            Storage::Spilled { file, offset, length } => {
                 buffer.resize(*length, 0);
                 file.file()?.read_exact_at(buffer, *offset).map(|()| &buffer[..])
             }
@@ -119,12 +119,12 @@ impl Store {
         contents.chunks.push(Chunk {
             thread,
             snapshots,
-            place: spilled.unwrap_or_else(|| Place::Memory(bytes.into())),
+            storage: spilled.unwrap_or_else(|| Storage::Memory(bytes.into())),
         });
     }
 
     /// Threads write at once, each to a place of its own.
-    fn spill(&self, bytes: &[u8]) -> io::Result<Place> {
+    fn spill(&self, bytes: &[u8]) -> io::Result<Storage> {
         let mut contents = self.contents.lock();
         let (file, offset) = match contents.spill.take().filter(|(file, _)| file.file().is_ok()) {
             Some(open) => open,
@@ -137,7 +137,7 @@ impl Store {
         drop(contents);
         let _signals = HeldSignals::for_writing();
         file.file()?.write_all_at(bytes, offset)?;
-        Ok(Place::Spilled { file, offset, length: bytes.len() })
+        Ok(Storage::Spilled { file, offset, length: bytes.len() })
     }
 
     pub fn seal(&self) {
@@ -167,7 +167,7 @@ impl Store {
     pub fn clear(&self) {
         let contents = &mut *self.contents.lock();
         for chunk in contents.chunks.drain(..contents.sealed) {
-            if let Place::Memory(bytes) = chunk.place {
+            if let Storage::Memory(bytes) = chunk.storage {
                 contents.in_memory -= bytes.len();
             }
         }

@@ -141,13 +141,13 @@ impl Comparison {
         if let Some(least_change) = least_change {
             rows.iter_mut().for_each(|row| row.is_significant = !row.is_negligible && is_beyond(row, least_change));
         } else {
-            let chances: Vec<_> = totals.iter().map(|[base, new]| noise::chance([base, new])).collect();
+            let p_values: Vec<_> = totals.iter().map(|[base, new]| noise::p_value([base, new])).collect();
             let threshold = noise::threshold(
-                rows.iter().zip(&chances).filter(|(row, _)| !row.is_negligible).map(|(_, chance)| *chance).collect(),
+                rows.iter().zip(&p_values).filter(|(row, _)| !row.is_negligible).map(|(_, p_value)| *p_value).collect(),
             );
             rows.iter_mut()
-                .zip(chances)
-                .for_each(|(row, chance)| row.is_significant = !row.is_negligible && chance <= threshold);
+                .zip(p_values)
+                .for_each(|(row, p_value)| row.is_significant = !row.is_negligible && p_value <= threshold);
         }
         // A region that has only come is no slowdown, since it may have a new name. Those around it tell.
         let fails = |row: &Row| {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::sorting::{Part, Place, Run};
+use super::sorting::{LineKey, Part, Run};
 use super::spool::{Chunk, Spool};
 
 /// The records of a thread, or of another place in a process.
 #[derive(Debug)]
 pub(super) struct Line {
-    pub place: Place,
+    pub key: LineKey,
     /// The number of its thread, which no other thread has.
     pub thread: u32,
     pub chunks: Vec<Chunk>,
@@ -76,19 +76,19 @@ fn chained(mut runs: Vec<Run>) -> Vec<Vec<Run>> {
 
 impl Process {
     /// Adds a stream's records. They continue the lines of earlier ones, unless they overlap those.
-    fn add(&mut self, part: Part, start: u64, spool: &mut Spool, known: &mut HashMap<Place, usize>) {
+    fn add(&mut self, part: Part, start: u64, spool: &mut Spool, known: &mut HashMap<LineKey, usize>) {
         if let Some(windows) = &part.facts.windows {
             let own = self.windows.get_or_insert_default();
             // Each flush repeats the windows so far.
             own.retain(|[from, _]| *from < start);
             own.extend(windows.iter().map(|window| window.map(|offset| start.saturating_add(offset))));
         }
-        let mut places: Vec<_> = part.named.into_iter().map(|(place, run)| (place, vec![run])).collect();
-        places.sort_by_key(|(place, _)| *place);
-        places.extend((0..).map(Place::Unnamed).zip(chained(part.unnamed)));
-        for (place, runs) in places {
-            let shift = match place {
-                Place::Queue(_) => part.device_shift.unwrap_or(0),
+        let mut keyed_runs: Vec<_> = part.named.into_iter().map(|(key, run)| (key, vec![run])).collect();
+        keyed_runs.sort_by_key(|(key, _)| *key);
+        keyed_runs.extend((0..).map(LineKey::Unnamed).zip(chained(part.unnamed)));
+        for (key, runs) in keyed_runs {
+            let shift = match key {
+                LineKey::Queue(_) => part.device_shift.unwrap_or(0),
                 _ => 0,
             };
             let is_whole = runs.iter().all(|run| !run.is_tangled);
@@ -98,14 +98,14 @@ impl Process {
             let is_apart = |line: &usize| {
                 span(&self.lines[*line].chunks).is_some_and(|[from, until]| until <= first || last <= from)
             };
-            match known.get(&place).copied().filter(is_apart) {
+            match known.get(&key).copied().filter(is_apart) {
                 Some(line) => {
                     self.lines[line].chunks.extend(chunks);
                     self.lines[line].is_whole &= is_whole;
                 }
                 None => {
-                    known.insert(place, self.lines.len());
-                    self.lines.push(Line { place, thread: 0, chunks, is_whole });
+                    known.insert(key, self.lines.len());
+                    self.lines.push(Line { key, thread: 0, chunks, is_whole });
                 }
             }
         }
@@ -113,21 +113,23 @@ impl Process {
 
     /// Numbers the threads. The main one, or else the first, has the number of the process.
     fn number_threads(&mut self, pid: Option<u32>, numbers: &mut Numbers) {
-        let main = pid.map(|pid| Place::Thread((pid.into(), true)));
+        let main = pid.map(|pid| LineKey::Thread((pid.into(), true)));
         self.lines.sort_by_key(|line| {
-            (Some(line.place) != main, !matches!(line.place, Place::Thread(_) | Place::Unnamed(_)))
+            (Some(line.key) != main, !matches!(line.key, LineKey::Thread(_) | LineKey::Unnamed(_)))
         });
         let mut threads = HashMap::new();
         for (position, line) in self.lines.iter_mut().enumerate() {
-            line.thread = match line.place {
-                Place::Thread((_, false)) | Place::Unnamed(_) if position == 0 => self.id,
-                Place::Thread(_) if position == 0 && Some(line.place) == main => self.id,
-                Place::Thread((id, is_kernels)) => numbers.take(u32::try_from(id).ok().filter(|_| is_kernels)),
-                Place::Unnamed(_) => numbers.take(None),
-                Place::Spans(Some((id, true))) => threads.get(&Place::Thread((id, true))).copied().unwrap_or(id as u32),
-                Place::Spans(_) | Place::Shared | Place::Queue(_) => self.id,
+            line.thread = match line.key {
+                LineKey::Thread((_, false)) | LineKey::Unnamed(_) if position == 0 => self.id,
+                LineKey::Thread(_) if position == 0 && Some(line.key) == main => self.id,
+                LineKey::Thread((id, is_kernels)) => numbers.take(u32::try_from(id).ok().filter(|_| is_kernels)),
+                LineKey::Unnamed(_) => numbers.take(None),
+                LineKey::Spans(Some((id, true))) => {
+                    threads.get(&LineKey::Thread((id, true))).copied().unwrap_or(id as u32)
+                }
+                LineKey::Spans(_) | LineKey::Shared | LineKey::Queue(_) => self.id,
             };
-            threads.entry(line.place).or_insert(line.thread);
+            threads.entry(line.key).or_insert(line.thread);
         }
     }
 }
@@ -138,7 +140,7 @@ pub(super) fn processes(mut parts: Vec<Part>, spool: &mut Spool, numbers: &mut N
     let earliest = parts.iter().filter_map(|part| part.facts.start).min().unwrap_or(0);
     parts.iter_mut().for_each(|part| part.rank = part.rank.or(part.facts.rank));
     parts.sort_by_key(|part| part.facts.start);
-    let (mut all, mut by_identity) = (Vec::<(Process, Option<u32>, HashMap<Place, usize>)>::new(), HashMap::new());
+    let (mut all, mut by_identity) = (Vec::<(Process, Option<u32>, HashMap<LineKey, usize>)>::new(), HashMap::new());
     for (number, part) in parts.into_iter().enumerate() {
         let (facts, start) = (part.facts.clone(), part.facts.start.unwrap_or(earliest));
         let identity = match (facts.pid, facts.start) {

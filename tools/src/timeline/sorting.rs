@@ -15,8 +15,9 @@ use crate::input::Consumer;
 /// Records that name no thread are cut into at most so many runs in a process. The rest are sorted as one.
 const MOST_RUNS: usize = 1 << 14;
 
+/// Which line of a process a record belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Place {
+pub(super) enum LineKey {
     Shared,
     Thread(ThreadId),
     /// A thread that has no number in the trace.
@@ -57,7 +58,7 @@ pub(super) struct Facts {
 pub(super) struct Part {
     pub facts: Facts,
     pub rank: Option<u32>,
-    pub named: HashMap<Place, Run>,
+    pub named: HashMap<LineKey, Run>,
     pub unnamed: Vec<Run>,
     /// What turns a time by the GPU library's clock into an offset.
     pub device_shift: Option<i64>,
@@ -120,7 +121,7 @@ impl Part {
         let mut new =
             || Run { strand: spool.new_strand(), span: [head.offset.unwrap_or(0); 2], link, ..Run::default() };
         if let Some(thread) = head.thread {
-            return self.named.entry(Place::Thread(thread)).or_insert_with(new);
+            return self.named.entry(LineKey::Thread(thread)).or_insert_with(new);
         }
         let count = self.unnamed.len();
         // Ticks are rounded, so a link can be off by one.
@@ -135,8 +136,8 @@ impl Part {
     /// The strand and the time of a record.
     #[inline]
     fn place(&mut self, head: &Head, spool: &mut Spool) -> (usize, u64) {
-        let (place, time) = if let Some(Elsewhere::Device(queue, start)) = head.elsewhere {
-            (Place::Queue(queue), start)
+        let (key, time) = if let Some(Elsewhere::Device(queue, start)) = head.elsewhere {
+            (LineKey::Queue(queue), start)
         } else {
             let run = self.run(head, spool);
             let time = head.offset.unwrap_or_else(|| run.reckon(head));
@@ -144,14 +145,14 @@ impl Part {
             let strand = run.strand;
             self.device_shift = self.device_shift.or(head.device_clock.map(|clock| time as i64 - clock as i64));
             match head.elsewhere {
-                Some(Elsewhere::Span(length)) => (Place::Spans(head.thread), time.saturating_sub(length)),
-                Some(_) => (Place::Shared, time),
+                Some(Elsewhere::Span(length)) => (LineKey::Spans(head.thread), time.saturating_sub(length)),
+                Some(_) => (LineKey::Shared, time),
                 None => return (strand, time),
             }
         };
         (
             self.named
-                .entry(place)
+                .entry(key)
                 .or_insert_with(|| Run { strand: spool.new_strand(), is_tangled: true, ..Run::default() })
                 .strand,
             time,

@@ -15,7 +15,7 @@ use super::meaning::{Branches, Meanings};
 use super::messages::Messages;
 use super::pairing::{Item, Stack, Step};
 use super::roles::{Field, Roles};
-use super::sorting::Place;
+use super::sorting::LineKey;
 use super::{Arguments, Process, Sink, Timeline, Track, TrackKind};
 
 /// A track of the present line.
@@ -99,8 +99,8 @@ pub(super) struct Walk<'a> {
     numbers: Numbers,
     messages: Messages,
     process: &'a Process,
-    /// The present line's place and thread.
-    place: (Place, u32),
+    /// The present line's key and thread.
+    line: (LineKey, u32),
     /// The tracks that have not ended. The main one is found without a search.
     main: Option<Track>,
     tracks: HashMap<Row, Track>,
@@ -116,7 +116,7 @@ impl<'a> Walk<'a> {
         let Some(process) = timeline.processes.first() else { return sink.finish() };
         let (meanings, numbers) = (Meanings::new(&timeline.metadata), timeline.numbers.clone());
         let (messages, main, tracks, track_count, none) = Default::default();
-        let place = (Place::Shared, 0);
+        let line = (LineKey::Shared, 0);
         let mut walk = Walk {
             timeline,
             sink,
@@ -125,7 +125,7 @@ impl<'a> Walk<'a> {
             numbers,
             messages,
             process,
-            place,
+            line,
             main,
             tracks,
             track_count,
@@ -146,17 +146,17 @@ impl<'a> Walk<'a> {
     }
 
     fn new_track(&mut self, row: Row) -> Result<Track> {
-        let ((place, thread), subject) = (self.place, |subject: u32| &self.meanings.subjects[subject as usize].name);
-        let is_thread = matches!(place, Place::Thread(_) | Place::Unnamed(_));
+        let ((key, thread), subject) = (self.line, |subject: u32| &self.meanings.subjects[subject as usize].name);
+        let is_thread = matches!(key, LineKey::Thread(_) | LineKey::Unnamed(_));
         let is_other_thread = is_thread && thread != self.process.id;
         let own = |name: &str| if is_other_thread { format!("{name} (thread {thread})") } else { name.to_owned() };
-        let (kind, name) = match (row, place) {
+        let (kind, name) = match (row, key) {
             (Row::Main, _) if is_thread => {
                 (TrackKind::Thread, if is_other_thread { "thread" } else { "main thread" }.to_owned())
             }
             (Row::Main, _) => (TrackKind::Aside, "process".to_owned()),
             (Row::Subject(number), _) => (TrackKind::Aside, own(subject(number))),
-            (Row::Lane(_), Place::Queue(queue)) => (TrackKind::Queue, queue.name()),
+            (Row::Lane(_), LineKey::Queue(queue)) => (TrackKind::Queue, queue.name()),
             (Row::Lane(_), _) => (TrackKind::Aside, "asynchronous".to_owned()),
             (Row::Set(number), _) => (TrackKind::Counter, own(subject(number))),
             (Row::Counter(attribute), _) => {
@@ -232,7 +232,7 @@ impl<'a> Walk<'a> {
 
     /// `end` is the time of the process's last record.
     fn line(&mut self, line: &Line, end: u64) -> Result<()> {
-        self.place = (line.place, line.thread);
+        self.line = (line.key, line.thread);
         let (mut openings, mut pairs, mut lanes) = (self.openings(line)?, Pairs::default(), BinaryHeap::new());
         self.timeline.spool.read(&line.chunks, |time, record| {
             while let Some((_, row, item)) = openings.pop_if(|(number, ..)| *number == pairs.number) {
@@ -309,7 +309,7 @@ impl<'a> Walk<'a> {
         }
         let (subject, field) = meaning.title.map_or((Meanings::SNAPSHOT, None), |(_, title)| title);
         let name = self.meanings.name(subject, field) as usize;
-        let Some(length) = meaning.span_length.filter(|_| matches!(self.place.0, Place::Spans(_) | Place::Queue(_)))
+        let Some(length) = meaning.span_length.filter(|_| matches!(self.line.0, LineKey::Spans(_) | LineKey::Queue(_)))
         else {
             return self.on(Row::Main, |sink, track, meanings, [_, arguments, _]| {
                 sink.instant(track, time, &meanings.names[name], arguments)
@@ -318,7 +318,7 @@ impl<'a> Walk<'a> {
         let is_free = lanes.peek().is_some_and(|Reverse((end, _))| *end <= time);
         let lane = is_free.then(|| lanes.pop()).flatten().map_or(lanes.len(), |Reverse((_, lane))| lane);
         lanes.push(Reverse((time + length, lane)));
-        let is_activity = matches!(self.place.0, Place::Queue(_));
+        let is_activity = matches!(self.line.0, LineKey::Queue(_));
         let activity =
             is_activity.then(|| Activity::read(record, &self.details, &self.timeline.metadata, self.first_id));
         self.on(Row::Lane(lane), |sink, track, meanings, [none, arguments, _]| {

@@ -5,7 +5,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::column::Column;
 use super::{Profile, Region};
-use crate::finder::{Finder, Place, Wanted};
+use crate::finder::{Finder, ValueLocation, Wanted};
 use crate::format::fields::{Content, Selection, Shapes};
 use crate::format::metric::{Merging, Metric};
 use crate::{OUTSIDE, Query};
@@ -93,7 +93,7 @@ impl Profiler {
     /// Takes in a row.
     pub fn add(&mut self, row: Record<'_>, metadata: &Metadata) {
         [&mut self.finder, &mut self.selection.finder].into_iter().for_each(|finder| finder.catch_up(metadata));
-        let mut places = [Place::Missing; 3];
+        let mut places = [ValueLocation::Missing; 3];
         self.finder.locate(row, metadata, &mut places);
         let [rank, channel] = [1, 2].map(|slot| places[slot].value(row, metadata));
         if channel == Some("timeseries".into()) {
