@@ -4,14 +4,14 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use caliper_core::settings::{self, Settings, Sources};
-use caliper_core::{Cause, ChannelPlan, State, Target, log, warn};
-use caliper_format::Value;
+use caliper_core::settings::Sources;
+use caliper_core::{Cause, Runtime, State, Target, log, warn};
+use caliper_format::{NodeId, Type, Value};
 use caliper_query::Query;
 use caliper_services::mpi;
 
 use crate::lifecycle::{self, Process, control, with_state};
-use crate::{Attribute, ConfigError, Snapshot, advice, config};
+use crate::{Attribute, ConfigError, Snapshot};
 
 /// How [`Channel::create`] goes about it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,36 +52,12 @@ impl Channel {
             let mut sources = Sources::new();
             sources.ignores_environment = !options.read_environment;
             settings.into_iter().for_each(|(name, value)| sources.set(name.as_ref(), value.as_ref()));
-            // The program may mean to read the data itself, so a missing output service is only worth a remark.
-            Channel::new(process, name, &lifecycle::resolve(&sources), 1, None)
+            Channel(lifecycle::create_channel(process, name, &sources))
         })?;
         if !options.leave_inactive {
             channel.start();
         }
         Some(channel)
-    }
-
-    /// `check_level` is the verbosity at which it is pointed out that there will be no output.
-    pub(crate) fn new(
-        process: &Process,
-        name: &str,
-        settings: &Settings,
-        check_level: u32,
-        companion: Option<Channel>,
-    ) -> Channel {
-        if let Some(remark) = advice::on_services(settings).filter(|_| settings.flag(&settings::CONFIG_CHECK)) {
-            log::write(check_level, format_args!("{name}: {remark}"));
-        }
-        let companion = companion.or_else(|| config::timeseries_profile(process, settings));
-        let (registry, companion) = (caliper_services::SERVICES, companion.as_ref().map(|companion| &companion.0));
-        let channel = process.runtime.create_channel(ChannelPlan { name, settings, registry, companion });
-        process.follow_mpi();
-        Channel(channel)
-    }
-
-    pub(crate) fn activate(&self, process: &'static Process) {
-        process.runtime.set_active(&self.0, true);
-        self.0.family().for_each(|member| process.protect(member));
     }
 
     /// The channel with this [`Channel::id`], unless it has been deleted.
@@ -111,7 +87,7 @@ impl Channel {
 
     /// Starts taking snapshots.
     pub fn start(&self) {
-        control(|process| self.activate(process));
+        control(|process| lifecycle::activate(process, &self.0));
         // The calling thread's counters start now, and not at its next annotation.
         lifecycle::init();
     }
@@ -123,7 +99,7 @@ impl Channel {
 
     /// Writes its output, and goes on measuring. With `clear` its buffers start again, and later output gets a new file.
     pub fn flush(&self, clear: bool) {
-        control(|process| process.flush([&*self.0], clear));
+        control(|process| lifecycle::flush_channels(process, [&*self.0], clear));
     }
 
     /// Under MPI, says which communicator the report will be flushed with, or that this is not known yet. Unless it has
@@ -186,8 +162,8 @@ impl Channel {
     pub fn close(self) {
         control(|process| {
             process.runtime.set_active(&self.0, false);
-            if self.0.flushes_on_exit.load(Ordering::Relaxed) && !self.0.is_written() && !process.is_silent() {
-                process.flush([&*self.0], false);
+            if self.0.flushes_on_exit.load(Ordering::Relaxed) && !self.0.is_written() && !process.is_idle_child() {
+                lifecycle::flush_channels(process, [&*self.0], false);
             }
             process.runtime.delete_channel(&self.0);
         });
@@ -243,6 +219,30 @@ impl Channel {
     }
 }
 
+impl Snapshot {
+    /// Each attribute and value. Those of one attribute come innermost first. A NUL follows the bytes of a string,
+    /// and they are never freed.
+    pub fn values(&self) -> Vec<(Attribute, Value<'static>)> {
+        let read = |runtime: &Runtime| {
+            let (tree, mut pairs) = (&runtime.tree, Vec::new());
+            let node = |id: u64| tree.try_get(NodeId(id.try_into().ok()?));
+            for &[id, value_type, bits] in &self.0 {
+                match (node(id)?, Type::from_number(value_type)) {
+                    (tip, None) => pairs.extend(tip.branch().map(|node| (node.attribute, node.value))),
+                    (attribute, Some(Type::String | Type::Usr)) => pairs.push((attribute.id, node(bits)?.value)),
+                    (attribute, Some(value_type)) => {
+                        pairs.push((attribute.id, Value::from_parts(value_type, bits, &[])))
+                    }
+                }
+            }
+            Some(
+                pairs.into_iter().map(|(id, value)| (Attribute::from_index(tree.attribute(id).index), value)).collect(),
+            )
+        };
+        with_state(|state| read(state.runtime())).flatten().unwrap_or_default()
+    }
+}
+
 pub(crate) fn push<'a>(
     state: &mut State,
     is_wanted: impl Fn(&caliper_core::Channel) -> bool,
@@ -258,5 +258,5 @@ pub fn push_snapshot<'a>(extra: impl IntoIterator<Item = (Attribute, Value<'a>)>
 
 /// Writes the output of the channels that the environment configured. See [`Channel::flush`].
 pub fn flush(clear: bool) {
-    control(|process| process.flush(process.configured_channels().map(|channel| &*channel.0), clear));
+    control(|process| lifecycle::flush_channels(process, process.configured_channels(), clear));
 }

@@ -25,12 +25,15 @@ mod attribute;
 mod channel;
 mod config;
 mod lifecycle;
+mod manager;
 #[doc(hidden)]
 pub mod markers;
 mod memory;
+mod recipe;
 pub mod reference;
 mod region;
 mod region_times;
+mod roctx;
 mod snapshot;
 
 pub use async_event::{AsyncEvent, push_async_event};
@@ -38,13 +41,15 @@ pub use attribute::{Attribute, ValueGuard, globals, set_global};
 pub use caliper_core::RegionKind;
 pub use caliper_format::{Properties, Type, Value};
 pub use channel::{Channel, ChannelOptions, flush, push_snapshot};
-pub use config::{ConfigError, ConfigManager, Parsed, Recipe};
-#[doc(hidden)]
-pub use lifecycle::{early::openmp_tool, launched};
+pub use config::ConfigError;
 pub use lifecycle::{
     finish, guarded, init, is_initialized, pause, preset, read_environment, resume, set, warn_of_misuse,
 };
+#[doc(hidden)]
+pub use lifecycle::{launched, openmp_tool};
+pub use manager::{ConfigManager, Parsed};
 pub use memory::MemoryBlock;
+pub use recipe::Recipe;
 pub use region::{
     Loop, NO_SCOPE, Region, begin, begin_scope, current_region, end, end_innermost, end_loop, end_scope, phase, region,
 };

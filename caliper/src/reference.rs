@@ -5,23 +5,13 @@ use std::fmt::Write;
 use caliper_core::settings::{self, Setting};
 use caliper_services::SERVICES;
 
-use crate::config::unavailable;
-use crate::{ConfigError, ConfigManager, advice};
-
-/// Lines of names and descriptions, with the descriptions aligned.
-pub fn listing<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>, indent: &str) -> String {
-    let entries: Vec<_> = entries.into_iter().collect();
-    let width = entries.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    entries.iter().map(|(name, description)| format!("{indent}{name:width$}  {description}\n")).collect()
-}
+pub use crate::config::help::listing;
+use crate::config::{help, unavailable};
+use crate::{ConfigError, ConfigManager, advice, lifecycle};
 
 /// A recipe's description and options, if the manager knows it.
 pub fn recipe(manager: &ConfigManager, name: &str) -> Option<String> {
-    let is_meant = |known: &str| {
-        manager.aliases(known).iter().map(String::as_str).chain([known]).any(|own| own.eq_ignore_ascii_case(name))
-    };
-    let (name, description) = manager.recipes().find(|(known, _)| is_meant(known))?;
-    Some(format!("{name}\n {description}\n  Options:\n{}", listing(manager.options(name), "   ").trim_end()))
+    help::recipe(&manager.rules.specs, name)
 }
 
 /// The name and description of each service.
@@ -48,7 +38,7 @@ pub fn explain(manager: &ConfigManager, config: &str) -> Result<(String, Vec<Str
     let (mut blocks, mut warnings) =
         (Vec::from_iter(Some(parsed.help + "\n").filter(|help| help.len() > 1)), parsed.warnings);
     for recipe in &parsed.recipes {
-        for (position, (name, given)) in recipe.channel_settings().iter().enumerate() {
+        for (position, (name, given)) in recipe.choice.channel_settings(lifecycle::generation()).iter().enumerate() {
             let (services, places) = (given.services(), caliper_services::places(given));
             let mut lines = vec![("services", services.join(", "))];
             if position == 0 {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use caliper_core::settings::parse_flag;
 use caliper_services::RegionFilter;
 
-use super::Pairs;
+use super::grammar::Pairs;
 use super::remarks::Remarks;
 use super::request::Given;
 use super::spec::{OptionSpec, RecipeSpec, Specs};
 
 #[derive(Debug)]
-pub(super) struct Choice {
+pub(crate) struct Choice {
     pub recipe: Arc<RecipeSpec>,
     /// The options that have a value, with that.
     pub values: Vec<(Arc<OptionSpec>, String)>,
@@ -62,7 +62,7 @@ fn is_on(option: &OptionSpec, value: &str) -> bool {
 
 impl Choice {
     /// Of several values for one option, the first counts. Those for options that the recipe lacks are passed over.
-    pub fn new(recipe: &Arc<RecipeSpec>, given: Given, specs: &Specs, remarks: &mut Remarks) -> Choice {
+    pub(super) fn new(recipe: &Arc<RecipeSpec>, given: Given, specs: &Specs, remarks: &mut Remarks) -> Choice {
         let (values, globals, left_out) = Default::default();
         let mut choice = Choice { recipe: recipe.clone(), values, globals, left_out, companion: None };
         for (service, cause) in

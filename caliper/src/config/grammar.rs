@@ -2,7 +2,16 @@
 
 use caliper_services::words::word;
 
-use super::excerpt;
+/// Names with their values, in order.
+pub(super) type Pairs = Vec<(String, String)>;
+
+/// The start of the text where something went wrong.
+pub(super) fn excerpt(text: &str) -> String {
+    match text.floor_char_boundary(32) {
+        0 => "the end".to_owned(),
+        end => format!("\"{}{}\"", &text[..end], if end < text.len() { "..." } else { "" }),
+    }
+}
 
 /// What follows a name.
 #[derive(Clone, Debug, PartialEq)]

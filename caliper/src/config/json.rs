@@ -9,6 +9,8 @@ use nom::sequence::{delimited, preceded, separated_pair, terminated};
 use nom::{IResult, Parser};
 use serde_json::Value;
 
+use super::grammar::excerpt;
+
 const DEEPEST: usize = 64;
 
 /// Every scalar is read as a string.
@@ -55,7 +57,7 @@ pub(super) fn parse(spec: &str) -> Result<Value, String> {
         Err(nom::Err::Incomplete(_)) => "",
     };
     let line = spec[..spec.len() - rest.len()].matches('\n').count() + 1;
-    Err(format!("parse error in line {line} of the spec, at {}", super::excerpt(rest)))
+    Err(format!("parse error in line {line} of the spec, at {}", excerpt(rest)))
 }
 
 /// A scalar, or nothing.

@@ -3,8 +3,9 @@
 use caliper_core::settings::split_list;
 use serde_json::Value;
 
+use super::grammar::{self, Pairs};
+use super::json;
 use super::remarks::Remarks;
-use super::{Pairs, grammar, json};
 
 fn flatten(name: String, value: &Value, pairs: &mut Vec<(String, String)>) {
     match value {

@@ -4,8 +4,13 @@ use caliper_core::settings::parse_flag;
 
 use super::unavailable;
 
+/// What is wrong with a config string, a spec or a query.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub(crate) String);
+
 #[derive(Debug, Default)]
-pub(super) struct Remarks {
+pub(crate) struct Remarks {
     /// The user's mistakes. A manager refuses the string, and `CALI_CONFIG` goes on without the part.
     pub errors: Vec<String>,
     /// Parts that are right, but cannot be served.

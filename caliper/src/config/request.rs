@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use caliper_format::spelling::hint;
 
-use super::grammar::{self, Argument};
+use super::grammar::{self, Argument, Pairs};
 use super::remarks::Remarks;
 use super::spec::{RecipeSpec, Specs};
-use super::{Pairs, metadata, unavailable};
+use super::{metadata, unavailable};
 
 const LONGEST: usize = 256 << 10;
 const MOST_RECIPES: usize = 256;
@@ -28,11 +28,6 @@ pub(super) struct Request {
     pub extra: Pairs,
     /// The recipes that `help` asks about.
     pub help: Vec<String>,
-}
-
-pub(super) fn load(file: &str, specs: &mut Specs) -> Result<(), String> {
-    let text = std::fs::read_to_string(file).map_err(|error| format!("Could not open file {file}: {error}"))?;
-    specs.add(&text).map_err(|cause| format!("{file}: {cause}"))
 }
 
 impl Given {
@@ -70,7 +65,7 @@ impl Request {
                 Argument::Value(file) => Ok(vec![file]),
                 Argument::None => Err("load needs a file, as in load(recipes.json)".to_owned()),
             };
-            remarks.keep(files.and_then(|files| files.iter().try_for_each(|file| load(file, specs))));
+            remarks.keep(files.and_then(|files| files.iter().try_for_each(|file| specs.load(file))));
         }
         let mut request = Request::default();
         items.into_iter().for_each(|(name, argument)| request.add(name, argument, specs, allows_extra, remarks));

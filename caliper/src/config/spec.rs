@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
+use super::grammar::excerpt;
 use super::json::{self, items, pairs, string, strings};
 
 /// Services and settings that a recipe or an option adds to a channel.
@@ -53,7 +54,7 @@ pub(crate) struct RecipeSpec {
 fn name(spec: &Value) -> Result<String, String> {
     Some(string(&spec["name"]))
         .filter(|name| !name.is_empty())
-        .ok_or_else(|| format!("\"name\" is missing in the spec {}", super::excerpt(&spec.to_string())))
+        .ok_or_else(|| format!("\"name\" is missing in the spec {}", excerpt(&spec.to_string())))
 }
 
 fn additions(spec: &Value) -> Additions {
@@ -184,8 +185,17 @@ impl Specs {
         Ok(())
     }
 
+    pub fn add_option_spec(&mut self, text: &str) -> Result<(), String> {
+        self.add_options(&json::parse(text)?)
+    }
+
+    pub fn load(&mut self, file: &str) -> Result<(), String> {
+        let text = std::fs::read_to_string(file).map_err(|error| format!("Could not open file {file}: {error}"))?;
+        self.add(&text).map_err(|cause| format!("{file}: {cause}"))
+    }
+
     /// Adds an option or a list of them. Each replaces any that has its name.
-    pub fn add_options(&mut self, specs: &Value) -> Result<(), String> {
+    fn add_options(&mut self, specs: &Value) -> Result<(), String> {
         for spec in items(specs) {
             let option = OptionSpec::read(spec)?;
             self.options.retain(|other| !other.name.eq_ignore_ascii_case(&option.name));

@@ -1,14 +1,13 @@
-//! The settings, queries and globals that a recipe and its options come to, and the channel that has them.
+//! The settings, queries and globals that a recipe and its options come to.
 
-use caliper_core::settings::{SERVICES, Sources};
+use caliper_core::settings::{SERVICES, Settings, Sources};
+use caliper_format::Value;
 use caliper_format::names::Generation;
 use caliper_query::Query;
 
-use super::Pairs;
 use super::choice::Choice;
+use super::grammar::Pairs;
 use super::spec::Additions;
-use crate::Channel;
-use crate::lifecycle::{self, Process};
 
 /// Settings in order, with all services in one at the end. Each `{}` stands for the value beside the additions.
 fn combined<'a>(all: impl IntoIterator<Item = (&'a Additions, &'a str)>) -> Pairs {
@@ -158,19 +157,26 @@ impl Choice {
             sources.set("CALI_REPORT_APPEND", "false");
         }
         for (name, query) in QUERIES.iter().zip(self.queries().into_iter().chain(self.series_queries())) {
-            query.iter().for_each(|query| sources.set(name, query));
+            if let Some(query) = query {
+                sources.set(name, &query);
+            }
         }
         sources
     }
 
-    /// Creates the channel, which is inactive.
-    pub fn channel(&self, process: &Process) -> Channel {
-        let mut settings = lifecycle::resolve(&self.sources(process.runtime.generation));
-        settings.is_recipe = true;
-        let companion = self.companion.as_ref().map(|companion| companion.channel(process));
-        let channel = Channel::new(process, &self.recipe.name, &settings, 1, companion);
-        channel.set_flush_on_exit(channel.0.has_output());
+    /// The name and the settings of its channel, and of any second one that measures for it.
+    pub fn channel_settings(&self, generation: Generation) -> Vec<(&str, Settings)> {
+        let choices = [self].into_iter().chain(self.companion.as_deref());
+        choices.map(|choice| (choice.recipe.name.as_str(), choice.sources(generation).as_set())).collect()
+    }
 
+    /// Whether it has a report across the ranks of MPI.
+    pub fn meets_ranks(&self, generation: Generation) -> bool {
+        caliper_services::meets_ranks(&self.sources(generation).as_set())
+    }
+
+    /// Passes on the globals of its specs, and then those of the config string.
+    pub fn for_each_global(&self, mut describe: impl FnMut(&str, Value<'_>)) {
         let switches =
             self.enabled().filter(|(option, _)| option.kind == "bool").map(|(option, _)| option.name.as_str());
         let ([.., last], [_, series]) = (self.queries(), self.series_queries());
@@ -181,9 +187,8 @@ impl Choice {
         ];
         for (name, text) in self.recipe.globals.iter().chain(self.enabled().flat_map(|(option, _)| &option.globals)) {
             let text = fields.iter().fold(text.clone(), |text, (field, value)| text.replace(field, value));
-            channel.0.describe(process.runtime, name, text.parse::<i64>().map_or(text.as_str().into(), Into::into));
+            describe(name, text.parse::<i64>().map_or(text.as_str().into(), Into::into));
         }
-        self.globals.iter().for_each(|(name, text)| channel.0.describe(process.runtime, name, text.as_str().into()));
-        channel
+        self.globals.iter().for_each(|(name, text)| describe(name, text.as_str().into()));
     }
 }

@@ -6,15 +6,17 @@ use std::mem::ManuallyDrop;
 use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use caliper_core::Paused;
 use caliper_core::os::HeldSignals;
-use caliper_core::{Paused, tls};
+use caliper_core::tls::{self, guarded};
 
-use super::{PROCESS, Process, TURNING, guarded, guardian, launched};
+use super::process::{LAUNCHED_PID, LIFECYCLE_LOCK, PROCESS, Process, is_launched};
+use super::{guardian, signals, wakeup};
 
 /// What the forking thread holds from before the `fork` until after it.
 struct Held {
     runtime: Option<Paused>,
-    _turning: MutexGuard<'static, ()>,
+    _lock: MutexGuard<'static, ()>,
     _signals: HeldSignals,
 }
 
@@ -32,8 +34,8 @@ extern "C" fn before() {
     // From a signal handler that has interrupted the library, the child can only go on to `exec` or `_exit`.
     if !tls::is_inside() {
         guarded(|| {
-            let (_turning, runtime) = (TURNING.lock(), PROCESS.get().map(|process| process.runtime.pause()));
-            HELD.set(Some(ManuallyDrop::new(Box::new(Held { runtime, _turning, _signals: HeldSignals::all() }))));
+            let (_lock, runtime) = (LIFECYCLE_LOCK.lock(), PROCESS.get().map(|process| process.runtime.pause()));
+            HELD.set(Some(ManuallyDrop::new(Box::new(Held { runtime, _lock, _signals: HeldSignals::all() }))));
         });
     }
 }
@@ -44,13 +46,21 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     guarded(|| {
-        PROCESS.get().into_iter().for_each(|process| process.runtime.is_dormant.store(true, Ordering::SeqCst));
-        guardian::forked();
-        if let Some(mut held) = HELD.take().map(ManuallyDrop::into_inner) {
-            held.runtime.take().into_iter().for_each(Paused::become_child);
-            drop(held);
-            launched::forked();
-            PROCESS.get().into_iter().filter(|_| launched::is_launched()).for_each(follow_child);
+        if let Some(process) = PROCESS.get() {
+            process.runtime.is_dormant.store(true, Ordering::SeqCst);
+        }
+        wakeup::GUARDIAN_PID.store(0, Ordering::SeqCst);
+        signals::forked();
+        let Some(mut held) = HELD.take().map(ManuallyDrop::into_inner) else { return };
+        if let Some(runtime) = held.runtime.take() {
+            runtime.become_child();
+        }
+        drop(held);
+        if is_launched() {
+            LAUNCHED_PID.store(std::process::id(), Ordering::SeqCst);
+            if let Some(process) = PROCESS.get() {
+                follow_child(process);
+            }
         }
     });
 }
@@ -63,14 +73,11 @@ fn follow_child(process: &'static Process) {
     }
 }
 
-/// A thread annotates. If this is a child, it now has data of its own to protect.
+/// A thread annotates. If this is a child, it now has data of its own for the guardian to watch.
 pub(super) fn child_annotates(process: &'static Process) {
-    if process.is_silent() && process.runtime.is_dormant.swap(false, Ordering::SeqCst) {
-        process
-            .runtime
-            .channels()
-            .iter()
-            .filter(|channel| channel.is_started())
-            .for_each(|channel| process.protect(channel));
+    if process.is_idle_child() && process.runtime.is_dormant.swap(false, Ordering::SeqCst) {
+        for channel in process.runtime.channels().iter().filter(|channel| channel.is_started()) {
+            guardian::watch(process, channel);
+        }
     }
 }

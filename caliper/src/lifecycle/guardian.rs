@@ -1,21 +1,20 @@
 //! The library's one thread. It sleeps until a checkpoint, a tick or a window's edge is due, or a signal is ending the program.
 //!
 //! It exists only while the process has had an active channel that needs it, and it takes none of the program's signals.
+//! Any thread may call, but a signal handler only uses [`wakeup`].
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::os::{self, HeldSignals};
-use caliper_core::warn;
+use caliper_core::tls::guarded;
+use caliper_core::{Channel, warn};
 
-use super::{PROCESS, Process, guarded, signals};
+use super::process::{LIFECYCLE_LOCK, PROCESS, Process, register_thread_destructor};
+use super::wakeup::{self, GUARDIAN_PID, GUARDIAN_THREAD};
+use super::{flush, signals, stack};
 
-/// The process that has the thread. A child of `fork` or `vfork` has a different id.
-static OWNER: AtomicU32 = AtomicU32::new(0);
-static IDENTITY: AtomicUsize = AtomicUsize::new(0);
-/// Counts the calls to [`wake`].
-static WAKINGS: AtomicU32 = AtomicU32::new(0);
 /// Whether the main thread has ended with `pthread_exit`, or could do so unseen.
 static MAY_BE_LAST: AtomicBool = AtomicBool::new(false);
 
@@ -23,9 +22,23 @@ fn is_main_thread() -> bool {
     os::thread_id() as u32 == std::process::id()
 }
 
-pub(super) fn start() {
-    if OWNER.swap(std::process::id(), Ordering::SeqCst) == std::process::id() {
-        return wake();
+/// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints, ticks and windows.
+pub(super) fn watch(process: &Process, channel: &Channel) {
+    let survives_signals = channel.has_output() && process.signal_deadline.is_some();
+    let has_checkpoints = channel.has_output() && channel.checkpoint_interval.is_some();
+    if survives_signals || has_checkpoints || !channel.ticks.is_empty() || channel.has_schedule() {
+        start();
+        register_thread_destructor();
+    }
+    if survives_signals {
+        signals::install();
+        stack::provide();
+    }
+}
+
+fn start() {
+    if GUARDIAN_PID.swap(std::process::id(), Ordering::SeqCst) == std::process::id() {
+        return wakeup::wake();
     }
     MAY_BE_LAST.store(!is_main_thread(), Ordering::SeqCst);
     // The thread inherits the mask. It has the faults too, which `kill` can send, since nobody could write for this thread.
@@ -41,9 +54,9 @@ pub(super) fn start() {
         libc::pthread_attr_destroy(&mut attributes);
         error
     };
-    IDENTITY.store(thread as usize, Ordering::SeqCst);
+    GUARDIAN_THREAD.store(thread as usize, Ordering::SeqCst);
     if error != 0 {
-        OWNER.store(0, Ordering::SeqCst);
+        GUARDIAN_PID.store(0, Ordering::SeqCst);
         warn!(
             "There will be no samples, no checkpoints and no output on a signal, because no thread can be started: {}",
             std::io::Error::from_raw_os_error(error)
@@ -51,35 +64,10 @@ pub(super) fn start() {
     }
 }
 
-/// Whether there is a thread to do the writing, other than the calling one. A signal handler may ask.
-pub(super) fn can_help() -> bool {
-    OWNER.load(Ordering::SeqCst) == std::process::id() && IDENTITY.load(Ordering::SeqCst) != os::thread_identity()
-}
-
-/// A signal handler may call it.
-pub(super) fn wake() {
-    WAKINGS.fetch_add(1, Ordering::SeqCst);
-    // SAFETY: the word is static.
-    unsafe { libc::syscall(libc::SYS_futex, WAKINGS.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, 1) };
-}
-
-fn sleep_unless_woken(wakings: u32, time: Duration) {
-    let time = libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
-    // SAFETY: the word is static, and the time is initialised.
-    unsafe {
-        libc::syscall(libc::SYS_futex, WAKINGS.as_ptr(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, wakings, &time)
-    };
-}
-
-pub(super) fn forked() {
-    OWNER.store(0, Ordering::SeqCst);
-    signals::forked();
-}
-
 pub(super) fn thread_exits() {
     if is_main_thread() {
         MAY_BE_LAST.store(true, Ordering::SeqCst);
-        wake();
+        wakeup::wake();
     }
 }
 
@@ -101,7 +89,8 @@ fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<D
     // Asked first, so that an edge which passes meanwhile is not slept through.
     let edge = channels.iter().filter_map(|channel| channel.next_edge()).min().map(|rest| start + rest);
     if channels.iter().any(|channel| channel.has_schedule()) {
-        process.follow_windows();
+        let _lock = LIFECYCLE_LOCK.unless_abandoned();
+        process.runtime.follow_windows();
     }
     let edge = edge.map(|edge| edge.max(Instant::now() + REST));
     let stays = |id, service: Option<usize>| {
@@ -112,7 +101,9 @@ fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<D
         for &(service, interval) in channel.ticks.iter().filter(|_| channel.is_active()) {
             let due = schedule.entry((channel.id, Some(service))).or_insert(start);
             if *due <= Instant::now() {
-                process.tick(channel, service);
+                if let Some(_lock) = LIFECYCLE_LOCK.try_lock().filter(|_| channel.is_active()) {
+                    process.runtime.tick(channel, service);
+                }
                 // After a late one there is still a rest, so that a `fork` or the end gets its turn.
                 *due = (*due + interval).max(Instant::now() + interval / 4);
             }
@@ -120,7 +111,7 @@ fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<D
         let Some(interval) = channel.checkpoint_interval else { continue };
         let due = schedule.entry((channel.id, None)).or_insert(start + interval);
         if *due <= Instant::now() {
-            process.checkpoint(channel);
+            flush::checkpoint(process, channel);
             *due = Instant::now() + interval;
         }
     }
@@ -132,7 +123,7 @@ extern "C" fn run(_: *mut libc::c_void) -> *mut libc::c_void {
     unsafe { libc::prctl(libc::PR_SET_NAME, c"caliper".as_ptr()) };
     let (process, mut schedule, mut counted) = (PROCESS.wait(), Schedule::new(), Instant::now());
     loop {
-        let wakings = WAKINGS.load(Ordering::SeqCst);
+        let wakeups = wakeup::count();
         signals::serve(process);
         let mut wait =
             guarded(|| keep_schedule(process, &mut schedule)).flatten().unwrap_or(Duration::from_secs(1 << 24));
@@ -145,6 +136,6 @@ extern "C" fn run(_: *mut libc::c_void) -> *mut libc::c_void {
             }
             wait = wait.min(Duration::from_millis(250));
         }
-        sleep_unless_woken(wakings, wait);
+        wakeup::sleep_unless_woken(wakeups, wait);
     }
 }

@@ -1,62 +1,23 @@
 //! What the library does in a process that `cali-run` has started. `libcaliper-preload.so` calls the public functions.
+//!
+//! The child of a `vfork` shares our memory, so its calls write no output and install no handler.
 
-use std::fs::File;
-use std::io::Write;
-use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use caliper_core::Cause;
 use caliper_core::os::{self, NoCancellation};
-use caliper_core::settings::{self, Sources};
-use caliper_core::{Cause, tls};
+use caliper_core::tls::{self, guarded};
 
-use super::{PROCESS, Process, TURNING, control, guarded, init, is_initialized, signals};
-
-/// The process that the library's memory belongs to. The child of a `vfork` shares that, and has another id.
-static OWNER: AtomicU32 = AtomicU32::new(0);
+use super::entry::{control, init};
+use super::process::{LAUNCHED_PID, LIFECYCLE_LOCK, PROCESS, Process, is_initialized};
+use super::{flush, fork, run_log, signals, wakeup};
 
 /// Nobody waits for a process that leaves of its own accord.
 const NO_HURRY: Duration = Duration::from_secs(1 << 24);
 
 fn is_owner() -> bool {
-    OWNER.load(Ordering::SeqCst) == std::process::id()
-}
-
-pub(super) fn is_launched() -> bool {
-    OWNER.load(Ordering::SeqCst) != 0
-}
-
-pub(super) fn forked() {
-    if is_launched() {
-        OWNER.store(std::process::id(), Ordering::SeqCst);
-    }
-}
-
-/// Adds lines to the launcher's log, in one write.
-fn log(lines: &str) {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    let path = PATH.get_or_init(|| Sources::new().resolve().0.text(&settings::RUN_LOG).into());
-    // The launcher may have gone.
-    let _ = File::options().append(true).open(path).and_then(|mut file| file.write_all(lines.as_bytes()));
-}
-
-/// Tells the launcher whether the process has had data, and its windows in nanoseconds since 1970.
-pub(super) fn report(process: &Process) {
-    let (runtime, mut lines) = (process.runtime, String::new());
-    if !process.has_launcher {
-        return;
-    }
-    if runtime.has_data.load(Ordering::Relaxed) {
-        lines += "data\n";
-    }
-    let windows =
-        |channel: &crate::Channel| Some((channel.0.created, runtime.windows(&channel.0, &runtime.clock.rate())?));
-    for (created, windows) in process.configured_channels().filter_map(windows).take(1) {
-        let start = created.as_nanos() as u64;
-        lines.extend(windows.iter().map(|[from, until]| format!("window {} {}\n", start + from, start + until)));
-    }
-    log(&lines);
+    LAUNCHED_PID.load(Ordering::SeqCst) == std::process::id()
 }
 
 /// The signal that the program must not wait for, or 0.
@@ -66,12 +27,12 @@ pub fn own_signal() -> libc::c_int {
 
 /// Starts measuring. `sigaction` is the C library's own, and `is_static` says that the library is part of the program.
 pub fn start(sigaction: os::Sigaction, is_static: bool) {
-    OWNER.store(std::process::id(), Ordering::SeqCst);
+    LAUNCHED_PID.store(std::process::id(), Ordering::SeqCst);
     os::use_sigaction(sigaction);
-    guarded(|| log("start\n"));
+    guarded(|| run_log::append("start\n"));
     // The program has settings to give first, so it is left to start the runtime.
     if is_static || caliper_services::is_imported("cali_config_") {
-        return super::fork::register();
+        return fork::register();
     }
     let is_guest = !caliper_services::is_imported("cali_");
     if is_guest {
@@ -86,7 +47,9 @@ pub fn start(sigaction: os::Sigaction, is_static: bool) {
 /// After the program has asked what a signal did, and perhaps `changed` that. A signal handler may call it.
 pub fn signal_is_set(signal: libc::c_int, changed: bool, mut before: Option<&mut libc::sigaction>) {
     caliper_services::share_sampling_signal(signal, changed && is_owner(), before.as_deref_mut());
-    before.into_iter().for_each(|before| signals::conceal(signal, before));
+    if let Some(before) = before {
+        signals::conceal(signal, before);
+    }
     if changed && is_owner() && signals::are_installed() {
         let _errno = os::KeepErrno::now();
         signals::adopt(signal);
@@ -94,7 +57,7 @@ pub fn signal_is_set(signal: libc::c_int, changed: bool, mut before: Option<&mut
 }
 
 fn own_process() -> Option<&'static Process> {
-    PROCESS.get().filter(|process| is_owner() && is_initialized() && !process.is_silent())
+    PROCESS.get().filter(|process| is_owner() && is_initialized() && !process.is_idle_child())
 }
 
 /// Before `_exit`, which a signal handler may call.
@@ -106,7 +69,7 @@ pub fn exits() {
     if !(os::is_on_signal_stack() && signals::write_for_exit()) {
         let _cancellation = NoCancellation::now();
         tls::set_controlling(true);
-        guarded(|| process.end(Cause::Signal { name: "_exit", deadline: Instant::now() + NO_HURRY }));
+        guarded(|| flush::end_run(process, Cause::Signal { name: "_exit", deadline: Instant::now() + NO_HURRY }));
     }
 }
 
@@ -117,13 +80,13 @@ pub fn may_be_replaced() {
         exits();
     } else if own_process().is_some() {
         control(|process| {
-            let (_turning, runtime) = (TURNING.unless_abandoned(), process.runtime);
+            let (_lock, runtime) = (LIFECYCLE_LOCK.unless_abandoned(), process.runtime);
             let cause = Cause::Signal { name: "exec", deadline: Instant::now() + NO_HURRY };
             runtime.set_held(true);
-            for channel in runtime.channels().iter().filter(|channel| super::is_due(channel, cause)) {
+            for channel in runtime.channels().iter().filter(|channel| flush::is_due(channel, cause)) {
                 runtime.flush(channel, cause, false);
             }
-            report(process);
+            run_log::report(process);
         });
     }
 }
@@ -132,6 +95,6 @@ pub fn may_be_replaced() {
 pub fn stays() {
     if own_process().is_some() && !tls::is_inside() {
         control(|process| process.runtime.set_held(false));
-        super::guardian::wake();
+        wakeup::wake();
     }
 }

@@ -10,12 +10,14 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use caliper_core::Cause;
 use caliper_core::clock::monotonic;
 use caliper_core::os::{self, KeepErrno, signal_action as action};
-use caliper_core::{Cause, tls};
+use caliper_core::tls::{self, guarded};
 use libc::{c_int, c_void, siginfo_t};
 
-use super::{PROCESS, Process, guarded, guardian, launched};
+use super::process::{PROCESS, Process, is_launched};
+use super::{flush, wakeup};
 
 /// How many of the signals are always handled. The others are only under `cali-run`, where the program does not see our
 /// handlers, and only while it has none.
@@ -97,7 +99,7 @@ pub(super) fn adopt(signal: c_int) {
         return;
     };
     let is_optional = SIGNALS[ALWAYS..].iter().any(|(other, _)| *other == signal);
-    if is_optional && (now.sa_sigaction != libc::SIG_DFL || !launched::is_launched()) {
+    if is_optional && (now.sa_sigaction != libc::SIG_DFL || !is_launched()) {
         return;
     }
     let flags = (56..).zip(FLAGS).map(|(bit, flag)| u64::from(now.sa_flags & flag != 0) << bit);
@@ -178,13 +180,13 @@ extern "C" fn around_earlier(signal: c_int, details: *mut siginfo_t, context: *m
 
 /// How long a handler waits for the guardian, if that can help.
 fn time_for_guardian() -> Option<Duration> {
-    PROCESS.get().and_then(|process| process.signal_deadline).filter(|_| guardian::can_help())
+    PROCESS.get().and_then(|process| process.signal_deadline).filter(|_| wakeup::has_guardian())
 }
 
 fn request_end(signal: c_int, time: Duration) {
     DEADLINE.fetch_min(monotonic() + time.as_nanos() as u64, Ordering::SeqCst);
     if ENDING.compare_exchange(0, signal, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
-        guardian::wake();
+        wakeup::wake();
     }
 }
 
@@ -277,7 +279,7 @@ fn request_checkpoint() {
     if let Some(time) = time_for_guardian().filter(|_| !tls::is_inside()) {
         let (number, deadline) =
             (CHECKPOINTS[0].fetch_add(1, Ordering::SeqCst) + 1, monotonic() + time.as_nanos() as u64);
-        guardian::wake();
+        wakeup::wake();
         while CHECKPOINTS[1].load(Ordering::SeqCst) < number && monotonic() < deadline {
             os::sleep(Duration::from_micros(500));
         }
@@ -302,7 +304,7 @@ pub(super) fn die_if_signalled() {
 pub(super) fn serve(process: &'static Process) {
     let requested = CHECKPOINTS[0].load(Ordering::SeqCst);
     if requested > CHECKPOINTS[1].load(Ordering::SeqCst) {
-        guarded(|| process.runtime.channels().iter().for_each(|channel| process.checkpoint(channel)));
+        guarded(|| process.runtime.channels().iter().for_each(|channel| flush::checkpoint(process, channel)));
         CHECKPOINTS[1].store(requested, Ordering::SeqCst);
     }
     let mut causes = SIGNALS.into_iter().chain([(EXIT, "_exit")]);
@@ -311,7 +313,7 @@ pub(super) fn serve(process: &'static Process) {
     };
     // A fifth of the time is left for completing the files.
     let left = Duration::from_nanos(DEADLINE.load(Ordering::SeqCst).saturating_sub(monotonic()));
-    guarded(|| process.end(Cause::Signal { name, deadline: Instant::now() + left * 4 / 5 }));
+    guarded(|| flush::end_run(process, Cause::Signal { name, deadline: Instant::now() + left * 4 / 5 }));
     IS_WRITTEN.store(true, Ordering::SeqCst);
     // The thread that took the signal ends the program, unless it has gone.
     os::sleep(Duration::from_millis(500));

@@ -1,4 +1,6 @@
 //! A second stack for each thread that annotates, on which the handler for a stack overflow can run.
+//!
+//! It is set with `sigaltstack`, so each thread provides and releases its own.
 
 use std::cell::Cell;
 use std::ptr::null_mut;

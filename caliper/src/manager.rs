@@ -1,13 +1,7 @@
-//! The manager of recipes.
+//! Recipes under the program's control. [`crate::config`] reads the strings, and each [`Recipe`] owns its channel.
 
-use caliper_core::warn;
-
-use super::choice::Choice;
-use super::remarks::Remarks;
-use super::request::{Given, Request, load};
-use super::spec::Specs;
-use super::{ConfigError, Pairs, Recipe, json};
-use crate::{lifecycle, reference};
+use crate::config::{ConfigError, Rules, help};
+use crate::{Recipe, lifecycle};
 
 /// Runs the recipes that config strings name, as `CALI_CONFIG` does, under the program's control.
 ///
@@ -23,17 +17,8 @@ use crate::{lifecycle, reference};
 /// ```
 #[derive(Debug)]
 pub struct ConfigManager {
-    rules: Rules,
+    pub(crate) rules: Rules,
     added: Vec<Recipe>,
-}
-
-/// What holds for the config strings that are still to come.
-#[derive(Clone, Debug)]
-struct Rules {
-    specs: Specs,
-    /// Values for options, with the recipe that each is for, or none for all. Later ones weigh more.
-    defaults: Vec<(Option<String>, (String, String))>,
-    globals: Pairs,
 }
 
 /// What a config string comes to.
@@ -48,17 +33,6 @@ pub struct Parsed {
     pub warnings: Vec<String>,
     /// What `help` in it asks for.
     pub help: String,
-    pub(super) errors: Vec<String>,
-}
-
-impl Parsed {
-    fn unless_wrong(self) -> Result<Parsed, ConfigError> {
-        self.errors.first().cloned().map_or(Ok(self), |error| Err(ConfigError(error)))
-    }
-
-    pub(super) fn tell_user(&self) {
-        self.warnings.iter().chain(Some(&self.help).filter(|help| !help.is_empty())).for_each(|text| warn!("{text}"));
-    }
 }
 
 impl Default for ConfigManager {
@@ -70,62 +44,36 @@ impl Default for ConfigManager {
 impl ConfigManager {
     /// A manager with no recipe added.
     pub fn new() -> ConfigManager {
-        ConfigManager {
-            rules: Rules { specs: Specs::built_in(), defaults: Vec::new(), globals: Vec::new() },
-            added: Vec::new(),
-        }
+        ConfigManager { rules: Rules::built_in(), added: Vec::new() }
     }
 
-    /// Reads all that is right in a config string. Also returns a manager with the rules that it leaves.
-    pub(super) fn read(&self, config: &str, allows_extra: bool) -> (Parsed, ConfigManager) {
-        let (mut rules, mut remarks, mut recipes) = (self.rules.clone(), Remarks::default(), Vec::new());
-        let request = Request::read(config, &mut rules.specs, allows_extra, &mut remarks);
-        rules.globals.extend(request.shared.globals);
-        for (recipe, own) in request.recipes {
-            let defaults = |scope: Option<&str>| {
-                let is_in_scope = |name: &Option<String>| {
-                    name.as_ref().map(|name| rules.specs.recipe(name).map_or("", |recipe| &recipe.name)) == scope
-                };
-                rules
-                    .defaults
-                    .iter()
-                    .rev()
-                    .filter(|(name, _)| is_in_scope(name))
-                    .map(|(_, pair)| pair.clone())
-                    .collect()
-            };
-            let options =
-                [own.options, request.shared.options.clone(), defaults(Some(&recipe.name)), defaults(None)].concat();
-            let given = Given { options, globals: [&rules.globals[..], &own.globals].concat() };
-            let choice = Choice::new(&recipe, given, &rules.specs, &mut remarks);
-            let checked = caliper_services::check_queries(&choice.sources(lifecycle::generation()).as_set());
-            recipes.extend(
-                remarks
-                    .keep(checked.map(|()| Recipe::new(choice)).map_err(|cause| format!("{}: {cause}", recipe.name))),
-            );
+    /// Reads a config string that has no error. Also returns the rules that it leaves.
+    fn read(&self, config: &str, allows_extra: bool, prints: bool) -> Result<(Parsed, Rules), ConfigError> {
+        let mut rules = self.rules.clone();
+        let reading = rules.read(config, allows_extra, lifecycle::generation());
+        if let Some(error) = reading.remarks.errors.first() {
+            return Err(ConfigError(error.clone()));
         }
-        rules.defaults.extend(request.shared.options.into_iter().rev().map(|pair| (None, pair)));
-        let after = ConfigManager { rules, added: Vec::new() };
-        let help =
-            request.help.iter().filter_map(|name| reference::recipe(&after, name)).collect::<Vec<_>>().join("\n\n");
-        (Parsed { recipes, extra: request.extra, warnings: remarks.warnings, help, errors: remarks.errors }, after)
+        if prints {
+            reading.print_warnings_and_help();
+        }
+        let recipes = reading.choices.into_iter().map(Recipe::new).collect();
+        Ok((Parsed { recipes, extra: reading.extra, warnings: reading.remarks.warnings, help: reading.help }, rules))
     }
 
     /// Reads a config string, and changes and prints nothing. With `allows_extra`, unknown pairs are no error.
     pub fn check(&self, config: &str, allows_extra: bool) -> Result<Parsed, ConfigError> {
-        self.read(config, allows_extra).0.unless_wrong()
+        self.read(config, allows_extra, false).map(|(parsed, _)| parsed)
     }
 
     /// As [`ConfigManager::add`], but leaves the recipes to the caller.
     pub fn parse(&mut self, config: &str, allows_extra: bool) -> Result<Parsed, ConfigError> {
-        let (parsed, after) = self.read(config, allows_extra);
-        parsed.unless_wrong().inspect(|parsed| {
-            parsed.tell_user();
-            self.rules = after.rules;
-            if parsed.recipes.iter().any(Recipe::meets_ranks) {
-                lifecycle::mpi::expect_meeting();
-            }
-        })
+        let (parsed, rules) = self.read(config, allows_extra, true)?;
+        self.rules = rules;
+        if parsed.recipes.iter().any(|recipe| recipe.choice.meets_ranks(lifecycle::generation())) {
+            lifecycle::expect_mpi_finalize();
+        }
+        Ok(parsed)
     }
 
     /// Adds the recipes of a config string, such as `runtime-report(output=stdout),spot`. On an error, nothing changes.
@@ -154,12 +102,12 @@ impl ConfigManager {
 
     /// Defines an option, or a list of them, from JSON.
     pub fn add_option_spec(&mut self, spec: &str) -> Result<(), ConfigError> {
-        json::parse(spec).and_then(|parsed| self.rules.specs.add_options(&parsed)).map_err(ConfigError)
+        self.rules.specs.add_option_spec(spec).map_err(ConfigError)
     }
 
     /// Defines the recipes and options of a JSON file.
     pub fn load(&mut self, file: &str) -> Result<(), ConfigError> {
-        load(file, &mut self.rules.specs).map_err(ConfigError)
+        self.rules.specs.load(file).map_err(ConfigError)
     }
 
     /// The name and description of each recipe that can be added.
@@ -169,11 +117,7 @@ impl ConfigManager {
 
     /// The name and description of each option of a recipe, by name.
     pub fn options(&self, recipe: &str) -> Vec<(&str, &str)> {
-        let offered =
-            self.rules.specs.recipe(recipe).into_iter().flat_map(|recipe| self.rules.specs.options_of(recipe));
-        let mut options: Vec<_> = offered.map(|option| (option.name.as_str(), option.description.as_str())).collect();
-        options.sort_unstable();
-        options
+        help::options(&self.rules.specs, recipe)
     }
 
     /// The other names of a recipe.

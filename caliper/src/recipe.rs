@@ -1,28 +1,22 @@
-//! A recipe that a config string has chosen.
+//! A recipe that a config string has chosen, with the channel that it creates on first use.
 
 use std::sync::OnceLock;
 
-use caliper_core::settings::Settings;
-
-use super::choice::Choice;
 use crate::Channel;
+use crate::config::Choice;
 use crate::lifecycle::{self, control};
 
 /// One recipe of a config string, with its options. If it was started and never flushed, it writes when it is dropped,
 /// or when the program ends.
 #[derive(Debug)]
 pub struct Recipe {
-    choice: Choice,
+    pub(crate) choice: Choice,
     channel: OnceLock<Channel>,
 }
 
 impl Recipe {
-    pub(super) fn new(choice: Choice) -> Recipe {
+    pub(crate) fn new(choice: Choice) -> Recipe {
         Recipe { choice, channel: OnceLock::new() }
-    }
-
-    pub(super) fn choice(&self) -> &Choice {
-        &self.choice
     }
 
     /// Its name, also where the string used another for it.
@@ -62,17 +56,8 @@ impl Recipe {
 
     /// All settings of its channel.
     pub fn settings(&self) -> Vec<(String, String)> {
-        self.channel_settings()[0].1.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
-    }
-
-    /// The name and the settings of its channel, and of any second one that measures for it.
-    pub(crate) fn channel_settings(&self) -> Vec<(&str, Settings)> {
-        let choices = [&self.choice].into_iter().chain(self.choice.companion.as_deref());
-        choices.map(|choice| (choice.recipe.name.as_str(), choice.sources(lifecycle::generation()).as_set())).collect()
-    }
-
-    pub(super) fn meets_ranks(&self) -> bool {
-        caliper_services::meets_ranks(&self.choice.sources(lifecycle::generation()).as_set())
+        let settings = self.choice.sources(lifecycle::generation()).as_set();
+        settings.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
     /// Its channel, once that has been created.
@@ -82,17 +67,21 @@ impl Recipe {
 
     /// Its channel, which is created if need be, but not started.
     pub fn create(&self) -> Option<&Channel> {
-        control(|process| self.channel.get_or_init(|| self.choice.channel(process)))
+        control(|process| self.channel.get_or_init(|| Channel(lifecycle::create_recipe_channel(process, &self.choice))))
     }
 
     /// Starts measuring, or goes on after [`Recipe::stop`].
     pub fn start(&self) {
-        self.create().into_iter().for_each(Channel::start);
+        if let Some(channel) = self.create() {
+            channel.start();
+        }
     }
 
     /// Stops measuring. The data stays.
     pub fn stop(&self) {
-        self.channel().into_iter().for_each(Channel::stop);
+        if let Some(channel) = self.channel() {
+            channel.stop();
+        }
     }
 
     /// Writes the output, and goes on measuring.
@@ -106,6 +95,8 @@ impl Recipe {
 
 impl Drop for Recipe {
     fn drop(&mut self) {
-        self.channel.take().into_iter().for_each(Channel::close);
+        if let Some(channel) = self.channel.take() {
+            channel.close();
+        }
     }
 }

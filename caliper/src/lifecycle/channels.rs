@@ -1,0 +1,83 @@
+//! Creates channels from settings and recipes, and activates them. The caller is starting the runtime, or in `control`.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use caliper_core::settings::{self, Settings, Sources};
+use caliper_core::{Channel, ChannelPlan, log, warn};
+use caliper_services::{SERVICES, mpi};
+
+use super::guardian;
+use super::process::Process;
+use crate::advice;
+use crate::config::{self, Choice, Rules};
+
+/// The settings that `sources` lead to. Each fault of a configuration file or a name is reported once.
+pub(super) fn resolve(sources: &Sources) -> Settings {
+    let (settings, problems) = sources.resolve();
+    log::configure(&settings);
+    let problems = [problems, advice::on_names(&settings)].concat();
+    problems.iter().filter(|problem| log::is_first(problem)).for_each(|problem| warn!("{problem}"));
+    settings
+}
+
+/// `check_level` is the verbosity at which it is pointed out that there will be no output.
+fn create(
+    process: &Process,
+    name: &str,
+    settings: &Settings,
+    check_level: u32,
+    companion: Option<Arc<Channel>>,
+) -> Arc<Channel> {
+    if let Some(remark) = advice::on_services(settings).filter(|_| settings.flag(&settings::CONFIG_CHECK)) {
+        log::write(check_level, format_args!("{name}: {remark}"));
+    }
+    let companion = companion.or_else(|| Some(create_recipe_channel(process, &config::timeseries_profile(settings)?)));
+    let plan = ChannelPlan { name, settings, registry: SERVICES, companion: companion.as_ref() };
+    let channel = process.runtime.create_channel(plan);
+    // From now on, the start and the end of MPI are seen.
+    mpi::watch(Some(process.runtime), process.mpi_events);
+    mpi::notice(Some(process.runtime));
+    channel
+}
+
+/// An inactive channel with the program's own settings.
+pub(crate) fn create_channel(process: &Process, name: &str, sources: &Sources) -> Arc<Channel> {
+    // The program may mean to read the data itself, so a missing output service is only worth a remark.
+    create(process, name, &resolve(sources), 1, None)
+}
+
+/// A recipe's channel, which is inactive.
+pub(crate) fn create_recipe_channel(process: &Process, choice: &Choice) -> Arc<Channel> {
+    let mut settings = resolve(&choice.sources(process.runtime.generation));
+    settings.is_recipe = true;
+    let companion = choice.companion.as_ref().map(|companion| create_recipe_channel(process, companion));
+    let channel = create(process, &choice.recipe.name, &settings, 1, companion);
+    channel.flushes_on_exit.store(channel.has_output(), Ordering::Relaxed);
+    choice.for_each_global(|name, value| channel.describe(process.runtime, name, value));
+    channel
+}
+
+/// The channels that the environment configures, active. Nobody is there to mend `CALI_CONFIG`, so a part that is
+/// wrong costs only itself.
+pub(super) fn start_configured(process: &Process, settings: &Settings) -> Vec<Arc<Channel>> {
+    let mut channels =
+        Vec::from_iter((!settings.services().is_empty()).then(|| create(process, "default", settings, 0, None)));
+    for recipes in settings::RECIPES.iter().filter(|recipes| settings.is_set(recipes)) {
+        let reading = Rules::built_in().read(settings.text(recipes), false, process.runtime.generation);
+        let (errors, warnings) = (&reading.remarks.errors, &reading.remarks.warnings);
+        errors.iter().for_each(|error| warn!("CALI_CONFIG: error: {error}"));
+        reading.print_warnings_and_help();
+        if reading.choices.is_empty() && errors.is_empty() && warnings.is_empty() && reading.help.is_empty() {
+            warn!("CALI_CONFIG names no recipe, such as runtime-report, so it measures nothing");
+        }
+        channels.extend(reading.choices.iter().map(|choice| create_recipe_channel(process, choice)));
+    }
+    channels.iter().for_each(|channel| activate(process, channel));
+    channels
+}
+
+pub(crate) fn activate(process: &Process, channel: &Arc<Channel>) {
+    process.runtime.set_active(channel, true);
+    channel.family().for_each(|member| guardian::watch(process, member));
+}

@@ -1,0 +1,96 @@
+//! Which channels are written, and in what order: on request, at a checkpoint, in `MPI_Finalize` and at the end.
+//!
+//! No checkpoint overlaps the end, or follows the final report across ranks. The callers are the guardian and threads
+//! that are outside their own state, since a flush waits for all threads.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use caliper_core::{Cause, Channel, Needs, inform};
+use caliper_services::mpi;
+
+use super::process::{LIFECYCLE_LOCK, Process};
+use super::run_log;
+
+/// Once it is set, the reports across ranks need no more checkpoints.
+static IS_FINALIZING: AtomicBool = AtomicBool::new(false);
+
+/// Writes channels because the program has asked for it.
+pub(crate) fn flush_channels<'a>(process: &Process, channels: impl IntoIterator<Item = &'a Channel>, clear: bool) {
+    mpi::notice(Some(process.runtime));
+    channels.into_iter().for_each(|channel| process.runtime.flush(channel, Cause::Request, clear));
+    mpi::meet(process.runtime);
+}
+
+pub(super) fn checkpoint(process: &Process, channel: &Channel) {
+    let _lock = LIFECYCLE_LOCK.unless_abandoned();
+    let is_final = channel.needs.has(Needs::RANKS) && IS_FINALIZING.load(Ordering::SeqCst);
+    if channel.is_started() && !is_final {
+        // A checkpoint is never the last word.
+        channel.flushes_on_exit.store(true, Ordering::Relaxed);
+        process.runtime.flush(channel, Cause::Checkpoint, false);
+    }
+}
+
+/// Writes the channels that need MPI, while it still works.
+pub(super) fn at_mpi_finalize(process: &Process) {
+    IS_FINALIZING.store(true, Ordering::SeqCst);
+    // A checkpoint that is under way must not come after the report.
+    drop(LIFECYCLE_LOCK.unless_abandoned());
+    for channel in process.runtime.channels().iter().filter(|_| !process.is_idle_child()) {
+        let is_configured = process.configured_channels().any(|configured| configured.id == channel.id);
+        let (has_ranks, is_of_world) = (channel.needs.has(Needs::RANKS), mpi::is_of_world(channel));
+        let is_due = channel.flushes_on_exit.load(Ordering::Relaxed) && (is_configured || !channel.is_written());
+        if is_of_world && is_due || channel.needs.has(Needs::FINALIZE) && has_ranks == is_of_world {
+            // The wait for the others may be long.
+            if is_of_world && channel.checkpoint_interval.is_some() && mpi::has_other_ranks() {
+                process.runtime.flush(channel, Cause::Checkpoint, false);
+            }
+            process.runtime.flush(channel, Cause::Finalize, false);
+        }
+    }
+    mpi::meet_finally(process.runtime);
+    for channel in
+        process.runtime.channels().iter().filter(|channel| channel.needs.has(Needs::RANKS) && channel.is_written())
+    {
+        channel.flushes_on_exit.store(false, Ordering::Relaxed);
+    }
+}
+
+/// Closes what is open and writes the channels, once.
+pub(super) fn end_run(process: &Process, cause: Cause) {
+    let _lock = LIFECYCLE_LOCK.unless_abandoned();
+    if process.has_ended.swap(true, Ordering::SeqCst) && !caliper_core::lock::is_abandoned() || process.is_idle_child()
+    {
+        return;
+    }
+    let (channels, start) = (process.runtime.channels(), Instant::now());
+    let mut due: Vec<_> = channels.iter().filter(|channel| is_due(channel, cause)).collect();
+    process.runtime.end_run(!due.is_empty());
+    if cause == Cause::Exit && !due.is_empty() {
+        mpi::notice(Some(process.runtime));
+    }
+    mpi::write_waiting(process.runtime, cause);
+    // Where time is short, a long trace must not keep the profiles from being written.
+    due.sort_by_key(|channel| cause != Cause::Exit && channel.only_appends());
+    for channel in due {
+        process.runtime.flush(channel, cause, false);
+        channel.flushes_on_exit.store(false, Ordering::Relaxed);
+    }
+    run_log::report(process);
+    inform!("Finished");
+    let_others_write(cause, start);
+}
+
+/// Whether a channel is written when the process ends for this cause.
+pub(super) fn is_due(channel: &Channel, cause: Cause) -> bool {
+    channel.flushes_on_exit.load(Ordering::Relaxed) || channel.is_started() && cause != Cause::Exit
+}
+
+/// After the output has been written for a signal. Open MPI kills all ranks as soon as one has died of its SIGTERM, and
+/// else after a second.
+fn let_others_write(cause: Cause, since: Instant) {
+    if matches!(cause, Cause::Signal { name: "SIGTERM", .. }) && mpi::has_other_ranks() {
+        caliper_core::os::sleep(Duration::from_millis(900).saturating_sub(since.elapsed()));
+    }
+}

@@ -1,0 +1,123 @@
+//! The start of the runtime, and the callbacks of threads and of MPI that it registers.
+//!
+//! It starts once, on the first thread that calls [`process`], with signals blocked. Other callers wait until the
+//! channels of the environment exist. The callbacks are here because they can be that first caller.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use caliper_core::clock::{self, Clock};
+use caliper_core::os::HeldSignals;
+use caliper_core::settings::{self, Sources};
+use caliper_core::tls::guarded;
+use caliper_core::{Callbacks, Cause, Runtime};
+use caliper_services::mpi::{self, Events};
+
+use super::process::{
+    IS_READY, LIFECYCLE_LOCK, PROCESS, Process, SOURCES, as_controller, is_initialized, register_thread_destructor,
+};
+use super::{channels, early, exit, flush, fork, guardian, signals, stack};
+
+#[inline]
+pub(super) fn process() -> &'static Process {
+    match PROCESS.get() {
+        Some(process) if IS_READY.load(Ordering::Acquire) => process,
+        _ => start(),
+    }
+}
+
+#[cold]
+fn start() -> &'static Process {
+    let _signals = HeldSignals::all();
+    fork::register();
+    // Naming the constructors and the destructor keeps the linker from dropping them from a static link.
+    std::hint::black_box([&AT_LOAD, &early::AT_LOAD, &exit::AT_EXIT]);
+    let _lock = LIFECYCLE_LOCK.lock();
+    let mut new_settings = None;
+    let process = PROCESS.get_or_init(|| {
+        let settings = new_settings.insert(channels::resolve(&SOURCES.lock()));
+        let clock = [Clock::best, || Clock::from_function(clock::monotonic)]
+            [settings.choice(&settings::CLOCK, &["auto", "monotonic"])];
+        let mut thread_key = 0;
+        // SAFETY: the key can be written, and the destructor is never unloaded.
+        unsafe { libc::pthread_key_create(&mut thread_key, Some(on_thread_exit)) };
+        Process {
+            runtime: Runtime::new(
+                settings,
+                clock(),
+                Callbacks { on_first: register_thread_destructor, on_refresh: on_thread_refresh },
+            ),
+            configured: OnceLock::new(),
+            signal_deadline: settings
+                .seconds(&settings::SIGNAL_DEADLINE)
+                .filter(|_| settings.flag(&settings::SIGNAL_HANDLERS)),
+            thread_key,
+            mpi_events: &MPI_EVENTS,
+            has_launcher: settings.is_set(&settings::RUN_LOG),
+            has_ended: false.into(),
+        }
+    });
+    if let Some(settings) = new_settings {
+        process.configured.get_or_init(|| channels::start_configured(process, &settings));
+        IS_READY.store(true, Ordering::Release);
+    }
+    process
+}
+
+extern "C" fn on_thread_exit(_: *mut libc::c_void) {
+    guarded(|| {
+        process().runtime.release_thread();
+        stack::release();
+        guardian::thread_exits();
+    });
+}
+
+fn on_thread_refresh() {
+    if let Some(process) = PROCESS.get() {
+        fork::child_annotates(process);
+        caliper_services::notice_libraries();
+        if signals::are_installed() {
+            stack::provide();
+        }
+    }
+}
+
+pub(super) static MPI_EVENTS: Events =
+    Events { on_turn: on_mpi_init_or_finalize, on_finalize: on_mpi_finalize, on_abort: on_mpi_abort };
+
+/// A rank that never marks anything has to take part in the flush at `MPI_Finalize` too.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = at_load;
+
+extern "C" fn at_load() {
+    guarded(|| {
+        let (given, _) = Sources::new().resolve();
+        if settings::RECIPES.iter().any(|recipes| given.is_set(recipes)) || given.is_set(&settings::SERVICES) {
+            mpi::watch(None, &MPI_EVENTS);
+        }
+    });
+}
+
+fn on_mpi_init_or_finalize(is_finalize: bool) {
+    if is_finalize || is_initialized() {
+        as_controller(|| mpi::notice(Some(process().runtime)));
+    }
+    if !is_finalize {
+        guarded(early::connect_ranks);
+    }
+}
+
+extern "C" fn on_mpi_finalize() {
+    as_controller(|| flush::at_mpi_finalize(process()));
+}
+
+fn on_mpi_abort() {
+    if is_initialized() {
+        as_controller(|| {
+            let deadline = Instant::now() + process().signal_deadline.unwrap_or(Duration::from_secs(20));
+            flush::end_run(process(), Cause::Signal { name: "MPI_Abort", deadline });
+        });
+    }
+}
