@@ -70,13 +70,18 @@ pub unsafe extern "C" fn cali_create_attribute_with_metadata(
     keys: *const Id,
     values: *const Variant,
 ) -> Id {
+    // SAFETY: the caller has a C string.
+    let Some(name) = (unsafe { bytes(name) }) else { return INVALID_ID };
+    if let Some(value_type) = Type::from_number(value_type.into()).filter(|_| count == 0) {
+        return id(Attribute::new(name, value_type, Properties(properties as u32)));
+    }
     let create = || {
         let Some(value_type) = Type::from_number(value_type.into()) else {
             caliper::warn_of_misuse("An attribute with an invalid type is not created");
             return None;
         };
-        // SAFETY: the caller has a C string and the two arrays.
-        let (name, metadata) = unsafe { (bytes(name)?, pairs(count, keys, values).collect::<Vec<_>>()) };
+        // SAFETY: the caller has the two arrays.
+        let metadata: Vec<_> = unsafe { pairs(count, keys, values) }.collect();
         Some(Attribute::with_metadata(name, value_type, Properties(properties as u32), &metadata))
     };
     guarded(create).flatten().map_or(INVALID_ID, id)

@@ -169,6 +169,17 @@ unsafe impl GlobalAlloc for Heap {
             .unwrap_or_else(|| from_reserve(layout))
     }
 
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the block has that size. A new mapping has zeros already, and its pages cost nothing until they are used.
+        unsafe {
+            let block = self.alloc(layout);
+            if !block.is_null() && !is_large(layout.size(), layout) {
+                block.write_bytes(0, layout.size());
+            }
+            block
+        }
+    }
+
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if is_large(layout.size(), layout) {
             // SAFETY: the block is a mapping of this size.

@@ -3,7 +3,7 @@
 //! Times stay in *ticks* until they are written. The length of a tick then follows from two readings beside the
 //! system's monotonic clock, one at the start and one at that moment, so nothing ever sleeps to calibrate.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use caliper_format::{Type, Value};
 
@@ -70,6 +70,15 @@ impl Clock {
         self.function.map_or_else(counter, |function| function())
     }
 
+    /// The time of an event, which is read only if `known` is still 0.
+    #[inline(always)]
+    pub(crate) fn once(&self, known: &mut Ticks) -> Ticks {
+        if *known == 0 {
+            *known = self.now();
+        }
+        *known
+    }
+
     /// The length of a tick, as measured until now.
     pub fn rate(&self) -> Rate {
         let (ticks, nanoseconds) = paired_reading();
@@ -122,13 +131,10 @@ pub struct Rate {
 impl Rate {
     const FRACTION_BITS: u32 = 48;
 
-    /// A value from a snapshot as it is written: ticks become time.
-    #[inline]
-    pub fn finished<'v>(&self, attribute: &crate::Attribute, value: Value<'v>) -> Value<'v> {
-        match (value, attribute.time_unit) {
-            (Value::Uint(ticks), Some(unit)) => self.convert(ticks, unit),
-            _ => value,
-        }
+    /// A time in ticks.
+    pub fn ticks(&self, time: Duration) -> Ticks {
+        let scaled = time.as_nanos().saturating_mul(1 << Self::FRACTION_BITS);
+        (scaled / u128::from(self.nanoseconds_per_tick.max(1))).try_into().unwrap_or(Ticks::MAX)
     }
 
     /// Ticks in whole nanoseconds.

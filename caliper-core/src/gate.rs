@@ -8,12 +8,17 @@
 //! fence stands in for that system call.
 
 #[cfg(not(caliper_loom))]
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, compiler_fence as quick_fence, fence};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering, compiler_fence as quick_fence, fence};
 
 #[cfg(caliper_loom)]
 use loom::cell::UnsafeCell;
 #[cfg(caliper_loom)]
-use loom::sync::atomic::{AtomicBool, AtomicU32, Ordering, fence, fence as quick_fence};
+use loom::sync::atomic::{AtomicU8, AtomicU32, Ordering, fence, fence as quick_fence};
+
+/// What the owner is doing.
+const IDLE: u8 = 0;
+const QUICK: u8 = 1;
+const SLOW: u8 = 2;
 
 /// A visitor has the state, or is about to.
 const VISITED: u32 = 1;
@@ -48,9 +53,9 @@ fn pause(_round: u32) {
     loom::thread::yield_now();
 }
 
-#[repr(C, align(128))]
+#[repr(C)]
 pub(crate) struct Gate<T> {
-    busy: AtomicBool,
+    busy: AtomicU8,
     attention: AtomicU32,
     state: UnsafeCell<T>,
 }
@@ -58,12 +63,12 @@ pub(crate) struct Gate<T> {
 // SAFETY: the handshake gives the state to one thread at a time.
 unsafe impl<T: Send> Sync for Gate<T> {}
 
-struct Leave<'a>(&'a AtomicBool);
+struct Leave<'a>(&'a AtomicU8);
 
 impl Drop for Leave<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.store(false, Ordering::Release);
+        self.0.store(IDLE, Ordering::Release);
     }
 }
 
@@ -73,13 +78,13 @@ pub(crate) struct Visit<'a, T>(&'a Gate<T>);
 impl<T> Gate<T> {
     pub fn new(state: T, allows_quick_entry: bool) -> Self {
         let attention = AtomicU32::new(if allows_quick_entry { STALE } else { STALE | SHUT });
-        Gate { busy: AtomicBool::new(false), attention, state: UnsafeCell::new(state) }
+        Gate { busy: AtomicU8::new(IDLE), attention, state: UnsafeCell::new(state) }
     }
 
     /// For the owner: whether it is using the state, as a signal handler may find.
     #[inline(always)]
     pub fn is_busy(&self) -> bool {
-        self.busy.load(Ordering::Relaxed)
+        self.busy.load(Ordering::Relaxed) != IDLE
     }
 
     /// For the owner: uses the state if nothing needs attention.
@@ -88,7 +93,7 @@ impl<T> Gate<T> {
         if self.is_busy() {
             return None;
         }
-        self.busy.store(true, Ordering::Relaxed);
+        self.busy.store(QUICK, Ordering::Release);
         let _leave = Leave(&self.busy);
         quick_fence(Ordering::SeqCst);
         if self.attention.load(Ordering::Acquire) != 0 {
@@ -112,7 +117,7 @@ impl<T> Gate<T> {
             return None;
         }
         let _leave = Leave(&self.busy);
-        self.busy.store(true, Ordering::Relaxed);
+        self.busy.store(SLOW, Ordering::Release);
         quick_fence(Ordering::SeqCst);
         let is_stale = self.attention.load(Ordering::Acquire) != 0 && self.attend(&is_patient)?;
         // SAFETY: as for the quick entry.
@@ -127,10 +132,10 @@ impl<T> Gate<T> {
             if self.attention.load(Ordering::Acquire) & VISITED == 0 {
                 break;
             }
-            self.busy.store(false, Ordering::Release);
+            self.busy.store(IDLE, Ordering::Release);
             let mut rounds = (0..).take_while(|_| self.attention.load(Ordering::Relaxed) & VISITED != 0);
             rounds.try_for_each(|round| is_patient().then(|| pause(round)))?;
-            self.busy.store(true, Ordering::Relaxed);
+            self.busy.store(SLOW, Ordering::Release);
         }
         Some(self.is_stale() && self.attention.fetch_and(!STALE, Ordering::AcqRel) != 0)
     }
@@ -145,9 +150,27 @@ impl<T> Gate<T> {
         self.attention.fetch_or(STALE, Ordering::AcqRel);
     }
 
+    pub fn allows_quick_entry(&self) -> bool {
+        self.attention.load(Ordering::Relaxed) & SHUT == 0
+    }
+
+    /// For any thread: takes away something that the owner uses only in its quick entry, and gives up when it is stale.
+    /// `fence_all` fences every thread. Waits while `is_patient`, and says whether the owner has let go.
+    pub fn evict(&self, fence_all: impl FnOnce(), is_patient: impl Fn() -> bool) -> bool {
+        self.mark_stale();
+        fence(Ordering::SeqCst);
+        fence_all();
+        self.wait_while(|busy| busy == QUICK, is_patient)
+    }
+
+    fn wait_while(&self, is_in_the_way: impl Fn(u8) -> bool, is_patient: impl Fn() -> bool) -> bool {
+        let mut rounds = (0..).take_while(|_| is_in_the_way(self.busy.load(Ordering::Acquire)));
+        rounds.try_for_each(|round| is_patient().then(|| pause(round))).is_some()
+    }
+
     /// The owner is gone, after a `fork` or a `longjmp`, perhaps between setting `busy` and seeing the visitor.
     pub fn forget_owner(&self) {
-        self.busy.store(false, Ordering::Release);
+        self.busy.store(IDLE, Ordering::Release);
     }
 
     /// For the visitor: asks for the state. Every thread must then be fenced before [`Visit::wait`].
@@ -161,14 +184,7 @@ impl<T> Gate<T> {
 impl<T> Visit<'_, T> {
     /// Waits for the owner to leave, while `is_patient`, and says whether it has.
     pub fn wait(&self, is_patient: impl Fn() -> bool) -> bool {
-        (0..).find_map(|round| match self.0.busy.load(Ordering::Acquire) {
-            false => Some(true),
-            true if !is_patient() => Some(false),
-            true => {
-                pause(round);
-                None
-            }
-        }) == Some(true)
+        self.0.wait_while(|busy| busy != IDLE, is_patient)
     }
 
     /// Uses the state.
@@ -230,6 +246,39 @@ mod tests {
     #[test]
     fn a_visitor_and_a_fenced_owner_never_meet() {
         nothing_is_lost(false);
+    }
+
+    /// As the process's blackboard does it: the owner counts without the lock until another thread takes that.
+    #[test]
+    fn an_evicted_owner_and_the_holder_of_the_lock_never_meet() {
+        loom::model(|| {
+            let (is_owned, count) = (loom::sync::atomic::AtomicBool::new(true), UnsafeCell::new(0));
+            let shared = Arc::new((Gate::new(true, true), loom::sync::Mutex::new(()), is_owned, count));
+            // SAFETY: loom fails on any overlap.
+            let add =
+                |count: &UnsafeCell<u32>| count.with_mut(|count| unsafe { std::mem::replace(&mut *count, *count + 1) });
+            shared.0.enter(|_, _| ());
+            let owner = loom::thread::spawn({
+                let shared = shared.clone();
+                move || {
+                    let (gate, lock, is_owned, count) = &*shared;
+                    let slowly = |owns: &mut bool, is_stale: bool| {
+                        *owns &= !is_stale || is_owned.load(Ordering::Acquire);
+                        lock.lock().map(|_locked| add(count)).unwrap()
+                    };
+                    for _ in 0..2 {
+                        gate.enter_quickly(|owns| owns.then(|| add(count))).or_else(|| gate.enter(slowly)).unwrap();
+                    }
+                }
+            });
+            let locked = shared.1.lock().unwrap();
+            shared.2.swap(false, Ordering::AcqRel);
+            assert!(shared.0.evict(|| (), || true));
+            add(&shared.3);
+            drop(locked);
+            owner.join().unwrap();
+            assert_eq!(add(&shared.3), 3);
+        });
     }
 
     #[test]

@@ -9,7 +9,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use crate::os::{HeldSignals, KeepErrno, StandardStream};
-use crate::settings::{self, Settings};
 
 enum Sink {
     Nowhere,
@@ -21,17 +20,16 @@ enum Sink {
 static SINK: OnceLock<Sink> = OnceLock::new();
 static VERBOSITY: AtomicU32 = AtomicU32::new(0);
 
-/// Takes from the settings which messages are shown, and where. Only the first call counts.
-pub fn configure(settings: &Settings) {
+/// Says where messages go, and which are shown. Only the first call counts.
+pub(crate) fn configure(destination: &str, verbosity: impl FnOnce() -> u32) {
     if SINK.get().is_none() {
-        let destination = settings.text(&settings::LOG_FILE);
         let _ = SINK.set(match destination.to_lowercase().as_str() {
             "none" => Sink::Nowhere,
             "stdout" => Sink::Stream(StandardStream::Output),
             "stderr" => Sink::Stream(StandardStream::Error),
             _ => Sink::File(std::path::absolute(destination).unwrap_or_else(|_| destination.into())),
         });
-        VERBOSITY.store(settings.number(&settings::VERBOSITY), Ordering::Relaxed);
+        VERBOSITY.store(verbosity(), Ordering::Relaxed);
     }
 }
 

@@ -75,9 +75,9 @@ pub fn thread_identity() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
-/// Whether the thread with this id is the first of the process.
-pub fn is_main_thread(id: libc::pid_t) -> bool {
-    id as u32 == std::process::id()
+/// The kernel's number for the first thread of the process.
+pub fn main_thread_id() -> libc::pid_t {
+    std::process::id() as libc::pid_t
 }
 
 /// The kernel's number for the calling thread.

@@ -20,6 +20,12 @@ pub struct Record<'a> {
     text: &'a [u8],
 }
 
+impl PartialEq for Record<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.nodes, self.leading) == (other.nodes, other.leading) && self.values().eq(other.values())
+    }
+}
+
 impl<'a> Record<'a> {
     /// The immediate values, with their attributes.
     #[inline]

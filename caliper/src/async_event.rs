@@ -22,6 +22,10 @@ pub struct AsyncEvent {
     pub began: u64,
 }
 
+fn takes_async_events(channel: &Channel) -> bool {
+    channel.plan.has(&caliper_services::ASYNC_EVENTS)
+}
+
 fn name_attribute(state: &mut State, name: &str) -> &'static caliper_core::Attribute {
     state.attribute(name.as_bytes(), Type::String, Properties::THREAD | Properties::SKIP_EVENTS, &[])
 }
@@ -32,7 +36,7 @@ impl AsyncEvent {
         let name = with_state(|state| {
             let attribute = name_attribute(state, "async.begin");
             let name = state.lasting(attribute, Value::String(name.as_ref()));
-            push(state, Channel::takes_async_events, [(Attribute::from_index(attribute.index), name)]);
+            push(state, takes_async_events, [(Attribute::from_index(attribute.index), name)]);
             name.parts().2
         });
         AsyncEvent { name: name.unwrap_or_default(), began: clock::monotonic() }
@@ -47,13 +51,13 @@ impl AsyncEvent {
                 [name_attribute(state, "async.end"), state.attribute(b"event.duration.ns", Type::Uint, metric, &[])];
             let attributes = attributes.map(|attribute| Attribute::from_index(attribute.index));
             let (clock, takers) =
-                (state.runtime().clock, state.active_channels().filter(|(channel, _)| channel.takes_async_events()));
+                (state.runtime().clock, state.active_channels().filter(|(channel, _)| takes_async_events(channel)));
             let clipped: Vec<_> =
                 takers.filter(|(_, resumed)| *resumed != 0).map(|(channel, resumed)| (channel.id, resumed)).collect();
             let values = |duration: u64| attributes.into_iter().zip([Value::String(self.name), duration.into()]);
             push(
                 state,
-                |channel| channel.takes_async_events() && clipped.iter().all(|(id, _)| *id != channel.id),
+                |channel| takes_async_events(channel) && clipped.iter().all(|(id, _)| *id != channel.id),
                 values(duration),
             );
             for (id, resumed) in clipped {
@@ -66,5 +70,5 @@ impl AsyncEvent {
 
 /// Takes a snapshot with these extra values in every active channel that has the async_event service.
 pub fn push_async_event<'a>(extra: impl IntoIterator<Item = (Attribute, Value<'a>)>) {
-    with_state(|state| push(state, Channel::takes_async_events, extra));
+    with_state(|state| push(state, takes_async_events, extra));
 }

@@ -1,9 +1,10 @@
 //! Attributes: named, typed values that snapshots record beside the regions.
 
 use std::ffi::CStr;
+use std::hint::cold_path;
 use std::marker::PhantomData;
 
-use caliper_core::{State, Target, Thread, Which};
+use caliper_core::{Ending, InlineMarks, QuickMarks, State, Target, Which};
 use caliper_format::{Properties, Type, Value};
 
 use crate::Snapshot;
@@ -26,11 +27,15 @@ impl Attribute {
     pub const INVALID: Attribute = Attribute(u32::MAX - 1);
 
     /// The attribute with this name. The type and the properties count only if it is new.
+    #[inline(always)]
     pub fn new(name: impl AsRef<[u8]>, value_type: Type, properties: Properties) -> Attribute {
-        Self::with_metadata(name, value_type, properties, &[])
+        let name = name.as_ref();
+        QuickMarks::find_attribute(name)
+            .map_or_else(|| Self::with_metadata(name, value_type, properties, &[]), Attribute)
     }
 
     /// As [`Attribute::new`], with values that describe the attribute itself.
+    #[inline(never)]
     pub fn with_metadata(
         name: impl AsRef<[u8]>,
         value_type: Type,
@@ -46,13 +51,25 @@ impl Attribute {
     }
 
     /// `iteration#name`, which holds the number of a loop's iteration.
+    #[inline(always)]
     pub fn loop_iteration(loop_name: impl AsRef<[u8]>) -> Attribute {
-        with_state(|state| Attribute(state.iteration_attribute(loop_name.as_ref()).index)).unwrap_or(Self::INVALID)
+        #[inline(never)]
+        fn slowly(name: &[u8]) -> Option<u32> {
+            with_state(|state| state.iteration_attribute(name).index)
+        }
+        let name = loop_name.as_ref();
+        QuickMarks::find_iteration(name).or_else(|| slowly(name)).map_or(Self::INVALID, Attribute)
     }
 
     /// The attribute with this name, if there is one.
+    #[inline(always)]
     pub fn find(name: impl AsRef<[u8]>) -> Option<Attribute> {
-        with_state(|state| state.find_attribute(name.as_ref())).flatten().map(|found| Attribute(found.index))
+        #[inline(never)]
+        fn slowly(name: &[u8]) -> Option<u32> {
+            with_state(|state| Some(state.find_attribute(name)?.index))?
+        }
+        let name = name.as_ref();
+        QuickMarks::find_attribute(name).or_else(|| slowly(name)).map(Attribute)
     }
 
     /// Every attribute so far.
@@ -105,7 +122,7 @@ impl Attribute {
         self.describe(|attribute| attribute.described(key)).flatten()
     }
 
-    #[inline]
+    #[inline(never)]
     pub(crate) fn with<R>(self, act: impl FnOnce(&mut State, &'static caliper_core::Attribute) -> R) -> Option<R> {
         with_state(|state| state.attribute_at(self.0).map(|attribute| act(state, attribute))).flatten()
     }
@@ -114,48 +131,56 @@ impl Attribute {
     #[inline(always)]
     pub fn begin<'a>(self, value: impl Into<Value<'a>>) {
         let value = value.into();
-        let quickly = match value {
-            Value::String(name) => Thread::try_begin(Which::Index(self.0), name).map(drop),
-            Value::Int(number) => number.try_into().ok().and_then(|number| Thread::try_begin_integer(self.0, number)),
-            _ => None,
-        };
-        if quickly.is_none() {
+        let is_common = matches!(value, Value::String(_) | Value::Int(_));
+        if !is_common || InlineMarks::begin(Which::Index(self.0), value).is_none() {
+            cold_path();
             let (value_type, bits, bytes) = value.parts();
-            self.begin_slowly(value_type, bits, bytes);
+            self.begin_otherwise(value_type, bits, bytes);
         }
     }
 
     /// The value comes in parts, which fit in registers.
-    #[cold]
     #[inline(never)]
     #[allow(improper_ctypes_definitions, reason = "it is `extern` only so that it cannot unwind")]
-    extern "C" fn begin_slowly(self, value_type: Type, bits: u64, bytes: &[u8]) {
-        self.with(|state, attribute| state.begin(Target::Scope, attribute, Value::from_parts(value_type, bits, bytes)));
+    extern "C" fn begin_otherwise(self, value_type: Type, bits: u64, bytes: &[u8]) {
+        let (which, value) = (Which::Index(self.0), Value::from_parts(value_type, bits, bytes));
+        if QuickMarks::begin(which, value).is_none() {
+            self.with(|state, attribute| state.begin(Target::Scope, attribute, value));
+        }
     }
 
-    #[cold]
     #[inline(never)]
     #[allow(improper_ctypes_definitions, reason = "it is `extern` only so that it cannot unwind")]
-    extern "C" fn end_slowly(self) {
-        self.with(|state, attribute| state.end(Target::Scope, attribute, None));
+    extern "C" fn end_otherwise(self, name: Option<&[u8]>) {
+        if QuickMarks::end(Ending::Value(Which::Index(self.0), name)).is_none() {
+            self.with(|state, attribute| state.end(Target::Scope, attribute, name.map(Value::String)));
+        }
     }
 
     /// Removes the innermost value.
     #[inline(always)]
     pub fn end(self) {
-        if Thread::try_end(Which::Index(self.0)).is_none() {
-            self.end_slowly();
+        if InlineMarks::end(Ending::Value(Which::Index(self.0), None)).is_none() {
+            cold_path();
+            self.end_otherwise(None);
         }
     }
 
     /// Removes the innermost value that equals this one.
     pub fn end_value<'a>(self, value: impl Into<Value<'a>>) {
-        self.with(|state, attribute| state.end(Target::Scope, attribute, Some(value.into())));
+        match value.into() {
+            Value::String(name) => self.end_otherwise(Some(name)),
+            value => _ = self.with(|state, attribute| state.end(Target::Scope, attribute, Some(value))),
+        }
     }
 
     /// Replaces the innermost value, or begins one.
+    #[inline]
     pub fn set<'a>(self, value: impl Into<Value<'a>>) {
-        self.with(|state, attribute| state.set(Target::Scope, attribute, value.into()));
+        let value = value.into();
+        if QuickMarks::set(self.0, value).is_none() {
+            self.with(|state, attribute| state.set(Target::Scope, attribute, value));
+        }
     }
 
     /// The innermost value. A NUL follows the bytes of a string, and they are never freed.

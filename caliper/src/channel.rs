@@ -224,7 +224,7 @@ impl Snapshot {
     /// and they are never freed.
     pub fn values(&self) -> Vec<(Attribute, Value<'static>)> {
         let read = |runtime: &Runtime| {
-            let (tree, mut pairs) = (&runtime.tree, Vec::new());
+            let (tree, mut pairs) = (runtime.tree, Vec::new());
             let node = |id: u64| tree.try_get(NodeId(id.try_into().ok()?));
             for &[id, value_type, bits] in &self.0 {
                 match (node(id)?, Type::from_number(value_type)) {

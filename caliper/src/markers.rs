@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use caliper_core::lock::Lock;
-use caliper_core::{RegionKind, Thread};
+use caliper_core::{Ending, QuickMarks, RegionKind};
 use caliper_format::{NodeId, Value};
 
 use crate::lifecycle::{guarded, with_state};
@@ -45,7 +45,7 @@ pub fn push(domain: usize, name: &[u8]) -> i32 {
 pub fn pop(domain: usize) -> i32 {
     with_pushed(|pushed| {
         let Range { scope, level, .. } = pushed.remove(pushed.iter().rposition(|range| range.domain == domain)?);
-        if Thread::try_end_node(NodeId(scope)).is_none() {
+        if QuickMarks::end(Ending::Node(NodeId(scope))).is_none() {
             with_state(|state| state.runtime().tree.try_get(NodeId(scope)).map(|region| state.end_alone(region)));
         }
         Some(level)
@@ -73,7 +73,9 @@ pub fn start(name: &[u8]) -> u64 {
 
 /// Ends the range with this id, if there is one.
 pub fn stop(id: u64) {
-    guarded(|| STARTED.unless_abandoned()?.1.remove(&id)).flatten().into_iter().for_each(AsyncEvent::end);
+    if let Some(event) = guarded(|| STARTED.unless_abandoned()?.1.remove(&id)).flatten() {
+        event.end();
+    }
 }
 
 /// A copy of a name that is never freed, with a NUL after it. Equal names have the same.

@@ -1,7 +1,8 @@
 //! Blocks of memory that the program names, for the services alloc and allocstats.
 
-use caliper_core::{Block, BlockChange};
+use caliper_core::State;
 use caliper_format::Value;
+use caliper_services::{Block, BlockChange, BlockNews, LABELS};
 
 use crate::lifecycle::with_state;
 use crate::{Attribute, Channel};
@@ -46,23 +47,22 @@ impl MemoryBlock {
                 let attribute = state.attribute_at(attribute.index());
                 attribute.map(|attribute| state.node(outer, attribute, value)).or(outer)
             });
-            let block = Block {
-                label: label.as_ref(),
-                size: self.size,
-                element_size: self.element_size,
-                details,
-                is_fresh: false,
-            };
-            state.track(|channel| self.is_for(channel), self.address, &BlockChange::Comes(block));
+            let label = state
+                .is_wanted(&LABELS)
+                .then(|| state.lasting(state.runtime().builtin.region, Value::String(label.as_ref())));
+            let (label, MemoryBlock { size, element_size, .. }) =
+                (label.map_or(&[][..], |label| label.parts().2), self);
+            self.tell(state, BlockChange::Comes(Block { label, size, element_size, details, is_fresh: false }));
         });
     }
 
     /// Says that the block at its address has gone.
     pub fn untrack(self) {
-        with_state(|state| state.track(|channel| self.is_for(channel), self.address, &BlockChange::Goes));
+        with_state(|state| self.tell(state, BlockChange::Goes));
     }
 
-    fn is_for(self, channel: &caliper_core::Channel) -> bool {
-        self.address != 0 && self.channel.is_none_or(|id| id == channel.id)
+    fn tell(self, state: &mut State, change: BlockChange) {
+        let news = BlockNews { address: self.address, change };
+        news.tell(state, |channel| self.address != 0 && self.channel.is_none_or(|id| id == channel.id));
     }
 }

@@ -1,11 +1,13 @@
 //! Regions and loops.
 //!
-//! The slow paths are `extern "C"` because such a function cannot unwind, so a caller can jump to it and needs no frame.
+//! Each mark tries the inline step, and else jumps to a function that tries the full quick step and then the slow path.
+//! Those are `extern "C"` because such a function cannot unwind, so a caller can jump to it and needs no frame.
 #![allow(improper_ctypes_definitions, reason = "only Rust calls them")]
 
+use std::hint::cold_path;
 use std::marker::PhantomData;
 
-use caliper_core::{RegionKind, Target, Thread, Which};
+use caliper_core::{Ending, InlineMarks, QuickMarks, RegionKind, Target, Which};
 use caliper_format::{NodeId, Value};
 
 use crate::lifecycle::with_state;
@@ -14,23 +16,16 @@ use crate::{Attribute, ValueGuard};
 /// Begins a region. Prefer [`region!`](crate::region!) where the region is a block.
 #[inline(always)]
 pub fn begin(kind: RegionKind, name: impl AsRef<[u8]>) {
-    #[cold]
-    #[inline(never)]
-    extern "C" fn slowly(kind: RegionKind, name: &[u8]) {
-        with_state(|state| {
-            state.begin(Target::Scope, state.runtime().builtin.regions[kind as usize], Value::String(name))
-        });
-    }
-    let name = name.as_ref();
-    if Thread::try_begin(Which::Region(kind), name).is_none() {
-        slowly(kind, name);
-    }
+    begin_scope(kind, name);
 }
 
 /// For guards: begins a region, and returns the number that [`end_scope`] takes.
 #[inline(always)]
 pub fn begin_scope(kind: RegionKind, name: impl AsRef<[u8]>) -> u32 {
-    #[cold]
+    #[inline(never)]
+    extern "C" fn otherwise(kind: RegionKind, name: &[u8]) -> u32 {
+        QuickMarks::begin(Which::Region(kind), Value::String(name)).map_or_else(|| slowly(kind, name), |node| node.0)
+    }
     #[inline(never)]
     extern "C" fn slowly(kind: RegionKind, name: &[u8]) -> u32 {
         let node = with_state(|state| {
@@ -41,7 +36,11 @@ pub fn begin_scope(kind: RegionKind, name: impl AsRef<[u8]>) -> u32 {
         node.unwrap_or(NO_SCOPE)
     }
     let name = name.as_ref();
-    Thread::try_begin(Which::Region(kind), name).map_or_else(|| slowly(kind, name), |node| node.0)
+    let Some(node) = InlineMarks::begin(Which::Region(kind), Value::String(name)) else {
+        cold_path();
+        return otherwise(kind, name);
+    };
+    node.0
 }
 
 /// The number of a region that never began.
@@ -50,31 +49,49 @@ pub const NO_SCOPE: u32 = u32::MAX;
 /// Ends the region that [`begin_scope`] began, and any that have been left open inside it.
 #[inline(always)]
 pub fn end_scope(scope: u32) {
-    #[cold]
     #[inline(never)]
-    extern "C" fn slowly(scope: u32) {
+    extern "C" fn otherwise(scope: NodeId) {
+        if QuickMarks::end(Ending::Node(scope)).is_none() {
+            slowly(scope);
+        }
+    }
+    #[inline(never)]
+    extern "C" fn slowly(scope: NodeId) {
         with_state(|state| {
-            let tree = &state.runtime().tree;
-            if let Some(node) = tree.try_get(NodeId(scope)) {
+            let tree = state.runtime().tree;
+            if let Some(node) = tree.try_get(scope) {
                 state.end(Target::Scope, tree.attribute(node.attribute), Some(node.value));
             }
         });
     }
-    if Thread::try_end_node(NodeId(scope)).is_none() {
-        slowly(scope);
+    if InlineMarks::end(Ending::Node(NodeId(scope))).is_none() {
+        cold_path();
+        otherwise(NodeId(scope));
     }
 }
 
 /// Ends the loop with this name, or else the innermost, and an iteration that has been left open in it.
-#[inline(always)]
 pub fn end_loop(name: Option<&[u8]>) {
-    if Thread::try_end_loop(name).is_none() {
+    if QuickMarks::end(Ending::Loop(name)).is_none() {
         with_state(caliper_core::State::close_iteration);
         end_slowly(RegionKind::Loop, name);
     }
 }
 
-#[cold]
+#[inline(always)]
+fn end_region(kind: RegionKind, name: Option<&[u8]>) {
+    #[inline(never)]
+    extern "C" fn otherwise(kind: RegionKind, name: Option<&[u8]>) {
+        if QuickMarks::end(Ending::Value(Which::Region(kind), name)).is_none() {
+            end_slowly(kind, name);
+        }
+    }
+    if InlineMarks::end(Ending::Value(Which::Region(kind), name)).is_none() {
+        cold_path();
+        otherwise(kind, name);
+    }
+}
+
 #[inline(never)]
 extern "C" fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
     with_state(|state| {
@@ -85,18 +102,13 @@ extern "C" fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
 /// Ends the region with this name. Any that are still open inside it are closed with a warning.
 #[inline(always)]
 pub fn end(kind: RegionKind, name: impl AsRef<[u8]>) {
-    let name = name.as_ref();
-    if Thread::try_end_named(Which::Region(kind), name).is_none() {
-        end_slowly(kind, Some(name));
-    }
+    end_region(kind, Some(name.as_ref()));
 }
 
 /// Ends the innermost region of this kind, whatever its name.
 #[inline(always)]
 pub fn end_innermost(kind: RegionKind) {
-    if Thread::try_end(Which::Region(kind)).is_none() {
-        end_slowly(kind, None);
-    }
+    end_region(kind, None);
 }
 
 /// The innermost open region of any kind. A NUL follows the bytes of a string, and they are never freed.

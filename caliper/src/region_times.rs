@@ -29,7 +29,7 @@ impl RegionTimes {
     ];
 
     fn of(flush: &Flush<'_>, attribute: Option<&str>, is_inclusive: bool) -> RegionTimes {
-        let (tree, mut times, mut seen) = (&flush.runtime.tree, RegionTimes::default(), Vec::new());
+        let (tree, mut times, mut seen) = (flush.runtime.tree, RegionTimes::default(), Vec::new());
         let is_nested = |node: &Node| tree.attribute(node.attribute).has(Properties::NESTED);
         let is_wanted = |node: &Node| {
             attribute.map_or(is_nested(node), |name| names::means(name, &tree.attribute(node.attribute).name))

@@ -1,22 +1,23 @@
 //! The async_event service: a snapshot at the begin and the end of each timed asynchronous event.
 
-use caliper_core::{Role, Service, ServiceSpec};
+use caliper_core::{Declaration, Service, Topic};
+
+use crate::ServiceSpec;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "async_event",
     description: "Takes a snapshot with async.begin, or with async.end and event.duration.ns, for each TimedAsyncEvent.",
-    settings: &[],
     create: |_| Ok(Box::new(AsyncEvents)),
+    ..ServiceSpec::PLAIN
 };
+
+/// The program's asynchronous events become snapshots in a channel that has it.
+pub static ASYNC_EVENTS: Topic = Topic("asynchronous events");
 
 struct AsyncEvents;
 
 impl Service for AsyncEvents {
-    fn role(&self) -> Role {
-        Role::Aside
-    }
-
-    fn takes_async_events(&self) -> bool {
-        true
+    fn declare(&self) -> Declaration {
+        Declaration::of_topics([&ASYNC_EVENTS])
     }
 }

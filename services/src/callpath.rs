@@ -1,10 +1,9 @@
 //! The callpath service: the call stack of each snapshot. Its addresses get their names at a flush.
 
-use caliper_core::{
-    Amender, Attribute, Flush, Moment, Node, Service, ServiceSpec, Setup, Taker, ThreadService, settings,
-};
+use caliper_core::{Amender, Attribute, CallContext, Flush, Moment, Node, Service, Setup, ThreadService, settings};
 use caliper_format::{Properties, RecordBuf, Type, Value};
 
+use crate::ServiceSpec;
 use crate::code::memory::OwnStack;
 use crate::code::unwind::Rules;
 use crate::symbollookup::{Translation, address_attribute};
@@ -21,6 +20,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds the call stack as callpath.address, outermost first, up to 1,024 frames.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 pub(crate) const ADDRESS: &str = "callpath.address";
@@ -60,7 +60,7 @@ impl Service for Callpath {
     }
 
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
-        let (tree, mut translation) = (&flush.runtime.tree, Translation::new(flush));
+        let (tree, mut translation) = (flush.runtime.tree, Translation::new(flush));
         let amend = move |record: &mut RecordBuf| {
             let Some(position) = record.nodes.iter().position(|&id| tree.get(id).attribute == self.address.id()) else {
                 return;
@@ -94,7 +94,7 @@ impl ThreadService for Walker {
         self.stack.clear();
         match moment.sample {
             Some(sample) => self.stack.extend(&sample.stack),
-            None if moment.taker == Taker::Visitor => {}
+            None if moment.context == CallContext::Visitor => {}
             None => self.rules.get_or_insert_default().walk_own(&mut self.memory, |pc| self.stack.push(pc)),
         }
         if self.service.skips_internal {
@@ -107,7 +107,7 @@ impl ThreadService for Walker {
                 self.last.truncate(depth);
                 self.last.push((
                     pc,
-                    moment.nodes.child(&moment.runtime.tree, tip, self.service.address.id(), Value::Addr(pc)),
+                    moment.nodes.child(moment.runtime.tree, tip, self.service.address.id(), Value::Addr(pc)),
                 ));
             }
             tip = Some(self.last[depth].1);

@@ -1,10 +1,16 @@
 //! The cpuinfo service: where the thread runs.
 
-use caliper_core::{Moment, Service, ServiceSpec, Setup, Taker};
+use caliper_core::{CallContext, Moment, Service, Setup};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 
-pub(crate) const SPEC: ServiceSpec =
-    ServiceSpec { name: "cpuinfo", description: "Adds cpuinfo.cpu and cpuinfo.numa_node.", settings: &[], create };
+use crate::ServiceSpec;
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "cpuinfo",
+    description: "Adds cpuinfo.cpu and cpuinfo.numa_node.",
+    create,
+    ..ServiceSpec::PLAIN
+};
 
 struct CpuInfo([NodeId; 2]);
 
@@ -23,7 +29,7 @@ pub(crate) fn whereabouts() -> Option<[u32; 2]> {
 
 impl Service for CpuInfo {
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        let now = || (moment.taker != Taker::Visitor).then(whereabouts).flatten();
+        let now = || (moment.context != CallContext::Visitor).then(whereabouts).flatten();
         for (attribute, number) in
             self.0.into_iter().zip(moment.sample.map_or_else(now, |sample| sample.cpu).into_iter().flatten())
         {

@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
-use caliper_core::{Attribute, EventKind, Flush, Notice, Runtime, Service, ServiceSpec, ThreadService, Verdict, warn};
-use caliper_format::{Properties, Record, Value};
+use caliper_core::{
+    Attribute, Declaration, EventKind, Flush, Keeping, Node, Notice, Runtime, Service, ThreadService, warn,
+};
+use caliper_format::{Properties, Record};
+
+use crate::ServiceSpec;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "debug",
     description: "Prints a message for each new attribute, thread, event, snapshot and flush.",
-    settings: &[],
     create: |setup| {
         let known = (0..).map_while(|index| setup.runtime.tree.attribute_at(index)).count() as u32;
         Ok(Box::new(Debug { runtime: setup.runtime, channel: setup.channel.into(), known: Arc::new(known.into()) }))
     },
+    ..ServiceSpec::PLAIN
 };
 
 #[derive(Clone)]
@@ -24,8 +28,8 @@ struct Debug {
 }
 
 impl Service for Debug {
-    fn verdict(&self, _: &Attribute, _: Option<Value<'_>>) -> Verdict {
-        Verdict::Ask
+    fn declare(&self) -> Declaration {
+        Declaration { keeps: Keeping::Each, ..Declaration::default() }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -39,7 +43,11 @@ impl Service for Debug {
 }
 
 impl ThreadService for Debug {
-    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+    fn listens_to(&self, _: &Attribute, _: Option<&'static Node>) -> bool {
+        true
+    }
+
+    fn on_event(&mut self, notice: &mut Notice<'_>) {
         let (event, channel) = (notice.event, &self.channel);
         let reported = self.known.fetch_max(event.attribute.index + 1, std::sync::atomic::Ordering::Relaxed);
         for attribute in (reported..=event.attribute.index).filter_map(|index| self.runtime.tree.attribute_at(index)) {
@@ -51,16 +59,15 @@ impl ThreadService for Debug {
             EventKind::End => "end",
         };
         warn!("{channel}: Event: pre_{verb} ({}={})", event.attribute.name, event.value);
-        false
     }
 
     fn keep(&mut self, snapshot: Record<'_>) {
-        let (tree, rate) = (&self.runtime.tree, self.runtime.clock.rate());
+        let (tree, rate) = (self.runtime.tree, self.runtime.clock.rate());
         let tips = snapshot.nodes.iter().map(|&id| tree.get(id)).map(|node| (node.attribute, node.value));
         let entries: Vec<_> = (tips.chain(snapshot.values()))
             .map(|(id, value)| (tree.attribute(id), value))
             .filter(|(attribute, _)| !attribute.has(Properties::GLOBAL))
-            .map(|(attribute, value)| format!("{}: {}", attribute.name, rate.finished(attribute, value)))
+            .map(|(attribute, value)| format!("{}: {}", attribute.name, attribute.finished(value, &rate)))
             .collect();
         warn!("{}: Event: process_snapshot: {{ {} }}", self.channel, entries.join(", "));
     }

@@ -2,8 +2,10 @@
 
 use caliper_core::process::{self, System};
 use caliper_core::settings::split_list;
-use caliper_core::{Role, Service, ServiceSpec, Setup, settings};
+use caliper_core::{Declaration, Service, Setup, settings};
 use caliper_format::{Properties, Type, Value};
+
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     EXTRA = "CALI_ENV_EXTRA", "", "Environment variables to record, each as the global `env.NAME`.";
@@ -14,13 +16,14 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds env.hostname to each record, and the globals env.cmdline, env.starttime, env.machine and env.os.*.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 struct Env;
 
 impl Service for Env {
-    fn role(&self) -> Role {
-        Role::Aside
+    fn declare(&self) -> Declaration {
+        Declaration::default()
     }
 }
 

@@ -29,6 +29,7 @@ mod region_monitor;
 mod report;
 pub mod runtimes;
 mod sampler;
+mod spec;
 mod statistics;
 mod symbollookup;
 mod textlog;
@@ -38,13 +39,17 @@ mod trace;
 mod validator;
 pub mod words;
 
-use caliper_core::ServiceSpec;
+pub use async_event::ASYNC_EVENTS;
 use caliper_core::settings::Settings;
+use caliper_core::{Service, Setup, inform, warn};
+use caliper_format::spelling::hint;
 pub use code::{is_imported, notice_libraries};
 pub use event::RegionFilter;
+pub use memory::block::{Block, BlockChange, BlockNews, LABELS};
 pub use output::{Place, leave_names_to_children};
 pub use report::{Merger, check_queries, meets_ranks, run_query};
 pub use sampler::{sampling_signal, share_sampling_signal};
+pub use spec::ServiceSpec;
 
 /// Every service. A channel's services add to a snapshot, and write, in this order.
 pub const SERVICES: &[ServiceSpec] = &[
@@ -98,36 +103,39 @@ pub const SERVICES: &[ServiceSpec] = &[
     debug::SPEC,
 ];
 
+fn find(name: &str) -> Option<&'static ServiceSpec> {
+    SERVICES.iter().find(|spec| spec.name.eq_ignore_ascii_case(name))
+}
+
+/// The services that a channel's settings ask for, apart from those that cannot be made.
+pub fn create(setup: &Setup<'_>) -> Vec<Box<dyn Service>> {
+    let (channel, wanted) = (setup.channel, setup.settings.services());
+    for name in wanted.iter().filter(|name| find(name).is_none()) {
+        warn!(
+            "{channel}: the service \"{name}\" is not available{}",
+            hint(name, SERVICES.iter().map(|spec| spec.name))
+        );
+    }
+    let create = |spec: &ServiceSpec| {
+        let created = (spec.create)(setup).inspect(|_| inform!("{channel}: Registered {} service", spec.name));
+        created.inspect_err(|cause| warn!("{channel}: the {} service is off: {cause}", spec.name)).ok()
+    };
+    SERVICES.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)).filter_map(create).collect()
+}
+
 /// Where a channel with these settings will write.
 pub fn places(settings: &Settings) -> Vec<Place> {
-    let place = |service: String| match service.as_str() {
-        "recorder" => Some(recorder::place(settings)),
-        "report" => Some(report::place(settings)),
-        "mpireport" => Some(report::place(&report::of_mpireport(settings))),
-        "textlog" => Some(textlog::place(settings)),
-        _ => None,
-    };
-    settings.services().into_iter().filter_map(place).collect()
+    settings.services().iter().filter_map(|service| (find(service)?.place)(settings)).collect()
 }
 
-/// Why a service cannot work in this build or on this machine, where that is known without its settings.
+/// See [`ServiceSpec::obstacle`].
 pub fn obstacle(service: &str) -> Option<String> {
-    match SERVICES.iter().find(|spec| spec.name.eq_ignore_ascii_case(service)).map(|spec| spec.name) {
-        None => Some(format!("the service {service} is not available")),
-        Some("perf_topdown") => counters::topdown::obstacle(),
-        Some("rocprofiler" | "roctracer") => gpu::rocm::obstacle(),
-        Some("cupti" | "cuptitrace") => gpu::cupti::obstacle(),
-        Some("ompt") => runtimes::ompt::obstacle(),
-        Some(_) => None,
-    }
+    find(service).map_or_else(|| Some(format!("the service {service} is not available")), |spec| (spec.obstacle)())
 }
 
-/// Does what a service needs done before the program first uses its GPU or Kokkos, which may be before its first mark.
+/// See [`ServiceSpec::start_early`].
 pub fn start_early(service: &str) {
-    match service {
-        // The service says what has failed.
-        "rocprofiler" | "roctracer" => _ = gpu::rocm::attach(),
-        "kokkostime" => runtimes::kokkos::offer(),
-        _ => {}
+    if let Some(spec) = find(service) {
+        (spec.start_early)();
     }
 }

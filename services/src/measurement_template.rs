@@ -3,8 +3,10 @@
 use std::time::Instant;
 
 use caliper_core::settings::split_list;
-use caliper_core::{Moment, Service, ServiceSpec, Setup, ThreadService, settings};
+use caliper_core::{Moment, Service, Setup, ThreadService, settings};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
+
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     NAMES = "CALI_MEASUREMENT_TEMPLATE_NAMES", "a,b", "The names of the made-up counters.";
@@ -15,6 +17,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "An example. Adds measurement.val.NAME, the microseconds so far times the name's length, and its growth as measurement.NAME.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 #[derive(Clone)]

@@ -1,9 +1,10 @@
 //! The pthread service: says in each snapshot which thread it is of.
 #![allow(unsafe_code, reason = "it starts the program's threads")]
 
-use caliper_core::{Attribute, Role, Runtime, Service, ServiceSpec, Setup, State, Taker, Target, os, settings, tls};
+use caliper_core::{Attribute, CallContext, Declaration, Runtime, Service, Setup, State, Target, os, settings, tls};
 use caliper_format::{NodeId, Properties, Type, Value};
 
+use crate::ServiceSpec;
 use crate::code::hooks::{Caught, Demand, Hook, Share, hooks};
 
 settings! { SETTINGS:
@@ -16,9 +17,11 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Sets pthread.id and pthread.is_master on each thread, when it starts.",
     settings: SETTINGS,
     create,
+    own_events: &[ID],
+    ..ServiceSpec::PLAIN
 };
 
-pub(crate) const ID: &str = "pthread.id";
+const ID: &str = "pthread.id";
 const IS_MASTER: &str = "pthread.is_master";
 
 static DEMAND: Demand = Demand::new();
@@ -42,12 +45,12 @@ fn is_master(runtime: &Runtime) -> &'static Attribute {
 /// If only the main thread counts, the node that says of a record that it is that thread's.
 pub(crate) fn only(setup: &Setup<'_>) -> Option<NodeId> {
     let node = || setup.runtime.tree.child(None, is_master(setup.runtime).id(), true.into()).id;
-    (setup.has(&SPEC) && setup.settings.flag(&MAIN_ONLY)).then(node)
+    (SPEC.is_in(setup) && setup.settings.flag(&MAIN_ONLY)).then(node)
 }
 
 /// The same node for a record of the thread with this id, if that is the main one and snapshots say so.
 pub(crate) fn if_main(runtime: &Runtime, thread: libc::pid_t) -> Option<NodeId> {
-    let attribute = runtime.tree.find_attribute(IS_MASTER.as_bytes()).filter(|_| os::is_main_thread(thread))?;
+    let attribute = runtime.tree.find_attribute(IS_MASTER.as_bytes()).filter(|_| thread == os::main_thread_id())?;
     Some(runtime.tree.child(None, attribute.id(), true.into()).id)
 }
 
@@ -60,13 +63,13 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for Pthread {
-    fn role(&self) -> Role {
-        Role::Aside
+    fn declare(&self) -> Declaration {
+        Declaration::default()
     }
 
-    fn greet(&self, state: &mut State) {
+    fn on_thread_activate(&self, state: &mut State) {
         let Some(id) = state.thread().id() else { return };
-        let is_master = os::is_main_thread(id);
+        let is_master = id == os::main_thread_id();
         for (attribute, value) in
             [(self.is_master, is_master.into()), (self.id, Value::Uint(state.thread().identity() as u64))]
         {
@@ -106,6 +109,6 @@ fn unwrap(start: usize) -> Start {
 
 extern "C-unwind" fn run(start: usize) -> usize {
     let (function, argument) = unwrap(start);
-    crate::code::observe(Taker::Caller, |_| ());
+    crate::code::observe(CallContext::Caller, |_| ());
     function(argument)
 }

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use caliper_core::lock::Lock;
 use caliper_core::settings::Settings;
-use caliper_core::{Flush, Role, Service, ServiceSpec, Setup, settings};
+use caliper_core::{Declaration, Flush, Service, Setup, settings};
 use caliper_format::Writer;
 
+use crate::ServiceSpec;
 use crate::output::{Content, Output, Place};
 
 settings! { SETTINGS:
@@ -15,8 +16,14 @@ settings! { SETTINGS:
     DIRECTORY = "CALI_RECORDER_DIRECTORY", "", "The file's folder, which is created if it is missing.";
 }
 
-pub(crate) const SPEC: ServiceSpec =
-    ServiceSpec { name: "recorder", description: "Writes the records as a .cali file.", settings: SETTINGS, create };
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "recorder",
+    description: "Writes the records as a .cali file.",
+    settings: SETTINGS,
+    create,
+    place: |settings| Some(place(settings)),
+    ..ServiceSpec::PLAIN
+};
 
 /// Large enough to make the system call cheap, and small enough to stay in the cache.
 const BUFFER: usize = 128 << 10;
@@ -33,7 +40,7 @@ struct Recorder {
     progress: Lock<Progress>,
 }
 
-pub(crate) fn place(settings: &Settings) -> Place {
+fn place(settings: &Settings) -> Place {
     match settings.text(&FILENAME) {
         "" => Place::NewFile(settings.text(&DIRECTORY).into(), "cali"),
         name => Place::named(settings.text(&DIRECTORY), name),
@@ -51,14 +58,14 @@ struct Stream<'a> {
 
 impl Content for Stream<'_> {
     fn can_continue(&self) -> bool {
-        self.flush.channel.only_appends()
+        self.flush.channel.plan.only_appends()
     }
 
     fn write(&mut self, out: &mut dyn Write, continues: bool) -> io::Result<u64> {
         if !continues {
             self.progress = Progress::default();
         }
-        let (Progress { writer, mark }, tree) = (&mut self.progress, &self.flush.runtime.tree);
+        let (Progress { writer, mark }, tree) = (&mut self.progress, self.flush.runtime.tree);
         let (mut text, mut written) = (Vec::with_capacity(2 * BUFFER), Ok(0));
         self.flush.records(mark, &mut |record| {
             let Ok(length) = written else { return };
@@ -76,8 +83,8 @@ impl Content for Stream<'_> {
 }
 
 impl Service for Recorder {
-    fn role(&self) -> Role {
-        Role::Output
+    fn declare(&self) -> Declaration {
+        Declaration { writes: true, ..Declaration::default() }
     }
 
     fn write(&self, flush: &Flush<'_>) {

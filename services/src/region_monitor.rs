@@ -3,11 +3,11 @@
 //! A region is measured from its second visit on, if the one before was long and spent less than half of its time in
 //! long regions inside it. While one is measured, none inside it is.
 
-use caliper_core::{
-    Attribute, EventKind, Notice, Role, Service, ServiceSpec, Setup, ThreadService, Verdict, clock, settings,
-};
-use caliper_format::{NodeId, Properties, Value};
+use caliper_core::{Attribute, Declaration, EventKind, Node, Notice, Service, Setup, ThreadService, clock, settings};
+use caliper_format::{NodeId, Properties};
 use hashbrown::HashSet;
+
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     TIME = "CALI_REGION_MONITOR_TIME_INTERVAL", "0.01", "The seconds from which a region counts as long.";
@@ -18,6 +18,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Takes a snapshot at the end of each region that was long on its last visit, measured from its begin.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 #[derive(Clone, Copy)]
@@ -42,12 +43,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for RegionMonitor {
-    fn role(&self) -> Role {
-        Role::Aside
-    }
-
-    fn verdict(&self, attribute: &Attribute, _: Option<Value<'_>>) -> Verdict {
-        if attribute.has(Properties::NESTED) { Verdict::Ask } else { Verdict::Ignore }
+    fn declare(&self) -> Declaration {
+        Declaration::default()
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -75,9 +72,17 @@ impl RegionMonitor {
 }
 
 impl ThreadService for RegionMonitor {
-    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
-        let Some(region) = notice.event.tip.filter(|_| notice.event.attribute.has(Properties::NESTED)) else {
-            return false;
+    fn listens_to(&self, attribute: &Attribute, _: Option<&'static Node>) -> bool {
+        attribute.has(Properties::NESTED)
+    }
+
+    fn on_event(&mut self, notice: &mut Notice<'_>) {
+        let Some(region) = notice
+            .event
+            .node
+            .filter(|_| notice.event.attribute.has(Properties::NESTED) && notice.event.kind != EventKind::Set)
+        else {
+            return;
         };
         if notice.event.kind == EventKind::Begin {
             if self.measured.is_none() && self.worthwhile.contains(&region.id) {
@@ -88,6 +93,5 @@ impl ThreadService for RegionMonitor {
         } else if let Some(position) = self.open.iter().rposition(|visit| visit.region == region.id) {
             self.end(position, notice);
         }
-        false
     }
 }

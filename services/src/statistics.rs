@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use caliper_core::{Attribute, Cause, EventKind, Flush, Notice, Service, ServiceSpec, ThreadService, Verdict, warn};
-use caliper_format::{Record, Value};
+use caliper_core::{
+    Attribute, Cause, Declaration, EventKind, Flush, Keeping, Node, Notice, Service, ThreadService, warn,
+};
+use caliper_format::Record;
+
+use crate::ServiceSpec;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "statistics",
     description: "Prints the number of events, snapshots, attributes and threads at each flush.",
-    settings: &[],
     create: |_| Ok(Box::new(Statistics::default())),
+    ..ServiceSpec::PLAIN
 };
 
 #[derive(Default)]
@@ -26,8 +30,8 @@ struct Totals {
 struct Statistics(Arc<Totals>);
 
 impl Service for Statistics {
-    fn verdict(&self, _: &Attribute, _: Option<Value<'_>>) -> Verdict {
-        Verdict::Ask
+    fn declare(&self) -> Declaration {
+        Declaration { keeps: Keeping::Each, ..Declaration::default() }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -70,9 +74,12 @@ struct Counter {
 }
 
 impl ThreadService for Counter {
-    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+    fn listens_to(&self, _: &Attribute, _: Option<&'static Node>) -> bool {
+        true
+    }
+
+    fn on_event(&mut self, notice: &mut Notice<'_>) {
         self.events[notice.event.kind as usize] += 1;
-        false
     }
 
     fn keep(&mut self, snapshot: Record<'_>) {

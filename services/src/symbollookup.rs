@@ -2,12 +2,13 @@
 
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{
-    Amender, Attribute, Flush, Node, Role, Runtime, Service, ServiceSpec, Setup, SharedTree, log, settings, warn,
+    Amender, Attribute, Declaration, Flush, Node, Runtime, Service, Setup, SharedTree, log, settings, warn,
 };
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 
+use crate::ServiceSpec;
 use crate::code::symbols::{self, Meaning, Place};
 
 settings! { SETTINGS:
@@ -24,6 +25,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds the function, source location and module of each address of code, or UNKNOWN.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 /// What the attributes' names start with.
@@ -49,7 +51,7 @@ pub(crate) struct Translation {
 impl Translation {
     pub fn new(flush: &Flush<'_>) -> Translation {
         symbols::prepare(flush);
-        Translation { tree: &flush.runtime.tree, done: HashMap::new() }
+        Translation { tree: flush.runtime.tree, done: HashMap::new() }
     }
 
     /// `extend` adds the meaning of one of the attribute's addresses to that of those outside it.
@@ -138,12 +140,12 @@ impl Lookups {
 }
 
 impl Service for SymbolLookup {
-    fn role(&self) -> Role {
-        Role::Aside
+    fn declare(&self) -> Declaration {
+        Declaration::default()
     }
 
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
-        let tree = &flush.runtime.tree;
+        let tree = flush.runtime.tree;
         for name in
             self.names.iter().filter(|name| tree.find_attribute(name.as_bytes()).is_none() && log::is_first(name))
         {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use caliper_core::settings::{Settings, split_list};
-use caliper_core::{EventKind, Moment, Runtime, Service, ServiceSpec, Setup, ThreadService, settings};
+use caliper_core::{Declaration, EventKind, Keeping, Moment, Runtime, Service, Setup, ThreadService, settings};
 use caliper_format::template::{self, Alignment, Piece};
 use caliper_format::{NodeId, Record, RecordBuf, names};
 
+use crate::ServiceSpec;
 use crate::fields;
 use crate::output::{LogFile, Place};
 
@@ -23,6 +24,8 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Prints a line for chosen snapshots at once.",
     settings: SETTINGS,
     create,
+    place: |settings| Some(place(settings)),
+    ..ServiceSpec::PLAIN
 };
 
 struct Shared {
@@ -32,7 +35,7 @@ struct Shared {
     file: LogFile,
 }
 
-pub(crate) fn place(settings: &Settings) -> Place {
+fn place(settings: &Settings) -> Place {
     Place::named("", settings.text(&FILENAME))
 }
 
@@ -66,6 +69,10 @@ struct TextLog {
 }
 
 impl Service for TextLog {
+    fn declare(&self) -> Declaration {
+        Declaration { keeps: Keeping::Each, ..Declaration::default() }
+    }
+
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         Some(Box::new(TextLog { shared: self.shared.clone(), is_due: false }))
     }
@@ -77,7 +84,7 @@ impl Service for TextLog {
 
 impl ThreadService for TextLog {
     fn measure(&mut self, moment: &mut Moment<'_>, _: &mut RecordBuf) {
-        let tree = &moment.runtime.tree;
+        let tree = moment.runtime.tree;
         let is_trigger =
             |id: NodeId| self.shared.triggers.iter().any(|name| names::means(name, &tree.attribute(id).name));
         let has_trigger = |extra: Record<'_>| {
@@ -92,9 +99,9 @@ impl ThreadService for TextLog {
     fn keep(&mut self, snapshot: Record<'_>) {
         if self.is_due {
             let Shared { runtime, line, file, .. } = &*self.shared;
-            let (tree, rate, mut finished) = (&runtime.tree, runtime.clock.rate(), RecordBuf::default());
+            let (tree, rate, mut finished) = (runtime.tree, runtime.clock.rate(), RecordBuf::default());
             finished.nodes.extend(snapshot.nodes);
-            snapshot.values().for_each(|(id, value)| finished.push(id, rate.finished(tree.attribute(id), value)));
+            snapshot.values().for_each(|(id, value)| finished.push(id, tree.attribute(id).finished(value, &rate)));
             file.add(&(fields::fill(line, &[finished.view()], tree, |_, _| ()) + "\n"), finished.view(), tree);
         }
     }

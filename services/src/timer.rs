@@ -1,10 +1,12 @@
 //! The timer and timestamp services. They differ only in their names and units, and only under the classic names.
 
-use caliper_core::clock::{Ticks, TimeUnit};
+use caliper_core::clock::TimeUnit;
 use caliper_core::settings::Setting;
-use caliper_core::{Attribute, EventKind, Moment, Role, Service, ServiceSpec, Setup, settings, warn};
+use caliper_core::{Attribute, Declaration, Field, Service, Setup, Start, settings, warn};
+use caliper_format::Properties;
 use caliper_format::names::{self, Generation};
-use caliper_format::{Properties, RecordBuf};
+
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     INCLUSIVE = "CALI_TIMER_INCLUSIVE_DURATION", "false",
@@ -20,6 +22,7 @@ pub(crate) const TIMER: ServiceSpec = ServiceSpec {
     description: "Adds time.offset.ns and time.duration.ns, the time since the thread's previous snapshot.",
     settings: SETTINGS.split_at(2).0,
     create: |setup| Ok(Box::new(current(setup))),
+    ..ServiceSpec::PLAIN
 };
 
 pub(crate) const TIMESTAMP: ServiceSpec = ServiceSpec {
@@ -29,10 +32,11 @@ pub(crate) const TIMESTAMP: ServiceSpec = ServiceSpec {
     create: |setup| {
         Ok(Box::new(match setup.runtime.generation {
             Generation::Classic => classic(setup),
-            Generation::Current if setup.has(&TIMER) => Timer::default(),
+            Generation::Current if TIMER.is_in(setup) => Timer::default(),
             Generation::Current => current(setup),
         }))
     },
+    ..ServiceSpec::PLAIN
 };
 
 #[derive(Default)]
@@ -55,7 +59,7 @@ fn unix_time(setup: &Setup<'_>) -> Option<&'static Attribute> {
 
 fn current(setup: &Setup<'_>) -> Timer {
     let settings = setup.settings;
-    let has_classic = setup.runtime.generation == Generation::Classic && setup.has(&TIMESTAMP);
+    let has_classic = setup.runtime.generation == Generation::Classic && TIMESTAMP.is_in(setup);
     let is_off = |setting: &Setting| settings.is_set(setting) && !settings.flag(setting);
     for (setting, conflicts) in
         [(DURATION, is_off(&DURATION)), (OFFSET, is_off(&OFFSET)), (UNIT, settings.is_set(&UNIT))]
@@ -77,12 +81,12 @@ fn current(setup: &Setup<'_>) -> Timer {
             .then(|| attribute(names::INCLUSIVE_DURATION.current, Properties::AGGREGATABLE)),
         unix_time: unix_time(setup).filter(|_| !has_classic),
         times_sets: false,
-        is_trace: setup.has(&crate::trace::SPEC),
+        is_trace: crate::trace::SPEC.is_in(setup),
     }
 }
 
 fn classic(setup: &Setup<'_>) -> Timer {
-    let (settings, tree) = (setup.settings, &setup.runtime.tree);
+    let (settings, tree) = (setup.settings, setup.runtime.tree);
     let unit = [TimeUnit::Seconds, TimeUnit::Microseconds][settings.choice(&UNIT, &["sec", "usec"])];
     let duration = |name| tree.create_time_attribute(name, unit, Properties::AGGREGATABLE);
     let offset = || tree.create_time_attribute(names::OFFSET.classic, TimeUnit::WholeMicroseconds, Properties::DEFAULT);
@@ -94,32 +98,19 @@ fn classic(setup: &Setup<'_>) -> Timer {
         inclusive: is_inclusive.then(|| duration(names::INCLUSIVE_DURATION.classic)),
         unix_time: unix_time(setup),
         times_sets: true,
-        is_trace: setup.has(&crate::trace::SPEC),
+        is_trace: crate::trace::SPEC.is_in(setup),
     }
 }
 
 impl Service for Timer {
-    fn role(&self) -> Role {
-        Role::Timer { duration: self.duration, adds_metrics: self.inclusive.is_some() }
-    }
-
-    fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        push_since(self.offset, moment.origin, moment, snapshot);
-        push_since(self.duration, moment.previous, moment, snapshot);
-        if let Some(event) = &moment.event
-            && event.began >= moment.origin
-            && (event.kind == EventKind::End || self.times_sets)
-            && (self.is_trace || event.attribute.has_visits())
-        {
-            push_since(self.inclusive, event.began, moment, snapshot);
-        }
-        push_since(self.unix_time, 0, moment, snapshot);
-    }
-}
-
-#[inline(always)]
-fn push_since(attribute: Option<&Attribute>, start: Ticks, moment: &Moment<'_>, snapshot: &mut RecordBuf) {
-    if let Some(attribute) = attribute {
-        moment.push_time(attribute, moment.now.saturating_sub(start), snapshot);
+    fn declare(&self) -> Declaration {
+        let times = [
+            (self.offset, Start::Channel),
+            (self.duration, Start::Previous),
+            (self.inclusive, Start::Begin { of_sets: self.times_sets, of_visits_only: !self.is_trace }),
+            (self.unix_time, Start::Clock),
+        ];
+        let fields = times.into_iter().filter_map(|(attribute, start)| Some(Field::Time(attribute?, start)));
+        Declaration { fields: fields.collect(), ..Declaration::default() }
     }
 }

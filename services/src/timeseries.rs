@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use caliper_core::lock::Lock;
-use caliper_core::{Attribute, Channel, Flush, Moment, Runtime, Service, ServiceSpec, Setup, settings};
+use caliper_core::{Attribute, Channel, Declaration, Flush, Moment, Runtime, Service, Setup, settings};
 use caliper_format::{Properties, Record, RecordBuf, Records, Type, Value};
+
+use crate::ServiceSpec;
 
 settings! { pub SETTINGS:
     OPTIONS = "CALI_TIMESERIES_PROFILE_OPTIONS", "", "Options for the profile, as a recipe takes them.";
@@ -19,6 +21,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds a region profile of the time since the previous snapshot to each, numbered by timeseries.snapshot.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 struct Intervals {
@@ -57,8 +60,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for Timeseries {
-    fn revises_records(&self) -> bool {
-        true
+    fn declare(&self) -> Declaration {
+        Declaration { measures: true, revises_records: true, ..Declaration::default() }
     }
 
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use caliper_core::lock::Lock;
-use caliper_core::{
-    Attribute, Cause, EventKind, Flush, Notice, Role, Service, ServiceSpec, ThreadService, Verdict, warn,
-};
-use caliper_format::{Properties, Value};
+use caliper_core::{Attribute, Cause, Declaration, EventKind, Flush, Node, Notice, Service, ThreadService, warn};
+use caliper_format::Properties;
+
+use crate::ServiceSpec;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "validator",
     description: "Says at each flush whether all annotations paired up, and names those that are still open.",
-    settings: &[],
     create: |_| Ok(Box::new(Validator::default())),
+    ..ServiceSpec::PLAIN
 };
 
 /// For each `name=value`: its begins less its ends, where that is not 0.
@@ -34,12 +34,8 @@ struct Validator {
 }
 
 impl Service for Validator {
-    fn role(&self) -> Role {
-        Role::Output
-    }
-
-    fn verdict(&self, _: &Attribute, _: Option<Value<'_>>) -> Verdict {
-        Verdict::Ask
+    fn declare(&self) -> Declaration {
+        Declaration { writes: true, ..Declaration::default() }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -74,7 +70,11 @@ struct Counter {
 }
 
 impl ThreadService for Counter {
-    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+    fn listens_to(&self, _: &Attribute, _: Option<&'static Node>) -> bool {
+        true
+    }
+
+    fn on_event(&mut self, notice: &mut Notice<'_>) {
         let event = notice.event;
         if event.kind != EventKind::Set && !event.is_unfinished && !event.attribute.has(Properties::SKIP_EVENTS) {
             add(
@@ -83,7 +83,6 @@ impl ThreadService for Counter {
                 if event.kind == EventKind::Begin { 1 } else { -1 },
             );
         }
-        false
     }
 
     fn hand_over(&mut self) {

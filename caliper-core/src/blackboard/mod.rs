@@ -1,50 +1,61 @@
-//! A blackboard: the current values of a thread's, the process's or a channel's attributes.
+//! A blackboard: the current values of a thread's, the process's or a channel's attributes. One thread uses it at a time.
 //!
 //! Values in the tree lie on three branches: regions and other attributes that nest with them; unaligned attributes;
 //! and hidden ones. The rest are held as they are.
+//!
+//! Replacing a value makes a new node of each one inside it. So a set of one that is *buried* under many others only
+//! takes note of the value, and the branch is built again once, when it is next needed.
 
 mod frames;
 mod values;
 
-use caliper_format::{Properties, RecordBuf, Value};
+use caliper_format::{NodeId, Properties, RecordBuf, Value};
 use frames::Frames;
-pub(crate) use frames::{Forecast, Frame, Route};
+pub(crate) use frames::{Frame, guess, same_bytes};
+use hashbrown::HashMap;
 use values::Values;
 
 use crate::clock::Ticks;
-use crate::{Attribute, SharedTree};
+use crate::plan::NO_NODE;
+use crate::tree::{Attribute, Node, SharedTree};
 
 /// The branch of regions.
 pub(crate) const REGIONS: usize = 0;
-const UNALIGNED: usize = 1;
+pub(crate) const UNALIGNED: usize = 1;
 const HIDDEN: usize = 2;
 
+/// How far the quick path looks for a value. One that lies under so many others, with no region among them, is buried.
+pub(crate) const NEAR: usize = 16;
+
+/// The id of a branch's tip while that has yet to be built again.
+pub(crate) const UNBUILT: NodeId = NodeId(u32::MAX);
+
+/// The sets that a branch has yet to show.
 #[derive(Debug)]
+struct Deferred {
+    tip: &'static Frame,
+    /// By the attribute's index: its turn, its value, and the time.
+    sets: HashMap<u32, (u64, Value<'static>, Ticks)>,
+    count: u64,
+}
+
+#[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Blackboard {
-    /// The innermost frame of each branch.
+    /// The innermost frame of each branch. One with deferred sets has `unbuilt`, from which no quick step leads.
     pub tips: [&'static Frame; 3],
-    pub forecast: &'static Forecast,
     pub values: Values,
-    frames: Frames,
+    pub frames: Frames,
+    pub tree: &'static SharedTree,
+    roots: [&'static Frame; 3],
+    unbuilt: &'static Frame,
+    deferred: [Option<Deferred>; 3],
     /// Scratch space: the frames inside one that is replaced.
-    moved: Vec<&'static Frame>,
+    moved: Vec<(&'static Frame, &'static Node)>,
 }
 
-// SAFETY: frames have cells, but they belong to one blackboard, and only its holder ever has references to them.
+// SAFETY: frames have cells, but they belong to one blackboard, and only its holder ever uses them.
 unsafe impl Send for Blackboard {}
-
-impl Default for Blackboard {
-    fn default() -> Self {
-        let tips = [(); 3].map(|()| Frame::leak(None, None));
-        Blackboard {
-            tips,
-            forecast: &tips[REGIONS].first,
-            values: Values::default(),
-            frames: Frames::default(),
-            moved: Vec::new(),
-        }
-    }
-}
 
 /// The branch that holds an attribute's values, unless it is stored as a value.
 #[inline]
@@ -58,100 +69,134 @@ pub(crate) fn branch_of(attribute: &Attribute) -> Option<usize> {
 }
 
 impl Blackboard {
-    /// The frame that a begin on this branch leads to.
-    #[inline]
-    pub fn child(
-        &mut self,
-        tree: &SharedTree,
-        branch: usize,
-        attribute: &'static Attribute,
-        value: Value<'_>,
-    ) -> &'static Frame {
-        self.frames.child(tree, self.tips[branch], attribute, value)
+    pub fn new(tree: &'static SharedTree) -> Blackboard {
+        let [roots @ .., unbuilt] =
+            Box::leak(Box::new([NO_NODE, NO_NODE, NO_NODE, UNBUILT].map(Frame::root))).each_ref();
+        let (values, deferred, moved) = Default::default();
+        Blackboard { tips: roots, values, frames: Frames::new(unbuilt), tree, roots, unbuilt, deferred, moved }
     }
 
-    pub fn move_to(&mut self, branch: usize, tip: &'static Frame) {
-        self.tips[branch] = tip;
-        if branch == REGIONS {
-            self.forecast = &tip.first;
+    /// The innermost frame of a branch.
+    #[inline]
+    pub fn tip(&mut self, branch: usize) -> &'static Frame {
+        if self.tips[branch].id == UNBUILT {
+            self.build(branch);
         }
+        self.tips[branch]
+    }
+
+    /// The frames of a branch, innermost first.
+    pub fn open(&mut self, branch: usize) -> impl Iterator<Item = (&'static Frame, &'static Attribute)> + use<> {
+        let tree = self.tree;
+        self.tip(branch).open().map(|(frame, node)| (frame, tree.attribute(node.attribute)))
+    }
+
+    #[inline]
+    pub fn child(&mut self, parent: &'static Frame, attribute: &'static Attribute, value: Value<'_>) -> &'static Frame {
+        self.frames.child(self.tree, parent, attribute, value)
     }
 
     /// The innermost frame with a value of this attribute.
-    pub fn find(&self, attribute: &Attribute) -> Option<&'static Frame> {
-        self.tips[branch_of(attribute)?].open().find(|(_, own, _)| attribute.includes(own)).map(|(frame, ..)| frame)
+    pub fn find(&mut self, attribute: &Attribute) -> Option<&'static Frame> {
+        let branch = branch_of(attribute).filter(|_| self.frames.has_any_of(attribute))?;
+        self.open(branch).find(|(_, own)| attribute.includes(own)).map(|(frame, _)| frame)
     }
 
-    /// An attribute's innermost value, and when it began.
-    pub fn get(&self, attribute: &Attribute) -> Option<(Value<'_>, Ticks)> {
+    /// An attribute's innermost value.
+    pub fn get(&mut self, attribute: &Attribute) -> Option<Value<'_>> {
         match branch_of(attribute) {
-            None => self.values.innermost(attribute).map(|held| (held.value(), held.began)),
-            Some(_) => self.find(attribute).and_then(|frame| Some((frame.node()?.value, frame.began.get()))),
+            None => self.values.innermost(attribute.index).map(|held| held.value()),
+            Some(_) => Some(self.find(attribute)?.node?.value),
         }
     }
 
     /// Adds a value inside the present one, at no particular time.
-    pub fn begin(&mut self, tree: &SharedTree, attribute: &'static Attribute, value: Value<'_>) {
-        let Some(branch) = branch_of(attribute) else {
-            return self.values.begin(attribute, value, 0, self.tips[REGIONS].id);
-        };
-        let frame = self.child(tree, branch, attribute, value);
-        self.move_to(branch, frame);
+    pub fn begin(&mut self, attribute: &'static Attribute, value: Value<'_>) {
+        let Some(branch) = branch_of(attribute) else { return self.values.begin(attribute, value, 0, NO_NODE) };
+        let parent = self.tip(branch);
+        self.tips[branch] = self.child(parent, attribute, value);
     }
 
-    /// Replaces an attribute's innermost value where it is, or else begins one.
-    pub fn set(&mut self, tree: &SharedTree, attribute: &'static Attribute, value: Value<'_>, now: Ticks) {
+    /// Replaces an attribute's innermost value, or else begins one.
+    pub fn set(&mut self, attribute: &'static Attribute, value: Value<'_>, now: Ticks) {
         let Some(branch) = branch_of(attribute) else { return self.values.set(attribute, value, now) };
-        let old = self.find(attribute);
-        let new =
-            self.frames.child(tree, old.and_then(|old| old.parent).unwrap_or(self.tips[branch]), attribute, value);
-        match old {
-            Some(old) => self.replace(tree, branch, old, new),
-            None => self.move_to(branch, new),
+        if self.is_buried(branch, attribute) {
+            return self.defer(branch, attribute, value, now);
         }
+        let (old, new) = self.frames_of_set(branch, attribute, value);
+        self.replace(branch, old, new);
         new.began.set(now);
     }
 
-    /// Removes an open frame, and keeps those inside it.
-    pub fn remove(&mut self, tree: &SharedTree, branch: usize, frame: &'static Frame) {
-        let was_tip = std::ptr::eq(self.tips[branch], frame);
-        self.replace(tree, branch, frame, frame.parent.unwrap_or(frame));
-        if was_tip && branch == REGIONS {
-            self.forecast = &frame.next;
-        }
+    /// The frame that a set replaces, if there is one, and the frame that it makes.
+    pub fn frames_of_set(
+        &mut self,
+        branch: usize,
+        attribute: &'static Attribute,
+        value: Value<'_>,
+    ) -> (Option<&'static Frame>, &'static Frame) {
+        let (old, tip) = (self.find(attribute), self.tip(branch));
+        (old, self.child(old.and_then(|old| old.parent).unwrap_or(tip), attribute, value))
     }
 
-    fn replace(&mut self, tree: &SharedTree, branch: usize, old: &'static Frame, mut new: &'static Frame) {
-        self.moved.clear();
-        self.moved
-            .extend(self.tips[branch].open().map(|(frame, ..)| frame).take_while(|frame| !std::ptr::eq(*frame, old)));
-        for (frame, (attribute, node)) in self.moved.iter().rev().filter_map(|frame| Some((frame, frame.meaning?))) {
-            new = self.frames.child(tree, new, attribute, node.value);
+    /// Puts `new` in the place of an open frame, and those inside that inside `new`. Without one, `new` becomes the tip.
+    pub fn replace(&mut self, branch: usize, old: Option<&'static Frame>, mut new: &'static Frame) {
+        let (tip, mut moved) = (self.tip(branch), std::mem::take(&mut self.moved));
+        moved.extend(tip.open().take_while(|(frame, _)| old.is_some_and(|old| !std::ptr::eq(*frame, old))));
+        for (frame, node) in moved.drain(..).rev() {
+            new = self.child(new, self.tree.attribute(node.attribute), node.value);
             new.began.set(frame.began.get());
         }
-        self.move_to(branch, new);
+        (self.tips[branch], self.moved) = (new, moved);
     }
 
-    /// Adds all that snapshots show, apart from the branch of regions.
-    #[inline]
-    pub fn capture_rest(&self, snapshot: &mut RecordBuf) {
-        snapshot.nodes.extend(self.tips[UNALIGNED].node().map(|node| node.id));
-        self.values.capture(snapshot);
+    /// Whether a set of this attribute would be deferred. Its value then becomes the innermost.
+    pub fn is_buried(&self, branch: usize, attribute: &Attribute) -> bool {
+        let is_other = |(frame, _): &(&Frame, _)| !frame.is_region && frame.index != attribute.index;
+        let is_region = attribute.has(Properties::NESTED) || attribute.family.get().is_some();
+        !is_region
+            && (self.deferred[branch].is_some()
+                || self.frames.has_any_of(attribute)
+                    && self.tips[branch].open().take_while(is_other).nth(NEAR - 1).is_some())
+    }
+
+    fn defer(&mut self, branch: usize, attribute: &'static Attribute, value: Value<'_>, now: Ticks) {
+        let tip = std::mem::replace(&mut self.tips[branch], self.unbuilt);
+        let deferred = self.deferred[branch].get_or_insert_with(|| Deferred { tip, sets: HashMap::new(), count: 0 });
+        deferred.count += 1;
+        deferred
+            .sets
+            .insert(attribute.index, (deferred.count, self.tree.child(None, attribute.id(), value).value, now));
+        self.frames.expect_one_of(attribute);
+    }
+
+    #[cold]
+    fn build(&mut self, branch: usize) {
+        let Some(Deferred { tip, sets, .. }) = self.deferred[branch].take() else { return };
+        let (mut left, mut kept) = (sets.clone(), Vec::new());
+        for (frame, node) in tip.open().filter(|(frame, _)| left.remove(&frame.index).is_none()) {
+            kept.push((frame.index, (0, node.value, frame.began.get())));
+        }
+        kept.reverse();
+        kept.extend(sets);
+        kept.sort_by_key(|(_, (turn, ..))| *turn);
+        let mut tip = self.roots[branch];
+        for (index, (_, value, began)) in kept {
+            tip = self.child(tip, self.tree.attribute_at(index).expect("it has had a value"), value);
+            tip.began.set(began);
+        }
+        self.tips[branch] = tip;
     }
 
     /// Adds all that snapshots show.
-    pub fn capture(&self, snapshot: &mut RecordBuf) {
-        snapshot.nodes.extend(self.tips[REGIONS].node().map(|node| node.id));
-        self.capture_rest(snapshot);
+    pub fn capture(&mut self, snapshot: &mut RecordBuf) {
+        snapshot.nodes.extend([REGIONS, UNALIGNED].into_iter().filter_map(|branch| Some(self.tip(branch).node?.id)));
+        self.values.capture(snapshot);
     }
 
     /// Forgets all values, and keeps the frames for the next thread.
     pub fn clear(&mut self) {
-        for branch in [REGIONS, UNALIGNED, HIDDEN] {
-            let root = self.tips[branch].open().last().and_then(|(frame, ..)| frame.parent);
-            self.move_to(branch, root.unwrap_or(self.tips[branch]));
-        }
-        self.values.len = 0;
-        self.values.entries.iter_mut().for_each(|entry| entry.depth = 0);
+        (self.tips, self.deferred) = (self.roots, Default::default());
+        self.values.clear();
     }
 }

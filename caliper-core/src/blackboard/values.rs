@@ -2,9 +2,9 @@
 
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 
-use super::Route;
-use crate::Attribute;
 use crate::clock::Ticks;
+use crate::plan::NO_NODE;
+use crate::tree::Attribute;
 
 /// A value that has begun and not ended.
 #[derive(Debug)]
@@ -14,9 +14,9 @@ pub(crate) struct Held {
     pub is_hidden: bool,
     pub value_type: Type,
     pub bits: u64,
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
     pub began: Ticks,
-    /// The thread's innermost region at the begin.
+    /// The blackboard's innermost region at the begin.
     pub region: NodeId,
 }
 
@@ -34,79 +34,92 @@ impl Held {
 
 /// What a blackboard knows of one attribute.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Entry {
+struct Entry {
     /// How many of its values are held.
-    pub depth: u32,
+    depth: u32,
     /// Where the innermost is, if there is one.
-    pub position: u32,
-    /// For the integers of an attribute that the quick path can take.
-    pub route: Route,
-    pub id: u32,
+    position: u32,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Values {
     /// In the order in which they began. Those from `len` on are spare, so that a begin does not allocate.
-    pub stack: Vec<Held>,
-    pub len: usize,
+    stack: Vec<Held>,
+    len: usize,
     /// By the attribute's index.
-    pub entries: Vec<Entry>,
+    entries: Vec<Entry>,
 }
 
 impl Values {
-    pub fn entry(&mut self, attribute: &Attribute) -> &mut Entry {
-        let index = attribute.index as usize;
-        if self.entries.len() <= index {
-            self.entries.resize(index + 1, Entry::default());
-        }
-        self.entries[index].id = attribute.id().0;
-        &mut self.entries[index]
+    /// All, in the order in which they began.
+    #[inline(always)]
+    pub fn held(&mut self) -> &mut [Held] {
+        self.stack.get_mut(..self.len).unwrap_or_default()
     }
 
-    pub fn innermost(&self, attribute: &Attribute) -> Option<&Held> {
-        let entry = self.entries.get(attribute.index as usize).filter(|entry| entry.depth > 0)?;
-        self.stack.get(entry.position as usize)
+    /// How many values the attribute with this index has.
+    #[inline(always)]
+    pub fn depth(&self, index: u32) -> u32 {
+        self.entries.get(index as usize).map_or(0, |entry| entry.depth)
     }
 
-    /// Makes sure that one more value has a place.
-    pub fn reserve(&mut self) {
-        if self.stack.len() == self.len {
-            let bytes = Vec::new();
-            self.stack.push(Held {
-                index: 0,
-                id: NodeId(0),
-                is_hidden: false,
-                value_type: Type::Int,
-                bits: 0,
-                bytes,
-                began: 0,
-                region: NodeId(0),
-            });
-        }
+    #[inline(always)]
+    pub fn innermost(&mut self, index: u32) -> Option<&mut Held> {
+        let entry = self.entries.get(index as usize).filter(|entry| entry.depth > 0)?;
+        self.stack.get_mut(entry.position as usize)
+    }
+
+    /// Whether [`Values::push`] will succeed.
+    #[inline(always)]
+    pub fn has_room(&self, index: u32) -> bool {
+        self.len < self.stack.len() && (index as usize) < self.entries.len()
+    }
+
+    /// Adds a value of a fixed size.
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        (index, id): (u32, NodeId),
+        value: Value<'_>,
+        now: Ticks,
+        region: NodeId,
+    ) -> Option<&mut Held> {
+        let (held, entry) = (self.stack.get_mut(self.len)?, self.entries.get_mut(index as usize)?);
+        (held.index, held.id, held.is_hidden, held.region, held.began) = (index, id, false, region, now);
+        (held.value_type, held.bits, _) = value.parts();
+        (entry.depth, entry.position, self.len) = (entry.depth + 1, self.len as u32, self.len + 1);
+        Some(held)
+    }
+
+    /// Removes the latest value, which must be the only one of the attribute with this index.
+    #[inline(always)]
+    pub fn pop(&mut self, index: u32) -> Option<()> {
+        (self.entries.get_mut(index as usize)?.depth, self.len) = (0, self.len - 1);
+        Some(())
     }
 
     pub fn begin(&mut self, attribute: &Attribute, value: Value<'_>, now: Ticks, region: NodeId) {
-        self.reserve();
-        let position = self.len;
-        let held = &mut self.stack[position];
-        (held.index, held.id, held.is_hidden) = (attribute.index, attribute.id(), attribute.has(Properties::HIDDEN));
+        let (index, id) = (attribute.index, attribute.id());
+        if self.stack.len() == self.len {
+            let (value_type, bytes) = (Type::Int, Vec::new());
+            self.stack.push(Held { index, id, is_hidden: false, value_type, bits: 0, bytes, began: 0, region });
+        }
+        self.entries.resize(self.entries.len().max(index as usize + 1), Entry::default());
+        let held = self.push((index, id), value, now, region).expect("there is room");
+        held.is_hidden = attribute.has(Properties::HIDDEN);
         held.assign(value, now);
-        held.region = region;
-        let entry = self.entry(attribute);
-        (entry.depth, entry.position) = (entry.depth + 1, position as u32);
-        self.len += 1;
     }
 
     pub fn set(&mut self, attribute: &Attribute, value: Value<'_>, now: Ticks) {
-        match *self.entry(attribute) {
-            Entry { depth: 0, .. } => self.begin(attribute, value, now, NodeId(0)),
-            Entry { position, .. } => self.stack[position as usize].assign(value, now),
+        match self.innermost(attribute.index) {
+            Some(held) => held.assign(value, now),
+            None => self.begin(attribute, value, now, NO_NODE),
         }
     }
 
     /// Removes the innermost value, which must be there.
     pub fn end(&mut self, attribute: &Attribute) {
-        let position = self.entry(attribute).position as usize;
+        let position = self.entries[attribute.index as usize].position as usize;
         self.stack[position..self.len].rotate_left(1);
         self.len -= 1;
         for (moved, held) in self.stack.iter().enumerate().take(self.len).skip(position) {
@@ -128,5 +141,10 @@ impl Values {
                 snapshot.push(held.id, held.value());
             }
         }
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+        self.entries.fill(Entry::default());
     }
 }

@@ -235,6 +235,11 @@ impl Settings {
         [Generation::Classic, Generation::Current][self.choice(&NAMES, &["classic", "current"])]
     }
 
+    /// Takes from them which messages are shown, and where. Only the first call counts.
+    pub fn configure_log(&self) {
+        log::configure(self.text(&LOG_FILE), || self.number(&VERBOSITY));
+    }
+
     pub(crate) fn default_scope(&self) -> Properties {
         [Properties::THREAD, Properties::PROCESS][self.choice(&DEFAULT_SCOPE, &["thread", "process"])]
     }

@@ -35,7 +35,7 @@ fn checked(option: &OptionSpec, value: &str) -> Result<String, String> {
             return parsed.map(|_| value.to_owned()).map_err(|cause| format!("a region filter: {cause}"));
         }
         "periods" => {
-            let parsed = caliper_core::windows::Schedule::parse(value, "nsec");
+            let parsed = caliper_core::schedule::Schedule::parse(value, "nsec");
             return parsed.map(|_| value.to_owned()).map_err(|cause| format!("collection periods, but {cause}"));
         }
         "int" => (value.parse::<i64>().is_ok(), "a whole number"),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use caliper_core::settings::{self, Settings, Sources};
-use caliper_core::{Channel, ChannelPlan, log, warn};
-use caliper_services::{SERVICES, mpi};
+use caliper_core::{Channel, ChannelSpec, log, warn};
+use caliper_services::mpi;
 
 use super::guardian;
 use super::process::Process;
@@ -15,7 +15,7 @@ use crate::config::{self, Choice, Rules};
 /// The settings that `sources` lead to. Each fault of a configuration file or a name is reported once.
 pub(super) fn resolve(sources: &Sources) -> Settings {
     let (settings, problems) = sources.resolve();
-    log::configure(&settings);
+    settings.configure_log();
     let problems = [problems, advice::on_names(&settings)].concat();
     problems.iter().filter(|problem| log::is_first(problem)).for_each(|problem| warn!("{problem}"));
     settings
@@ -33,8 +33,8 @@ fn create(
         log::write(check_level, format_args!("{name}: {remark}"));
     }
     let companion = companion.or_else(|| Some(create_recipe_channel(process, &config::timeseries_profile(settings)?)));
-    let plan = ChannelPlan { name, settings, registry: SERVICES, companion: companion.as_ref() };
-    let channel = process.runtime.create_channel(plan);
+    let spec = ChannelSpec { name, settings, create_services: caliper_services::create, companion: companion.as_ref() };
+    let channel = process.runtime.create_channel(spec);
     // From now on, the start and the end of MPI are seen.
     mpi::watch(Some(process.runtime), process.mpi_events);
     mpi::notice(Some(process.runtime));
@@ -53,7 +53,7 @@ pub(crate) fn create_recipe_channel(process: &Process, choice: &Choice) -> Arc<C
     settings.is_recipe = true;
     let companion = choice.companion.as_ref().map(|companion| create_recipe_channel(process, companion));
     let channel = create(process, &choice.recipe.name, &settings, 1, companion);
-    channel.flushes_on_exit.store(channel.has_output(), Ordering::Relaxed);
+    channel.flushes_on_exit.store(channel.plan.writes(), Ordering::Relaxed);
     choice.for_each_global(|name, value| channel.describe(process.runtime, name, value));
     channel
 }

@@ -16,7 +16,6 @@ use super::{early, flush, signals, wakeup};
 /// Uses the calling thread's state.
 #[inline]
 pub(crate) fn with_state<R>(act: impl FnOnce(&mut State) -> R) -> Option<R> {
-    tls::recover();
     let enter = || match process().runtime {
         // A signal handler has interrupted a step that may hold the locks which this would need.
         runtime if tls::is_controlling() => runtime.drop_call(),

@@ -19,7 +19,6 @@ pub(super) static AT_EXIT: extern "C" fn() = process_exits;
 extern "C" fn process_exits() {
     let Some(process) = PROCESS.get().filter(|_| is_initialized()) else { return };
     // A signal handler of the program may have called `exit` in the middle of a call to the library.
-    tls::recover();
     caliper_core::stop_calling_thread();
     signals::die_if_signalled();
     let _cancellation = NoCancellation::now();

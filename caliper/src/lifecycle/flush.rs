@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use caliper_core::{Cause, Channel, Needs, inform};
+use caliper_core::{Cause, Channel, inform};
 use caliper_services::mpi;
 
 use super::process::{LIFECYCLE_LOCK, Process};
@@ -24,7 +24,7 @@ pub(crate) fn flush_channels<'a>(process: &Process, channels: impl IntoIterator<
 
 pub(super) fn checkpoint(process: &Process, channel: &Channel) {
     let _lock = LIFECYCLE_LOCK.unless_abandoned();
-    let is_final = channel.needs.has(Needs::RANKS) && IS_FINALIZING.load(Ordering::SeqCst);
+    let is_final = channel.plan.has(&mpi::RANKS) && IS_FINALIZING.load(Ordering::SeqCst);
     if channel.is_started() && !is_final {
         // A checkpoint is never the last word.
         channel.flushes_on_exit.store(true, Ordering::Relaxed);
@@ -39,9 +39,9 @@ pub(super) fn at_mpi_finalize(process: &Process) {
     drop(LIFECYCLE_LOCK.unless_abandoned());
     for channel in process.runtime.channels().iter().filter(|_| !process.is_idle_child()) {
         let is_configured = process.configured_channels().any(|configured| configured.id == channel.id);
-        let (has_ranks, is_of_world) = (channel.needs.has(Needs::RANKS), mpi::is_of_world(channel));
+        let (has_ranks, is_of_world) = (channel.plan.has(&mpi::RANKS), mpi::is_of_world(channel));
         let is_due = channel.flushes_on_exit.load(Ordering::Relaxed) && (is_configured || !channel.is_written());
-        if is_of_world && is_due || channel.needs.has(Needs::FINALIZE) && has_ranks == is_of_world {
+        if is_of_world && is_due || channel.plan.has(&mpi::FINALIZE) && has_ranks == is_of_world {
             // The wait for the others may be long.
             if is_of_world && channel.checkpoint_interval.is_some() && mpi::has_other_ranks() {
                 process.runtime.flush(channel, Cause::Checkpoint, false);
@@ -51,7 +51,7 @@ pub(super) fn at_mpi_finalize(process: &Process) {
     }
     mpi::meet_finally(process.runtime);
     for channel in
-        process.runtime.channels().iter().filter(|channel| channel.needs.has(Needs::RANKS) && channel.is_written())
+        process.runtime.channels().iter().filter(|channel| channel.plan.has(&mpi::RANKS) && channel.is_written())
     {
         channel.flushes_on_exit.store(false, Ordering::Relaxed);
     }
@@ -72,7 +72,7 @@ pub(super) fn end_run(process: &Process, cause: Cause) {
     }
     mpi::write_waiting(process.runtime, cause);
     // Where time is short, a long trace must not keep the profiles from being written.
-    due.sort_by_key(|channel| cause != Cause::Exit && channel.only_appends());
+    due.sort_by_key(|channel| cause != Cause::Exit && channel.plan.only_appends());
     for channel in due {
         process.runtime.flush(channel, cause, false);
         channel.flushes_on_exit.store(false, Ordering::Relaxed);

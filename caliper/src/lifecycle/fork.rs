@@ -68,7 +68,7 @@ extern "C" fn in_child() {
 /// Under `cali-run` a child is sampled whether or not it annotates.
 fn follow_child(process: &'static Process) {
     process.runtime.skips_empty_output.store(true, Ordering::Relaxed);
-    if process.runtime.channels().iter().any(|channel| channel.is_started() && !channel.ticks.is_empty()) {
+    if process.runtime.channels().iter().any(|channel| channel.is_started() && channel.plan.ticks().next().is_some()) {
         child_annotates(process);
     }
 }

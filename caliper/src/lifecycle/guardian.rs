@@ -24,9 +24,9 @@ fn is_main_thread() -> bool {
 
 /// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints, ticks and windows.
 pub(super) fn watch(process: &Process, channel: &Channel) {
-    let survives_signals = channel.has_output() && process.signal_deadline.is_some();
-    let has_checkpoints = channel.has_output() && channel.checkpoint_interval.is_some();
-    if survives_signals || has_checkpoints || !channel.ticks.is_empty() || channel.has_schedule() {
+    let survives_signals = channel.plan.writes() && process.signal_deadline.is_some();
+    let has_checkpoints = channel.plan.writes() && channel.checkpoint_interval.is_some();
+    if survives_signals || has_checkpoints || channel.plan.ticks().next().is_some() || channel.has_schedule() {
         start();
         register_thread_destructor();
     }
@@ -98,7 +98,7 @@ fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<D
     };
     schedule.retain(|&(id, service), _| stays(id, service));
     for channel in &channels {
-        for &(service, interval) in channel.ticks.iter().filter(|_| channel.is_active()) {
+        for (service, interval) in channel.plan.ticks().filter(|_| channel.is_active()) {
             let due = schedule.entry((channel.id, Some(service))).or_insert(start);
             if *due <= Instant::now() {
                 if let Some(_lock) = LIFECYCLE_LOCK.try_lock().filter(|_| channel.is_active()) {

@@ -63,7 +63,6 @@ fn own_process() -> Option<&'static Process> {
 /// Before `_exit`, which a signal handler may call.
 pub fn exits() {
     let Some(process) = own_process() else { return };
-    tls::recover();
     caliper_core::stop_calling_thread();
     // Such a stack may be too small for writing.
     if !(os::is_on_signal_stack() && signals::write_for_exit()) {

@@ -75,7 +75,6 @@ pub(super) fn register_thread_destructor() {
 
 /// Runs a step that may wait for other threads, unless a signal handler has interrupted the library to ask for it.
 pub(super) fn as_controller<R>(act: impl FnOnce() -> R) -> Option<R> {
-    tls::recover();
     if tls::thread().is_some_and(caliper_core::Thread::is_busy) || tls::is_controlling() {
         warn!("A call is ignored, because it came from a signal handler that had interrupted another");
         return None;

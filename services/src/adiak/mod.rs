@@ -7,8 +7,10 @@
 mod library;
 
 use caliper_core::settings::split_list;
-use caliper_core::{Cause, Description, Flush, Role, Service, ServiceSpec, Setup, log, settings, warn};
+use caliper_core::{Cause, Declaration, Description, Flush, Service, Setup, log, settings, warn};
 use caliper_format::Value;
+
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     CATEGORIES = "CALI_ADIAK_IMPORT_CATEGORIES", "2,3", "The numbers of Adiak's categories. 1 is all.";
@@ -19,6 +21,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds the values that the program has given to Adiak to the globals.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 const ALL_CATEGORIES: i32 = 1;
@@ -38,8 +41,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for Import {
-    fn role(&self) -> Role {
-        Role::Aside
+    fn declare(&self) -> Declaration {
+        Declaration::default()
     }
 
     fn describe(&self, flush: &Flush<'_>, description: &mut Description) {

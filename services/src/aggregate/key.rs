@@ -66,7 +66,7 @@ impl Keys {
     }
 
     fn project(&mut self, branch: NodeId, choice: &Choice) -> Option<&'static Node> {
-        let tree = &choice.runtime.tree;
+        let tree = choice.runtime.tree;
         let new: Vec<_> = tree.get(branch).branch().take_while(|node| !self.projected.contains_key(&node.id)).collect();
         for node in new.into_iter().rev() {
             let outer = node.parent.and_then(|parent| self.projected[&parent.id]);

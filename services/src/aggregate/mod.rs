@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Attribute, Flush, Role, Service, ServiceSpec, Setup, Statistic, ThreadService, Verdict, codec, settings,
+    Attribute, Declaration, Flush, Keeping, Service, Setup, Statistic, Summary, ThreadService, codec, settings,
 };
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 use key::{Choice, Keys};
-use table::{Metric, Table};
+use table::{Numbers, Table};
+
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     KEY = "CALI_AGGREGATE_KEY", "",
@@ -25,6 +27,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Keeps count, and min#, max#, sum# and avg# of each aggregatable value, for each distinct context.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 struct Shared {
@@ -44,25 +47,23 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     Ok(Box::new(Aggregate(Arc::new(Shared { choice, incoming: Lock::default(), sealed: Lock::default() }))))
 }
 
+/// Whether a channel keeps nothing of a snapshot but its nodes and its metrics.
+pub(crate) fn is_all_that_keeps(setup: &Setup<'_>) -> bool {
+    let others = [&crate::trace::SPEC, &crate::textlog::SPEC, &crate::debug::SPEC];
+    SPEC.is_in(setup) && !setup.settings.is_set(&KEY) && !others.iter().any(|spec| spec.is_in(setup))
+}
+
 impl Service for Aggregate {
-    fn role(&self) -> Role {
-        // A tally cannot be split by what differs between its snapshots.
-        let is_measured =
-            |name: &String| ["time.", "region.count", "io.bytes", "alloc."].iter().any(|start| name.starts_with(start));
-        if self.0.choice.names.iter().any(is_measured) { Role::Other } else { Role::Profile }
-    }
-
-    fn verdict(&self, attribute: &Attribute, _: Option<Value<'_>>) -> Verdict {
-        let matters = || attribute.has(Properties::AGGREGATABLE) || self.0.choice.includes(attribute);
-        if attribute.has(Properties::AS_VALUE) && matters() { Verdict::Ask } else { Verdict::Ignore }
-    }
-
-    fn is_buffer(&self) -> bool {
-        true
-    }
-
-    fn revises_records(&self) -> bool {
-        true
+    fn declare(&self) -> Declaration {
+        let shared = Some(self.0.clone()).filter(|shared| !shared.choice.names.is_empty());
+        let keys = shared.map(|shared| Box::new(move |attribute: &Attribute| shared.choice.includes(attribute)) as _);
+        Declaration {
+            keeps: Keeping::Statistics,
+            keys,
+            is_buffer: true,
+            revises_records: true,
+            ..Declaration::default()
+        }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -84,7 +85,7 @@ impl Service for Aggregate {
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
         let Some(table) = self.0.sealed.unless_abandoned().map(|sealed| sealed.clone()) else { return };
-        let (tree, mut record) = (&flush.runtime.tree, RecordBuf::default());
+        let (tree, mut record) = (flush.runtime.tree, RecordBuf::default());
         let attribute = |name: &[u8], value_type, source: Option<&Attribute>| {
             let unit = tree.find_attribute(b"time.unit").and_then(|key| Some((key, source?.described(key)?)));
             tree.create_attribute(
@@ -100,9 +101,9 @@ impl Service for Aggregate {
         for (number, (mut key, entry)) in table.iter().enumerate() {
             codec::decode(&mut key, &mut record, |id, value| flush.finished(id, value));
             for metric in &entry.metrics {
-                let [min, max, sum] =
-                    [metric.min, metric.max, metric.sum].map(|value| flush.finished(metric.attribute, value));
-                let average = Value::Double(sum.as_double().unwrap_or(0.0) / metric.count as f64);
+                let Summary { count, sum, min, max } =
+                    metric.numbers.values().map(|value| flush.finished(metric.attribute, value));
+                let average = Value::Double(sum.as_double().unwrap_or(0.0) / count as f64);
                 let attributes = results.entry(metric.attribute).or_insert_with(|| {
                     let source = tree.attribute(metric.attribute);
                     [
@@ -167,7 +168,7 @@ impl ThreadService for Collector {
         entry.count += 1;
         for (place, (attribute, _)) in snapshot.value_types().enumerate() {
             if self.keys.use_of(attribute, &self.shared.choice).is_metric {
-                entry.add_value(attribute, snapshot.value(place));
+                entry.add_repeated(attribute, snapshot.value(place), 1);
             }
         }
     }
@@ -179,13 +180,11 @@ impl ThreadService for Collector {
         for (attribute, value) in
             context.values().filter(|(attribute, _)| self.keys.use_of(*attribute, choice).is_metric)
         {
-            Metric::repeated(attribute, value, count).into_iter().for_each(|metric| entry.add(metric));
+            entry.add_repeated(attribute, value, count);
         }
-        for &Statistic { attribute, count, sum, min, max } in metrics {
-            let is_signed = attribute.value_type == Type::Int;
-            let [sum, min, max] =
-                [sum, min, max].map(|bits| if is_signed { Value::Int(bits as i64) } else { bits.into() });
-            entry.add(Metric { attribute: attribute.id(), count, sum, min, max });
+        for &(attribute, summary) in metrics {
+            let is_signed = choice.runtime.tree.attribute(attribute).value_type == Type::Int;
+            entry.add(attribute, if is_signed { Numbers::Int(summary) } else { Numbers::Uint(summary) });
         }
     }
 

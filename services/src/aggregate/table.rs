@@ -1,98 +1,105 @@
 //! Statistics for each key, in the order in which the keys were first seen.
 
-use std::cmp::Ordering;
 use std::hash::BuildHasher;
-use std::ops::Range;
 
+use caliper_core::Summary;
 use caliper_core::os::HeldSignals;
 use caliper_format::{NodeId, Value};
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
-/// One attribute's numbers under one key.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Metric {
-    pub attribute: NodeId,
-    pub count: u64,
-    pub sum: Value<'static>,
-    pub min: Value<'static>,
-    pub max: Value<'static>,
+/// One attribute's numbers under one key. Most are whole, and have a sum that fits in 63 bits.
+#[derive(Clone, Debug)]
+pub(super) enum Numbers {
+    Uint(Summary),
+    Int(Summary),
+    Other(Box<Summary<Value<'static>>>),
 }
 
-/// A sum that 64 bits cannot hold goes on as a double.
-#[inline]
-fn plus(left: Value<'static>, right: Value<'static>) -> Value<'static> {
-    let exact = match (left, right) {
-        (Value::Uint(left), Value::Uint(right)) => left.checked_add(right).map(Value::Uint),
-        (Value::Int(left), Value::Int(right)) => left.checked_add(right).map(Value::Int),
-        _ => None,
-    };
-    exact.unwrap_or_else(|| Value::Double(left.as_double().unwrap_or(0.0) + right.as_double().unwrap_or(0.0)))
-}
+impl Numbers {
+    pub fn values(&self) -> Summary<Value<'static>> {
+        match self {
+            Numbers::Uint(summary) => summary.map(|number| Value::Uint(number as u64)),
+            Numbers::Int(summary) => summary.map(Value::Int),
+            Numbers::Other(summary) => **summary,
+        }
+    }
 
-impl Metric {
-    /// The same number `count` times. Other values are not metrics.
     #[inline]
-    pub fn repeated(attribute: NodeId, value: Value<'_>, count: u64) -> Option<Metric> {
-        let (number, exact) = match value {
-            Value::Uint(number) => (Value::Uint(number), number.checked_mul(count).map(Value::Uint)),
-            Value::Int(number) => (Value::Int(number), number.checked_mul(count as i64).map(Value::Int)),
-            Value::Double(number) => (Value::Double(number), None),
-            _ => return None,
-        };
-        let sum = exact.or_else(|| Some(Value::Double(number.as_double()? * count as f64)))?;
-        Some(Metric { attribute, count, sum, min: number, max: number })
+    fn merge(&mut self, other: &Numbers) {
+        match (&mut *self, other) {
+            (Numbers::Uint(own), Numbers::Uint(other)) | (Numbers::Int(own), Numbers::Int(other))
+                if own.sum.checked_add(other.sum).is_some() =>
+            {
+                own.merge(*other)
+            }
+            _ => self.merge_values(other.values()),
+        }
+    }
+
+    fn merge_values(&mut self, mut other: Summary<Value<'static>>) {
+        if let Numbers::Other(own) = self {
+            return own.merge(other);
+        }
+        other.merge(self.values());
+        *self = Numbers::Other(Box::new(other));
     }
 }
 
 #[derive(Clone, Debug)]
+pub(super) struct Metric {
+    pub attribute: NodeId,
+    pub numbers: Numbers,
+}
+
+#[derive(Clone, Debug)]
 pub(super) struct Entry {
-    key: Range<usize>,
+    /// Where its key ends, and the next begins.
+    key_end: usize,
     pub count: u64,
     /// Sorted by attribute.
-    pub metrics: Vec<Metric>,
+    pub metrics: Box<[Metric]>,
 }
 
 impl Entry {
-    /// Adds one value, if it is a number.
+    /// Adds the same value `count` times, if it is a number.
     #[inline]
-    pub fn add_value(&mut self, attribute: NodeId, value: Value<'_>) {
-        macro_rules! add_exactly {
-            ($kind:ident) => {
-                if let (Value::$kind(number), Some(metric)) =
-                    (value, self.metrics.iter_mut().find(|metric| metric.attribute == attribute))
-                    && let Metric {
-                        count, sum: Value::$kind(sum), min: Value::$kind(min), max: Value::$kind(max), ..
-                    } = metric
-                    && let Some(total) = sum.checked_add(number)
-                {
-                    return (*count, *sum, *min, *max) = (*count + 1, total, number.min(*min), number.max(*max));
-                }
-            };
+    pub fn add_repeated(&mut self, attribute: NodeId, value: Value<'_>, count: u64) {
+        let whole =
+            |number: i64| Some(Summary { count, sum: number.checked_mul(count as i64)?, min: number, max: number });
+        let (number, exact) = match value {
+            Value::Int(number) if let Some(summary) = whole(number) => {
+                return self.add(attribute, Numbers::Int(summary));
+            }
+            Value::Uint(number) if let Some(summary) = number.try_into().ok().and_then(whole) => {
+                return self.add(attribute, Numbers::Uint(summary));
+            }
+            Value::Uint(number) => (Value::Uint(number), number.checked_mul(count).map(Value::Uint)),
+            Value::Int(number) => (Value::Int(number), None),
+            Value::Double(number) => (Value::Double(number), None),
+            _ => return,
+        };
+        let sum = exact.unwrap_or_else(|| Value::Double(number.as_double().unwrap_or(0.0) * count as f64));
+        let summary = Summary { count, sum, min: number, max: number };
+        match self.metrics.iter_mut().find(|metric| metric.attribute == attribute) {
+            Some(metric) => metric.numbers.merge_values(summary),
+            None => self.insert(attribute, Numbers::Other(Box::new(summary))),
         }
-        add_exactly!(Uint);
-        add_exactly!(Int);
-        Metric::repeated(attribute, value, 1).into_iter().for_each(|metric| self.add(metric));
     }
 
     #[inline]
-    pub fn add(&mut self, new: Metric) {
-        match self.metrics.iter_mut().find(|metric| metric.attribute == new.attribute) {
-            Some(metric) => {
-                (metric.count, metric.sum) = (metric.count + new.count, plus(metric.sum, new.sum));
-                if new.min.compare(metric.min) == Ordering::Less {
-                    metric.min = new.min;
-                }
-                if new.max.compare(metric.max) == Ordering::Greater {
-                    metric.max = new.max;
-                }
-            }
-            None => {
-                // Most have a time and a count.
-                self.metrics.reserve_exact(if self.metrics.is_empty() { 2 } else { 1 });
-                self.metrics.insert(self.metrics.partition_point(|metric| metric.attribute < new.attribute), new);
-            }
+    pub fn add(&mut self, attribute: NodeId, numbers: Numbers) {
+        match self.metrics.iter_mut().find(|metric| metric.attribute == attribute) {
+            Some(metric) => metric.numbers.merge(&numbers),
+            None => self.insert(attribute, numbers),
         }
+    }
+
+    fn insert(&mut self, attribute: NodeId, numbers: Numbers) {
+        let mut metrics = std::mem::take(&mut self.metrics).into_vec();
+        metrics.reserve_exact(1);
+        metrics.insert(metrics.partition_point(|metric| metric.attribute < attribute), Metric { attribute, numbers });
+        self.metrics = metrics.into();
     }
 }
 
@@ -100,7 +107,11 @@ impl Entry {
 pub(super) struct Table {
     keys: Vec<u8>,
     entries: Vec<Entry>,
-    index: HashTable<(u64, usize)>,
+    index: HashTable<u32>,
+}
+
+fn key_at<'a>(keys: &'a [u8], entries: &[Entry], position: usize) -> &'a [u8] {
+    &keys[position.checked_sub(1).map_or(0, |before| entries[before].key_end)..entries[position].key_end]
 }
 
 impl Table {
@@ -112,24 +123,21 @@ impl Table {
     /// The position of a key's entry, which is added if need be.
     #[inline]
     pub fn position(&mut self, key: &[u8]) -> usize {
-        let hash = FixedState::default().hash_one(key);
-        let is_it =
-            |&(other, position): &(u64, usize)| other == hash && self.keys[self.entries[position].key.clone()] == *key;
-        if let Some(&(_, position)) = self.index.find(hash, is_it) {
-            return position;
+        let (Table { keys, entries, index }, hasher) = (self, FixedState::default());
+        let hash = hasher.hash_one(key);
+        if let Some(&position) = index.find(hash, |&position| key_at(keys, entries, position as usize) == key) {
+            return position as usize;
         }
-        let will_move =
-            self.entries.len() == self.entries.capacity() || self.keys.len() + key.len() > self.keys.capacity();
-        let _signals = (will_move || self.index.len() == self.index.capacity()).then(HeldSignals::all);
-        self.keys.extend_from_slice(key);
-        self.entries.push(Entry { key: self.keys.len() - key.len()..self.keys.len(), count: 0, metrics: Vec::new() });
-        let position = self.entries.len() - 1;
-        self.index.insert_unique(hash, (hash, position), |&(hash, _)| hash);
-        position
+        let will_move = entries.len() == entries.capacity() || keys.len() + key.len() > keys.capacity();
+        let _signals = (will_move || index.len() == index.capacity()).then(HeldSignals::all);
+        keys.extend_from_slice(key);
+        entries.push(Entry { key_end: keys.len(), count: 0, metrics: Box::default() });
+        let rehash = |&position: &u32| hasher.hash_one(key_at(keys, entries, position as usize));
+        *index.insert_unique(hash, entries.len() as u32 - 1, rehash).get() as usize
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &Entry)> {
-        self.entries.iter().map(|entry| (&self.keys[entry.key.clone()], entry))
+        self.entries.iter().enumerate().map(|(position, entry)| (key_at(&self.keys, &self.entries, position), entry))
     }
 
     pub fn merge(&mut self, other: Table) {
@@ -140,7 +148,7 @@ impl Table {
             let position = self.position(key);
             let entry = self.at(position);
             entry.count += new.count;
-            new.metrics.iter().for_each(|&metric| entry.add(metric));
+            new.metrics.iter().for_each(|metric| entry.add(metric.attribute, metric.numbers.clone()));
         }
     }
 }

@@ -114,7 +114,7 @@ impl Demand {
     /// Uses the calling thread's state, if anybody needs that and the call is the program's.
     #[inline]
     pub fn observe<R>(&self, act: impl FnOnce(&mut caliper_core::State) -> R) -> Option<R> {
-        self.exists().then(|| super::watch::observe(caliper_core::Taker::Hook, act))?
+        self.exists().then(|| super::watch::observe(caliper_core::CallContext::Hook, act))?
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use caliper_core::lock::Lock;
 use caliper_core::os::HeldSignals;
-use caliper_core::{Runtime, State, Taker, Thread, tls};
+use caliper_core::{CallContext, Runtime, State, Thread, tls};
 use hashbrown::HashMap;
 
 use super::hooks::{Bindings, Caught, Hook, Hooks, hook};
@@ -110,12 +110,12 @@ pub fn notice_libraries() {
 
 /// [`Runtime::observe`], for a hook.
 #[inline]
-pub fn observe<R>(taker: Taker, act: impl FnOnce(&mut State) -> R) -> Option<R> {
-    RUNTIME.get()?.observe(taker, act)
+pub fn observe<R>(context: CallContext, act: impl FnOnce(&mut State) -> R) -> Option<R> {
+    RUNTIME.get()?.observe(context, act)
 }
 
 fn catch_up() {
-    observe(Taker::Hook, |_| notice_libraries());
+    observe(CallContext::Hook, |_| notice_libraries());
 }
 
 fn before_dlopen(flags: libc::c_int) {

@@ -5,7 +5,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::Arc;
 
 use caliper_core::os::{self, NoCancellation};
-use caliper_core::{Moment, Taker, Thread, ThreadService, log, warn};
+use caliper_core::{CallContext, Moment, Thread, ThreadService, log, warn};
 use caliper_format::{NodeId, RecordBuf, Value};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
@@ -138,7 +138,7 @@ impl Counting {
 }
 
 impl ThreadService for Counting {
-    fn start(&mut self, thread: &'static Thread, _: Taker) {
+    fn start(&mut self, thread: &'static Thread, _: CallContext) {
         match &mut self.group {
             // What was counted while the channel was stopped belongs to no region.
             Some(group) => drop(group.growth()),

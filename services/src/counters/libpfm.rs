@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{
-    Attribute, Flush, Moment, Needs, Node, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService,
-    Verdict, log, settings, warn,
+    CallContext, Declaration, Flush, Moment, Node, Runtime, Sample, Samples, Service, Setup, Thread, ThreadService,
+    log, settings, warn,
 };
 use caliper_format::spelling::hint;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
@@ -18,6 +18,7 @@ use perf_event_open_sys::bindings as perf;
 use super::group::{Counter, Counting, Trial};
 use super::ring::Ring;
 use super::{data_source, encoding};
+use crate::ServiceSpec;
 use crate::code::memory::CopiedStack;
 use crate::code::unwind::{Registers, Rules};
 
@@ -37,6 +38,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Counts and samples the events of perf_event_open, on each thread that annotates or that pthread sees start.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 /// The words of a sample, in the kernel's order. A stack comes after the first eight.
@@ -75,7 +77,7 @@ struct Libpfm {
 }
 
 fn field_attribute(runtime: &Runtime, field: &str) -> NodeId {
-    let (tree, name) = (&runtime.tree, format!("libpfm.{field}"));
+    let (tree, name) = (runtime.tree, format!("libpfm.{field}"));
     let class = tree.find_attribute(crate::memory::alloc::CLASS).map(|class| (class, true.into()));
     let attribute = match field {
         "ip" => crate::symbollookup::address_attribute(runtime, &name, Properties::AS_VALUE),
@@ -112,7 +114,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let fields =
         FIELDS.map(|(field, _)| wanted.iter().any(|name| name == field).then(|| field_attribute(runtime, field)));
     let (samples, has_stacks, mut trial) =
-        (settings.flag(&SAMPLES), setup.has(&crate::callpath::SPEC), Trial::default());
+        (settings.flag(&SAMPLES), crate::callpath::SPEC.is_in(setup), Trial::default());
     for (position, &name) in names.iter().enumerate() {
         let attribute = || {
             runtime
@@ -150,16 +152,10 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for Libpfm {
-    fn needs(&self) -> Needs {
-        if self.sampling.is_some() { Needs::UNANNOUNCED_SAMPLES } else { Needs::default() }
-    }
-
-    fn tick_interval(&self) -> Option<Duration> {
-        self.sampling.as_ref().map(|_| Duration::from_millis(10))
-    }
-
-    fn verdict(&self, _: &Attribute, _: Option<Value<'_>>) -> Verdict {
-        if self.sampling.is_some() { Verdict::Ask } else { Verdict::Ignore }
+    fn declare(&self) -> Declaration {
+        let tick = self.sampling.as_ref().map(|_| Duration::from_millis(10));
+        let samples = if tick.is_some() { Samples::Polled } else { Samples::None };
+        Declaration { measures: true, samples, tick, ..Declaration::default() }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -228,8 +224,8 @@ impl Sampler {
 }
 
 impl ThreadService for Sampler {
-    fn start(&mut self, thread: &'static Thread, taker: Taker) {
-        self.counting.start(thread, taker);
+    fn start(&mut self, thread: &'static Thread, context: CallContext) {
+        self.counting.start(thread, context);
         // What has come while the channel was stopped belongs to no region.
         self.rings.iter_mut().for_each(|ring| while ring.take(&mut self.body).is_some() {});
         let new = self.counting.group.iter().flat_map(|group| &group.descriptors).skip(self.rings.len());

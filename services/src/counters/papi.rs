@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use caliper_core::lock::Lock;
 use caliper_core::settings::split_list;
-use caliper_core::{Moment, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, inform, log, settings, warn};
+use caliper_core::{CallContext, Moment, Service, Setup, Thread, ThreadService, inform, log, settings, warn};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 
 use super::encoding;
 use super::group::{Counter, Counting, Trial};
 use super::papi_library::{Event, EventIndex, Sets};
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     COUNTERS = "CALI_PAPI_COUNTERS", "", "Preset or native events of any components, separated by commas.";
@@ -21,6 +22,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds papi.NAME, the events since the thread's previous snapshot.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 #[derive(Clone)]
@@ -92,8 +94,8 @@ struct Reader {
 }
 
 impl Reader {
-    fn read(&mut self, taker: Taker, mut snapshot: Option<&mut RecordBuf>) {
-        if self.sets.is_none() && taker == Taker::Caller && !self.papi.events.is_empty() {
+    fn read(&mut self, context: CallContext, mut snapshot: Option<&mut RecordBuf>) {
+        if self.sets.is_none() && context == CallContext::Caller && !self.papi.events.is_empty() {
             let mut sets = self.sets.insert(Sets::own()).lock();
             for (position, (event, _)) in self.papi.events.iter().enumerate() {
                 match sets.include(event, self.papi.multiplexes) {
@@ -106,7 +108,8 @@ impl Reader {
             }
         }
         // What another thread cannot read stays for this one's next snapshot.
-        let Some(mut sets) = self.sets.as_ref().filter(|_| taker != Taker::Visitor).and_then(|sets| sets.try_lock())
+        let Some(mut sets) =
+            self.sets.as_ref().filter(|_| context != CallContext::Visitor).and_then(|sets| sets.try_lock())
         else {
             return;
         };
@@ -130,15 +133,15 @@ impl Reader {
 }
 
 impl ThreadService for Reader {
-    fn start(&mut self, thread: &'static Thread, taker: Taker) {
-        self.direct.start(thread, taker);
+    fn start(&mut self, thread: &'static Thread, context: CallContext) {
+        self.direct.start(thread, context);
         self.restarts = true;
-        self.read(taker, None);
+        self.read(context, None);
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
         self.direct.measure(moment, snapshot);
-        self.read(moment.taker, Some(snapshot));
+        self.read(moment.context, Some(snapshot));
     }
 }
 

@@ -190,7 +190,7 @@ impl Sets {
                 last = Some(papi);
             }
             // The main thread stays, since the program may use PAPI on it.
-            last.filter(|_| !os::is_main_thread(os::thread_id())).map(|papi| (papi.forget_thread)());
+            last.filter(|_| os::thread_id() != os::main_thread_id()).map(|papi| (papi.forget_thread)());
         }
     }
 

@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use caliper_core::{Amender, Flush, Service, ServiceSpec, Setup, ThreadService, settings};
+use caliper_core::{Amender, Flush, Service, Setup, ThreadService, settings};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use perf_event_open_sys::bindings::perf_event_attr;
 
 use super::group::{Counter, Counting, Trial};
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     LEVEL = "CALI_PERF_TOPDOWN_LEVEL", "top", "top gives four shares. all divides each in two, on Sapphire Rapids and later.";
@@ -18,6 +19,8 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds topdown.slots and topdown.NAME.slots, and at a flush the percentage topdown.NAME, on Intel CPUs from Ice Lake on.",
     settings: SETTINGS,
     create,
+    obstacle,
+    ..ServiceSpec::PLAIN
 };
 
 /// Each share with the kernel's name for it. The second four are parts of the first four.
@@ -59,7 +62,7 @@ fn event(name: &str) -> Result<perf_event_attr, String> {
 }
 
 /// Why this machine cannot serve it, if it cannot.
-pub(crate) fn obstacle() -> Option<String> {
+fn obstacle() -> Option<String> {
     event(SHARES[0].1).err()
 }
 
@@ -89,7 +92,7 @@ impl Service for Topdown {
     }
 
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
-        let tree = &flush.runtime.tree;
+        let tree = flush.runtime.tree;
         let names = SHARES[..self.0.len() - 1].iter().map(|(share, _)| *share).chain(RESTS);
         let results: Vec<NodeId> = names
             .map(|name| tree.create_measurement(&format!("topdown.{name}"), Type::Double, Properties::DEFAULT).id())

@@ -5,15 +5,12 @@ mod filter;
 use std::sync::Arc;
 
 use caliper_core::settings::{Setting, split_list};
-use caliper_core::{
-    Attribute, EventKind, Moment, Node, Notice, Role, Service, ServiceSpec, Setup, ThreadService, Verdict, settings,
-};
-use caliper_format::{NodeId, Properties, RecordBuf, Value, names};
+use caliper_core::{Attribute, Declaration, EventTrigger, Field, Service, Setup, settings};
+use caliper_format::{Properties, Value, names};
 pub use filter::RegionFilter;
-use hashbrown::HashMap;
 
-use crate::mpi;
-use crate::runtimes::ompt;
+use crate::ServiceSpec;
+use crate::{SERVICES, mpi};
 
 settings! { pub(crate) SETTINGS:
     TRIGGER = "CALI_EVENT_TRIGGER", "", "The attributes whose events trigger. Without any, all do.";
@@ -29,25 +26,24 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Takes a snapshot at each begin, set and end.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
-/// Attributes whose events trigger only in a channel that has the service which sets them.
-const OWNED: [(&[&str], &ServiceSpec); 3] =
-    [(&[crate::pthread::ID], &crate::pthread::SPEC), (&[mpi::FUNCTION], &mpi::SPEC), (&ompt::EVENTS, &ompt::SPEC)];
-
 struct Rules {
+    /// The attributes of services that the channel lacks.
     foreign: Vec<&'static str>,
     mpi_functions: mpi::Choice,
     triggers: Vec<String>,
     level: u32,
     include: Option<RegionFilter>,
     exclude: Option<RegionFilter>,
-    branches: Option<RegionFilter>,
 }
 
 struct EventService {
     rules: Arc<Rules>,
+    branches: Option<Arc<RegionFilter>>,
     marks: bool,
+    count: &'static Attribute,
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
@@ -64,10 +60,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     };
     let listed = settings.text(&TRIGGER);
     let rules = Rules {
-        foreign: OWNED
-            .into_iter()
-            .filter(|(_, owner)| !setup.has(owner))
-            .flat_map(|(names, _)| names.iter().copied())
+        foreign: (SERVICES.iter().filter(|owner| !owner.is_in(setup)))
+            .flat_map(|owner| owner.own_events.iter().copied())
             .chain(crate::gpu::foreign_attributes(setup))
             .collect(),
         mpi_functions: mpi::Choice::new(settings),
@@ -76,9 +70,13 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         level: settings.parsed(&LEVEL, "0 to 7, or phase", level),
         include: filter(&INCLUDE),
         exclude: filter(&EXCLUDE),
-        branches: filter(&BRANCHES),
     };
-    Ok(Box::new(EventService { rules: Arc::new(rules), marks: settings.flag(&SNAPSHOT_INFO) }))
+    Ok(Box::new(EventService {
+        rules: Arc::new(rules),
+        branches: filter(&BRANCHES).map(Arc::new),
+        marks: settings.flag(&SNAPSHOT_INFO),
+        count: setup.runtime.builtin.region_count,
+    }))
 }
 
 impl Rules {
@@ -98,64 +96,15 @@ impl Rules {
 }
 
 impl Service for EventService {
-    fn role(&self) -> Role {
-        Role::Trigger { marks: self.marks }
-    }
-
-    fn verdict(&self, attribute: &Attribute, value: Option<Value<'_>>) -> Verdict {
-        match self.rules.admits_attribute(attribute) && self.rules.admits_value(attribute, value) {
-            false => Verdict::Ignore,
-            true if self.rules.branches.is_some() => Verdict::Ask,
-            true => Verdict::Trigger,
-        }
-    }
-
-    fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        if self.marks {
-            moment.push_marker(snapshot);
-        }
-        if moment.event.as_ref().is_some_and(|event| {
-            event.kind == EventKind::End && !event.is_call && !event.is_clipped && event.attribute.has_visits()
-        }) {
-            snapshot.push(moment.runtime.builtin.region_count.id(), Value::Uint(1));
-        }
-    }
-
-    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        Some(Box::new(Trigger { rules: self.rules.clone(), admitted: Vec::new(), in_branch: HashMap::new() }))
-    }
-}
-
-struct Trigger {
-    rules: Arc<Rules>,
-    /// By the attribute's index.
-    admitted: Vec<Option<bool>>,
-    /// By region.
-    in_branch: HashMap<NodeId, bool>,
-}
-
-impl ThreadService for Trigger {
-    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
-        let (event, tree) = (&notice.event, &notice.runtime.tree);
-        let (rules, index) = (&*self.rules, event.attribute.index as usize);
-        if self.admitted.len() <= index {
-            self.admitted.resize(index + 1, None);
-        }
-        if !*self.admitted[index].get_or_insert_with(|| rules.admits_attribute(event.attribute))
-            || !rules.admits_value(event.attribute, Some(event.value))
-        {
-            return false;
-        }
-        let Some(branches) = &rules.branches else { return true };
-        let starts_branch = |value| matches!(value, Value::String(name) if branches.matches(name));
-        let is_inside = notice.region.into_iter().chain(notice.around.iter().map(|&id| tree.get(id))).any(|region| {
-            let known = |node: &Node| {
-                self.in_branch.get(&node.id).copied().or_else(|| starts_branch(node.value).then_some(true))
-            };
-            let is_inside = region.branch().find_map(known).unwrap_or(false);
-            self.in_branch.insert(region.id, is_inside);
-            is_inside
-        });
-        is_inside || starts_branch(event.value)
+    fn declare(&self) -> Declaration {
+        let (rules, branches) = (self.rules.clone(), self.branches.clone());
+        let trigger = EventTrigger {
+            passes: Box::new(move |attribute, value| {
+                rules.admits_attribute(attribute) && rules.admits_value(attribute, value)
+            }),
+            branches: branches.map(|filter| Box::new(move |name: &[u8]| filter.matches(name)) as _),
+        };
+        let fields = self.marks.then_some(Field::Event).into_iter().chain([Field::Visit(self.count)]).collect();
+        Declaration { events: Some(trigger), fields, ..Declaration::default() }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use caliper_core::{Attribute, Runtime, Taker, Target, Thread, Which, tls};
+use caliper_core::{Attribute, CallContext, Ending, QuickMarks, Runtime, Target, Which, tls};
 use caliper_format::{Properties, Type, Value};
 
 /// A family of functions.
@@ -41,16 +41,16 @@ impl Api {
         let Some(&(runtime, attribute)) = self.attribute.get().filter(|_| is_wanted) else { return false };
         let name = function();
         let slowly =
-            || runtime.observe(Taker::Caller, |state| state.begin(Target::Scope, attribute, Value::String(name)));
-        Thread::try_begin(Which::Index(attribute.index), name).map(drop).or_else(slowly).is_some()
+            || runtime.observe(CallContext::Caller, |state| state.begin(Target::Scope, attribute, Value::String(name)));
+        QuickMarks::begin(Which::Index(attribute.index), Value::String(name)).map(drop).or_else(slowly).is_some()
     }
 
     #[inline]
     pub(super) fn end(&self) {
         if let Some(&(runtime, attribute)) = self.attribute.get()
-            && Thread::try_end(Which::Index(attribute.index)).is_none()
+            && QuickMarks::end(Ending::Value(Which::Index(attribute.index), None)).is_none()
         {
-            runtime.observe(Taker::Caller, |state| state.end(Target::Scope, attribute, None));
+            runtime.observe(CallContext::Caller, |state| state.end(Target::Scope, attribute, None));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use caliper_core::lock::Lock;
-use caliper_core::{Needs, Runtime, tls};
+use caliper_core::{Runtime, Topic, tls};
 
 use super::activity::{Activity, Kind, Names};
 use super::drainer::Drainer;
@@ -15,7 +15,7 @@ use super::origin;
 pub(super) struct Device {
     pub names: Names,
     /// By [`Kind`].
-    pub needs: [Needs; 2],
+    pub topics: [Topic; 2],
     /// Has the vendor's library deliver what is complete or, if it is forced, all that it has.
     pub flush: fn(is_forced: bool),
     /// Reads the vendor's clock.
@@ -54,9 +54,9 @@ impl Device {
     }
 
     /// For the thread that launches work. Returns its origin.
-    pub fn launch(&self, kind: Kind, correlation: u64) -> u32 {
+    pub fn launch(&'static self, kind: Kind, correlation: u64) -> u32 {
         let runtime = self.state.runtime.get();
-        runtime.map_or(origin::UNKNOWN, |runtime| origin::launch(runtime, self.needs[kind as usize], correlation))
+        runtime.map_or(origin::UNKNOWN, |runtime| origin::launch(runtime, &self.topics[kind as usize], correlation))
     }
 
     /// Notes that a delivery will come.
@@ -82,11 +82,11 @@ impl Device {
                 tries.into_iter().min_by_key(|(before, _, after)| after.abs_diff(*before)).unwrap_or_default();
             feeds.retain(|feed| channels.iter().any(|channel| channel.id == feed.channel));
             for channel in &channels {
-                let kinds = self.needs.map(|needs| channel.needs.has(needs));
+                let kinds = self.topics.each_ref().map(|topic| channel.plan.has(topic));
                 if kinds.contains(&true) && !feeds.iter().any(|feed| feed.channel == channel.id) {
                     feeds.push(Feed::new(runtime, channel, &self.names, kinds));
                 }
-                let offset = rate.nanoseconds(before.midpoint(after).saturating_sub(channel.origin));
+                let offset = rate.nanoseconds(before.midpoint(after).saturating_sub(channel.plan.origin));
                 feeds
                     .iter_mut()
                     .filter(|feed| feed.channel == channel.id)

@@ -1,7 +1,7 @@
 //! Turns activities into the records of one channel.
 
 use caliper_core::rows::Rows;
-use caliper_core::{Attribute, Channel, Runtime, Statistic, ThreadService};
+use caliper_core::{Attribute, Channel, Runtime, Summary, ThreadService};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 
@@ -19,24 +19,7 @@ struct Group {
     /// For a trace: the latest sizes, and their pattern in the present rows.
     pattern: Option<([u64; 8], usize)>,
     /// For a profile: of the durations and of the amounts, since the last flush.
-    tallies: [Tally; 2],
-    count: u64,
-}
-
-#[derive(Clone, Copy)]
-struct Tally {
-    sum: u64,
-    min: u64,
-    max: u64,
-}
-
-impl Tally {
-    const EMPTY: Tally = Tally { sum: 0, min: u64::MAX, max: 0 };
-
-    #[inline]
-    fn add(&mut self, value: u64) {
-        *self = Tally { sum: self.sum.saturating_add(value), min: self.min.min(value), max: self.max.max(value) };
-    }
+    tallies: [Summary; 2],
 }
 
 struct Attributes {
@@ -87,7 +70,7 @@ impl Feed {
             correlation: value("gpu.correlation.id").id(),
             sizes: SIZES.map(|name| describing(runtime, name, Type::Uint)),
         };
-        let (is_trace, buffers) = (channel.needs.has(caliper_core::Needs::LAUNCHES), channel.buffers());
+        let (is_trace, buffers) = (channel.plan.has(&origin::LAUNCHES), channel.buffers());
         let (shift, positions, groups, shapes, record, rows, patterned) = Default::default();
         Feed {
             runtime,
@@ -115,8 +98,7 @@ impl Feed {
     #[cold]
     fn add_group(&mut self, number: u32, work: Work) -> usize {
         let (runtime, origin) = (self.runtime, origin::get(number));
-        let mut group =
-            Group { key: (number, work), nodes: Vec::new(), pattern: None, tallies: [Tally::EMPTY; 2], count: 0 };
+        let mut group = Group { key: (number, work), nodes: Vec::new(), pattern: None, tallies: Default::default() };
         if self.kinds[work.kind as usize] && origin.is_none_or(|origin| origin.channels.contains(&self.channel)) {
             let mut description = None;
             let mut add = |name: &str, value: Value<'_>| {
@@ -145,7 +127,7 @@ impl Feed {
     /// Defines the pattern of a group's rows with these sizes.
     #[cold]
     fn add_pattern(&mut self, position: usize, sizes: [u64; 8]) -> usize {
-        let (tree, group, attributes) = (&self.runtime.tree, &mut self.groups[position], &self.attributes);
+        let (tree, group, attributes) = (self.runtime.tree, &mut self.groups[position], &self.attributes);
         let (kind, key, named) = (group.key.1.kind, (group.nodes[0], sizes), attributes.sizes.into_iter().zip(sizes));
         self.record.clear();
         self.record.nodes.extend_from_slice(&group.nodes);
@@ -190,9 +172,8 @@ impl Feed {
         if group.nodes.is_empty() {
             return;
         } else if !self.is_trace {
-            group.count += 1;
-            group.tallies[0].add(duration);
-            return group.tallies[1].add(activity.amount);
+            group.tallies[0].add(duration as i64);
+            return group.tallies[1].add(activity.amount as i64);
         }
         let latest = group.pattern.as_ref().filter(|(sizes, _)| *sizes == activity.sizes).map(|(_, pattern)| *pattern);
         let pattern = latest.unwrap_or_else(|| self.add_pattern(position, activity.sizes));
@@ -207,16 +188,14 @@ impl Feed {
     /// Gives the channel's buffers all that has been taken.
     pub fn hand_over(&mut self) {
         self.give_rows();
-        for group in self.groups.iter_mut().filter(|group| group.count > 0) {
-            let (count, [durations, amounts]) =
-                (std::mem::take(&mut group.count), std::mem::replace(&mut group.tallies, [Tally::EMPTY; 2]));
-            let tallies = [
-                Some((self.attributes.duration, durations)),
-                self.attributes.count.map(|attribute| (attribute, Tally { sum: count, min: 1, max: 1 })),
-                (group.key.1.kind == Kind::Copy).then_some((self.attributes.amounts[1], amounts)),
+        for group in self.groups.iter_mut().filter(|group| group.tallies[0].count > 0) {
+            let [durations @ Summary { count, .. }, amounts] = std::mem::take(&mut group.tallies);
+            let statistics = [
+                Some((self.attributes.duration.id(), durations)),
+                self.attributes.count.map(|attribute| (attribute.id(), Summary::ones(count))),
+                (group.key.1.kind == Kind::Copy).then_some((self.attributes.amounts[1].id(), amounts)),
             ];
-            let statistic = |(attribute, Tally { sum, min, max })| Statistic { attribute, count, sum, min, max };
-            let statistics: Vec<_> = tallies.into_iter().flatten().map(statistic).collect();
+            let statistics: Vec<_> = statistics.into_iter().flatten().collect();
             self.record.clear();
             self.record.nodes.extend_from_slice(&group.nodes);
             self.buffers.iter_mut().for_each(|buffer| buffer.keep_many(self.record.view(), count, &statistics));

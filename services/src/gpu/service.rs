@@ -3,11 +3,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::clock::TimeUnit;
-use caliper_core::{Attribute, Cause, Flush, Moment, Needs, Role, Service, Setup, log, settings, warn};
-use caliper_format::{Properties, Record, RecordBuf};
+use caliper_core::{Attribute, Cause, Declaration, Field, Flush, Service, Setup, Start, Topic, log, settings, warn};
+use caliper_format::{Properties, Record};
 
 use super::calls::{Api, Subscription};
 use super::device::Device;
+use super::origin::LAUNCHES;
 
 settings! { pub(super) SETTINGS:
     KERNELS = "CALI_GPU_KERNELS", "false", "Records kernels. If this or the next is on, no other activities are recorded.";
@@ -37,7 +38,7 @@ pub(super) fn kinds(setup: &Setup<'_>, own: [bool; 2]) -> [bool; 2] {
 pub(super) struct Gpu {
     device: &'static Device,
     channel: u64,
-    needs: Needs,
+    topics: Vec<&'static Topic>,
     host: [Option<&'static Attribute>; 2],
     silence: Option<fn() -> Option<&'static str>>,
     /// How many of the device's lost activities were before its time, or have been reported.
@@ -49,13 +50,8 @@ impl Gpu {
     pub fn new(setup: &Setup<'_>, device: &'static Device, wishes: Wishes) -> Gpu {
         let (runtime, Wishes { calls, kinds, host, silence }) = (setup.runtime, wishes);
         device.serve(runtime);
-        let is_trace = kinds.contains(&true) && setup.has(&crate::trace::SPEC);
-        let needs = device
-            .needs
-            .into_iter()
-            .zip(kinds)
-            .chain([(Needs::LAUNCHES, is_trace)])
-            .filter(|(_, is_wanted)| *is_wanted);
+        let is_trace = kinds.contains(&true) && crate::trace::SPEC.is_in(setup);
+        let topics = device.topics.iter().zip(kinds).chain([(&LAUNCHES, is_trace)]).filter(|(_, is_wanted)| *is_wanted);
         let time = |position: usize, properties| {
             host[position].then(|| {
                 runtime.tree.create_time_attribute(device.names.host[position], TimeUnit::Nanoseconds, properties)
@@ -64,7 +60,7 @@ impl Gpu {
         Gpu {
             device,
             channel: setup.id,
-            needs: needs.fold(Needs::default(), |all, (needs, _)| all.with(needs)),
+            topics: topics.map(|(topic, _)| topic).collect(),
             host: [time(0, Properties::DEFAULT), time(1, Properties::AGGREGATABLE)],
             silence,
             known_lost: (device.state.dropped.load(Ordering::Relaxed) + device.state.ledger.abandoned()).into(),
@@ -73,29 +69,15 @@ impl Gpu {
     }
 
     fn has_activities(&self) -> bool {
-        self.needs != Needs::default()
+        !self.topics.is_empty()
     }
 }
 
 impl Service for Gpu {
-    fn role(&self) -> Role {
-        if self.host.iter().any(Option::is_some) {
-            Role::Timer { duration: self.host[1], adds_metrics: false }
-        } else {
-            Role::Aside
-        }
-    }
-
-    fn needs(&self) -> Needs {
-        self.needs
-    }
-
-    fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        for (attribute, start) in self.host.into_iter().zip([moment.origin, moment.previous]) {
-            attribute
-                .into_iter()
-                .for_each(|attribute| moment.push_time(attribute, moment.now.saturating_sub(start), snapshot));
-        }
+    fn declare(&self) -> Declaration {
+        let times = self.host.into_iter().zip([Start::Channel, Start::Previous]);
+        let fields = times.filter_map(|(attribute, start)| Some(Field::Time(attribute?, start))).collect();
+        Declaration { fields, topics: self.topics.clone(), ..Declaration::default() }
     }
 
     fn drain(&self, cause: Cause) {

@@ -1,116 +1,195 @@
-//! The nest_threads service. The core does the nesting, and these hooks tell it where a parallel region of OpenMP begins.
+//! The nest_threads service: a worker's outer context is the region that the main thread is in when the worker begins an
+//! outermost one. So the main thread's marks cost no more than without it.
+//!
+//! Hooks on the functions that run a parallel region of OpenMP *pin* the main thread's region meanwhile, since that
+//! thread takes part in the work and begins the same regions as the workers.
 #![allow(unsafe_code, reason = "it passes the program's calls on")]
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
-use caliper_core::{Needs, Role, Service, ServiceSpec, State};
+use caliper_core::{
+    Attribute, CallContext, Declaration, EventKind, Node, Notice, Runtime, Service, Thread, ThreadService, os, tls,
+};
+use caliper_format::{NodeId, Properties};
 
+use crate::ServiceSpec;
 use crate::code::hooks::{Demand, Hook, Share};
+use crate::runtimes::team::TEAMS;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "nest_threads",
     description: "Shows each worker's regions inside the region that the main thread was in when they began.",
-    settings: &[],
-    create: |setup| Ok(Box::new(Nesting { _share: DEMAND.join(setup.runtime, HOOKS)? })),
+    create: |setup| Ok(Box::new(Nesting { runtime: setup.runtime, _share: DEMAND.join(setup.runtime, HOOKS)? })),
+    ..ServiceSpec::PLAIN
 };
 
+static DEMAND: Demand = Demand::new();
+/// The main thread's state, or null until it has one.
+static MAIN: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
+/// While the main thread runs a parallel region: the node in which it began that, or [`NO_REGION`]. Else 0.
+static PINNED: AtomicU32 = AtomicU32::new(0);
+const NO_REGION: u32 = u32::MAX;
+
 struct Nesting {
+    runtime: &'static Runtime,
     _share: Share,
 }
 
 impl Service for Nesting {
-    fn role(&self) -> Role {
-        Role::Aside
+    fn declare(&self) -> Declaration {
+        Declaration::of_topics([&TEAMS])
     }
 
-    fn needs(&self) -> Needs {
-        Needs::NESTING.with(Needs::TEAMS)
+    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
+        Some(Box::new(Follower { runtime: self.runtime, main: None, followed: None }))
+    }
+
+    fn forked(&self) {
+        PINNED.store(0, Ordering::Relaxed);
     }
 }
 
-static DEMAND: Demand = Demand::new();
+struct Follower {
+    runtime: &'static Runtime,
+    /// For a worker: the main thread's id.
+    main: Option<libc::pid_t>,
+    /// The outer context that it has given to the thread.
+    followed: Option<NodeId>,
+}
 
-/// The arguments after the eighth. x86-64 passes this on the stack, as it does those.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Rest([usize; if cfg!(target_arch = "x86_64") { 56 } else { 1 }]);
+impl Follower {
+    fn regions_in(&self, tip: Option<&'static Node>) -> impl Iterator<Item = &'static Node> {
+        let is_region = |node: &&Node| self.runtime.tree.attribute(node.attribute).has(Properties::NESTED);
+        tip.into_iter().flat_map(Node::branch).filter(is_region)
+    }
 
-/// A function that returns when the parallel region has ended.
-type Parallel = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize, usize, Rest) -> usize;
+    /// What lies outside a region that the worker begins.
+    fn outside(&self, region: &Node) -> Option<&'static Node> {
+        if let id @ 1.. = PINNED.load(Ordering::Acquire) {
+            return self.runtime.tree.try_get(NodeId(id));
+        }
+        // SAFETY: a thread's state is never freed.
+        let main = unsafe { MAIN.load(Ordering::Acquire).as_ref() }.filter(|main| main.id() == self.main)?;
+        // The main thread may be at the same work, beside this thread and not around it.
+        let innermost = main.innermost()?;
+        innermost
+            .branch()
+            .filter(|other| other.value == region.value)
+            .last()
+            .map_or(Some(innermost), |same| same.parent)
+    }
+}
 
-/// The function for a hook, which passes all arguments on.
-macro_rules! entry {
-    ($hook:ident) => {
+impl ThreadService for Follower {
+    fn start(&mut self, thread: &'static Thread, _: CallContext) {
+        let main = os::main_thread_id();
+        self.main = Some(main).filter(|_| thread.id() != Some(main));
+        if let Some(main) = self.runtime.thread_with_id(main) {
+            MAIN.store(std::ptr::from_ref(main).cast_mut(), Ordering::Release);
+        }
+    }
+
+    fn listens_to(&self, attribute: &Attribute, parent: Option<&'static Node>) -> bool {
+        self.main.is_some()
+            && attribute.has(Properties::NESTED)
+            && !attribute.is_process_wide()
+            && self.regions_in(parent).next().is_none()
+    }
+
+    fn on_event(&mut self, notice: &mut Notice<'_>) {
+        let event = notice.event;
+        // A team's context goes first.
+        let is_ours = notice.outer.is_none_or(|outer| Some(outer.id) == self.followed);
+        let Some(region) = event.node.filter(|node| is_ours && self.listens_to(event.attribute, node.parent)) else {
+            return;
+        };
+        // A worker that has no region is idle.
+        let outer = match event.kind {
+            EventKind::End if self.regions_in(event.branch).nth(1).is_some() => return,
+            _ if event.is_clipped => return,
+            EventKind::End => None,
+            _ => self.outside(region),
+        };
+        (self.followed, notice.next_outer) = (outer.map(|node| node.id), Some(outer));
+    }
+}
+
+/// Returns whether [`unpin`] is to follow.
+extern "C" fn pin() -> bool {
+    let is_main = |thread: &&Thread| DEMAND.exists() && std::ptr::eq(*thread, MAIN.load(Ordering::Relaxed));
+    tls::thread().filter(is_main).is_some_and(|main| {
+        let region = main.innermost().map_or(NO_REGION, |node| node.id.0);
+        PINNED.compare_exchange(0, region, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+    })
+}
+
+extern "C" fn unpin(is_pinned: bool) {
+    if is_pinned {
+        PINNED.store(0, Ordering::Release);
+    }
+}
+
+/// A hook for a function of GCC's runtime, which returns when the parallel region has ended.
+macro_rules! gcc_hook {
+    ($name:literal, $($argument:ident)*) => {{
         #[allow(clippy::too_many_arguments, reason = "they are the caller's")]
-        unsafe extern "C-unwind" fn entry(
-            a: usize,
-            b: usize,
-            c: usize,
-            d: usize,
-            e: usize,
-            f: usize,
-            g: usize,
-            h: usize,
-            rest: Rest,
-        ) -> usize {
-            let is_pinned = DEMAND.observe(State::pin_workers) == Some(true);
-            let original = $hook.original.load(Ordering::Relaxed);
+        unsafe extern "C-unwind" fn entry($($argument: usize),*) -> usize {
+            type Original = unsafe extern "C-unwind" fn($($argument: usize),*) -> usize;
+            let is_pinned = pin();
             // SAFETY: a slot leads to the hook only once the original is known, and these are the program's arguments.
-            let result = unsafe { std::mem::transmute::<usize, Parallel>(original)(a, b, c, d, e, f, g, h, rest) };
-            if is_pinned {
-                crate::code::observe(caliper_core::Taker::Hook, State::unpin_workers);
-            }
+            let result = unsafe { std::mem::transmute::<usize, Original>(HOOK.original.load(Ordering::Relaxed))($($argument),*) };
+            unpin(is_pinned);
             result
         }
-    };
+        static HOOK: Hook = Hook::new($name, entry as _, None);
+        &HOOK
+    }};
 }
 
-/// LLVM's and Intel's function has three arguments, of which the second counts the others.
+/// LLVM's and Intel's function has three arguments, of which the second counts the others. Three of those are in registers.
 #[cfg(target_arch = "x86_64")]
-mod llvm {
-    use super::*;
-
-    entry!(HOOK);
-
-    #[unsafe(naked)]
-    extern "C-unwind" fn sort() {
-        std::arch::naked_asm!(
-            "endbr64",
-            "cmp esi, {most}",
-            "jbe {entry}",
-            "jmp qword ptr [rip + {hook} + {original}]",
-            most = const 8 + size_of::<Rest>() / 8 - 3,
-            entry = sym entry,
-            hook = sym HOOK,
-            original = const std::mem::offset_of!(Hook, original),
-        )
-    }
-
-    pub(super) static HOOK: Hook = Hook::new("__kmpc_fork_call", sort as _, None);
+#[unsafe(naked)]
+extern "C-unwind" fn fork_call() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "endbr64",
+        "push rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16",
+        "mov rbp, rsp; .cfi_def_cfa_register rbp",
+        "sub rsp, 16; push rdi; push rsi; push rdx; push rcx; push r8; push r9",
+        "call {pin}",
+        "mov [rbp - 8], al",
+        "pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi",
+        "movsxd rax, esi; sub rax, 3; jle 3f",
+        // The stack stays aligned.
+        "test al, 1; jz 2f; push 0",
+        "2: push qword ptr [rbp + 8 + 8 * rax]; dec rax; jnz 2b",
+        "3: xor eax, eax; call qword ptr [rip + {hook} + {original}]",
+        "movzx edi, byte ptr [rbp - 8]; call {unpin}",
+        "leave; .cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+        pin = sym pin,
+        unpin = sym unpin,
+        hook = sym FORK_CALL,
+        original = const std::mem::offset_of!(Hook, original),
+    )
 }
 
-macro_rules! hooks {
-    ($($name:literal),*) => {
-        &[$({
-            entry!(HOOK);
-            static HOOK: Hook = Hook::new($name, entry as _, None);
-            &HOOK
-        },)*
-        #[cfg(target_arch = "x86_64")]
-        &llvm::HOOK]
-    };
-}
+#[cfg(target_arch = "x86_64")]
+static FORK_CALL: Hook = Hook::new("__kmpc_fork_call", fork_call as _, None);
 
-static HOOKS: &[&Hook] = hooks![
-    "GOMP_parallel",
-    "GOMP_parallel_reductions",
-    "GOMP_parallel_sections",
-    "GOMP_parallel_loop_static",
-    "GOMP_parallel_loop_dynamic",
-    "GOMP_parallel_loop_guided",
-    "GOMP_parallel_loop_runtime",
-    "GOMP_parallel_loop_nonmonotonic_dynamic",
-    "GOMP_parallel_loop_nonmonotonic_guided",
-    "GOMP_parallel_loop_nonmonotonic_runtime",
-    "GOMP_parallel_loop_maybe_nonmonotonic_runtime"
+static HOOKS: &[&Hook] = &[
+    gcc_hook!("GOMP_parallel", body data threads flags),
+    gcc_hook!("GOMP_parallel_reductions", body data threads flags),
+    gcc_hook!("GOMP_parallel_sections", body data threads count flags),
+    gcc_hook!("GOMP_parallel_loop_static", body data threads start end step chunk flags),
+    gcc_hook!("GOMP_parallel_loop_dynamic", body data threads start end step chunk flags),
+    gcc_hook!("GOMP_parallel_loop_guided", body data threads start end step chunk flags),
+    gcc_hook!("GOMP_parallel_loop_nonmonotonic_dynamic", body data threads start end step chunk flags),
+    gcc_hook!("GOMP_parallel_loop_nonmonotonic_guided", body data threads start end step chunk flags),
+    gcc_hook!("GOMP_parallel_loop_runtime", body data threads start end step flags),
+    gcc_hook!("GOMP_parallel_loop_nonmonotonic_runtime", body data threads start end step flags),
+    gcc_hook!("GOMP_parallel_loop_maybe_nonmonotonic_runtime", body data threads start end step flags),
+    #[cfg(target_arch = "x86_64")]
+    &FORK_CALL,
 ];

@@ -4,24 +4,24 @@
 //! general path, the time from its event until it is kept is added.
 
 use std::cmp::Reverse;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use caliper_core::clock::Ticks;
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Cause, Description, Flush, Notice, Role, Runtime, Service, ServiceSpec, Setup, State, Statistic, ThreadService,
-    process, warn,
+    Cause, Declaration, Description, Flush, Keeping, Moment, Runtime, Service, Setup, Statistic, ThreadService,
+    process, tally_ticks, warn,
 };
-use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value, names};
+use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 
 use super::regions::{self, ByPath, Figures, Regions};
+use crate::ServiceSpec;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "overhead",
     description: "With timer, gives a record for each region with overhead.time and overhead.percent, and prints the total and the regions that are too short to measure well.",
-    settings: &[],
     create,
+    ..ServiceSpec::PLAIN
 };
 
 /// A region is too short if a visit lasts less than so many times the cost of its own two marks.
@@ -30,9 +30,6 @@ const MOST_NAMED: usize = 10;
 
 struct Shared {
     runtime: &'static Runtime,
-    channel: u64,
-    origin: AtomicU64,
-    offset: NodeId,
     only: Option<NodeId>,
     /// Those of each region, and those of none: mostly the begins of the outermost.
     figures: Lock<(ByPath, Figures)>,
@@ -45,9 +42,8 @@ struct Overhead {
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let offset = regions::time_attribute(setup.runtime, names::OFFSET.current, Properties::DEFAULT).id();
     let (runtime, only) = (setup.runtime, crate::pthread::only(setup));
-    let shared = Shared { runtime, channel: setup.id, origin: 0.into(), offset, only, figures: Lock::default() };
+    let shared = Shared { runtime, only, figures: Lock::default() };
     Ok(Box::new(Overhead { shared: Arc::new(shared), quick: OnceLock::new() }))
 }
 
@@ -58,7 +54,7 @@ impl Overhead {
 
     /// What some snapshots have cost, in seconds.
     fn cost(&self, flush: &Flush<'_>, figures: &Figures) -> f64 {
-        let quick = self.quick.get_or_init(|| State::quick_mark_ticks(self.shared.runtime));
+        let quick = self.quick.get_or_init(|| tally_ticks(&self.shared.runtime.clock));
         seconds(flush, figures.cost + (figures.snapshots as f64 * quick) as Ticks)
     }
 
@@ -79,26 +75,13 @@ fn percent(cost: f64, time: f64) -> f64 {
 }
 
 impl Service for Overhead {
-    fn role(&self) -> Role {
-        Role::Profile
-    }
-
-    fn is_buffer(&self) -> bool {
-        false
-    }
-
-    fn revises_records(&self) -> bool {
-        true
-    }
-
-    fn greet(&self, state: &mut State) {
-        let own = state.active_channels().filter(|(channel, _)| channel.id == self.shared.channel);
-        own.for_each(|(channel, _)| self.shared.origin.store(channel.origin, Ordering::Relaxed));
+    fn declare(&self) -> Declaration {
+        Declaration { keeps: Keeping::Statistics, revises_records: true, ..Declaration::default() }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         let regions = Regions::new(self.shared.runtime, self.shared.only);
-        Some(Box::new(Keeper { shared: self.shared.clone(), regions, event: 0 }))
+        Some(Box::new(Keeper { shared: self.shared.clone(), regions, event: None }))
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
@@ -165,22 +148,18 @@ impl Service for Overhead {
 struct Keeper {
     shared: Arc<Shared>,
     regions: Regions,
-    /// The time of the latest event on the general path.
-    event: Ticks,
+    /// The time of the event whose snapshot is being taken on the general path.
+    event: Option<Ticks>,
 }
 
 impl ThreadService for Keeper {
-    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
-        self.event = if notice.is_late { 0 } else { notice.now() };
-        false
+    fn measure(&mut self, moment: &mut Moment<'_>, _: &mut RecordBuf) {
+        self.event = (moment.event.is_some() && !moment.is_late).then_some(moment.now);
     }
 
     fn keep(&mut self, snapshot: Record<'_>) {
         let figures = self.regions.keep(snapshot);
-        let taken = self.shared.origin.load(Ordering::Relaxed) + regions::number(snapshot, self.shared.offset);
-        if taken == self.event {
-            figures.cost += self.shared.runtime.clock.now().saturating_sub(taken);
-        }
+        figures.cost += self.event.map_or(0, |taken| self.shared.runtime.clock.now().saturating_sub(taken));
     }
 
     fn keep_many(&mut self, context: Record<'_>, count: u64, metrics: &[Statistic]) {

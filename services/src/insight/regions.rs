@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use caliper_core::clock::{Ticks, TimeUnit};
 use caliper_core::os::HeldSignals;
-use caliper_core::{Attribute, Node, Runtime, Statistic};
+use caliper_core::{Node, Runtime, Statistic};
 use caliper_format::{NodeId, Properties, Record, Value, names};
 use hashbrown::HashMap;
 
@@ -42,12 +42,8 @@ pub(super) fn inclusive(runtime: &Runtime, own: &ByPath) -> HashMap<NodeId, Tick
     totals
 }
 
-pub(super) fn time_attribute(runtime: &Runtime, name: &str, properties: Properties) -> &'static Attribute {
-    runtime.tree.create_time_attribute(name, TimeUnit::Nanoseconds, properties)
-}
-
 /// The whole number that a snapshot has for an attribute, or 0.
-pub(super) fn number(snapshot: Record<'_>, attribute: NodeId) -> u64 {
+fn number(snapshot: Record<'_>, attribute: NodeId) -> u64 {
     match snapshot.value_types().position(|(own, _)| own == attribute).map(|place| snapshot.value(place)) {
         Some(Value::Uint(number)) => number,
         _ => 0,
@@ -71,13 +67,14 @@ enum Account {
 
 impl Regions {
     pub fn new(runtime: &'static Runtime, only: Option<NodeId>) -> Regions {
-        let duration = time_attribute(runtime, names::DURATION.current, Properties::AGGREGATABLE).id();
+        let (name, unit) = (names::DURATION.current, TimeUnit::Nanoseconds);
+        let duration = runtime.tree.create_time_attribute(name, unit, Properties::AGGREGATABLE).id();
         Regions { runtime, duration, only, positions: HashMap::new(), figures: Vec::new() }
     }
 
     fn of(&mut self, nodes: &[NodeId]) -> &mut Figures {
         let position = self.positions.get(nodes).copied().unwrap_or_else(|| {
-            let (tree, _signals) = (&self.runtime.tree, HeldSignals::all());
+            let (tree, _signals) = (self.runtime.tree, HeldSignals::all());
             let is_region = |node: &&Node| tree.attribute(node.attribute).has(Properties::NESTED);
             let regions: Vec<_> = nodes.iter().flat_map(|&id| tree.get(id).branch()).filter(is_region).collect();
             let path = regions.iter().rfold(None, |parent, node| Some(tree.child(parent, node.attribute, node.value)));
@@ -103,7 +100,7 @@ impl Regions {
     }
 
     pub fn keep_many(&mut self, context: Record<'_>, snapshots: u64, metrics: &[Statistic]) {
-        let sum = |id| metrics.iter().find(|metric| metric.attribute.id() == id).map_or(0, |metric| metric.sum);
+        let sum = |id| metrics.iter().find(|(own, _)| *own == id).map_or(0, |(_, summary)| summary.sum as u64);
         let [time, visits] = [self.duration, self.runtime.builtin.region_count.id()].map(sum);
         *self.of(context.nodes) += Figures { time, visits, snapshots, cost: 0 };
     }

@@ -6,32 +6,25 @@ use std::sync::Arc;
 use caliper_core::clock::Ticks;
 use caliper_core::lock::Lock;
 use caliper_core::os::HeldSignals;
-use caliper_core::{Flush, Role, Runtime, Service, ServiceSpec, Statistic, ThreadService};
+use caliper_core::{Declaration, Flush, Keeping, Runtime, Service, Statistic, Summary, ThreadService};
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 
 use super::regions::{self, ByPath, Regions};
+use crate::ServiceSpec;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "thread_statistics",
     description: "With timer, gives a record for each region: thread.count, and inclusive seconds as thread.time.min, thread.time.avg, thread.time.max, thread.time.sum and thread.elapsed.",
-    settings: &[],
     create: |setup| {
         Ok(Box::new(Threads { runtime: setup.runtime, only: crate::pthread::only(setup), shared: Arc::default() }))
     },
+    ..ServiceSpec::PLAIN
 };
 
-#[derive(Clone, Copy)]
-struct Spread {
-    count: u64,
-    sum: Ticks,
-    min: Ticks,
-    max: Ticks,
-}
-
 /// What the threads that have ended come to in one region.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Ended {
-    spread: Spread,
+    spread: Summary,
     /// The most time of a chain of them, each begun after the one before had ended. With each is the number of
     /// the first thread that can continue it.
     chains: Vec<(u64, Ticks)>,
@@ -48,10 +41,8 @@ struct Shared {
 impl Shared {
     fn end_thread(&mut self, runtime: &Runtime, thread: u64) {
         for (path, time) in regions::inclusive(runtime, &self.living.remove(&thread).unwrap_or_default()) {
-            let none = || Ended { spread: Spread { count: 0, sum: 0, min: time, max: time }, chains: Vec::new() };
-            let Ended { spread, chains } = self.ended.entry(path).or_insert_with(none);
-            let Spread { count, sum, min, max } = *spread;
-            *spread = Spread { count: count + 1, sum: sum + time, min: min.min(time), max: max.max(time) };
+            let Ended { spread, chains } = self.ended.entry(path).or_default();
+            spread.add(time as i64);
             let before =
                 chains[..chains.partition_point(|(next, _)| *next <= thread)].last().map_or(0, |chain| chain.1);
             if chains.last().is_none_or(|(_, longest)| before + time > *longest) {
@@ -73,16 +64,8 @@ struct Threads {
 }
 
 impl Service for Threads {
-    fn role(&self) -> Role {
-        Role::Profile
-    }
-
-    fn is_buffer(&self) -> bool {
-        false
-    }
-
-    fn revises_records(&self) -> bool {
-        true
+    fn declare(&self) -> Declaration {
+        Declaration { keeps: Keeping::Statistics, revises_records: true, ..Declaration::default() }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -106,6 +89,7 @@ impl Service for Threads {
             .map(|name| attribute(name, Type::Double));
         for (path, Ended { spread, chains }) in all.ended {
             let elapsed = chains.last().map_or(0, |(_, longest)| *longest);
+            let spread = spread.map(|ticks| ticks as Ticks);
             record.clear();
             record.nodes.extend([path].into_iter().chain(self.only));
             record.push(count, spread.count.into());

@@ -8,19 +8,21 @@ mod variadic;
 
 use std::sync::OnceLock;
 
-use caliper_core::{Attribute, Call, Needs, Node, Role, Service, ServiceSpec, Setup};
+use caliper_core::{Attribute, Call, Declaration, Node, Service, Setup, Topic};
 use caliper_format::{NodeId, Properties, Type};
 use libc::c_int;
 
+use crate::ServiceSpec;
 use crate::code::hooks::{Caught, Demand, Share};
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "io",
     description: "Takes a snapshot before and after each call for input and output, with io.region (read, write or metadata), io.filesystem, io.mount.point, and io.bytes.read or io.bytes.written.",
-    settings: &[],
     create,
+    ..ServiceSpec::PLAIN
 };
 
+static IO: Topic = Topic("input and output");
 static DEMAND: Demand = Demand::new();
 static ATTRIBUTES: OnceLock<Attributes> = OnceLock::new();
 
@@ -46,7 +48,7 @@ const REGIONS: [&str; 3] = ["read", "write", "metadata"];
 struct Io(#[allow(dead_code, reason = "it counts until it is dropped")] Share);
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let tree = &setup.runtime.tree;
+    let tree = setup.runtime.tree;
     ATTRIBUTES.get_or_init(|| {
         let text = |name: &str, properties| {
             tree.create_attribute(name.as_bytes(), Type::String, properties | Properties::THREAD, &[])
@@ -68,12 +70,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for Io {
-    fn role(&self) -> Role {
-        Role::Aside
-    }
-
-    fn needs(&self) -> Needs {
-        Needs::IO
+    fn declare(&self) -> Declaration {
+        Declaration::of_topics([&IO])
     }
 }
 
@@ -89,10 +87,10 @@ struct Outcome {
 #[inline]
 fn measured(call: Caught, kind: Kind, descriptor: Option<c_int>, outcome: impl FnOnce(usize) -> Outcome) -> usize {
     let begun = DEMAND.observe(|state| {
-        let attributes = ATTRIBUTES.get().filter(|_| state.is_needed(Needs::IO))?;
+        let attributes = ATTRIBUTES.get().filter(|_| state.is_wanted(&IO))?;
         let node = descriptor.map_or(&attributes.nowhere, |descriptor| mounts::nodes(descriptor, attributes, state))
             [kind as usize];
-        Some((attributes, node, state.mark_call(Needs::IO, Call { node, began: None, amount: None })))
+        Some((attributes, node, state.mark_call(&IO, Call { node, began: None, amount: None })))
     });
     let result = call.proceed();
     if let Some((attributes, node, began)) = begun.flatten() {
@@ -101,7 +99,7 @@ fn measured(call: Caught, kind: Kind, descriptor: Option<c_int>, outcome: impl F
             opened.into_iter().for_each(mounts::forget);
             let node = opened.map_or(node, |descriptor| mounts::nodes(descriptor, attributes, state)[kind as usize]);
             let amount = attributes.bytes.get(kind as usize).filter(|_| bytes > 0).map(|&id| (id, bytes));
-            state.mark_call(Needs::IO, Call { node, began: Some(began), amount });
+            state.mark_call(&IO, Call { node, began: Some(began), amount });
         });
     }
     result

@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Attribute, BlockChange, BlockNotice, Moment, Needs, Node, Role, Service, ServiceSpec, Setup, SharedTree,
-    ThreadService, settings,
+    Attribute, Declaration, HookNotice, Moment, Node, Service, Setup, SharedTree, ThreadService, settings,
 };
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 
+use super::block::{BlockChange, BlockNews, LABELS};
 use super::ledger::{Account, Entry, Ledger};
 use super::level::{self, Level, Share};
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     TRACK = "CALI_ALLOC_TRACK_ALLOCATIONS", "true",
@@ -31,6 +32,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Tracks the blocks of memory that cali_datatracker.h names, and with sysalloc those of the heap.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 pub(crate) const CLASS: &[u8] = b"class.memoryaddress";
@@ -56,7 +58,7 @@ struct Shared {
 struct Alloc(Arc<Shared>);
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let (tree, flag) = (&setup.runtime.tree, |setting| setup.settings.flag(setting));
+    let (tree, flag) = (setup.runtime.tree, |setting| setup.settings.flag(setting));
     let measurement = |name, value_type, properties| tree.create_measurement(name, value_type, properties).id();
     Ok(Box::new(Alloc(Arc::new(Shared {
         ledger: Ledger::default(),
@@ -79,14 +81,13 @@ fn label_attribute(tree: &SharedTree, name: &str) -> NodeId {
 }
 
 impl Service for Alloc {
-    fn role(&self) -> Role {
-        // Only snapshots that are given values have addresses to resolve, but they must meet this service.
-        let measures = self.0.ranges.is_some() || self.0.active.is_some() || self.0.level.is_recorded();
-        if measures { Role::Other } else { Role::Aside }
-    }
-
-    fn needs(&self) -> Needs {
-        Needs::BLOCKS
+    fn declare(&self) -> Declaration {
+        Declaration {
+            fields: self.0.level.fields(),
+            measures: self.0.active.is_some(),
+            hears_hooks: true,
+            ..Declaration::of_topics([&LABELS])
+        }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -114,8 +115,9 @@ fn results_for(attribute: &Attribute, tree: &SharedTree) -> Option<[NodeId; 3]> 
 }
 
 impl ThreadService for Tracker {
-    fn track(&mut self, notice: &mut BlockNotice<'_>) {
-        let (shared, address, tree, mut new) = (&*self.shared, notice.address, &notice.runtime.tree, None);
+    fn on_hook_event(&mut self, notice: &mut HookNotice<'_>) {
+        let Some(&BlockNews { address, ref change }) = notice.news.downcast_ref() else { return };
+        let (shared, tree, mut new) = (&*self.shared, notice.runtime.tree, None);
         let mut label = |kind: usize, details: Option<&'static Node>, text: Value<'_>| {
             let is_it =
                 |node: &&Node| node.parent.map(|node| node.id) == details.map(|node| node.id) && node.value == text;
@@ -124,7 +126,7 @@ impl ThreadService for Tracker {
                 .unwrap_or_else(|| notice.nodes.child(tree, details, shared.labels[kind], text));
             self.latest[kind].insert(node).id
         };
-        if let BlockChange::Comes(block) = notice.change {
+        if let BlockChange::Comes(block) = change {
             let uid = self.uids.next().unwrap_or_else(|| {
                 let first = shared.last_uid.fetch_add(UIDS, Ordering::Relaxed) + 1;
                 self.uids = first + 1..first + UIDS;
@@ -137,7 +139,7 @@ impl ThreadService for Tracker {
                 label(0, block.details, Value::String(block.label)).0.into(),
             ]);
         }
-        let entries @ [old, new] = self.account.apply(&shared.ledger, address, notice.change, new);
+        let entries @ [old, new] = self.account.apply(&shared.ledger, address, change, new);
         let Some(entry @ [size, uid, _, node]) = new.or(old) else { return };
         shared.level.add(&mut self.share, level::growth(&entries));
         if let Some(mut ranges) = shared.ranges.as_ref().and_then(Lock::unless_abandoned) {
@@ -152,6 +154,7 @@ impl ThreadService for Tracker {
             if new.is_none() {
                 (node, size) = (label(1, tree.get(node).parent, tree.get(node).value), size.wrapping_neg());
             }
+            notice.can_be_tallied = true;
             notice.snapshot.nodes.push(node);
             let [total_size, id, start] = shared.facts;
             notice.snapshot.push(total_size, Value::Int(size));
@@ -160,17 +163,20 @@ impl ThreadService for Tracker {
         }
     }
 
+    fn level(&mut self) -> u64 {
+        self.shared.level.take_high_water_mark(&mut self.share)
+    }
+
     fn hand_over(&mut self) {
         self.share.publish(&self.shared.level.sum);
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        let (shared, tree) = (&*self.shared, &moment.runtime.tree);
-        shared
-            .active
-            .into_iter()
-            .for_each(|attribute| snapshot.push(attribute, self.share.view(&shared.level.sum).into()));
-        shared.level.measure(&mut self.share, snapshot);
+        let (shared, tree) = (&*self.shared, moment.runtime.tree);
+        if let Some(attribute) = shared.active {
+            self.share.publish(&shared.level.sum);
+            snapshot.push(attribute, self.share.view(&shared.level.sum).into());
+        }
         let Some((ranges, given)) = shared.ranges.as_ref().zip(moment.extra) else { return };
         let in_tree = given.nodes.iter().flat_map(|&id| tree.get(id).branch()).map(|node| (node.attribute, node.value));
         for (attribute, value) in given.values().chain(in_tree) {

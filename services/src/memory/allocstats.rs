@@ -5,14 +5,15 @@ use std::sync::atomic::AtomicI64;
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    BlockChange, BlockNotice, Flush, Moment, Needs, Role, Service, ServiceSpec, Setup, Taker, Thread, ThreadService,
-    settings,
+    CallContext, Declaration, Flush, HookNotice, Service, Setup, Summary, Thread, ThreadService, settings,
 };
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type};
 use hashbrown::HashMap;
 
+use super::block::{BlockChange, BlockNews};
 use super::ledger::{Account, Ledger};
 use super::level::{self, Level, Share};
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     HIGH_WATER_MARK = "CALI_ALLOCSTATS_RECORD_HIGHWATERMARK", "false",
@@ -24,34 +25,25 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Gives a record for each region that allocates, with alloc.count, avg#alloc.size, max#alloc.size and alloc.tally, the most bytes of its own blocks at once.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
+
+/// See [`HookNotice::regions`].
+type Regions = [Option<NodeId>; 3];
 
 /// The blocks of one region. Any thread may free one.
 struct Holding {
-    region: Option<NodeId>,
+    regions: Regions,
     bytes: AtomicI64,
 }
 
 /// It stands for all regions of the threads that do not count. No region has this node.
-const LEFT_OUT: Option<NodeId> = Some(NodeId::NAME);
+const LEFT_OUT: Regions = [Some(NodeId::NAME); 3];
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
-    count: u64,
-    total: u64,
-    largest: u64,
+    sizes: Summary,
     most_at_once: u64,
-}
-
-impl Counts {
-    fn add(&mut self, more: Counts) {
-        *self = Counts {
-            count: self.count + more.count,
-            total: self.total.saturating_add(more.total),
-            largest: self.largest.max(more.largest),
-            most_at_once: self.most_at_once.max(more.most_at_once),
-        };
-    }
 }
 
 #[derive(Default)]
@@ -60,7 +52,7 @@ struct Shared {
     ledger: Ledger<2>,
     level: Level,
     holdings: boxcar::Vec<Holding>,
-    positions: Lock<HashMap<Option<NodeId>, usize>>,
+    positions: Lock<HashMap<Regions, usize>>,
     /// What threads have handed over, by the position of the holding.
     counts: Lock<Vec<Counts>>,
     only: Option<NodeId>,
@@ -74,16 +66,13 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for AllocStats {
-    fn role(&self) -> Role {
-        if self.0.level.is_recorded() { Role::Other } else { Role::Aside }
-    }
-
-    fn needs(&self) -> Needs {
-        Needs::BLOCKS
-    }
-
-    fn revises_records(&self) -> bool {
-        true
+    fn declare(&self) -> Declaration {
+        Declaration {
+            fields: self.0.level.fields(),
+            hears_hooks: true,
+            revises_records: true,
+            ..Declaration::default()
+        }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -104,14 +93,15 @@ impl Service for AllocStats {
         let attribute = |name| flush.runtime.tree.create_measurement(name, Type::Uint, Properties::AGGREGATABLE).id();
         let attributes = ["alloc.tally", "alloc.count", "max#alloc.size", "avg#alloc.size"].map(attribute);
         let (all, mut record) = (self.0.counts.unless_abandoned().map(|counts| counts.clone()), RecordBuf::default());
-        for (position, counts) in all.iter().flatten().enumerate().filter(|(_, counts)| counts.count > 0) {
+        for (position, counts) in all.iter().flatten().enumerate().filter(|(_, counts)| counts.sizes.count > 0) {
             let holding = &self.0.holdings[position];
-            if holding.region == LEFT_OUT {
+            if holding.regions == LEFT_OUT {
                 continue;
             }
             record.clear();
-            record.nodes.extend(holding.region.into_iter().chain(self.0.only));
-            let values = [counts.most_at_once, counts.count, counts.largest, counts.total / counts.count];
+            record.nodes.extend(holding.regions.into_iter().flatten().chain(self.0.only));
+            let sizes = counts.sizes.map(|bytes| bytes as u64);
+            let values = [counts.most_at_once, sizes.count, sizes.max, sizes.sum / sizes.count];
             attributes.into_iter().zip(values).for_each(|(attribute, value)| record.push(attribute, value.into()));
             sink(record.view());
         }
@@ -131,8 +121,8 @@ struct Counter {
     account: Account<2>,
     share: Share,
     /// The region of the latest block, with the position of its holding.
-    latest: Option<(Option<NodeId>, usize)>,
-    positions: HashMap<Option<NodeId>, usize>,
+    latest: Option<(Regions, usize)>,
+    positions: HashMap<Regions, usize>,
     /// By the position of the holding.
     parts: Vec<(Share, Counts)>,
     is_left_out: bool,
@@ -140,12 +130,12 @@ struct Counter {
 
 impl Counter {
     #[inline(never)]
-    fn position_of(&mut self, own: Option<NodeId>) -> usize {
-        let (shared, region) = (&*self.shared, if self.is_left_out { LEFT_OUT } else { own });
-        let new = || shared.holdings.push(Holding { region, bytes: 0.into() });
+    fn position_of(&mut self, own: Regions) -> usize {
+        let (shared, regions) = (&*self.shared, if self.is_left_out { LEFT_OUT } else { own });
+        let new = || shared.holdings.push(Holding { regions, bytes: 0.into() });
         let known =
-            || shared.positions.unless_abandoned().map_or_else(new, |mut all| *all.entry(region).or_insert_with(new));
-        self.latest.insert((own, *self.positions.entry(region).or_insert_with(known))).1
+            || shared.positions.unless_abandoned().map_or_else(new, |mut all| *all.entry(regions).or_insert_with(new));
+        self.latest.insert((own, *self.positions.entry(regions).or_insert_with(known))).1
     }
 
     #[inline(always)]
@@ -160,29 +150,33 @@ impl Counter {
 }
 
 impl ThreadService for Counter {
-    fn start(&mut self, thread: &'static Thread, _: Taker) {
-        self.is_left_out = self.shared.only.is_some() && !thread.id().is_some_and(caliper_core::os::is_main_thread);
+    fn start(&mut self, thread: &'static Thread, _: CallContext) {
+        self.is_left_out = self.shared.only.is_some() && thread.id() != Some(caliper_core::os::main_thread_id());
     }
 
-    fn track(&mut self, notice: &mut BlockNotice<'_>) {
+    fn on_hook_event(&mut self, notice: &mut HookNotice<'_>) {
+        let Some(&BlockNews { address, ref change }) = notice.news.downcast_ref() else { return };
         let mut new = None;
-        if let BlockChange::Comes(block) = notice.change {
-            let latest = self.latest.filter(|(region, _)| *region == notice.region);
-            new = Some([block.size, latest.map_or_else(|| self.position_of(notice.region), |(_, known)| known) as u64]);
+        if let BlockChange::Comes(block) = change {
+            let latest = self.latest.filter(|(regions, _)| *regions == notice.regions);
+            new =
+                Some([block.size, latest.map_or_else(|| self.position_of(notice.regions), |(_, known)| known) as u64]);
         }
-        let entries = self.account.apply(&self.shared.ledger, notice.address, notice.change, new);
+        let entries = self.account.apply(&self.shared.ledger, address, change, new);
         self.shared.level.add(&mut self.share, level::growth(&entries));
         if let Some([size, position]) = entries[0] {
             self.add(position as usize, (size as i64).wrapping_neg());
         }
         if let Some([size, position]) = entries[1] {
             let counts = self.add(position as usize, size as i64);
-            new.into_iter().for_each(|_| counts.add(Counts { count: 1, total: size, largest: size, most_at_once: 0 }));
+            if new.is_some() {
+                counts.sizes.add(size.try_into().unwrap_or(i64::MAX));
+            }
         }
     }
 
-    fn measure(&mut self, _: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        self.shared.level.measure(&mut self.share, snapshot);
+    fn level(&mut self) -> u64 {
+        self.shared.level.take_high_water_mark(&mut self.share)
     }
 
     fn hand_over(&mut self) {
@@ -192,7 +186,8 @@ impl ThreadService for Counter {
         self.share.publish(&self.shared.level.sum);
         for (position, (share, counts)) in self.parts.iter_mut().enumerate() {
             self.shared.holdings.get(position).into_iter().for_each(|holding| share.publish(&holding.bytes));
-            all[position].add(Counts { most_at_once: std::mem::take(&mut share.most), ..std::mem::take(counts) });
+            all[position].sizes.merge(std::mem::take(&mut counts.sizes));
+            all[position].most_at_once = all[position].most_at_once.max(std::mem::take(&mut share.most));
         }
     }
 }

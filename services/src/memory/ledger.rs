@@ -11,9 +11,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 
-use caliper_core::BlockChange;
 use caliper_core::lock::Lock;
 use hashbrown::HashMap;
+
+use super::block::BlockChange;
 
 /// Threads seldom meet in one of so many.
 const SHARDS: usize = 64;
@@ -149,7 +150,7 @@ impl<const N: usize> Account<N> {
         &mut self,
         ledger: &Ledger<N>,
         address: u64,
-        change: &BlockChange<'_>,
+        change: &BlockChange,
         new: Option<Entry<N>>,
     ) -> [Option<Entry<N>>; 2] {
         let slot = &self.nursery[position(address, SLOTS)];
@@ -178,14 +179,14 @@ impl<const N: usize> Account<N> {
 
 #[cfg(test)]
 mod tests {
-    use caliper_core::Block;
+    use crate::memory::block::Block;
 
     use super::*;
 
     const REGION: u64 = 1 << REGION_BITS;
     const NOTHING: [Option<Entry<1>>; 2] = [None, None];
 
-    fn comes(is_fresh: bool) -> BlockChange<'static> {
+    fn comes(is_fresh: bool) -> BlockChange {
         BlockChange::Comes(Block { label: b"", size: 0, element_size: 1, details: None, is_fresh })
     }
 

@@ -4,8 +4,8 @@
 
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
-use caliper_core::Runtime;
-use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
+use caliper_core::{Attribute, Field, Runtime};
+use caliper_format::{Properties, Type};
 
 /// The most bytes that a thread keeps to itself.
 const SLACK: u64 = 16 << 10;
@@ -49,18 +49,18 @@ pub(super) struct Level {
     pub sum: AtomicI64,
     /// The most since the last snapshot of any thread.
     peak: AtomicU64,
-    high_water_mark: Option<NodeId>,
+    high_water_mark: Option<&'static Attribute>,
 }
 
 impl Level {
     pub fn new(runtime: &Runtime, records_high_water_mark: bool) -> Level {
         let create =
             || runtime.tree.create_measurement("alloc.region.highwatermark", Type::Uint, Properties::AGGREGATABLE);
-        Level { high_water_mark: records_high_water_mark.then(|| create().id()), ..Level::default() }
+        Level { high_water_mark: records_high_water_mark.then(create), ..Level::default() }
     }
 
-    pub fn is_recorded(&self) -> bool {
-        self.high_water_mark.is_some()
+    pub fn fields(&self) -> Vec<Field> {
+        self.high_water_mark.map(Field::Level).into_iter().collect()
     }
 
     #[inline]
@@ -70,16 +70,14 @@ impl Level {
         }
     }
 
-    /// Adds the high-water mark since the previous snapshot, if that is wanted.
-    pub fn measure(&self, share: &mut Share, snapshot: &mut RecordBuf) {
+    /// The most since the thread's previous snapshot.
+    #[inline]
+    pub fn take_high_water_mark(&self, share: &mut Share) -> u64 {
         share.publish(&self.sum);
-        if let Some(attribute) = self.high_water_mark {
-            let now = share.view(&self.sum);
-            let shared =
-                if self.peak.load(Ordering::Relaxed) == now { now } else { self.peak.swap(now, Ordering::Relaxed) };
-            let own = std::mem::replace(&mut share.most, now);
-            snapshot.push(attribute, Value::Uint(shared.max(own).max(now)));
-        }
+        let now = share.view(&self.sum);
+        let shared =
+            if self.peak.load(Ordering::Relaxed) == now { now } else { self.peak.swap(now, Ordering::Relaxed) };
+        shared.max(std::mem::replace(&mut share.most, now)).max(now)
     }
 }
 

@@ -3,16 +3,17 @@
 use std::fs::File;
 use std::sync::RwLock;
 
-use caliper_core::{Moment, Service, ServiceSpec, Setup};
+use caliper_core::{Moment, Service, Setup};
 use caliper_format::{NodeId, Properties, RecordBuf, Type};
 
+use crate::ServiceSpec;
 use crate::descriptor::Descriptor;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "memstat",
     description: "Adds the process's pages: memstat.vmsize in all, memstat.vmrss in memory, and memstat.data for data and stacks.",
-    settings: &[],
     create,
+    ..ServiceSpec::PLAIN
 };
 
 /// The kernel's counts of pages.

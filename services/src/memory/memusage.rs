@@ -3,16 +3,17 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use caliper_core::{Moment, Service, ServiceSpec, Setup, Taker};
+use caliper_core::{CallContext, Moment, Service, Setup};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 
+use crate::ServiceSpec;
 use crate::library::{Library, functions};
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "memusage",
     description: "Adds malloc.total.bytes, which malloc has from the system, and malloc.bytes, their growth since the previous snapshot.",
-    settings: &[],
     create,
+    ..ServiceSpec::PLAIN
 };
 
 functions! {
@@ -57,7 +58,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 impl Service for MemUsage {
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
         // Asking takes the heap's locks, which a thread that is anywhere in the program may hold already.
-        if moment.taker == Taker::Caller {
+        if moment.context == CallContext::Caller {
             let bytes = self.bytes();
             snapshot.push(self.total, bytes.into());
             snapshot.push(self.growth, Value::Int(bytes.wrapping_sub(self.last.swap(bytes, Ordering::Relaxed)) as i64));

@@ -2,6 +2,7 @@
 
 pub(crate) mod alloc;
 pub(crate) mod allocstats;
+pub(crate) mod block;
 mod ledger;
 mod level;
 pub(crate) mod memstat;

@@ -1,17 +1,20 @@
 //! The sysalloc service: tells alloc and allocstats of the heap's blocks.
 #![allow(unsafe_code, reason = "hooks")]
 
-use caliper_core::{Block, BlockChange, Needs, Role, Service, ServiceSpec, Setup};
+use caliper_core::{Declaration, Service, Setup, Topic};
 
+use super::block::{Block, BlockChange, BlockNews};
+use crate::ServiceSpec;
 use crate::code::hooks::{Caught, Demand, Hook, Share, hooks};
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "sysalloc",
     description: "Tracks the blocks of malloc, calloc, realloc and the aligned allocators, for alloc and allocstats.",
-    settings: &[],
     create,
+    ..ServiceSpec::PLAIN
 };
 
+static HEAP: Topic = Topic("the heap's blocks, besides those that the program names");
 static DEMAND: Demand = Demand::new();
 
 /// `reallocarray`, `strdup`, `operator new` and the like call these in turn.
@@ -23,7 +26,7 @@ static HOOKS: &[&Hook] = hooks! {
     "realloc" => realloc;
     "free" | "free_sized" | "free_aligned_sized" => |call| {
         // Afterwards another thread may already have the address.
-        tell(call.arguments[0], &BlockChange::Goes);
+        tell(call.arguments[0], BlockChange::Goes);
         call.proceed()
     };
 };
@@ -35,19 +38,16 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for SysAlloc {
-    fn role(&self) -> Role {
-        Role::Aside
-    }
-
-    fn needs(&self) -> Needs {
-        Needs::HEAP
+    fn declare(&self) -> Declaration {
+        Declaration::of_topics([&HEAP])
     }
 }
 
 #[inline(never)]
-fn tell(address: usize, change: &BlockChange<'_>) {
+fn tell(address: usize, change: BlockChange) {
     if address != 0 {
-        DEMAND.observe(|state| state.track(|channel| channel.needs.has(Needs::HEAP), address as u64, change));
+        let news = BlockNews { address: address as u64, change };
+        DEMAND.observe(|state| news.tell(state, |channel| channel.plan.has(&HEAP)));
     }
 }
 
@@ -56,7 +56,7 @@ fn allocated(call: Caught, address: usize, count: usize, element_size: usize) ->
     let (size, element_size) = (count.wrapping_mul(element_size) as u64, element_size as u64);
     tell(
         address,
-        &BlockChange::Comes(Block {
+        BlockChange::Comes(Block {
             label: call.hook.name.as_bytes(),
             size,
             element_size,
@@ -78,10 +78,10 @@ fn posix_memalign(call: Caught) -> usize {
 
 fn realloc(call: Caught) -> usize {
     let [old, size, ..] = call.arguments;
-    tell(old, &BlockChange::MayGo);
+    tell(old, BlockChange::MayGo);
     let new = allocated(call, call.proceed(), size, 1);
     if new == 0 && size != 0 {
-        tell(old, &BlockChange::Stays);
+        tell(old, BlockChange::Stays);
     }
     new
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Channel, Needs, Role, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, settings,
+    CallContext, Channel, Declaration, Runtime, Sample, Samples, Service, Setup, Thread, ThreadService, settings,
 };
 use caliper_format::{NodeId, Properties, Type};
 
 use super::memstat::Pages;
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     INTERVAL = "CALI_MEMTIMELINE_INTERVAL", "0.1", "The seconds between its snapshots, from 0.001.";
@@ -21,6 +22,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Takes a snapshot of the main thread at regular times, with the process's resident bytes as mem.rss.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 #[derive(Default)]
@@ -53,16 +55,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for Timeline {
-    fn role(&self) -> Role {
-        Role::Aside
-    }
-
-    fn needs(&self) -> Needs {
-        Needs::SAMPLES
-    }
-
-    fn tick_interval(&self) -> Option<Duration> {
-        Some(self.interval)
+    fn declare(&self) -> Declaration {
+        Declaration { samples: Samples::Announced, tick: Some(self.interval), ..Declaration::default() }
     }
 
     fn tick(&self, _: &Channel) {
@@ -90,9 +84,9 @@ struct Collector {
 }
 
 impl ThreadService for Collector {
-    fn start(&mut self, thread: &'static Thread, _: Taker) {
+    fn start(&mut self, thread: &'static Thread, _: CallContext) {
         (self.is_main, self.is_stand_in) =
-            (thread.id().is_some_and(caliper_core::os::is_main_thread), thread.id().is_none());
+            (thread.id() == Some(caliper_core::os::main_thread_id()), thread.id().is_none());
         self.queue
             .unless_abandoned()
             .filter(|_| self.is_main)

@@ -10,7 +10,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
-use caliper_core::{Attribute, Taker, Target, Thread, Which, tls};
+use caliper_core::{Attribute, CallContext, Ending, QuickMarks, Target, Which, tls};
 use caliper_format::Value;
 
 use super::presence::EVENTS;
@@ -135,15 +135,18 @@ pub(super) fn hooks(wanted: impl Fn(&Function) -> bool) -> Vec<&'static Hook> {
 fn begin(function: &Function) -> Option<&'static Attribute> {
     let (&attribute, name) =
         (ATTRIBUTE.get().filter(|_| function.demand.load(Ordering::Relaxed) > 0)?, function.name.as_bytes());
-    let slowly =
-        || crate::code::observe(Taker::Caller, |state| state.begin(Target::Scope, attribute, Value::String(name)));
-    Thread::try_begin(Which::Index(attribute.index), name).map(drop).or_else(slowly).map(|()| attribute)
+    let slowly = || {
+        crate::code::observe(CallContext::Caller, |state| state.begin(Target::Scope, attribute, Value::String(name)))
+    };
+    QuickMarks::begin(Which::Index(attribute.index), Value::String(name)).map(drop).or_else(slowly).map(|()| attribute)
 }
 
 #[inline(always)]
 fn end(begun: Option<&'static Attribute>) {
-    if let Some(attribute) = begun.filter(|attribute| Thread::try_end(Which::Index(attribute.index)).is_none()) {
-        crate::code::observe(Taker::Caller, |state| state.end(Target::Scope, attribute, None));
+    if let Some(attribute) =
+        begun.filter(|attribute| QuickMarks::end(Ending::Value(Which::Index(attribute.index), None)).is_none())
+    {
+        crate::code::observe(CallContext::Caller, |state| state.end(Target::Scope, attribute, None));
     }
 }
 

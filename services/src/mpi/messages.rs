@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use caliper_core::lock::Lock;
-use caliper_core::{Needs, State, Taker, clock, tls};
+use caliper_core::{CallContext, State, clock, tls};
 use hashbrown::HashMap;
 
 use super::calls::{Call, Returned};
@@ -29,6 +29,10 @@ pub(super) struct Message {
     pub peer: c_int,
     pub tag: c_int,
     pub bytes: i64,
+}
+
+fn notify(state: &mut State, news: &dyn std::any::Any) {
+    state.notify(|channel, is_active| is_active && channel.plan.has(&super::MESSAGES), news);
 }
 
 /// The nanoseconds from a request for a message to the call that has completed it, with that message.
@@ -172,8 +176,7 @@ impl Reading<'_> {
     }
 
     fn after(&self, known: &[(usize, usize, Open)], began: u64, may_fail: bool, state: &mut State) -> Option<()> {
-        let tell =
-            |state: &mut State, message: Option<Message>| message.map(|message| state.tell(Needs::MESSAGES, &message));
+        let tell = |state: &mut State, message: Option<Message>| message.map(|message| notify(state, &message));
         let open = |key, message, persists| {
             with_open(|open| open.insert(key, Open { message, persists, since: unique_time() }))
         };
@@ -232,9 +235,7 @@ impl Reading<'_> {
                     let (_, handle, Open { message, persists, since }) = known[found];
                     let received = Some(message).filter(|message| message.kind == Kind::Received);
                     let received = received.and_then(|message| self.received(message, statuses, place, may_fail));
-                    received
-                        .into_iter()
-                        .for_each(|message| state.tell(Needs::MESSAGES, &Gap(began.saturating_sub(since), message)));
+                    received.into_iter().for_each(|message| notify(state, &Gap(began.saturating_sub(since), message)));
                     tell(state, received);
                     if !persists && (received.is_some() || !may_fail) {
                         close((false, handle), since);
@@ -282,7 +283,7 @@ pub(super) fn traced(call: &mut Call) -> Returned {
     let (error, reading) = (returned.0 as c_int, Reading { call, shim });
     let may_fail = error == shim.facts.error_in_status && matches!(call.function.shape, Shape::Complete { .. });
     if let Some((began, known, _)) = prepared.as_ref().filter(|_| error == 0 || may_fail) {
-        crate::code::observe(Taker::Caller, |state| reading.after(known, *began, may_fail, state));
+        crate::code::observe(CallContext::Caller, |state| reading.after(known, *began, may_fail, state));
     }
     tls::guarded(|| drop(prepared));
     returned

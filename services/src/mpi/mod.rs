@@ -16,8 +16,8 @@ mod tracing;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use caliper_core::{Attribute, Needs, RegionKind, Role, Service, ServiceSpec, Setup, ThreadService, Verdict, settings};
-use caliper_format::{Properties, Type, Value};
+use caliper_core::{Attribute, Declaration, RegionKind, Service, Setup, ThreadService, Topic, settings};
+use caliper_format::{Properties, Type};
 pub use link::Bytes;
 pub use meeting::{
     connect_early, expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, write_waiting,
@@ -30,6 +30,8 @@ pub use tool::Ranks;
 
 pub use crate::report::across::is_of_world;
 use tracing::{Attributes, Tracer};
+
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     INCLUDED = "CALI_MPI_WHITELIST", "", "The functions to measure, or all. If none of these settings is given, none is.";
@@ -46,32 +48,38 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Makes each call to MPI a region with mpi.function, and traces messages.",
     settings: SETTINGS,
     create,
+    own_events: &[FUNCTION],
+    ..ServiceSpec::PLAIN
 };
 
 pub(crate) const FLUSH_SPEC: ServiceSpec = ServiceSpec {
     name: "mpiflush",
     description: "Writes the channel when MPI is finalized.",
-    settings: &[],
     create: |_| Ok(Box::new(MpiFlush)),
+    ..ServiceSpec::PLAIN
 };
 
 pub(crate) const FUNCTION: &str = "mpi.function";
 
+/// A channel that has it makes its output with the other ranks, so that cannot wait for the exit.
+pub static RANKS: Topic = Topic("a report across ranks");
+/// A channel that has it is written when MPI is finalized.
+pub static FINALIZE: Topic = Topic("the end of MPI");
+static MESSAGES: Topic = Topic("the messages of MPI");
+
 struct MpiFlush;
 
 impl Service for MpiFlush {
-    fn role(&self) -> Role {
-        Role::Aside
-    }
-
-    fn needs(&self) -> Needs {
-        Needs::FINALIZE
+    fn declare(&self) -> Declaration {
+        Declaration::of_topics([&FINALIZE])
     }
 }
 
 struct Mpi {
     choice: Choice,
     traces: bool,
+    /// Whether the calls are numbered. A profile shows the numbers only if its key has them.
+    numbers_calls: bool,
     /// `comm.region`, if its messages are summed.
     summed: Option<&'static Attribute>,
     /// If messages are wanted.
@@ -91,7 +99,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     if !hooks.is_empty() {
         crate::code::watch(Some(runtime), &hooks)?;
     }
-    let service = Mpi { choice, traces, summed, attributes };
+    let numbers_calls = traces && !crate::aggregate::is_all_that_keeps(setup);
+    let service = Mpi { choice, traces, numbers_calls, summed, attributes };
     service.change_demand(1);
     Ok(Box::new(service))
 }
@@ -113,23 +122,15 @@ impl Drop for Mpi {
 }
 
 impl Service for Mpi {
-    fn role(&self) -> Role {
-        if self.traces { Role::Other } else { Role::Aside }
-    }
-
-    fn needs(&self) -> Needs {
-        if self.attributes.is_some() { Needs::MESSAGES } else { Needs::default() }
-    }
-
-    fn verdict(&self, attribute: &Attribute, _: Option<Value<'_>>) -> Verdict {
-        let matters =
-            self.traces && attribute.name == FUNCTION || self.summed.is_some_and(|own| own.index == attribute.index);
-        if matters { Verdict::Ask } else { Verdict::Ignore }
+    fn declare(&self) -> Declaration {
+        let hears_hooks = self.attributes.is_some();
+        Declaration { hears_hooks, ..Declaration::of_topics(hears_hooks.then_some(&MESSAGES)) }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         let (attributes, choice, totals) =
-            (self.attributes.clone()?, self.choice.clone(), self.summed.map(|_| Vec::new()));
-        Some(Box::new(Tracer { attributes, choice, traces: self.traces, totals, call: None }))
+            (self.attributes.clone()?, self.choice.clone(), self.summed.map(|region| (region.index, Vec::new())));
+        let &Mpi { traces, numbers_calls, .. } = self;
+        Some(Box::new(Tracer { attributes, choice, traces, numbers_calls, totals, call: None }))
     }
 }

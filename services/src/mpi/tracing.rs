@@ -1,10 +1,9 @@
 //! A thread's snapshots of messages: one for each, or one with their sums for each region of communication.
 
-use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use caliper_core::{EventKind, Moment, Notice, RegionKind, Runtime, ThreadService};
+use caliper_core::{Attribute, EventKind, HookNotice, Moment, Node, Notice, Runtime, ThreadService};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashSet;
 
@@ -28,7 +27,7 @@ pub(super) struct Attributes {
 
 impl Attributes {
     pub fn new(runtime: &Runtime) -> Attributes {
-        let tree = &runtime.tree;
+        let tree = runtime.tree;
         let plain = |name| tree.create_measurement(name, Type::Int, Properties::DEFAULT).id();
         let metric = |name| tree.create_measurement(name, Type::Int, Properties::AGGREGATABLE).id();
         let ending =
@@ -62,8 +61,9 @@ pub(super) struct Tracer {
     pub attributes: Arc<Attributes>,
     pub choice: Choice,
     pub traces: bool,
-    /// If totals are wanted: one for each open region of communication.
-    pub totals: Option<Vec<Totals>>,
+    pub numbers_calls: bool,
+    /// If totals are wanted: the index of `comm.region`, and one for each open region of that.
+    pub totals: Option<(u32, Vec<Totals>)>,
     /// The number of the call that the thread is in.
     pub call: Option<u64>,
 }
@@ -75,7 +75,7 @@ impl Tracer {
             Kind::Received => (communicator.node, 1, &*self.attributes),
             Kind::Collective(pattern) => (communicator.collectives[pattern as usize - 1], 2, &*self.attributes),
         };
-        for totals in self.totals.iter_mut().flatten() {
+        for totals in self.totals.iter_mut().flat_map(|(_, open)| open) {
             totals.counts[column] += 1;
             totals.sizes[column] += bytes;
             totals.peers.get_mut(column).into_iter().for_each(|peers| _ = peers.insert(communicator.in_world(peer)));
@@ -97,7 +97,8 @@ impl Tracer {
 }
 
 impl ThreadService for Tracer {
-    fn hear(&mut self, news: &dyn Any, snapshot: &mut RecordBuf) {
+    fn on_hook_event(&mut self, notice: &mut HookNotice<'_>) {
+        let (news, snapshot) = (notice.news, &mut *notice.snapshot);
         if let Some(message) = news.downcast_ref::<Message>().filter(|message| self.choice.has(message.function)) {
             self.take(message, snapshot);
         } else if let Some(Gap(time, _)) =
@@ -108,16 +109,23 @@ impl ThreadService for Tracer {
         }
     }
 
-    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+    fn listens_to(&self, attribute: &Attribute, _: Option<&'static Node>) -> bool {
+        self.numbers_calls && attribute.name == super::FUNCTION
+            || self.totals.as_ref().is_some_and(|(region, _)| *region == attribute.index)
+    }
+
+    fn on_event(&mut self, notice: &mut Notice<'_>) {
         let (event, attributes) = (notice.event, &*self.attributes);
-        if self.traces && event.kind == EventKind::Begin && event.attribute.name == super::FUNCTION {
-            self.call = Some(attributes.calls.fetch_add(1, Ordering::Relaxed) + 1);
+        if self.numbers_calls && event.attribute.name == super::FUNCTION {
+            notice.must_be_measured = true;
+            if event.kind == EventKind::Begin {
+                self.call = Some(attributes.calls.fetch_add(1, Ordering::Relaxed) + 1);
+            }
         }
-        let communication = notice.runtime.builtin.regions[RegionKind::Communication as usize];
-        match (self.totals.as_mut().filter(|_| event.attribute.index == communication.index), event.kind) {
-            (Some(open), EventKind::Begin) => open.push(Totals::default()),
-            (Some(open), EventKind::End) => {
-                let Some(Totals { counts, sizes, peers }) = open.pop() else { return false };
+        match (self.totals.as_mut().filter(|(region, _)| event.attribute.index == *region), event.kind) {
+            (Some((_, open)), EventKind::Begin) => open.push(Totals::default()),
+            (Some((_, open)), EventKind::End) => {
+                let Some(Totals { counts, sizes, peers }) = open.pop() else { return };
                 let (snapshot, peers) = (notice.snapshot(), peers.map(|peers| peers.len() as i64));
                 let ids =
                     attributes.total_counts.into_iter().chain(attributes.total_sizes).chain(attributes.total_peers);
@@ -126,7 +134,6 @@ impl ThreadService for Tracer {
             }
             _ => {}
         }
-        false
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {

@@ -221,7 +221,7 @@ fn filled_in(name: &[Piece], flush: &Flush<'_>) -> (PathBuf, bool) {
     let has_fields = name.iter().any(|piece| matches!(piece, Piece::Field { .. }));
     let (globals, context) = if has_fields { (flush.globals(), flush.context()) } else { Default::default() };
     let mut names_rank = false;
-    let path = fields::fill(name, &[globals.view(), context.view()], &flush.runtime.tree, |field, has_value| {
+    let path = fields::fill(name, &[globals.view(), context.view()], flush.runtime.tree, |field, has_value| {
         names_rank |= has_value && field == "mpi.rank";
         if !has_value && flush.cause != Cause::Checkpoint && log::is_first(field) {
             warn!("{}: %{field}% in the file name stays empty, because the attribute has no value", flush.channel.name);

@@ -14,12 +14,14 @@ use std::sync::Arc;
 
 use across::Across;
 use caliper_core::settings::{Settings, Sources};
-use caliper_core::{Cause, Flush, Needs, Role, Service, ServiceSpec, Setup, log, settings, warn};
+use caliper_core::{Cause, Declaration, Flush, Service, Setup, Topic, log, settings, warn};
 use caliper_query::{Format, Notes, Query};
 pub use merge::Merger;
 use pipeline::{Pipeline, Work};
 use plan::Plan;
 
+use crate::ServiceSpec;
+use crate::mpi::{FINALIZE, RANKS};
 use crate::output::{Content, Output, Place};
 
 settings! { SETTINGS:
@@ -51,7 +53,9 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "report",
     description: "Prints the records through a CalQL query.",
     settings: SETTINGS,
-    create: |setup| create(setup, Needs::default()),
+    create: |setup| create(setup, None),
+    place: |settings| Some(place(settings)),
+    ..ServiceSpec::PLAIN
 };
 
 mod of_mpi {
@@ -67,13 +71,15 @@ mod of_mpi {
 
 pub(crate) const MPI_SPEC: ServiceSpec = ServiceSpec {
     name: "mpireport",
+    place: |settings| Some(place(&of_mpireport(settings))),
     description: "Prints the records of all ranks through a CalQL query.",
     settings: of_mpi::SETTINGS,
     create: |setup| {
-        let needs = if setup.settings.flag(&of_mpi::ON_FINALIZE) { Needs::FINALIZE } else { Needs::default() };
+        let topic = setup.settings.flag(&of_mpi::ON_FINALIZE).then_some(&FINALIZE);
         let named = |cause: String| cause.replace("CALI_REPORT_", "CALI_MPIREPORT_");
-        create(&Setup { settings: &of_mpireport(setup.settings), ..*setup }, needs).map_err(named)
+        create(&Setup { settings: &of_mpireport(setup.settings), ..*setup }, topic).map_err(named)
     },
+    ..ServiceSpec::PLAIN
 };
 
 /// The settings of a report that does what those of mpireport say.
@@ -127,16 +133,16 @@ struct Report {
 struct Reporter {
     report: Arc<Report>,
     across: Option<Arc<Across>>,
-    needs: Needs,
+    topics: Vec<&'static Topic>,
 }
 
-fn create(setup: &Setup<'_>, needs: Needs) -> Result<Box<dyn Service>, String> {
+fn create(setup: &Setup<'_>, topic: Option<&'static Topic>) -> Result<Box<dyn Service>, String> {
     let (settings, plan) = (setup.settings, Arc::new(Plan::new(setup.settings)?));
     let output = Output::new(setup, &place(settings), settings.flag(&APPEND))?;
     let report = Arc::new(Report { output, plan, shows_warnings: !settings.is_recipe });
     let across = settings.flag(&ACROSS_RANKS).then(|| Across::new(setup, &report));
-    let needs = if across.is_some() { needs.with(Needs::RANKS) } else { needs };
-    Ok(Box::new(Reporter { report, across, needs }))
+    let topics = topic.into_iter().chain(across.as_ref().map(|_| &RANKS)).collect();
+    Ok(Box::new(Reporter { report, across, topics }))
 }
 
 impl Report {
@@ -172,12 +178,8 @@ impl Content for Printing<'_> {
 }
 
 impl Service for Reporter {
-    fn role(&self) -> Role {
-        Role::Output
-    }
-
-    fn needs(&self) -> Needs {
-        self.needs
+    fn declare(&self) -> Declaration {
+        Declaration { writes: true, topics: self.topics.clone(), ..Declaration::default() }
     }
 
     fn write(&self, flush: &Flush<'_>) {

@@ -24,7 +24,7 @@ impl<'a> Work<'a> {
             metadata: Metadata::default(),
             out,
             notes: Notes::default(),
-            importer: Importer::new(&flush.runtime.tree),
+            importer: Importer::new(flush.runtime.tree),
         }
     }
 

@@ -3,26 +3,25 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::OnceLock;
 
-use caliper_core::{
-    Attribute, EventKind, Notice, Role, Service, ServiceSpec, Taker, Thread, ThreadService, Verdict, os,
-};
-use caliper_format::{NodeId, Properties, Value};
+use caliper_core::{Attribute, CallContext, Declaration, EventKind, Node, Notice, Service, Thread, ThreadService, os};
+use caliper_format::{NodeId, Properties};
 
 use super::nvtx;
+use crate::ServiceSpec;
 use crate::library::{Library, functions};
 
 pub(crate) const NVTX: ServiceSpec = ServiceSpec {
     name: "nvtx",
     description: "Makes each region a range of NVTX.",
-    settings: &[],
     create: |_| nvtx::attach().map(|()| Box::new(Forward { push: nvtx::push, pop: nvtx::pop }) as _),
+    ..ServiceSpec::PLAIN
 };
 
 pub(crate) const ROCTX: ServiceSpec = ServiceSpec {
     name: "roctx",
     description: "Makes each region a range of ROCTx.",
-    settings: &[],
     create: |_| roctx().map(|_| Box::new(Forward { push: push_roctx, pop: pop_roctx }) as _),
+    ..ServiceSpec::PLAIN
 };
 
 functions! {
@@ -68,12 +67,8 @@ fn is_forwarded(attribute: &Attribute) -> bool {
 }
 
 impl Service for Forward {
-    fn role(&self) -> Role {
-        Role::Aside
-    }
-
-    fn verdict(&self, attribute: &Attribute, _: Option<Value<'_>>) -> Verdict {
-        if is_forwarded(attribute) { Verdict::Ask } else { Verdict::Ignore }
+    fn declare(&self) -> Declaration {
+        Declaration::default()
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -90,15 +85,19 @@ struct Ranges {
 }
 
 impl ThreadService for Ranges {
-    fn start(&mut self, thread: &'static Thread, _: Taker) {
+    fn start(&mut self, thread: &'static Thread, _: CallContext) {
         self.owner = thread.identity();
     }
 
-    fn triggers(&mut self, notice: &mut Notice<'_>) -> bool {
+    fn listens_to(&self, attribute: &Attribute, _: Option<&'static Node>) -> bool {
+        is_forwarded(attribute)
+    }
+
+    fn on_event(&mut self, notice: &mut Notice<'_>) {
         let event = &notice.event;
         // A range can be pushed and popped only by its own thread.
         if !is_forwarded(event.attribute) || self.owner != os::thread_identity() {
-            return false;
+            return;
         }
         let region =
             (event.attribute.id(), CString::new(event.value.to_string().replace('\0', " ")).unwrap_or_default());
@@ -115,6 +114,5 @@ impl ThreadService for Ranges {
         if event.kind != EventKind::End {
             (self.tool.push)(&self.open.push_mut(region).1);
         }
-        false
     }
 }

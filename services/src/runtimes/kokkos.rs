@@ -5,18 +5,20 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use caliper_core::{
-    Attribute, Cause, Flush, RegionKind, Role, Runtime, Service, ServiceSpec, Setup, Taker, Target, log, process, warn,
+    Attribute, CallContext, Cause, Declaration, Flush, RegionKind, Runtime, Service, Setup, Target, log, process, warn,
 };
 use caliper_format::{Properties, Record, Type, Value};
 
+use crate::ServiceSpec;
 use crate::code::definition;
 use crate::library;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "kokkostime",
     description: "Makes each kernel, fence and profiling region of Kokkos a region, with kernel_type.",
-    settings: &[],
     create,
+    start_early: offer,
+    ..ServiceSpec::PLAIN
 };
 
 /// With `kernel_type`.
@@ -33,7 +35,7 @@ thread_local!(static OPEN: RefCell<Vec<Option<Value<'static>>>> = const { RefCel
 const VARIABLES: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
 
 /// Names this library as the tool of a Kokkos that has yet to start, unless the user has named another.
-pub(crate) fn offer() {
+fn offer() {
     let Some(file) = library::own_file() else { return };
     // A wrapper such as `timeout` has named this library too, without knowing which variable its child reads.
     let is_chosen = VARIABLES.iter().filter_map(std::env::var_os).any(|tool| tool != file)
@@ -63,8 +65,8 @@ impl Drop for Kokkos {
 }
 
 impl Service for Kokkos {
-    fn role(&self) -> Role {
-        Role::Aside
+    fn declare(&self) -> Declaration {
+        Declaration::default()
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
@@ -85,7 +87,7 @@ impl Service for Kokkos {
 /// For Kokkos's callbacks. `kind` is the `kernel_type`.
 pub fn begin(kind: &str, name: &[u8]) {
     let begun = RUNTIME.get().filter(|_| SERVICES.load(Ordering::Relaxed) > 0).and_then(|&(runtime, kernel_type)| {
-        runtime.observe(Taker::Caller, |state| {
+        runtime.observe(CallContext::Caller, |state| {
             let region = runtime.builtin.regions[RegionKind::Annotation as usize];
             state.begin(Target::Scope, kernel_type, kind.into());
             state.begin(Target::Scope, region, Value::String(name));
@@ -99,7 +101,7 @@ pub fn begin(kind: &str, name: &[u8]) {
 pub fn end() {
     let name = caliper_core::tls::guarded(|| OPEN.try_with(|open| open.borrow_mut().pop()).ok()?.flatten()).flatten();
     if let Some((name, &(runtime, kernel_type))) = name.zip(RUNTIME.get()) {
-        runtime.observe(Taker::Caller, |state| {
+        runtime.observe(CallContext::Caller, |state| {
             let region = state.node(None, runtime.builtin.regions[RegionKind::Annotation as usize], name);
             state.end_alone(region);
             state.end(Target::Scope, kernel_type, None);

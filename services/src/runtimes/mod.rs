@@ -5,3 +5,4 @@ pub(crate) mod forward;
 pub mod kokkos;
 mod nvtx;
 pub mod ompt;
+pub mod team;

@@ -7,11 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use caliper_core::settings::Sources;
 use caliper_core::{
-    Attribute, Cause, Flush, Needs, Role, Runtime, Service, ServiceSpec, Setup, State, Taker, Target, Team, log,
-    settings, warn,
+    Attribute, CallContext, Cause, Declaration, Flush, Runtime, Service, Setup, State, Target, log, settings, warn,
 };
 use caliper_format::{Properties, Record, Type, Value};
 
+use super::team::{self, TEAMS, Team};
+use crate::ServiceSpec;
 use crate::library::{self, Library};
 
 settings! { pub SETTINGS:
@@ -23,10 +24,13 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Marks OpenMP's constructs with omp.parallel, omp.work and omp.sync, and its threads with omp.thread.id.",
     settings: SETTINGS,
     create,
+    obstacle,
+    own_events: &EVENTS,
+    ..ServiceSpec::PLAIN
 };
 
 /// The attributes that have events.
-pub(crate) const EVENTS: [&str; 3] = ["omp.parallel", "omp.work", "omp.sync"];
+const EVENTS: [&str; 3] = ["omp.parallel", "omp.work", "omp.sync"];
 
 /// By the number of the kind, from 1 on. Loops with a known schedule have numbers from 10 on.
 const WORKS: [&str; 8] =
@@ -74,7 +78,7 @@ fn has_only_gcc_runtime() -> bool {
 }
 
 /// Why the service cannot work in this process.
-pub(crate) fn obstacle() -> Option<String> {
+fn obstacle() -> Option<String> {
     let too_late =
         "the OpenMP runtime has started without this library. Start the recipe earlier, or set CALI_USE_OMPT=true";
     let cause =
@@ -93,7 +97,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         Library::open_with(file.into_os_string().into_encoded_bytes(), libc::RTLD_NOLOAD | libc::RTLD_GLOBAL)
     });
     SERVICES.fetch_add(1, Ordering::SeqCst);
-    Ok(Box::new(Ompt { is_profile: !setup.has(&crate::trace::SPEC) }))
+    Ok(Box::new(Ompt { is_profile: !crate::trace::SPEC.is_in(setup) }))
 }
 
 impl Drop for Ompt {
@@ -103,12 +107,12 @@ impl Drop for Ompt {
 }
 
 impl Service for Ompt {
-    fn role(&self) -> Role {
-        Role::Aside
+    fn declare(&self) -> Declaration {
+        Declaration::of_topics(self.is_profile.then_some(&TEAMS))
     }
 
-    fn needs(&self) -> Needs {
-        if self.is_profile { Needs::TEAMS } else { Needs::default() }
+    fn on_thread_flush(&self, state: &mut State) {
+        team::leave_if_ended(state);
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
@@ -197,7 +201,7 @@ extern "C" fn finalize(_: *mut u64) {}
 
 fn observe(act: impl FnOnce(&mut State, &Attributes)) {
     if let Some(attributes) = ATTRIBUTES.get() {
-        attributes.runtime.observe(Taker::Caller, |state| act(state, attributes));
+        attributes.runtime.observe(CallContext::Caller, |state| act(state, attributes));
     }
 }
 
@@ -220,14 +224,16 @@ extern "C" fn on_parallel_begin(_: *mut c_void, _: *mut c_void, region: *mut Reg
     observe(|state, attributes| {
         state.begin(Target::Scope, attributes.parallel, threads.into());
         // SAFETY: the word is the tool's.
-        unsafe { region.write(Some(state.form_team())) };
+        unsafe { region.write(Some(Team::form(state))) };
     });
 }
 
 extern "C" fn on_parallel_end(region: *mut Region) {
     observe(|state, attributes| {
         // SAFETY: the word is 0, or as the begin has left it. All threads have joined by now.
-        unsafe { region.replace(None) }.into_iter().for_each(|team| team.end(state.runtime()));
+        if let Some(team) = unsafe { region.replace(None) } {
+            team.end(state);
+        }
         end(state, attributes.parallel);
     });
 }
@@ -261,16 +267,14 @@ extern "C" fn on_implicit_task(
     }
     observe(|state, attributes| {
         if edge == END {
-            state.leave_ended_team();
+            team::leave_if_ended(state);
             let own = [attributes.thread, attributes.threads].into_iter().filter(|_| !is_initial);
             return own.for_each(|attribute| end(state, attribute));
         }
         // SAFETY: the region has begun, and cannot end before this task does.
-        unsafe { region.as_ref() }
-            .filter(|_| index > 0)
-            .into_iter()
-            .flatten()
-            .for_each(|team| state.join_team(team.clone()));
+        if let Some(Some(team)) = unsafe { region.as_ref() }.filter(|_| index > 0) {
+            team.clone().join(state);
+        }
         if !is_initial {
             state.begin(Target::Scope, attributes.threads, Value::Int(threads.into()));
             state.begin(Target::Scope, attributes.thread, Value::Int(index.into()));
@@ -283,7 +287,7 @@ fn mark(edge: c_int, name: &str, attribute: fn(&Attributes) -> &'static Attribut
         BEGIN => state.begin(Target::Scope, attribute(attributes), name.into()),
         END => {
             // A worker hears of the end of a region's last barrier only when the next region begins.
-            state.leave_ended_team();
+            team::leave_if_ended(state);
             end(state, attribute(attributes));
         }
         _ => {}

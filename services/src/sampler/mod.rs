@@ -14,7 +14,7 @@ use std::time::Duration;
 use caliper_core::clock::{self, Ticks};
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Channel, Description, Flush, Needs, Role, Runtime, Sample, Service, ServiceSpec, Setup, Taker, Thread,
+    CallContext, Channel, Declaration, Description, Flush, Runtime, Sample, Samples, Service, Setup, Thread,
     ThreadService, log, os, settings, warn,
 };
 use caliper_format::{NodeId, Properties, Value};
@@ -23,6 +23,7 @@ use mailbox::Alarm;
 pub use mailbox::{sampling_signal, share_sampling_signal};
 use tasks::Doing;
 
+use crate::ServiceSpec;
 use crate::code::memory::OtherStack;
 use crate::code::unwind::Rules;
 use crate::descriptor::Descriptor;
@@ -37,6 +38,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Takes snapshots of every thread at regular times, with its place in the code as cali.sampler.pc.",
     settings: SETTINGS,
     create,
+    ..ServiceSpec::PLAIN
 };
 
 /// A thread that has been off the CPU for less than this, besides the time of the looks, is taken to be running.
@@ -110,7 +112,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         period: (1e9 / frequency) as u64,
         interval: tasks::kernel_tick().max((1e9 / frequency) as u64),
         counts_waiting: settings.choice(&CLOCK, &["wall", "cpu"]) == 0,
-        wants_stacks: setup.has(&crate::callpath::SPEC),
+        wants_stacks: crate::callpath::SPEC.is_in(setup),
         targets: Lock::default(),
     };
     Ok(Box::new(Sampler { shared: Arc::new(shared), last: Lock::default(), folder: Lock::default() }))
@@ -210,16 +212,12 @@ impl Shared {
 }
 
 impl Service for Sampler {
-    fn role(&self) -> Role {
-        Role::Aside
-    }
-
-    fn needs(&self) -> Needs {
-        Needs::SAMPLES
-    }
-
-    fn tick_interval(&self) -> Option<Duration> {
-        Some(Duration::from_nanos(self.shared.interval))
+    fn declare(&self) -> Declaration {
+        Declaration {
+            samples: Samples::Announced,
+            tick: Some(Duration::from_nanos(self.shared.interval)),
+            ..Declaration::default()
+        }
     }
 
     fn tick(&self, channel: &Channel) {
@@ -275,7 +273,7 @@ struct Collector {
 }
 
 impl ThreadService for Collector {
-    fn start(&mut self, thread: &'static Thread, _: Taker) {
+    fn start(&mut self, thread: &'static Thread, _: CallContext) {
         self.is_stand_in = thread.id().is_none();
         self.own = thread.id().and_then(|id| {
             let target = self.shared.targets.unless_abandoned()?.entry(id).or_default().clone();

@@ -5,14 +5,15 @@ mod store;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use caliper_core::journal::{Replay, Segment};
 use caliper_core::os::HeldSignals;
 use caliper_core::{
-    Attribute, Description, Flush, Role, Service, ServiceSpec, Setup, Taker, Thread, ThreadService, codec, rows,
-    settings,
+    Attribute, CallContext, Declaration, Description, Flush, Keeping, Segment, Service, Setup, Thread, ThreadService,
+    codec, rows, settings,
 };
 use caliper_format::{Properties, Record, RecordBuf, Type, Value};
 use store::Store;
+
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     BUFFER_SIZE = "CALI_TRACE_BUFFER_SIZE", "1", "The MiB that a thread keeps in memory, from 1 to 65536.";
@@ -22,8 +23,13 @@ settings! { SETTINGS:
     SPILL_DIRECTORY = "CALI_TRACE_SPILL_DIRECTORY", "", "The folder of the spill file. Without one, TMPDIR or /tmp.";
 }
 
-pub(crate) const SPEC: ServiceSpec =
-    ServiceSpec { name: "trace", description: "Keeps every snapshot, in bounded memory.", settings: SETTINGS, create };
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "trace",
+    description: "Keeps every snapshot, in bounded memory.",
+    settings: SETTINGS,
+    create,
+    ..ServiceSpec::PLAIN
+};
 
 /// The first byte of each item of a chunk.
 const SNAPSHOT: u8 = 0;
@@ -58,8 +64,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for Trace {
-    fn role(&self) -> Role {
-        Role::Trace
+    fn declare(&self) -> Declaration {
+        Declaration { keeps: Keeping::Trace, is_buffer: true, ..Declaration::default() }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -90,7 +96,7 @@ impl Service for Trace {
     }
 
     fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
-        let (mut buffer, mut replay, mut record) = (Vec::new(), Replay::default(), RecordBuf::default());
+        let (mut buffer, mut replay, mut record) = (Vec::new(), flush.replay(), RecordBuf::default());
         let (mut late, mut unread, mut thread) = (0, (0, String::new()), None);
         for chunk in self.0.store.sealed(mark) {
             if flush.is_overdue() {
@@ -113,7 +119,7 @@ impl Service for Trace {
                     let length = codec::take_u32(&mut bytes).unwrap_or(0) as usize;
                     bytes.split_off(..length).and_then(|packed| rows::read(packed, &mut *sink));
                 } else if kind == SEGMENT {
-                    replay.segment(&mut bytes, thread, flush, sink);
+                    replay.segment(&mut bytes, thread, &mut *sink);
                 } else if codec::decode(&mut bytes, &mut record, |id, value| flush.finished(id, value)).is_some() {
                     record.nodes.extend(thread);
                     sink(record.view());
@@ -179,7 +185,7 @@ impl Buffer {
 }
 
 impl ThreadService for Buffer {
-    fn start(&mut self, thread: &'static Thread, _: Taker) {
+    fn start(&mut self, thread: &'static Thread, _: CallContext) {
         self.id = thread.id().unwrap_or(0) as u32;
     }
 

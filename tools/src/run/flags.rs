@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use caliper_core::windows::UNITS;
+use caliper_core::schedule::UNITS;
 use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 

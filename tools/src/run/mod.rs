@@ -16,8 +16,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use caliper::ConfigManager;
+use caliper_core::schedule::Schedule;
 use caliper_core::settings::{self, Sources};
-use caliper_core::windows::Schedule;
 use clap::{CommandFactory, Parser};
 use flags::{Flags, LogLevel};
 use log::Log;

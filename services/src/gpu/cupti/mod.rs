@@ -4,13 +4,14 @@ mod library;
 mod records;
 
 use caliper_core::settings::{Setting, split_list};
-use caliper_core::{Needs, Service, ServiceSpec, Setup, log, settings, warn};
-pub(crate) use library::obstacle;
+use caliper_core::{Service, Setup, Topic, log, settings, warn};
+use library::obstacle;
 
 use super::activity::Names;
 use super::calls::Api;
 use super::device::{Device, Shared};
 use super::service::{self, COPIES, Gpu, KERNELS, PATIENCE, Wishes};
+use crate::ServiceSpec;
 
 settings! { SETTINGS:
     DOMAINS = "CALI_CUPTI_CALLBACK_DOMAINS", "runtime", "The calls that become regions: runtime for cupti.runtimeAPI, driver for cupti.driverAPI, or none.";
@@ -24,11 +25,13 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "cupti",
     description: "Makes each call to CUDA a region.",
     settings: SETTINGS.split_at(2).0,
+    obstacle,
     create: |setup| {
         let calls = wanted_calls(setup);
         library::listen(CALLS.each_ref().map(|api| calls.iter().any(|own| std::ptr::eq(*own, api))))?;
         Ok(Box::new(Gpu::new(setup, &DEVICE, Wishes { calls, ..Wishes::default() })))
     },
+    ..ServiceSpec::PLAIN
 };
 
 pub(crate) const TRACE_SPEC: ServiceSpec = ServiceSpec {
@@ -36,6 +39,8 @@ pub(crate) const TRACE_SPEC: ServiceSpec = ServiceSpec {
     description: "Records the kernels and copies of CUDA, with cupti.activity.kind.",
     settings: &[ACTIVITIES, TIMESTAMPS, DURATION, KERNELS, COPIES, PATIENCE],
     create: create_trace,
+    obstacle,
+    ..ServiceSpec::PLAIN
 };
 
 /// By CUPTI's domain, from 1 on.
@@ -51,7 +56,7 @@ pub(super) static DEVICE: Device = Device {
         host: ["cupti.timestamp", "cupti.host.duration"],
         describe: records::describe,
     },
-    needs: Needs::CUDA,
+    topics: [Topic("the kernels of NVIDIA's GPUs"), Topic("their copies")],
     flush: library::flush,
     now: library::now,
     state: Shared::new(),
@@ -68,7 +73,7 @@ fn chosen(setup: &Setup<'_>, setting: &Setting, words: [&str; 2], harmless: &[&s
 }
 
 pub(super) fn wanted_calls(setup: &Setup<'_>) -> Vec<&'static Api> {
-    let wanted = if setup.has(&SPEC) { chosen(setup, &DOMAINS, ["driver", "runtime"], &["none"]) } else { [false; 2] };
+    let wanted = if SPEC.is_in(setup) { chosen(setup, &DOMAINS, ["driver", "runtime"], &["none"]) } else { [false; 2] };
     CALLS.iter().zip(wanted).filter(|(_, is_wanted)| *is_wanted).map(|(api, _)| api).collect()
 }
 

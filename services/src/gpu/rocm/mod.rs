@@ -5,14 +5,15 @@ mod records;
 mod sdk;
 
 use caliper_core::settings::Setting;
-use caliper_core::{Needs, Service, ServiceSpec, Setup, settings};
+use caliper_core::{Service, Setup, Topic, settings};
 pub use markers::{MARKERS, Markers};
-pub(crate) use sdk::{attach, obstacle};
+use sdk::{attach, obstacle};
 
 use super::activity::Names;
 use super::calls::Api;
 use super::device::{Device, Shared};
 use super::service::{self, COPIES, Gpu, KERNELS, PATIENCE, Wishes};
+use crate::ServiceSpec;
 use crate::library::Library;
 
 settings! { SETTINGS:
@@ -31,7 +32,7 @@ settings! { OF_TRACER:
     TRACER_DURATION = "CALI_ROCTRACER_SNAPSHOT_DURATION", "false", "Adds rocm.host.duration, the time since the previous snapshot.";
 }
 
-/// The setting that asks for [`crate::start_early`].
+/// The setting that asks for [`ServiceSpec::start_early`].
 pub const STARTS_EARLY: Setting = EARLY;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -39,15 +40,21 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Measures HIP, HSA and ROCTx calls, kernels and copies on AMD's GPUs, with rocprofiler-sdk.",
     settings: &[CALLBACKS, ALL_HIP, HSA, ACTIVITIES, TIMESTAMPS, KERNELS, COPIES, PATIENCE, LIBRARY, EARLY],
     create,
+    obstacle,
+    start_early,
+    ..ServiceSpec::PLAIN
 };
 
 pub(crate) const TRACER_SPEC: ServiceSpec = ServiceSpec {
     name: "roctracer",
     description: "Another name for rocprofiler, which records activities by default.",
     settings: OF_TRACER,
+    obstacle,
+    start_early,
     create: |setup| {
-        if setup.has(&SPEC) { Ok(Box::new(Gpu::new(setup, &DEVICE, Wishes::default()))) } else { create(setup) }
+        if SPEC.is_in(setup) { Ok(Box::new(Gpu::new(setup, &DEVICE, Wishes::default()))) } else { create(setup) }
     },
+    ..ServiceSpec::PLAIN
 };
 
 /// By the SDK's kind of callback, from 1 on.
@@ -70,14 +77,14 @@ pub(super) static DEVICE: Device = Device {
         host: ["rocm.host.timestamp", "rocm.host.duration"],
         describe: records::describe,
     },
-    needs: Needs::ROCM,
+    topics: [Topic("the kernels of AMD's GPUs"), Topic("their copies")],
     flush: |_| sdk::flush(),
     now: sdk::now,
     state: Shared::new(),
 };
 
 pub(super) fn wanted_calls(setup: &Setup<'_>) -> Vec<&'static Api> {
-    if !setup.has(&SPEC) && !setup.has(&TRACER_SPEC) {
+    if !SPEC.is_in(setup) && !TRACER_SPEC.is_in(setup) {
         return Vec::new();
     }
     let [hsa, all_hip, runtime] = [HSA, ALL_HIP, CALLBACKS].map(|setting| setup.settings.flag(&setting));
@@ -87,11 +94,16 @@ pub(super) fn wanted_calls(setup: &Setup<'_>) -> Vec<&'static Api> {
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (flag, calls) = (|setting: &Setting| setup.settings.flag(setting), wanted_calls(setup));
-    let of_tracer = |setting: &Setting| setup.has(&TRACER_SPEC) && flag(setting);
+    let of_tracer = |setting: &Setting| TRACER_SPEC.is_in(setup) && flag(setting);
     let kinds = service::kinds(setup, [flag(&ACTIVITIES) || of_tracer(&TRACER_ACTIVITIES); 2]);
     attach()?.start(&calls, kinds.contains(&true))?;
     let host = [flag(&TIMESTAMPS) || of_tracer(&TRACER_TIMESTAMPS), of_tracer(&TRACER_DURATION)];
     Ok(Box::new(Gpu::new(setup, &DEVICE, Wishes { calls, kinds, host, silence: Some(explain_silence) })))
+}
+
+/// The service says what has failed.
+fn start_early() {
+    _ = attach();
 }
 
 fn explain_silence() -> Option<&'static str> {

@@ -1,0 +1,295 @@
+//! Flushes: collecting a channel's data from all threads, and writing it. Threads go on annotating meanwhile.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use caliper_format::{Record, RecordBuf, Value};
+
+use super::control::{PATIENCE, has_stopped};
+use super::{CallContext, Channel, Description, Runtime, State, Thread};
+use crate::clock::Rate;
+use crate::gate::Visit;
+use crate::os::{self, HeldSignals};
+use crate::plan::Samples;
+use crate::recording::Replay;
+use crate::{inform, warn};
+
+/// Why a channel is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The program asked for it.
+    Request,
+    /// The run goes on, but might be killed. Only files are written, and later flushes replace them.
+    Checkpoint,
+    /// MPI is being finalized. The program goes on, and its regions stay open.
+    Finalize,
+    /// The program is exiting.
+    Exit,
+    /// A signal, `MPI_Abort`, `_exit` or `exec` is ending the program.
+    Signal {
+        /// Such as `SIGTERM`.
+        name: &'static str,
+        /// When writing has to stop, so that the files can still be completed.
+        deadline: Instant,
+    },
+}
+
+/// One flush of one channel, as its services see it.
+#[derive(Debug)]
+pub struct Flush<'a> {
+    /// The runtime.
+    pub runtime: &'static Runtime,
+    /// The channel.
+    pub channel: &'a Channel,
+    /// Why it is written.
+    pub cause: Cause,
+    /// Converts ticks to time.
+    pub rate: Rate,
+    /// The blackboard of the thread that asked.
+    context: RecordBuf,
+}
+
+impl Flush<'_> {
+    /// Gives the channel's records to `sink`. Where the channel [only appends](crate::Plan::only_appends), they start at
+    /// `mark`, which is 0 at first and then as the last call left it.
+    pub fn records(&self, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+        let mut give = |sink: &mut dyn FnMut(Record<'_>)| {
+            self.channel.services.iter().for_each(|service| service.records(self, mark, sink));
+        };
+        let mut amenders: Vec<_> = self.channel.services.iter().filter_map(|service| service.amender(self)).collect();
+        let rank = self.runtime.rank.get().copied();
+        if amenders.is_empty() && rank.is_none() {
+            return give(sink);
+        }
+        let mut copy = RecordBuf::default();
+        give(&mut |record| {
+            let lacking = rank.filter(|(attribute, _)| record.value_types().all(|(own, _)| own != *attribute));
+            if amenders.is_empty() && lacking.is_none() {
+                return sink(record);
+            }
+            copy.assign(record, |_| true);
+            if let Some((attribute, rank)) = lacking {
+                copy.push(attribute, rank);
+            }
+            amenders.iter_mut().for_each(|amend| amend(&mut copy));
+            sink(copy.view());
+        });
+    }
+
+    /// The same flush of the channel's companion, if it has one.
+    pub fn of_companion(&self) -> Option<Flush<'_>> {
+        Some(Flush { channel: self.channel.companion.as_deref()?, context: RecordBuf::default(), ..*self })
+    }
+
+    /// A value from a buffer as it is written: ticks become time.
+    #[inline]
+    pub fn finished<'v>(&self, attribute: caliper_format::NodeId, value: Value<'v>) -> Value<'v> {
+        self.runtime.tree.attribute(attribute).finished(value, &self.rate)
+    }
+
+    /// What turns the segments of the channel's journals into records.
+    pub fn replay(&self) -> Replay<'_> {
+        Replay::new(&self.channel.plan, self.runtime.tree, self.rate)
+    }
+
+    /// Whether the time for writing is up.
+    pub fn is_overdue(&self) -> bool {
+        matches!(self.cause, Cause::Signal { deadline, .. } if Instant::now() > deadline)
+    }
+
+    /// Whether any region had to be closed for the program.
+    pub fn has_unfinished(&self) -> bool {
+        self.channel.has_unfinished.load(Ordering::Relaxed)
+    }
+
+    /// Counts snapshots that the output lacks, and tells the user why.
+    pub fn report_dropped(&self, count: u64, why: &str) {
+        if count > 0 {
+            self.channel.dropped.fetch_add(count, Ordering::Relaxed);
+            warn!("{}: {count} snapshots were dropped, because {why}", self.channel.name);
+        }
+    }
+
+    /// All values of the thread that asked for the flush, of the process and of the channel.
+    pub fn context(&self) -> RecordBuf {
+        let mut context = self.context.clone();
+        self.runtime.capture(&mut context);
+        self.channel.capture(&mut context);
+        context
+    }
+
+    /// The values that describe the run. Ask after the records, so that it counts any that were dropped.
+    pub fn globals(&self) -> RecordBuf {
+        let (runtime, channel) = (self.runtime, self.channel);
+        let mut description = Description::new(runtime, Some(channel));
+        channel.services.iter().for_each(|service| service.describe(self, &mut description));
+        description.add_run();
+        let reason = match self.cause {
+            Cause::Request => "flush",
+            Cause::Checkpoint => "checkpoint",
+            Cause::Finalize => "MPI_Finalize",
+            Cause::Exit => "exit",
+            Cause::Signal { name, .. } => name,
+        };
+        description.add("cali.end.reason", reason.into(), &[]);
+        if let Some(windows) = runtime.windows(channel, &self.rate) {
+            let windows: Vec<_> = windows.iter().map(|[from, until]| format!("{from}-{until}")).collect();
+            description.add("cali.collection.windows", windows.join(",").as_str().into(), &[]);
+        }
+        let snapshots = channel.family().map(|member| member.dropped.load(Ordering::Relaxed)).sum();
+        let calls = runtime.interrupted_calls.load(Ordering::Relaxed);
+        for (name, count) in [("cali.dropped.snapshots", snapshots), ("cali.dropped.calls", calls)] {
+            if count > 0 {
+                description.add(name, count.into(), &[]);
+            }
+        }
+        description.finish()
+    }
+}
+
+impl Runtime {
+    /// The global values of the process, and those that a channel has besides.
+    pub fn globals(&'static self, channel: Option<&Channel>) -> RecordBuf {
+        Description::new(self, channel).finish()
+    }
+
+    /// Stops each thread that `is_wanted` outside its gate, and returns the claims on those that could be stopped.
+    /// Needs `control`.
+    pub(super) fn stop_threads(&self, is_wanted: &dyn Fn(&Thread) -> bool) -> impl Iterator<Item = Stopped> + use<> {
+        let wanted = self.threads.iter().filter(|(_, thread)| is_wanted(thread));
+        let visits: Vec<_> = wanted.map(|(_, &thread)| (thread.gate.announce(), thread)).collect();
+        let is_other =
+            |thread: &Thread| thread.is_owned.load(Ordering::SeqCst) && !thread.is_calling() && thread.id().is_some();
+        if self.can_fence && visits.iter().any(|(_, thread)| is_other(thread)) {
+            os::fence_all_threads();
+        }
+        let start = Instant::now();
+        visits.into_iter().filter(move |(visit, thread)| {
+            let is_stopped = || has_stopped(thread);
+            let has_left =
+                visit.wait(|| !thread.is_calling() && !is_stopped() && start.elapsed() < PATIENCE) || is_stopped();
+            if !has_left {
+                warn!("A thread is stuck inside an annotation, so its latest data is missing from this flush");
+            }
+            has_left
+        })
+    }
+
+    /// Stops all that are in use. The first stands for the process's regions: the one that marks them, or else the
+    /// calling one.
+    pub(super) fn stop_all(&self) -> Vec<Stopped> {
+        let mut stopped: Vec<_> =
+            self.stop_threads(&|_| true).filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)).collect();
+        let changer = self.process.changer().map_or(std::ptr::null(), std::ptr::from_ref);
+        stopped
+            .sort_by_key(|&(_, thread)| (!std::ptr::eq(thread, changer), !thread.is_calling(), thread.id().is_none()));
+        stopped
+    }
+
+    /// Calls `act` with the state of each thread, and whether that is the calling one. Needs `control`.
+    pub(super) fn visit_threads(&self, act: impl FnMut(&mut State, bool)) {
+        self.visit_some(|_| true, act);
+    }
+
+    /// The same for each thread that `is_wanted`.
+    pub(super) fn visit_some(&self, is_wanted: impl Fn(&Thread) -> bool, mut act: impl FnMut(&mut State, bool)) {
+        let _signals = HeldSignals::all();
+        for mut stopped in self.stop_threads(&is_wanted).filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)) {
+            visit(&mut stopped, &mut act);
+        }
+    }
+
+    /// Collects all that threads have for a channel, and lets `act` read it.
+    pub fn collect<R>(
+        &'static self,
+        channel: &Channel,
+        cause: Cause,
+        clear: bool,
+        act: impl FnOnce(&Flush<'_>) -> R,
+    ) -> R {
+        channel.family().flat_map(|member| &member.services).for_each(|service| service.drain(cause));
+        let _control = self.control.take();
+        let mut context = RecordBuf::default();
+        let signals = HeldSignals::all();
+        if channel.family().any(|member| member.plan.samples != Samples::None) {
+            self.collect_samples(|_| true);
+        }
+        self.visit_threads(|state, is_caller| {
+            state.prepare_for_flush();
+            if matches!(cause, Cause::Checkpoint | Cause::Finalize) {
+                state.refresh();
+                state.charge_open_region(channel);
+            }
+            state.hand_over(|other| channel.family().any(|member| member.id == other.id));
+            if is_caller {
+                state.capture_own(&mut context);
+            }
+        });
+        let services = || channel.family().flat_map(|member| &member.services);
+        services().for_each(|service| service.seal());
+        drop(signals);
+        let _signals = HeldSignals::for_writing();
+        let result = act(&Flush { runtime: self, channel, cause, rate: self.clock.rate(), context });
+        if clear {
+            let _signals = HeldSignals::all();
+            services().for_each(|service| service.clear());
+        }
+        result
+    }
+
+    /// Writes a channel's output. With `clear`, its buffers then start again.
+    pub fn flush(&'static self, channel: &Channel, cause: Cause, clear: bool) {
+        inform!("{}: Flushing Caliper data", channel.name);
+        self.collect(channel, cause, clear, |flush| {
+            let has_records = channel.family().flat_map(|member| &member.services).any(|service| service.has_records());
+            self.has_data.fetch_or(has_records, Ordering::Relaxed);
+            if has_records || !self.skips_empty_output.load(Ordering::Relaxed) {
+                channel.services.iter().for_each(|service| service.write(flush));
+            }
+        });
+        channel.is_written.store(cause != Cause::Checkpoint, Ordering::Relaxed);
+        if let count @ 1.. = self.interrupted_calls.load(Ordering::Relaxed)
+            && cause != Cause::Checkpoint
+        {
+            warn!(
+                "{count} calls were dropped, because they came from a signal handler that had interrupted another, or during a long fork"
+            );
+        }
+    }
+
+    /// Closes the regions that are still open, on every thread, for the last flushes of the run, if any `will_write`.
+    pub fn end_run(&self, will_write: bool) {
+        if !will_write && !self.is_strict {
+            return;
+        }
+        let _control = self.control.take();
+        // All threads stay stopped until the end is known, or one would be warned about a region that was closed for it.
+        let _signals = HeldSignals::all();
+        let mut stopped = self.stop_all();
+        for (position, thread) in stopped.iter_mut().enumerate() {
+            visit(thread, |state, _| {
+                state.refresh();
+                state.close_regions();
+                if position == 0 {
+                    state.close_process_regions();
+                }
+            });
+        }
+        self.has_ended.store(true, Ordering::Relaxed);
+        // What threads do from now on would only lengthen the last flush.
+        self.change_channels(|channels| channels.iter().for_each(|channel| channel.stop(self.clock.now())));
+    }
+}
+
+/// A thread from [`Runtime::stop_threads`], with the claim on it.
+pub(super) type Stopped = (Visit<'static, State>, &'static Thread);
+
+/// Calls `act` with a thread's state, and whether that is the calling one.
+pub(super) fn visit((visit, thread): &mut Stopped, act: impl FnOnce(&mut State, bool)) {
+    let act = |state: &mut State| {
+        state.context = if thread.is_calling() { CallContext::Hook } else { CallContext::Visitor };
+        act(state, thread.is_calling());
+    };
+    // SAFETY: `stop_threads` gives only threads that have left or have stopped for good.
+    unsafe { visit.with(act) };
+}

@@ -1,0 +1,316 @@
+//! A thread's part of the runtime. The thread itself uses it, or a visitor that has stopped the thread at its gate.
+//!
+//! An annotation takes the quick path if all that it needs is there, and else the slow one:
+//!
+//! - `quick` changes a blackboard, and adds to the tallies and journals of the channels that the event's route names.
+//! - `annotate` makes the frames and routes that are missing, and `events` then does the same for each channel. Where a
+//!   channel's plan or the event rules that out, `snapshots` builds a snapshot and passes it through every service.
+//!
+//! Tallies and journals are *settled*, that is handed to the channel's services, before a snapshot that follows them.
+//! So services see the same, in the same order, whichever path was taken.
+
+mod annotate;
+mod channels;
+mod clipping;
+mod closing;
+mod events;
+mod hooks;
+mod names;
+mod outer;
+mod quick;
+mod routing;
+mod snapshots;
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering};
+
+pub use annotate::Target;
+use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
+use channels::ThreadChannel;
+pub(super) use closing::inherit;
+pub use hooks::Call;
+use names::Names;
+pub use quick::{Ending, InlineMarks, QuickMarks, Which};
+use routing::Routing;
+
+use super::process_blackboard::{Locked, Ownership};
+use super::{CallContext, Channel, Runtime, tls};
+use crate::blackboard::{Blackboard, REGIONS};
+use crate::clock::Ticks;
+use crate::gate::Gate;
+use crate::os;
+use crate::plan::{NO_NODE, Tips};
+use crate::tree::{Attribute, Node, NodeCache};
+
+/// The [`Tips`] that a thread's snapshots show. Only the holder of its state changes them.
+#[derive(Debug, Default)]
+struct SharedTips([AtomicU32; 4]);
+
+impl SharedTips {
+    #[inline(always)]
+    fn get(&self) -> Tips {
+        self.0.each_ref().map(|id| NodeId(id.load(Ordering::Relaxed)))
+    }
+
+    #[inline(always)]
+    fn set(&self, position: usize, id: NodeId) {
+        self.0[position % 4].store(id.0, Ordering::Release);
+    }
+}
+
+/// A thread's state behind the handshake. It is never freed: when its thread ends, the next new one takes it over.
+#[repr(C, align(128))]
+pub struct Thread {
+    tips: SharedTips,
+    pub(super) is_owned: AtomicBool,
+    id: AtomicI32,
+    identity: AtomicUsize,
+    runtime: &'static Runtime,
+    pub(super) gate: Gate<State>,
+}
+
+impl std::fmt::Debug for Thread {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Thread").finish_non_exhaustive()
+    }
+}
+
+impl Thread {
+    pub(super) fn leak(runtime: &'static Runtime) -> &'static Thread {
+        let ((tips, is_owned, id, identity), gate) =
+            (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
+        let thread = &*Box::leak(Box::new(Thread { tips, is_owned, id, identity, runtime, gate }));
+        thread.gate.enter(|state, _| state.thread = Some(thread));
+        thread
+    }
+
+    /// Makes it the calling thread's, or else the stand-in's.
+    pub(super) fn take_over(&self, is_stand_in: bool) {
+        self.id.store(if is_stand_in { 0 } else { os::thread_id() }, Ordering::Relaxed);
+        self.identity.store(os::thread_identity(), Ordering::Relaxed);
+        self.is_owned.store(true, Ordering::SeqCst);
+        self.gate.mark_stale();
+    }
+
+    /// The kernel's number for the thread. It is `None` for the *stand-in*, a state that no thread owns, which takes
+    /// the samples of threads that have none.
+    pub fn id(&self) -> Option<libc::pid_t> {
+        Some(self.id.load(Ordering::Relaxed)).filter(|&id| id != 0)
+    }
+
+    /// The thread's `pthread_t`.
+    pub fn identity(&self) -> usize {
+        self.identity.load(Ordering::Relaxed)
+    }
+
+    /// Whether it is the calling thread's.
+    pub fn is_calling(&self) -> bool {
+        tls::thread().is_some_and(|own| std::ptr::eq(own, self))
+    }
+
+    /// For any thread: the tip of this one's own branch of regions.
+    pub fn innermost(&self) -> Option<&'static Node> {
+        let id = NodeId(self.tips.0[REGIONS].load(Ordering::Acquire));
+        self.runtime.tree.try_get(id).filter(|_| id != NO_NODE)
+    }
+
+    /// Has the thread catch up before its blackboard next changes. A signal handler may call it.
+    pub fn wake(&self) {
+        self.gate.mark_stale();
+    }
+
+    /// For the thread itself: whether it is using its state, as a signal handler may find.
+    pub fn is_busy(&self) -> bool {
+        self.gate.is_busy()
+    }
+
+    /// Uses the state, which is up to date. Fails in a signal handler that has interrupted another use.
+    #[inline]
+    pub(super) fn enter<R>(&self, act: impl FnOnce(&mut State) -> R) -> Option<R> {
+        let result = self.gate.enter(|state, is_stale| {
+            state.catch_up(CallContext::Caller, is_stale);
+            act(state)
+        });
+        result.or_else(|| self.runtime.drop_call())
+    }
+}
+
+/// What a thread has of the process's blackboard, besides its tips.
+#[derive(Default)]
+struct ProcessView {
+    ownership: Option<Ownership>,
+    /// While the thread changes it on the slow path.
+    locked: Option<Locked<'static>>,
+    /// A copy of its values, unless the thread's own changes may have outdated that.
+    values: RecordBuf,
+    is_copied: bool,
+}
+
+/// All that belongs to one thread. The fields that the quick path uses come first.
+#[repr(C)]
+pub struct State {
+    routing: Routing,
+    /// Counts the changes to the values that snapshots show.
+    values_version: u64,
+    /// The active ones come first, and of those the ones that trigger at events.
+    channels: Vec<ThreadChannel>,
+    active: usize,
+    process: ProcessView,
+    blackboard: Blackboard,
+    names: Names,
+    runtime: &'static Runtime,
+    thread: Option<&'static Thread>,
+    pub(super) context: CallContext,
+    /// Whether any channel has [`crate::Samples::Polled`].
+    polls_samples: bool,
+    /// The runtime's count of changes to its channels, as of `channels`.
+    channels_version: u64,
+    /// When the thread made its first call.
+    started: Ticks,
+    outer: Option<&'static Node>,
+    extensions: Vec<Box<dyn Any + Send>>,
+    nodes: NodeCache,
+    /// This and the next three are scratch space.
+    snapshot: RecordBuf,
+    rest: RecordBuf,
+    extra: RecordBuf,
+    bytes: Vec<u8>,
+}
+
+// SAFETY: the cells that it refers to are its own or its blackboard's, which goes with it. It has the process's
+// blackboard locked only within one use.
+unsafe impl Send for State {}
+
+impl State {
+    fn new(runtime: &'static Runtime) -> State {
+        let (channels, process, names, extensions, nodes, snapshot, rest, extra, bytes) = Default::default();
+        State {
+            routing: Routing::new(&runtime.builtin),
+            values_version: 0,
+            channels,
+            active: 0,
+            process,
+            blackboard: Blackboard::new(runtime.tree),
+            names,
+            runtime,
+            thread: None,
+            context: CallContext::Caller,
+            polls_samples: false,
+            channels_version: 0,
+            started: 0,
+            outer: None,
+            extensions,
+            nodes,
+            snapshot,
+            rest,
+            extra,
+            bytes,
+        }
+    }
+
+    /// The runtime that the thread belongs to.
+    #[inline]
+    pub fn runtime(&self) -> &'static Runtime {
+        self.runtime
+    }
+
+    /// The thread whose state this is.
+    #[inline]
+    pub fn thread(&self) -> &'static Thread {
+        self.thread.expect("a state is made with its thread")
+    }
+
+    /// What a service keeps for the thread apart from any channel. It goes when the thread does.
+    pub fn extension<T: Any + Send + Default>(&mut self) -> &mut T {
+        let known = self.extensions.iter().position(|extension| extension.is::<T>());
+        let extension = match known {
+            Some(position) => &mut self.extensions[position],
+            None => self.extensions.push_mut(Box::<T>::default()),
+        };
+        extension.downcast_mut().expect("it has that type")
+    }
+
+    /// The node for a value inside `parent`.
+    #[inline]
+    pub fn node(&mut self, parent: Option<&'static Node>, attribute: &Attribute, value: Value<'_>) -> &'static Node {
+        self.nodes.child(self.runtime.tree, parent, attribute.id(), value)
+    }
+
+    /// The attribute with this name, if there is one. Takes no lock once it has been found.
+    pub fn find_attribute(&mut self, name: &[u8]) -> Option<&'static Attribute> {
+        self.names.attributes.find(name).or_else(|| {
+            let attribute = self.runtime.tree.find_attribute(name)?;
+            Some(self.names.attributes.add(name.len(), attribute))
+        })
+    }
+
+    /// The attribute with this name, which is created if it is new.
+    pub fn attribute(
+        &mut self,
+        name: &[u8],
+        value_type: Type,
+        properties: Properties,
+        metadata: &[(&Attribute, Value<'_>)],
+    ) -> &'static Attribute {
+        self.find_attribute(name)
+            .unwrap_or_else(|| self.runtime.tree.create_attribute(name, value_type, properties, metadata))
+    }
+
+    /// `iteration#name`, the attribute of a loop's iterations.
+    pub fn iteration_attribute(&mut self, loop_name: &[u8]) -> &'static Attribute {
+        self.names.iterations.find(loop_name).unwrap_or_else(|| {
+            let (name, class) = ([b"iteration#", loop_name].concat(), self.runtime.builtin.iteration_class);
+            let attribute = self.attribute(&name, Type::Int, Properties::AS_VALUE, &[(class, true.into())]);
+            self.names.iterations.add(loop_name.len(), attribute)
+        })
+    }
+
+    /// The attribute with this index. Any other number is reported as misuse.
+    #[inline]
+    pub fn attribute_at(&self, index: u32) -> Option<&'static Attribute> {
+        self.runtime.tree.attribute_at(index).or_else(|| {
+            self.runtime.misuse(("attribute", index), || "An invalid attribute id is ignored".to_owned());
+            None
+        })
+    }
+
+    /// A copy of a value that is never freed.
+    pub fn lasting(&mut self, attribute: &Attribute, value: Value<'_>) -> Value<'static> {
+        self.node(None, attribute, value).value
+    }
+
+    /// The channel with this id, unless it has been deleted.
+    pub fn channel(&self, id: u64) -> Option<Arc<Channel>> {
+        self.channels.iter().find(|own| own.channel.id == id).map(|own| own.channel.clone())
+    }
+
+    /// Each active channel, with when its present collection window opened, or 0 if that was not at an edge.
+    #[inline]
+    pub fn active_channels(&self) -> impl Iterator<Item = (&Channel, Ticks)> {
+        self.channels[..self.active].iter().map(|own| (&*own.channel, own.resumed))
+    }
+
+    /// Leaves the state as a new thread should find it.
+    pub(super) fn retire(&mut self) {
+        self.take_samples(crate::plan::Samples::Announced);
+        self.close_regions();
+        self.hand_over(|_| true);
+        self.forget_channels();
+        self.forget_values();
+    }
+
+    /// In the child of a `fork`: drops what was measured. Open regions stay, as the parent's.
+    pub(super) fn forked(&mut self, is_survivor: bool) {
+        self.forget_channels();
+        if is_survivor { inherit(&mut self.blackboard) } else { self.forget_values() }
+    }
+
+    fn forget_values(&mut self) {
+        self.blackboard.clear();
+        self.extensions.clear();
+        (self.outer, self.process.ownership) = (None, None);
+        self.runtime.process.give_up(self.thread());
+        self.publish_tips();
+    }
+}

@@ -1,0 +1,48 @@
+//! A thread's own index of attributes by name, which the quick path can search.
+
+use caliper_format::Value;
+use hashbrown::HashMap;
+
+use crate::blackboard::{guess, same_bytes};
+use crate::tree::Attribute;
+
+const GUESSES: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Names {
+    pub attributes: NameIndex,
+    /// By the name of the loop.
+    pub iterations: NameIndex,
+}
+
+#[derive(Default)]
+pub(super) struct NameIndex {
+    /// See [`guess`].
+    guesses: [Option<(&'static [u8], &'static Attribute)>; GUESSES],
+    all: HashMap<&'static [u8], &'static Attribute>,
+}
+
+impl NameIndex {
+    #[inline(always)]
+    pub fn find(&mut self, name: &[u8]) -> Option<&'static Attribute> {
+        let slot = guess::<GUESSES>(0, Value::String(name));
+        match self.guesses[slot] {
+            Some((known, attribute)) if same_bytes(known, name) => Some(attribute),
+            _ => self.search(slot, name),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, slot: usize, name: &[u8]) -> Option<&'static Attribute> {
+        let (&known, &attribute) = self.all.get_key_value(name)?;
+        *self.guesses.get_mut(slot)? = Some((known, attribute));
+        Some(attribute)
+    }
+
+    /// Lists an attribute under so many bytes from the end of its name.
+    pub fn add(&mut self, length: usize, attribute: &'static Attribute) -> &'static Attribute {
+        let name = attribute.node.value.parts().2;
+        self.all.insert(&name[name.len() - length..], attribute);
+        attribute
+    }
+}

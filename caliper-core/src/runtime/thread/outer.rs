@@ -1,0 +1,62 @@
+//! A thread's *outer context*: a branch of another thread's regions, which its snapshots show around its own.
+//!
+//! That is how the work of a team, a pool or a task appears under what started it. Services decide what it is and when.
+
+use caliper_format::NodeId;
+
+use super::State;
+use super::annotate::Change;
+use crate::blackboard::REGIONS;
+use crate::clock::Ticks;
+use crate::plan::NO_NODE;
+use crate::runtime::Channel;
+use crate::tree::{Attribute, Node};
+
+impl State {
+    /// Gives the thread an outer context, or takes that away, in each channel that `is_wanted`. There the time since its
+    /// last snapshot is charged to nothing, since the thread was idle.
+    pub fn set_outer(&mut self, outer: Option<&'static Node>, is_wanted: impl Fn(&Channel) -> bool) {
+        let now = self.runtime.clock.now();
+        for position in 0..self.channels.len() {
+            if is_wanted(&self.channels[position].channel) {
+                self.show_outer(position, outer);
+                if self.channels[position].is_active {
+                    self.channels[position].previous = now;
+                }
+            }
+        }
+        self.outer = outer;
+        self.follow_branch_filters();
+    }
+
+    pub(super) fn show_outer(&mut self, position: usize, outer: Option<&'static Node>) {
+        self.settle_journal(position);
+        (self.channels[position].outer, self.outer) = (outer.map_or(NO_NODE, |node| node.id), outer);
+    }
+
+    /// The thread's own regions inside its outer context, as one branch: an outer context for the work that it shares.
+    pub fn regions(&mut self) -> Option<&'static Node> {
+        let (own, tree) = (self.blackboard.tip(REGIONS).node, self.runtime.tree);
+        let (Some(own), Some(outer)) = (own, self.outer) else { return own.or(self.outer) };
+        let inside: Vec<_> = own.branch().collect();
+        inside
+            .iter()
+            .rfold(Some(outer), |parent, node| Some(self.nodes.child(tree, parent, node.attribute, node.value)))
+    }
+
+    /// The branches that the work which the thread starts now belongs to, innermost first.
+    pub fn context(&mut self) -> impl Iterator<Item = NodeId> + Clone + use<> {
+        let ([own, _, shared, shared_unaligned], outer) = (self.tips(), self.outer.map_or(NO_NODE, |node| node.id));
+        [own, outer, shared, shared_unaligned].into_iter().filter(|&id| id != NO_NODE)
+    }
+
+    /// Ends the thread's innermost values on its branch of regions, for as long as `is_due`, at a time that has passed.
+    pub fn end_at(&mut self, time: Ticks, is_due: impl Fn(&Attribute, &Node) -> bool) {
+        let mut change = Change::own(self);
+        while let Some((frame, attribute)) = change.blackboard().open(REGIONS).next()
+            && frame.node.is_some_and(|node| is_due(attribute, node))
+        {
+            change.end_frame(REGIONS, frame, false, time.max(frame.began.get()));
+        }
+    }
+}

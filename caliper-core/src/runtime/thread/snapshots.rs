@@ -1,0 +1,250 @@
+//! General snapshots, which pass through every service, and the settling of tallies and journals before them.
+
+use std::sync::atomic::Ordering;
+
+use caliper_format::{Properties, Record, RecordBuf, Value};
+
+use super::State;
+use super::channels::ThreadChannel;
+use crate::blackboard::{REGIONS, UNALIGNED, UNBUILT};
+use crate::clock::{Rate, Ticks};
+use crate::event::Event;
+use crate::plan::{Keeping, NO_NODE, Quantity, Samples, SnapshotMode, Tips};
+use crate::runtime::{Channel, Moment, Sample};
+
+/// What a snapshot is taken for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Occasion<'a> {
+    pub now: Ticks,
+    pub is_late: bool,
+    pub event: Option<Event<'a>>,
+    pub extra: Option<Record<'a>>,
+    pub sample: Option<&'a Sample>,
+    pub is_discarded: bool,
+    /// Known where the snapshot goes straight to the program.
+    pub rate: Option<Rate>,
+}
+
+impl State {
+    /// Makes the tips those of the thread's blackboard, and of the process's while the thread has that locked.
+    #[inline]
+    pub(super) fn publish_tips(&mut self) {
+        let blackboards = [Some(&self.blackboard), self.process.locked.as_deref()];
+        for (first, blackboard) in [0, 2].into_iter().zip(blackboards).filter_map(|(first, it)| Some((first, it?))) {
+            [REGIONS, UNALIGNED]
+                .into_iter()
+                .for_each(|branch| self.thread().tips.set(first + branch, blackboard.tips[branch].id));
+        }
+    }
+
+    /// The tips for a snapshot.
+    #[inline]
+    pub(super) fn tips(&mut self) -> Tips {
+        if self.thread().tips.get().contains(&UNBUILT) {
+            self.build_branches();
+        }
+        self.thread().tips.get()
+    }
+
+    #[cold]
+    fn build_branches(&mut self) {
+        [REGIONS, UNALIGNED].into_iter().for_each(|branch| _ = self.blackboard.tip(branch));
+        self.publish_tips();
+        if self.copy_process() {
+            self.values_version += 1;
+        }
+    }
+
+    /// Brings what the thread has of the process's blackboard up to date. Returns whether its values were others.
+    pub(super) fn copy_process(&mut self) -> bool {
+        let (tips, mut locked) = (&self.thread().tips, None);
+        let Some(process) = self.process.locked.as_mut().or_else(|| Some(locked.insert(self.runtime.process.lock()?)))
+        else {
+            [2, 3].into_iter().for_each(|position| tips.set(position, NO_NODE));
+            return false;
+        };
+        [REGIONS, UNALIGNED].into_iter().for_each(|branch| tips.set(2 + branch, process.tip(branch).id));
+        self.rest.clear();
+        process.values.capture(&mut self.rest);
+        std::mem::swap(&mut self.rest, &mut self.process.values);
+        // Another thread may have changed them back to those of a copy that this one's changes had outdated.
+        !std::mem::replace(&mut self.process.is_copied, self.process.ownership.is_none())
+            || self.rest.view() != self.process.values.view()
+    }
+
+    /// Puts into `rest` all that a channel shows of the blackboards, apart from the tips.
+    #[inline]
+    pub(super) fn capture_rest(&mut self, position: usize) {
+        if !self.process.is_copied {
+            self.copy_process();
+        }
+        let (own, rest) = (&self.channels[position], &mut self.rest);
+        rest.clear();
+        if own.channel.plan.scopes.process {
+            rest.extend(self.process.values.view());
+        }
+        rest.extend(own.own.view());
+        if own.channel.plan.scopes.thread {
+            self.blackboard.values.capture(rest);
+        }
+    }
+
+    #[inline]
+    pub(super) fn settle_journal(&mut self, position: usize) {
+        let ThreadChannel { journal, parts, .. } = &mut self.channels[position];
+        if let Some(segment) = journal.close() {
+            parts.iter_mut().for_each(|part| part.keep_segment(&segment));
+        }
+    }
+
+    /// Hands a channel's journal to its services, and its new tallies or `all`.
+    #[inline]
+    pub(super) fn settle(&mut self, position: usize, all: bool) {
+        self.settle_journal(position);
+        let ThreadChannel { mode, tallies, parts, channel, .. } = &mut self.channels[position];
+        if *mode == SnapshotMode::Tally {
+            let scratch = (self.runtime.tree, &mut self.nodes, &mut self.snapshot);
+            tallies.settle(all, &channel.plan, scratch, |context, count, metrics| {
+                parts.iter_mut().for_each(|part| part.keep_many(context, count, metrics));
+            });
+        }
+    }
+
+    /// Builds a snapshot for one channel in `self.snapshot`, and lets its services keep it.
+    pub(super) fn take_snapshot(&mut self, position: usize, occasion: Occasion<'_>) {
+        let Occasion { now, is_late, event, extra, sample, is_discarded, rate } = occasion;
+        self.settle(position, false);
+        self.capture_rest(position);
+        let (tips, runtime) = (self.tips(), self.runtime);
+        let ThreadChannel { channel, previous, parts, part_of, outer, .. } = &mut self.channels[position];
+        let (plan, snapshot, previous) = (&channel.plan, &mut self.snapshot, std::mem::replace(previous, now));
+        plan.capture(tips, *outer, self.rest.view(), snapshot);
+        if let Some(extra) = extra {
+            snapshot.extend(extra);
+        }
+        if let Some(event) = &event {
+            plan.mark(event, runtime.tree, &mut self.nodes, snapshot);
+        }
+        for (attribute, quantity) in plan.values(event.as_ref()) {
+            let value = Value::Uint(match quantity {
+                Quantity::One => 1,
+                Quantity::Since(start) => {
+                    now.saturating_sub(plan.time_of(start, previous, event.map_or(0, |event| event.began)))
+                }
+                Quantity::Level(service) => part_of[service].map_or(0, |part| parts[part].level()),
+            });
+            snapshot.push(attribute.id(), rate.as_ref().map_or(value, |rate| attribute.finished(value, rate)));
+        }
+        let (is_kept, context, nodes) = (!is_discarded, self.context, &mut self.nodes);
+        let mut moment = Moment { now, is_late, event, extra, sample, context, is_kept, runtime, nodes };
+        for (service, _) in channel.services.iter().zip(&plan.declarations).filter(|(_, declared)| declared.measures) {
+            service.measure(&mut moment, snapshot);
+        }
+        parts.iter_mut().for_each(|part| part.measure(&mut moment, snapshot));
+        if event.is_some_and(|event| event.is_unfinished) {
+            snapshot.push(runtime.builtin.unfinished.id(), Value::Uint(1));
+            channel.has_unfinished.store(true, Ordering::Relaxed);
+        }
+        if event.is_some_and(|event| event.is_clipped) {
+            snapshot.push(runtime.clipped_attribute().id(), Value::Uint(1));
+        }
+        if is_kept {
+            parts.iter_mut().for_each(|part| part.keep(snapshot.view()));
+        }
+    }
+
+    /// Turns the samples that have come in into snapshots, in each channel that has at least this kind.
+    #[inline]
+    pub(super) fn take_samples(&mut self, kind: Samples) {
+        for position in 0..self.channels.len() {
+            if self.channels[position].channel.plan.samples >= kind {
+                self.take_samples_of(position);
+            }
+        }
+    }
+
+    fn take_samples_of(&mut self, position: usize) {
+        let mut sample = Sample { region: self.blackboard.tip(REGIONS).node.map(|node| node.id), ..Sample::default() };
+        while self.channels[position].parts.iter_mut().any(|part| part.next_sample(&mut sample)) {
+            let ([from, until], is_stand_in, own) =
+                (sample.span, self.thread().id().is_none(), &mut self.channels[position]);
+            if !own.channel.was_active_at(until) {
+                continue;
+            } else if is_stand_in {
+                own.previous = from;
+            }
+            let from = from.max(own.previous);
+            let step = until.saturating_sub(from) / sample.count.max(1);
+            for number in 1..=sample.count {
+                let (now, extra) = (from + step * number, Some(sample.values.view()));
+                self.take_snapshot(position, Occasion { now, extra, sample: Some(&sample), ..Occasion::default() });
+            }
+        }
+    }
+
+    /// Takes a snapshot in each active channel that `is_wanted`. The `extra` values come with their attributes' indexes.
+    pub fn push_snapshot<'a>(
+        &mut self,
+        is_wanted: impl Fn(&Channel) -> bool,
+        extra: impl Iterator<Item = (u32, Value<'a>)>,
+    ) {
+        if !self.active_channels().any(|(channel, _)| is_wanted(channel)) {
+            return;
+        }
+        let (mut record, mut branch) = (std::mem::take(&mut self.extra), None);
+        record.clear();
+        for (index, value) in extra {
+            let Some(attribute) = self.attribute_at(index) else { continue };
+            self.with_fitted(attribute, value, |state, value| match attribute.has(Properties::AS_VALUE) {
+                true => record.push(attribute.id(), value),
+                false => branch = Some(state.node(branch, attribute, value)),
+            });
+        }
+        record.nodes.extend(branch.map(|node| node.id));
+        self.snapshot_where(is_wanted, Some(record.view()));
+        self.extra = record;
+    }
+
+    /// Takes a snapshot with these extra values in each active channel that `is_wanted`.
+    pub fn snapshot_where(&mut self, is_wanted: impl Fn(&Channel) -> bool, extra: Option<Record<'_>>) {
+        let now = self.runtime.clock.now();
+        for position in 0..self.active {
+            if is_wanted(&self.channels[position].channel) {
+                self.take_snapshot(position, Occasion { now, extra, ..Occasion::default() });
+            }
+        }
+    }
+
+    /// Adds the time since the thread's last event to a profile, so that a checkpoint has it for a long region. The
+    /// process's regions count for the thread that marks them.
+    pub(in crate::runtime) fn charge_open_region(&mut self, channel: &Channel) {
+        let ([own, _, shared, _], thread) = (self.tips(), self.thread());
+        let marks_shared = || self.runtime.process.changer().is_some_and(|changer| std::ptr::eq(changer, thread));
+        let is_profile = channel.plan.declarations.iter().any(|declared| declared.keeps == Keeping::Statistics);
+        if is_profile && (own != NO_NODE || shared != NO_NODE && marks_shared()) {
+            self.snapshot_where(|other| other.id == channel.id, None);
+        }
+    }
+
+    /// Takes a snapshot with a channel's measurements, and returns it instead of keeping it.
+    pub fn pull_snapshot(&mut self, channel: &Channel) -> Record<'_> {
+        match self.channels.iter().position(|own| own.channel.id == channel.id) {
+            Some(position) => {
+                // With no active channel, the thread does not follow the process's blackboard.
+                self.process.is_copied &= self.active > 0;
+                // The time since the previous snapshot stays with the next one that is kept.
+                let previous = self.channels[position].previous;
+                let (now, rate) = (self.runtime.clock.now(), Some(self.runtime.clock.rate()));
+                self.take_snapshot(position, Occasion { now, rate, is_discarded: true, ..Occasion::default() });
+                self.channels[position].previous = previous;
+            }
+            None => self.snapshot.clear(),
+        }
+        self.snapshot.view()
+    }
+
+    /// Adds what snapshots show of this thread's blackboard.
+    pub(in crate::runtime) fn capture_own(&mut self, record: &mut RecordBuf) {
+        self.blackboard.capture(record);
+    }
+}
