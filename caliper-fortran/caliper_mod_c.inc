@@ -143,10 +143,10 @@ interface
     character(kind=c_char), intent(in) :: name(*)
   end function
 
-  integer(cali_id_t) function c_cali_make_loop_iteration_attribute(name) &
-      bind(c, name="cali_make_loop_iteration_attribute")
+  integer(cali_id_t) function c_cali_impl_fortran_iteration(name, length) bind(c, name="cali_impl_fortran_iteration")
     import
     character(kind=c_char), intent(in) :: name(*)
+    integer(c_size_t), value :: length
   end function
 
   integer(cali_id_t) function c_cali_impl_begin_loop(name) bind(c, name="cali_impl_begin_loop")

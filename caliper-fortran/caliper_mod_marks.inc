@@ -134,5 +134,5 @@ end function
 function cali_make_loop_iteration_attribute(name) result(attribute)
   character(len=*), intent(in) :: name
   integer(cali_id_t) :: attribute
-  attribute = c_cali_make_loop_iteration_attribute(c_text(name))
+  attribute = c_cali_impl_fortran_iteration(name, len(name, c_size_t))
 end function

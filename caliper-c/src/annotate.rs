@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use caliper::{Attribute, Properties, RegionKind, Type, Value};
 
-use crate::convert::{INVALID_ID, Id, attribute, bytes, channel, id, warn_of_null};
+use crate::convert::{INVALID_ID, Id, array, attribute, bytes, channel, id, warn_of_null};
 use crate::variant::{Variant, cali_make_variant, variant};
 
 /// The macros come here. They pass the name's length, which the compiler knows for a literal.
@@ -91,10 +91,12 @@ with_name! {
     cali_end_byname(name) = end_by_name(name);
 }
 
+#[inline(always)]
 fn begin_by_name(name: &[u8], value: Value<'_>) {
     Attribute::new(name, value.value_type(), Properties::DEFAULT).begin(value);
 }
 
+#[inline(always)]
 fn end_by_name(name: &[u8]) {
     let warn = || {
         caliper::warn_of_misuse(&format!("The end of \"{}\" is ignored, because it never began", Value::String(name)))
@@ -102,6 +104,7 @@ fn end_by_name(name: &[u8]) {
     Attribute::find(name).map_or_else(|| caliper::guarded(warn).unwrap_or(()), Attribute::end);
 }
 
+#[inline(always)]
 fn set_by_name(name: &[u8], value: Value<'_>) {
     Attribute::new(name, value.value_type(), Properties::UNALIGNED).set(value);
 }
@@ -214,6 +217,12 @@ macro_rules! with_variant {
 with_variant! {
     cali_impl_begin_value = begin;
     cali_impl_set_value = set;
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_begin_string(id: Id, text: *const c_char, length: usize) {
+    // SAFETY: the caller has that many bytes.
+    attribute(id).begin(Value::String(unsafe { array(text.cast(), length) }));
 }
 
 #[unsafe(no_mangle)]

@@ -100,6 +100,12 @@ pub unsafe extern "C" fn cali_make_loop_iteration_attribute(name: *const c_char)
 }
 
 #[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_find_attribute(name: *const c_char, length: usize) -> Id {
+    // SAFETY: the caller has that many bytes.
+    Attribute::find(unsafe { array(name.cast::<u8>(), length) }).map_or(INVALID_ID, id)
+}
+
+#[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_find_attribute(name: *const c_char) -> Id {
     // SAFETY: the caller has a C string.
     unsafe { bytes(name) }.and_then(Attribute::find).map_or(INVALID_ID, id)

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use caliper::{Attribute, Properties, RegionKind, Value};
 
 use crate::capsule::Capsule;
-use crate::convert::{array, bytes};
+use crate::convert::{Id, array, bytes, id};
 
 /// The length of a Fortran string without its padding. A NUL ends it too.
 #[unsafe(no_mangle)]
@@ -16,8 +16,29 @@ pub unsafe extern "C" fn cali_impl_trimmed_length(first: *const u8, length: usiz
     while let Some(rest) = text.strip_suffix(b"        ") {
         text = rest;
     }
-    let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
+    if has_nul(text) {
+        text = text.split(|&byte| byte == 0).next().unwrap_or_default();
+    }
     text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)
+}
+
+/// Names are too short for a call of `memchr` to pay.
+#[inline(always)]
+fn has_nul(text: &[u8]) -> bool {
+    let in_word = |word: u64| word.wrapping_sub(u64::MAX / 255) & !word & (u64::MAX / 255) << 7 != 0;
+    match (text.last_chunk(), text.first_chunk().zip(text.last_chunk())) {
+        (Some(last), _) => text.as_chunks().0.iter().chain([last]).any(|word| in_word(u64::from_ne_bytes(*word))),
+        (_, Some((first, last))) => {
+            in_word(u64::from(u32::from_ne_bytes(*first)) << 32 | u64::from(u32::from_ne_bytes(*last)))
+        }
+        _ => text.contains(&0),
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_fortran_iteration(first: *const u8, length: usize) -> Id {
+    // SAFETY: the caller has that many bytes.
+    id(Attribute::loop_iteration(unsafe { array(first, cali_impl_trimmed_length(first, length)) }))
 }
 
 #[unsafe(no_mangle)]

@@ -1,14 +1,14 @@
 //! Attributes: named, typed values that snapshots record beside the regions.
 
 use std::ffi::CStr;
-use std::hint::cold_path;
 use std::marker::PhantomData;
 
-use caliper_core::{Ending, InlineMarks, QuickMarks, State, Target, Which};
+use caliper_core::{Ending, Marks, QuickMarks, State, Target, Which};
 use caliper_format::{Properties, Type, Value};
 
 use crate::Snapshot;
 use crate::lifecycle::with_state;
+use crate::mark::mark;
 
 /// The key of a value. Creating one takes a lookup by name, so keep it where it is used often.
 ///
@@ -130,56 +130,67 @@ impl Attribute {
     /// Adds a value inside the present one. A number is converted to the attribute's type where that can hold it.
     #[inline(always)]
     pub fn begin<'a>(self, value: impl Into<Value<'a>>) {
-        let value = value.into();
-        let is_common = matches!(value, Value::String(_) | Value::Int(_));
-        if !is_common || InlineMarks::begin(Which::Index(self.0), value).is_none() {
-            cold_path();
-            let (value_type, bits, bytes) = value.parts();
-            self.begin_otherwise(value_type, bits, bytes);
-        }
-    }
-
-    /// The value comes in parts, which fit in registers.
-    #[inline(never)]
-    #[allow(improper_ctypes_definitions, reason = "it is `extern` only so that it cannot unwind")]
-    extern "C" fn begin_otherwise(self, value_type: Type, bits: u64, bytes: &[u8]) {
-        let (which, value) = (Which::Index(self.0), Value::from_parts(value_type, bits, bytes));
-        if QuickMarks::begin(which, value).is_none() {
-            self.with(|state, attribute| state.begin(Target::Scope, attribute, value));
+        let index = self.0;
+        match value.into() {
+            Value::String(name) => mark!(|index: u32, name: &[u8]| -> () {
+                Marks::<TIER>::begin(Which::Index(index), Value::String(name)).map(drop),
+                Attribute(index).begin_slowly(Value::String(name))
+            }),
+            Value::Int(number) => mark!(|index: u32, number: i64| -> () {
+                Marks::<TIER>::begin(Which::Index(index), Value::Int(number)).map(drop),
+                Attribute(index).begin_slowly(Value::Int(number))
+            }),
+            value => self.begin_other(value),
         }
     }
 
     #[inline(never)]
-    #[allow(improper_ctypes_definitions, reason = "it is `extern` only so that it cannot unwind")]
-    extern "C" fn end_otherwise(self, name: Option<&[u8]>) {
-        if QuickMarks::end(Ending::Value(Which::Index(self.0), name)).is_none() {
-            self.with(|state, attribute| state.end(Target::Scope, attribute, name.map(Value::String)));
+    fn begin_other(self, value: Value<'_>) {
+        if QuickMarks::begin(Which::Index(self.0), value).is_none() {
+            self.begin_slowly(value);
         }
+    }
+
+    fn begin_slowly(self, value: Value<'_>) {
+        self.with(|state, attribute| state.begin(Target::Scope, attribute, value));
     }
 
     /// Removes the innermost value.
     #[inline(always)]
     pub fn end(self) {
-        if InlineMarks::end(Ending::Value(Which::Index(self.0), None)).is_none() {
-            cold_path();
-            self.end_otherwise(None);
-        }
+        let index = self.0;
+        mark!(|index: u32| -> () {
+            Marks::<TIER>::end(Ending::Value(Which::Index(index), None)),
+            Attribute(index).end_slowly(None)
+        })
     }
 
     /// Removes the innermost value that equals this one.
     pub fn end_value<'a>(self, value: impl Into<Value<'a>>) {
         match value.into() {
-            Value::String(name) => self.end_otherwise(Some(name)),
-            value => _ = self.with(|state, attribute| state.end(Target::Scope, attribute, Some(value))),
+            Value::String(name) if QuickMarks::end(Ending::Value(Which::Index(self.0), Some(name))).is_some() => {}
+            value => self.end_slowly(Some(value)),
         }
     }
 
+    fn end_slowly(self, expected: Option<Value<'_>>) {
+        self.with(|state, attribute| state.end(Target::Scope, attribute, expected));
+    }
+
     /// Replaces the innermost value, or begins one.
-    #[inline]
+    #[inline(always)]
     pub fn set<'a>(self, value: impl Into<Value<'a>>) {
-        let value = value.into();
-        if QuickMarks::set(self.0, value).is_none() {
-            self.with(|state, attribute| state.set(Target::Scope, attribute, value));
+        // Each common type gets code of its own, with no test of the type in it.
+        #[inline(never)]
+        fn set_as<'a>(attribute: Attribute, value: impl Into<Value<'a>> + Copy) {
+            if QuickMarks::set(attribute.0, value.into()).is_none() {
+                attribute.with(|state, attribute| state.set(Target::Scope, attribute, value.into()));
+            }
+        }
+        match value.into() {
+            Value::Int(number) => set_as(self, number),
+            Value::Double(number) => set_as(self, number),
+            value => set_as(self, value),
         }
     }
 

@@ -26,6 +26,7 @@ mod channel;
 mod config;
 mod lifecycle;
 mod manager;
+mod mark;
 #[doc(hidden)]
 pub mod markers;
 mod memory;

@@ -1,16 +1,12 @@
 //! Regions and loops.
-//!
-//! Each mark tries the inline step, and else jumps to a function that tries the full quick step and then the slow path.
-//! Those are `extern "C"` because such a function cannot unwind, so a caller can jump to it and needs no frame.
-#![allow(improper_ctypes_definitions, reason = "only Rust calls them")]
 
-use std::hint::cold_path;
 use std::marker::PhantomData;
 
-use caliper_core::{Ending, InlineMarks, QuickMarks, RegionKind, Target, Which};
+use caliper_core::{Ending, Marks, QuickMarks, RegionKind, Target, Which};
 use caliper_format::{NodeId, Value};
 
 use crate::lifecycle::with_state;
+use crate::mark::mark;
 use crate::{Attribute, ValueGuard};
 
 /// Begins a region. Prefer [`region!`](crate::region!) where the region is a block.
@@ -22,25 +18,19 @@ pub fn begin(kind: RegionKind, name: impl AsRef<[u8]>) {
 /// For guards: begins a region, and returns the number that [`end_scope`] takes.
 #[inline(always)]
 pub fn begin_scope(kind: RegionKind, name: impl AsRef<[u8]>) -> u32 {
-    #[inline(never)]
-    extern "C" fn otherwise(kind: RegionKind, name: &[u8]) -> u32 {
-        QuickMarks::begin(Which::Region(kind), Value::String(name)).map_or_else(|| slowly(kind, name), |node| node.0)
-    }
-    #[inline(never)]
-    extern "C" fn slowly(kind: RegionKind, name: &[u8]) -> u32 {
-        let node = with_state(|state| {
-            let attribute = state.runtime().builtin.regions[kind as usize];
-            state.begin(Target::Scope, attribute, Value::String(name));
-            state.node_of_latest(attribute, name).0
-        });
-        node.unwrap_or(NO_SCOPE)
-    }
     let name = name.as_ref();
-    let Some(node) = InlineMarks::begin(Which::Region(kind), Value::String(name)) else {
-        cold_path();
-        return otherwise(kind, name);
-    };
-    node.0
+    mark!(|kind: RegionKind, name: &[u8]| -> u32 {
+        Marks::<TIER>::begin(Which::Region(kind), Value::String(name)).map(|node| node.0),
+        begin_slowly(kind, name).unwrap_or(NO_SCOPE)
+    })
+}
+
+fn begin_slowly(kind: RegionKind, name: &[u8]) -> Option<u32> {
+    with_state(|state| {
+        let attribute = state.runtime().builtin.regions[kind as usize];
+        state.begin(Target::Scope, attribute, Value::String(name));
+        state.node_of_latest(attribute, name).0
+    })
 }
 
 /// The number of a region that never began.
@@ -49,25 +39,16 @@ pub const NO_SCOPE: u32 = u32::MAX;
 /// Ends the region that [`begin_scope`] began, and any that have been left open inside it.
 #[inline(always)]
 pub fn end_scope(scope: u32) {
-    #[inline(never)]
-    extern "C" fn otherwise(scope: NodeId) {
-        if QuickMarks::end(Ending::Node(scope)).is_none() {
-            slowly(scope);
+    mark!(|scope: u32| -> () { Marks::<TIER>::end(Ending::Node(NodeId(scope))), end_scope_slowly(scope) })
+}
+
+fn end_scope_slowly(scope: u32) {
+    with_state(|state| {
+        let tree = state.runtime().tree;
+        if let Some(node) = tree.try_get(NodeId(scope)) {
+            state.end(Target::Scope, tree.attribute(node.attribute), Some(node.value));
         }
-    }
-    #[inline(never)]
-    extern "C" fn slowly(scope: NodeId) {
-        with_state(|state| {
-            let tree = state.runtime().tree;
-            if let Some(node) = tree.try_get(scope) {
-                state.end(Target::Scope, tree.attribute(node.attribute), Some(node.value));
-            }
-        });
-    }
-    if InlineMarks::end(Ending::Node(NodeId(scope))).is_none() {
-        cold_path();
-        otherwise(NodeId(scope));
-    }
+    });
 }
 
 /// Ends the loop with this name, or else the innermost, and an iteration that has been left open in it.
@@ -78,22 +59,8 @@ pub fn end_loop(name: Option<&[u8]>) {
     }
 }
 
-#[inline(always)]
-fn end_region(kind: RegionKind, name: Option<&[u8]>) {
-    #[inline(never)]
-    extern "C" fn otherwise(kind: RegionKind, name: Option<&[u8]>) {
-        if QuickMarks::end(Ending::Value(Which::Region(kind), name)).is_none() {
-            end_slowly(kind, name);
-        }
-    }
-    if InlineMarks::end(Ending::Value(Which::Region(kind), name)).is_none() {
-        cold_path();
-        otherwise(kind, name);
-    }
-}
-
 #[inline(never)]
-extern "C" fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
+fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
     with_state(|state| {
         state.end(Target::Scope, state.runtime().builtin.regions[kind as usize], name.map(Value::String))
     });
@@ -102,13 +69,20 @@ extern "C" fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
 /// Ends the region with this name. Any that are still open inside it are closed with a warning.
 #[inline(always)]
 pub fn end(kind: RegionKind, name: impl AsRef<[u8]>) {
-    end_region(kind, Some(name.as_ref()));
+    let name = name.as_ref();
+    mark!(|kind: RegionKind, name: &[u8]| -> () {
+        Marks::<TIER>::end(Ending::Value(Which::Region(kind), Some(name))),
+        end_slowly(kind, Some(name))
+    })
 }
 
 /// Ends the innermost region of this kind, whatever its name.
 #[inline(always)]
 pub fn end_innermost(kind: RegionKind) {
-    end_region(kind, None);
+    mark!(|kind: RegionKind| -> () {
+        Marks::<TIER>::end(Ending::Value(Which::Region(kind), None)),
+        end_slowly(kind, None)
+    })
 }
 
 /// The innermost open region of any kind. A NUL follows the bytes of a string, and they are never freed.

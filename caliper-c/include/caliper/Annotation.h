@@ -94,7 +94,7 @@ public:
     typedef Guard AutoScope;
 
     /* `properties` are of cali_attr_properties. */
-    Annotation(const char* name, int properties = 0) : m_name(name ? name : ""), m_properties(properties) {}
+    Annotation(const char* name, int properties = 0) : m_name(name ? name : "", name ? strlen(name) : 0), m_properties(properties) {}
 
     /* The bytes of strings in `metadata` must last until the first value. */
     Annotation(const char* name, const MetadataListType& metadata, int properties = 0) : Annotation(name, properties)
@@ -120,14 +120,22 @@ public:
     /* Adds a value inside the present one. Without an argument, it is true. */
     Annotation& begin(const Variant& value = Variant(true))
     {
-        cali_impl_begin_value(CALI_INV_ID, id_for(value), value.c_variant());
+        cali_impl_begin_value(CALI_INV_ID, id_for(value.type()), value.c_variant());
+        return *this;
+    }
+
+    Annotation& begin(const char* text)
+    {
+        if (!text)
+            return begin(Variant());
+        cali_impl_begin_string(id_for(CALI_TYPE_STRING), text, strlen(text));
         return *this;
     }
 
     /* Replaces the innermost value. */
     Annotation& set(const Variant& value)
     {
-        cali_impl_set_value(CALI_INV_ID, id_for(value), value.c_variant());
+        cali_impl_set_value(CALI_INV_ID, id_for(value.type()), value.c_variant());
         return *this;
     }
 
@@ -152,14 +160,16 @@ public:
     }
 
 private:
-    cali_id_t id_for(const Variant& value)
+    cali_id_t id_for(cali_attr_type type)
     {
         cali_id_t id = m_id.load(std::memory_order_acquire);
-        if (id == CALI_INV_ID) {
-            id = cali_create_attribute_with_metadata(m_name.c_str(), value.type(), m_properties,
-                                                     static_cast<int>(m_keys.size()), m_keys.data(), m_values.data());
-            m_id.store(id, std::memory_order_release);
-        }
+        if (id != CALI_INV_ID)
+            return id;
+        id = cali_impl_find_attribute(m_name.data(), m_name.size());
+        if (id == CALI_INV_ID)
+            id = cali_create_attribute_with_metadata(m_name.c_str(), type, m_properties, static_cast<int>(m_keys.size()),
+                                                     m_keys.data(), m_values.data());
+        m_id.store(id, std::memory_order_release);
         return id;
     }
 
@@ -174,7 +184,12 @@ private:
 class Annotation::Guard
 {
 public:
-    Guard(Annotation& annotation) : m_id(annotation.m_id), m_name(m_id == CALI_INV_ID ? annotation.m_name : "") {}
+    Guard(Annotation& annotation) : m_id(annotation.m_id.load(std::memory_order_acquire))
+    {
+        if (m_id == CALI_INV_ID)
+            m_name = annotation.m_name;
+    }
+
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
     ~Guard() { m_id != CALI_INV_ID ? cali_end(m_id) : Annotation(m_name.c_str()).end(); }

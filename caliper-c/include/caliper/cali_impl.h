@@ -52,11 +52,13 @@ CALI_IMPL_INLINE void cali_impl_mark_end(unsigned kind, const char* name)
 }
 
 /* With CALI_INV_ID for the channel, the attribute's scope chooses the blackboard. */
-void cali_impl_begin_value(cali_id_t channel, cali_id_t attribute, cali_variant_t value);
-void cali_impl_set_value(cali_id_t channel, cali_id_t attribute, cali_variant_t value);
+CALI_IMPL_HOT void cali_impl_begin_value(cali_id_t channel, cali_id_t attribute, cali_variant_t value);
+CALI_IMPL_HOT void cali_impl_set_value(cali_id_t channel, cali_id_t attribute, cali_variant_t value);
 void cali_impl_end_value(cali_id_t attribute, cali_variant_t expected);
 void cali_impl_channel_end(cali_id_t channel, cali_id_t attribute);
+CALI_IMPL_HOT void cali_impl_begin_string(cali_id_t attribute, const char* text, size_t length);
 
+CALI_IMPL_HOT cali_id_t cali_impl_find_attribute(const char* name, size_t length);
 cali_variant_t cali_impl_attribute_metadata(cali_id_t attribute, cali_id_t key);
 cali_id_t cali_impl_attribute_after(cali_id_t previous); /* CALI_INV_ID comes before the first and after the last. */
 void cali_impl_visit_globals(cali_id_t channel, cali_entry_proc_fn visit, void* context);

@@ -7,12 +7,14 @@
 //! takes note of the value, and the branch is built again once, when it is next needed.
 
 mod frames;
+mod label;
 mod values;
 
 use caliper_format::{NodeId, Properties, RecordBuf, Value};
+pub(crate) use frames::Frame;
 use frames::Frames;
-pub(crate) use frames::{Frame, guess, same_bytes};
 use hashbrown::HashMap;
+pub(crate) use label::{Label, same_bytes};
 use values::Values;
 
 use crate::clock::Ticks;
@@ -152,9 +154,8 @@ impl Blackboard {
 
     /// Whether a set of this attribute would be deferred. Its value then becomes the innermost.
     pub fn is_buried(&self, branch: usize, attribute: &Attribute) -> bool {
-        let is_other = |(frame, _): &(&Frame, _)| !frame.is_region && frame.index != attribute.index;
-        let is_region = attribute.has(Properties::NESTED) || attribute.family.get().is_some();
-        !is_region
+        let is_other = |(frame, _): &(&Frame, _)| !frame.is_region && frame.index() != attribute.index;
+        !attribute.is_region()
             && (self.deferred[branch].is_some()
                 || self.frames.has_any_of(attribute)
                     && self.tips[branch].open().take_while(is_other).nth(NEAR - 1).is_some())
@@ -174,8 +175,8 @@ impl Blackboard {
     fn build(&mut self, branch: usize) {
         let Some(Deferred { tip, sets, .. }) = self.deferred[branch].take() else { return };
         let (mut left, mut kept) = (sets.clone(), Vec::new());
-        for (frame, node) in tip.open().filter(|(frame, _)| left.remove(&frame.index).is_none()) {
-            kept.push((frame.index, (0, node.value, frame.began.get())));
+        for (frame, node) in tip.open().filter(|(frame, _)| left.remove(&frame.index()).is_none()) {
+            kept.push((frame.index(), (0, node.value, frame.began.get())));
         }
         kept.reverse();
         kept.extend(sets);

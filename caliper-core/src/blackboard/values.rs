@@ -80,13 +80,13 @@ impl Values {
     pub fn push(
         &mut self,
         (index, id): (u32, NodeId),
-        value: Value<'_>,
+        value: (Type, u64),
         now: Ticks,
         region: NodeId,
     ) -> Option<&mut Held> {
         let (held, entry) = (self.stack.get_mut(self.len)?, self.entries.get_mut(index as usize)?);
         (held.index, held.id, held.is_hidden, held.region, held.began) = (index, id, false, region, now);
-        (held.value_type, held.bits, _) = value.parts();
+        (held.value_type, held.bits) = value;
         (entry.depth, entry.position, self.len) = (entry.depth + 1, self.len as u32, self.len + 1);
         Some(held)
     }
@@ -105,7 +105,7 @@ impl Values {
             self.stack.push(Held { index, id, is_hidden: false, value_type, bits: 0, bytes, began: 0, region });
         }
         self.entries.resize(self.entries.len().max(index as usize + 1), Entry::default());
-        let held = self.push((index, id), value, now, region).expect("there is room");
+        let held = self.push((index, id), (Type::Int, 0), now, region).expect("there is room");
         held.is_hidden = attribute.has(Properties::HIDDEN);
         held.assign(value, now);
     }

@@ -43,7 +43,7 @@ pub(crate) struct Journal {
     end: usize,
     count: u32,
     /// The tips and the version of the values, as a reader would have them after the last entry.
-    tips: Tips,
+    pub tips: Tips,
     version: u64,
     opening: Option<Opening>,
     /// The values at the opening, and the nodes of the channel's own blackboard.
@@ -78,7 +78,7 @@ impl Journal {
     }
 
     #[inline(always)]
-    pub fn has_tips(&self, tips: Tips) -> bool {
+    fn has_tips(&self, tips: Tips) -> bool {
         (0..4).fold(0, |all, position| all | (self.tips[position].0 ^ tips[position].0)) == 0
     }
 

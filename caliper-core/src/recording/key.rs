@@ -1,7 +1,7 @@
 //! Events as a few numbers, and a table by those.
 
 use std::cell::Cell;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 
 use caliper_format::{NodeId, Value};
 use foldhash::fast::FixedState;
@@ -78,32 +78,31 @@ pub(crate) struct Mark {
 }
 
 /// An event with all the branches that its snapshot shows.
-#[derive(Clone, Copy, Debug, Eq)]
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(crate) struct EventKey {
     pub tips: Tips,
     pub outer: NodeId,
     pub word: Word,
 }
 
-impl PartialEq for EventKey {
-    /// Word by word, because the tips have just been stored that way and a wider load would stall.
-    #[inline(always)]
-    fn eq(&self, other: &EventKey) -> bool {
-        let tips = (0..4).fold(0, |all, position| all | (self.tips[position].0 ^ other.tips[position].0));
-        self.word == other.word && tips | (self.outer.0 ^ other.outer.0) == 0
-    }
+#[inline(always)]
+fn same(left: [u64; 3], right: [u64; 3]) -> bool {
+    (left[0] ^ right[0]) | (left[1] ^ right[1]) | (left[2] ^ right[2]) == 0
 }
 
-impl Hash for EventKey {
-    #[inline(always)]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        let ([a, b, c, d], pair) = (self.tips, |low: NodeId, high: u32| u64::from(low.0) | u64::from(high) << 32);
-        state.write_u64(pair(a, self.word.0));
-        state.write_u64(pair(b, c.0) ^ pair(d, self.outer.0).rotate_left(16));
-    }
+#[inline(always)]
+fn hash([first, second, third]: [u64; 3]) -> u64 {
+    FixedState::default().hash_one((first ^ second.rotate_left(16), third))
 }
 
 impl EventKey {
+    #[inline(always)]
+    fn words(&self) -> [u64; 3] {
+        let ([a, b, c, d], pair) = (self.tips, |low: NodeId, high: u32| u64::from(low.0) | u64::from(high) << 32);
+        [pair(a, b.0), pair(c, d.0), pair(self.outer, self.word.0)]
+    }
+
     /// The event, if it is one. A number that is stored as a value gets these bits.
     pub fn event(&self, tree: &SharedTree, bits: u64, began: Ticks) -> Option<Event<'static>> {
         let (kind, id) = (self.word.kind()?, self.word.id());
@@ -139,20 +138,28 @@ impl<T> Default for EventTable<T> {
 }
 
 impl<T> EventTable<T> {
-    /// The value for a key, if the hint is right.
+    /// The value at a hint, if its key `is_it`.
     #[inline(always)]
-    pub fn hinted(&mut self, hint: &Hint, key: &EventKey) -> Option<&mut T> {
-        self.entries.get_mut(usize::from(hint.get())).filter(|entry| entry.key == *key).map(|entry| &mut entry.value)
+    pub fn hinted(&mut self, hint: &Hint, is_it: impl Fn(&EventKey) -> bool) -> Option<&mut T> {
+        self.entries.get_mut(usize::from(hint.get())).filter(|entry| is_it(&entry.key)).map(|entry| &mut entry.value)
     }
 
     /// Where a key is. Corrects the hint.
     #[inline(always)]
     pub fn position(&self, hint: &Hint, key: &EventKey) -> Option<usize> {
-        let is_it = |position: &u16| self.entries.get(usize::from(*position)).is_some_and(|entry| entry.key == *key);
-        if !is_it(&hint.get()) {
-            hint.set(*self.index.find(FixedState::default().hash_one(key), is_it)?);
+        if !self.entries.get(usize::from(hint.get())).is_some_and(
+            #[inline(always)]
+            |entry| same(entry.key.words(), key.words()),
+        ) {
+            hint.set(self.search(key.words())?);
         }
         Some(hint.get().into())
+    }
+
+    #[inline(never)]
+    fn search(&self, words: [u64; 3]) -> Option<u16> {
+        let is_it = |position: u16| self.entries.get(usize::from(position)).map(|entry| same(entry.key.words(), words));
+        self.index.find(hash(words), |&position| is_it(position) == Some(true)).copied()
     }
 
     pub fn is_full(&self) -> bool {
@@ -162,11 +169,11 @@ impl<T> EventTable<T> {
     /// Adds a key that is new to a table that is not full, and returns where it is.
     pub fn insert(&mut self, hint: &Hint, key: EventKey, value: T) -> usize {
         let will_move = self.entries.len() == self.entries.capacity() || self.index.len() == self.index.capacity();
-        let (_signals, hasher) = (will_move.then(HeldSignals::all), FixedState::default());
+        let _signals = will_move.then(HeldSignals::all);
         hint.set(self.entries.len() as u16);
         self.entries.push(Entry { key, value });
-        let rehash = |position: &u16| hasher.hash_one(self.entries[usize::from(*position)].key);
-        usize::from(*self.index.insert_unique(hasher.hash_one(key), hint.get(), rehash).get())
+        let rehash = |position: &u16| hash(self.entries[usize::from(*position)].key.words());
+        usize::from(*self.index.insert_unique(hash(key.words()), hint.get(), rehash).get())
     }
 
     pub fn clear(&mut self) {

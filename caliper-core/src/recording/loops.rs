@@ -66,6 +66,8 @@ pub(crate) struct LoopStep {
 
 #[derive(Debug, Default)]
 pub(crate) struct Loops {
+    intervals: Option<IntervalTrigger>,
+    iterations: Option<IterationTrigger>,
     stretch: Stretch,
     /// When the stretch has lasted long enough.
     due: Ticks,
@@ -80,14 +82,18 @@ fn is_watched(trigger: &IntervalTrigger, node: &Node) -> bool {
 }
 
 impl Loops {
+    pub fn new(plan: &Plan) -> Loops {
+        Loops { intervals: plan.intervals.clone(), iterations: plan.iterations, ..Loops::default() }
+    }
+
     /// `now` is asked only where the time matters.
     #[inline(always)]
-    pub fn step(&self, plan: &Plan, event: &LoopEvent, mut now: impl FnMut() -> Ticks) -> LoopStep {
+    pub fn step(&self, event: &LoopEvent, mut now: impl FnMut() -> Ticks) -> LoopStep {
         let mut step = LoopStep { stretch: self.stretch, ..LoopStep::default() };
-        if let Some(trigger) = &plan.intervals {
+        if let Some(trigger) = &self.intervals {
             step.interval = step.stretch.follow(trigger, event, || trigger.time.is_some() && now() > self.due);
         }
-        if let Some(trigger) = &plan.iterations {
+        if let Some(trigger) = &self.iterations {
             self.count(trigger, event, now, &mut step);
         }
         step
@@ -142,8 +148,8 @@ impl Loops {
     }
 
     /// After an [`IntervalStep`]. The rate becomes more exact as the run goes on, so it is asked again after each period.
-    pub fn start_period(&mut self, plan: &Plan, now: Ticks, rate: impl FnOnce() -> Rate) {
-        if let Some(time) = plan.intervals.as_ref().and_then(|trigger| trigger.time) {
+    pub fn start_period(&mut self, now: Ticks, rate: impl FnOnce() -> Rate) {
+        if let Some(time) = self.intervals.as_ref().and_then(|trigger| trigger.time) {
             let period = self.period.filter(|_| now <= self.due).unwrap_or_else(|| rate().ticks(time));
             (self.period, self.due) = (Some(period), now.saturating_add(period));
         }

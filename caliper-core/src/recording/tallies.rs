@@ -42,8 +42,8 @@ pub(crate) struct Tallies {
 
 impl Tallies {
     #[inline(always)]
-    pub fn hinted(&mut self, hint: &Hint, key: &EventKey) -> Option<&mut Tally> {
-        self.table.hinted(hint, key)
+    pub fn hinted(&mut self, hint: &Hint, is_it: impl Fn(&EventKey) -> bool) -> Option<&mut Tally> {
+        self.table.hinted(hint, is_it)
     }
 
     #[inline(always)]
@@ -118,7 +118,7 @@ pub fn tally_ticks(clock: &Clock) -> f64 {
     let mut trial = || {
         let start = clock.now();
         for _ in 0..MARKS {
-            if let Some(tally) = std::hint::black_box(&mut tallies).hinted(&hint, &key) {
+            if let Some(tally) = std::hint::black_box(&mut tallies).hinted(&hint, |own| own.word == key.word) {
                 tally.count(&mut previous, clock.now());
             }
         }

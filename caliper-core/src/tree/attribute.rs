@@ -60,6 +60,11 @@ impl Attribute {
         self.properties.scope() == Some(Scope::Process)
     }
 
+    /// Whether it is nested, or is `region` or a kind of that: whether its values may close or replace another's.
+    pub(crate) fn is_region(&self) -> bool {
+        self.has(Properties::NESTED) || self.family.get().is_some()
+    }
+
     /// If its values are in the tree and not hidden: which of a snapshot's `Tips` they lie under.
     #[inline]
     pub(crate) fn tip_position(&self) -> usize {

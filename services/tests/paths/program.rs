@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use caliper_core::clock::Clock;
 use caliper_core::settings::{Settings, Sources};
 use caliper_core::{
-    Attribute, Call, Callbacks, Cause, Channel, ChannelSpec, Declaration, Ending, InlineMarks, QuickMarks, RegionKind,
-    Runtime, Service, Setup, State, Target, Topic, Which,
+    Attribute, Call, Callbacks, Cause, Channel, ChannelSpec, Declaration, Ending, Marks, QuickMarks, RegionKind,
+    Runtime, Service, Setup, State, Target, Topic, Which, likely_tier, tier,
 };
 use caliper_format::{Properties, Type, Value};
 use caliper_services::runtimes::team::{self, Team};
@@ -129,7 +129,13 @@ struct Run {
 macro_rules! mark {
     ($run:expr, $quick:ident($($argument:expr),*), $slow:expr) => {{
         let is_quick = $run.path == Path::Quick;
-        if is_quick && InlineMarks::$quick($($argument),*).is_some() {
+        let inline = || match likely_tier() {
+            tier::IDLE => Marks::<{ tier::IDLE }>::$quick($($argument),*),
+            tier::TALLY => Marks::<{ tier::TALLY }>::$quick($($argument),*),
+            tier::JOURNAL => Marks::<{ tier::JOURNAL }>::$quick($($argument),*),
+            _ => None,
+        };
+        if is_quick && inline().is_some() {
             $run.outcome.inline += 1;
         } else if is_quick && QuickMarks::$quick($($argument),*).is_some() {
             $run.outcome.full += 1;

@@ -7,11 +7,12 @@ use caliper_format::{NodeId, RecordBuf, Value};
 use hashbrown::HashMap;
 
 use super::State;
+use super::quick::tier;
 use crate::clock::Ticks;
 use crate::event::began_in_window;
 use crate::os::HeldSignals;
 use crate::plan::{NO_NODE, Samples, SnapshotMode, Tips};
-use crate::recording::{EventKey, Hint, Journal, LoopStep, Loops, Mark, Tallies, Word};
+use crate::recording::{EventKey, Hint, Journal, Loops, Mark, Tallies, Word};
 use crate::runtime::{CallContext, Channel, ThreadService};
 use crate::tree::Node;
 
@@ -19,8 +20,8 @@ use crate::tree::Node;
 #[repr(C)]
 pub(super) struct ThreadChannel {
     pub mode: SnapshotMode,
-    /// The same if an event needs no more than the CPU's counter and one entry or one sum, and else `General`.
-    pub inline_mode: SnapshotMode,
+    /// The least [`tier`] that can serve its events.
+    pub tier: u8,
     /// The outer context that its snapshots show.
     pub outer: NodeId,
     /// The time of the previous snapshot, less any time for which the channel was inactive.
@@ -30,9 +31,8 @@ pub(super) struct ThreadChannel {
     /// When the latest collection window opened, if the thread was there.
     pub resumed: Ticks,
     has_inclusive_times: bool,
-    /// Between the quick path's check and its change: the event's tally, and what its loops come to.
-    pub found: usize,
-    pub loop_step: (LoopStep, usize),
+    /// Between the quick path's check and its change: the position of the event's tally.
+    pub room: usize,
     pub loops: Loops,
     pub amount_hint: Hint,
     pub channel: Arc<Channel>,
@@ -66,20 +66,24 @@ impl ThreadChannel {
         let hearing = part_of.iter().zip(&plan.declarations).filter(|(_, declared)| declared.hears_hooks);
         let (level, has_inclusive_times) =
             (plan.levels().find_map(|service| part_of[service]), plan.has_inclusive_times());
-        let is_plain = plan.mode == SnapshotMode::Journal || level.is_none() && !has_inclusive_times;
-        let (tallies, journal, found, loop_step, loops, amount_hint, own, in_branch) = Default::default();
+        let tier = match plan.mode {
+            _ if plan.events.is_none() => tier::IDLE,
+            SnapshotMode::Tally if has_counter && level.is_none() && !has_inclusive_times => tier::TALLY,
+            SnapshotMode::Journal if has_counter => tier::JOURNAL,
+            _ => tier::FULL,
+        };
+        let (tallies, journal, room, amount_hint, own, in_branch) = Default::default();
         ThreadChannel {
             mode: plan.mode,
-            inline_mode: if has_counter && is_plain { plan.mode } else { SnapshotMode::General },
+            tier,
             outer: NO_NODE,
             previous,
             tallies,
             journal,
             resumed: 0,
             has_inclusive_times,
-            found,
-            loop_step,
-            loops,
+            room,
+            loops: Loops::new(plan),
             amount_hint,
             channel: channel.clone(),
             parts,
@@ -231,6 +235,14 @@ impl State {
         self.channels.sort_by_key(|own| (!own.is_active, own.channel.plan.events.is_none(), own.channel.id));
         self.active = self.channels.partition_point(|own| own.is_active);
         self.polls_samples = self.channels.iter().any(|own| own.channel.plan.samples == Samples::Polled);
+        let active = &self.channels[..self.active];
+        self.loop_channels =
+            (0..active.len()).filter(|&position| active[position].channel.plan.has_loop_trigger()).collect();
+        let tier = match active {
+            [_, second, ..] if second.tier != tier::IDLE => tier::FULL,
+            _ => active.first().map_or(tier::IDLE, |first| first.tier),
+        };
+        self.thread().tier.store(tier, Ordering::Relaxed);
         self.routing.restamp();
     }
 

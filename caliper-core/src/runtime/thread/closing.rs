@@ -122,7 +122,8 @@ impl State {
         self.change(Target::Scope, loops, |change| {
             let region = change.blackboard().tip(REGIONS);
             let latest = change.blackboard().values.held().last().filter(|held| held.region == region.id);
-            let attribute = latest.filter(|_| region.index == loops.index).map(|held| runtime.tree.attribute(held.id));
+            let attribute =
+                latest.filter(|_| region.index() == loops.index).map(|held| runtime.tree.attribute(held.id));
             if let Some(attribute) = attribute.filter(|attribute| runtime.builtin.is_iteration(attribute)) {
                 runtime.misuse(attribute.index, || {
                     format!("Region stack mismatch: the loop ends while {} is open, so both are closed", attribute.name)
@@ -138,7 +139,7 @@ impl State {
         self.change(Target::Scope, attribute, |change| {
             let mut open = change.blackboard().open(REGIONS).take(SEARCH_DEPTH);
             if let Some((frame, _)) =
-                open.find(|(frame, _)| frame.index == attribute.index && frame.has_value(region.value))
+                open.find(|(frame, _)| frame.index() == attribute.index && frame.has_value(region.value))
             {
                 change.end_frame(REGIONS, frame, false, 0);
             }

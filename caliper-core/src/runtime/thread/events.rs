@@ -10,7 +10,7 @@ use crate::event::{Event, EventKind, began_in_window};
 use crate::plan::{NO_NODE, Samples, SnapshotMode, Tips};
 use crate::recording::{Hint, IntervalStep, Journal, LoopEvent, LoopKind, Mark, Word};
 use crate::runtime::{Channel, Notice};
-use crate::tree::Node;
+use crate::tree::{Node, RegionKind};
 
 /// How the channels hear of an event.
 #[derive(Clone, Copy, Default)]
@@ -160,20 +160,8 @@ impl State {
         }
     }
 
-    /// An event of a loop or of an iteration, from its mark. A set is neither.
-    #[inline(always)]
-    pub(super) fn loop_event(&self, tips: Tips, mark: &Mark) -> Option<LoopEvent> {
-        let kind = match (mark.kind, mark.tip) {
-            (EventKind::Begin, Some(_)) => LoopKind::LoopBegin(self.runtime.tree.try_get(mark.word.id())?),
-            (EventKind::End, Some(_)) => LoopKind::LoopEnd,
-            (EventKind::Begin, None) => LoopKind::IterationBegin(Some(mark.bits as i64)),
-            (EventKind::End, None) => LoopKind::IterationEnd(mark.began),
-            (EventKind::Set, _) => return None,
-        };
-        Some(LoopEvent { kind, around: self.innermost_loop(tips)?, is_clipped: false })
-    }
-
-    fn loop_event_of(&self, tips: Tips, event: &Event<'_>) -> Option<LoopEvent> {
+    /// An event of a loop or of an iteration. A set is neither.
+    fn loop_event_of(&mut self, tips: Tips, event: &Event<'_>) -> Option<LoopEvent> {
         let kind = match (event.kind, event.attribute.index == self.runtime.builtin.loops().index) {
             (EventKind::Begin, true) => LoopKind::LoopBegin(event.node?),
             (EventKind::End, true) => LoopKind::LoopEnd,
@@ -186,20 +174,23 @@ impl State {
 
     /// Fails while the branch of loops has yet to be built.
     #[inline(always)]
-    fn innermost_loop(&self, tips: Tips) -> Option<Option<&'static Node>> {
-        let loops = self.runtime.builtin.loops();
-        let tip = self.runtime.tree.try_get(tips[loops.tip_position() % 4])?;
-        Some(tip.branch().find(|node| node.attribute == loops.id()))
+    pub(super) fn innermost_loop(&mut self, tips: Tips) -> Option<Option<&'static Node>> {
+        let [own, _, shared, _] = tips;
+        let tip = if self.routing.regions[RegionKind::Loop as usize].1 { shared } else { own };
+        if tip != self.latest_loop.0 {
+            let (loops, mut open) = (self.runtime.builtin.loops().id(), self.runtime.tree.try_get(tip)?.branch());
+            self.latest_loop = (tip, open.find(|node| node.attribute == loops));
+        }
+        Some(self.latest_loop.1)
     }
 
     fn follow_loops(&mut self, position: usize, event: &LoopEvent, now: &mut Ticks) {
         let (clock, own) = (&self.runtime.clock, &mut self.channels[position]);
-        let (channel, step) =
-            (own.channel.clone(), own.loops.step(&own.channel.plan, &event.since(own.resumed), || clock.once(now)));
+        let step = own.loops.step(&event.since(own.resumed), || clock.once(now));
         own.loops.make_room();
         own.loops.apply(&step);
-        if let Some((interval, trigger)) = step.interval.zip(channel.plan.intervals.as_ref()) {
-            own.loops.start_period(&channel.plan, clock.once(now), || clock.rate());
+        if let Some((interval, trigger)) = step.interval.zip(own.channel.plan.intervals.as_ref()) {
+            own.loops.start_period(clock.once(now), || clock.rate());
             self.extra.clear();
             if let IntervalStep::Snapshot(count, first) = interval {
                 self.extra.push(trigger.count, Value::Int(count as i64));

@@ -18,12 +18,13 @@ mod hooks;
 mod names;
 mod outer;
 mod quick;
+mod recording;
 mod routing;
 mod snapshots;
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicUsize, Ordering};
 
 pub use annotate::Target;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
@@ -31,7 +32,7 @@ use channels::ThreadChannel;
 pub(super) use closing::inherit;
 pub use hooks::Call;
 use names::Names;
-pub use quick::{Ending, InlineMarks, QuickMarks, Which};
+pub use quick::{Ending, Marks, QuickMarks, Which, likely_tier, tier};
 use routing::Routing;
 
 use super::process_blackboard::{Locked, Ownership};
@@ -53,6 +54,13 @@ impl SharedTips {
         self.0.each_ref().map(|id| NodeId(id.load(Ordering::Relaxed)))
     }
 
+    /// One by one, which needs only one register.
+    #[inline(always)]
+    fn are(&self, tips: Tips) -> bool {
+        let is = |position: usize| self.0[position].load(Ordering::Relaxed) == tips[position].0;
+        is(0) && is(1) && is(2) && is(3)
+    }
+
     #[inline(always)]
     fn set(&self, position: usize, id: NodeId) {
         self.0[position % 4].store(id.0, Ordering::Release);
@@ -63,6 +71,8 @@ impl SharedTips {
 #[repr(C, align(128))]
 pub struct Thread {
     tips: SharedTips,
+    /// See [`likely_tier`].
+    tier: AtomicU8,
     pub(super) is_owned: AtomicBool,
     id: AtomicI32,
     identity: AtomicUsize,
@@ -78,9 +88,9 @@ impl std::fmt::Debug for Thread {
 
 impl Thread {
     pub(super) fn leak(runtime: &'static Runtime) -> &'static Thread {
-        let ((tips, is_owned, id, identity), gate) =
+        let ((tips, tier, is_owned, id, identity), gate) =
             (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
-        let thread = &*Box::leak(Box::new(Thread { tips, is_owned, id, identity, runtime, gate }));
+        let thread = &*Box::leak(Box::new(Thread { tips, tier, is_owned, id, identity, runtime, gate }));
         thread.gate.enter(|state, _| state.thread = Some(thread));
         thread
     }
@@ -156,6 +166,10 @@ pub struct State {
     /// The active ones come first, and of those the ones that trigger at events.
     channels: Vec<ThreadChannel>,
     active: usize,
+    /// The positions of the active ones that have triggers in loops.
+    loop_channels: Vec<usize>,
+    /// A tip of the branch that has the loops, and the innermost in that.
+    latest_loop: (NodeId, Option<&'static Node>),
     process: ProcessView,
     blackboard: Blackboard,
     names: Names,
@@ -190,6 +204,8 @@ impl State {
             values_version: 0,
             channels,
             active: 0,
+            loop_channels: Vec::new(),
+            latest_loop: (NO_NODE, None),
             process,
             blackboard: Blackboard::new(runtime.tree),
             names,

@@ -1,12 +1,11 @@
 //! A thread's own index of attributes by name, which the quick path can search.
 
-use caliper_format::Value;
 use hashbrown::HashMap;
 
-use crate::blackboard::{guess, same_bytes};
+use crate::blackboard::same_bytes;
 use crate::tree::Attribute;
 
-const GUESSES: usize = 32;
+const GUESSES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Names {
@@ -15,17 +14,23 @@ pub(super) struct Names {
     pub iterations: NameIndex,
 }
 
-#[derive(Default)]
 pub(super) struct NameIndex {
-    /// See [`guess`].
+    /// By the length and three bytes of the name.
     guesses: [Option<(&'static [u8], &'static Attribute)>; GUESSES],
     all: HashMap<&'static [u8], &'static Attribute>,
+}
+
+impl Default for NameIndex {
+    fn default() -> NameIndex {
+        NameIndex { guesses: [None; _], all: HashMap::new() }
+    }
 }
 
 impl NameIndex {
     #[inline(always)]
     pub fn find(&mut self, name: &[u8]) -> Option<&'static Attribute> {
-        let slot = guess::<GUESSES>(0, Value::String(name));
+        let sample = u32::from_le_bytes([name.len() as u8, *name.first()?, name[name.len() / 2], *name.last()?]);
+        let slot = (sample.wrapping_mul(0x9e37_79b9) >> (u32::BITS - GUESSES.ilog2())) as usize;
         match self.guesses[slot] {
             Some((known, attribute)) if same_bytes(known, name) => Some(attribute),
             _ => self.search(slot, name),

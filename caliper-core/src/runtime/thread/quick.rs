@@ -1,22 +1,40 @@
 //! The quick path. Each step does all of an annotation and returns `Some`, or changes nothing that can be seen.
 //!
-//! No step allocates, locks, waits or panics. Each exists twice. The *inline* one serves a frame that is guessed
-//! rightly, for no channel or one plain one, and makes no call, so that a function of the API needs no stack frame for
-//! it. The *full* one also searches, changes values that are not innermost, and serves any plan.
+//! No step allocates, locks, waits or panics. Each is compiled once for each [`tier`].
 
 use std::cell::Cell;
+use std::sync::atomic::Ordering;
 
 use caliper_format::{NodeId, Value};
 
-use super::routing::{LOOPS, SLOW, Slot, TRIGGERS};
+use super::routing::{JOURNALS, LOOPS, Slot, TALLIES};
 use super::{SharedTips, State};
-use crate::blackboard::{Blackboard, Frame, NEAR, REGIONS, UNBUILT};
+use crate::blackboard::{Blackboard, Frame, Label, NEAR, REGIONS};
 use crate::clock::{self, Ticks};
 use crate::event::EventKind;
-use crate::plan::{NO_NODE, SnapshotMode};
-use crate::recording::{Journal, Mark, Word};
+use crate::plan::NO_NODE;
+use crate::recording::{Journal, Mark};
 use crate::runtime::tls;
 use crate::tree::RegionKind;
+
+/// What the steps of [`Marks`] can serve. All but the full ones need a frame that is guessed rightly and is or becomes
+/// the innermost. They make no call, and need so few registers that a function of the API has no stack frame for them.
+pub mod tier {
+    /// Marks at which no channel does anything.
+    pub const IDLE: u8 = 0;
+    /// Also those that one channel tallies, if it needs only the CPU's counter for that.
+    pub const TALLY: u8 = 1;
+    /// The same for a journal.
+    pub const JOURNAL: u8 = 2;
+    /// Any plan. These steps also search for frames, and change values that are not innermost.
+    pub const FULL: u8 = 3;
+}
+
+/// The tier to try first on the calling thread.
+#[inline(always)]
+pub fn likely_tier() -> u8 {
+    tls::thread().map_or(tier::FULL, |thread| thread.tier.load(Ordering::Relaxed))
+}
 
 /// An attribute, as the quick path knows it.
 #[derive(Clone, Copy, Debug)]
@@ -38,17 +56,15 @@ pub enum Ending<'a> {
     Node(NodeId),
 }
 
-/// The quick steps of the calling thread.
+/// The quick steps of the calling thread, in one [`tier`].
 #[derive(Debug)]
-pub struct Marks<const FULL: bool>;
+pub struct Marks<const TIER: u8>;
 
-/// The steps to try first, in line.
-pub type InlineMarks = Marks<false>;
 /// The steps to try before the slow path.
-pub type QuickMarks = Marks<true>;
+pub type QuickMarks = Marks<{ tier::FULL }>;
 
 #[inline(always)]
-fn enter<const FULL: bool, R>(act: impl FnOnce(Step<'_, FULL>) -> Option<R>) -> Option<R> {
+fn enter<const TIER: u8, R>(act: impl FnOnce(Step<'_, TIER>) -> Option<R>) -> Option<R> {
     let thread = tls::thread()?;
     thread.gate.enter_quickly(
         #[inline(always)]
@@ -63,16 +79,16 @@ macro_rules! on_blackboard {
     };
 }
 
-impl<const FULL: bool> Marks<FULL> {
+impl<const TIER: u8> Marks<TIER> {
     /// Begins a value. Returns its node, if it is in the tree.
     #[inline(always)]
     pub fn begin(which: Which, value: Value<'_>) -> Option<NodeId> {
-        enter::<FULL, _>(
+        enter::<TIER, _>(
             #[inline(always)]
             |mut step| match step.locate(which)? {
                 (is_shared, Storage::Branch(branch, index)) => {
-                    let value = step.fitted(which, value)?;
-                    on_blackboard!(is_shared, step.begin_node(branch, index, value))
+                    let label = Label::new(index, step.fitted(which, value)?);
+                    on_blackboard!(is_shared, step.begin_node(branch, label))
                 }
                 (is_shared, Storage::Value(slot)) => {
                     on_blackboard!(is_shared, step.change_number(EventKind::Begin, slot, Some(value))).map(|()| NO_NODE)
@@ -84,15 +100,15 @@ impl<const FULL: bool> Marks<FULL> {
     /// Ends a value.
     #[inline(always)]
     pub fn end(ending: Ending<'_>) -> Option<()> {
-        enter::<FULL, _>(
+        enter::<TIER, _>(
             #[inline(always)]
             |mut step| {
                 let (which, name) = match ending {
                     Ending::Value(which, name) => (which, name),
                     Ending::Loop(name) => (Which::Region(RegionKind::Loop), name),
                     Ending::Node(id) => {
-                        let is_it = |frame: &Frame| Some(frame.id == id);
-                        return step.end_node(false, REGIONS, is_it).or_else(|| step.end_node(true, REGIONS, is_it));
+                        let is_own = step.near(step.state.blackboard.tips[REGIONS], |frame| frame.id == id).is_some();
+                        return on_blackboard!(!is_own, step.end_node(REGIONS, |frame| frame.id == id, None));
                     }
                 };
                 match step.locate(which)? {
@@ -100,11 +116,10 @@ impl<const FULL: bool> Marks<FULL> {
                         if matches!(ending, Ending::Loop(_)) && step.has_open_iteration(is_shared)? {
                             return None;
                         }
-                        let is_named = |frame: &Frame| name.is_none_or(|name| frame.has_value(Value::String(name)));
-                        let is_it = |frame: &Frame| {
-                            if frame.index == index { is_named(frame).then_some(true) } else { Some(false) }
-                        };
-                        on_blackboard!(is_shared, step.end_node(branch, is_it))
+                        let label = name.map(|name| Label::new(index, Value::String(name)));
+                        // The name says it all where only the tip is looked at.
+                        let is_it = |frame: &Frame| TIER != tier::FULL && name.is_some() || frame.index() == index;
+                        on_blackboard!(is_shared, step.end_node(branch, is_it, label))
                     }
                     (is_shared, Storage::Value(slot)) if name.is_none() => {
                         on_blackboard!(is_shared, step.change_number(EventKind::End, slot, None))
@@ -118,24 +133,35 @@ impl<const FULL: bool> Marks<FULL> {
     /// Replaces the innermost value of the attribute with this index, or begins one.
     #[inline(always)]
     pub fn set(index: u32, value: Value<'_>) -> Option<()> {
-        enter::<FULL, _>(|mut step| match step.locate(Which::Index(index))? {
-            (is_shared, Storage::Branch(branch, index)) => {
-                step.set_node(is_shared, branch, index, step.fitted(Which::Index(index), value)?)
-            }
-            (is_shared, Storage::Value(slot)) => step.change_number(is_shared, EventKind::Set, slot, Some(value)),
-        })
+        enter::<TIER, _>(
+            #[inline(always)]
+            |mut step| {
+                let slot = step.state.routing.slot(index)?;
+                let Some(branch) = slot.branch else {
+                    return step.change_number(slot.is_process_wide, EventKind::Set, slot, Some(value));
+                };
+                let label = Label::new(slot.index, step.fitted(Which::Index(index), value)?);
+                step.set_node(slot, usize::from(branch) % 2, label)
+            },
+        )
     }
 
     /// The index of the attribute with this name, if the thread has used that before.
     #[inline(always)]
     pub fn find_attribute(name: &[u8]) -> Option<u32> {
-        enter::<FULL, _>(|step| Some(step.state.names.attributes.find(name)?.index))
+        enter::<TIER, _>(
+            #[inline(always)]
+            |step| Some(step.state.names.attributes.find(name)?.index),
+        )
     }
 
     /// The same for the iterations of the loop with this name.
     #[inline(always)]
     pub fn find_iteration(loop_name: &[u8]) -> Option<u32> {
-        enter::<FULL, _>(|step| Some(step.state.names.iterations.find(loop_name)?.index))
+        enter::<TIER, _>(
+            #[inline(always)]
+            |step| Some(step.state.names.iterations.find(loop_name)?.index),
+        )
     }
 }
 
@@ -147,46 +173,34 @@ enum Storage {
     Value(&'static Slot),
 }
 
-struct Step<'a, const FULL: bool> {
+struct Step<'a, const TIER: u8> {
     state: &'a mut State,
     tips: &'a SharedTips,
 }
 
-/// An open frame near the tip, with no region inside it. `is_it` gives `None` to stop the search.
-#[inline(always)]
-fn near<const FULL: bool>(
-    tip: &'static Frame,
-    is_it: impl Fn(&Frame) -> Option<bool>,
-) -> Option<Result<&'static Frame, &'static Frame>> {
-    let mut frame = tip;
-    for _ in 0..if FULL { NEAR } else { 1 } {
-        match is_it(frame)? {
-            true => return Some(Ok(frame)),
-            false if frame.is_region => return Some(Err(frame)),
-            false => frame = frame.parent?,
-        }
-    }
-    None
-}
-
 /// What `tip` becomes if `new` takes the place of `old`, if those frames exist.
+#[inline(always)]
 fn moved(blackboard: &mut Blackboard, tip: &Frame, old: &Frame, new: &'static Frame) -> Option<&'static Frame> {
-    if std::ptr::eq(tip, old) {
-        return Some(new);
+    fn rebuilt(blackboard: &mut Blackboard, tip: &Frame, old: &Frame, new: &'static Frame) -> Option<&'static Frame> {
+        let parent = moved(blackboard, tip.parent?, old, new)?;
+        blackboard.frames.find(parent, tip.label, true)
     }
-    let parent = moved(blackboard, tip.parent?, old, new)?;
-    blackboard.frames.find::<true>(parent, tip.index, tip.node?.value)
+    if std::ptr::eq(tip, old) { Some(new) } else { rebuilt(blackboard, tip, old, new) }
 }
 
-/// Gives the frames that have been [`moved`] their times, outermost first, since one may be both an old and a new one.
-fn move_times(tip: &Frame, old: &Frame, new_tip: &Frame) {
-    if let (false, Some(parent), Some(new_parent)) = (std::ptr::eq(tip, old), tip.parent, new_tip.parent) {
-        move_times(parent, old, new_parent);
-        new_tip.began.set(tip.began.get());
+/// Gives the frames that have been [`moved`] their times. An old frame may be a new one too, and is read first.
+#[inline(always)]
+fn move_times(mut tip: &Frame, old: &Frame, mut new_tip: &Frame) {
+    let mut began = tip.began.get();
+    while let (false, Some(parent), Some(new_parent)) = (std::ptr::eq(tip, old), tip.parent, new_tip.parent) {
+        new_tip.began.set(std::mem::replace(&mut began, parent.began.get()));
+        (tip, new_tip) = (parent, new_parent);
     }
 }
 
-impl<const FULL: bool> Step<'_, FULL> {
+impl<const TIER: u8> Step<'_, TIER> {
+    const IS_FULL: bool = TIER == tier::FULL;
+
     /// Whether an attribute is the process's, and where its values are.
     #[inline(always)]
     fn locate(&self, which: Which) -> Option<(bool, Storage)> {
@@ -204,15 +218,27 @@ impl<const FULL: bool> Step<'_, FULL> {
         Some((slot.is_process_wide, storage))
     }
 
-    /// A value in the attribute's type. The inline step finds no frame for one in another.
+    /// A value in the attribute's type. Other tiers find no frame for one in another.
     #[inline(always)]
     fn fitted<'v>(&self, which: Which, value: Value<'v>) -> Option<Value<'v>> {
         match (which, value) {
-            (Which::Index(index), Value::Int(_) | Value::Uint(_) | Value::Double(_)) if FULL => {
-                value.converted(self.state.routing.slot(index)?.value_type)
+            (Which::Index(index), Value::Int(_) | Value::Uint(_) | Value::Double(_)) if Self::IS_FULL => {
+                self.state.routing.slot(index)?.fitted(value)
             }
             _ => Some(value),
         }
+    }
+
+    /// An open frame near the tip, with no region inside it.
+    #[inline(always)]
+    fn near(&self, mut frame: &'static Frame, is_it: impl Fn(&Frame) -> bool) -> Option<&'static Frame> {
+        for _ in 0..if Self::IS_FULL { NEAR } else { 1 } {
+            if is_it(frame) {
+                return Some(frame);
+            }
+            frame = frame.parent.filter(|_| !frame.is_region)?;
+        }
+        None
     }
 
     #[inline(always)]
@@ -226,8 +252,9 @@ impl<const FULL: bool> Step<'_, FULL> {
 
     #[inline(always)]
     fn move_to(&mut self, is_shared: bool, branch: usize, tip: &'static Frame) -> Option<()> {
+        self.blackboard(is_shared)?.tips[branch] = tip;
         self.tips.set(2 * usize::from(is_shared) + branch, tip.id);
-        self.blackboard(is_shared).map(|blackboard| blackboard.tips[branch] = tip)
+        Some(())
     }
 
     #[inline(always)]
@@ -237,46 +264,51 @@ impl<const FULL: bool> Step<'_, FULL> {
     }
 
     #[inline(always)]
-    fn begin_node(&mut self, is_shared: bool, branch: usize, index: u32, value: Value<'_>) -> Option<NodeId> {
+    fn begin_node(&mut self, is_shared: bool, branch: usize, label: Label<'_>) -> Option<NodeId> {
         let blackboard = self.blackboard(is_shared)?;
-        let frame = blackboard.frames.find::<FULL>(blackboard.tips[branch], index, value)?;
+        let frame = blackboard.frames.find(blackboard.tips[branch], label, Self::IS_FULL)?;
         let mark = frame.mark(EventKind::Begin, 2 * usize::from(is_shared) + branch, 0)?;
         frame.began.set(self.record(&frame.route, &mark)?);
         self.move_to(is_shared, branch, frame).map(|()| frame.id)
     }
 
+    /// Ends the innermost frame that `is_it`, if that has the `expected` label.
     #[inline(always)]
-    fn end_node(&mut self, is_shared: bool, branch: usize, is_it: impl Fn(&Frame) -> Option<bool>) -> Option<()> {
-        let blackboard = self.blackboard(is_shared)?;
-        let tip = blackboard.tips[branch];
-        let frame = near::<FULL>(tip, is_it)?.ok()?;
-        let is_tip = !FULL || std::ptr::eq(tip, frame);
-        let new_tip = if is_tip { frame.parent? } else { moved(blackboard, tip, frame, frame.parent?)? };
-        self.record(
-            &frame.route,
-            &frame.mark(EventKind::End, 2 * usize::from(is_shared) + branch, frame.began.get())?,
-        )?;
-        if !is_tip {
-            move_times(tip, frame, new_tip);
+    fn end_node(
+        &mut self,
+        is_shared: bool,
+        branch: usize,
+        is_it: impl Fn(&Frame) -> bool,
+        expected: Option<Label<'_>>,
+    ) -> Option<()> {
+        let tip = self.blackboard(is_shared)?.tips[branch];
+        let frame = self.near(tip, is_it)?;
+        if let Some(label) = expected {
+            frame.label.is(label).then_some(())?;
         }
+        let new_tip = moved(self.blackboard(is_shared)?, tip, frame, frame.parent?)?;
+        let mark = frame.mark(EventKind::End, 2 * usize::from(is_shared) + branch, frame.began.get())?;
+        self.record(&frame.route, &mark)?;
+        move_times(tip, frame, new_tip);
         self.move_to(is_shared, branch, new_tip)
     }
 
     #[inline(always)]
-    fn set_node(&mut self, is_shared: bool, branch: usize, index: u32, value: Value<'_>) -> Option<()> {
+    fn set_node(&mut self, slot: &Slot, branch: usize, label: Label<'_>) -> Option<()> {
+        let is_shared = slot.is_process_wide;
         let tip = self.blackboard(is_shared)?.tips[branch];
-        let old = match near::<FULL>(tip, |frame| Some(frame.index == index))? {
-            Ok(old) => Some(old),
-            Err(region) => region.parent.is_none().then_some(None)?,
-        };
+        // The search ends at the value that goes, or at the root. One for a region ends at any region.
+        let mut frames = std::iter::successors(Some(tip), |frame| frame.parent).take(NEAR);
+        let end = frames
+            .find(|frame| frame.index() == slot.index || frame.is_region && (slot.is_region || frame.node.is_none()))?;
+        let old = if end.index() == slot.index { Some(end) } else { end.node.is_none().then_some(None)? };
         // The value that goes may be one that a service has to hear of.
         (old.is_none_or(|old| self.state.routing.current(&old.route) < LOOPS)).then_some(())?;
         let blackboard = self.blackboard(is_shared)?;
-        let new = blackboard.frames.find::<FULL>(old.map_or(Some(tip), |old| old.parent)?, index, value)?;
+        let new = blackboard.frames.find(old.map_or(Some(tip), |old| old.parent)?, label, Self::IS_FULL)?;
         let new_tip = old.map_or(Some(new), |old| moved(blackboard, tip, old, new))?;
-        let mark =
-            new.mark(EventKind::Set, 2 * usize::from(is_shared) + branch, old.map_or(0, |old| old.began.get()))?;
-        let now = self.record(&new.route, &mark)?;
+        let began = old.map_or(0, |old| old.began.get());
+        let now = self.record(&new.route, &new.mark(EventKind::Set, 2 * usize::from(is_shared) + branch, began)?)?;
         if let Some(old) = old {
             move_times(tip, old, new_tip);
         }
@@ -295,7 +327,7 @@ impl<const FULL: bool> Step<'_, FULL> {
     ) -> Option<()> {
         let value = match value {
             Some(Value::String(_) | Value::Usr(_)) => return None,
-            Some(value) if FULL => Some(value.converted(slot.value_type)?),
+            Some(value) if Self::IS_FULL => Some(slot.fitted(value)?),
             Some(value) => Some((value.value_type() == slot.value_type).then_some(value)?),
             None => None,
         };
@@ -314,7 +346,9 @@ impl<const FULL: bool> Step<'_, FULL> {
         let region = if kind == EventKind::Begin { blackboard.tips[REGIONS].id } else { NO_NODE };
         match value {
             None => blackboard.values.pop(slot.index),
-            Some(value) if is_new => blackboard.values.push((slot.index, slot.id), value, now, region).map(drop),
+            Some(_) if is_new => {
+                blackboard.values.push((slot.index, slot.id), (slot.value_type, bits), now, region).map(drop)
+            }
             Some(_) => blackboard.values.innermost(slot.index).map(|held| (held.bits, held.began) = (bits, now)),
         }
     }
@@ -322,86 +356,27 @@ impl<const FULL: bool> Step<'_, FULL> {
     /// Does what a route asks for, and returns the time, or 0 if that was not needed.
     #[inline(always)]
     fn record(&mut self, route: &Cell<u64>, mark: &Mark) -> Option<Ticks> {
-        match self.state.routing.current(route) {
-            0 => Some(0),
-            route if FULL => self.state.record_for_all(self.tips, route, mark),
-            1 => self.record_for_first(mark),
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    fn record_for_first(&mut self, mark: &Mark) -> Option<Ticks> {
-        let (own, tips) = (self.state.channels.first_mut()?, self.tips.get());
-        if own.inline_mode == SnapshotMode::Tally {
-            let tally = own.tallies.hinted(mark.hint, &own.key(tips, mark.word))?;
+        let route = self.state.routing.current(route);
+        if TIER == tier::TALLY && route == TALLIES {
+            let own = self.state.channels.first_mut()?;
+            let tally = own
+                .tallies
+                .hinted(mark.hint, |key| key.word == mark.word && self.tips.are(key.tips) && key.outer == own.outer)?;
             let now = clock::counter();
             tally.count(&mut own.previous, now);
-            return Some(now);
+            Some(now)
+        } else if TIER == tier::JOURNAL && route == JOURNALS {
+            let own = self.state.channels.first_mut()?;
+            let now = (own.journal.is_ready(self.state.values_version) && self.tips.are(own.journal.tips))
+                .then(clock::counter)?;
+            Journal::fits(mark, own.previous, now).then_some(())?;
+            own.journal.push(mark, &mut own.previous, now).map(|()| now)
+        } else if route == 0 {
+            Some(0)
+        } else if Self::IS_FULL {
+            self.state.record_quickly(self.tips, route, mark)
+        } else {
+            None
         }
-        let is_ready = own.journal.is_ready(self.state.values_version) && own.journal.has_tips(tips);
-        let now = (own.inline_mode == SnapshotMode::Journal && is_ready).then(clock::counter)?;
-        Journal::fits(mark, own.previous, now).then_some(())?;
-        own.journal.push(mark, &mut own.previous, now).map(|()| now)
-    }
-}
-
-/// The positions of the channels that a route names.
-#[inline(always)]
-fn triggered(route: u64) -> impl Iterator<Item = usize> {
-    let rests = std::iter::successors(Some(route & TRIGGERS), |rest| Some(rest & rest.wrapping_sub(1)));
-    rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize)
-}
-
-impl State {
-    /// First finds all that the channels need, and then changes them.
-    #[inline(always)]
-    fn record_for_all(&mut self, tips: &SharedTips, route: u64, mark: &Mark) -> Option<Ticks> {
-        (route < SLOW).then_some(())?;
-        let (tips, mut now) = (tips.get(), if route & TRIGGERS != 0 { self.runtime.clock.now() } else { 0 });
-        for position in triggered(route) {
-            let own = self.channels.get_mut(position)?;
-            match own.mode {
-                SnapshotMode::Tally => own.found = own.tallies.position(mark.hint, &own.key(tips, mark.word))?,
-                SnapshotMode::Journal if own.journal.is_ready(self.values_version) && !tips.contains(&UNBUILT) => {
-                    Journal::fits(mark, own.previous, now).then_some(())?
-                }
-                _ => return None,
-            }
-        }
-        if route & LOOPS != 0 {
-            now = self.follow_loops_quickly(tips, mark, now)?;
-        }
-        for position in triggered(route) {
-            let own = self.channels.get_mut(position)?;
-            if own.mode == SnapshotMode::Tally {
-                own.tally_event(own.found, mark, now)?;
-            } else {
-                own.journal.push_tips(tips)?;
-                own.journal.push(mark, &mut own.previous, now)?;
-            }
-        }
-        Some(now)
-    }
-
-    #[inline(never)]
-    fn follow_loops_quickly(&mut self, tips: crate::plan::Tips, mark: &Mark, mut now: Ticks) -> Option<Ticks> {
-        let (clock, event) = (&self.runtime.clock, self.loop_event(tips, mark)?);
-        let channels = self.channels.get_mut(..self.active)?;
-        for own in channels.iter_mut().filter(|own| own.channel.plan.has_loop_trigger()) {
-            let step = own.loops.step(&own.channel.plan, &event.since(own.resumed), || clock.once(&mut now));
-            (step.interval.is_none() && own.loops.has_room(&step)).then_some(())?;
-            let tally =
-                |(attribute, _)| own.tallies.position(&own.amount_hint, &own.key(tips, Word::of_amount(attribute)));
-            own.loop_step = (step, step.amount.map_or(Some(0), tally)?);
-        }
-        for own in channels.iter_mut().filter(|own| own.channel.plan.has_loop_trigger()) {
-            let (step, position) = own.loop_step;
-            own.loops.apply(&step);
-            if let Some((attribute, amount)) = step.amount {
-                own.tally(position, clock.once(&mut now), Some((Some(attribute), amount)))?;
-            }
-        }
-        Some(now)
     }
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use caliper_format::{NodeId, Properties, Type, Value};
 
 use super::State;
+use super::quick::tier;
 use crate::blackboard::{Frame, branch_of};
 use crate::clock::Ticks;
 use crate::event::EventKind;
@@ -17,10 +18,13 @@ use crate::recording::{Hint, Mark, Word};
 use crate::tree::{Attribute, Builtin, Node};
 
 /// Each of the lowest so many bits says that the channel at that position triggers.
-pub(super) const ROUTED_CHANNELS: usize = 30;
-pub(super) const TRIGGERS: u64 = LOOPS - 1;
+pub(super) const ROUTED_CHANNELS: usize = 28;
+pub(super) const TRIGGERS: u64 = (1 << ROUTED_CHANNELS) - 1;
+/// The whole route where only the first channel triggers, and the steps of one [`tier`] can serve that.
+pub(super) const TALLIES: u64 = 1 | 1 << ROUTED_CHANNELS;
+pub(super) const JOURNALS: u64 = 1 | 2 << ROUTED_CHANNELS;
 /// It is of a loop or an iteration, and a channel has triggers in loops.
-pub(super) const LOOPS: u64 = 1 << ROUTED_CHANNELS;
+pub(super) const LOOPS: u64 = 4 << ROUTED_CHANNELS;
 /// It has to take the slow path. A route that is unknown is greater still.
 pub(super) const SLOW: u64 = LOOPS << 1;
 
@@ -31,6 +35,7 @@ pub(super) struct Slot {
     pub id: NodeId,
     pub value_type: Type,
     pub is_process_wide: bool,
+    pub is_region: bool,
     /// Unless it is stored as a value.
     pub branch: Option<u8>,
     /// If it is: the route of its numbers, and hints by [`EventKind`].
@@ -39,6 +44,16 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    /// A number in the attribute's type.
+    #[inline(always)]
+    pub fn fitted<'v>(&self, value: Value<'v>) -> Option<Value<'v>> {
+        #[cold]
+        fn converted(value: Value<'_>, value_type: Type) -> Option<Value<'_>> {
+            value.converted(value_type)
+        }
+        if value.value_type() == self.value_type { Some(value) } else { converted(value, self.value_type) }
+    }
+
     /// An event of a number that is stored as a value.
     #[inline(always)]
     pub fn mark(&'static self, kind: EventKind, bits: u64, began: Ticks) -> Mark {
@@ -95,7 +110,8 @@ impl State {
         (!attribute.has(Properties::HIDDEN)).then_some(())?;
         let (&Attribute { index, value_type, .. }, (route, hints)) = (attribute, Default::default());
         let (id, branch) = (attribute.id(), branch_of(attribute).map(|branch| branch as u8));
-        let slot = Slot { index, id, value_type, is_process_wide: attribute.is_process_wide(), branch, route, hints };
+        let (is_process_wide, is_region) = (attribute.is_process_wide(), attribute.is_region());
+        let slot = Slot { index, id, value_type, is_process_wide, is_region, branch, route, hints };
         let (slot, slots) = (&*Box::leak(Box::new(slot)), &mut self.routing.slots);
         for alias in self.runtime.builtin.indexes_of(attribute).map(|index| index as usize) {
             slots.resize(slots.len().max(alias + 1), None);
@@ -153,7 +169,11 @@ impl State {
                 route |= SLOW;
             }
         }
-        route
+        match (route, self.channels.first().map(|own| own.tier)) {
+            (1, Some(tier::TALLY)) => TALLIES,
+            (1, Some(tier::JOURNAL)) => JOURNALS,
+            _ => route,
+        }
     }
 
     /// After a change of the branches that may have entered or left one that a filter names.
@@ -165,7 +185,9 @@ impl State {
                 let channel = &mut self.channels[position];
                 let mut tips = [own, channel.outer, shared].into_iter().filter(|&id| id != NO_NODE);
                 channel.is_inside = tips.any(|id| channel.is_in_branch(Some(tree.get(id))));
-                self.routing.mask &= !(u64::from(!channel.is_inside) << position.min(ROUTED_CHANNELS) & TRIGGERS);
+                let bits =
+                    if position == 0 { TALLIES | JOURNALS } else { 1 << position.min(ROUTED_CHANNELS) & TRIGGERS };
+                self.routing.mask &= if channel.is_inside { u64::MAX } else { !bits };
             }
         }
     }

@@ -1,0 +1,134 @@
+//! Labels: an attribute and a value in two words, which the quick path compares in a few instructions.
+
+use std::hash::{BuildHasher, Hasher};
+use std::marker::PhantomData;
+
+use caliper_format::{NodeId, Type, Value};
+use foldhash::fast::FixedState;
+
+/// In place of a length: the value has a fixed size, and the lowest bits are its type.
+const FIXED: u32 = u32::MAX << 4;
+/// Beside the index: the bytes are not a string.
+const BLOB: u64 = 1 << 31;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Label<'a> {
+    /// The length of the value's bytes or [`FIXED`], above the index of the attribute.
+    tag: u64,
+    /// The bits of the value, or the address of its bytes.
+    word: u64,
+    bytes: PhantomData<&'a [u8]>,
+}
+
+/// Compares without a call, and without reading past either end.
+#[inline(always)]
+pub(crate) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
+    #[inline(always)]
+    fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        (left.first_chunk::<N>() == right.first_chunk()) & (left.last_chunk::<N>() == right.last_chunk())
+    }
+    match left.len() {
+        length if length != right.len() => false,
+        8..=16 => same_ends::<8>(left, right),
+        17..=32 => same_ends::<16>(left, right),
+        4..=7 => same_ends::<4>(left, right),
+        2..=3 => same_ends::<2>(left, right),
+        0..=1 => left.first() == right.first(),
+        _ => {
+            left.as_chunks::<16>().0.iter().zip(right.as_chunks().0).all(|(a, b)| a == b)
+                && same_ends::<16>(left, right)
+        }
+    }
+}
+
+impl<'a> Label<'a> {
+    /// That of no attribute.
+    pub const NONE: Label<'static> = Label { tag: u64::MAX, word: 0, bytes: PhantomData };
+
+    /// Of a name, only the length modulo 2 GiB counts.
+    #[inline(always)]
+    pub fn new(index: u32, value: Value<'a>) -> Label<'a> {
+        let of_bytes = |bytes: &[u8]| (bytes.len() as u32 & u32::MAX >> 1, bytes.as_ptr().expose_provenance() as u64);
+        let fixed = |value_type: Type, bits| (FIXED | value_type as u32, bits);
+        let (length, word) = match value {
+            Value::String(bytes) | Value::Usr(bytes) => of_bytes(bytes),
+            Value::Int(number) => fixed(Type::Int, number as u64),
+            _ => fixed(value.value_type(), value.parts().1),
+        };
+        let blob = if matches!(value, Value::Usr(_)) { BLOB } else { 0 };
+        Label { tag: u64::from(length) << 32 | blob | u64::from(index), word, bytes: PhantomData }
+    }
+
+    /// The index of the attribute.
+    #[inline(always)]
+    pub fn index(self) -> u32 {
+        (self.tag & (BLOB - 1)) as u32
+    }
+
+    #[inline(always)]
+    fn bytes(self) -> Option<&'a [u8]> {
+        let (first, length) = (std::ptr::with_exposed_provenance(self.word as usize), (self.tag >> 32) as usize);
+        // SAFETY: the label was made of at least that many bytes, which live as long as it.
+        (length <= i32::MAX as usize).then(|| unsafe { std::slice::from_raw_parts(first, length) })
+    }
+
+    /// A name's address proves nothing, because programs reuse buffers.
+    #[inline(always)]
+    pub fn is(self, other: Label<'_>) -> bool {
+        // With the same tag for both, the compiler knows all of this one that it knows of the other.
+        let own = Label { tag: other.tag, ..self };
+        self.tag == other.tag
+            && own.bytes().zip(other.bytes()).map_or(own.word == other.word, |(own, other)| same_bytes(own, other))
+    }
+
+    /// A number for guessing, which is quick to have and mostly the same each time: a name goes by its address.
+    #[inline(always)]
+    pub fn guess(self) -> usize {
+        ((self.word ^ self.tag).wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes()) as usize
+    }
+
+    /// A hash of its content, inside a node.
+    #[inline(always)]
+    pub fn hash(self, parent: NodeId) -> u64 {
+        let mut hasher = FixedState::default().build_hasher();
+        hasher.write_u64(self.tag ^ u64::from(parent.0) << 20);
+        match self.bytes() {
+            Some(bytes) => hasher.write(bytes),
+            None => hasher.write_u64(self.word),
+        }
+        hasher.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_difference_is_seen_at_every_place_of_every_length() {
+        let same =
+            |left: &[u8], right: &[u8]| Label::new(7, Value::String(left)).is(Label::new(7, Value::String(right)));
+        for length in 0..80 {
+            let name: Vec<u8> = (0..length).collect();
+            assert!(same(&name, &name.clone()));
+            assert!(!same(&name, &[&name[..], &[0]].concat()));
+            for place in 0..name.len() {
+                let mut other = name.clone();
+                other[place] = 255;
+                assert!(!same(&name, &other), "{length} {place}");
+            }
+        }
+    }
+
+    #[test]
+    fn attributes_and_types_tell_labels_apart() {
+        let values =
+            [Value::Int(1), Value::Uint(1), Value::Int(2), true.into(), "".into(), "a".into(), Value::Usr(b"a")];
+        let labels: Vec<_> =
+            [3, 4].into_iter().flat_map(|index| values.map(|value| Label::new(index, value))).collect();
+        for (position, label) in labels.iter().enumerate() {
+            assert_eq!(labels.iter().position(|other| label.is(*other)), Some(position));
+            assert_eq!(label.index(), 3 + (position / values.len()) as u32);
+        }
+    }
+}
