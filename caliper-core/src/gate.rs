@@ -7,6 +7,7 @@
 //! One thread owns a gate at a time, and one visits at a time. `make test` checks this file with loom, where a real
 //! fence stands in for that system call.
 
+use std::hint::cold_path;
 #[cfg(not(caliper_loom))]
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering, compiler_fence as quick_fence, fence};
 
@@ -91,12 +92,14 @@ impl<T> Gate<T> {
     #[inline(always)]
     pub fn enter_quickly<R>(&self, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
         if self.is_busy() {
+            cold_path();
             return None;
         }
         self.busy.store(QUICK, Ordering::Release);
         let _leave = Leave(&self.busy);
         quick_fence(Ordering::SeqCst);
         if self.attention.load(Ordering::Acquire) != 0 {
+            cold_path();
             return None;
         }
         // SAFETY: the owner was not using the state, and a visitor that has not been seen will see `busy`.

@@ -32,7 +32,7 @@ pub use recording::{Replay, Segment, tally_ticks};
 pub use runtime::{
     Amender, Call, CallContext, Callbacks, Cause, Channel, ChannelSpec, Description, Ending, Flush, HookNotice, Marks,
     Moment, Notice, Paused, QuickMarks, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService, Which,
-    likely_tier, stop_calling_thread, tier, tls,
+    stop_calling_thread, tier, tls,
 };
 pub use summary::{Statistic, Summary};
 pub use tree::{Attribute, Builtin, FIXED_ATTRIBUTES, Node, NodeCache, RegionKind, SharedTree};

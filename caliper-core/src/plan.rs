@@ -64,6 +64,17 @@ pub enum Start {
     },
 }
 
+impl Start {
+    pub(crate) fn position(self) -> usize {
+        match self {
+            Start::Clock => 0,
+            Start::Channel => 1,
+            Start::Previous => 2,
+            Start::Begin { .. } => 3,
+        }
+    }
+}
+
 /// Something that a service adds to each snapshot, and that the runtime can work out itself.
 #[derive(Clone, Copy, Debug)]
 pub enum Field {
@@ -340,14 +351,9 @@ impl Plan {
         })
     }
 
-    /// The time that a field counts from.
+    /// The times that fields count from, by [`Start::position`].
     #[inline(always)]
-    pub(crate) fn time_of(&self, start: Start, previous: Ticks, began: Ticks) -> Ticks {
-        match start {
-            Start::Clock => 0,
-            Start::Channel => self.origin,
-            Start::Previous => previous,
-            Start::Begin { .. } => began,
-        }
+    pub(crate) fn starts(&self, previous: Ticks, began: Ticks) -> [Ticks; 4] {
+        [0, self.origin, previous, began]
     }
 }

@@ -39,6 +39,12 @@ impl<'a> Record<'a> {
         self.immediates.iter().map(|immediate| (immediate.attribute, immediate.value.value_type))
     }
 
+    /// The same with the bits, which are the value if that is a number.
+    #[inline(always)]
+    pub(crate) fn packed(self) -> impl Iterator<Item = (NodeId, Type, u64)> {
+        self.immediates.iter().map(|Immediate { attribute, value }| (*attribute, value.value_type, value.bits))
+    }
+
     /// The immediate value at this position.
     #[inline(always)]
     pub fn value(self, position: usize) -> Value<'a> {

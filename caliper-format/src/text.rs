@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::Value;
+use crate::{Type, Value};
 
 /// Appends a value with nothing lost: a double has six decimals if those give it back, and else all its digits.
 #[inline(always)]
@@ -112,7 +112,7 @@ static SHORT: [[u8; 4]; 1000] = {
 /// Puts a value as a `.cali` file holds it at the start of `place`, if it is a number of the kinds that traces have
 /// millions of. Returns its length.
 #[inline(always)]
-pub(crate) fn put_common(place: &mut [u8; 16], value: Value<'_>) -> Option<usize> {
+pub(crate) fn put_common(place: &mut [u8; 16], value_type: Type, bits: u64) -> Option<usize> {
     #[inline(always)]
     fn put(place: &mut [u8; 16], number: u64) -> usize {
         if let Some(short) = SHORT.get(number as usize) {
@@ -124,23 +124,24 @@ pub(crate) fn put_common(place: &mut [u8; 16], value: Value<'_>) -> Option<usize
         place[..8].copy_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
         8 - zeros as usize
     }
-    match value {
-        Value::Uint(number @ ..100_000_000) => Some(put(place, number)),
-        Value::Uint(number @ ..10_000_000_000_000_000) => {
-            let length = put(place, number / 100_000_000);
-            place[length..length + 8].copy_from_slice(&(eight_digits(number % 100_000_000) | ZEROS).to_le_bytes());
-            Some(length + 8)
-        }
-        // A short time in seconds is whole nanoseconds, which spares the search for the shortest digits.
-        Value::Double(number) => {
-            let nanoseconds = (number * 1e9 + 0.5) as i32;
-            let is_exact = (1..100_000).contains(&nanoseconds) && f64::from(nanoseconds) / 1e9 == number;
-            let length = is_exact.then(|| put(place, nanoseconds as u64))?;
-            place[length..length + 3].copy_from_slice(b"e-9");
-            Some(length + 3)
-        }
-        _ => None,
+    if value_type == Type::Double {
+        // A short time in seconds is whole nanoseconds, which spares the search for the shortest digits. Adding 2^52 rounds
+        // to a whole number, which is then in the low bits.
+        const ROUNDER: f64 = (1_u64 << 52) as f64;
+        let rounded = f64::from_bits(bits) * 1e9 + ROUNDER;
+        let nanoseconds = rounded.to_bits().wrapping_sub(ROUNDER.to_bits());
+        ((1..100_000).contains(&nanoseconds) && ((rounded - ROUNDER) / 1e9).to_bits() == bits).then_some(())?;
+        let length = put(place, nanoseconds);
+        place[length..length + 3].copy_from_slice(b"e-9");
+        return Some(length + 3);
     }
+    (matches!(value_type, Type::Uint | Type::Int) && bits < 10_000_000_000_000_000).then_some(())?;
+    if bits < 100_000_000 {
+        return Some(put(place, bits));
+    }
+    let length = put(place, bits / 100_000_000);
+    place[length..length + 8].copy_from_slice(&(eight_digits(bits % 100_000_000) | ZEROS).to_le_bytes());
+    Some(length + 8)
 }
 
 fn push_shortest_double(out: &mut Vec<u8>, number: f64) {
@@ -226,9 +227,9 @@ mod tests {
 
     #[test]
     fn common_numbers_are_stored_exactly() {
-        let stored = |value| {
-            let mut place = [0; 16];
-            put_common(&mut place, value).map(|length| String::from_utf8(place[..length].to_vec()).unwrap())
+        let stored = |value: Value<'_>| {
+            let (mut place, (value_type, bits, _)) = ([0; 16], value.parts());
+            put_common(&mut place, value_type, bits).map(|length| String::from_utf8(place[..length].to_vec()).unwrap())
         };
         for number in (1..100_000).map(|count| f64::from(count) / 1e9) {
             assert_eq!(stored(number.into()).unwrap().parse(), Ok(number));
@@ -236,6 +237,9 @@ mod tests {
         }
         for number in (0..16).flat_map(|power| [10_u64.pow(power), 10_u64.pow(power + 1) - 1]).chain(0..1000) {
             assert_eq!(stored(number.into()), Some(number.to_string()));
+        }
+        for other in [Value::Int(-1), Value::Double(-1e-9), Value::Double(0.0), Value::Double(f64::NAN), true.into()] {
+            assert_eq!(stored(other), None);
         }
     }
 

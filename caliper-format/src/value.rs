@@ -232,7 +232,7 @@ impl<'a> From<&'a str> for Value<'a> {
 #[repr(Rust, packed(4))]
 pub(crate) struct Packed {
     pub value_type: Type,
-    bits: u64,
+    pub bits: u64,
 }
 
 impl Packed {

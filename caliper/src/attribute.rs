@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
-use caliper_core::{Ending, Marks, QuickMarks, State, Target, Which};
+use caliper_core::{Ending, QuickMarks, State, Target, Which};
 use caliper_format::{Properties, Type, Value};
 
 use crate::Snapshot;
@@ -30,7 +30,11 @@ impl Attribute {
     #[inline(always)]
     pub fn new(name: impl AsRef<[u8]>, value_type: Type, properties: Properties) -> Attribute {
         let name = name.as_ref();
-        QuickMarks::find_attribute(name)
+        QuickMarks::get()
+            .and_then(
+                #[inline(always)]
+                |marks| marks.find_attribute(name),
+            )
             .map_or_else(|| Self::with_metadata(name, value_type, properties, &[]), Attribute)
     }
 
@@ -58,7 +62,13 @@ impl Attribute {
             with_state(|state| state.iteration_attribute(name).index)
         }
         let name = loop_name.as_ref();
-        QuickMarks::find_iteration(name).or_else(|| slowly(name)).map_or(Self::INVALID, Attribute)
+        QuickMarks::get()
+            .and_then(
+                #[inline(always)]
+                |marks| marks.find_iteration(name),
+            )
+            .or_else(|| slowly(name))
+            .map_or(Self::INVALID, Attribute)
     }
 
     /// The attribute with this name, if there is one.
@@ -69,7 +79,13 @@ impl Attribute {
             with_state(|state| Some(state.find_attribute(name)?.index))?
         }
         let name = name.as_ref();
-        QuickMarks::find_attribute(name).or_else(|| slowly(name)).map(Attribute)
+        QuickMarks::get()
+            .and_then(
+                #[inline(always)]
+                |marks| marks.find_attribute(name),
+            )
+            .or_else(|| slowly(name))
+            .map(Attribute)
     }
 
     /// Every attribute so far.
@@ -132,12 +148,12 @@ impl Attribute {
     pub fn begin<'a>(self, value: impl Into<Value<'a>>) {
         let index = self.0;
         match value.into() {
-            Value::String(name) => mark!(|index: u32, name: &[u8]| -> () {
-                Marks::<TIER>::begin(Which::Index(index), Value::String(name)).map(drop),
+            Value::String(name) => mark!(|marks, index: u32, name: &[u8]| -> () {
+                marks.begin(Which::Index(index), Value::String(name)).map(drop),
                 Attribute(index).begin_slowly(Value::String(name))
             }),
-            Value::Int(number) => mark!(|index: u32, number: i64| -> () {
-                Marks::<TIER>::begin(Which::Index(index), Value::Int(number)).map(drop),
+            Value::Int(number) => mark!(|marks, index: u32, number: i64| -> () {
+                marks.begin(Which::Index(index), Value::Int(number)).map(drop),
                 Attribute(index).begin_slowly(Value::Int(number))
             }),
             value => self.begin_other(value),
@@ -146,7 +162,7 @@ impl Attribute {
 
     #[inline(never)]
     fn begin_other(self, value: Value<'_>) {
-        if QuickMarks::begin(Which::Index(self.0), value).is_none() {
+        if QuickMarks::get().and_then(|marks| marks.begin(Which::Index(self.0), value)).is_none() {
             self.begin_slowly(value);
         }
     }
@@ -159,8 +175,8 @@ impl Attribute {
     #[inline(always)]
     pub fn end(self) {
         let index = self.0;
-        mark!(|index: u32| -> () {
-            Marks::<TIER>::end(Ending::Value(Which::Index(index), None)),
+        mark!(|marks, index: u32| -> () {
+            marks.end(Ending::Value(Which::Index(index), None)),
             Attribute(index).end_slowly(None)
         })
     }
@@ -168,7 +184,10 @@ impl Attribute {
     /// Removes the innermost value that equals this one.
     pub fn end_value<'a>(self, value: impl Into<Value<'a>>) {
         match value.into() {
-            Value::String(name) if QuickMarks::end(Ending::Value(Which::Index(self.0), Some(name))).is_some() => {}
+            Value::String(name)
+                if QuickMarks::get()
+                    .and_then(|marks| marks.end(Ending::Value(Which::Index(self.0), Some(name))))
+                    .is_some() => {}
             value => self.end_slowly(Some(value)),
         }
     }
@@ -180,18 +199,34 @@ impl Attribute {
     /// Replaces the innermost value, or begins one.
     #[inline(always)]
     pub fn set<'a>(self, value: impl Into<Value<'a>>) {
+        let index = self.0;
         // Each common type gets code of its own, with no test of the type in it.
-        #[inline(never)]
-        fn set_as<'a>(attribute: Attribute, value: impl Into<Value<'a>> + Copy) {
-            if QuickMarks::set(attribute.0, value.into()).is_none() {
-                attribute.with(|state, attribute| state.set(Target::Scope, attribute, value.into()));
-            }
-        }
         match value.into() {
-            Value::Int(number) => set_as(self, number),
-            Value::Double(number) => set_as(self, number),
-            value => set_as(self, value),
+            Value::String(name) => mark!(|marks, index: u32, name: &[u8]| -> () {
+                marks.set(index, Value::String(name)),
+                Attribute(index).set_slowly(Value::String(name))
+            }),
+            Value::Int(number) => mark!(|marks, index: u32, number: i64| -> () {
+                marks.set(index, Value::Int(number)),
+                Attribute(index).set_slowly(Value::Int(number))
+            }),
+            Value::Double(number) => mark!(|marks, index: u32, number: f64| -> () {
+                marks.set(index, Value::Double(number)),
+                Attribute(index).set_slowly(Value::Double(number))
+            }),
+            value => self.set_other(value),
         }
+    }
+
+    #[inline(never)]
+    fn set_other(self, value: Value<'_>) {
+        if QuickMarks::get().and_then(|marks| marks.set(self.0, value)).is_none() {
+            self.set_slowly(value);
+        }
+    }
+
+    fn set_slowly(self, value: Value<'_>) {
+        self.with(|state, attribute| state.set(Target::Scope, attribute, value));
     }
 
     /// The innermost value. A NUL follows the bytes of a string, and they are never freed.

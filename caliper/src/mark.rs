@@ -4,38 +4,47 @@
 //! registers that a later one needs. They are `extern "C"` because such a function cannot unwind, which lets a call of
 //! it become a jump.
 
-/// Makes a mark. In the first expression, `TIER` is the tier to try. The second is the slow path.
+/// Makes a mark, and returns from the function. The first expression tries the `marks` of some tier, and the second is the slow path.
 macro_rules! mark {
-    (|$($argument:ident: $kind:ty),*| -> $result:ty { $quick:expr, $slow:expr }) => {{
-        use caliper_core::tier;
+    (|$marks:ident, $($argument:ident: $kind:ty),*| -> $result:ty { $quick:expr, $slow:expr }) => {{
+        use caliper_core::{Marks, QuickMarks, tier};
         #[inline(always)]
-        fn step<const TIER: u8>($($argument: $kind),*) -> $result {
+        fn step<const TIER: u8>($($argument: $kind,)* $marks: Marks<TIER>) -> $result {
             let Some(result) = $quick else {
                 std::hint::cold_path();
-                return if TIER == tier::FULL { slowly($($argument),*) } else { apart::<{ tier::FULL }>($($argument),*) };
+                return match TIER {
+                    tier::FULL => slowly($($argument),*),
+                    _ => apart::<{ tier::FULL }>($($argument,)* $marks.at()),
+                };
             };
             result
         }
         #[inline(never)]
         #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
-        extern "C" fn apart<const TIER: u8>($($argument: $kind),*) -> $result {
-            step::<TIER>($($argument),*)
+        extern "C" fn apart<const TIER: u8>($($argument: $kind,)* $marks: Marks<TIER>) -> $result {
+            step($($argument,)* $marks)
         }
         #[inline(never)]
         #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
         extern "C" fn slowly($($argument: $kind),*) -> $result {
             $slow
         }
-        // A `match` would become an indirect jump, which costs more than all the rest of an idle mark.
-        let likely = caliper_core::likely_tier();
+        let Some(marks) = QuickMarks::get() else {
+            std::hint::cold_path();
+            return slowly($($argument),*);
+        };
+        let likely = marks.likely_tier();
         if likely == tier::IDLE {
-            step::<{ tier::IDLE }>($($argument),*)
-        } else if likely & tier::JOURNAL == 0 {
-            apart::<{ tier::TALLY }>($($argument),*)
+            return step::<{ tier::IDLE }>($($argument,)* marks.at());
+        }
+        // The others need a jump anyway. A `match` would make it an indirect one, which costs more than an idle mark.
+        std::hint::cold_path();
+        if likely & tier::JOURNAL == 0 {
+            apart::<{ tier::TALLY }>($($argument,)* marks.at())
         } else if likely & tier::TALLY == 0 {
-            apart::<{ tier::JOURNAL }>($($argument),*)
+            apart::<{ tier::JOURNAL }>($($argument,)* marks.at())
         } else {
-            apart::<{ tier::FULL }>($($argument),*)
+            apart($($argument,)* marks)
         }
     }};
 }

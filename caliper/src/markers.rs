@@ -45,7 +45,7 @@ pub fn push(domain: usize, name: &[u8]) -> i32 {
 pub fn pop(domain: usize) -> i32 {
     with_pushed(|pushed| {
         let Range { scope, level, .. } = pushed.remove(pushed.iter().rposition(|range| range.domain == domain)?);
-        if QuickMarks::end(Ending::Node(NodeId(scope))).is_none() {
+        if QuickMarks::get().and_then(|marks| marks.end(Ending::Node(NodeId(scope)))).is_none() {
             with_state(|state| state.runtime().tree.try_get(NodeId(scope)).map(|region| state.end_alone(region)));
         }
         Some(level)

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use caliper_core::{Ending, Marks, QuickMarks, RegionKind, Target, Which};
+use caliper_core::{Ending, QuickMarks, RegionKind, Target, Which};
 use caliper_format::{NodeId, Value};
 
 use crate::lifecycle::with_state;
@@ -19,8 +19,8 @@ pub fn begin(kind: RegionKind, name: impl AsRef<[u8]>) {
 #[inline(always)]
 pub fn begin_scope(kind: RegionKind, name: impl AsRef<[u8]>) -> u32 {
     let name = name.as_ref();
-    mark!(|kind: RegionKind, name: &[u8]| -> u32 {
-        Marks::<TIER>::begin(Which::Region(kind), Value::String(name)).map(|node| node.0),
+    mark!(|marks, kind: RegionKind, name: &[u8]| -> u32 {
+        marks.begin(Which::Region(kind), Value::String(name)).map(|node| node.0),
         begin_slowly(kind, name).unwrap_or(NO_SCOPE)
     })
 }
@@ -39,7 +39,7 @@ pub const NO_SCOPE: u32 = u32::MAX;
 /// Ends the region that [`begin_scope`] began, and any that have been left open inside it.
 #[inline(always)]
 pub fn end_scope(scope: u32) {
-    mark!(|scope: u32| -> () { Marks::<TIER>::end(Ending::Node(NodeId(scope))), end_scope_slowly(scope) })
+    mark!(|marks, scope: u32| -> () { marks.end(Ending::Node(NodeId(scope))), end_scope_slowly(scope) })
 }
 
 fn end_scope_slowly(scope: u32) {
@@ -53,7 +53,7 @@ fn end_scope_slowly(scope: u32) {
 
 /// Ends the loop with this name, or else the innermost, and an iteration that has been left open in it.
 pub fn end_loop(name: Option<&[u8]>) {
-    if QuickMarks::end(Ending::Loop(name)).is_none() {
+    if QuickMarks::get().and_then(|marks| marks.end(Ending::Loop(name))).is_none() {
         with_state(caliper_core::State::close_iteration);
         end_slowly(RegionKind::Loop, name);
     }
@@ -70,8 +70,8 @@ fn end_slowly(kind: RegionKind, name: Option<&[u8]>) {
 #[inline(always)]
 pub fn end(kind: RegionKind, name: impl AsRef<[u8]>) {
     let name = name.as_ref();
-    mark!(|kind: RegionKind, name: &[u8]| -> () {
-        Marks::<TIER>::end(Ending::Value(Which::Region(kind), Some(name))),
+    mark!(|marks, kind: RegionKind, name: &[u8]| -> () {
+        marks.end(Ending::Value(Which::Region(kind), Some(name))),
         end_slowly(kind, Some(name))
     })
 }
@@ -79,8 +79,8 @@ pub fn end(kind: RegionKind, name: impl AsRef<[u8]>) {
 /// Ends the innermost region of this kind, whatever its name.
 #[inline(always)]
 pub fn end_innermost(kind: RegionKind) {
-    mark!(|kind: RegionKind| -> () {
-        Marks::<TIER>::end(Ending::Value(Which::Region(kind), None)),
+    mark!(|marks, kind: RegionKind| -> () {
+        marks.end(Ending::Value(Which::Region(kind), None)),
         end_slowly(kind, None)
     })
 }

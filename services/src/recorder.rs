@@ -25,7 +25,8 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     ..ServiceSpec::PLAIN
 };
 
-/// Large enough to make the system call cheap, and small enough to stay in the cache.
+/// The bytes of one write: few enough to stay in the cache. Writes of exactly a power of two let the kernel keep the file
+/// in large folios, which saves a third of its time.
 const BUFFER: usize = 128 << 10;
 
 /// How far the stream has got.
@@ -66,13 +67,17 @@ impl Content for Stream<'_> {
             self.progress = Progress::default();
         }
         let (Progress { writer, mark }, tree) = (&mut self.progress, self.flush.runtime.tree);
-        let (mut text, mut written) = (Vec::with_capacity(2 * BUFFER), Ok(0));
+        let (mut text, mut written) = (Vec::with_capacity(2 * BUFFER), Ok::<u64, io::Error>(0));
         self.flush.records(mark, &mut |record| {
-            let Ok(length) = written else { return };
+            if written.is_err() {
+                return;
+            }
             writer.snapshot(tree, record, &mut text);
-            if text.len() >= BUFFER {
-                written = out.write_all(&text).map(|()| length + text.len() as u64);
-                text.clear();
+            while text.len() >= BUFFER
+                && let Ok(length) = written
+            {
+                written = out.write_all(&text[..BUFFER]).map(|()| length + BUFFER as u64);
+                text.drain(..BUFFER);
             }
         });
         // The next flush replaces the globals and their nodes, so the writer must not remember those.

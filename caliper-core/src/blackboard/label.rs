@@ -65,26 +65,41 @@ impl<'a> Label<'a> {
         (self.tag & (BLOB - 1)) as u32
     }
 
+    /// That of the value's bytes, unless it has a fixed size.
     #[inline(always)]
-    fn bytes(self) -> Option<&'a [u8]> {
-        let (first, length) = (std::ptr::with_exposed_provenance(self.word as usize), (self.tag >> 32) as usize);
+    fn length(self) -> Option<usize> {
+        Some((self.tag >> 32) as usize).filter(|&length| length <= i32::MAX as usize)
+    }
+
+    /// # Safety
+    /// That is its [`Label::length`].
+    #[inline(always)]
+    unsafe fn bytes(self, length: usize) -> &'a [u8] {
         // SAFETY: the label was made of at least that many bytes, which live as long as it.
-        (length <= i32::MAX as usize).then(|| unsafe { std::slice::from_raw_parts(first, length) })
+        unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.word as usize), length) }
     }
 
     /// A name's address proves nothing, because programs reuse buffers.
     #[inline(always)]
     pub fn is(self, other: Label<'_>) -> bool {
-        // With the same tag for both, the compiler knows all of this one that it knows of the other.
-        let own = Label { tag: other.tag, ..self };
-        self.tag == other.tag
-            && own.bytes().zip(other.bytes()).map_or(own.word == other.word, |(own, other)| same_bytes(own, other))
+        if self.tag != other.tag {
+            return false;
+        }
+        match other.length() {
+            // SAFETY: the labels have the same tag, and so the same length.
+            Some(length) => unsafe { same_bytes(self.bytes(length), other.bytes(length)) },
+            None => self.word == other.word,
+        }
     }
 
     /// A number for guessing, which is quick to have and mostly the same each time: a name goes by its address.
     #[inline(always)]
     pub fn guess(self) -> usize {
-        ((self.word ^ self.tag).wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes()) as usize
+        match self.length() {
+            // A factor of 32 bits needs no register.
+            Some(_) => (((self.word ^ self.tag) as u32).wrapping_mul(0x9e37_79b9) >> 22) as usize,
+            None => (self.word ^ self.tag).wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes() as usize,
+        }
     }
 
     /// A hash of its content, inside a node.
@@ -92,8 +107,9 @@ impl<'a> Label<'a> {
     pub fn hash(self, parent: NodeId) -> u64 {
         let mut hasher = FixedState::default().build_hasher();
         hasher.write_u64(self.tag ^ u64::from(parent.0) << 20);
-        match self.bytes() {
-            Some(bytes) => hasher.write(bytes),
+        match self.length() {
+            // SAFETY: that is its length.
+            Some(length) => hasher.write(unsafe { self.bytes(length) }),
             None => hasher.write_u64(self.word),
         }
         hasher.finish()

@@ -10,14 +10,17 @@ use super::key::{EventKey, EventTable, Hint, Word};
 use crate::clock::{Rate, TimeUnit};
 use crate::codec::take_u32;
 use crate::event::{Event, EventKind, began_in_window};
-use crate::plan::{NO_NODE, Plan, Quantity, Start};
+use crate::plan::{NO_NODE, Plan, Quantity, Tips};
 use crate::tree::{NodeCache, SharedTree};
+
+/// No id is that large, since a [`Word`] has to hold it.
+const HAS_BEGIN: u32 = 1 << 31;
 
 /// What an event does to the blackboards.
 #[derive(Clone, Copy, Debug)]
 enum Effect {
-    /// The tip at this position becomes this node.
-    Tip(usize, NodeId),
+    /// The tips become these.
+    Tips(Tips),
     /// It changes a value of this type. The event is the first field, if it is one.
     Value(Type),
 }
@@ -26,8 +29,8 @@ enum Effect {
 struct Stencil {
     /// The nodes and the fields.
     record: RecordBuf,
-    /// The positions of the fields that are times.
-    times: Vec<(usize, Start, TimeUnit)>,
+    /// The fields that are times: the position of each, that of its start, and its unit.
+    times: Vec<(usize, usize, TimeUnit)>,
     effect: Effect,
 }
 
@@ -37,9 +40,9 @@ pub struct Replay<'a> {
     tree: &'a SharedTree,
     rate: Rate,
     nodes: NodeCache,
-    /// For events without a time since their begin, and for those with one.
-    stencils: [EventTable<Stencil>; 2],
-    hints: Box<[Hint; 1024]>,
+    /// The key of an event with a time since its begin has [`HAS_BEGIN`] beside its outer context.
+    stencils: EventTable<Stencil>,
+    hints: Box<[Hint; 4096]>,
     /// What all stencils have: the nodes of the channel's own blackboard, and one that the caller adds.
     shared: (RecordBuf, Option<NodeId>),
     /// The values of the blackboards, which the fields are added to.
@@ -64,28 +67,29 @@ impl<'a> Replay<'a> {
     }
 
     #[cold]
-    fn add_stencil(&mut self, key: EventKey, has_begin: bool, hint: usize) -> Option<usize> {
+    fn add_stencil(&mut self, key: EventKey, hint: usize) -> Option<usize> {
         let (plan, tree, mut record, mut times) = (self.plan, self.tree, RecordBuf::default(), Vec::new());
-        let event = key.event(tree, 0, if has_begin { plan.origin } else { 0 })?;
-        plan.capture(key.tips, key.outer, self.shared.0.view(), &mut record);
+        let event = key.event(tree, 0, if key.outer.0 & HAS_BEGIN == 0 { 0 } else { plan.origin })?;
+        plan.capture(key.tips, NodeId(key.outer.0 & !HAS_BEGIN), self.shared.0.view(), &mut record);
         plan.mark(&event, tree, &mut self.nodes, &mut record);
         record.nodes.extend(self.shared.1);
         for (attribute, quantity) in plan.values(Some(&event)) {
             if let (Quantity::Since(start), Some(unit)) = (quantity, attribute.time_unit) {
-                times.push((record.view().values().len(), start, unit));
+                times.push((record.view().values().len(), start.position(), unit));
             }
             record.push(attribute.id(), Value::Uint(1));
         }
         let Event { attribute, kind, node, .. } = event;
         let effect = node.map_or(Effect::Value(attribute.value_type), |node| {
             let tip = if kind == EventKind::End { node.parent } else { Some(node) };
-            Effect::Tip(attribute.tip_position(), tip.map_or(NO_NODE, |tip| tip.id))
+            let mut tips = key.tips;
+            tips[attribute.tip_position()] = tip.map_or(NO_NODE, |tip| tip.id);
+            Effect::Tips(tips)
         });
-        let stencils = &mut self.stencils[usize::from(has_begin)];
-        if stencils.is_full() {
-            stencils.clear();
+        if self.stencils.is_full() {
+            self.stencils.clear();
         }
-        Some(stencils.insert(&self.hints[hint], key, Stencil { record, times, effect }))
+        Some(self.stencils.insert(&self.hints[hint], key, Stencil { record, times, effect }))
     }
 
     /// Takes an encoded segment off the front of `bytes`, and gives its snapshots to `sink`, each with the `extra` node.
@@ -100,7 +104,7 @@ impl<'a> Replay<'a> {
         if (&self.shared.0.nodes, self.shared.1) != (&self.snapshot.nodes, extra) {
             self.shared.0.nodes.clone_from(&self.snapshot.nodes);
             self.shared.1 = extra;
-            self.stencils.iter_mut().for_each(EventTable::clear);
+            self.stencils.clear();
         }
         let (plan, mut now, mut tips) = (self.plan, opening.previous, [NO_NODE; 4]);
         while let Some(word) = take_u32(&mut entries).map(Word) {
@@ -110,20 +114,24 @@ impl<'a> Replay<'a> {
             }
             let (kind, previous) = (word.kind()?, now);
             now += u64::from(take_u32(&mut entries)?);
-            let since_begin = if kind == EventKind::Begin { 0 } else { take_u32(&mut entries)? };
-            let began = since_begin.checked_sub(1).map_or(0, |ticks| now - u64::from(ticks));
-            let began = began_in_window(kind, began, opening.resumed);
+            let (mut began, mut outer) = (0, opening.outer);
+            if kind != EventKind::Begin {
+                let ticks = take_u32(&mut entries)?.checked_sub(1);
+                began = began_in_window(kind, ticks.map_or(0, |ticks| now - u64::from(ticks)), opening.resumed);
+                outer.0 |= if began >= plan.origin { HAS_BEGIN } else { 0 };
+            }
 
-            let (key, has_begin) = (EventKey { tips, outer: opening.outer, word }, began >= plan.origin);
-            let hint = (word.id().index() * 4 + kind as usize) % self.hints.len();
-            let known = self.stencils[usize::from(has_begin)].position(&self.hints[hint], &key);
-            let position = known.or_else(|| self.add_stencil(key, has_begin, hint))?;
-            let Stencil { record, times, effect } = &mut self.stencils[usize::from(has_begin)].entries[position].value;
+            let (key, hint) = (EventKey { tips, outer, word }, (word.0 ^ word.0 >> 12) as usize % self.hints.len());
+            let position = self.stencils.position(&self.hints[hint], &key).or_else(|| self.add_stencil(key, hint))?;
+            let Stencil { record, times, effect } = &mut self.stencils.entries[position].value;
+            let starts = plan.starts(previous, began);
             for &(position, start, unit) in &*times {
-                let ticks = now.saturating_sub(plan.time_of(start, previous, began));
-                // Most are told apart without a table of jumps.
+                let ticks = now.saturating_sub(starts[start % starts.len()]);
+                // The units of traces are told apart without a table of jumps.
                 if unit == TimeUnit::Nanoseconds {
                     record.set(position, self.rate.convert(ticks, TimeUnit::Nanoseconds));
+                } else if unit == TimeUnit::Seconds {
+                    record.set(position, self.rate.convert(ticks, TimeUnit::Seconds));
                 } else {
                     record.set(position, self.rate.convert(ticks, unit));
                 }
@@ -132,7 +140,7 @@ impl<'a> Replay<'a> {
             let snapshot = &mut self.snapshot;
             let (held, mut change) = (snapshot.view().values().len(), None);
             match *effect {
-                Effect::Tip(position, node) => tips[position % 4] = node,
+                Effect::Tips(after) => tips = after,
                 Effect::Value(value_type) => {
                     let old = snapshot.view().value_types().rposition(|(attribute, _)| attribute == word.id());
                     let bits = match kind {

@@ -30,7 +30,7 @@ pub use flush::{Cause, Flush};
 pub use fork::Paused;
 use process_blackboard::ProcessBlackboard;
 pub use service::{Amender, CallContext, HookNotice, Moment, Notice, Sample, Service, Setup, ThreadService};
-pub use thread::{Call, Ending, Marks, QuickMarks, State, Target, Thread, Which, likely_tier, tier};
+pub use thread::{Call, Ending, Marks, QuickMarks, State, Target, Thread, Which, tier};
 use windows::Switch;
 
 use crate::blackboard::Blackboard;

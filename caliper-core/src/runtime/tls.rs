@@ -63,6 +63,20 @@ fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
 /// The calling thread's part of the runtime, once it has one.
 #[inline(always)]
 pub fn thread() -> Option<&'static Thread> {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: this reads that word of the thread's own copy, in one instruction less than it takes to have its address.
+    unsafe {
+        let thread: *const Thread;
+        std::arch::asm!(
+            "mov {thread}, qword ptr [rip + caliper_thread_words@GOTTPOFF]",
+            "mov {thread}, qword ptr fs:[{thread} + {offset}]",
+            thread = out(reg) thread,
+            offset = const std::mem::offset_of!(Words, thread),
+            options(nostack, pure, readonly, preserves_flags),
+        );
+        thread.as_ref()
+    }
+    #[cfg(not(target_arch = "x86_64"))]
     with_words(|words| words.thread.get())
 }
 

@@ -12,7 +12,8 @@ pub(crate) struct Table {
     keys: Vec<u8>,
     /// Where each key ends.
     ends: Vec<usize>,
-    index: HashTable<(u64, usize)>,
+    /// The groups, each with a part of its hash.
+    index: HashTable<(u32, u32)>,
     /// For the groups of all the input: by node, 1 more than the group whose key is that path alone.
     by_path: Vec<u32>,
     /// The same number for each group.
@@ -48,11 +49,14 @@ impl Table {
     /// The number of the group with this key. A new one gets a copy of the `blank` cells.
     #[inline]
     pub(super) fn group(&mut self, key: &[u8], blank: &[Cell]) -> usize {
-        let hash = FixedState::default().hash_one(key);
-        if let Some(&(_, group)) = self.index.find(hash, |&(other, group)| other == hash && self.key(group) == key) {
-            return group;
+        // The table looks at both ends of a hash.
+        let (hash, spread) =
+            (FixedState::default().hash_one(key) as u32, |hash: u32| u64::from(hash) << 32 | u64::from(hash));
+        let is_it = |&(other, group): &(u32, u32)| other == hash && self.key(group as usize) == key;
+        if let Some(&(_, group)) = self.index.find(spread(hash), is_it) {
+            return group as usize;
         }
-        self.index.insert_unique(hash, (hash, self.ends.len()), |&(hash, _)| hash);
+        self.index.insert_unique(spread(hash), (hash, self.ends.len() as u32), |&(hash, _)| spread(hash));
         self.push(key, blank)
     }
 

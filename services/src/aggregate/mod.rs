@@ -13,7 +13,7 @@ use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 use key::{Choice, Keys};
-use table::{Numbers, Table};
+use table::{Metric, Table};
 
 use crate::ServiceSpec;
 
@@ -102,10 +102,10 @@ impl Service for Aggregate {
             codec::decode(&mut key, &mut record, |id, value| flush.finished(id, value));
             for metric in &entry.metrics {
                 let Summary { count, sum, min, max } =
-                    metric.numbers.values().map(|value| flush.finished(metric.attribute, value));
+                    metric.values().map(|value| flush.finished(metric.attribute(), value));
                 let average = Value::Double(sum.as_double().unwrap_or(0.0) / count as f64);
-                let attributes = results.entry(metric.attribute).or_insert_with(|| {
-                    let source = tree.attribute(metric.attribute);
+                let attributes = results.entry(metric.attribute()).or_insert_with(|| {
+                    let source = tree.attribute(metric.attribute());
                     [
                         ("min#", source.value_type),
                         ("max#", source.value_type),
@@ -184,7 +184,7 @@ impl ThreadService for Collector {
         }
         for &(attribute, summary) in metrics {
             let is_signed = choice.runtime.tree.attribute(attribute).value_type == Type::Int;
-            entry.add(attribute, if is_signed { Numbers::Int(summary) } else { Numbers::Uint(summary) });
+            entry.add(if is_signed { Metric::Int(attribute, summary) } else { Metric::Uint(attribute, summary) });
         }
     }
 

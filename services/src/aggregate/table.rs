@@ -10,25 +10,33 @@ use hashbrown::HashTable;
 
 /// One attribute's numbers under one key. Most are whole, and have a sum that fits in 63 bits.
 #[derive(Clone, Debug)]
-pub(super) enum Numbers {
-    Uint(Summary),
-    Int(Summary),
-    Other(Box<Summary<Value<'static>>>),
+pub(super) enum Metric {
+    Uint(NodeId, Summary),
+    Int(NodeId, Summary),
+    Other(NodeId, Box<Summary<Value<'static>>>),
 }
 
-impl Numbers {
+const _: () = assert!(size_of::<Metric>() == 40);
+
+impl Metric {
+    #[inline]
+    pub fn attribute(&self) -> NodeId {
+        let (Metric::Uint(attribute, _) | Metric::Int(attribute, _) | Metric::Other(attribute, _)) = *self;
+        attribute
+    }
+
     pub fn values(&self) -> Summary<Value<'static>> {
         match self {
-            Numbers::Uint(summary) => summary.map(|number| Value::Uint(number as u64)),
-            Numbers::Int(summary) => summary.map(Value::Int),
-            Numbers::Other(summary) => **summary,
+            Metric::Uint(_, summary) => summary.map(|number| Value::Uint(number as u64)),
+            Metric::Int(_, summary) => summary.map(Value::Int),
+            Metric::Other(_, summary) => **summary,
         }
     }
 
     #[inline]
-    fn merge(&mut self, other: &Numbers) {
+    fn merge(&mut self, other: &Metric) {
         match (&mut *self, other) {
-            (Numbers::Uint(own), Numbers::Uint(other)) | (Numbers::Int(own), Numbers::Int(other))
+            (Metric::Uint(_, own), Metric::Uint(_, other)) | (Metric::Int(_, own), Metric::Int(_, other))
                 if own.sum.checked_add(other.sum).is_some() =>
             {
                 own.merge(*other)
@@ -38,18 +46,12 @@ impl Numbers {
     }
 
     fn merge_values(&mut self, mut other: Summary<Value<'static>>) {
-        if let Numbers::Other(own) = self {
+        if let Metric::Other(_, own) = self {
             return own.merge(other);
         }
         other.merge(self.values());
-        *self = Numbers::Other(Box::new(other));
+        *self = Metric::Other(self.attribute(), Box::new(other));
     }
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Metric {
-    pub attribute: NodeId,
-    pub numbers: Numbers,
 }
 
 #[derive(Clone, Debug)]
@@ -69,10 +71,10 @@ impl Entry {
             |number: i64| Some(Summary { count, sum: number.checked_mul(count as i64)?, min: number, max: number });
         let (number, exact) = match value {
             Value::Int(number) if let Some(summary) = whole(number) => {
-                return self.add(attribute, Numbers::Int(summary));
+                return self.add(Metric::Int(attribute, summary));
             }
             Value::Uint(number) if let Some(summary) = number.try_into().ok().and_then(whole) => {
-                return self.add(attribute, Numbers::Uint(summary));
+                return self.add(Metric::Uint(attribute, summary));
             }
             Value::Uint(number) => (Value::Uint(number), number.checked_mul(count).map(Value::Uint)),
             Value::Int(number) => (Value::Int(number), None),
@@ -81,24 +83,24 @@ impl Entry {
         };
         let sum = exact.unwrap_or_else(|| Value::Double(number.as_double().unwrap_or(0.0) * count as f64));
         let summary = Summary { count, sum, min: number, max: number };
-        match self.metrics.iter_mut().find(|metric| metric.attribute == attribute) {
-            Some(metric) => metric.numbers.merge_values(summary),
-            None => self.insert(attribute, Numbers::Other(Box::new(summary))),
+        match self.metrics.iter_mut().find(|metric| metric.attribute() == attribute) {
+            Some(metric) => metric.merge_values(summary),
+            None => self.insert(Metric::Other(attribute, Box::new(summary))),
         }
     }
 
     #[inline]
-    pub fn add(&mut self, attribute: NodeId, numbers: Numbers) {
-        match self.metrics.iter_mut().find(|metric| metric.attribute == attribute) {
-            Some(metric) => metric.numbers.merge(&numbers),
-            None => self.insert(attribute, numbers),
+    pub fn add(&mut self, new: Metric) {
+        match self.metrics.iter_mut().find(|metric| metric.attribute() == new.attribute()) {
+            Some(metric) => metric.merge(&new),
+            None => self.insert(new),
         }
     }
 
-    fn insert(&mut self, attribute: NodeId, numbers: Numbers) {
+    fn insert(&mut self, new: Metric) {
         let mut metrics = std::mem::take(&mut self.metrics).into_vec();
         metrics.reserve_exact(1);
-        metrics.insert(metrics.partition_point(|metric| metric.attribute < attribute), Metric { attribute, numbers });
+        metrics.insert(metrics.partition_point(|metric| metric.attribute() < new.attribute()), new);
         self.metrics = metrics.into();
     }
 }
@@ -148,7 +150,7 @@ impl Table {
             let position = self.position(key);
             let entry = self.at(position);
             entry.count += new.count;
-            new.metrics.iter().for_each(|metric| entry.add(metric.attribute, metric.numbers.clone()));
+            new.metrics.iter().for_each(|metric| entry.add(metric.clone()));
         }
     }
 }

@@ -42,13 +42,19 @@ impl Api {
         let name = function();
         let slowly =
             || runtime.observe(CallContext::Caller, |state| state.begin(Target::Scope, attribute, Value::String(name)));
-        QuickMarks::begin(Which::Index(attribute.index), Value::String(name)).map(drop).or_else(slowly).is_some()
+        QuickMarks::get()
+            .and_then(|marks| marks.begin(Which::Index(attribute.index), Value::String(name)))
+            .map(drop)
+            .or_else(slowly)
+            .is_some()
     }
 
     #[inline]
     pub(super) fn end(&self) {
         if let Some(&(runtime, attribute)) = self.attribute.get()
-            && QuickMarks::end(Ending::Value(Which::Index(attribute.index), None)).is_none()
+            && QuickMarks::get()
+                .and_then(|marks| marks.end(Ending::Value(Which::Index(attribute.index), None)))
+                .is_none()
         {
             runtime.observe(CallContext::Caller, |state| state.end(Target::Scope, attribute, None));
         }

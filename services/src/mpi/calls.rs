@@ -138,14 +138,18 @@ fn begin(function: &Function) -> Option<&'static Attribute> {
     let slowly = || {
         crate::code::observe(CallContext::Caller, |state| state.begin(Target::Scope, attribute, Value::String(name)))
     };
-    QuickMarks::begin(Which::Index(attribute.index), Value::String(name)).map(drop).or_else(slowly).map(|()| attribute)
+    QuickMarks::get()
+        .and_then(|marks| marks.begin(Which::Index(attribute.index), Value::String(name)))
+        .map(drop)
+        .or_else(slowly)
+        .map(|()| attribute)
 }
 
 #[inline(always)]
 fn end(begun: Option<&'static Attribute>) {
-    if let Some(attribute) =
-        begun.filter(|attribute| QuickMarks::end(Ending::Value(Which::Index(attribute.index), None)).is_none())
-    {
+    if let Some(attribute) = begun.filter(|attribute| {
+        QuickMarks::get().and_then(|marks| marks.end(Ending::Value(Which::Index(attribute.index), None))).is_none()
+    }) {
         crate::code::observe(CallContext::Caller, |state| state.end(Target::Scope, attribute, None));
     }
 }

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use caliper_core::clock::Clock;
 use caliper_core::settings::{Settings, Sources};
 use caliper_core::{
-    Attribute, Call, Callbacks, Cause, Channel, ChannelSpec, Declaration, Ending, Marks, QuickMarks, RegionKind,
-    Runtime, Service, Setup, State, Target, Topic, Which, likely_tier, tier,
+    Attribute, Call, Callbacks, Cause, Channel, ChannelSpec, Declaration, Ending, QuickMarks, RegionKind, Runtime,
+    Service, Setup, State, Target, Topic, Which, tier,
 };
 use caliper_format::{Properties, Type, Value};
 use caliper_services::runtimes::team::{self, Team};
@@ -129,15 +129,16 @@ struct Run {
 macro_rules! mark {
     ($run:expr, $quick:ident($($argument:expr),*), $slow:expr) => {{
         let is_quick = $run.path == Path::Quick;
-        let inline = || match likely_tier() {
-            tier::IDLE => Marks::<{ tier::IDLE }>::$quick($($argument),*),
-            tier::TALLY => Marks::<{ tier::TALLY }>::$quick($($argument),*),
-            tier::JOURNAL => Marks::<{ tier::JOURNAL }>::$quick($($argument),*),
+        let marks = QuickMarks::get().filter(|_| is_quick);
+        let inline = |marks: QuickMarks| match marks.likely_tier() {
+            tier::IDLE => marks.at::<{ tier::IDLE }>().$quick($($argument),*),
+            tier::TALLY => marks.at::<{ tier::TALLY }>().$quick($($argument),*),
+            tier::JOURNAL => marks.at::<{ tier::JOURNAL }>().$quick($($argument),*),
             _ => None,
         };
-        if is_quick && inline().is_some() {
+        if marks.and_then(inline).is_some() {
             $run.outcome.inline += 1;
-        } else if is_quick && QuickMarks::$quick($($argument),*).is_some() {
+        } else if marks.and_then(|marks| marks.$quick($($argument),*)).is_some() {
             $run.outcome.full += 1;
         } else {
             $run.with_state($slow);

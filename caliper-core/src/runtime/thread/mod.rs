@@ -32,7 +32,7 @@ use channels::ThreadChannel;
 pub(super) use closing::inherit;
 pub use hooks::Call;
 use names::Names;
-pub use quick::{Ending, Marks, QuickMarks, Which, likely_tier, tier};
+pub use quick::{Ending, Marks, QuickMarks, Which, tier};
 use routing::Routing;
 
 use super::process_blackboard::{Locked, Ownership};
@@ -71,7 +71,7 @@ impl SharedTips {
 #[repr(C, align(128))]
 pub struct Thread {
     tips: SharedTips,
-    /// See [`likely_tier`].
+    /// See [`QuickMarks::likely_tier`].
     tier: AtomicU8,
     pub(super) is_owned: AtomicBool,
     id: AtomicI32,

@@ -3,12 +3,13 @@
 //! No step allocates, locks, waits or panics. Each is compiled once for each [`tier`].
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::sync::atomic::Ordering;
 
 use caliper_format::{NodeId, Value};
 
 use super::routing::{JOURNALS, LOOPS, Slot, TALLIES};
-use super::{SharedTips, State};
+use super::{SharedTips, State, Thread};
 use crate::blackboard::{Blackboard, Frame, Label, NEAR, REGIONS};
 use crate::clock::{self, Ticks};
 use crate::event::EventKind;
@@ -28,12 +29,6 @@ pub mod tier {
     pub const JOURNAL: u8 = 2;
     /// Any plan. These steps also search for frames, and change values that are not innermost.
     pub const FULL: u8 = 3;
-}
-
-/// The tier to try first on the calling thread.
-#[inline(always)]
-pub fn likely_tier() -> u8 {
-    tls::thread().map_or(tier::FULL, |thread| thread.tier.load(Ordering::Relaxed))
 }
 
 /// An attribute, as the quick path knows it.
@@ -57,19 +52,25 @@ pub enum Ending<'a> {
 }
 
 /// The quick steps of the calling thread, in one [`tier`].
-#[derive(Debug)]
-pub struct Marks<const TIER: u8>;
+#[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
+pub struct Marks<const TIER: u8>(&'static Thread, PhantomData<*const ()>);
 
 /// The steps to try before the slow path.
 pub type QuickMarks = Marks<{ tier::FULL }>;
 
-#[inline(always)]
-fn enter<const TIER: u8, R>(act: impl FnOnce(Step<'_, TIER>) -> Option<R>) -> Option<R> {
-    let thread = tls::thread()?;
-    thread.gate.enter_quickly(
-        #[inline(always)]
-        |state| act(Step { state, tips: &thread.tips }),
-    )
+impl QuickMarks {
+    /// Those of the calling thread, once it has been on the slow path. Use them at once.
+    #[inline(always)]
+    pub fn get() -> Option<QuickMarks> {
+        tls::thread().map(|thread| Marks(thread, PhantomData))
+    }
+
+    /// The tier to try first.
+    #[inline(always)]
+    pub fn likely_tier(self) -> u8 {
+        self.0.tier.load(Ordering::Relaxed)
+    }
 }
 
 /// Calls a step with a constant for whether its blackboard is the process's, so that each gets code of its own.
@@ -80,10 +81,24 @@ macro_rules! on_blackboard {
 }
 
 impl<const TIER: u8> Marks<TIER> {
+    /// The steps of another tier.
+    #[inline(always)]
+    pub fn at<const OTHER: u8>(self) -> Marks<OTHER> {
+        Marks(self.0, PhantomData)
+    }
+
+    #[inline(always)]
+    fn enter<R>(self, act: impl FnOnce(Step<'_, TIER>) -> Option<R>) -> Option<R> {
+        self.0.gate.enter_quickly(
+            #[inline(always)]
+            |state| act(Step { state, tips: &self.0.tips }),
+        )
+    }
+
     /// Begins a value. Returns its node, if it is in the tree.
     #[inline(always)]
-    pub fn begin(which: Which, value: Value<'_>) -> Option<NodeId> {
-        enter::<TIER, _>(
+    pub fn begin(self, which: Which, value: Value<'_>) -> Option<NodeId> {
+        self.enter(
             #[inline(always)]
             |mut step| match step.locate(which)? {
                 (is_shared, Storage::Branch(branch, index)) => {
@@ -99,8 +114,8 @@ impl<const TIER: u8> Marks<TIER> {
 
     /// Ends a value.
     #[inline(always)]
-    pub fn end(ending: Ending<'_>) -> Option<()> {
-        enter::<TIER, _>(
+    pub fn end(self, ending: Ending<'_>) -> Option<()> {
+        self.enter(
             #[inline(always)]
             |mut step| {
                 let (which, name) = match ending {
@@ -132,24 +147,24 @@ impl<const TIER: u8> Marks<TIER> {
 
     /// Replaces the innermost value of the attribute with this index, or begins one.
     #[inline(always)]
-    pub fn set(index: u32, value: Value<'_>) -> Option<()> {
-        enter::<TIER, _>(
+    pub fn set(self, index: u32, value: Value<'_>) -> Option<()> {
+        self.enter(
             #[inline(always)]
             |mut step| {
                 let slot = step.state.routing.slot(index)?;
                 let Some(branch) = slot.branch else {
-                    return step.change_number(slot.is_process_wide, EventKind::Set, slot, Some(value));
+                    return on_blackboard!(slot.is_process_wide, step.change_number(EventKind::Set, slot, Some(value)));
                 };
                 let label = Label::new(slot.index, step.fitted(Which::Index(index), value)?);
-                step.set_node(slot, usize::from(branch) % 2, label)
+                on_blackboard!(slot.is_process_wide, step.set_node(slot, usize::from(branch) % 2, label))
             },
         )
     }
 
     /// The index of the attribute with this name, if the thread has used that before.
     #[inline(always)]
-    pub fn find_attribute(name: &[u8]) -> Option<u32> {
-        enter::<TIER, _>(
+    pub fn find_attribute(self, name: &[u8]) -> Option<u32> {
+        self.enter(
             #[inline(always)]
             |step| Some(step.state.names.attributes.find(name)?.index),
         )
@@ -157,8 +172,8 @@ impl<const TIER: u8> Marks<TIER> {
 
     /// The same for the iterations of the loop with this name.
     #[inline(always)]
-    pub fn find_iteration(loop_name: &[u8]) -> Option<u32> {
-        enter::<TIER, _>(
+    pub fn find_iteration(self, loop_name: &[u8]) -> Option<u32> {
+        self.enter(
             #[inline(always)]
             |step| Some(step.state.names.iterations.find(loop_name)?.index),
         )
@@ -294,24 +309,30 @@ impl<const TIER: u8> Step<'_, TIER> {
     }
 
     #[inline(always)]
-    fn set_node(&mut self, slot: &Slot, branch: usize, label: Label<'_>) -> Option<()> {
-        let is_shared = slot.is_process_wide;
+    fn set_node(&mut self, is_shared: bool, slot: &Slot, branch: usize, label: Label<'_>) -> Option<()> {
         let tip = self.blackboard(is_shared)?.tips[branch];
-        // The search ends at the value that goes, or at the root. One for a region ends at any region.
-        let mut frames = std::iter::successors(Some(tip), |frame| frame.parent).take(NEAR);
-        let end = frames
-            .find(|frame| frame.index() == slot.index || frame.is_region && (slot.is_region || frame.node.is_none()))?;
-        let old = if end.index() == slot.index { Some(end) } else { end.node.is_none().then_some(None)? };
-        // The value that goes may be one that a service has to hear of.
-        (old.is_none_or(|old| self.state.routing.current(&old.route) < LOOPS)).then_some(())?;
-        let blackboard = self.blackboard(is_shared)?;
-        let new = blackboard.frames.find(old.map_or(Some(tip), |old| old.parent)?, label, Self::IS_FULL)?;
-        let new_tip = old.map_or(Some(new), |old| moved(blackboard, tip, old, new))?;
-        let began = old.map_or(0, |old| old.began.get());
-        let now = self.record(&new.route, &new.mark(EventKind::Set, 2 * usize::from(is_shared) + branch, began)?)?;
-        if let Some(old) = old {
-            move_times(tip, old, new_tip);
+        let (mut old, mut steps) = (tip, if Self::IS_FULL { NEAR } else { 1 });
+        // The search ends at the value that goes, or at the root. One for a region fails at any other region.
+        while old.index() != slot.index
+            && let Some(parent) = old.parent
+        {
+            steps -= 1;
+            (steps > 0 && !(slot.is_region && old.is_region)).then_some(())?;
+            old = parent;
         }
+        let position = 2 * usize::from(is_shared) + branch;
+        let Some(parent) = old.parent else {
+            let new = self.blackboard(is_shared)?.frames.find(tip, label, Self::IS_FULL)?;
+            new.began.set(self.record(&new.route, &new.mark(EventKind::Set, position, 0)?)?);
+            return self.move_to(is_shared, branch, new);
+        };
+        // The value that goes may be one that a service has to hear of.
+        (self.state.routing.current(&old.route) < LOOPS).then_some(())?;
+        let blackboard = self.blackboard(is_shared)?;
+        let new = blackboard.frames.find(parent, label, Self::IS_FULL)?;
+        let new_tip = moved(blackboard, tip, old, new)?;
+        let now = self.record(&new.route, &new.mark(EventKind::Set, position, old.began.get())?)?;
+        move_times(tip, old, new_tip);
         new.began.set(now);
         self.move_to(is_shared, branch, new_tip)
     }

@@ -125,12 +125,11 @@ impl State {
         if let Some(event) = &event {
             plan.mark(event, runtime.tree, &mut self.nodes, snapshot);
         }
+        let starts = plan.starts(previous, event.map_or(0, |event| event.began));
         for (attribute, quantity) in plan.values(event.as_ref()) {
             let value = Value::Uint(match quantity {
                 Quantity::One => 1,
-                Quantity::Since(start) => {
-                    now.saturating_sub(plan.time_of(start, previous, event.map_or(0, |event| event.began)))
-                }
+                Quantity::Since(start) => now.saturating_sub(starts[start.position()]),
                 Quantity::Level(service) => part_of[service].map_or(0, |part| parts[part].level()),
             });
             snapshot.push(attribute.id(), rate.as_ref().map_or(value, |rate| attribute.finished(value, rate)));
