@@ -3,6 +3,7 @@
 #                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none
 # make dist                  packs an install as target/dist/*.tar.gz
 # make test                  installs what the tests need, and runs them all
+# make sanitizer-tests       runs the tests of the core and the services under AddressSanitizer and ThreadSanitizer
 # make lint                  checks formatting and warnings in every language
 # make bench PEER=DIR        measures beside an installed LLNL Caliper; CASES="annotate query" chooses
 
@@ -27,10 +28,11 @@ TOOLS := cali-query cali-run cali-export cali-diff cali2traceevent cali-stat mpi
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
+SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks rust-tests loom-tests lint bench clean
+.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks rust-tests loom-tests sanitizer-tests lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
@@ -116,6 +118,16 @@ rust-tests:
 
 loom-tests:
 	RUSTFLAGS="--cfg caliper_loom" $(CARGO) test --locked --target-dir "$(TARGET)/loom" -p caliper-core --lib gate::
+
+# Without a build of std of its own, ThreadSanitizer would not see what std's locks do.
+sanitizer-tests: export RUSTC_BOOTSTRAP = 1
+sanitizer-tests: export PATHS_CASES = 100
+# Shared state is never freed.
+sanitizer-tests: export ASAN_OPTIONS = detect_leaks=0
+sanitizer-tests:
+	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir "$(TARGET)/asan"
+	source=$$(tests/find-rust-source "$(TARGET)/rust-src") && __CARGO_TESTS_ONLY_SRC_ROOT="$$source" \
+	    RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir "$(TARGET)/tsan" -Zbuild-std
 
 lint: dependencies stage
 	$(CARGO) fmt --all --check

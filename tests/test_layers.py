@@ -74,7 +74,7 @@ def graph(folder):
     return {name: used - {name} for name, used in uses.items()}
 
 
-@pytest.mark.parametrize("folder", ["caliper/src", "caliper/src/config", "caliper/src/lifecycle"])
+@pytest.mark.parametrize("folder", ["caliper-core/src", "caliper/src", "caliper/src/config", "caliper/src/lifecycle"])
 def test_no_circle(folder):
     uses = graph(ROOT / folder)
     assert any(used for name, used in uses.items() if name != ".")

@@ -3,6 +3,8 @@
 
 #[path = "paths/program.rs"]
 mod program;
+#[path = "paths/setup.rs"]
+mod setup;
 
 use std::cell::Cell;
 

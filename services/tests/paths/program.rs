@@ -4,14 +4,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
 use caliper_core::clock::Clock;
-use caliper_core::settings::{Settings, Sources};
 use caliper_core::{
-    Attribute, Call, Callbacks, Cause, Channel, ChannelSpec, Declaration, Ending, QuickMarks, RegionKind, Runtime,
-    Service, Setup, State, Target, Topic, Which, tier,
+    Attribute, Call, Cause, Channel, Declaration, Ending, QuickMarks, RegionKind, Runtime, Service, Setup, State,
+    Target, Topic, Which, tier,
 };
 use caliper_format::{Properties, Type, Value};
 use caliper_services::runtimes::team::{self, Team};
 use caliper_services::{Block, BlockChange, BlockNews, run_query};
+
+use crate::setup;
 
 pub const THREADS: usize = 3;
 pub const NAMES: [&str; 4] = ["a", "b", "solve", "a name of more than thirty-two bytes"];
@@ -105,14 +106,6 @@ impl Service for Bystander {
 
 fn create_services<const IS_GENERAL: bool>(setup: &Setup<'_>) -> Vec<Box<dyn Service>> {
     caliper_services::create(setup).into_iter().chain([Box::new(Bystander { measures: IS_GENERAL }) as _]).collect()
-}
-
-fn settings<'a>(pairs: impl IntoIterator<Item = &'a str>) -> Settings {
-    let mut sources = Sources::new();
-    for (name, value) in pairs.into_iter().map(|pair| pair.split_once('=').unwrap()) {
-        sources.set(&format!("CALI_{name}"), value);
-    }
-    sources.as_set()
 }
 
 struct Run {
@@ -260,20 +253,12 @@ impl Run {
 
 impl Case {
     fn start(&self, path: Path) -> Run {
-        settings(["LOG_LOGFILE=none"]).configure_log();
         let scope = self.is_process_wide.then_some("CALIPER_ATTRIBUTE_DEFAULT_SCOPE=process");
-        let of_process = settings(scope.into_iter().chain(self.has_current_names.then_some("NAMES=current")));
         let clock =
             if self.has_real_clock { Clock::best() } else { Clock::from_function(|| NOW.load(Ordering::Relaxed)) };
-        let runtime = Runtime::new(&of_process, clock, Callbacks { on_first: || (), on_refresh: || () });
+        let runtime = setup::runtime(scope.into_iter().chain(self.has_current_names.then_some("NAMES=current")), clock);
         let create_services = if path == Path::General { create_services::<true> } else { create_services::<false> };
-        let create = |(services, more): &(&str, &[&str])| {
-            let settings = &settings([&*format!("SERVICES_ENABLE={services}")].iter().chain(*more).copied());
-            let channel =
-                runtime.create_channel(ChannelSpec { name: "test", settings, create_services, companion: None });
-            runtime.set_active(&channel, true);
-            channel
-        };
+        let create = |(services, more): &(&str, &[&str])| setup::channel(runtime, services, more, create_services);
         let (channels, (team, open, outcome)) = (self.channels.iter().map(create).collect(), Default::default());
         Run { runtime, path, has_real_clock: self.has_real_clock, channels, team, open, outcome }
     }
