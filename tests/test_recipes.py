@@ -7,54 +7,16 @@ from pathlib import Path
 
 import pytest
 from harness import CURRENT, ROOT, matching, own_clock, read, row
+from options import offered, with_option
 from pytest import approx
 
-# Options that are not listed here are switches.
-VALUES = {
-    "adiak.import_categories": "1",
-    "checkpoint": "0.5",
-    "collection_period": "0:100:1",
-    "collection_period_unit": "msec",
-    "cross_query": '"select count()"',
-    "exclude_regions": "assemble",
-    "flush.wait": "1",
-    "mpi.exclude": "MPI_Send",
-    "mpi.include": "MPI_Send",
-    "include_branches": "steps",
-    "include_regions": '"startswith(s)"',
-    "iteration_interval": "2",
-    "level": "0",
-    "local_query": '"select count()"',
-    "max_column_width": "30",
-    "mem.timeline": "0.001",
-    "papi.counters": "perf::TASK-CLOCK",
-    "sample.clock": "cpu",
-    "sample.frequency": "1000",
-    "metrics": "node.order",
-    "maxrows": "2",
-    "outdir": "deep/folder",
-    "output": "%hostname%.txt",
-    "output.format": "json",
-    "selected_regions": "false",
-    "target_loops": "steps",
-    "time_interval": "0.001",
-    "top": "20",
-}
 # The program uses none of these, and the machine may lack them. Their own tests check what is said then.
 ABSENT = re.compile("this CPU has no|OpenMP|Kokkos|CUPTI|rocprofiler-sdk|NVTX|ROCTx")
 
 
-def offered():
-    recipes = (ROOT / "docs/reference.md").read_text().split("\n## ")[1].split("\n### ")[1:]
-    return [(text.split()[0], option) for text in recipes for option in re.findall(r"^\| `(.+?)`", text, re.M)]
-
-
 @pytest.mark.parametrize(("recipe", "option"), offered())
 def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
-    value = VALUES.get(option.removeprefix("timeseries."), "true")
-    value = "csv" if option == "output.format" and recipe.endswith("report") else value
-    needed = {"checkpoint": ",output=file", "timeseries": ",timeseries"}.get(option.split(".")[0], "")
-    done = cali.run("solver.cpp", "", "2", CONFIG=f"{recipe}({option}={value}{needed})", STRICT="true")
+    done = cali.run("solver.cpp", "", "2", CONFIG=with_option(recipe, option), STRICT="true")
     files = [path for path in Path().rglob("*") if path.is_file()]
     warnings = [line for line in done.stderr.splitlines() if "== CALIPER" in line and not ABSENT.search(line)]
     assert len(warnings) == (
@@ -71,6 +33,18 @@ def test_loop_report(cali):
     assert (iterations, seconds) == (4, approx(sum(own_clock(done).values()), rel=0.05))
     assert slowest <= mean * 1.05 and mean <= fastest
     assert row(done.stdout, "0")[0] == row(done.stdout, "2")[0] == 2
+
+
+@pytest.mark.parametrize("option", ["region.stats", "loop.stats", "io.bytes"])
+def test_the_snapshots_of_an_option_do_not_split_a_loops_blocks(cali, option):
+    done = cali.run("solver.cpp", f"loop-report,iteration_interval=2,{option}", "10")
+    summary, _, blocks = done.stdout.partition("Iteration summary")
+    seconds, slowest, fastest, mean = row(summary, "steps")[1:5]
+    assert seconds == approx(sum(own_clock(done).values()), rel=0.05)
+    # An iteration takes at least 30 ms.
+    assert slowest <= mean * 1.05 and mean <= fastest <= 1 / 0.03
+    assert re.findall(r"^ +(\d+) +(\d+) ", blocks, re.M) == [("0", "2"), ("2", "2")]
+    assert row(blocks, "0")[1] + row(blocks, "2")[1] == approx(seconds, rel=0.01)
 
 
 def test_spot_with_timeseries(cali):

@@ -115,6 +115,17 @@ def test_openmp_workers_go_under_the_region_around_the_parallel_one(cali, compil
     }
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_parallel_region_at_the_top_of_a_stack_gets_its_arguments(cali, compiler):
+    program = cali.build("openmp_fiber.c", "-fopenmp", compiler=compiler)
+    done = shell(program, env=environment({"CONFIG": "runtime-report,nest_threads,region.count,output.format=csv"}))
+    assert int(done.stdout) == 2 * 4096
+    assert {row["Path"]: row["Calls"] for row in csv.DictReader(done.stderr.splitlines())} == {
+        "main": "1",
+        "main/work": "8",
+    }
+
+
 def test_top_lists_the_regions_with_the_most_time_of_their_own(cali):
     everything = report(cali, "top=100", "short")[0]
     times = [row["Time (E)"] for row in everything.values()]

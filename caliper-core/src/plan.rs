@@ -35,6 +35,8 @@ pub struct IntervalTrigger {
     pub count: NodeId,
     /// The attribute for the first of them.
     pub first: NodeId,
+    /// The attribute for the ticks since its previous snapshot, whatever others have come between.
+    pub duration: NodeId,
 }
 
 /// A snapshot at the end of each iteration and of each loop.

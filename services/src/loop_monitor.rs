@@ -1,5 +1,6 @@
 //! The loop_monitor service: a snapshot for each stretch of a loop's iterations. Each thread has its own loop.
 
+use caliper_core::clock::TimeUnit;
 use caliper_core::settings::split_list;
 use caliper_core::{Declaration, IntervalTrigger, Service, Setup, settings};
 use caliper_format::{Properties, Type};
@@ -35,6 +36,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         loops: split_list(settings.text(&TARGETS), &[',']).map(str::to_owned).collect(),
         count: tree.create_measurement(COUNT, Type::Int, Properties::AGGREGATABLE).id(),
         first: tree.create_measurement(START, Type::Int, Properties::DEFAULT).id(),
+        duration: tree.create_time_attribute("loop.duration.ns", TimeUnit::Nanoseconds, Properties::HIDDEN).id(),
     })))
 }
 

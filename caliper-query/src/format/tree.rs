@@ -1,10 +1,12 @@
 //! The tree format. Nothing here recurses, because paths can be deeper than the call stack.
 
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 
 use caliper_format::text::push_rounded;
 use caliper_format::{Metadata, NodeId, Record, Tree, Value};
-use hashbrown::HashMap;
+use foldhash::fast::FixedState;
+use hashbrown::{HashMap, HashTable};
 
 use super::columns::Columns;
 use super::grid;
@@ -12,39 +14,65 @@ use crate::finder::{Finder, Wanted};
 use crate::order::Column;
 use crate::{OUTSIDE, Order};
 
-#[derive(Default)]
-struct Branch {
-    label: Vec<u8>,
-    depth: usize,
-    parent: usize,
-    children: Vec<usize>,
-    rows: Vec<usize>,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Branch<'a> {
+    parent: u32,
+    depth: u32,
+    attribute: NodeId,
+    label: Value<'a>,
 }
 
 /// The regions that rows lie in. Number 0 is the root, which is not shown, and a parent comes before its children.
 struct Outline<'a> {
-    branches: Vec<Branch>,
-    by_label: HashMap<(usize, NodeId, Value<'a>), usize>,
+    branches: Vec<Branch<'a>>,
+    by_content: HashTable<u32>,
     /// Where a node of the context tree leads from a branch.
-    by_node: HashMap<(usize, NodeId), usize>,
+    by_node: HashMap<(u32, NodeId), u32>,
     finder: Finder,
     metadata: &'a Metadata,
 }
 
+/// A list of numbers for each branch, all in one vector.
+struct Lists {
+    starts: Vec<usize>,
+    items: Vec<usize>,
+}
+
+impl Lists {
+    /// From each item with its branch. A list has its items in the opposite order.
+    fn new(branches: usize, pairs: impl Iterator<Item = (usize, u32)> + Clone) -> Lists {
+        let mut starts = vec![0; branches + 1];
+        pairs.clone().for_each(|(_, branch)| starts[branch as usize] += 1);
+        (1..=branches).for_each(|branch| starts[branch] += starts[branch - 1]);
+        let mut items = vec![0; starts[branches]];
+        for (item, branch) in pairs {
+            starts[branch as usize] -= 1;
+            items[starts[branch as usize]] = item;
+        }
+        Lists { starts, items }
+    }
+
+    fn of(&mut self, branch: usize) -> &mut [usize] {
+        &mut self.items[self.starts[branch]..self.starts[branch + 1]]
+    }
+}
+
 impl<'a> Outline<'a> {
-    fn child(&mut self, parent: usize, attribute: NodeId, value: Value<'a>) -> usize {
-        *self.by_label.entry((parent, self.metadata.attribute(attribute).first, value)).or_insert_with(|| {
-            let mut branch = Branch { depth: self.branches[parent].depth + 1, parent, ..Branch::default() };
-            push_rounded(&mut branch.label, value);
-            let number = self.branches.len();
-            self.branches[parent].children.push(number);
-            self.branches.push(branch);
-            number
-        })
+    fn child(&mut self, parent: u32, attribute: NodeId, label: Value<'a>) -> u32 {
+        let (branches, attribute) = (&mut self.branches, self.metadata.attribute(attribute).first);
+        let branch = Branch { parent, depth: branches[parent as usize].depth + 1, attribute, label };
+        let hash = |branch: Branch<'_>| FixedState::default().hash_one(branch);
+        let is_it = |&number: &u32| branches[number as usize] == branch;
+        let entry = self.by_content.entry(hash(branch), is_it, |&number| hash(branches[number as usize]));
+        let add = || {
+            branches.push(branch);
+            branches.len() as u32 - 1
+        };
+        *entry.or_insert_with(add).get()
     }
 
     /// The branch that a row belongs to. What the record lists last is outermost.
-    fn place(&mut self, row: Record<'a>) -> usize {
+    fn place(&mut self, row: Record<'a>) -> u32 {
         let in_path: Vec<_> =
             row.values().filter(|(id, _)| !self.finder.answers(*id, self.metadata).is_empty()).collect();
         let mut branch =
@@ -67,18 +95,19 @@ impl<'a> Outline<'a> {
         }
         branch
     }
+}
 
-    /// Sorts each branch's rows, and its children by the row in their subtree that goes first.
-    fn sort(&mut self, column: &Column) {
-        let mut leaders = vec![None; self.branches.len()];
-        for (number, branch) in self.branches.iter_mut().enumerate().rev() {
-            column.sort(&mut branch.rows, Some);
-            column.sort(&mut branch.children, |child| leaders[child]);
-            let own = branch.rows.iter().copied().find(|&row| column.has_value(row));
-            let better = |left, right| if column.precedes(right, left) { right } else { left };
-            leaders[number] = own.into_iter().chain(leaders[number]).reduce(better);
-            leaders[branch.parent] = leaders[branch.parent].into_iter().chain(leaders[number]).reduce(better);
-        }
+/// Sorts each branch's rows, and its children by the row in their subtree that goes first.
+fn sort(branches: &[Branch<'_>], children: &mut Lists, rows: &mut Lists, column: &Column) {
+    let mut leaders = vec![None; branches.len()];
+    for (number, branch) in branches.iter().enumerate().rev() {
+        column.sort(rows.of(number), Some);
+        column.sort(children.of(number), |child| leaders[child]);
+        let own = rows.of(number).iter().copied().find(|&row| column.has_value(row));
+        let (better, parent) =
+            (|left, right| if column.precedes(right, left) { right } else { left }, branch.parent as usize);
+        leaders[number] = own.into_iter().chain(leaders[number]).reduce(better);
+        leaders[parent] = leaders[parent].into_iter().chain(leaders[number]).reduce(better);
     }
 }
 
@@ -90,6 +119,22 @@ pub(super) struct Layout<'a> {
     pub limit: usize,
 }
 
+/// The branches, and the number of each row that is shown with that of its branch.
+fn outline<'a>(layout: &Layout<'_>, rows: &[Record<'a>], metadata: &'a Metadata) -> (Vec<Branch<'a>>, Vec<(u32, u32)>) {
+    let mut finder = Finder::default();
+    finder.slot(Wanted::AnyOf(layout.path.to_vec()));
+    finder.catch_up(metadata);
+    let branches = vec![Branch { parent: 0, depth: 0, attribute: NodeId::NAME, label: "".into() }];
+    let mut outline = Outline { branches, by_content: HashTable::new(), by_node: HashMap::new(), finder, metadata };
+    let shows_outside = layout.path.iter().any(|name| name == OUTSIDE);
+    let places = rows.iter().map(|&row| match outline.place(row) {
+        0 if shows_outside => outline.child(0, NodeId::NAME, "(no region)".into()),
+        branch => branch,
+    });
+    let shown = (0..).zip(places).filter(|&(_, branch)| branch > 0).take(layout.limit).collect();
+    (outline.branches, shown)
+}
+
 pub(super) fn print<'a>(
     layout: &Layout<'_>,
     mut columns: Columns<'_>,
@@ -97,52 +142,40 @@ pub(super) fn print<'a>(
     metadata: &'a Metadata,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut finder = Finder::default();
-    finder.slot(Wanted::AnyOf(layout.path.to_vec()));
-    finder.catch_up(metadata);
-    let mut outline = Outline {
-        branches: vec![Branch::default()],
-        by_label: HashMap::new(),
-        by_node: HashMap::new(),
-        finder,
-        metadata,
-    };
-    let mut room = layout.limit;
-    let shows_outside = layout.path.iter().any(|name| name == OUTSIDE);
-    for (number, &row) in rows.iter().enumerate() {
-        if room > 0
-            && let branch @ 1.. = match outline.place(row) {
-                0 if shows_outside => outline.child(0, NodeId::NAME, "(no region)".into()),
-                branch => branch,
-            }
-        {
-            outline.branches[branch].rows.push(number);
-            columns.measure(row);
-            room -= 1;
-        }
-    }
+    let (branches, shown) = outline(layout, rows, metadata);
+    shown.iter().for_each(|&(row, _)| _ = columns.measure(rows[row as usize]));
+    let mut own_rows = Lists::new(branches.len(), shown.iter().rev().map(|&(row, branch)| (row as usize, branch)));
     // Without ORDER BY, Caliper shows the newest sibling first.
-    outline.branches.iter_mut().for_each(|branch| branch.children.reverse());
-    layout.order.iter().for_each(|order| outline.sort(&Column::new(order, rows, metadata)));
+    let mut children = Lists::new(branches.len(), branches.iter().map(|branch| branch.parent).enumerate().skip(1));
+    for order in layout.order {
+        sort(&branches, &mut children, &mut own_rows, &Column::new(order, rows, metadata));
+    }
 
-    let widest = outline.branches[1..].iter().map(|branch| 2 * (branch.depth - 1) + grid::width(&branch.label)).max();
-    let width = grid::column_width(widest.unwrap_or(0), layout.width_limit);
-    let mut text = Vec::new();
+    let (mut text, mut label) = (Vec::new(), Vec::new());
+    let widths = branches[1..].iter().map(|branch| {
+        label.clear();
+        push_rounded(&mut label, branch.label);
+        2 * (branch.depth as usize - 1) + grid::width(&label)
+    });
+    let width = grid::column_width(widths.max().unwrap_or(0), layout.width_limit);
     grid::push_cell(&mut text, b"Path", width, false);
     columns.push_headings(&mut text);
-    let mut waiting: Vec<_> = outline.branches[0].children.iter().rev().collect();
-    while let Some(branch) = waiting.pop().map(|&number| &outline.branches[number]) {
-        push_label(&mut text, &branch.label, branch.depth, width);
-        for &row in &branch.rows {
-            if branch.rows.len() > 1 {
+    let mut waiting: Vec<_> = children.of(0).iter().rev().copied().collect();
+    while let Some(number) = waiting.pop() {
+        let (own, depth) = (&*own_rows.of(number), branches[number].depth as usize);
+        label.clear();
+        push_rounded(&mut label, branches[number].label);
+        push_label(&mut text, &label, depth, width);
+        for &row in own {
+            if own.len() > 1 {
                 text.push(b'\n');
-                push_label(&mut text, b" |-", branch.depth, width);
+                push_label(&mut text, b" |-", depth, width);
             }
             columns.push_row(rows[row], &mut text);
             super::drain(&mut text, out)?;
         }
         text.push(b'\n');
-        waiting.extend(branch.children.iter().rev());
+        waiting.extend(children.of(number).iter().rev());
     }
     out.write_all(&text)
 }

@@ -98,9 +98,9 @@ impl Service for Aggregate {
         };
         let mut results = HashMap::<NodeId, [NodeId; 4]>::new();
         let [count, slot] = ["count", "aggregate.slot"].map(|name| attribute(name.as_bytes(), Type::Uint, None));
-        for (number, (mut key, entry)) in table.iter().enumerate() {
+        for (number, (mut key, snapshots, metrics)) in table.iter().enumerate() {
             codec::decode(&mut key, &mut record, |id, value| flush.finished(id, value));
-            for metric in &entry.metrics {
+            for metric in metrics {
                 let Summary { count, sum, min, max } =
                     metric.values().map(|value| flush.finished(metric.attribute(), value));
                 let average = Value::Double(sum.as_double().unwrap_or(0.0) / count as f64);
@@ -121,7 +121,7 @@ impl Service for Aggregate {
                     .zip([min, max, sum, average])
                     .for_each(|(&attribute, value)| record.push(attribute, value));
             }
-            record.push(count, entry.count.into());
+            record.push(count, snapshots.into());
             record.push(slot, number.into());
             sink(record.view());
         }
@@ -164,27 +164,27 @@ impl Collector {
 impl ThreadService for Collector {
     fn keep(&mut self, snapshot: Record<'_>) {
         let position = self.position(snapshot);
-        let entry = self.table.at(position);
-        entry.count += 1;
+        let mut row = self.table.at(position);
+        row.count(1);
         for (place, (attribute, _)) in snapshot.value_types().enumerate() {
             if self.keys.use_of(attribute, &self.shared.choice).is_metric {
-                entry.add_repeated(attribute, snapshot.value(place), 1);
+                row.add_repeated(attribute, snapshot.value(place), 1);
             }
         }
     }
 
     fn keep_many(&mut self, context: Record<'_>, count: u64, metrics: &[Statistic]) {
         let position = self.position(context);
-        let (choice, entry) = (&self.shared.choice, self.table.at(position));
-        entry.count += count;
+        let (choice, mut row) = (&self.shared.choice, self.table.at(position));
+        row.count(count);
         for (attribute, value) in
             context.values().filter(|(attribute, _)| self.keys.use_of(*attribute, choice).is_metric)
         {
-            entry.add_repeated(attribute, value, count);
+            row.add_repeated(attribute, value, count);
         }
         for &(attribute, summary) in metrics {
             let is_signed = choice.runtime.tree.attribute(attribute).value_type == Type::Int;
-            entry.add(if is_signed { Metric::Int(attribute, summary) } else { Metric::Uint(attribute, summary) });
+            row.add(if is_signed { Metric::Int(attribute, summary) } else { Metric::Uint(attribute, summary) });
         }
     }
 

@@ -1,6 +1,7 @@
 //! Statistics for each key, in the order in which the keys were first seen.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use caliper_core::Summary;
 use caliper_core::os::HeldSignals;
@@ -55,15 +56,32 @@ impl Metric {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
+struct Entry {
     /// Where its key ends, and the next begins.
     key_end: usize,
-    pub count: u64,
-    /// Sorted by attribute.
-    pub metrics: Box<[Metric]>,
+    count: u64,
+    /// Its part of the table's metrics, which is sorted by attribute.
+    metrics: Range<u32>,
 }
 
 impl Entry {
+    fn metrics(&self) -> Range<usize> {
+        self.metrics.start as usize..self.metrics.end as usize
+    }
+}
+
+/// The statistics of one key.
+pub(super) struct Row<'a> {
+    entry: &'a mut Entry,
+    metrics: &'a mut Vec<Metric>,
+}
+
+impl Row<'_> {
+    #[inline]
+    pub fn count(&mut self, snapshots: u64) {
+        self.entry.count += snapshots;
+    }
+
     /// Adds the same value `count` times, if it is a number.
     #[inline]
     pub fn add_repeated(&mut self, attribute: NodeId, value: Value<'_>, count: u64) {
@@ -83,7 +101,7 @@ impl Entry {
         };
         let sum = exact.unwrap_or_else(|| Value::Double(number.as_double().unwrap_or(0.0) * count as f64));
         let summary = Summary { count, sum, min: number, max: number };
-        match self.metrics.iter_mut().find(|metric| metric.attribute() == attribute) {
+        match self.find(attribute) {
             Some(metric) => metric.merge_values(summary),
             None => self.insert(Metric::Other(attribute, Box::new(summary))),
         }
@@ -91,17 +109,27 @@ impl Entry {
 
     #[inline]
     pub fn add(&mut self, new: Metric) {
-        match self.metrics.iter_mut().find(|metric| metric.attribute() == new.attribute()) {
+        match self.find(new.attribute()) {
             Some(metric) => metric.merge(&new),
             None => self.insert(new),
         }
     }
 
+    #[inline]
+    fn find(&mut self, attribute: NodeId) -> Option<&mut Metric> {
+        self.metrics[self.entry.metrics()].iter_mut().find(|metric| metric.attribute() == attribute)
+    }
+
+    /// A row grows at the end of the table, and leaves its old place unused.
     fn insert(&mut self, new: Metric) {
-        let mut metrics = std::mem::take(&mut self.metrics).into_vec();
-        metrics.reserve_exact(1);
-        metrics.insert(metrics.partition_point(|metric| metric.attribute() < new.attribute()), new);
-        self.metrics = metrics.into();
+        let (old, metrics) = (self.entry.metrics(), &mut *self.metrics);
+        let _signals = (metrics.len() + old.len() >= metrics.capacity()).then(HeldSignals::all);
+        if old.end != metrics.len() {
+            metrics.extend_from_within(old.clone());
+        }
+        let start = metrics.len() - old.len();
+        metrics.insert(start + metrics[start..].partition_point(|metric| metric.attribute() < new.attribute()), new);
+        self.entry.metrics = start as u32..metrics.len() as u32;
     }
 }
 
@@ -109,6 +137,7 @@ impl Entry {
 pub(super) struct Table {
     keys: Vec<u8>,
     entries: Vec<Entry>,
+    metrics: Vec<Metric>,
     index: HashTable<u32>,
 }
 
@@ -118,14 +147,14 @@ fn key_at<'a>(keys: &'a [u8], entries: &[Entry], position: usize) -> &'a [u8] {
 
 impl Table {
     #[inline]
-    pub fn at(&mut self, position: usize) -> &mut Entry {
-        &mut self.entries[position]
+    pub fn at(&mut self, position: usize) -> Row<'_> {
+        Row { entry: &mut self.entries[position], metrics: &mut self.metrics }
     }
 
     /// The position of a key's entry, which is added if need be.
     #[inline]
     pub fn position(&mut self, key: &[u8]) -> usize {
-        let (Table { keys, entries, index }, hasher) = (self, FixedState::default());
+        let (Table { keys, entries, index, .. }, hasher) = (self, FixedState::default());
         let hash = hasher.hash_one(key);
         if let Some(&position) = index.find(hash, |&position| key_at(keys, entries, position as usize) == key) {
             return position as usize;
@@ -133,24 +162,28 @@ impl Table {
         let will_move = entries.len() == entries.capacity() || keys.len() + key.len() > keys.capacity();
         let _signals = (will_move || index.len() == index.capacity()).then(HeldSignals::all);
         keys.extend_from_slice(key);
-        entries.push(Entry { key_end: keys.len(), count: 0, metrics: Box::default() });
+        entries.push(Entry { key_end: keys.len(), count: 0, metrics: 0..0 });
         let rehash = |&position: &u32| hasher.hash_one(key_at(keys, entries, position as usize));
         *index.insert_unique(hash, entries.len() as u32 - 1, rehash).get() as usize
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &Entry)> {
-        self.entries.iter().enumerate().map(|(position, entry)| (key_at(&self.keys, &self.entries, position), entry))
+    /// Each key, with its count and its metrics.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], u64, &[Metric])> {
+        let key = |position| key_at(&self.keys, &self.entries, position);
+        (0..)
+            .zip(&self.entries)
+            .map(move |(position, entry)| (key(position), entry.count, &self.metrics[entry.metrics()]))
     }
 
     pub fn merge(&mut self, other: Table) {
         if self.entries.is_empty() {
             return *self = other;
         }
-        for (key, new) in other.iter() {
+        for (key, count, metrics) in other.iter() {
             let position = self.position(key);
-            let entry = self.at(position);
-            entry.count += new.count;
-            new.metrics.iter().for_each(|metric| entry.add(metric.clone()));
+            let mut row = self.at(position);
+            row.count(count);
+            metrics.iter().for_each(|metric| row.add(metric.clone()));
         }
     }
 }

@@ -27,7 +27,9 @@ pub(super) struct Series {
 struct Watched {
     name: &'static [u8],
     iteration: Option<&'static Attribute>,
-    snapshots: u64,
+    /// The first iteration of each stretch, in the order of the records, and how many of those have been read again.
+    starts: Vec<i64>,
+    passed: usize,
     /// The least and the greatest iteration that began a snapshot's stretch, and the end of the last stretch.
     least: i128,
     greatest: i128,
@@ -36,7 +38,7 @@ struct Watched {
 
 impl Watched {
     fn block(&self, iteration: i128, most_rows: u64) -> i64 {
-        if most_rows == 0 || self.snapshots <= most_rows {
+        if most_rows == 0 || self.starts.len() as u64 <= most_rows {
             return iteration as i64;
         }
         let size = (self.end.max(self.greatest + 1) - self.least).unsigned_abs().div_ceil(most_rows.into()) as i128;
@@ -65,11 +67,19 @@ impl Series {
             let Some((name, first)) = loops_around(record, runtime).next().zip(integer(record, start)) else { return };
             let position = *positions.entry(name).or_insert_with(|| {
                 let iteration = runtime.tree.find_attribute(&[b"iteration#", name].concat());
-                loops.push(Watched { name, iteration, snapshots: 0, least: first, greatest: first, end: first });
+                loops.push(Watched {
+                    name,
+                    iteration,
+                    starts: Vec::new(),
+                    passed: 0,
+                    least: first,
+                    greatest: first,
+                    end: first,
+                });
                 loops.len() - 1
             });
             let watched = &mut loops[position];
-            watched.snapshots += 1;
+            watched.starts.push(first as i64);
             (watched.least, watched.greatest) = (watched.least.min(first), watched.greatest.max(first));
             watched.end = watched.end.max(first + integer(record, count).unwrap_or(1));
         });
@@ -81,10 +91,19 @@ impl Series {
         local.group_by.get_or_insert_default().push(POSITION.to_owned());
         let mut run = Run::new(&local, &mut work.metadata);
         work.feed(&mut run, flush, |record, copy| {
-            // Other services' snapshots have part of the time, and belong to the block of their iteration.
+            // Other services' snapshots have part of the time, and belong to the block of the stretch that ends next.
             let placed = loops_around(record, runtime).find_map(|name| {
                 let position = *positions.get(name)?;
-                Some((position, integer(record, start).or_else(|| integer(record, loops[position].iteration))?))
+                let watched = &mut loops[position];
+                let Some(first) = integer(record, start) else {
+                    let iteration = integer(record, watched.iteration)?;
+                    return Some((
+                        position,
+                        watched.starts.get(watched.passed).map_or(iteration, |&first| first.into()),
+                    ));
+                };
+                watched.passed += 1;
+                Some((position, first))
             });
             let Some((position, iteration)) = placed else { return false };
             copy.push(block, Value::Int(loops[position].block(iteration, self.most_rows)));

@@ -34,6 +34,8 @@ pub(super) struct ThreadChannel {
     /// Between the quick path's check and its change: the position of the event's tally.
     pub room: usize,
     pub loops: Loops,
+    /// As `previous`, for the snapshots of an [`crate::IntervalTrigger`] alone.
+    pub previous_interval: Ticks,
     pub amount_hint: Hint,
     pub channel: Arc<Channel>,
     pub parts: Vec<Box<dyn ThreadService>>,
@@ -84,6 +86,7 @@ impl ThreadChannel {
             has_inclusive_times,
             room,
             loops: Loops::new(plan),
+            previous_interval: previous,
             amount_hint,
             channel: channel.clone(),
             parts,
@@ -229,7 +232,8 @@ impl State {
                 }
             };
             own.is_starting = !own.is_active || own.paused != paused;
-            own.previous += paused - std::mem::replace(&mut own.paused, paused);
+            let inactive = paused - std::mem::replace(&mut own.paused, paused);
+            (own.previous, own.previous_interval) = (own.previous + inactive, own.previous_interval + inactive);
             own.is_active = channel.is_active();
         }
         self.channels.sort_by_key(|own| (!own.is_active, own.channel.plan.events.is_none(), own.channel.id));

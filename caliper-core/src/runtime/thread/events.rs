@@ -191,8 +191,10 @@ impl State {
         own.loops.apply(&step);
         if let Some((interval, trigger)) = step.interval.zip(own.channel.plan.intervals.as_ref()) {
             own.loops.start_period(clock.once(now), || clock.rate());
+            let duration = now.saturating_sub(std::mem::replace(&mut own.previous_interval, *now));
             self.extra.clear();
             if let IntervalStep::Snapshot(count, first) = interval {
+                self.extra.push(trigger.duration, duration.into());
                 self.extra.push(trigger.count, Value::Int(count as i64));
                 if let Some(first) = first {
                     self.extra.push(trigger.first, Value::Int(first));
