@@ -9,41 +9,48 @@ use foldhash::fast::FixedState;
 /// In place of a length: the value has a fixed size, and the lowest bits are its type.
 const FIXED: u32 = u32::MAX << 4;
 /// Beside the index: the bytes are not a string.
-const BLOB: u64 = 1 << 31;
+const BLOB: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Label<'a> {
-    /// The length of the value's bytes or [`FIXED`], above the index of the attribute.
-    tag: u64,
+    /// That of the attribute.
+    index: u32,
+    /// That of the value's bytes, or [`FIXED`].
+    length: u32,
     /// The bits of the value, or the address of its bytes.
     word: u64,
     bytes: PhantomData<&'a [u8]>,
 }
 
-/// Compares without a call, and without reading past either end.
+/// Compares with no call and few registers, and without reading past either end.
 #[inline(always)]
 pub(crate) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     #[inline(always)]
     fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-        (left.first_chunk::<N>() == right.first_chunk()) & (left.last_chunk::<N>() == right.last_chunk())
+        left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
     }
     match left.len() {
         length if length != right.len() => false,
         8..=16 => same_ends::<8>(left, right),
         17..=32 => same_ends::<16>(left, right),
         4..=7 => same_ends::<4>(left, right),
+        mut end @ 33.. => loop {
+            if left[..end].last_chunk::<16>() != right[..end].last_chunk() {
+                return false;
+            }
+            end -= 16;
+            if end <= 16 {
+                return left.first_chunk::<16>() == right.first_chunk();
+            }
+        },
         2..=3 => same_ends::<2>(left, right),
         0..=1 => left.first() == right.first(),
-        _ => {
-            left.as_chunks::<16>().0.iter().zip(right.as_chunks().0).all(|(a, b)| a == b)
-                && same_ends::<16>(left, right)
-        }
     }
 }
 
 impl<'a> Label<'a> {
     /// That of no attribute.
-    pub const NONE: Label<'static> = Label { tag: u64::MAX, word: 0, bytes: PhantomData };
+    pub const NONE: Label<'static> = Label { index: u32::MAX, length: FIXED, word: 0, bytes: PhantomData };
 
     /// Of a name, only the length modulo 2 GiB counts.
     #[inline(always)]
@@ -53,52 +60,54 @@ impl<'a> Label<'a> {
         let (length, word) = match value {
             Value::String(bytes) | Value::Usr(bytes) => of_bytes(bytes),
             Value::Int(number) => fixed(Type::Int, number as u64),
+            Value::Double(number) => fixed(Type::Double, number.to_bits()),
             _ => fixed(value.value_type(), value.parts().1),
         };
         let blob = if matches!(value, Value::Usr(_)) { BLOB } else { 0 };
-        Label { tag: u64::from(length) << 32 | blob | u64::from(index), word, bytes: PhantomData }
+        Label { index: index | blob, length, word, bytes: PhantomData }
     }
 
     /// The index of the attribute.
     #[inline(always)]
     pub fn index(self) -> u32 {
-        (self.tag & (BLOB - 1)) as u32
+        self.index & !BLOB
     }
 
-    /// That of the value's bytes, unless it has a fixed size.
     #[inline(always)]
-    fn length(self) -> Option<usize> {
-        Some((self.tag >> 32) as usize).filter(|&length| length <= i32::MAX as usize)
+    fn has_bytes(self) -> bool {
+        self.length <= i32::MAX as u32
     }
 
     /// # Safety
-    /// That is its [`Label::length`].
+    /// It has bytes, and that many.
     #[inline(always)]
-    unsafe fn bytes(self, length: usize) -> &'a [u8] {
-        // SAFETY: the label was made of at least that many bytes, which live as long as it.
-        unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.word as usize), length) }
+    unsafe fn bytes(self, length: u32) -> &'a [u8] {
+        // SAFETY: the label was made of those bytes, which live as long as it.
+        unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.word as usize), length as usize) }
     }
 
     /// A name's address proves nothing, because programs reuse buffers.
     #[inline(always)]
-    pub fn is(self, other: Label<'_>) -> bool {
-        if self.tag != other.tag {
-            return false;
-        }
-        match other.length() {
-            // SAFETY: the labels have the same tag, and so the same length.
-            Some(length) => unsafe { same_bytes(self.bytes(length), other.bytes(length)) },
-            None => self.word == other.word,
+    pub fn is(&self, other: Label<'_>) -> bool {
+        if self.index != other.index || self.length != other.length {
+            false
+        } else if other.has_bytes() {
+            // SAFETY: both have that length.
+            unsafe { same_bytes(self.bytes(other.length), other.bytes(other.length)) }
+        } else {
+            self.word == other.word
         }
     }
 
     /// A number for guessing, which is quick to have and mostly the same each time: a name goes by its address.
     #[inline(always)]
     pub fn guess(self) -> usize {
-        match self.length() {
+        match self.has_bytes() {
             // A factor of 32 bits needs no register.
-            Some(_) => (((self.word ^ self.tag) as u32).wrapping_mul(0x9e37_79b9) >> 22) as usize,
-            None => (self.word ^ self.tag).wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes() as usize,
+            true => ((self.word as u32 ^ self.index).wrapping_mul(0x9e37_79b9) >> 22) as usize,
+            false => {
+                (self.word ^ u64::from(self.index) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes() as usize
+            }
         }
     }
 
@@ -106,11 +115,11 @@ impl<'a> Label<'a> {
     #[inline(always)]
     pub fn hash(self, parent: NodeId) -> u64 {
         let mut hasher = FixedState::default().build_hasher();
-        hasher.write_u64(self.tag ^ u64::from(parent.0) << 20);
-        match self.length() {
+        hasher.write_u64(u64::from(self.index) << 32 | u64::from(parent.0));
+        match self.has_bytes() {
             // SAFETY: that is its length.
-            Some(length) => hasher.write(unsafe { self.bytes(length) }),
-            None => hasher.write_u64(self.word),
+            true => hasher.write(unsafe { self.bytes(self.length) }),
+            false => hasher.write_u64(self.word),
         }
         hasher.finish()
     }

@@ -14,7 +14,7 @@
 
 use caliper_format::{NodeId, Record, RecordBuf};
 
-use super::key::{Mark, Word};
+use super::key::{Mark, TipSource, Word};
 use crate::clock::Ticks;
 use crate::codec;
 use crate::event::EventKind;
@@ -39,7 +39,7 @@ pub(super) struct Opening {
 #[derive(Debug)]
 pub(crate) struct Journal {
     /// The entries. There is room for more only while the journal is open.
-    bytes: Box<[u8]>,
+    bytes: Option<Box<[u8; CAPACITY]>>,
     end: usize,
     count: u32,
     /// The tips and the version of the values, as a reader would have them after the last entry.
@@ -52,8 +52,8 @@ pub(crate) struct Journal {
 
 impl Default for Journal {
     fn default() -> Journal {
-        let (bytes, end, count, version, opening, rest) = Default::default();
-        Journal { bytes, end, count, tips: [NO_NODE; 4], version, opening, rest }
+        let (bytes, count, version, opening, rest) = Default::default();
+        Journal { bytes, end: CAPACITY, count, tips: [NO_NODE; 4], version, opening, rest }
     }
 }
 
@@ -64,8 +64,8 @@ fn since_begin(mark: &Mark, now: Ticks) -> u64 {
 
 impl Journal {
     pub fn open(&mut self, previous: Ticks, resumed: Ticks, outer: NodeId, version: u64) {
-        if self.bytes.is_empty() {
-            self.bytes = vec![0; CAPACITY].into();
+        if self.bytes.is_none() {
+            self.bytes = vec![0; CAPACITY].try_into().ok();
         }
         (self.end, self.count, self.tips, self.version) = (0, 0, [NO_NODE; 4], version);
         self.opening = Some(Opening { previous, resumed, outer });
@@ -74,12 +74,7 @@ impl Journal {
     /// Whether there is room for any event, and the values are those that a reader would have.
     #[inline(always)]
     pub fn is_ready(&self, version: u64) -> bool {
-        self.end + 2 * ENTRY <= self.bytes.len() && self.version == version
-    }
-
-    #[inline(always)]
-    fn has_tips(&self, tips: Tips) -> bool {
-        (0..4).fold(0, |all, position| all | (self.tips[position].0 ^ tips[position].0)) == 0
+        self.end <= CAPACITY - 2 * ENTRY && self.version == version
     }
 
     /// Whether an event's times fit in an entry.
@@ -90,13 +85,13 @@ impl Journal {
 
     #[inline(always)]
     fn room(&mut self) -> Option<&mut [[u8; 4]]> {
-        Some(self.bytes.get_mut(self.end..)?.first_chunk_mut::<ENTRY>()?.as_chunks_mut().0)
+        Some(self.bytes.as_mut()?.get_mut(self.end..self.end + ENTRY)?.as_chunks_mut().0)
     }
 
     /// Makes a reader have these tips. The journal must be ready.
     #[inline(always)]
     pub fn push_tips(&mut self, tips: Tips) -> Option<()> {
-        if !self.has_tips(tips) {
+        if !tips.are(&self.tips) {
             let [a, b, c, d] = tips.map(|id| id.0);
             self.room()?.copy_from_slice(&[TIPS.0, a, b, c, d].map(u32::to_ne_bytes));
             (self.end, self.tips) = (self.end + ENTRY, tips);
@@ -131,8 +126,8 @@ impl Journal {
 
     /// Closes the journal, and returns its entries if it has any.
     pub fn close(&mut self) -> Option<Segment<'_>> {
-        let (opening, end) = (self.opening.take()?, std::mem::replace(&mut self.end, self.bytes.len()));
-        let (rest, entries) = (self.rest.view(), &self.bytes[..end]);
+        let (opening, end) = (self.opening.take()?, std::mem::replace(&mut self.end, CAPACITY));
+        let (rest, entries) = (self.rest.view(), &self.bytes.as_ref()?[..end]);
         (self.count > 0).then_some(Segment { snapshot_count: self.count.into(), opening, rest, entries })
     }
 }

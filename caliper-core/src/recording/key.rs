@@ -1,11 +1,9 @@
 //! Events as a few numbers, and a table by those.
 
 use std::cell::Cell;
-use std::hash::BuildHasher;
+use std::hint::cold_path;
 
 use caliper_format::{NodeId, Value};
-use foldhash::fast::FixedState;
-use hashbrown::HashTable;
 
 use crate::clock::Ticks;
 use crate::event::{Event, EventKind};
@@ -86,23 +84,33 @@ pub(crate) struct EventKey {
     pub word: Word,
 }
 
-#[inline(always)]
-fn same(left: [u64; 3], right: [u64; 3]) -> bool {
-    (left[0] ^ right[0]) | (left[1] ^ right[1]) | (left[2] ^ right[2]) == 0
+/// [`Tips`], wherever they are kept.
+pub(crate) trait TipSource {
+    fn tip(&self, position: usize) -> NodeId;
+
+    /// One by one, which needs only one register.
+    #[inline(always)]
+    fn are(&self, tips: &Tips) -> bool {
+        self.tip(0) == tips[0] && self.tip(1) == tips[1] && self.tip(2) == tips[2] && self.tip(3) == tips[3]
+    }
+}
+
+impl TipSource for Tips {
+    #[inline(always)]
+    fn tip(&self, position: usize) -> NodeId {
+        self[position]
+    }
 }
 
 #[inline(always)]
-fn hash([first, second, third]: [u64; 3]) -> u64 {
-    FixedState::default().hash_one((first ^ second.rotate_left(16), third))
+fn hash(tips: &impl TipSource, outer: NodeId, word: Word) -> usize {
+    let mix = |sum: u32, id: NodeId| sum.wrapping_mul(0x9e37_79b9).wrapping_add(id.0);
+    let sum = mix(mix(mix(mix(mix(word.0, outer), tips.tip(0)), tips.tip(1)), tips.tip(2)), tips.tip(3));
+    // The largest table uses 17 bits, and the highest are the best.
+    (sum.wrapping_mul(0x9e37_79b9) >> 15) as usize
 }
 
 impl EventKey {
-    #[inline(always)]
-    fn words(&self) -> [u64; 3] {
-        let ([a, b, c, d], pair) = (self.tips, |low: NodeId, high: u32| u64::from(low.0) | u64::from(high) << 32);
-        [pair(a, b.0), pair(c, d.0), pair(self.outer, self.word.0)]
-    }
-
     /// The event, if it is one. A number that is stored as a value gets these bits.
     pub fn event(&self, tree: &SharedTree, bits: u64, began: Ticks) -> Option<Event<'static>> {
         let (kind, id) = (self.word.kind()?, self.word.id());
@@ -125,59 +133,73 @@ pub(super) struct Entry<T> {
 }
 
 /// Something for each key, in the order in which the keys came.
+///
+/// It has an index of its own, with linear probing, because the quick path can search that with no call and few registers.
 #[derive(Debug)]
 pub(super) struct EventTable<T> {
     pub entries: Vec<Entry<T>>,
-    index: HashTable<u16>,
+    /// Positions of entries, or [`VACANT`]. Its length is a power of two, and at least twice their number.
+    index: Vec<u16>,
 }
+
+const VACANT: u16 = u16::MAX;
 
 impl<T> Default for EventTable<T> {
     fn default() -> Self {
-        EventTable { entries: Vec::new(), index: HashTable::new() }
+        EventTable { entries: Vec::new(), index: Vec::new() }
     }
 }
 
 impl<T> EventTable<T> {
-    /// The value at a hint, if its key `is_it`.
-    #[inline(always)]
-    pub fn hinted(&mut self, hint: &Hint, is_it: impl Fn(&EventKey) -> bool) -> Option<&mut T> {
-        self.entries.get_mut(usize::from(hint.get())).filter(|entry| is_it(&entry.key)).map(|entry| &mut entry.value)
-    }
-
     /// Where a key is. Corrects the hint.
     #[inline(always)]
-    pub fn position(&self, hint: &Hint, key: &EventKey) -> Option<usize> {
-        if !self.entries.get(usize::from(hint.get())).is_some_and(
-            #[inline(always)]
-            |entry| same(entry.key.words(), key.words()),
-        ) {
-            hint.set(self.search(key.words())?);
+    pub fn position(&self, hint: &Hint, tips: &impl TipSource, outer: NodeId, word: Word) -> Option<usize> {
+        if self.has_at(hint.get(), tips, outer, word) != Some(true) {
+            cold_path();
+            let mut slot = hash(tips, outer, word);
+            loop {
+                hint.set(*self.index.get(slot & self.index.len().wrapping_sub(1))?);
+                if self.has_at(hint.get(), tips, outer, word)? {
+                    break;
+                }
+                slot += 1;
+            }
         }
         Some(hint.get().into())
     }
 
-    #[inline(never)]
-    fn search(&self, words: [u64; 3]) -> Option<u16> {
-        let is_it = |position: u16| self.entries.get(usize::from(position)).map(|entry| same(entry.key.words(), words));
-        self.index.find(hash(words), |&position| is_it(position) == Some(true)).copied()
+    #[inline(always)]
+    fn has_at(&self, position: u16, tips: &impl TipSource, outer: NodeId, word: Word) -> Option<bool> {
+        let key = &self.entries.get(usize::from(position))?.key;
+        Some(key.word == word && tips.are(&key.tips) && key.outer == outer)
     }
 
     pub fn is_full(&self) -> bool {
-        self.entries.len() > u16::MAX.into()
+        self.entries.len() >= VACANT.into()
     }
 
     /// Adds a key that is new to a table that is not full, and returns where it is.
     pub fn insert(&mut self, hint: &Hint, key: EventKey, value: T) -> usize {
-        let will_move = self.entries.len() == self.entries.capacity() || self.index.len() == self.index.capacity();
-        let _signals = will_move.then(HeldSignals::all);
-        hint.set(self.entries.len() as u16);
+        let (position, is_crowded) = (self.entries.len(), 2 * self.entries.len() >= self.index.len());
+        let _signals = (is_crowded || position == self.entries.capacity()).then(HeldSignals::all);
         self.entries.push(Entry { key, value });
-        let rehash = |position: &u16| hash(self.entries[usize::from(*position)].key.words());
-        usize::from(*self.index.insert_unique(hash(key.words()), hint.get(), rehash).get())
+        if is_crowded {
+            self.index.fill(VACANT);
+            self.index.resize((2 * self.index.len()).max(64), VACANT);
+        }
+        for (listed, Entry { key, .. }) in self.entries.iter().enumerate().skip(if is_crowded { 0 } else { position }) {
+            let mut slots = (hash(&key.tips, key.outer, key.word)..).map(|slot| slot % self.index.len());
+            let slot = slots.find(|&slot| self.index[slot] == VACANT).expect("half are vacant");
+            self.index[slot] = listed as u16;
+        }
+        hint.set(position as u16);
+        position
     }
 
+    /// Takes time by the number of entries, however many there once were.
     pub fn clear(&mut self) {
-        self.index.clear();
+        self.index.truncate((4 * self.entries.len()).next_power_of_two().max(64));
+        self.index.fill(VACANT);
         self.entries.clear();
     }
 }

@@ -11,7 +11,7 @@ mod tallies;
 
 pub(crate) use journal::Journal;
 pub use journal::Segment;
-pub(crate) use key::{EventKey, Hint, Mark, Word};
+pub(crate) use key::{EventKey, Hint, Mark, TipSource, Word};
 pub(crate) use loops::{IntervalStep, LoopEvent, LoopKind, Loops};
 pub use replay::Replay;
 pub(crate) use tallies::Tallies;

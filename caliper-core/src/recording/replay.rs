@@ -121,8 +121,9 @@ impl<'a> Replay<'a> {
                 outer.0 |= if began >= plan.origin { HAS_BEGIN } else { 0 };
             }
 
-            let (key, hint) = (EventKey { tips, outer, word }, (word.0 ^ word.0 >> 12) as usize % self.hints.len());
-            let position = self.stencils.position(&self.hints[hint], &key).or_else(|| self.add_stencil(key, hint))?;
+            let hint = word.0 as usize % self.hints.len();
+            let known = self.stencils.position(&self.hints[hint], &tips, outer, word);
+            let position = known.or_else(|| self.add_stencil(EventKey { tips, outer, word }, hint))?;
             let Stencil { record, times, effect } = &mut self.stencils.entries[position].value;
             let starts = plan.starts(previous, began);
             for &(position, start, unit) in &*times {

@@ -2,7 +2,7 @@
 
 use caliper_format::{NodeId, Properties, Record, RecordBuf};
 
-use super::key::{Entry, EventKey, EventTable, Hint, Word};
+use super::key::{Entry, EventKey, EventTable, Hint, TipSource, Word};
 use crate::clock::{Clock, Ticks};
 use crate::plan::{NO_NODE, Plan, Quantity, Start};
 use crate::summary::{Statistic, Summary};
@@ -42,13 +42,8 @@ pub(crate) struct Tallies {
 
 impl Tallies {
     #[inline(always)]
-    pub fn hinted(&mut self, hint: &Hint, is_it: impl Fn(&EventKey) -> bool) -> Option<&mut Tally> {
-        self.table.hinted(hint, is_it)
-    }
-
-    #[inline(always)]
-    pub fn position(&self, hint: &Hint, key: &EventKey) -> Option<usize> {
-        self.table.position(hint, key)
+    pub fn position(&self, hint: &Hint, tips: &impl TipSource, outer: NodeId, word: Word) -> Option<usize> {
+        self.table.position(hint, tips, outer, word)
     }
 
     #[inline(always)]
@@ -118,7 +113,10 @@ pub fn tally_ticks(clock: &Clock) -> f64 {
     let mut trial = || {
         let start = clock.now();
         for _ in 0..MARKS {
-            if let Some(tally) = std::hint::black_box(&mut tallies).hinted(&hint, |own| own.word == key.word) {
+            let tallies = std::hint::black_box(&mut tallies);
+            if let Some(tally) =
+                tallies.position(&hint, &key.tips, key.outer, key.word).and_then(|position| tallies.at(position))
+            {
                 tally.count(&mut previous, clock.now());
             }
         }

@@ -11,8 +11,8 @@ use super::quick::tier;
 use crate::clock::Ticks;
 use crate::event::began_in_window;
 use crate::os::HeldSignals;
-use crate::plan::{NO_NODE, Samples, SnapshotMode, Tips};
-use crate::recording::{EventKey, Hint, Journal, Loops, Mark, Tallies, Word};
+use crate::plan::{NO_NODE, Samples, SnapshotMode};
+use crate::recording::{Hint, Journal, Loops, Mark, Tallies};
 use crate::runtime::{CallContext, Channel, ThreadService};
 use crate::tree::Node;
 
@@ -100,11 +100,6 @@ impl ThreadChannel {
             is_inside: true,
             in_branch,
         }
-    }
-
-    #[inline(always)]
-    pub fn key(&self, tips: Tips, word: Word) -> EventKey {
-        EventKey { tips, outer: self.outer, word }
     }
 
     /// Counts a snapshot in the tally at a position. With an attribute, the amount is a value of that.

@@ -8,7 +8,7 @@ use super::snapshots::Occasion;
 use crate::clock::Ticks;
 use crate::event::{Event, EventKind, began_in_window};
 use crate::plan::{NO_NODE, Samples, SnapshotMode, Tips};
-use crate::recording::{Hint, IntervalStep, Journal, LoopEvent, LoopKind, Mark, Word};
+use crate::recording::{EventKey, Hint, IntervalStep, Journal, LoopEvent, LoopKind, Mark, Word};
 use crate::runtime::{Channel, Notice};
 use crate::tree::{Node, RegionKind};
 
@@ -127,9 +127,8 @@ impl State {
     /// The position of a channel's tally for what happens now, which is made if it is new.
     #[inline]
     pub(super) fn tally_of(&mut self, position: usize, hint: &Hint, word: Word) -> usize {
-        let tips = self.tips();
-        let (own, key) = (&self.channels[position], self.channels[position].key(tips, word));
-        own.tallies.position(hint, &key).unwrap_or_else(|| {
+        let (tips, outer) = (self.tips(), self.channels[position].outer);
+        self.channels[position].tallies.position(hint, &tips, outer, word).unwrap_or_else(|| {
             if self.channels[position].tallies.is_full() {
                 self.settle(position, true);
             }
@@ -137,7 +136,7 @@ impl State {
                 self.capture_what_matters(position);
                 std::mem::swap(&mut self.channels[position].tallies.rest, &mut self.snapshot);
             }
-            self.channels[position].tallies.insert(hint, key)
+            self.channels[position].tallies.insert(hint, EventKey { tips, outer, word })
         })
     }
 

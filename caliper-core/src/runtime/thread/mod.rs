@@ -42,6 +42,7 @@ use crate::clock::Ticks;
 use crate::gate::Gate;
 use crate::os;
 use crate::plan::{NO_NODE, Tips};
+use crate::recording::TipSource;
 use crate::tree::{Attribute, Node, NodeCache};
 
 /// The [`Tips`] that a thread's snapshots show. Only the holder of its state changes them.
@@ -54,16 +55,16 @@ impl SharedTips {
         self.0.each_ref().map(|id| NodeId(id.load(Ordering::Relaxed)))
     }
 
-    /// One by one, which needs only one register.
-    #[inline(always)]
-    fn are(&self, tips: Tips) -> bool {
-        let is = |position: usize| self.0[position].load(Ordering::Relaxed) == tips[position].0;
-        is(0) && is(1) && is(2) && is(3)
-    }
-
     #[inline(always)]
     fn set(&self, position: usize, id: NodeId) {
         self.0[position % 4].store(id.0, Ordering::Release);
+    }
+}
+
+impl TipSource for SharedTips {
+    #[inline(always)]
+    fn tip(&self, position: usize) -> NodeId {
+        NodeId(self.0[position].load(Ordering::Relaxed))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::blackboard::{Blackboard, Frame, Label, NEAR, REGIONS};
 use crate::clock::{self, Ticks};
 use crate::event::EventKind;
 use crate::plan::NO_NODE;
-use crate::recording::{Journal, Mark};
+use crate::recording::{Journal, Mark, TipSource};
 use crate::runtime::tls;
 use crate::tree::RegionKind;
 
@@ -380,15 +380,14 @@ impl<const TIER: u8> Step<'_, TIER> {
         let route = self.state.routing.current(route);
         if TIER == tier::TALLY && route == TALLIES {
             let own = self.state.channels.first_mut()?;
-            let tally = own
-                .tallies
-                .hinted(mark.hint, |key| key.word == mark.word && self.tips.are(key.tips) && key.outer == own.outer)?;
+            let tally = own.tallies.position(mark.hint, self.tips, own.outer, mark.word)?;
+            let tally = own.tallies.at(tally)?;
             let now = clock::counter();
             tally.count(&mut own.previous, now);
             Some(now)
         } else if TIER == tier::JOURNAL && route == JOURNALS {
             let own = self.state.channels.first_mut()?;
-            let now = (own.journal.is_ready(self.state.values_version) && self.tips.are(own.journal.tips))
+            let now = (own.journal.is_ready(self.state.values_version) && self.tips.are(&own.journal.tips))
                 .then(clock::counter)?;
             Journal::fits(mark, own.previous, now).then_some(())?;
             own.journal.push(mark, &mut own.previous, now).map(|()| now)

@@ -23,7 +23,7 @@ impl ThreadChannel {
     #[inline(always)]
     fn find_room(&self, tips: Tips, version: u64, mark: &Mark, now: Ticks) -> Option<usize> {
         if self.mode == SnapshotMode::Tally {
-            return self.tallies.position(mark.hint, &self.key(tips, mark.word));
+            return self.tallies.position(mark.hint, &tips, self.outer, mark.word);
         }
         // Only a channel with that mode ever opens its journal.
         (self.journal.is_ready(version) && !tips.contains(&UNBUILT) && Journal::fits(mark, self.previous, now))
@@ -52,7 +52,7 @@ impl ThreadChannel {
         let step = self.loops.step(&event.since(self.resumed), || clock.once(now));
         (step.interval.is_none() && self.loops.has_room(&step)).then_some(())?;
         if let Some((attribute, amount)) = step.amount {
-            let tally = self.tallies.position(&self.amount_hint, &self.key(tips, Word::of_amount(attribute)))?;
+            let tally = self.tallies.position(&self.amount_hint, &tips, self.outer, Word::of_amount(attribute))?;
             if acts {
                 self.tally(tally, clock.once(now), Some((Some(attribute), amount)))?;
             }
