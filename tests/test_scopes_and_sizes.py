@@ -55,17 +55,32 @@ def test_a_loop_that_is_left_early_has_all_its_iterations(cali):
     assert "assemble" not in report
 
 
-def test_a_loop_of_the_process_is_reported(cali):
-    config = "loop-report,iteration_interval=2,output=stdout"
-    report = cali.run("sizes.c", "iterations", 6, CONFIG=config, **PROCESS).stdout
-    summary = report.partition("Iteration summary")[0]
-    assert "steps" in summary.split() and row(summary, "steps")[0] == 6
+@pytest.mark.parametrize(
+    ("what", "settings"),
+    [
+        ("iterations", PROCESS),
+        ("iterations", {"CALIPER_ATTRIBUTE_PROPERTIES": REGIONS, **CURRENT}),
+        ("iterations", {"CALIPER_ATTRIBUTE_PROPERTIES": "iteration#steps=thread_scope"}),
+        ("moves", {}),
+        ("moves", PROCESS),
+    ],
+)
+def test_a_loop_has_all_its_iterations(cali, what, settings):
+    config = "loop-report(iteration_interval=1000),runtime-report(loop.stats)"
+    done = cali.run("sizes.c", what, 100_000, CONFIG=config, timeout=20, **settings)
+    assert row(done.stdout.partition("Iteration summary")[0], "steps")[0] == row(done.stderr, "steps")[4] == 100_000
 
 
 def test_an_mpi_call_shows_only_under_its_region(mpi):
     config = "runtime-report,profile.mpi,mem.highwatermark,output=stdout"
     report = mpi.run(2, "one_sum.c", CONFIG=config, **PROCESS).stdout
     assert report.count("MPI_Allreduce") == 1 and "\n  MPI_Allreduce" in report
+
+
+def test_a_trace_has_an_mpi_call_inside_its_region(cali, mpi):
+    mpi.run(1, "one_sum.c", CONFIG="event-trace,trace.mpi,output=run.cali", **PROCESS)
+    query = "select count() where event.end#mpi.function=MPI_Allreduce group by path format tree"
+    assert re.search(r"^work *\n  MPI_Allreduce +1", cali.query("-q", query, "run.cali"), re.M)
 
 
 @pytest.mark.parametrize(
@@ -83,3 +98,7 @@ def test_a_million_names_are_small(cali, settings, mib):
 def test_many_globals_are_set_and_written_in_seconds(cali):
     cali.run("sizes.c", "globals", 100_000, timeout=20, **PROFILE)
     assert "parameter99999=99999" in cali.query("-G", "-e", "run.cali")
+
+
+def test_many_attributes_are_set_again_and_read_in_seconds(cali):
+    assert cali.run("sizes.c", "attributes", 100_000, timeout=20).stderr == ""

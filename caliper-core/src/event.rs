@@ -66,16 +66,24 @@ impl<'a> Event<'a> {
 
     /// Adds it to a snapshot as `event.begin#name=value` or the like. In the tree, that extends the branch that changes.
     #[inline]
-    pub(crate) fn push_marker(&self, tree: &SharedTree, nodes: &mut NodeCache, snapshot: &mut RecordBuf) {
+    pub(crate) fn push_marker(
+        &self,
+        is_nested: bool,
+        tree: &SharedTree,
+        nodes: &mut NodeCache,
+        snapshot: &mut RecordBuf,
+    ) {
         let attribute = self.kind.marker_of(self.attribute, tree).id();
         if self.attribute.has(Properties::AS_VALUE) {
             return snapshot.push(attribute, self.value);
         }
         let marker = nodes.child(tree, self.branch, attribute, self.value).id;
         let is_branch = |id: &NodeId| self.branch.is_some_and(|branch| branch.id == *id);
-        // The marker takes the place of its branch, and goes last.
-        if let Some(position) = snapshot.nodes.iter().rposition(is_branch) {
-            snapshot.nodes.remove(position);
+        // The marker takes the place of its branch. It goes last, as in Caliper, unless that would turn a path inside out.
+        match snapshot.nodes.iter().rposition(is_branch) {
+            Some(0) if is_nested && self.attribute.tip_position() == 0 => return snapshot.nodes[0] = marker,
+            Some(position) => _ = snapshot.nodes.remove(position),
+            None => {}
         }
         snapshot.nodes.push(marker);
     }

@@ -310,8 +310,9 @@ impl Plan {
     }
 
     /// Makes `snapshot` what the channel shows of the blackboards. `rest` has the values, and the channel's own nodes.
+    /// Returns whether the thread's own regions lie inside others.
     #[inline]
-    pub(crate) fn capture(&self, tips: Tips, outer: NodeId, rest: Record<'_>, snapshot: &mut RecordBuf) {
+    pub(crate) fn capture(&self, tips: Tips, outer: NodeId, rest: Record<'_>, snapshot: &mut RecordBuf) -> bool {
         let (Scopes { thread, process, .. }, [regions, unaligned, shared_regions, shared_unaligned]) =
             (self.scopes, tips);
         let push = |snapshot: &mut RecordBuf, id, is_shown| {
@@ -326,14 +327,22 @@ impl Plan {
         push(snapshot, shared_unaligned, process);
         snapshot.extend(rest);
         push(snapshot, unaligned, thread);
+        outer != NO_NODE || process && shared_regions != NO_NODE
     }
 
-    /// Adds the event to its snapshot, if that is a field.
+    /// Adds the event to its snapshot, if that is a field. `is_nested` is what [`Plan::capture`] has returned.
     #[inline]
-    pub(crate) fn mark(&self, event: &Event<'_>, tree: &SharedTree, nodes: &mut NodeCache, snapshot: &mut RecordBuf) {
+    pub(crate) fn mark(
+        &self,
+        event: &Event<'_>,
+        is_nested: bool,
+        tree: &SharedTree,
+        nodes: &mut NodeCache,
+        snapshot: &mut RecordBuf,
+    ) {
         if self.marks_events {
             let branch = event.branch.filter(|_| self.scopes.thread || event.is_call);
-            Event { branch, ..*event }.push_marker(tree, nodes, snapshot);
+            Event { branch, ..*event }.push_marker(is_nested, tree, nodes, snapshot);
         }
     }
 

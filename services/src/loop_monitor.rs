@@ -17,7 +17,7 @@ settings! { SETTINGS:
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "loop_monitor",
-    description: "Takes snapshots with loop.iterations and loop.start_iteration at a loop's begin, its end and in between.",
+    description: "Takes snapshots with loop.iterations, loop.start_iteration and loop.duration.ns at a loop's begin, its end and in between.",
     settings: SETTINGS,
     create,
     ..ServiceSpec::PLAIN
@@ -36,7 +36,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         loops: split_list(settings.text(&TARGETS), &[',']).map(str::to_owned).collect(),
         count: tree.create_measurement(COUNT, Type::Int, Properties::AGGREGATABLE).id(),
         first: tree.create_measurement(START, Type::Int, Properties::DEFAULT).id(),
-        duration: tree.create_time_attribute("loop.duration.ns", TimeUnit::Nanoseconds, Properties::HIDDEN).id(),
+        duration: tree.create_time_attribute("loop.duration.ns", TimeUnit::Nanoseconds, Properties::DEFAULT).id(),
     })))
 }
 

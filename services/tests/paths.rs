@@ -43,6 +43,7 @@ const OTHER_CHANNELS: &[(&str, &[&str])] = &[
     ("event,timer,aggregate,nest_threads", &[PROFILE]),
     ("event,timer,aggregate,nest_threads,allocstats", &[PROFILE, "EVENT_INCLUDE_BRANCHES=a"]),
     ("event,timer,aggregate,loop_monitor", &[PROFILE, "LOOP_MONITOR_ITERATION_INTERVAL=2"]),
+    ("loop_monitor,timer,trace,loop_statistics", &["LOOP_MONITOR_TARGET_LOOPS=b"]),
     ("loop_monitor,timer,trace", &["LOOP_MONITOR_ITERATION_INTERVAL=3", "LOOP_MONITOR_TIME_INTERVAL=4"]),
 ];
 

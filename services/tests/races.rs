@@ -70,7 +70,8 @@ fn no_mark_is_lost(services: &str, count: &str) {
         is_done.store(true, Ordering::Relaxed);
     });
     // Left alone, the thread gets the process's blackboard back.
-    assert!((0..1000).filter(|_| step()).count() > 500);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert!((0..1000).filter(|_| step()).count() > 990);
     let ends = |name| query(runtime, channel, &format!("select {count} as ends where event.end#{name} group by none"));
     for (name, expected) in
         [("stage", steps + 1000), ("annotation=solve", steps + 1000), ("annotation=kernel", WORKERS * STEPS)]

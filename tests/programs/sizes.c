@@ -1,4 +1,9 @@
-/* sizes WHAT COUNT: makes COUNT of one thing inside the region "main". WHAT is names, globals or iterations. */
+/* sizes WHAT COUNT: makes COUNT of one thing inside the region "main". WHAT is one of:
+     names       regions
+     globals     globals
+     attributes  attributes, each of which is set twice and then read
+     iterations  iterations of a loop
+     moves       the same, while an attribute outside the loop is set in each */
 #include <caliper/cali.h>
 
 #include <stdio.h>
@@ -24,11 +29,26 @@ static void globals(int count)
     }
 }
 
-static void iterations(int count)
+static void attributes(int count)
 {
+    char name[32];
+    for (int i = 0; i < 2 * count; i++) {
+        snprintf(name, sizeof name, "parameter%d", i % count);
+        cali_set_int_byname(name, i);
+        if (cali_variant_to_int(cali_get(cali_find_attribute(name)), NULL) != i)
+            abort();
+    }
+}
+
+static void iterations(int count, int moves)
+{
+    const cali_id_t step = cali_create_attribute("step", CALI_TYPE_INT, CALI_ATTR_DEFAULT);
+    cali_set_int(step, -1);
     CALI_MARK_LOOP_BEGIN(steps, "steps");
     for (int i = 0; i < count; i++) {
         CALI_MARK_ITERATION_BEGIN(steps, i);
+        if (moves)
+            cali_set_int(step, i);
         CALI_MARK_ITERATION_END(steps);
     }
     CALI_MARK_LOOP_END(steps);
@@ -44,8 +64,10 @@ int main(int argc, char** argv)
         names(count);
     else if (!strcmp(argv[1], "globals"))
         globals(count);
-    else if (!strcmp(argv[1], "iterations"))
-        iterations(count);
+    else if (!strcmp(argv[1], "attributes"))
+        attributes(count);
+    else if (!strcmp(argv[1], "iterations") || !strcmp(argv[1], "moves"))
+        iterations(count, argv[1][0] == 'm');
     else
         return 2;
     CALI_MARK_END("main");

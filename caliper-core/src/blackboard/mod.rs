@@ -3,8 +3,8 @@
 //! Values in the tree lie on three branches: regions and other attributes that nest with them; unaligned attributes;
 //! and hidden ones. The rest are held as they are.
 //!
-//! Replacing a value makes a new node of each one inside it. So a set of one that is *buried* under many others only
-//! takes note of the value, and the branch is built again once, when it is next needed.
+//! Replacing a value makes a new node of each one inside it. So a set of one that is *buried* under many others,
+//! unless it takes a snapshot, only notes the value, and the branch is built again once, when it is next needed.
 
 mod frames;
 mod label;
@@ -19,6 +19,7 @@ use values::Values;
 
 use crate::clock::Ticks;
 use crate::plan::NO_NODE;
+use crate::recording::Loops;
 use crate::tree::{Attribute, Node, SharedTree};
 
 /// The branch of regions.
@@ -49,6 +50,8 @@ pub(crate) struct Blackboard {
     pub values: Values,
     pub frames: Frames,
     pub tree: &'static SharedTree,
+    /// How far each channel has followed the loops on it.
+    pub loops: Vec<Loops>,
     roots: [&'static Frame; 3],
     unbuilt: &'static Frame,
     deferred: [Option<Deferred>; 3],
@@ -74,8 +77,8 @@ impl Blackboard {
     pub fn new(tree: &'static SharedTree) -> Blackboard {
         let [roots @ .., unbuilt] =
             Box::leak(Box::new([NO_NODE, NO_NODE, NO_NODE, UNBUILT].map(Frame::root))).each_ref();
-        let (values, deferred, moved) = Default::default();
-        Blackboard { tips: roots, values, frames: Frames::new(unbuilt), tree, roots, unbuilt, deferred, moved }
+        let (values, loops, deferred, moved) = Default::default();
+        Blackboard { tips: roots, values, frames: Frames::new(unbuilt), tree, loops, roots, unbuilt, deferred, moved }
     }
 
     /// The innermost frame of a branch.
@@ -85,6 +88,11 @@ impl Blackboard {
             self.build(branch);
         }
         self.tips[branch]
+    }
+
+    /// The innermost frame of a branch, before any sets that it has yet to show.
+    pub fn built_tip(&self, branch: usize) -> &'static Frame {
+        self.deferred[branch].as_ref().map_or(self.tips[branch], |deferred| deferred.tip)
     }
 
     /// The frames of a branch, innermost first.
@@ -108,8 +116,17 @@ impl Blackboard {
     pub fn get(&mut self, attribute: &Attribute) -> Option<Value<'_>> {
         match branch_of(attribute) {
             None => self.values.innermost(attribute.index).map(|held| held.value()),
-            Some(_) => Some(self.find(attribute)?.node?.value),
+            Some(_) => self.get_in_tree(attribute),
         }
+    }
+
+    /// The same for one that is not stored as a value. It leaves deferred sets as they are.
+    pub fn get_in_tree(&self, attribute: &Attribute) -> Option<Value<'static>> {
+        let branch = branch_of(attribute).filter(|_| self.frames.has_any_of(attribute))?;
+        let set = self.deferred[branch].as_ref().and_then(|deferred| deferred.sets.get(&attribute.index));
+        let mut nodes = self.built_tip(branch).open().map(|(_, node)| node);
+        set.map(|&(_, value, _)| value)
+            .or_else(|| Some(nodes.find(|node| attribute.includes(self.tree.attribute(node.attribute)))?.value))
     }
 
     /// Adds a value inside the present one, at no particular time.
@@ -199,5 +216,6 @@ impl Blackboard {
     pub fn clear(&mut self) {
         (self.tips, self.deferred) = (self.roots, Default::default());
         self.values.clear();
+        self.loops.clear();
     }
 }

@@ -58,7 +58,7 @@ impl Word {
     }
 }
 
-/// Where a key was in a table last time. It is checked before it is used, so any number is safe.
+/// Where a key was in a table last time, modulo 65,536. It is checked before it is used, so any number is safe.
 pub(crate) type Hint = Cell<u16>;
 
 /// An event as the quick path knows it.
@@ -106,11 +106,16 @@ impl TipSource for Tips {
 fn hash(tips: &impl TipSource, outer: NodeId, word: Word) -> usize {
     let mix = |sum: u32, id: NodeId| sum.wrapping_mul(0x9e37_79b9).wrapping_add(id.0);
     let sum = mix(mix(mix(mix(mix(word.0, outer), tips.tip(0)), tips.tip(1)), tips.tip(2)), tips.tip(3));
-    // The largest table uses 17 bits, and the highest are the best.
-    (sum.wrapping_mul(0x9e37_79b9) >> 15) as usize
+    // The highest bits are the best, and a table uses the lowest.
+    let product = sum.wrapping_mul(0x9e37_79b9);
+    (product ^ product >> 15) as usize
 }
 
 impl EventKey {
+    fn newest(&self) -> NodeId {
+        self.tips.into_iter().fold(self.word.id(), NodeId::max)
+    }
+
     /// The event, if it is one. A number that is stored as a value gets these bits.
     pub fn event(&self, tree: &SharedTree, bits: u64, began: Ticks) -> Option<Event<'static>> {
         let (kind, id) = (self.word.kind()?, self.word.id());
@@ -139,14 +144,17 @@ pub(super) struct Entry<T> {
 pub(super) struct EventTable<T> {
     pub entries: Vec<Entry<T>>,
     /// Positions of entries, or [`VACANT`]. Its length is a power of two, and at least twice their number.
-    index: Vec<u16>,
+    index: Vec<u32>,
+    /// How many entries make it full, and the newest node that it had when it was last full.
+    limit: usize,
+    newest: NodeId,
 }
 
-const VACANT: u16 = u16::MAX;
+const VACANT: u32 = u32::MAX;
 
 impl<T> Default for EventTable<T> {
     fn default() -> Self {
-        EventTable { entries: Vec::new(), index: Vec::new() }
+        EventTable { entries: Vec::new(), index: Vec::new(), limit: 1 << 16, newest: NO_NODE }
     }
 }
 
@@ -154,31 +162,40 @@ impl<T> EventTable<T> {
     /// Where a key is. Corrects the hint.
     #[inline(always)]
     pub fn position(&self, hint: &Hint, tips: &impl TipSource, outer: NodeId, word: Word) -> Option<usize> {
-        if self.has_at(hint.get(), tips, outer, word) != Some(true) {
+        let mut position = usize::from(hint.get());
+        if self.has_at(position, tips, outer, word) != Some(true) {
             cold_path();
-            let mut slot = hash(tips, outer, word);
-            loop {
-                hint.set(*self.index.get(slot & self.index.len().wrapping_sub(1))?);
-                if self.has_at(hint.get(), tips, outer, word)? {
+            for slot in hash(tips, outer, word).. {
+                position = *self.index.get(slot & self.index.len().wrapping_sub(1))? as usize;
+                if self.has_at(position, tips, outer, word)? {
                     break;
                 }
-                slot += 1;
             }
+            hint.set(position as u16);
         }
-        Some(hint.get().into())
+        Some(position)
     }
 
     #[inline(always)]
-    fn has_at(&self, position: u16, tips: &impl TipSource, outer: NodeId, word: Word) -> Option<bool> {
-        let key = &self.entries.get(usize::from(position))?.key;
+    fn has_at(&self, position: usize, tips: &impl TipSource, outer: NodeId, word: Word) -> Option<bool> {
+        let key = &self.entries.get(position)?.key;
         Some(key.word == word && tips.are(&key.tips) && key.outer == outer)
     }
 
-    pub fn is_full(&self) -> bool {
-        self.entries.len() >= VACANT.into()
+    /// Whether it should be cleared before it takes another key. Keys that come once are not worth their memory, but if most
+    /// are of nodes that it has had before, the program is repeating itself and the table grows instead.
+    pub fn is_full(&mut self) -> bool {
+        if self.entries.len() < self.limit {
+            return false;
+        }
+        let nodes = self.entries.iter().map(|entry| entry.key.newest());
+        let is_repeating = nodes.clone().filter(|&node| node <= self.newest).count() > self.limit / 2;
+        self.newest = nodes.fold(self.newest, NodeId::max);
+        self.limit <<= u32::from(is_repeating);
+        !is_repeating
     }
 
-    /// Adds a key that is new to a table that is not full, and returns where it is.
+    /// Adds a key that is new, and returns where it is.
     pub fn insert(&mut self, hint: &Hint, key: EventKey, value: T) -> usize {
         let (position, is_crowded) = (self.entries.len(), 2 * self.entries.len() >= self.index.len());
         let _signals = (is_crowded || position == self.entries.capacity()).then(HeldSignals::all);
@@ -190,7 +207,7 @@ impl<T> EventTable<T> {
         for (listed, Entry { key, .. }) in self.entries.iter().enumerate().skip(if is_crowded { 0 } else { position }) {
             let mut slots = (hash(&key.tips, key.outer, key.word)..).map(|slot| slot % self.index.len());
             let slot = slots.find(|&slot| self.index[slot] == VACANT).expect("half are vacant");
-            self.index[slot] = listed as u16;
+            self.index[slot] = listed as u32;
         }
         hint.set(position as u16);
         position
@@ -201,5 +218,34 @@ impl<T> EventTable<T> {
         self.index.truncate((4 * self.entries.len()).next_power_of_two().max(64));
         self.index.fill(VACANT);
         self.entries.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Looks up the keys of some nodes, as a thread does, and returns how many were missing.
+    fn misses(table: &mut EventTable<u32>, nodes: std::ops::Range<u32>) -> usize {
+        let is_missing = |&node: &u32| {
+            let (key, hint) = (EventKey { tips: [NodeId(node); 4], outer: NO_NODE, word: Word(2) }, Hint::default());
+            if let Some(position) = table.position(&hint, &key.tips, key.outer, key.word) {
+                assert_eq!(table.entries[position].value, node);
+                return false;
+            } else if table.is_full() {
+                table.clear();
+            }
+            table.insert(&hint, key, node);
+            true
+        };
+        nodes.filter(is_missing).count()
+    }
+
+    #[test]
+    fn a_table_grows_only_for_keys_that_come_again() {
+        let (mut repeated, mut once) = (EventTable::default(), EventTable::default());
+        assert_eq!([(); 4].map(|()| misses(&mut repeated, 0..100_000))[3], 0);
+        assert_eq!(misses(&mut once, 0..400_000), 400_000);
+        assert!(once.entries.capacity() <= 1 << 16);
     }
 }

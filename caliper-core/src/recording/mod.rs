@@ -12,7 +12,7 @@ mod tallies;
 pub(crate) use journal::Journal;
 pub use journal::Segment;
 pub(crate) use key::{EventKey, Hint, Mark, TipSource, Word};
-pub(crate) use loops::{IntervalStep, LoopEvent, LoopKind, Loops};
+pub(crate) use loops::{IntervalStep, LoopEvent, LoopKind, LoopStep, Loops, OpenLoop};
 pub use replay::Replay;
 pub(crate) use tallies::Tallies;
 pub use tallies::tally_ticks;

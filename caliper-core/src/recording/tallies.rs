@@ -55,7 +55,7 @@ impl Tallies {
         self.table.entries.is_empty()
     }
 
-    pub fn is_full(&self) -> bool {
+    pub fn is_full(&mut self) -> bool {
         self.table.is_full()
     }
 
@@ -77,11 +77,11 @@ impl Tallies {
             if durations.count == 0 {
                 continue;
             }
-            plan.capture(key.tips, key.outer, self.rest.view(), snapshot);
+            let is_nested = plan.capture(key.tips, key.outer, self.rest.view(), snapshot);
             let event = key.event(tree, 0, plan.origin);
             match &event {
                 _ if key.word.is_of_attribute() => {}
-                Some(event) => plan.mark(event, tree, nodes, snapshot),
+                Some(event) => plan.mark(event, is_nested, tree, nodes, snapshot),
                 None => snapshot.nodes.extend(Some(key.word.id()).filter(|&branch| branch != NO_NODE)),
             }
             let fields = plan.values(event.as_ref()).map(|(attribute, quantity)| match quantity {

@@ -180,9 +180,9 @@ impl Runtime {
     pub(super) fn stop_all(&self) -> Vec<Stopped> {
         let mut stopped: Vec<_> =
             self.stop_threads(&|_| true).filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)).collect();
-        let changer = self.process.changer().map_or(std::ptr::null(), std::ptr::from_ref);
+        let marker = self.process.marker().map_or(std::ptr::null(), std::ptr::from_ref);
         stopped
-            .sort_by_key(|&(_, thread)| (!std::ptr::eq(thread, changer), !thread.is_calling(), thread.id().is_none()));
+            .sort_by_key(|&(_, thread)| (!std::ptr::eq(thread, marker), !thread.is_calling(), thread.id().is_none()));
         stopped
     }
 
@@ -252,7 +252,7 @@ impl Runtime {
             && cause != Cause::Checkpoint
         {
             warn!(
-                "{count} calls were dropped, because they came from a signal handler that had interrupted another, or during a long fork"
+                "{count} calls were dropped, because they came from a signal handler that had interrupted another, during a long fork, or while another thread was stuck in one"
             );
         }
     }

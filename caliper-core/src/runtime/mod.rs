@@ -152,7 +152,7 @@ impl Runtime {
         }))
     }
 
-    /// Counts a call that is lost, because it came from a signal handler that had interrupted another.
+    /// Counts a call that is lost, such as one from a signal handler that has interrupted another.
     #[cold]
     pub fn drop_call<R>(&self) -> Option<R> {
         self.interrupted_calls.fetch_add(1, Ordering::Relaxed);
@@ -200,6 +200,11 @@ impl Runtime {
             values.into_iter().for_each(|value| process.begin(attribute, value));
         }
         self.mark_threads_stale(None);
+    }
+
+    /// For [`Sample::process_regions`]. A signal handler may call it.
+    pub fn process_regions(&self) -> Option<caliper_format::NodeId> {
+        self.process.regions()
     }
 
     /// From now on, output has `mpi.rank` and `mpi.world.size`. Values that the program has set stay.

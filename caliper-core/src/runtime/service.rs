@@ -56,6 +56,8 @@ pub struct Sample {
     pub stack: Vec<u64>,
     /// The CPU and the NUMA node, if the thread was running.
     pub cpu: Option<[u32; 2]>,
+    /// The process's regions at that moment, which another thread may have changed since.
+    pub process_regions: Option<NodeId>,
     /// When a service is asked for the first: the thread's innermost region.
     pub region: Option<NodeId>,
 }
@@ -196,6 +198,11 @@ pub trait Service: Send + Sync {
 pub trait ThreadService: Send {
     /// Hears that the thread has found the channel active, or active again.
     fn start(&mut self, thread: &'static Thread, context: CallContext) {}
+
+    /// Asked after `start`, since it has heard of no event meanwhile: the outer context to show in place of the present one.
+    fn outer_at_start(&mut self, thread: &Thread, shown: Option<&'static Node>) -> Option<&'static Node> {
+        shown
+    }
 
     /// Gives the oldest sample that is to become a snapshot, if there is one. The blackboard has not changed since.
     fn next_sample(&mut self, sample: &mut Sample) -> bool {

@@ -17,6 +17,9 @@ use hashbrown::{HashMap, HashTable};
 use crate::clock::TimeUnit;
 use crate::lock::Lock;
 
+/// Tallies and journals keep an id in 29 bits.
+const MOST_NODES: usize = 1 << 29;
+
 /// An attribute:value pair, inside those of its ancestors.
 #[derive(Debug)]
 pub struct Node {
@@ -154,6 +157,7 @@ impl SharedTree {
     /// The node for a value inside `parent`.
     pub fn child(&self, parent: Option<&'static Node>, attribute: NodeId, value: Value<'_>) -> &'static Node {
         let add = |strings: &mut Strings| {
+            assert!(self.nodes.count() < MOST_NODES, "the context tree is full");
             let (value_type, bits, bytes) = value.parts();
             let bytes = if matches!(value_type, Type::String | Type::Usr) { strings.keep(bytes) } else { &[] };
             let value = Value::from_parts(value_type, bits, bytes);

@@ -53,14 +53,26 @@ struct Follower {
     runtime: &'static Runtime,
     /// For a worker: the main thread's id.
     main: Option<libc::pid_t>,
-    /// The outer context that it has given to the thread.
-    followed: Option<NodeId>,
+    /// The outer context that it has given to the thread, and the outermost region that it was for.
+    followed: Option<[NodeId; 2]>,
 }
 
 impl Follower {
     fn regions_in(&self, tip: Option<&'static Node>) -> impl Iterator<Item = &'static Node> {
         let is_region = |node: &&Node| self.runtime.tree.attribute(node.attribute).has(Properties::NESTED);
         tip.into_iter().flat_map(Node::branch).filter(is_region)
+    }
+
+    /// Whether an outer context is not a team's, which goes first.
+    fn may_replace(&self, shown: Option<&Node>) -> bool {
+        shown.is_none_or(|outer| self.followed.is_some_and(|[given, _]| given == outer.id))
+    }
+
+    /// The outer context for an outermost region. A worker that has none is idle.
+    fn follow(&mut self, region: Option<&Node>) -> Option<&'static Node> {
+        let outer = region.and_then(|region| self.outside(region));
+        self.followed = outer.zip(region).map(|(outer, region)| [outer.id, region.id]);
+        outer
     }
 
     /// What lies outside a region that the worker begins.
@@ -89,6 +101,12 @@ impl ThreadService for Follower {
         }
     }
 
+    fn outer_at_start(&mut self, thread: &Thread, shown: Option<&'static Node>) -> Option<&'static Node> {
+        let region = self.regions_in(thread.innermost()).last();
+        let is_same = self.followed.zip(region).is_some_and(|([_, known], region)| known == region.id);
+        if self.main.is_none() || is_same || !self.may_replace(shown) { shown } else { self.follow(region) }
+    }
+
     fn listens_to(&self, attribute: &Attribute, parent: Option<&'static Node>) -> bool {
         self.main.is_some()
             && attribute.has(Properties::NESTED)
@@ -98,19 +116,14 @@ impl ThreadService for Follower {
 
     fn on_event(&mut self, notice: &mut Notice<'_>) {
         let event = notice.event;
-        // A team's context goes first.
-        let is_ours = notice.outer.is_none_or(|outer| Some(outer.id) == self.followed);
-        let Some(region) = event.node.filter(|node| is_ours && self.listens_to(event.attribute, node.parent)) else {
-            return;
-        };
-        // A worker that has no region is idle.
-        let outer = match event.kind {
+        let is_outermost = |node: &&Node| self.listens_to(event.attribute, node.parent);
+        let Some(region) = event.node.filter(is_outermost).filter(|_| self.may_replace(notice.outer)) else { return };
+        notice.next_outer = Some(match event.kind {
             EventKind::End if self.regions_in(event.branch).nth(1).is_some() => return,
             _ if event.is_clipped => return,
-            EventKind::End => None,
-            _ => self.outside(region),
-        };
-        (self.followed, notice.next_outer) = (outer.map(|node| node.id), Some(outer));
+            EventKind::End => self.follow(None),
+            _ => self.follow(Some(region)),
+        });
     }
 }
 

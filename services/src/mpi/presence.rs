@@ -107,7 +107,9 @@ pub fn notice(runtime: Option<&'static Runtime>) {
         let world = Position::from(shim.group(shim.facts.world)?);
         Some((shim, world, std::process::id()))
     });
-    runtime.zip(world()).into_iter().for_each(|(runtime, world)| runtime.provide_rank(world.rank, world.size));
+    if let Some((runtime, world)) = runtime.zip(world()) {
+        runtime.feed(|| runtime.provide_rank(world.rank, world.size));
+    }
     if let Some((shim, events)) = shim(false).zip(EVENTS.get()).filter(|_| !IS_ATTACHED.swap(true, Ordering::SeqCst)) {
         // SAFETY: this thread may call MPI, and the function is never unloaded.
         unsafe { (shim.call.at_finalize)(events.on_finalize) };

@@ -12,6 +12,7 @@ use caliper_core::clock::Ticks;
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, KeepErrno};
 use caliper_core::{Runtime, Sample, Thread, tls};
+use caliper_format::NodeId;
 use libc::{c_int, c_void, siginfo_t};
 
 use crate::code::memory::OwnStack;
@@ -33,6 +34,7 @@ const ANSWERED: u8 = 3;
 struct Answer {
     time: Ticks,
     cpu: Option<[u32; 2]>,
+    process_regions: Option<NodeId>,
     /// It has room for all that the handler adds.
     stack: Vec<u64>,
     /// With a stack to use them on, since the program's may have little room.
@@ -142,8 +144,8 @@ extern "C" fn handle(signal: c_int, details: *mut siginfo_t, context: *mut c_voi
         return;
     }
     // SAFETY: the state gives the answer to this handler.
-    let Answer { time, cpu, stack, rules } = unsafe { &mut *mailbox.answer.get() };
-    (*time, *cpu) = (runtime.clock.now(), crate::cpuinfo::whereabouts());
+    let Answer { time, cpu, process_regions, stack, rules } = unsafe { &mut *mailbox.answer.get() };
+    (*time, *cpu, *process_regions) = (runtime.clock.now(), crate::cpuinfo::whereabouts(), runtime.process_regions());
     stack.clear();
     match (Registers::in_context(context.addr() as u64, &mut memory), rules) {
         (Some(at), Some((rules, room))) => on_stack(room, &mut || rules.walk(at, &mut memory, |pc| stack.push(pc))),
@@ -161,7 +163,7 @@ pub(super) struct Alarm {
 
 impl Alarm {
     pub fn new(id: libc::pid_t, wants_stack: bool) -> Option<Alarm> {
-        let empty = || Answer { time: 0, cpu: None, stack: Vec::new(), rules: None };
+        let empty = || Answer { time: 0, cpu: None, process_regions: None, stack: Vec::new(), rules: None };
         let new = || MAILBOXES.push(Mailbox { state: IDLE.into(), thread: 0.into(), answer: empty().into() });
         let mut alarm = Alarm { timer: -1, number: SPARE.lock().pop().unwrap_or_else(new) };
         let (stack, rules) = (
@@ -196,8 +198,8 @@ impl Alarm {
         let mailbox =
             Some(&MAILBOXES[self.number]).filter(|mailbox| mailbox.state.load(Ordering::Acquire) == ANSWERED)?;
         // SAFETY: the handler has finished.
-        let Answer { time, cpu, stack, .. } = unsafe { &*mailbox.answer.get() };
-        let sample = Sample { span: [0, *time], cpu: *cpu, stack: stack.clone(), ..Sample::default() };
+        let &Answer { time, cpu, process_regions, ref stack, .. } = unsafe { &*mailbox.answer.get() };
+        let sample = Sample { span: [0, time], cpu, process_regions, stack: stack.clone(), ..Sample::default() };
         mailbox.state.store(IDLE, Ordering::Release);
         Some(sample)
     }

@@ -186,7 +186,8 @@ impl Shared {
             if let Some(stack) = target.waiting.clone().filter(|_| due > 0) {
                 // A late look does not stand for the time that the thread has spent running.
                 let count = if passed > 2 * self.interval { due.min(idle.div_ceil(self.period)) } else { due };
-                self.push(target, Sample { count, span: [last.ticks, now.ticks], stack, ..Sample::default() });
+                let (span, process_regions) = ([last.ticks, now.ticks], self.runtime.process_regions());
+                self.push(target, Sample { count, span, stack, process_regions, ..Sample::default() });
                 due -= count;
             }
         }

@@ -6,7 +6,7 @@ use caliper_format::{Properties, Type, Value};
 
 use super::State;
 use super::events::Delivery;
-use super::routing::SLOW;
+use super::routing::{SLOW, TRIGGERS};
 use crate::blackboard::{Blackboard, Frame, REGIONS, branch_of};
 use crate::clock::Ticks;
 use crate::event::{Event, EventKind};
@@ -84,7 +84,7 @@ impl State {
         let mut nodes = std::mem::take(&mut self.nodes);
         let value = self.read(target, attribute.is_process_wide(), |blackboard| {
             if branch_of(attribute).is_some() {
-                return Some(blackboard.find(attribute)?.node?.value);
+                return blackboard.get_in_tree(attribute);
             }
             let tree = blackboard.tree;
             Some(match blackboard.values.innermost(attribute.index)?.value() {
@@ -135,12 +135,13 @@ impl State {
     pub(super) fn change(&mut self, target: Target<'_>, attribute: &Attribute, act: impl FnOnce(&mut Change<'_>)) {
         match target {
             Target::Scope if attribute.is_process_wide() => {
-                let Some(mut change) = Change::of_process(self) else { return };
+                let runtime = self.runtime;
+                let Some(mut change) = Change::of_process(self).or_else(|| runtime.drop_call()) else { return };
                 act(&mut change);
                 let is_mark = !attribute.has(Properties::GLOBAL) && change.state.thread().is_calling();
                 let process = &mut change.state.process;
                 if let Some(locked) = process.locked.as_mut().filter(|_| is_mark) {
-                    process.ownership = locked.count_change();
+                    process.ownership = locked.count_change(attribute.is_region());
                     process.is_copied &= process.ownership.is_none();
                 }
             }
@@ -283,8 +284,11 @@ impl<'a> Change<'a> {
             self.blackboard().values.set(attribute, value, now);
             return self.value_has_changed(delivery.route);
         };
-        if self.blackboard().is_buried(branch, attribute) {
-            let route = self.state.route(attribute, Some(value), None);
+        // A snapshot needs the branch at once.
+        if self.blackboard().is_buried(branch, attribute)
+            && let route = self.state.route(attribute, Some(value), None)
+            && route & TRIGGERS == 0
+        {
             let old = (route != 0).then(|| self.blackboard().find(attribute)).flatten();
             let now =
                 self.announce(event(old.map_or(0, |old| old.began.get())), Delivery { route, ..Delivery::default() });

@@ -12,7 +12,7 @@ use crate::clock::Ticks;
 use crate::event::began_in_window;
 use crate::os::HeldSignals;
 use crate::plan::{NO_NODE, Samples, SnapshotMode};
-use crate::recording::{Hint, Journal, Loops, Mark, Tallies};
+use crate::recording::{Hint, Journal, Mark, Tallies};
 use crate::runtime::{CallContext, Channel, ThreadService};
 use crate::tree::Node;
 
@@ -33,9 +33,6 @@ pub(super) struct ThreadChannel {
     has_inclusive_times: bool,
     /// Between the quick path's check and its change: the position of the event's tally.
     pub room: usize,
-    pub loops: Loops,
-    /// As `previous`, for the snapshots of an [`crate::IntervalTrigger`] alone.
-    pub previous_interval: Ticks,
     pub amount_hint: Hint,
     pub channel: Arc<Channel>,
     pub parts: Vec<Box<dyn ThreadService>>,
@@ -48,7 +45,7 @@ pub(super) struct ThreadChannel {
     /// Whether the channel's services have yet to hear that it is active.
     is_starting: bool,
     /// How much of the channel's inactive time `previous` has been moved by.
-    paused: Ticks,
+    pub paused: Ticks,
     /// A copy of the channel's own blackboard, if its snapshots show that.
     pub own: RecordBuf,
     /// Whether the thread is in a branch that the plan's filter passes, or there is no such filter.
@@ -85,8 +82,6 @@ impl ThreadChannel {
             resumed: 0,
             has_inclusive_times,
             room,
-            loops: Loops::new(plan),
-            previous_interval: previous,
             amount_hint,
             channel: channel.clone(),
             parts,
@@ -204,9 +199,18 @@ impl State {
 
     fn start_channels(&mut self) {
         let (thread, context, mut started) = (self.thread(), self.context, Vec::new());
-        for own in self.channels[..self.active].iter_mut().filter(|own| own.is_starting) {
-            own.parts.iter_mut().for_each(|part| part.start(thread, context));
-            started.push(own.channel.clone());
+        for position in 0..self.active {
+            let own = &mut self.channels[position];
+            if own.is_starting {
+                own.parts.iter_mut().for_each(|part| part.start(thread, context));
+                started.push(own.channel.clone());
+                let shown = (own.outer != NO_NODE).then(|| self.runtime.tree.get(own.outer));
+                let outer = own.parts.iter_mut().fold(shown, |outer, part| part.outer_at_start(thread, outer));
+                if outer.map_or(NO_NODE, |node| node.id) != own.outer {
+                    self.show_outer(position, outer);
+                    self.follow_branch_filters();
+                }
+            }
         }
         started.iter().flat_map(|channel| &channel.services).for_each(|service| service.on_thread_activate(self));
     }
@@ -227,8 +231,7 @@ impl State {
                 }
             };
             own.is_starting = !own.is_active || own.paused != paused;
-            let inactive = paused - std::mem::replace(&mut own.paused, paused);
-            (own.previous, own.previous_interval) = (own.previous + inactive, own.previous_interval + inactive);
+            own.previous += paused - std::mem::replace(&mut own.paused, paused);
             own.is_active = channel.is_active();
         }
         self.channels.sort_by_key(|own| (!own.is_active, own.channel.plan.events.is_none(), own.channel.id));

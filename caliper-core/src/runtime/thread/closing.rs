@@ -23,6 +23,7 @@ const SEARCH_DEPTH: usize = 1000;
 
 /// In the child of a `fork`: makes all that is open the parent's.
 pub(in crate::runtime) fn inherit(blackboard: &mut Blackboard) {
+    blackboard.loops.clear();
     blackboard.open(REGIONS).for_each(|(frame, _)| frame.began.set(INHERITED));
     blackboard.values.held().iter_mut().for_each(|held| held.began = INHERITED);
 }

@@ -8,9 +8,11 @@ use super::snapshots::Occasion;
 use crate::clock::Ticks;
 use crate::event::{Event, EventKind, began_in_window};
 use crate::plan::{NO_NODE, Samples, SnapshotMode, Tips};
-use crate::recording::{EventKey, Hint, IntervalStep, Journal, LoopEvent, LoopKind, Mark, Word};
+use crate::recording::{
+    EventKey, Hint, IntervalStep, Journal, LoopEvent, LoopKind, LoopStep, Loops, Mark, OpenLoop, Word,
+};
 use crate::runtime::{Channel, Notice};
-use crate::tree::{Node, RegionKind};
+use crate::tree::Node;
 
 /// How the channels hear of an event.
 #[derive(Clone, Copy, Default)]
@@ -173,24 +175,45 @@ impl State {
 
     /// Fails while the branch of loops has yet to be built.
     #[inline(always)]
-    pub(super) fn innermost_loop(&mut self, tips: Tips) -> Option<Option<&'static Node>> {
+    pub(super) fn innermost_loop(&mut self, tips: Tips) -> Option<Option<OpenLoop>> {
         let [own, _, shared, _] = tips;
-        let tip = if self.routing.regions[RegionKind::Loop as usize].1 { shared } else { own };
+        let tip = if self.routing.has_shared_loops() { shared } else { own };
         if tip != self.latest_loop.0 {
-            let (loops, mut open) = (self.runtime.builtin.loops().id(), self.runtime.tree.try_get(tip)?.branch());
-            self.latest_loop = (tip, open.find(|node| node.attribute == loops));
+            let (node, loops) = (self.runtime.tree.try_get(tip)?, self.runtime.builtin.loops().id());
+            self.latest_loop = (tip, OpenLoop::all(node, loops).next());
         }
         Some(self.latest_loop.1)
     }
 
+    /// Takes a step for a channel in the loops of the blackboard that has them. Returns the ticks of a stretch that ends.
+    fn step_loops(&mut self, position: usize, event: &LoopEvent, now: &mut Ticks) -> Option<(LoopStep, Ticks)> {
+        let (runtime, own, mut locked) = (self.runtime, &self.channels[position], None);
+        let all = match &mut self.process.locked {
+            _ if !self.routing.has_shared_loops() => &mut self.blackboard.loops,
+            Some(process) => &mut process.loops,
+            None => &mut locked.insert(runtime.process.lock()?).loops,
+        };
+        let (id, clock) = (own.channel.id, &runtime.clock);
+        if !all.iter().any(|loops| loops.channel == id) {
+            all.retain(|loops| loops.channel > id || self.channels.iter().any(|own| own.channel.id == loops.channel));
+            all.push(Loops::new(id, &own.channel.plan, own.previous.saturating_sub(own.paused)));
+        }
+        let loops = all.iter_mut().find(|loops| loops.channel == id)?;
+        let step = loops.step(&event.since(own.resumed), || clock.once(now));
+        loops.make_room(&step);
+        loops.apply(&step);
+        let duration = step.interval.map_or(0, |_| {
+            loops.start_period(clock.once(now), || clock.rate());
+            let active = now.saturating_sub(own.paused);
+            active.saturating_sub(std::mem::replace(&mut loops.previous, active))
+        });
+        Some((step, duration))
+    }
+
     fn follow_loops(&mut self, position: usize, event: &LoopEvent, now: &mut Ticks) {
-        let (clock, own) = (&self.runtime.clock, &mut self.channels[position]);
-        let step = own.loops.step(&event.since(own.resumed), || clock.once(now));
-        own.loops.make_room();
-        own.loops.apply(&step);
+        let Some((step, duration)) = self.step_loops(position, event, now) else { return };
+        let (clock, own) = (&self.runtime.clock, &self.channels[position]);
         if let Some((interval, trigger)) = step.interval.zip(own.channel.plan.intervals.as_ref()) {
-            own.loops.start_period(clock.once(now), || clock.rate());
-            let duration = now.saturating_sub(std::mem::replace(&mut own.previous_interval, *now));
             self.extra.clear();
             if let IntervalStep::Snapshot(count, first) = interval {
                 self.extra.push(trigger.duration, duration.into());

@@ -37,12 +37,12 @@ use routing::Routing;
 
 use super::process_blackboard::{Locked, Ownership};
 use super::{CallContext, Channel, Runtime, tls};
-use crate::blackboard::{Blackboard, REGIONS};
+use crate::blackboard::{Blackboard, REGIONS, UNBUILT};
 use crate::clock::Ticks;
 use crate::gate::Gate;
 use crate::os;
 use crate::plan::{NO_NODE, Tips};
-use crate::recording::TipSource;
+use crate::recording::{OpenLoop, TipSource};
 use crate::tree::{Attribute, Node, NodeCache};
 
 /// The [`Tips`] that a thread's snapshots show. Only the holder of its state changes them.
@@ -72,6 +72,8 @@ impl TipSource for SharedTips {
 #[repr(C, align(128))]
 pub struct Thread {
     tips: SharedTips,
+    /// While its tip of regions is [`UNBUILT`]: what that was before.
+    built_regions: AtomicU32,
     /// See [`QuickMarks::likely_tier`].
     tier: AtomicU8,
     pub(super) is_owned: AtomicBool,
@@ -89,9 +91,9 @@ impl std::fmt::Debug for Thread {
 
 impl Thread {
     pub(super) fn leak(runtime: &'static Runtime) -> &'static Thread {
-        let ((tips, tier, is_owned, id, identity), gate) =
+        let ((tips, built_regions, tier, is_owned, id, identity), gate) =
             (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
-        let thread = &*Box::leak(Box::new(Thread { tips, tier, is_owned, id, identity, runtime, gate }));
+        let thread = &*Box::leak(Box::new(Thread { tips, built_regions, tier, is_owned, id, identity, runtime, gate }));
         thread.gate.enter(|state, _| state.thread = Some(thread));
         thread
     }
@@ -123,7 +125,13 @@ impl Thread {
     /// For any thread: the tip of this one's own branch of regions.
     pub fn innermost(&self) -> Option<&'static Node> {
         let id = NodeId(self.tips.0[REGIONS].load(Ordering::Acquire));
+        let id = if id == UNBUILT { NodeId(self.built_regions.load(Ordering::Acquire)) } else { id };
         self.runtime.tree.try_get(id).filter(|_| id != NO_NODE)
+    }
+
+    /// The tip of the process's branch of regions, as this thread last saw or left it.
+    pub(super) fn process_regions(&self) -> NodeId {
+        NodeId(self.tips.0[2 + REGIONS].load(Ordering::Acquire))
     }
 
     /// Has the thread catch up before its blackboard next changes. A signal handler may call it.
@@ -170,7 +178,7 @@ pub struct State {
     /// The positions of the active ones that have triggers in loops.
     loop_channels: Vec<usize>,
     /// A tip of the branch that has the loops, and the innermost in that.
-    latest_loop: (NodeId, Option<&'static Node>),
+    latest_loop: (NodeId, Option<OpenLoop>),
     process: ProcessView,
     blackboard: Blackboard,
     names: Names,

@@ -9,7 +9,7 @@ use crate::blackboard::UNBUILT;
 use crate::clock::{Clock, Ticks};
 use crate::event::EventKind;
 use crate::plan::{SnapshotMode, Tips};
-use crate::recording::{Journal, LoopEvent, LoopKind, Mark, Word};
+use crate::recording::{Journal, LoopEvent, LoopKind, Loops, Mark, Word};
 
 /// The positions of the channels that a route names.
 #[inline(always)]
@@ -43,14 +43,16 @@ impl ThreadChannel {
     #[inline(always)]
     fn follow_loops(
         &mut self,
+        all: &mut [Loops],
         tips: Tips,
         event: &LoopEvent,
         clock: &Clock,
         now: &mut Ticks,
         acts: bool,
     ) -> Option<()> {
-        let step = self.loops.step(&event.since(self.resumed), || clock.once(now));
-        (step.interval.is_none() && self.loops.has_room(&step)).then_some(())?;
+        let loops = all.iter_mut().find(|loops| loops.channel == self.channel.id)?;
+        let step = loops.step(&event.since(self.resumed), || clock.once(now));
+        (step.interval.is_none() && loops.has_room(&step)).then_some(())?;
         if let Some((attribute, amount)) = step.amount {
             let tally = self.tallies.position(&self.amount_hint, &tips, self.outer, Word::of_amount(attribute))?;
             if acts {
@@ -58,7 +60,7 @@ impl ThreadChannel {
             }
         }
         if acts {
-            self.loops.apply(&step);
+            loops.apply(&step);
         }
         Some(())
     }
@@ -108,27 +110,17 @@ impl State {
         };
         let (event, clock) =
             (LoopEvent { kind, around: self.innermost_loop(tips)?, is_clipped: false }, &self.runtime.clock);
-        let (&first, others) = self.loop_channels.split_first()?;
-        if !others.is_empty() {
-            follow_loops_of(&mut self.channels, others, tips, event, clock, &mut now, false)?;
-        }
-        self.channels.get_mut(first)?.follow_loops(tips, &event, clock, &mut now, true)?;
-        if !others.is_empty() {
-            follow_loops_of(&mut self.channels, others, tips, event, clock, &mut now, true)?;
+        let all = match &mut self.process.ownership {
+            _ if !self.routing.has_shared_loops() => &mut self.blackboard.loops,
+            // SAFETY: this is the quick path, and `State::refresh` checks.
+            ownership => &mut unsafe { ownership.as_mut()?.blackboard() }.loops,
+        };
+        // With one channel there is nothing to check beforehand.
+        for acts in [false, true].into_iter().skip(usize::from(self.loop_channels.len() == 1)) {
+            for &position in &self.loop_channels {
+                self.channels.get_mut(position)?.follow_loops(all, tips, &event, clock, &mut now, acts)?;
+            }
         }
         Some(now)
     }
-}
-
-#[inline(never)]
-fn follow_loops_of(
-    channels: &mut [ThreadChannel],
-    positions: &[usize],
-    tips: Tips,
-    event: LoopEvent,
-    clock: &Clock,
-    now: &mut Ticks,
-    acts: bool,
-) -> Option<()> {
-    positions.iter().try_for_each(|&position| channels.get_mut(position)?.follow_loops(tips, &event, clock, now, acts))
 }

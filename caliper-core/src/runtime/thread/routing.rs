@@ -10,12 +10,12 @@ use caliper_format::{NodeId, Properties, Type, Value};
 
 use super::State;
 use super::quick::tier;
-use crate::blackboard::{Frame, branch_of};
+use crate::blackboard::{Frame, REGIONS, branch_of};
 use crate::clock::Ticks;
 use crate::event::EventKind;
 use crate::plan::{NO_NODE, SnapshotMode};
 use crate::recording::{Hint, Mark, Word};
-use crate::tree::{Attribute, Builtin, Node};
+use crate::tree::{Attribute, Builtin, Node, RegionKind};
 
 /// Each of the lowest so many bits says that the channel at that position triggers.
 pub(super) const ROUTED_CHANNELS: usize = 28;
@@ -86,6 +86,12 @@ impl Routing {
         self.stamp = u64::from(LATEST.fetch_add(1, Ordering::Relaxed).wrapping_add(1).max(1)) << 32;
     }
 
+    /// Whether loops are the process's.
+    #[inline(always)]
+    pub fn has_shared_loops(&self) -> bool {
+        self.regions[RegionKind::Loop as usize].1
+    }
+
     /// What holds now of a route that has been kept.
     #[inline(always)]
     pub fn current(&self, kept: &Cell<u64>) -> u64 {
@@ -147,13 +153,20 @@ impl State {
     ) -> u64 {
         let (builtin, tree) = (&self.runtime.builtin, self.runtime.tree);
         let mut route = if self.polls_samples || self.active > ROUTED_CHANNELS { SLOW } else { 0 };
+        // The quick path tells a loop from an iteration by how it is stored, which a setting can change.
+        let is_count = attribute.has(Properties::AS_VALUE) && matches!(attribute.value_type, Type::Int | Type::Uint);
+        let of_loops = match (attribute.index == builtin.loops().index, builtin.is_iteration(attribute)) {
+            (false, false) => 0,
+            (true, _) if branch_of(attribute) == Some(REGIONS) => LOOPS,
+            (false, true) if is_count => LOOPS,
+            _ => LOOPS | SLOW,
+        };
         for (position, own) in self.channels[..self.active].iter_mut().enumerate() {
             let plan = &own.channel.plan;
             let triggers = plan.events.as_ref().is_some_and(|trigger| (trigger.passes)(attribute, value));
             route |= u64::from(triggers && position < ROUTED_CHANNELS) << (position % ROUTED_CHANNELS);
-            if plan.has_loop_trigger() && (attribute.index == builtin.loops().index || builtin.is_iteration(attribute))
-            {
-                route |= LOOPS;
+            if plan.has_loop_trigger() {
+                route |= of_loops;
             }
             let is_marked =
                 |kind: EventKind| triggers && plan.marks_events && plan.matters(kind.marker_of(attribute, tree));

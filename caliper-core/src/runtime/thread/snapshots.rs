@@ -29,6 +29,7 @@ impl State {
     /// Makes the tips those of the thread's blackboard, and of the process's while the thread has that locked.
     #[inline]
     pub(super) fn publish_tips(&mut self) {
+        self.thread().built_regions.store(self.blackboard.built_tip(REGIONS).id.0, Ordering::Release);
         let blackboards = [Some(&self.blackboard), self.process.locked.as_deref()];
         for (first, blackboard) in [0, 2].into_iter().zip(blackboards).filter_map(|(first, it)| Some((first, it?))) {
             [REGIONS, UNALIGNED]
@@ -67,9 +68,10 @@ impl State {
         self.rest.clear();
         process.values.capture(&mut self.rest);
         std::mem::swap(&mut self.rest, &mut self.process.values);
-        // Another thread may have changed them back to those of a copy that this one's changes had outdated.
-        !std::mem::replace(&mut self.process.is_copied, self.process.ownership.is_none())
-            || self.rest.view() != self.process.values.view()
+        // The copy is not one to compare with later if this thread's own changes can outdate it, or if it may already have
+        // another thread's change that the next refresh is for.
+        let will_hold = self.process.ownership.is_none() && !self.thread().gate.is_stale();
+        !std::mem::replace(&mut self.process.is_copied, will_hold) || self.rest.view() != self.process.values.view()
     }
 
     /// Puts into `rest` all that a channel shows of the blackboards, apart from the tips.
@@ -115,15 +117,16 @@ impl State {
         let Occasion { now, is_late, event, extra, sample, is_discarded, rate } = occasion;
         self.settle(position, false);
         self.capture_rest(position);
-        let (tips, runtime) = (self.tips(), self.runtime);
+        let (mut tips, runtime) = (self.tips(), self.runtime);
+        tips[2 + REGIONS] = sample.and_then(|sample| sample.process_regions).unwrap_or(tips[2 + REGIONS]);
         let ThreadChannel { channel, previous, parts, part_of, outer, .. } = &mut self.channels[position];
         let (plan, snapshot, previous) = (&channel.plan, &mut self.snapshot, std::mem::replace(previous, now));
-        plan.capture(tips, *outer, self.rest.view(), snapshot);
+        let is_nested = plan.capture(tips, *outer, self.rest.view(), snapshot);
         if let Some(extra) = extra {
             snapshot.extend(extra);
         }
         if let Some(event) = &event {
-            plan.mark(event, runtime.tree, &mut self.nodes, snapshot);
+            plan.mark(event, is_nested, runtime.tree, &mut self.nodes, snapshot);
         }
         let starts = plan.starts(previous, event.map_or(0, |event| event.began));
         for (attribute, quantity) in plan.values(event.as_ref()) {
@@ -215,12 +218,19 @@ impl State {
     }
 
     /// Adds the time since the thread's last event to a profile, so that a checkpoint has it for a long region. The
-    /// process's regions count for the thread that marks them.
+    /// process's regions count for the thread that marks them, or else for the first.
     pub(in crate::runtime) fn charge_open_region(&mut self, channel: &Channel) {
         let ([own, _, shared, _], thread) = (self.tips(), self.thread());
-        let marks_shared = || self.runtime.process.changer().is_some_and(|changer| std::ptr::eq(changer, thread));
+        let mut live = self.runtime.threads.iter().map(|(_, &other)| other);
+        let marker = self
+            .runtime
+            .process
+            .marker()
+            .or_else(|| live.find(|other| other.is_owned.load(Ordering::SeqCst) && other.id().is_some()));
         let is_profile = channel.plan.declarations.iter().any(|declared| declared.keeps == Keeping::Statistics);
-        if is_profile && (own != NO_NODE || shared != NO_NODE && marks_shared()) {
+        if is_profile
+            && (own != NO_NODE || shared != NO_NODE && marker.is_some_and(|marker| std::ptr::eq(marker, thread)))
+        {
             self.snapshot_where(|other| other.id == channel.id, None);
         }
     }
