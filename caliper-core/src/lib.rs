@@ -28,7 +28,7 @@ pub use event::{Event, EventKind};
 pub use plan::{
     Declaration, EventTrigger, Field, IntervalTrigger, IterationTrigger, Keeping, Plan, Samples, Start, Topic,
 };
-pub use recording::{Replay, Segment, tally_ticks};
+pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{
     Amender, Call, CallContext, Callbacks, Cause, Channel, ChannelSpec, Description, Ending, Flush, HookNotice, Marks,
     Moment, Notice, Paused, QuickMarks, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService, Which,

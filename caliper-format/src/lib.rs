@@ -7,6 +7,7 @@
 //! `docs/file-format.md` specifies the text.
 #![forbid(unsafe_code)]
 
+mod line;
 mod metadata;
 pub mod names;
 mod node;
@@ -19,6 +20,7 @@ pub mod text;
 mod value;
 mod write;
 
+pub use line::{Beginning, Line};
 pub use metadata::{Attribute, Metadata};
 pub use node::{Node, NodeId, Tree};
 pub use properties::{Properties, Scope};

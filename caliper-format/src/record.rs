@@ -41,7 +41,7 @@ impl<'a> Record<'a> {
 
     /// The same with the bits, which are the value if that is a number.
     #[inline(always)]
-    pub(crate) fn packed(self) -> impl Iterator<Item = (NodeId, Type, u64)> {
+    pub fn packed(self) -> impl ExactSizeIterator<Item = (NodeId, Type, u64)> {
         self.immediates.iter().map(|Immediate { attribute, value }| (*attribute, value.value_type, value.bits))
     }
 

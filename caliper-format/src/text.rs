@@ -109,31 +109,38 @@ static SHORT: [[u8; 4]; 1000] = {
     table
 };
 
-/// Puts a value as a `.cali` file holds it at the start of `place`, if it is a number of the kinds that traces have
-/// millions of. Returns its length.
+/// Puts a number below 100,000,000 at the start of `place`, and returns its length.
+#[inline(always)]
+fn put(place: &mut [u8; 16], number: u64) -> usize {
+    if let Some(short) = SHORT.get(number as usize) {
+        place[..4].copy_from_slice(short);
+        return usize::from(short[3] & 3);
+    }
+    let digits = eight_digits(number);
+    let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+    place[..8].copy_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
+    8 - zeros as usize
+}
+
+/// The same for a short time, as a double in seconds.
+#[inline(always)]
+pub(crate) fn put_nanoseconds(place: &mut [u8; 16], nanoseconds: u64) -> Option<usize> {
+    (1..100_000).contains(&nanoseconds).then_some(())?;
+    let length = put(place, nanoseconds);
+    place[length..length + 3].copy_from_slice(b"e-9");
+    Some(length + 3)
+}
+
+/// The same for a value as a `.cali` file holds it, if it is a number of the kinds that traces have millions of.
 #[inline(always)]
 pub(crate) fn put_common(place: &mut [u8; 16], value_type: Type, bits: u64) -> Option<usize> {
-    #[inline(always)]
-    fn put(place: &mut [u8; 16], number: u64) -> usize {
-        if let Some(short) = SHORT.get(number as usize) {
-            place[..4].copy_from_slice(short);
-            return usize::from(short[3] & 3);
-        }
-        let digits = eight_digits(number);
-        let zeros = (digits | 1 << 56).trailing_zeros() / 8;
-        place[..8].copy_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
-        8 - zeros as usize
-    }
     if value_type == Type::Double {
         // A short time in seconds is whole nanoseconds, which spares the search for the shortest digits. Adding 2^52 rounds
         // to a whole number, which is then in the low bits.
         const ROUNDER: f64 = (1_u64 << 52) as f64;
         let rounded = f64::from_bits(bits) * 1e9 + ROUNDER;
-        let nanoseconds = rounded.to_bits().wrapping_sub(ROUNDER.to_bits());
-        ((1..100_000).contains(&nanoseconds) && ((rounded - ROUNDER) / 1e9).to_bits() == bits).then_some(())?;
-        let length = put(place, nanoseconds);
-        place[length..length + 3].copy_from_slice(b"e-9");
-        return Some(length + 3);
+        (((rounded - ROUNDER) / 1e9).to_bits() == bits).then_some(())?;
+        return put_nanoseconds(place, rounded.to_bits().wrapping_sub(ROUNDER.to_bits()));
     }
     (matches!(value_type, Type::Uint | Type::Int) && bits < 10_000_000_000_000_000).then_some(())?;
     if bits < 100_000_000 {

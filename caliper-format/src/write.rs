@@ -1,85 +1,73 @@
 //! Writes records as `.cali` text.
 
-use crate::text::{push_escaped, push_integer, put_common};
-use crate::{NodeId, Record, Tree};
+use crate::text::{push_escaped, push_integer};
+use crate::{Beginning, Line, NodeId, Record, Tree};
 
 /// Writes one stream. Each node is defined once, before the first line that needs it.
 #[derive(Clone, Debug, Default)]
 pub struct Writer {
     defined: Vec<bool>,
     /// Lines repeat everything but their values, so the text of recent beginnings is kept.
-    recent: Vec<Beginning>,
+    recent: Vec<Recent>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Beginning {
+struct Recent {
     nodes: Vec<NodeId>,
-    /// See [`first_nodes`].
-    first: [u64; 3],
     attributes: Vec<NodeId>,
-    /// Padded to at least [`LINE`] bytes.
     text: Vec<u8>,
-    length: usize,
+    short: Option<Beginning>,
 }
 
 const RECENT: usize = 1024;
-/// Room for a common line. It is copied without a call, and the values are then put into it.
-const LINE: usize = 128;
-
-/// One more than each of the first six ids, or 0 where there is none. They are compared without a loop.
-#[inline(always)]
-fn first_nodes(nodes: &[NodeId]) -> [u64; 3] {
-    let id = |position: usize| nodes.get(position).map_or(0, |id| u64::from(id.0) + 1);
-    [0, 2, 4].map(|position| id(position) | id(position + 1) << 32)
-}
 
 impl Writer {
     /// Appends a snapshot record to `out`.
     #[inline]
     pub fn snapshot(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
-        let (first, start) = (first_nodes(record.nodes), out.len());
-        let mixed = first.iter().fold(record.values().len() as u64, |sum, pair| sum.rotate_left(11) ^ pair);
-        let slot = (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - RECENT.ilog2())) as usize;
-        if let Some(known) = self.recent.get(slot)
-            && let Some(text) = known.text.first_chunk::<LINE>()
-            && (known.first[0] ^ first[0]) | (known.first[1] ^ first[1]) | (known.first[2] ^ first[2]) == 0
-            && known.attributes.len() == record.values().len()
-            && (record.nodes.len() < 6 || known.nodes == record.nodes)
-        {
-            out.extend_from_slice(text);
-            if let Some(length) = put_numbers(&mut out[start..], known, record) {
-                return out.truncate(start + length);
-            }
-            out.truncate(start);
+        let known = self.recent(tree, record, out);
+        let fill =
+            |line: &mut Line<'_>| record.packed().try_for_each(|(_, value_type, bits)| line.number(value_type, bits));
+        if known.short.as_ref().and_then(|short| short.push_line(out, fill)).is_none() {
+            out.extend_from_slice(&known.text);
+            push_values(record, out);
         }
-        self.any_snapshot(slot, tree, record, out);
+    }
+
+    /// Appends the nodes that a snapshot record needs to `out`. Returns what its line begins with, and so that of any
+    /// later one with the same nodes and attributes, unless that is too long.
+    pub fn beginning(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) -> Option<Beginning> {
+        self.recent(tree, record, out).short.clone()
+    }
+
+    #[inline(always)]
+    fn recent(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) -> &Recent {
+        let attributes = || record.value_types().map(|(attribute, _)| attribute);
+        let slot =
+            record.nodes.iter().fold(record.values().len(), |sum, id| sum.wrapping_mul(31) ^ id.index()) % RECENT;
+        let is_known = self.recent.get(slot).is_some_and(|known| {
+            (known.nodes.len(), known.attributes.len(), known.text.is_empty())
+                == (record.nodes.len(), attributes().len(), false)
+                && known.nodes.iter().zip(record.nodes).all(|(left, right)| left == right)
+                && known.attributes.iter().zip(attributes()).all(|(left, right)| *left == right)
+        });
+        if !is_known {
+            self.learn(slot, tree, record, out);
+        }
+        &self.recent[slot]
     }
 
     #[inline(never)]
-    fn any_snapshot(&mut self, slot: usize, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
-        let attributes = record.value_types().map(|(attribute, _)| attribute);
-        let is_it = |known: &Beginning| {
-            known.length > 0 && known.nodes == record.nodes && known.attributes.iter().copied().eq(attributes)
-        };
-        if !self.recent.get(slot).is_some_and(is_it) {
-            self.learn(slot, tree, record, out);
-        }
-        out.extend_from_slice(&self.recent[slot].text[..self.recent[slot].length]);
-        push_values(record, out);
-    }
-
     fn learn(&mut self, slot: usize, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
         self.define_all(tree, record, out);
-        self.recent.resize_with(RECENT, Beginning::default);
+        self.recent.resize_with(RECENT, Recent::default);
         let known = &mut self.recent[slot];
         record.nodes.clone_into(&mut known.nodes);
-        known.first = first_nodes(record.nodes);
         known.attributes.clear();
         known.attributes.extend(record.value_types().map(|(attribute, _)| attribute));
         known.text.clear();
         push_beginning(b"__rec=ctx", record, &mut known.text);
-        known.length = known.text.len();
-        known.text.resize(known.length.max(LINE), 0);
+        known.short = Beginning::new(&known.text);
     }
 
     /// Appends the record of the run's globals to `out`. A stream has one, at its end.
@@ -155,18 +143,4 @@ fn push_values(record: Record<'_>, out: &mut Vec<u8>) {
         push_escaped(out, value);
     }
     out.push(b'\n');
-}
-
-/// The same in place, if the record has the known attributes, all its values are common numbers, and they fit. Returns the
-/// length of the line.
-#[inline(always)]
-fn put_numbers(line: &mut [u8], known: &Beginning, record: Record<'_>) -> Option<usize> {
-    let (line, mut length) = (line.first_chunk_mut::<LINE>()?, known.length);
-    for (expected, (attribute, value_type, bits)) in known.attributes.iter().zip(record.packed()) {
-        (*expected == attribute && length <= LINE - 18).then_some(())?;
-        line[length] = b'=';
-        length += 1 + put_common(line[length + 1..].first_chunk_mut()?, value_type, bits)?;
-    }
-    *line.get_mut(length)? = b'\n';
-    Some(length + 1)
 }

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use caliper_core::lock::Lock;
 use caliper_core::settings::Settings;
-use caliper_core::{Declaration, Flush, Service, Setup, settings};
-use caliper_format::Writer;
+use caliper_core::{Declaration, Flush, RecordSink, Replay, Service, Setup, SharedTree, settings};
+use caliper_format::{NodeId, Record, Writer};
 
 use crate::ServiceSpec;
 use crate::output::{Content, Output, Place};
@@ -52,6 +52,50 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     Ok(Box::new(Recorder { output: Output::new(setup, &place(setup.settings), false)?, progress: Lock::default() }))
 }
 
+/// Takes whole blocks off the front of some text.
+struct Blocks<'a> {
+    out: &'a mut dyn Write,
+    /// How many bytes it has taken.
+    written: io::Result<u64>,
+}
+
+impl Blocks<'_> {
+    #[inline(always)]
+    fn drain(&mut self, text: &mut Vec<u8>) {
+        if text.len() >= BUFFER {
+            self.write(text);
+        }
+    }
+
+    #[inline(never)]
+    fn write(&mut self, text: &mut Vec<u8>) {
+        let whole = text.len() / BUFFER * BUFFER;
+        if let Ok(length) = self.written {
+            self.written = self.out.write_all(&text[..whole]).map(|()| length + whole as u64);
+        }
+        text.drain(..whole);
+    }
+}
+
+/// Records on their way to the output.
+struct Lines<'a> {
+    writer: &'a mut Writer,
+    tree: &'a SharedTree,
+    text: Vec<u8>,
+    blocks: Blocks<'a>,
+}
+
+impl RecordSink for Lines<'_> {
+    fn record(&mut self, record: Record<'_>) {
+        self.writer.snapshot(self.tree, record, &mut self.text);
+        self.blocks.drain(&mut self.text);
+    }
+
+    fn segment(&mut self, replay: &mut Replay<'_>, bytes: &mut &[u8], extra: Option<NodeId>) {
+        replay.write(bytes, extra, (self.writer, &mut self.text), |text| self.blocks.drain(text));
+    }
+}
+
 struct Stream<'a> {
     flush: &'a Flush<'a>,
     progress: Progress,
@@ -67,19 +111,10 @@ impl Content for Stream<'_> {
             self.progress = Progress::default();
         }
         let (Progress { writer, mark }, tree) = (&mut self.progress, self.flush.runtime.tree);
-        let (mut text, mut written) = (Vec::with_capacity(2 * BUFFER), Ok::<u64, io::Error>(0));
-        self.flush.records(mark, &mut |record| {
-            if written.is_err() {
-                return;
-            }
-            writer.snapshot(tree, record, &mut text);
-            while text.len() >= BUFFER
-                && let Ok(length) = written
-            {
-                written = out.write_all(&text[..BUFFER]).map(|()| length + BUFFER as u64);
-                text.drain(..BUFFER);
-            }
-        });
+        let mut lines =
+            Lines { writer, tree, text: Vec::with_capacity(2 * BUFFER), blocks: Blocks { out, written: Ok(0) } };
+        self.flush.records_into(mark, &mut lines);
+        let Lines { mut text, blocks: Blocks { written, .. }, .. } = lines;
         // The next flush replaces the globals and their nodes, so the writer must not remember those.
         let body = written? + text.len() as u64;
         writer.clone().globals(tree, self.flush.globals().view(), &mut text);

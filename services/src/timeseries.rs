@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use caliper_core::lock::Lock;
-use caliper_core::{Attribute, Channel, Declaration, Flush, Moment, Runtime, Service, Setup, settings};
-use caliper_format::{Properties, Record, RecordBuf, Records, Type, Value};
+use caliper_core::{Attribute, Channel, Declaration, Flush, Moment, RecordSink, Runtime, Service, Setup, settings};
+use caliper_format::{Properties, RecordBuf, Records, Type, Value};
 
 use crate::ServiceSpec;
 
@@ -77,7 +77,7 @@ impl Service for Timeseries {
         snapshot.push(self.duration.id(), (now - start).into());
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
         let copy = self.intervals.unless_abandoned().map(|all| (all.finished.clone(), all.first, all.since));
         let (Some(profile), Some((finished, first, since))) = (flush.of_companion(), copy) else { return };
         let mut joined = RecordBuf::default();
@@ -92,7 +92,7 @@ impl Service for Timeseries {
                 }
                 _ => joined.push(self.start.id(), since.into()),
             }
-            sink(joined.view());
+            sink.record(joined.view());
         });
     }
 

@@ -115,7 +115,7 @@ impl Frames {
     #[inline(always)]
     pub fn find(&mut self, parent: &Frame, label: Label<'_>, searches: bool) -> Option<&'static Frame> {
         // Each mark waits for the parent, so that takes no part in the multiplication.
-        let slot = (std::ptr::from_ref(parent).addr() / size_of::<Frame>() ^ label.guess()) % GUESSES;
+        let slot = ((std::ptr::from_ref(parent).addr() / size_of::<Frame>()) ^ label.guess()) % GUESSES;
         let guessed = self.guesses[slot];
         if guessed.is_child(parent, label) {
             return Some(guessed);

@@ -143,7 +143,7 @@ pub struct Segment<'a> {
 }
 
 impl Segment<'_> {
-    /// Appends it as bytes, for [`crate::Replay::segment`].
+    /// Appends it as bytes, for [`crate::RecordSink::segment`].
     pub fn encode(&self, out: &mut Vec<u8>) {
         let Opening { previous, resumed, outer } = self.opening;
         out.extend([previous, resumed].into_iter().flat_map(u64::to_ne_bytes));

@@ -49,7 +49,7 @@ impl Word {
 
     #[inline(always)]
     pub fn kind(self) -> Option<EventKind> {
-        [EventKind::Begin, EventKind::Set, EventKind::End].into_iter().find(|&kind| kind as u32 == self.0 & 3)
+        [Some(EventKind::Begin), Some(EventKind::Set), Some(EventKind::End), None][self.0 as usize & 3]
     }
 
     #[inline(always)]

@@ -13,6 +13,6 @@ pub(crate) use journal::Journal;
 pub use journal::Segment;
 pub(crate) use key::{EventKey, Hint, Mark, TipSource, Word};
 pub(crate) use loops::{IntervalStep, LoopEvent, LoopKind, LoopStep, Loops, OpenLoop};
-pub use replay::Replay;
+pub use replay::{RecordSink, Replay};
 pub(crate) use tallies::Tallies;
 pub use tallies::tally_ticks;

@@ -3,11 +3,11 @@
 //! All snapshots with one key differ only in their times and in the values of the blackboards. So the plan is run once
 //! for each key, which gives a *stencil*, and then only those are filled in.
 
-use caliper_format::{NodeId, Record, RecordBuf, Type, Value};
+use caliper_format::{Beginning, NodeId, Record, RecordBuf, Type, Value, Writer};
 
 use super::journal::{self, TIPS};
 use super::key::{EventKey, EventTable, Hint, Word};
-use crate::clock::{Rate, TimeUnit};
+use crate::clock::{Rate, Ticks, TimeUnit};
 use crate::codec::take_u32;
 use crate::event::{Event, EventKind, began_in_window};
 use crate::plan::{NO_NODE, Plan, Quantity, Tips};
@@ -29,9 +29,100 @@ enum Effect {
 struct Stencil {
     /// The nodes and the fields.
     record: RecordBuf,
-    /// The fields that are times: the position of each, that of its start, and its unit.
-    times: Vec<(usize, usize, TimeUnit)>,
+    /// For each field that is a time: the position of its start, and its unit.
+    times: Vec<Option<(u8, TimeUnit)>>,
     effect: Effect,
+    /// The beginning of its line in a file, where the blackboards have values of these attributes.
+    line: Option<Box<(Beginning, Vec<NodeId>)>>,
+}
+
+/// One of a segment's snapshots.
+struct Snapshot<'a> {
+    stencil: &'a mut Stencil,
+    /// The values of the blackboards.
+    held: &'a mut RecordBuf,
+    now: Ticks,
+    starts: [Ticks; 4],
+    rate: &'a Rate,
+}
+
+impl Snapshot<'_> {
+    #[inline(always)]
+    fn ticks(&self, start: u8) -> Ticks {
+        self.now.saturating_sub(self.starts[usize::from(start) % 4])
+    }
+
+    #[inline(always)]
+    fn with_record(self, act: impl FnOnce(Record<'_>)) {
+        for (position, time) in self.stencil.times.iter().enumerate() {
+            if let Some((start, unit)) = *time {
+                self.stencil.record.set(position, self.rate.convert(self.ticks(start), unit));
+            }
+        }
+        let count = self.held.view().values().len();
+        self.held.nodes.clear();
+        self.held.extend(self.stencil.record.view());
+        act(self.held.view());
+        self.held.truncate(count);
+    }
+
+    /// Appends its line without making the record, if the stencil has the beginning and all values are common.
+    #[inline(always)]
+    fn push_line(&self, out: &mut Vec<u8>) -> Option<()> {
+        let (beginning, attributes) = self.stencil.line.as_deref()?;
+        (attributes.len() == self.held.view().packed().len()).then_some(())?;
+        beginning.push_line(
+            out,
+            #[inline(always)]
+            |line| {
+                for ((attribute, value_type, bits), expected) in self.held.view().packed().zip(attributes) {
+                    line.number(value_type, bits).filter(|()| attribute == *expected)?;
+                }
+                for ((_, value_type, bits), time) in self.stencil.record.view().packed().zip(&self.stencil.times) {
+                    match time.map(|(start, unit)| (self.rate.nanoseconds(self.ticks(start)), unit)) {
+                        None => line.number(value_type, bits)?,
+                        Some((nanoseconds, TimeUnit::Nanoseconds)) => line.number(Type::Uint, nanoseconds)?,
+                        Some((nanoseconds, TimeUnit::Seconds)) => line.seconds(nanoseconds)?,
+                        Some(_) => return None,
+                    }
+                }
+                Some(())
+            },
+        )
+    }
+
+    /// Appends its line in any case, and lets the stencil learn the beginning.
+    #[inline(never)]
+    fn write(self, writer: &mut Writer, tree: &SharedTree, out: &mut Vec<u8>) {
+        let held = || self.held.view().packed().map(|(attribute, ..)| attribute);
+        let is_known = self.stencil.line.as_ref().is_some_and(|line| line.1.iter().copied().eq(held()));
+        let (attributes, mut beginning) = ((!is_known).then(|| held().collect()), None);
+        Snapshot { stencil: &mut *self.stencil, ..self }.with_record(|record| {
+            beginning = (!is_known).then(|| writer.beginning(tree, record, out)).flatten();
+            writer.snapshot(tree, record, out);
+        });
+        if let Some(line) = beginning.zip(attributes) {
+            self.stencil.line = Some(Box::new(line));
+        }
+    }
+}
+
+/// Takes the records of a flush.
+pub trait RecordSink {
+    /// Takes one.
+    fn record(&mut self, record: Record<'_>);
+
+    /// Takes an encoded segment off the front of `bytes`, and then its snapshots, each with the `extra` node.
+    fn segment(&mut self, replay: &mut Replay<'_>, bytes: &mut &[u8], extra: Option<NodeId>) {
+        replay.walk(bytes, extra, |snapshot| snapshot.with_record(|record| self.record(record)));
+    }
+}
+
+impl<F: FnMut(Record<'_>)> RecordSink for F {
+    #[inline]
+    fn record(&mut self, record: Record<'_>) {
+        self(record);
+    }
 }
 
 /// Replays the segments of one channel.
@@ -39,6 +130,8 @@ pub struct Replay<'a> {
     plan: &'a Plan,
     tree: &'a SharedTree,
     rate: Rate,
+    /// A value that each snapshot gets unless it has one of that attribute.
+    rank: Option<(NodeId, Value<'a>)>,
     nodes: NodeCache,
     /// The key of an event with a time since its begin has [`HAS_BEGIN`] beside its outer context.
     stencils: EventTable<Stencil>,
@@ -51,12 +144,18 @@ pub struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub(crate) fn new(plan: &'a Plan, tree: &'a SharedTree, rate: Rate) -> Replay<'a> {
+    pub(crate) fn new(
+        plan: &'a Plan,
+        tree: &'a SharedTree,
+        rate: Rate,
+        rank: Option<(NodeId, Value<'a>)>,
+    ) -> Replay<'a> {
         let (nodes, stencils, shared, snapshot, spare) = Default::default();
         Replay {
             plan,
             tree,
             rate,
+            rank,
             nodes,
             stencils,
             hints: Box::new([const { Hint::new(0) }; _]),
@@ -73,10 +172,10 @@ impl<'a> Replay<'a> {
         let is_nested = plan.capture(key.tips, NodeId(key.outer.0 & !HAS_BEGIN), self.shared.0.view(), &mut record);
         plan.mark(&event, is_nested, tree, &mut self.nodes, &mut record);
         record.nodes.extend(self.shared.1);
+        times.resize(record.view().values().len(), None);
         for (attribute, quantity) in plan.values(Some(&event)) {
-            if let (Quantity::Since(start), Some(unit)) = (quantity, attribute.time_unit) {
-                times.push((record.view().values().len(), start.position(), unit));
-            }
+            let start = if let Quantity::Since(start) = quantity { Some(start.position() as u8) } else { None };
+            times.push(start.zip(attribute.time_unit));
             record.push(attribute.id(), Value::Uint(1));
         }
         let Event { attribute, kind, node, .. } = event;
@@ -89,18 +188,41 @@ impl<'a> Replay<'a> {
         if self.stencils.is_full() {
             self.stencils.clear();
         }
-        Some(self.stencils.insert(&self.hints[hint], key, Stencil { record, times, effect }))
+        Some(self.stencils.insert(&self.hints[hint], key, Stencil { record, times, effect, line: None }))
     }
 
-    /// Takes an encoded segment off the front of `bytes`, and gives its snapshots to `sink`, each with the `extra` node.
+    /// [`RecordSink::segment`] for a sink that writes a `.cali` stream to `out`, mostly without making the records. It
+    /// must be the same writer each time. `drain` gets `out` after each line.
     #[inline]
-    pub fn segment(
+    pub fn write(
         &mut self,
         bytes: &mut &[u8],
         extra: Option<NodeId>,
-        mut sink: impl FnMut(Record<'_>),
-    ) -> Option<()> {
+        (writer, out): (&mut Writer, &mut Vec<u8>),
+        mut drain: impl FnMut(&mut Vec<u8>),
+    ) {
+        let tree = self.tree;
+        self.walk(
+            bytes,
+            extra,
+            #[inline(always)]
+            |snapshot| {
+                if snapshot.push_line(out).is_none() {
+                    snapshot.write(writer, tree, out);
+                }
+                drain(out);
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn walk(&mut self, bytes: &mut &[u8], extra: Option<NodeId>, mut take: impl FnMut(Snapshot<'_>)) -> Option<()> {
         let (opening, mut entries) = journal::decode(bytes, &mut self.snapshot)?;
+        if let Some((attribute, rank)) = self.rank
+            && self.snapshot.view().value_types().all(|(own, _)| own != attribute)
+        {
+            self.snapshot.push(attribute, rank);
+        }
         if (&self.shared.0.nodes, self.shared.1) != (&self.snapshot.nodes, extra) {
             self.shared.0.nodes.clone_from(&self.snapshot.nodes);
             self.shared.1 = extra;
@@ -124,54 +246,36 @@ impl<'a> Replay<'a> {
             let hint = word.0 as usize % self.hints.len();
             let known = self.stencils.position(&self.hints[hint], &tips, outer, word);
             let position = known.or_else(|| self.add_stencil(EventKey { tips, outer, word }, hint))?;
-            let Stencil { record, times, effect } = &mut self.stencils.entries[position].value;
-            let starts = plan.starts(previous, began);
-            for &(position, start, unit) in &*times {
-                let ticks = now.saturating_sub(starts[start % starts.len()]);
-                // The units of traces are told apart without a table of jumps.
-                if unit == TimeUnit::Nanoseconds {
-                    record.set(position, self.rate.convert(ticks, TimeUnit::Nanoseconds));
-                } else if unit == TimeUnit::Seconds {
-                    record.set(position, self.rate.convert(ticks, TimeUnit::Seconds));
-                } else {
-                    record.set(position, self.rate.convert(ticks, unit));
+            let (stencil, held) = (&mut self.stencils.entries.get_mut(position)?.value, &mut self.snapshot);
+            let (starts, rate) = (plan.starts(previous, began), &self.rate);
+            let change = match stencil.effect {
+                Effect::Tips(after) => {
+                    tips = after;
+                    None
                 }
-            }
-
-            let snapshot = &mut self.snapshot;
-            let (held, mut change) = (snapshot.view().values().len(), None);
-            match *effect {
-                Effect::Tips(after) => tips = after,
                 Effect::Value(value_type) => {
-                    let old = snapshot.view().value_types().rposition(|(attribute, _)| attribute == word.id());
+                    let old = held.view().value_types().rposition(|(attribute, _)| attribute == word.id());
                     let bits = match kind {
-                        EventKind::End => snapshot.view().value(old?).parts().1,
+                        EventKind::End => held.view().value(old?).parts().1,
                         _ => u64::from(take_u32(&mut entries)?) | u64::from(take_u32(&mut entries)?) << 32,
                     };
                     let value = Value::from_parts(value_type, bits, &[]);
                     if plan.marks_events {
-                        record.set(0, value);
+                        stencil.record.set(0, value);
                     }
-                    change = Some((old, value));
+                    Some((old, value))
                 }
-            }
-            if held == 0 {
-                sink(record.view());
-            } else {
-                snapshot.nodes.clear();
-                snapshot.extend(record.view());
-                sink(snapshot.view());
-                snapshot.truncate(held);
-            }
+            };
+            take(Snapshot { stencil, held, now, starts, rate });
             match (change, kind) {
                 (None, _) => {}
-                (Some((Some(old), _)), EventKind::End) if old + 1 == held => snapshot.truncate(old),
+                (Some((Some(old), _)), EventKind::End) if old + 1 == held.view().values().len() => held.truncate(old),
                 (Some(_), EventKind::End) => {
-                    self.spare.assign(snapshot.view(), |attribute| attribute != word.id());
-                    std::mem::swap(snapshot, &mut self.spare);
+                    self.spare.assign(held.view(), |attribute| attribute != word.id());
+                    std::mem::swap(held, &mut self.spare);
                 }
-                (Some((Some(old), value)), _) => snapshot.set(old, value),
-                (Some((None, value)), _) => snapshot.push(word.id(), value),
+                (Some((Some(old), value)), _) => held.set(old, value),
+                (Some((None, value)), _) => held.push(word.id(), value),
             }
         }
         Some(())

@@ -3,15 +3,15 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use caliper_format::{Record, RecordBuf, Value};
+use caliper_format::{NodeId, Record, RecordBuf, Value};
 
 use super::control::{PATIENCE, has_stopped};
-use super::{CallContext, Channel, Description, Runtime, State, Thread};
+use super::{Amender, CallContext, Channel, Description, Runtime, State, Thread};
 use crate::clock::Rate;
 use crate::gate::Visit;
 use crate::os::{self, HeldSignals};
 use crate::plan::Samples;
-use crate::recording::Replay;
+use crate::recording::{RecordSink, Replay};
 use crate::{inform, warn};
 
 /// Why a channel is written.
@@ -49,31 +49,49 @@ pub struct Flush<'a> {
     context: RecordBuf,
 }
 
+/// Adds the rank to records that lack it, and what services have for them.
+struct Amending<'a> {
+    sink: &'a mut dyn RecordSink,
+    amenders: Vec<Amender<'a>>,
+    rank: Option<(NodeId, Value<'static>)>,
+    copy: RecordBuf,
+}
+
+impl RecordSink for Amending<'_> {
+    #[inline]
+    fn record(&mut self, record: Record<'_>) {
+        let lacking = self.rank.filter(|(attribute, _)| record.value_types().all(|(own, _)| own != *attribute));
+        if self.amenders.is_empty() && lacking.is_none() {
+            return self.sink.record(record);
+        }
+        self.copy.assign(record, |_| true);
+        if let Some((attribute, rank)) = lacking {
+            self.copy.push(attribute, rank);
+        }
+        self.amenders.iter_mut().for_each(|amend| amend(&mut self.copy));
+        self.sink.record(self.copy.view());
+    }
+
+    fn segment(&mut self, replay: &mut Replay<'_>, bytes: &mut &[u8], extra: Option<NodeId>) {
+        match self.amenders.is_empty() {
+            true => self.sink.segment(replay, bytes, extra),
+            false => (|record: Record<'_>| self.record(record)).segment(replay, bytes, extra),
+        }
+    }
+}
+
 impl Flush<'_> {
     /// Gives the channel's records to `sink`. Where the channel [only appends](crate::Plan::only_appends), they start at
     /// `mark`, which is 0 at first and then as the last call left it.
-    pub fn records(&self, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
-        let mut give = |sink: &mut dyn FnMut(Record<'_>)| {
-            self.channel.services.iter().for_each(|service| service.records(self, mark, sink));
-        };
-        let mut amenders: Vec<_> = self.channel.services.iter().filter_map(|service| service.amender(self)).collect();
-        let rank = self.runtime.rank.get().copied();
-        if amenders.is_empty() && rank.is_none() {
-            return give(sink);
-        }
-        let mut copy = RecordBuf::default();
-        give(&mut |record| {
-            let lacking = rank.filter(|(attribute, _)| record.value_types().all(|(own, _)| own != *attribute));
-            if amenders.is_empty() && lacking.is_none() {
-                return sink(record);
-            }
-            copy.assign(record, |_| true);
-            if let Some((attribute, rank)) = lacking {
-                copy.push(attribute, rank);
-            }
-            amenders.iter_mut().for_each(|amend| amend(&mut copy));
-            sink(copy.view());
-        });
+    pub fn records(&self, mark: &mut u64, mut sink: &mut dyn FnMut(Record<'_>)) {
+        self.records_into(mark, &mut sink);
+    }
+
+    /// The same for any sink.
+    pub fn records_into(&self, mark: &mut u64, sink: &mut dyn RecordSink) {
+        let amenders = self.channel.services.iter().filter_map(|service| service.amender(self)).collect();
+        let mut sink = Amending { sink, amenders, rank: self.runtime.rank.get().copied(), copy: RecordBuf::default() };
+        self.channel.services.iter().for_each(|service| service.records(self, mark, &mut sink));
     }
 
     /// The same flush of the channel's companion, if it has one.
@@ -83,13 +101,13 @@ impl Flush<'_> {
 
     /// A value from a buffer as it is written: ticks become time.
     #[inline]
-    pub fn finished<'v>(&self, attribute: caliper_format::NodeId, value: Value<'v>) -> Value<'v> {
+    pub fn finished<'v>(&self, attribute: NodeId, value: Value<'v>) -> Value<'v> {
         self.runtime.tree.attribute(attribute).finished(value, &self.rate)
     }
 
     /// What turns the segments of the channel's journals into records.
     pub fn replay(&self) -> Replay<'_> {
-        Replay::new(&self.channel.plan, self.runtime.tree, self.rate)
+        Replay::new(&self.channel.plan, self.runtime.tree, self.rate, self.runtime.rank.get().copied())
     }
 
     /// Whether the time for writing is up.

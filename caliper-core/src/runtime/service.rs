@@ -9,7 +9,7 @@ use super::{Cause, Channel, Description, Flush, Runtime, State, Thread};
 use crate::clock::Ticks;
 use crate::event::Event;
 use crate::plan::Declaration;
-use crate::recording::Segment;
+use crate::recording::{RecordSink, Segment};
 use crate::settings::Settings;
 use crate::summary::Statistic;
 use crate::tree::{Attribute, Node, NodeCache};
@@ -170,7 +170,7 @@ pub trait Service: Send + Sync {
     }
 
     /// Gives the sealed records to `sink`. One that only ever adds records starts at `mark`, and advances it.
-    fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {}
+    fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn RecordSink) {}
 
     /// What it adds to the records of a flush, if anything.
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Attribute, Declaration, Flush, Keeping, Service, Setup, Statistic, Summary, ThreadService, codec, settings,
+    Attribute, Declaration, Flush, Keeping, RecordSink, Service, Setup, Statistic, Summary, ThreadService, codec,
+    settings,
 };
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
@@ -83,7 +84,7 @@ impl Service for Aggregate {
         self.0.sealed.unless_abandoned().is_some_and(|table| table.iter().next().is_some())
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
         let Some(table) = self.0.sealed.unless_abandoned().map(|sealed| sealed.clone()) else { return };
         let (tree, mut record) = (flush.runtime.tree, RecordBuf::default());
         let attribute = |name: &[u8], value_type, source: Option<&Attribute>| {
@@ -123,7 +124,7 @@ impl Service for Aggregate {
             }
             record.push(count, snapshots.into());
             record.push(slot, number.into());
-            sink(record.view());
+            sink.record(record.view());
         }
     }
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{
-    CallContext, Declaration, Flush, Moment, Node, Runtime, Sample, Samples, Service, Setup, Thread, ThreadService,
-    log, settings, warn,
+    CallContext, Declaration, Flush, Moment, Node, RecordSink, Runtime, Sample, Samples, Service, Setup, Thread,
+    ThreadService, log, settings, warn,
 };
 use caliper_format::spelling::hint;
-use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
+use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use perf_event_open_sys::bindings as perf;
 
 use super::group::{Counter, Counting, Trial};
@@ -168,7 +168,7 @@ impl Service for Libpfm {
         })
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn RecordSink) {
         let lost = self.sampling.as_ref().map_or(0, |sampling| sampling.lost.swap(0, Ordering::Relaxed));
         flush.report_dropped(lost, "libpfm's samples came too quickly: raise CALI_LIBPFM_SAMPLE_PERIOD");
     }

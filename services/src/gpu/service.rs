@@ -3,8 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::clock::TimeUnit;
-use caliper_core::{Attribute, Cause, Declaration, Field, Flush, Service, Setup, Start, Topic, log, settings, warn};
-use caliper_format::{Properties, Record};
+use caliper_core::{
+    Attribute, Cause, Declaration, Field, Flush, RecordSink, Service, Setup, Start, Topic, log, settings, warn,
+};
+use caliper_format::Properties;
 
 use super::calls::{Api, Subscription};
 use super::device::Device;
@@ -87,7 +89,7 @@ impl Service for Gpu {
         }
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn RecordSink) {
         let (state, is_last) = (&self.device.state, matches!(flush.cause, Cause::Exit | Cause::Signal { .. }));
         if self.has_activities() {
             let missing = if is_last { state.ledger.open() } else { state.ledger.abandoned() };

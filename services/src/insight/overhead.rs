@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 use caliper_core::clock::Ticks;
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Cause, Declaration, Description, Flush, Keeping, Moment, Runtime, Service, Setup, Statistic, ThreadService,
-    process, tally_ticks, warn,
+    Cause, Declaration, Description, Flush, Keeping, Moment, RecordSink, Runtime, Service, Setup, Statistic,
+    ThreadService, process, tally_ticks, warn,
 };
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 
@@ -84,7 +84,7 @@ impl Service for Overhead {
         Some(Box::new(Keeper { shared: self.shared.clone(), regions, event: None }))
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
         let attribute = |name| flush.runtime.tree.create_measurement(name, Type::Double, Properties::DEFAULT).id();
         let (attributes, mut record) = (["overhead.time", "overhead.percent"].map(attribute), RecordBuf::default());
         for (path, figures) in self.figures().0 {
@@ -93,7 +93,7 @@ impl Service for Overhead {
             record.nodes.extend([path].into_iter().chain(self.shared.only));
             let values = [cost, percent(cost, seconds(flush, figures.time))];
             attributes.into_iter().zip(values).for_each(|(id, value)| record.push(id, Value::Double(value)));
-            sink(record.view());
+            sink.record(record.view());
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use caliper_core::clock::Ticks;
 use caliper_core::lock::Lock;
 use caliper_core::os::HeldSignals;
-use caliper_core::{Declaration, Flush, Keeping, Runtime, Service, Statistic, Summary, ThreadService};
+use caliper_core::{Declaration, Flush, Keeping, RecordSink, Runtime, Service, Statistic, Summary, ThreadService};
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 
 use super::regions::{self, ByPath, Regions};
@@ -78,7 +78,7 @@ impl Service for Threads {
         Some(Box::new(Keeper { runtime, shared, thread, regions: Regions::new(runtime, self.only) }))
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
         let Some(mut all) = self.shared.unless_abandoned().map(|shared| shared.clone()) else { return };
         while let Some(&thread) = all.living.keys().next() {
             all.end_thread(self.runtime, thread);
@@ -98,7 +98,7 @@ impl Service for Threads {
             {
                 record.push(id, Value::Double(flush.rate.nanoseconds(time) as f64 / 1e9));
             }
-            sink(record.view());
+            sink.record(record.view());
         }
     }
 

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicI64;
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    CallContext, Declaration, Flush, HookNotice, Service, Setup, Summary, Thread, ThreadService, settings,
+    CallContext, Declaration, Flush, HookNotice, RecordSink, Service, Setup, Summary, Thread, ThreadService, settings,
 };
-use caliper_format::{NodeId, Properties, Record, RecordBuf, Type};
+use caliper_format::{NodeId, Properties, RecordBuf, Type};
 use hashbrown::HashMap;
 
 use super::block::{BlockChange, BlockNews};
@@ -89,7 +89,7 @@ impl Service for AllocStats {
         }))
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
         let attribute = |name| flush.runtime.tree.create_measurement(name, Type::Uint, Properties::AGGREGATABLE).id();
         let attributes = ["alloc.tally", "alloc.count", "max#alloc.size", "avg#alloc.size"].map(attribute);
         let (all, mut record) = (self.0.counts.unless_abandoned().map(|counts| counts.clone()), RecordBuf::default());
@@ -103,7 +103,7 @@ impl Service for AllocStats {
             let sizes = counts.sizes.map(|bytes| bytes as u64);
             let values = [counts.most_at_once, sizes.count, sizes.max, sizes.sum / sizes.count];
             attributes.into_iter().zip(values).for_each(|(attribute, value)| record.push(attribute, value.into()));
-            sink(record.view());
+            sink.record(record.view());
         }
     }
 

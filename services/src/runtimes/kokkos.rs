@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use caliper_core::{
-    Attribute, CallContext, Cause, Declaration, Flush, RegionKind, Runtime, Service, Setup, Target, log, process, warn,
+    Attribute, CallContext, Cause, Declaration, Flush, RecordSink, RegionKind, Runtime, Service, Setup, Target, log,
+    process, warn,
 };
-use caliper_format::{Properties, Record, Type, Value};
+use caliper_format::{Properties, Type, Value};
 
 use crate::ServiceSpec;
 use crate::code::definition;
@@ -69,7 +70,7 @@ impl Service for Kokkos {
         Declaration::default()
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn RecordSink) {
         if !IS_TOOL.load(Ordering::Relaxed)
             && matches!(flush.cause, Cause::Exit | Cause::Request | Cause::Finalize)
             && log::is_first(SPEC.name)

@@ -7,9 +7,10 @@ use std::sync::{Arc, OnceLock};
 
 use caliper_core::settings::Sources;
 use caliper_core::{
-    Attribute, CallContext, Cause, Declaration, Flush, Runtime, Service, Setup, State, Target, log, settings, warn,
+    Attribute, CallContext, Cause, Declaration, Flush, RecordSink, Runtime, Service, Setup, State, Target, log,
+    settings, warn,
 };
-use caliper_format::{Properties, Record, Type, Value};
+use caliper_format::{Properties, Type, Value};
 
 use super::team::{self, TEAMS, Team};
 use crate::ServiceSpec;
@@ -115,7 +116,7 @@ impl Service for Ompt {
         team::leave_if_ended(state);
     }
 
-    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn RecordSink) {
         let is_unheard =
             ATTRIBUTES.get().is_none() && matches!(flush.cause, Cause::Exit | Cause::Request | Cause::Finalize);
         if is_unheard && log::is_first(SPEC.name) {

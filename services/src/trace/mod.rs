@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::os::HeldSignals;
 use caliper_core::{
-    Attribute, CallContext, Declaration, Description, Flush, Keeping, Segment, Service, Setup, Thread, ThreadService,
-    codec, rows, settings,
+    Attribute, CallContext, Declaration, Description, Flush, Keeping, RecordSink, Segment, Service, Setup, Thread,
+    ThreadService, codec, rows, settings,
 };
 use caliper_format::{Properties, Record, RecordBuf, Type, Value};
 use store::Store;
@@ -95,7 +95,7 @@ impl Service for Trace {
         }
     }
 
-    fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn FnMut(Record<'_>)) {
+    fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn RecordSink) {
         let (mut buffer, mut replay, mut record) = (Vec::new(), flush.replay(), RecordBuf::default());
         let (mut late, mut unread, mut thread) = (0, (0, String::new()), None);
         for chunk in self.0.store.sealed(mark) {
@@ -117,12 +117,12 @@ impl Service for Trace {
                         .map(|(attribute, id)| flush.runtime.tree.child(None, attribute.id(), id).id);
                 } else if kind == ROWS {
                     let length = codec::take_u32(&mut bytes).unwrap_or(0) as usize;
-                    bytes.split_off(..length).and_then(|packed| rows::read(packed, &mut *sink));
+                    bytes.split_off(..length).and_then(|packed| rows::read(packed, |record| sink.record(record)));
                 } else if kind == SEGMENT {
-                    replay.segment(&mut bytes, thread, &mut *sink);
+                    sink.segment(&mut replay, &mut bytes, thread);
                 } else if codec::decode(&mut bytes, &mut record, |id, value| flush.finished(id, value)).is_some() {
                     record.nodes.extend(thread);
-                    sink(record.view());
+                    sink.record(record.view());
                 }
             }
         }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use caliper_core::clock::Clock;
 use caliper_core::{
-    Attribute, Call, Cause, Channel, Declaration, Ending, QuickMarks, RegionKind, Runtime, Service, Setup, State,
-    Target, Topic, Which, tier,
+    Attribute, Call, Cause, Channel, Declaration, Ending, Flush, QuickMarks, RecordSink, RegionKind, Replay, Runtime,
+    Service, Setup, SharedTree, State, Target, Topic, Which, tier,
 };
-use caliper_format::{Properties, Type, Value};
+use caliper_format::{NodeId, Properties, Record, Type, Value, Writer};
 use caliper_services::runtimes::team::{self, Team};
 use caliper_services::{Block, BlockChange, BlockNews, run_query};
 
@@ -108,6 +108,24 @@ fn create_services<const IS_GENERAL: bool>(setup: &Setup<'_>) -> Vec<Box<dyn Ser
     caliper_services::create(setup).into_iter().chain([Box::new(Bystander { measures: IS_GENERAL }) as _]).collect()
 }
 
+/// A journal's snapshots can be written without becoming records first, and that gives the same text.
+fn assert_lines_are_the_records(flush: &Flush<'_>) {
+    struct Lines(&'static SharedTree, Writer, Vec<u8>);
+    impl RecordSink for Lines {
+        fn record(&mut self, record: Record<'_>) {
+            self.1.snapshot(self.0, record, &mut self.2);
+        }
+
+        fn segment(&mut self, replay: &mut Replay<'_>, bytes: &mut &[u8], extra: Option<NodeId>) {
+            replay.write(bytes, extra, (&mut self.1, &mut self.2), |_| ());
+        }
+    }
+    let [mut direct, mut expected] = [(); 2].map(|()| Lines(flush.runtime.tree, Writer::default(), Vec::new()));
+    flush.records_into(&mut 0, &mut direct);
+    flush.records(&mut 0, &mut |record| expected.record(record));
+    assert_eq!(String::from_utf8(direct.2), String::from_utf8(expected.2));
+}
+
 struct Run {
     runtime: &'static Runtime,
     path: Path,
@@ -157,7 +175,10 @@ impl Run {
 
     fn records(&self, channel: &Channel) -> Vec<Vec<String>> {
         let (mut text, query) = (Vec::new(), "format expand".parse().unwrap());
-        self.runtime.collect(channel, Cause::Request, false, |flush| run_query(flush, &query, &mut text)).unwrap();
+        self.runtime.collect(channel, Cause::Request, false, |flush| {
+            assert_lines_are_the_records(flush);
+            run_query(flush, &query, &mut text).unwrap();
+        });
         let is_time = |pair: &str| ["time.", ".duration", "thread.elapsed"].iter().any(|name| pair.contains(name));
         let is_exact = |pair: &str| !pair.starts_with("starttime.") && !(self.has_real_clock && is_time(pair));
         let pairs = |line: &str| {
