@@ -120,7 +120,9 @@ pub unsafe extern "C" fn cali_impl_attach_nvtx(export: unsafe extern "C" fn(id: 
             let (mut places, mut last) = (std::ptr::null(), 0);
             if (callbacks.table)(module, &mut places, &mut last) != 0 {
                 for (id, function) in (1..=last as usize).zip(functions).filter(|(_, function)| !function.is_null()) {
-                    (*places.add(id)).as_mut().into_iter().for_each(|place| *place = function);
+                    if let Some(place) = (*places.add(id)).as_mut() {
+                        *place = function;
+                    }
                 }
             }
         }

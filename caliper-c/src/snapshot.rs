@@ -76,7 +76,9 @@ unsafe fn entries(buffer: *const u8, read: Option<&mut usize>) -> Vec<(Id, Varia
     // SAFETY: the caller has what `cali_channel_pull_snapshot` wrote.
     let mut next = || unsafe { unpacked(buffer, &mut position) };
     let entries = guarded(|| exported(&Snapshot((0..next()).map(|_| [next(), next(), next()]).collect())));
-    read.into_iter().for_each(|read| *read += position);
+    if let Some(read) = read {
+        *read += position;
+    }
     entries.unwrap_or_default()
 }
 

@@ -176,7 +176,7 @@ macro_rules! conversions {
         #[unsafe(no_mangle)]
         pub extern "C" fn $name(variant: Variant, succeeded: Option<&mut bool>) -> $target {
             let converted: Option<$target> = variant.number().and_then($convert);
-            succeeded.into_iter().for_each(|succeeded| *succeeded = converted.is_some());
+            if let Some(succeeded) = succeeded { *succeeded = converted.is_some(); }
             converted.unwrap_or_default()
         }
     )*};
@@ -229,7 +229,9 @@ pub unsafe extern "C" fn cali_variant_unpack(
     // SAFETY: the caller has what `cali_variant_pack` wrote.
     let [type_and_size, bits] = [(); 2].map(|()| unsafe { crate::snapshot::unpacked(buffer, &mut length) });
     let is_valid = type_and_size & 0xFF <= Type::Ptr as u64;
-    succeeded.into_iter().for_each(|succeeded| *succeeded = is_valid);
+    if let Some(succeeded) = succeeded {
+        *succeeded = is_valid;
+    }
     read.into_iter().filter(|_| is_valid).for_each(|read| *read += length);
     if is_valid { Variant { type_and_size, bits } } else { Variant::default() }
 }

@@ -60,8 +60,10 @@ impl RegionMonitor {
             notice.snapshot();
         }
         let duration = clock::monotonic() - visit.began;
-        if duration > self.nanoseconds {
-            self.open.last_mut().into_iter().for_each(|outer| outer.in_long_children += duration);
+        if duration > self.nanoseconds
+            && let Some(outer) = self.open.last_mut()
+        {
+            outer.in_long_children += duration;
         }
         if duration > self.nanoseconds.max(2 * visit.in_long_children) {
             self.worthwhile.insert(visit.region);

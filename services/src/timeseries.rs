@@ -68,7 +68,9 @@ impl Service for Timeseries {
         let Some(mut intervals) = self.intervals.unless_abandoned().filter(|_| moment.is_kept) else { return };
         let (now, number) = (unix_seconds(), intervals.first + intervals.finished.len() as u64);
         let (start, mut shared) = (std::mem::replace(&mut intervals.since, now), RecordBuf::default());
-        moment.extra.into_iter().for_each(|extra| shared.extend(extra));
+        if let Some(extra) = moment.extra {
+            shared.extend(extra);
+        }
         shared.push(self.start.id(), start.into());
         intervals.finished.push(shared.view());
         self.profile.set_quietly(self.runtime, self.number, (number + 1).into());

@@ -67,7 +67,9 @@ impl Consumer for Counts {
     fn absorb(&mut self, part: Counts, _: &mut Metadata) -> Result<()> {
         (self.snapshots, self.references, self.values) =
             (self.snapshots + part.snapshots, self.references + part.references, self.values + part.values);
-        part.elements.into_iter().for_each(|range| self.widen(range));
+        if let Some(range) = part.elements {
+            self.widen(range);
+        }
         part.referrers.into_iter().for_each(|(id, count)| *self.referrers.entry(id).or_default() += count);
         Ok(())
     }

@@ -108,7 +108,9 @@ impl Line {
             line.push(&field.content, Style::Exact, record, metadata);
             line.text.push(b',');
         }
-        line.text.last_mut().into_iter().for_each(|last| *last = b'\n');
+        if let Some(last) = line.text.last_mut() {
+            *last = b'\n';
+        }
         line
     }
 

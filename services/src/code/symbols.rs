@@ -123,7 +123,9 @@ impl Tables {
                 let named = str::from_utf8(path).ok().map(PathBuf::from);
                 by_build_id(id).into_iter().chain(named).find_map(|path| open(&path, Some(id)))
             });
-            shared.as_ref().and_then(dwarf).into_iter().for_each(|shared| all.set_sup(shared));
+            if let Some(shared) = shared.as_ref().and_then(dwarf) {
+                all.set_sup(shared);
+            }
             addr2line::Context::from_dwarf(all).ok()
         });
         Tables { functions: functions.into_iter().map(|(start, size, name, _)| (start, size, name)).collect(), lines }

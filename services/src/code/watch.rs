@@ -87,7 +87,9 @@ pub fn watch(runtime: Option<&'static Runtime>, hooks: &[&'static Hook]) -> Resu
     if !cfg!(target_arch = "x86_64") {
         return Err("it needs an x86-64 CPU".to_owned());
     }
-    runtime.into_iter().for_each(|runtime| _ = RUNTIME.set(runtime));
+    if let Some(runtime) = runtime {
+        _ = RUNTIME.set(runtime);
+    }
     look(&[OF_LOADER, hooks].concat(), false);
     Ok(())
 }

@@ -150,7 +150,9 @@ impl ThreadService for Counting {
         let is_wanted = self.counters.first().is_some_and(|counter| counter.attribute.is_some());
         let growth = self.group.as_mut().filter(|_| is_wanted).and_then(Group::growth);
         for (counter, count) in self.counters.iter().zip(growth.into_iter().flatten()) {
-            counter.attribute.into_iter().for_each(|attribute| snapshot.push(attribute, Value::Uint(count)));
+            if let Some(attribute) = counter.attribute {
+                snapshot.push(attribute, Value::Uint(count));
+            }
         }
     }
 }

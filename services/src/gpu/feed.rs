@@ -111,10 +111,9 @@ impl Feed {
             if self.is_trace && work.kind == Kind::Kernel {
                 add("gpu.kernel.id", work.subject.into());
             }
-            origin
-                .filter(|_| self.is_trace)
-                .into_iter()
-                .for_each(|origin| add("os.tid", Value::Int(origin.thread.into())));
+            if let Some(origin) = origin.filter(|_| self.is_trace) {
+                add("os.tid", Value::Int(origin.thread.into()));
+            }
             let context = origin.into_iter().flat_map(|origin| &origin.context).copied();
             let main =
                 origin.filter(|_| !self.is_trace).and_then(|origin| crate::pthread::if_main(runtime, origin.thread));
@@ -141,7 +140,9 @@ impl Feed {
         } else if kind == Kind::Kernel {
             named.for_each(|(attribute, size)| self.record.push(attribute, size.into()));
         }
-        attributes.count.into_iter().for_each(|count| self.record.push(count.id(), Value::Uint(1)));
+        if let Some(count) = attributes.count {
+            self.record.push(count.id(), Value::Uint(1));
+        }
         let ([start, end], amount) = (attributes.span, attributes.amounts[kind as usize].id());
         let pattern = self
             .rows

@@ -36,7 +36,9 @@ pub(super) fn inclusive(runtime: &Runtime, own: &ByPath) -> HashMap<NodeId, Tick
     let mut left: std::collections::BTreeMap<_, _> = own.iter().map(|(&path, figures)| (path, figures.time)).collect();
     let mut totals = HashMap::new();
     while let Some((path, time)) = left.pop_last() {
-        runtime.tree.get(path).parent.into_iter().for_each(|parent| *left.entry(parent.id).or_default() += time);
+        if let Some(parent) = runtime.tree.get(path).parent {
+            *left.entry(parent.id).or_default() += time;
+        }
         totals.extend(own.contains_key(&path).then_some((path, time)));
     }
     totals

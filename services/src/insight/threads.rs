@@ -139,6 +139,8 @@ impl ThreadService for Keeper {
 impl Drop for Keeper {
     fn drop(&mut self) {
         let _signals = HeldSignals::all();
-        self.shared.unless_abandoned().into_iter().for_each(|mut all| all.end_thread(self.runtime, self.thread));
+        if let Some(mut all) = self.shared.unless_abandoned() {
+            all.end_thread(self.runtime, self.thread);
+        }
     }
 }

@@ -22,7 +22,9 @@ type Identity = (Option<u64>, [u32; 2]);
 
 /// The descriptor may be another file from now on. A signal handler may call it.
 pub(super) fn forget(descriptor: c_int) {
-    KNOWN.get(descriptor as usize).into_iter().for_each(|known| known.store(std::ptr::null_mut(), Ordering::Relaxed));
+    if let Some(known) = KNOWN.get(descriptor as usize) {
+        known.store(std::ptr::null_mut(), Ordering::Relaxed);
+    }
 }
 
 pub(super) fn forget_all() {
@@ -79,7 +81,9 @@ pub(super) fn nodes(descriptor: c_int, attributes: &'static Attributes, state: &
     let known = slot.and_then(|slot| unsafe { slot.load(Ordering::Acquire).as_ref() });
     let learn = || {
         let nodes = look_up(descriptor, attributes, state)?;
-        slot.into_iter().for_each(|slot| slot.store(std::ptr::from_ref(nodes).cast_mut(), Ordering::Release));
+        if let Some(slot) = slot {
+            slot.store(std::ptr::from_ref(nodes).cast_mut(), Ordering::Release);
+        }
         Some(nodes)
     };
     known.or_else(learn).unwrap_or(&attributes.nowhere)

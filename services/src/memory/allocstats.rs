@@ -185,7 +185,9 @@ impl ThreadService for Counter {
         all.resize(length, Counts::default());
         self.share.publish(&self.shared.level.sum);
         for (position, (share, counts)) in self.parts.iter_mut().enumerate() {
-            self.shared.holdings.get(position).into_iter().for_each(|holding| share.publish(&holding.bytes));
+            if let Some(holding) = self.shared.holdings.get(position) {
+                share.publish(&holding.bytes);
+            }
             all[position].sizes.merge(std::mem::take(&mut counts.sizes));
             all[position].most_at_once = all[position].most_at_once.max(std::mem::take(&mut share.most));
         }

@@ -87,11 +87,9 @@ impl ThreadService for Collector {
     fn start(&mut self, thread: &'static Thread, _: CallContext) {
         (self.is_main, self.is_stand_in) =
             (thread.id() == Some(caliper_core::os::main_thread_id()), thread.id().is_none());
-        self.queue
-            .unless_abandoned()
-            .filter(|_| self.is_main)
-            .into_iter()
-            .for_each(|mut queue| queue.thread = Some(thread));
+        if let Some(mut queue) = self.queue.unless_abandoned().filter(|_| self.is_main) {
+            queue.thread = Some(thread);
+        }
     }
 
     fn next_sample(&mut self, sample: &mut Sample) -> bool {
@@ -103,6 +101,8 @@ impl ThreadService for Collector {
 
 impl Drop for Collector {
     fn drop(&mut self) {
-        self.queue.unless_abandoned().filter(|_| self.is_main).into_iter().for_each(|mut queue| queue.thread = None);
+        if let Some(mut queue) = self.queue.unless_abandoned().filter(|_| self.is_main) {
+            queue.thread = None;
+        }
     }
 }

@@ -118,7 +118,9 @@ impl Job {
         }
         let Some(is_written) = self.is_written else { return false };
         position.children().for_each(|child| link.post(child, &(name, Note::Done { is_written })));
-        self.share.take().into_iter().for_each(|share| share.conclude(is_written, runtime));
+        if let Some(share) = self.share.take() {
+            share.conclude(is_written, runtime);
+        }
         true
     }
 }

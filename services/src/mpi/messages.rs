@@ -235,7 +235,9 @@ impl Reading<'_> {
                     let (_, handle, Open { message, persists, since }) = known[found];
                     let received = Some(message).filter(|message| message.kind == Kind::Received);
                     let received = received.and_then(|message| self.received(message, statuses, place, may_fail));
-                    received.into_iter().for_each(|message| notify(state, &Gap(began.saturating_sub(since), message)));
+                    if let Some(message) = received {
+                        notify(state, &Gap(began.saturating_sub(since), message));
+                    }
                     tell(state, received);
                     if !persists && (received.is_some() || !may_fail) {
                         close((false, handle), since);

@@ -78,7 +78,9 @@ impl Tracer {
         for totals in self.totals.iter_mut().flat_map(|(_, open)| open) {
             totals.counts[column] += 1;
             totals.sizes[column] += bytes;
-            totals.peers.get_mut(column).into_iter().for_each(|peers| _ = peers.insert(communicator.in_world(peer)));
+            if let Some(peers) = totals.peers.get_mut(column) {
+                _ = peers.insert(communicator.in_world(peer));
+            }
         }
         if self.traces {
             snapshot.nodes.push(node.id);
@@ -137,7 +139,9 @@ impl ThreadService for Tracer {
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        self.call.into_iter().for_each(|call| snapshot.push(self.attributes.call, call.into()));
+        if let Some(call) = self.call {
+            snapshot.push(self.attributes.call, call.into());
+        }
         if moment.event.is_some_and(|event| event.kind == EventKind::End) {
             self.call = None;
         }

@@ -104,7 +104,9 @@ impl Output {
             }
             Destination::File { name, claim } => self.write_named(flush, name, claim, &mut history, content),
         }
-        self.history.unless_abandoned().into_iter().for_each(|mut kept| std::mem::swap(&mut *kept, &mut history));
+        if let Some(mut kept) = self.history.unless_abandoned() {
+            std::mem::swap(&mut *kept, &mut history);
+        }
     }
 
     fn write_named(

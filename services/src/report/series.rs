@@ -115,7 +115,9 @@ impl Series {
         let notes = run.into_groups(&mut work.metadata, |groups, metadata| {
             for group in groups.iter() {
                 let position = group.values().find(|(id, _)| metadata.attribute(*id).name == POSITION);
-                position.into_iter().for_each(|(_, position)| by_loop[position.parts().1 as usize].1.push(group));
+                if let Some((_, position)) = position {
+                    by_loop[position.parts().1 as usize].1.push(group);
+                }
             }
             Ok(())
         })?;

@@ -56,8 +56,12 @@ extern "C" fn table(
     let Some((functions, &last_id)) = FUNCTIONS.iter().zip(&LAST_IDS).nth((module - 1) as usize) else { return 0 };
     let all =
         [null()].into_iter().chain(functions[1..=last_id as usize].iter().map(std::ptr::from_ref)).chain([null()]);
-    places.into_iter().for_each(|places| *places = Vec::from_iter(all.clone()).leak().as_ptr());
-    last.into_iter().for_each(|last| *last = last_id + 1);
+    if let Some(places) = places {
+        *places = Vec::from_iter(all.clone()).leak().as_ptr();
+    }
+    if let Some(last) = last {
+        *last = last_id + 1;
+    }
     1
 }
 
@@ -107,7 +111,9 @@ pub(super) fn push(name: &CStr) {
     unsafe {
         let push: Option<unsafe extern "C" fn(&Attributes) -> c_int> =
             std::mem::transmute(FUNCTIONS[0][PUSH].load(Ordering::Relaxed));
-        push.into_iter().for_each(|push| _ = push(&range));
+        if let Some(push) = push {
+            _ = push(&range);
+        }
     }
 }
 
@@ -116,6 +122,8 @@ pub(super) fn pop() {
     unsafe {
         let pop: Option<unsafe extern "C" fn() -> c_int> =
             std::mem::transmute(FUNCTIONS[0][POP].load(Ordering::Relaxed));
-        pop.into_iter().for_each(|pop| _ = pop());
+        if let Some(pop) = pop {
+            _ = pop();
+        }
     }
 }

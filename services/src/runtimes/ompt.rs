@@ -334,7 +334,9 @@ extern "C" fn on_task_schedule(prior: *const Task, status: c_int, next: *const T
             let mut suspended = suspended.borrow_mut();
             if let Some((_, wait)) = suspended.pop_if(|(task, _)| *task == next.addr()) {
                 end(state, attributes.work);
-                wait.into_iter().for_each(|wait| state.begin(Target::Scope, attributes.sync, wait));
+                if let Some(wait) = wait {
+                    state.begin(Target::Scope, attributes.sync, wait);
+                }
             } else if UNFINISHED.contains(&status) && !next.is_null() {
                 suspended.push((prior.addr(), state.get(Target::Scope, attributes.sync)));
                 end(state, attributes.sync);

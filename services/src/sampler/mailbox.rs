@@ -95,7 +95,9 @@ pub fn sampling_signal() -> Option<c_int> {
 pub fn share_sampling_signal(signal: c_int, changed: bool, before: Option<&mut libc::sigaction>) {
     if sampling_signal() == Some(signal) {
         let is_ours = |action: &libc::sigaction| action.sa_sigaction == handle as Handler as usize;
-        before.filter(|before| is_ours(before)).into_iter().for_each(|before| *before = earlier());
+        if let Some(before) = before.filter(|before| is_ours(before)) {
+            *before = earlier();
+        }
         if changed && !is_ours(&os::signal_action(SIGNAL)) {
             take_signal();
         }

@@ -120,7 +120,9 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 
 impl Shared {
     fn push(&self, target: &mut Target, mut sample: Sample) {
-        sample.stack.first().into_iter().for_each(|&pc| sample.values.push(self.pc, Value::Addr(pc)));
+        if let Some(&pc) = sample.stack.first() {
+            sample.values.push(self.pc, Value::Addr(pc));
+        }
         target.samples.push_back(sample);
         target.thread.into_iter().for_each(Thread::wake);
     }
@@ -301,7 +303,9 @@ impl ThreadService for Collector {
                 (self.is_stand_in && self.others.is_empty()).then(|| self.shared.all()).into_iter().flatten()
             {
                 let ownerless = target.unless_abandoned().filter(|target| target.thread.is_none());
-                ownerless.into_iter().for_each(|mut target| self.others.extend(target.samples.drain(..).rev()));
+                if let Some(mut target) = ownerless {
+                    self.others.extend(target.samples.drain(..).rev());
+                }
             }
             self.others.pop()
         };

@@ -144,8 +144,11 @@ fn is_clipped(arguments: Arguments<'_>) -> bool {
 
 impl Sink for Statistics {
     fn begin(&mut self, track: &Track, _: u64, name: &Name, arguments: Arguments<'_>) -> Result<()> {
-        if !self.pieces.is_empty() && !is_clipped(arguments) {
-            self.pieces.remove(&(track.index, name.id)).into_iter().for_each(|length| self.add_call(name.id, length));
+        if !self.pieces.is_empty()
+            && !is_clipped(arguments)
+            && let Some(length) = self.pieces.remove(&(track.index, name.id))
+        {
+            self.add_call(name.id, length);
         }
         Ok(())
     }

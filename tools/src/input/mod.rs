@@ -72,7 +72,9 @@ fn show_progress(progress: &ProgressBar, sources: &[Source]) {
         sources.iter().map(|source| source.metadata().ok().filter(|file| file.is_file()).map(|file| file.len())).sum();
     let layout =
         if total.is_some() { "{wide_bar} {bytes}/{total_bytes}, {eta} left" } else { "{spinner} {bytes} read" };
-    total.into_iter().for_each(|total| progress.set_length(total));
+    if let Some(total) = total {
+        progress.set_length(total);
+    }
     progress.set_style(ProgressStyle::with_template(layout).unwrap_or_else(|_| ProgressStyle::default_bar()));
     progress.set_draw_target(ProgressDrawTarget::stderr());
 }

@@ -58,7 +58,9 @@ impl Naming {
                 }
                 Piece::Text(text) => text.into(),
             };
-            naming.pieces.last_mut().into_iter().for_each(|piece| piece.push(&text));
+            if let Some(piece) = naming.pieces.last_mut() {
+                piece.push(&text);
+            }
         }
         Ok(naming)
     }

@@ -283,7 +283,9 @@ impl<'a> Meanings<'a> {
             return known - 1;
         }
         let name = self.intern(subject, field.value.to_string());
-        field.node.into_iter().for_each(|node| self.by_node[node.index()] = name + 1);
+        if let Some(node) = field.node {
+            self.by_node[node.index()] = name + 1;
+        }
         name
     }
 

@@ -127,7 +127,9 @@ impl Stack {
                 let since = own.map_or(self.base.last(), |own| self.base.get(own)).map_or(0, |(_, since)| *since);
                 let earlier = self.orphans.insert(item.name, number + 1).filter(|_| own.is_none());
                 self.openings.push((since.max(earlier.unwrap_or(0)), item));
-                own.into_iter().for_each(|own| _ = self.base.remove(own));
+                if let Some(own) = own {
+                    _ = self.base.remove(own);
+                }
             }
             return steps.extend([
                 Step::Begin { name: item.name, is_own: false },

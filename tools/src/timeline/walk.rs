@@ -83,7 +83,9 @@ impl Pairs {
             _ => stack.find(|name| meanings.names[name as usize].subject == subject),
         };
         let mut context = Branches(meanings, nodes);
-        ending.into_iter().for_each(|ending| stack.end(ending, number, time, &mut context, steps));
+        if let Some(ending) = ending {
+            stack.end(ending, number, time, &mut context, steps);
+        }
         if kind != EventKind::End {
             stack.begin(item, number, time, &mut context, steps);
         }

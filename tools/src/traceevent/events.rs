@@ -89,7 +89,9 @@ impl Events<'_> {
             let next = self.frames.len();
             Some(*self.frames.entry((caller, name.to_string())).or_insert(next))
         });
-        innermost.into_iter().for_each(|frame| push_member(&mut self.bytes, ("sf", frame.into())));
+        if let Some(frame) = innermost {
+            push_member(&mut self.bytes, ("sf", frame.into()));
+        }
     }
 
     #[inline]
@@ -102,7 +104,9 @@ impl Events<'_> {
             marked(&self.metadata.attribute(field.attribute).name).unwrap_or((EventKind::End, "")).1,
         );
         self.texts(&[("name", field.value), ("cat", category.into())]);
-        field.node.into_iter().for_each(|node| self.names[node.index()] = self.bytes[start..].to_vec());
+        if let Some(node) = field.node {
+            self.names[node.index()] = self.bytes[start..].to_vec();
+        }
     }
 
     /// Writes what a record of a GPU or of Umpire stands for. Returns whether it is one, or else a sample or for `--sync`.

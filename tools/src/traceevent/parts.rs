@@ -117,12 +117,16 @@ impl<'a> Parts<'a> {
         let (mut parts, mut process, mut thread) = (Parts::default(), None, None);
         roles.each(record, metadata, |role, field| {
             let number = || field.value.as_integer().or_else(|| field.value.to_string().parse().ok());
-            role.process.into_iter().for_each(|rank| prefer(&mut process, rank, number()));
-            role.thread
-                .into_iter()
-                .for_each(|rank| prefer(&mut thread, rank, number().filter(|id| rank < u8::MAX || Some(*id) != pid)));
+            if let Some(rank) = role.process {
+                prefer(&mut process, rank, number());
+            }
+            if let Some(rank) = role.thread {
+                prefer(&mut thread, rank, number().filter(|id| rank < u8::MAX || Some(*id) != pid));
+            }
             parts.event = parts.event.or(role.event.map(|(kind, begins)| (kind, begins, field)));
-            role.key.into_iter().for_each(|key| parts.keyed.push((key, field.value)));
+            if let Some(key) = role.key {
+                parts.keyed.push((key, field.value));
+            }
             if role.is_call {
                 parts.calls.push(field.value);
             }

@@ -152,7 +152,9 @@ impl Profiler {
         for (column, content, count) in numbers {
             let weight = count.and_then(|position| row.value(position).as_double()).unwrap_or(1.0);
             let value = content.single(row, metadata).and_then(Value::as_double).filter(|value| value.is_finite());
-            value.into_iter().for_each(|value| columns[*column].add(region, rank, value, weight));
+            if let Some(value) = value {
+                columns[*column].add(region, rank, value, weight);
+            }
         }
         if let Some((limit, listed)) = &mut self.listed {
             listed.extend((self.counts[region] == 0.0 && listed.len() < *limit).then_some(region));

@@ -225,9 +225,9 @@ fn operation_name(kind: c_int, operation: c_int) -> &'static [u8] {
     let (mut name, mut length) = (null(), 0);
     // SAFETY: both can be written, and the name is static.
     unsafe {
-        loaded()
-            .into_iter()
-            .for_each(|loaded| _ = (loaded.functions.operation_name)(kind, operation, &mut name, &mut length));
+        if let Some(loaded) = loaded() {
+            _ = (loaded.functions.operation_name)(kind, operation, &mut name, &mut length);
+        }
         text(name)
     }
 }

@@ -218,7 +218,9 @@ impl Sink for Otf2 {
         for rank in absent.into_iter().chain(self.definitions.locations.is_empty().then_some(None)) {
             self.add_process(&rank.map_or("no process".to_owned(), |rank| format!("rank {rank}")), None);
             let writer = self.add_location("not traced", THREAD)?;
-            rank.into_iter().for_each(|rank| self.definitions.ranks[rank] = Some(writer.1 as u64));
+            if let Some(rank) = rank {
+                self.definitions.ranks[rank] = Some(writer.1 as u64);
+            }
             self.close_writer(writer)?;
         }
         let (otf2, archive) = (self.otf2, self.archive);
