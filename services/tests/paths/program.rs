@@ -180,7 +180,7 @@ impl Run {
             run_query(flush, &query, &mut text).unwrap();
         });
         let is_time = |pair: &str| ["time.", ".duration", "thread.elapsed"].iter().any(|name| pair.contains(name));
-        let is_exact = |pair: &str| !pair.starts_with("starttime.") && !(self.has_real_clock && is_time(pair));
+        let is_exact = |pair: &str| !(pair.starts_with("starttime.") || self.has_real_clock && is_time(pair));
         let pairs = |line: &str| {
             let mut pairs: Vec<_> = line.split(',').filter(|pair| is_exact(pair)).map(str::to_owned).collect();
             pairs.sort();
