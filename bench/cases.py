@@ -99,6 +99,12 @@ def on_one_cpu(measure: Callable[[Install], float]) -> Callable[[Install], float
     return pinned
 
 
+def trace_to_file(install: Install) -> float:
+    """Neither pays for deleting the other's file."""
+    Path("trace.cali").unlink(missing_ok=True)
+    return 1e3 * install.pairs("nested", 1_000_000, TRACE).seconds
+
+
 def query_ms(*arguments: str) -> Callable[[Install], float]:
     return lambda install: 1e3 * run([install.query, *arguments]).seconds
 
@@ -116,7 +122,7 @@ CASES = [
     Case("annotate-profile-threads", "ns/pair", 6, per_pair("threads", 1_000_000, REPORT)),
     Case("annotate-profile-named", "ns/pair", 30, per_pair("named", 200_000, REPORT)),
     Case("annotate-trace", "ns/pair", 5, per_pair("nested", 500_000, TRACE)),
-    Case("annotate-trace-to-file", "ms", 8, lambda i: 1e3 * i.pairs("nested", 1_000_000, TRACE).seconds),
+    Case("annotate-trace-to-file", "ms", 8, trace_to_file),
     Case("annotate-start-to-exit", "ms", 2.5, lambda i: 1e3 * i.pairs("nested", 5, REPORT).seconds),
     Case("memory-trace-10M-events", "MiB", 15, lambda i: i.pairs("nested", 5_000_000, TRACE).megabytes),
     *in_each_mode("shape", "shapes.cpp", SHAPES),

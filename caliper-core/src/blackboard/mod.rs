@@ -30,7 +30,7 @@ const HIDDEN: usize = 2;
 /// How far the quick path looks for a value. One that lies under so many others, with no region among them, is buried.
 pub(crate) const NEAR: usize = 16;
 
-/// The id of a branch's tip while that has yet to be built again.
+/// The id of a branch's tip while that has yet to be built again. It has bits that no node's id has.
 pub(crate) const UNBUILT: NodeId = NodeId(u32::MAX);
 
 /// The sets that a branch has yet to show.

@@ -43,11 +43,15 @@ impl Service for SysAlloc {
     }
 }
 
-#[inline(never)]
+/// The news is put together in place, since a copy would have to wait for the stores of its parts.
+#[inline(always)]
 fn tell(address: usize, change: BlockChange) {
-    if address != 0 {
-        let news = BlockNews { address: address as u64, change };
+    #[inline(never)]
+    fn observe(news: &BlockNews) {
         DEMAND.observe(|state| news.tell(state, |channel| channel.plan.has(&HEAP)));
+    }
+    if address != 0 {
+        observe(&BlockNews { address: address as u64, change });
     }
 }
 

@@ -76,7 +76,12 @@ impl QuickMarks {
 /// Calls a step with a constant for whether its blackboard is the process's, so that each gets code of its own.
 macro_rules! on_blackboard {
     ($is_shared:expr, $step:ident.$method:ident($($argument:expr),*)) => {
-        if $is_shared { $step.$method(true, $($argument),*) } else { $step.$method(false, $($argument),*) }
+        if $is_shared {
+            std::hint::cold_path();
+            $step.$method(true, $($argument),*)
+        } else {
+            $step.$method(false, $($argument),*)
+        }
     };
 }
 

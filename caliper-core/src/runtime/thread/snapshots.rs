@@ -41,10 +41,12 @@ impl State {
     /// The tips for a snapshot.
     #[inline]
     pub(super) fn tips(&mut self) -> Tips {
-        if self.thread().tips.get().contains(&UNBUILT) {
+        let tips = self.thread().tips.get();
+        if tips.iter().fold(0, |all, tip| all | tip.0) == UNBUILT.0 {
             self.build_branches();
+            return self.thread().tips.get();
         }
-        self.thread().tips.get()
+        tips
     }
 
     #[cold]
