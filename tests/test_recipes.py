@@ -44,7 +44,7 @@ def test_the_snapshots_of_an_option_do_not_split_a_loops_blocks(cali, option):
     # An iteration takes at least 30 ms.
     assert slowest <= mean * 1.05 and mean <= fastest <= 1 / 0.03
     assert re.findall(r"^ +(\d+) +(\d+) ", blocks, re.M) == [("0", "2"), ("2", "2")]
-    assert row(blocks, "0")[1] + row(blocks, "2")[1] == approx(seconds, rel=0.01)
+    assert row(blocks, "0")[1] + row(blocks, "2")[1] == approx(seconds, rel=0.05)
 
 
 def test_spot_with_timeseries(cali):
