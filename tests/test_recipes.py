@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import CURRENT, ROOT, matching, own_clock, read, row
+from harness import CURRENT, matching, own_clock, read, row
 from options import offered, with_option
 from pytest import approx
 
