@@ -143,6 +143,12 @@ interface
     character(kind=c_char), intent(in) :: name(*)
   end function
 
+  integer(cali_id_t) function c_cali_make_loop_iteration_attribute(name) &
+      bind(c, name="cali_make_loop_iteration_attribute")
+    import
+    character(kind=c_char), intent(in) :: name(*)
+  end function
+
   integer(cali_id_t) function c_cali_impl_fortran_iteration(name, length) bind(c, name="cali_impl_fortran_iteration")
     import
     character(kind=c_char), intent(in) :: name(*)
