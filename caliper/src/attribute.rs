@@ -30,12 +30,13 @@ impl Attribute {
     #[inline(always)]
     pub fn new(name: impl AsRef<[u8]>, value_type: Type, properties: Properties) -> Attribute {
         let name = name.as_ref();
-        QuickMarks::get()
-            .and_then(
-                #[inline(always)]
-                |marks| marks.find_attribute(name),
-            )
-            .map_or_else(|| Self::with_metadata(name, value_type, properties, &[]), Attribute)
+        Self::known(name).unwrap_or_else(|| Self::with_metadata(name, value_type, properties, &[]))
+    }
+
+    /// The attribute with this name, if the thread has used that before.
+    #[inline(always)]
+    fn known(name: &[u8]) -> Option<Attribute> {
+        QuickMarks::get()?.find_attribute(name).map(Attribute)
     }
 
     /// As [`Attribute::new`], with values that describe the attribute itself.
@@ -75,17 +76,11 @@ impl Attribute {
     #[inline(always)]
     pub fn find(name: impl AsRef<[u8]>) -> Option<Attribute> {
         #[inline(never)]
-        fn slowly(name: &[u8]) -> Option<u32> {
-            with_state(|state| Some(state.find_attribute(name)?.index))?
+        fn slowly(name: &[u8]) -> Option<Attribute> {
+            with_state(|state| Some(Attribute(state.find_attribute(name)?.index)))?
         }
         let name = name.as_ref();
-        QuickMarks::get()
-            .and_then(
-                #[inline(always)]
-                |marks| marks.find_attribute(name),
-            )
-            .or_else(|| slowly(name))
-            .map(Attribute)
+        Self::known(name).or_else(|| slowly(name))
     }
 
     /// Every attribute so far.

@@ -94,15 +94,16 @@ impl Snapshot<'_> {
     /// Appends its line in any case, and lets the stencil learn the beginning.
     #[inline(never)]
     fn write(self, writer: &mut Writer, tree: &SharedTree, out: &mut Vec<u8>) {
-        let held = || self.held.view().packed().map(|(attribute, ..)| attribute);
-        let is_known = self.stencil.line.as_ref().is_some_and(|line| line.1.iter().copied().eq(held()));
-        let (attributes, mut beginning) = ((!is_known).then(|| held().collect()), None);
-        Snapshot { stencil: &mut *self.stencil, ..self }.with_record(|record| {
+        let known = self.stencil.line.as_ref().map(|line| line.1.iter().copied());
+        let is_known = known.is_some_and(|known| known.eq(self.held.view().value_types().map(|(id, _)| id)));
+        let mut beginning = None;
+        Snapshot { stencil: &mut *self.stencil, held: &mut *self.held, ..self }.with_record(|record| {
             beginning = (!is_known).then(|| writer.beginning(tree, record, out)).flatten();
             writer.snapshot(tree, record, out);
         });
-        if let Some(line) = beginning.zip(attributes) {
-            self.stencil.line = Some(Box::new(line));
+        if let Some(beginning) = beginning {
+            let attributes = self.held.view().value_types().map(|(id, _)| id).collect();
+            self.stencil.line = Some(Box::new((beginning, attributes)));
         }
     }
 }
