@@ -3,7 +3,6 @@
 //! It exists only while the process has had an active channel that needs it, and it takes none of the program's signals.
 //! Any thread may call, but a signal handler only uses [`wakeup`].
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -11,9 +10,10 @@ use caliper_core::os::{self, HeldSignals};
 use caliper_core::tls::guarded;
 use caliper_core::{Channel, warn};
 
-use super::process::{LIFECYCLE_LOCK, PROCESS, Process, register_thread_destructor};
+use super::process::{PROCESS, Process, register_thread_destructor};
+use super::schedule::{Schedule, has_jobs, keep_schedule};
 use super::wakeup::{self, GUARDIAN_PID, GUARDIAN_THREAD};
-use super::{flush, signals, stack};
+use super::{signals, stack};
 
 /// Whether the main thread has ended with `pthread_exit`, or could do so unseen.
 static MAY_BE_LAST: AtomicBool = AtomicBool::new(false);
@@ -25,8 +25,7 @@ fn is_main_thread() -> bool {
 /// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints, ticks and windows.
 pub(super) fn watch(process: &Process, channel: &Channel) {
     let survives_signals = channel.plan.writes() && process.signal_deadline.is_some();
-    let has_checkpoints = channel.plan.writes() && channel.checkpoint_interval.is_some();
-    if survives_signals || has_checkpoints || channel.plan.ticks().next().is_some() || channel.has_schedule() {
+    if survives_signals || has_jobs(channel) {
         start();
         register_thread_destructor();
     }
@@ -76,46 +75,6 @@ fn is_last_thread() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     field("State:").is_some_and(|state| state.starts_with('Z')) && field("Threads:") == Some("2")
-}
-
-/// When each job is next due: by channel, the tick of the service at a position, or else the checkpoint.
-type Schedule = HashMap<(u64, Option<usize>), Instant>;
-
-/// Does what is due, and returns the time until the next.
-fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<Duration> {
-    /// However short the periods are, the program gets this long between two edges.
-    const REST: Duration = Duration::from_micros(100);
-    let (channels, start) = (process.runtime.channels(), Instant::now());
-    // Asked first, so that an edge which passes meanwhile is not slept through.
-    let edge = channels.iter().filter_map(|channel| channel.next_edge()).min().map(|rest| start + rest);
-    if channels.iter().any(|channel| channel.has_schedule()) {
-        let _lock = LIFECYCLE_LOCK.unless_abandoned();
-        process.runtime.follow_windows();
-    }
-    let edge = edge.map(|edge| edge.max(Instant::now() + REST));
-    let stays = |id, service: Option<usize>| {
-        channels.iter().any(|channel| channel.id == id && (service.is_none() || channel.is_active()))
-    };
-    schedule.retain(|&(id, service), _| stays(id, service));
-    for channel in &channels {
-        for (service, interval) in channel.plan.ticks().filter(|_| channel.is_active()) {
-            let due = schedule.entry((channel.id, Some(service))).or_insert(start);
-            if *due <= Instant::now() {
-                if let Some(_lock) = LIFECYCLE_LOCK.try_lock().filter(|_| channel.is_active()) {
-                    process.runtime.tick(channel, service);
-                }
-                // After a late one there is still a rest, so that a `fork` or the end gets its turn.
-                *due = (*due + interval).max(Instant::now() + interval / 4);
-            }
-        }
-        let Some(interval) = channel.checkpoint_interval else { continue };
-        let due = schedule.entry((channel.id, None)).or_insert(start + interval);
-        if *due <= Instant::now() {
-            flush::checkpoint(process, channel);
-            *due = Instant::now() + interval;
-        }
-    }
-    schedule.values().chain(&edge).min().map(|next| next.saturating_duration_since(Instant::now()))
 }
 
 extern "C" fn run(_: *mut libc::c_void) -> *mut libc::c_void {

@@ -3,8 +3,8 @@
 //! The first call starts it, whichever thread makes it and however early. It ends after the program's own exit
 //! handlers and destructors. Nothing is freed then, so later calls are harmless.
 //!
-//! Each file uses only those before it: `process`, `wakeup`, `stack`, `run_log`, `flush`, `signals`, `guardian`,
-//! `fork`, `exit`, `channels`, `early`, `start`, `entry`, `launched`. Only `channels` and `early` read recipes.
+//! Each file uses only those before it: `process`, `wakeup`, `stack`, `run_log`, `flush`, `schedule`, `signals`,
+//! `guardian`, `fork`, `exit`, `channels`, `early`, `start`, `entry`, `launched`. Only `channels` and `early` read recipes.
 
 mod channels;
 mod early;
@@ -16,6 +16,7 @@ mod guardian;
 pub mod launched;
 mod process;
 mod run_log;
+mod schedule;
 mod signals;
 mod stack;
 mod start;

@@ -9,6 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use caliper_core::descriptors::privately;
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, StandardStream};
 use caliper_core::process::launched_rank;
@@ -95,14 +96,16 @@ impl Output {
                 if !matches!(flush.cause, Cause::Signal { .. }) {
                     os::flush_stdio();
                 }
-                if let Err(error) = write_stream(&mut stream, &mut history, content) {
+                if let Err(error) = privately(|| write_stream(&mut stream, &mut history, content)) {
                     warn!(
                         "{}: The output is incomplete, because its stream cannot be written: {error}",
                         flush.channel.name
                     );
                 }
             }
-            Destination::File { name, claim } => self.write_named(flush, name, claim, &mut history, content),
+            Destination::File { name, claim } => {
+                privately(|| self.write_named(flush, name, claim, &mut history, content))
+            }
         }
         if let Some(mut kept) = self.history.unless_abandoned() {
             std::mem::swap(&mut *kept, &mut history);
