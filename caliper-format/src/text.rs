@@ -1,5 +1,6 @@
 //! Values as text. All that is written here is valid UTF-8.
 
+use std::borrow::Cow;
 use std::io::Write;
 
 use crate::{Type, Value};
@@ -13,7 +14,35 @@ pub fn push_exact(out: &mut Vec<u8>, value: Value<'_>) {
     }
 }
 
-/// Appends a value for a person to read: a double has six decimals.
+/// Whether a terminal would obey a character: C0, DEL, C1, and those that break a line or reverse its direction.
+fn is_control(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text that is safe to show on a terminal, as part of one line. Control characters are spelled `\n`, `\r`, `\t` or
+/// `\xHH`, and so are bytes that are not UTF-8. A second pass changes nothing.
+pub fn printable<Text: AsRef<[u8]> + ?Sized>(text: &Text) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(text.as_ref())
+        && !text.contains(is_control)
+    {
+        return text.into();
+    }
+    let mut shown = String::new();
+    let spell = |shown: &mut String, bytes: &[u8]| shown.extend(bytes.iter().map(|byte| format!("\\x{byte:02X}")));
+    for chunk in text.as_ref().utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '\n' | '\r' | '\t' => shown.extend(character.escape_default()),
+                _ if is_control(character) => spell(&mut shown, character.encode_utf8(&mut [0; 4]).as_bytes()),
+                _ => shown.push(character),
+            }
+        }
+        spell(&mut shown, chunk.invalid());
+    }
+    shown.into()
+}
+
+/// Appends a value for a person to read: a double has six decimals, and a string is [`printable`].
 pub fn push_rounded(out: &mut Vec<u8>, value: Value<'_>) {
     match value {
         Value::Double(number) if let Some(millionths) = millionths(number) => {
@@ -23,6 +52,11 @@ pub fn push_rounded(out: &mut Vec<u8>, value: Value<'_>) {
             out[point] = b'.';
         }
         Value::Double(number) if number.is_finite() => push_formatted(out, format_args!("{number:.6}")),
+        // Nearly all names are of this kind, which the compiler can check many bytes at a time.
+        Value::String(bytes) if bytes.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) => {
+            out.extend_from_slice(bytes)
+        }
+        Value::String(bytes) => out.extend_from_slice(printable(bytes).as_bytes()),
         _ => push_exact(out, value),
     }
 }
@@ -248,6 +282,14 @@ mod tests {
         for other in [Value::Int(-1), Value::Double(-1e-9), Value::Double(0.0), Value::Double(f64::NAN), true.into()] {
             assert_eq!(stored(other), None);
         }
+    }
+
+    #[test]
+    fn printable_text_has_no_control_characters() {
+        assert_eq!(printable("größe 計算 a\\b"), "größe 計算 a\\b");
+        assert_eq!(printable("\x1b[2J\0\x7f\n\r\t"), r"\x1B[2J\x00\x7F\n\r\t");
+        assert_eq!(printable("\u{9b}1m\u{202e}"), r"\xC2\x9B1m\xE2\x80\xAE");
+        assert_eq!(printable(b"\x9b\xc3\xb6\xc3"), r"\x9Bö\xC3");
     }
 
     #[test]
