@@ -12,6 +12,7 @@ pub mod codec;
 pub mod descriptors;
 mod event;
 mod gate;
+pub mod launch;
 pub mod lock;
 pub mod log;
 pub mod os;

@@ -36,11 +36,17 @@ extern "C" fn at_load() {
     });
 }
 
-/// After `MPI_Init`: connects the ranks if the environment asks for a report across them.
-pub(super) fn connect_ranks() {
+/// Once MPI has started: tells the other ranks if this one has a report across them.
+pub(super) fn announce_rank() {
     mpi::notice(None);
+    if !mpi::has_other_ranks() {
+        return;
+    }
     let (given, _) = Sources::new().resolve();
     let recipes = settings::RECIPES.iter().map(|recipes| given.text(recipes)).filter(|text| !text.is_empty());
     let mut choices = recipes.flat_map(|text| config::choices(text, generation()));
-    mpi::connect_early(caliper_services::meets_ranks(&given) || choices.any(|choice| choice.meets_ranks(generation())));
+    if caliper_services::meets_ranks(&given) || choices.any(|choice| choice.meets_ranks(generation())) {
+        mpi::expect_meeting(true);
+    }
+    mpi::notice(None);
 }

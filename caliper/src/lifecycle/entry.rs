@@ -98,8 +98,11 @@ pub fn warn_of_misuse(message: &str) {
 
 /// Has this rank take part in the flush at `MPI_Finalize`, even if it never starts a channel.
 pub(crate) fn expect_mpi_finalize() {
-    mpi::expect_meeting();
-    guarded(|| mpi::watch(None, &MPI_EVENTS));
+    mpi::expect_meeting(false);
+    guarded(|| {
+        mpi::watch(None, &MPI_EVENTS);
+        mpi::notice(None);
+    });
 }
 
 /// What `ompt_start_tool` answers, unless nobody wants to measure OpenMP.

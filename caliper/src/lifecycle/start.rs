@@ -96,6 +96,7 @@ extern "C" fn at_load() {
         let (given, _) = Sources::new().resolve();
         if settings::RECIPES.iter().any(|recipes| given.is_set(recipes)) || given.is_set(&settings::SERVICES) {
             mpi::watch(None, &MPI_EVENTS);
+            early::announce_rank();
         }
     });
 }
@@ -105,7 +106,7 @@ fn on_mpi_init_or_finalize(is_finalize: bool) {
         as_controller(|| mpi::notice(Some(process().runtime)));
     }
     if !is_finalize {
-        guarded(early::connect_ranks);
+        guarded(early::announce_rank);
     }
 }
 

@@ -168,11 +168,6 @@ extern "C-unwind" fn dispatch(entry: usize, registers: &[usize; REGISTERS], stac
     if function.shape.is_turn() {
         return turn(&call);
     }
-    if super::meeting::IS_CONNECTING.load(Ordering::Relaxed)
-        && let Some(position) = function.conflicts_with_comm_dup()
-    {
-        super::meeting::make_way(call.arguments[position]);
-    }
     let begun = begin(function);
     let returned = if super::messages::are_wanted() { super::messages::traced(&mut call) } else { call.proceed() };
     end(begun);

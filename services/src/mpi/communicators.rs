@@ -47,9 +47,7 @@ impl Communicator {
         let members = if group.is_world != 0 {
             add(Some(size), "mpi.comm.is_world", true.into())
         } else {
-            let (peers, mut ranks): (Vec<_>, _) = ((0..group.peer_count).collect(), vec![0; group.peer_count as usize]);
-            // SAFETY: both arrays have an entry for each peer.
-            unsafe { (shim.call.world_ranks)(handle, &group, peers.as_ptr(), ranks.as_mut_ptr()) };
+            let ranks = shim.world_ranks(handle, &group);
             add(
                 Some(size),
                 "mpi.comm.list",

@@ -1,4 +1,4 @@
-//! The library's own messages between ranks, on a copy of a communicator. Nothing here waits for a rank.
+//! The library's own messages between ranks, on a communicator of its own. Only [`Link::new`] waits for a rank.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::shim::Shim;
 
-/// A `struct operation` of the shim.
+/// An `MPI_Request` that the shim has allocated.
 pub(super) struct Operation(&'static Shim, usize);
 
 impl Operation {
@@ -48,30 +48,26 @@ impl Pause {
 /// Only a thread that may call MPI uses it.
 pub(super) struct Link {
     pub position: Position,
-    connecting: Operation,
+    shim: &'static Shim,
+    handle: usize,
     sending: Vec<(Operation, Vec<u8>)>,
 }
 
 impl Link {
-    /// Every rank of the communicator has to do this.
-    pub fn new(shim: &'static Shim, communicator: usize, position: Position) -> Link {
+    /// Every rank of the communicator must be known to do this now. It fails on all if MPI has no communicator left.
+    pub fn new(shim: &'static Shim, communicator: usize, position: Position) -> Option<Link> {
         // SAFETY: the handle is valid.
-        let connecting = Operation::new(shim, unsafe { (shim.call.connect)(communicator) });
-        Link { position, connecting, sending: Vec::new() }
-    }
-
-    /// Whether they have, so that messages can be sent.
-    pub fn is_connected(&self) -> bool {
-        self.connecting.is_done()
+        let handle = unsafe { (shim.call.connect)(communicator) };
+        (handle != 0).then(|| Link { position, shim, handle, sending: Vec::new() })
     }
 
     pub fn post(&mut self, rank: u32, message: &impl Serialize) {
-        let (Operation(shim, link), mut bytes) = (&self.connecting, postcard::to_stdvec(message).unwrap_or_default());
+        let mut bytes = postcard::to_stdvec(message).unwrap_or_default();
         bytes.resize(bytes.len().next_multiple_of(8), 0);
         let words = (bytes.len() / 8).try_into().expect("a message has less than 16 GiB");
         // SAFETY: the bytes stay until the operation is done.
-        let operation = unsafe { (shim.call.send)(*link, rank as _, bytes.as_ptr(), words) };
-        self.sending.push((Operation::new(shim, operation), bytes));
+        let operation = unsafe { (self.shim.call.send)(self.handle, rank as _, bytes.as_ptr(), words) };
+        self.sending.push((Operation::new(self.shim, operation), bytes));
     }
 
     pub fn has_sent_all(&mut self) -> bool {
@@ -81,26 +77,25 @@ impl Link {
 
     /// A message that is there, from one rank or any. It is `None` if another release of the library has sent it.
     pub fn poll<T: DeserializeOwned>(&self, rank: Option<u32>) -> Option<(u32, Option<T>)> {
-        let (Operation(shim, link), mut rank) = (&self.connecting, rank.map_or(-1, |rank| rank as _));
-        // SAFETY: the link is connected, and the buffer has the message's length.
+        let mut rank = rank.map_or(-1, |rank| rank as _);
+        // SAFETY: the communicator is valid, and the buffer has the message's length.
         unsafe {
-            let words = (shim.call.probe)(*link, &mut rank);
+            let words = (self.shim.call.probe)(self.handle, &mut rank);
             let mut bytes = vec![0; usize::try_from(words).ok()? * 8];
-            (shim.call.receive)(*link, rank, bytes.as_mut_ptr(), words);
+            (self.shim.call.receive)(self.handle, rank, bytes.as_mut_ptr(), words);
             Some((rank as u32, postcard::from_bytes(&bytes).ok()))
         }
     }
 
     pub fn barrier(&self) -> Operation {
-        let Operation(shim, link) = &self.connecting;
-        // SAFETY: the link is connected.
-        Operation::new(shim, unsafe { (shim.call.barrier)(*link) })
+        // SAFETY: the communicator is valid.
+        Operation::new(self.shim, unsafe { (self.shim.call.barrier)(self.handle) })
     }
 
-    /// Once it is connected and has sent all.
+    /// Once it has sent all.
     pub fn close(self) {
         // SAFETY: nothing uses the communicator any more.
-        unsafe { (self.connecting.0.call.disconnect)(self.connecting.1) };
+        unsafe { (self.shim.call.disconnect)(self.handle) };
     }
 }
 

@@ -1,75 +1,55 @@
-//! How the ranks' shares of a report meet, whichever ranks flush and whenever they do.
+//! When the ranks meet to make a report, whichever of them flush and whenever they do, and how long they wait.
 //!
-//! A *job* is one flush of one report, with the same name on all ranks. A rank that joins a job tells its neighbours in
-//! the tree, merges its children's data into its own share, and passes that up. The root writes, and word of that goes
-//! down. No step waits, so a rank can go back to the program and take the rest at a later flush. When MPI is finalized,
-//! each rank joins every job that it hears of, and stays until all ranks' own jobs are done.
+//! A flush leaves this rank's *share* here. The first meeting begins with a [roll call](super::roll_call), and the
+//! communicator that it yields serves all later ones. A flush waits for a limited time, and leaves the rest to the next.
+//! When MPI is finalized, each rank joins every job that it hears of, and stays until all ranks' own jobs are done. That
+//! waits only for ranks that are known to come, as `MPI_Finalize` itself does. If one is absent, each writes its own file.
+//!
+//! Any thread may call. One that may not use MPI leaves its shares to the next that may.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::lock::Lock;
-use caliper_core::{Cause, Channel, Runtime, log, tls, warn};
-use serde::{Deserialize, Serialize};
+use caliper_core::{Cause, Channel, Runtime};
+use caliper_query::Position;
 
-use super::link::{Bytes, Link, Pause};
+use super::job::Meeting;
+use super::link::{Link, Pause};
 use super::presence;
-use crate::report::across::{self, JobName, Share};
-use crate::report::gathering::Gathering;
+use super::roll_call::{self, Failure, Kind, RollCall, Stay};
+use super::shim::{Group, Shim};
+use crate::report::across::{self, Share};
 
-/// After so long, a rank says what it waits for.
-const REMARK_AFTER: Duration = Duration::from_secs(30);
-
-#[derive(Serialize, Deserialize)]
-enum Note {
-    /// With the report's plan, so that a rank which lacks the report can still merge for others, and the number of the
-    /// latest earlier flush that has cleared any rank's buffers.
-    Joined(String, u64),
-    Data(Bytes),
-    Done {
-        is_written: bool,
-    },
-}
-
-#[derive(Default)]
-struct Job {
-    plan: String,
-    cleared: u64,
-    share: Option<Share>,
-    /// From when this rank joins until it has passed that on.
-    gathering: Option<Gathering>,
-    has_joined: bool,
-    has_told: bool,
-    /// What children have sent, until it is their turn.
-    arrived: BTreeMap<u32, Bytes>,
-    merged: usize,
-    is_written: Option<bool>,
-}
-
-struct Meeting {
-    link: Link,
-    jobs: BTreeMap<JobName, Job>,
-}
+/// How long an absent rank is waited for: at least, and by a rank that has no report to say so.
+const LEAST_WAIT: Duration = Duration::from_secs(2);
+const DEFAULT_WAIT: Duration = Duration::from_secs(10);
+/// How long a collective flush waits for a rank that has its report.
+const COLLECTIVE_WAIT: Duration = Duration::from_secs(600);
 
 /// The shares that flushes have made, and no meeting has yet.
 static WAITING: Lock<Vec<Share>> = Lock::new(Vec::new());
+/// The roll call of all ranks, and how many flushes have come to it. Its lock is held while a thread attends.
+static ROLL_CALL: Lock<(Option<RollCall>, u64)> = Lock::new((None, 0));
 static OF_WORLD: Lock<Option<Meeting>> = Lock::new(None);
 /// How many reports have been made for all of `MPI_COMM_WORLD`.
 static REPORTS: AtomicIsize = AtomicIsize::new(0);
+/// The hashes of the others.
+static DIRECTED: Lock<Vec<u64>> = Lock::new(Vec::new());
 static IS_EXPECTED: AtomicBool = AtomicBool::new(false);
+static IS_IN_ENVIRONMENT: AtomicBool = AtomicBool::new(false);
 static NAMES_COMMUNICATORS: AtomicBool = AtomicBool::new(false);
-
-/// Whether a flush has gone back to the program while `MPI_COMM_WORLD` was still being copied.
-pub(super) static IS_CONNECTING: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn count_reports(change: isize) {
     REPORTS.fetch_add(change, Ordering::SeqCst);
 }
 
 /// Says that the process has read a config with a report across ranks, which others may start although it does not.
-pub fn expect_meeting() {
-    IS_EXPECTED.store(true, Ordering::SeqCst);
+/// [`notice`] is due then.
+pub fn expect_meeting(is_in_environment: bool) {
+    if is_in_environment { &IS_IN_ENVIRONMENT } else { &IS_EXPECTED }.store(true, Ordering::SeqCst);
 }
 
 /// Says that the program chooses communicators for its reports, so that reading a config tells nothing of other ranks.
@@ -78,237 +58,200 @@ pub fn names_communicators() {
 }
 
 pub(crate) fn offer(share: Share) {
-    WAITING.unless_abandoned().into_iter().zip([share]).for_each(|(mut waiting, share)| waiting.push(share));
-}
-
-impl Job {
-    fn join(&mut self, share: Option<Share>) {
-        share
-            .iter()
-            .for_each(|share| (self.plan, self.cleared) = (share.plan().to_owned(), self.cleared.max(share.cleared)));
-        self.gathering = share.as_ref().map_or_else(|| Gathering::for_plan(&self.plan).ok(), Share::gathering);
-        (self.share, self.has_joined) = (share, true);
-    }
-
-    /// Takes the steps that can be taken, and returns whether it is over.
-    fn advance(&mut self, name: JobName, link: &mut Link, runtime: &'static Runtime) -> bool {
-        let position = link.position;
-        if !std::mem::replace(&mut self.has_told, true) {
-            let note = (name, Note::Joined(self.plan.clone(), self.cleared));
-            position.children().chain(position.parent()).for_each(|rank| link.post(rank, &note));
-        }
-        while let Some(Bytes(data)) = position.children().nth(self.merged).and_then(|child| self.arrived.remove(&child))
-        {
-            self.gathering =
-                self.gathering.take().and_then(|mut gathering| gathering.import(&data).ok().map(|()| gathering));
-            self.merged += 1;
-        }
-        if self.merged == position.children().count() {
-            self.merged += 1;
-            match (position.parent(), self.gathering.take()) {
-                // No data at all fails the parent's import in turn.
-                (Some(parent), all) => {
-                    link.post(parent, &(name, Note::Data(Bytes(all.map(Gathering::export).unwrap_or_default()))))
-                }
-                (None, all) => {
-                    self.is_written =
-                        Some(self.share.as_ref().zip(all).is_some_and(|(share, all)| share.publish(all, runtime)))
-                }
-            }
-        }
-        let Some(is_written) = self.is_written else { return false };
-        position.children().for_each(|child| link.post(child, &(name, Note::Done { is_written })));
-        if let Some(share) = self.share.take() {
-            share.conclude(is_written, runtime);
-        }
-        true
+    if let Some(mut waiting) = WAITING.unless_abandoned() {
+        waiting.push(share);
     }
 }
 
-impl Meeting {
-    fn join(&mut self, shares: impl IntoIterator<Item = Share>) {
-        shares.into_iter().for_each(|share| self.jobs.entry(share.name).or_default().join(Some(share)));
-    }
-
-    /// Returns whether all that this rank has joined is over.
-    fn advance(&mut self, runtime: &'static Runtime, pause: &mut Pause) -> bool {
-        if !self.link.is_connected() {
-            return false;
-        }
-        while let Some((rank, message)) = self.link.poll(None) {
-            *pause = Pause::default();
-            match message.map(|(name, note)| (self.jobs.entry(name).or_default(), note)) {
-                Some((job, Note::Joined(plan, cleared))) => (job.plan, job.cleared) = (plan, job.cleared.max(cleared)),
-                Some((job, Note::Data(data))) => drop(job.arrived.insert(rank, data)),
-                Some((job, Note::Done { is_written })) => job.is_written = Some(is_written),
-                None => warn!("Rank {rank} has another release of Caliper, so its data cannot be read"),
-            }
-        }
-        self.jobs.retain(|&name, job| !job.has_joined || !job.advance(name, &mut self.link, runtime));
-        self.link.has_sent_all() && !self.has_joined_any()
-    }
-
-    fn remark_if_alone(&self, waiting_since: Instant) {
-        if waiting_since.elapsed() > REMARK_AFTER && !self.link.is_connected() && log::is_first("waits for ranks") {
-            warn!(
-                "Rank {} waits for the others. All ranks need a report across ranks, and have to flush it or finalize \
-                 MPI. For a report that only some have, use aggregate_across_ranks=false.",
-                self.link.position.rank
-            );
-        }
-    }
-
-    fn has_joined_any(&self) -> bool {
-        self.jobs.values().any(|job| job.has_joined)
-    }
-}
-
-/// Takes a step with the meeting of all ranks. The lock is free in between, for the sake of a signal.
-fn with_world<R>(step: impl FnOnce(&mut Meeting) -> R) -> Option<R> {
-    let (shim, world, mut meeting) = (presence::shim(false)?, presence::world()?, OF_WORLD.unless_abandoned()?);
-    // Only on the main thread does the copy have the same place among the collective operations of all ranks.
-    presence::shim(meeting.is_none())?;
-    Some(step(
-        meeting
-            .get_or_insert_with(|| Meeting { link: Link::new(shim, shim.facts.world, world), jobs: BTreeMap::new() }),
-    ))
-}
-
-/// Waits until `MPI_COMM_WORLD` has been copied.
-fn connect() {
-    let (start, mut pause) = (Instant::now(), Pause::default());
-    let step = |meeting: &mut Meeting| {
-        meeting.remark_if_alone(start);
-        meeting.link.is_connected()
-    };
-    while with_world(step) == Some(false) {
-        pause.wait();
-    }
-}
-
+/// Whether this rank takes part in the meeting of all.
 fn is_awaited() -> bool {
     let is_expected = IS_EXPECTED.load(Ordering::SeqCst) && !NAMES_COMMUNICATORS.load(Ordering::SeqCst);
-    presence::has_other_ranks() && (is_expected || REPORTS.load(Ordering::SeqCst) > 0)
+    is_expected || IS_IN_ENVIRONMENT.load(Ordering::SeqCst) || REPORTS.load(Ordering::SeqCst) > 0
 }
 
-/// Right after `MPI_Init`, where all ranks are at the same point: makes the copy, if it is known to be needed.
-pub fn connect_early(is_configured: bool) {
-    if is_configured && presence::has_other_ranks() || is_awaited() && !NAMES_COMMUNICATORS.load(Ordering::SeqCst) {
-        connect();
+/// Catches up with MPI, and tells the other ranks which reports this one has.
+pub fn notice(runtime: Option<&'static Runtime>) {
+    presence::notice(runtime);
+    announce();
+}
+
+fn announce() {
+    if let Some((shim, world)) = presence::shim().zip(presence::world()).filter(|(_, world)| world.size > 1) {
+        let directed = DIRECTED.unless_abandoned().map(|directed| directed.clone()).unwrap_or_default();
+        for kind in directed.into_iter().map(Kind::Directed).chain(is_awaited().then_some(Kind::World)) {
+            roll_call::announce(shim, world, kind);
+        }
     }
 }
 
-/// Before a call of the program that must not overlap with the copying of its communicator.
-#[cold]
-pub(super) fn make_way(communicator: usize) {
-    if presence::shim(false).is_some_and(|shim| shim.is_same(communicator, shim.facts.world)) && !tls::is_inside() {
-        tls::guarded(connect);
-        IS_CONNECTING.store(false, Ordering::SeqCst);
+/// Takes a step with the meeting of all ranks, if that has begun. The lock is free in between, for the sake of a signal.
+fn with_world<R>(step: impl FnOnce(&mut Meeting) -> R) -> Option<R> {
+    presence::shim()?;
+    OF_WORLD.unless_abandoned()?.as_mut().map(step)
+}
+
+/// Begins the meeting of all ranks, if it has not begun and they come. `stay` is given the number of the attempt.
+fn connect_world(stay: impl FnOnce(u64) -> Option<Stay>) -> Result<(), Failure> {
+    let Some((shim, world)) = presence::shim().zip(presence::world()) else { return Ok(()) };
+    let Some(mut state) = ROLL_CALL.unless_abandoned().filter(|_| with_world(|_| ()).is_none()) else { return Ok(()) };
+    let (call, attempts) = &mut *state;
+    *attempts += 1;
+    let Some(stay) = stay(*attempts) else { return Ok(()) };
+    let call = call.get_or_insert_with(|| RollCall::new(Kind::World, world, None, 0));
+    if let Some((link, mut meeting)) = call.connect(shim, shim.facts.world, stay)?.zip(OF_WORLD.unless_abandoned()) {
+        *meeting = Some(Meeting::new(link));
     }
+    Ok(())
 }
 
 fn take_waiting() -> Vec<Share> {
     WAITING.unless_abandoned().map(|mut waiting| std::mem::take(&mut *waiting)).unwrap_or_default()
 }
 
+/// The longest `flush.wait` of the shares that are waiting.
+fn patience() -> Option<Duration> {
+    WAITING.unless_abandoned()?.iter().map(Share::patience).max()
+}
+
 /// After a flush: makes its reports with the other ranks. If they do not come, the work goes on at a later flush, or
 /// when MPI is finalized.
 pub fn meet(runtime: &'static Runtime) {
-    let patience = WAITING.unless_abandoned().and_then(|waiting| waiting.iter().map(Share::patience).max());
-    let Some(patience) = patience else { return };
-    // Ranks that have not come to an earlier flush are not waited for again.
+    let (Some(patience), start, mut pause) = (patience(), Instant::now(), Pause::default()) else { return };
+    // Ranks that have not come to an earlier flush may never do so. Those that flush in step try at the same flushes.
+    let stay = |attempt: u64| attempt.is_power_of_two().then(|| Stay::For(patience / if attempt > 1 { 10 } else { 1 }));
+    // A failure is dealt with when MPI is finalized.
+    let _ = connect_world(stay);
     let is_alone = |meeting: &mut Meeting| {
         let is_alone = !meeting.advance(runtime, &mut Pause::default()) && meeting.has_joined_any();
         meeting.join(take_waiting());
         is_alone
     };
-    let (patience, mut pause) =
-        (if with_world(is_alone) == Some(true) { Duration::ZERO } else { patience }, Pause::default());
-    let start = Instant::now();
+    let patience = if with_world(is_alone) == Some(true) { Duration::ZERO } else { patience };
     while with_world(|meeting| meeting.advance(runtime, &mut pause)) == Some(false) && start.elapsed() < patience {
         pause.wait();
-    }
-    if with_world(|meeting| meeting.link.is_connected()) == Some(false) && !IS_CONNECTING.swap(true, Ordering::SeqCst) {
-        let rivals = super::calls::hooks(|function| function.conflicts_with_comm_dup().is_some());
-        crate::code::watch(Some(runtime), &rivals).unwrap_or_else(|_| connect());
     }
 }
 
 /// While MPI is being finalized: ends all jobs, those that only other ranks have begun too.
 pub fn meet_finally(runtime: &'static Runtime) {
-    let (mut barrier, mut pause, start) = (None, Pause::default(), Instant::now());
+    presence::begin_end();
+    announce();
+    let takes_part = presence::has_other_ranks() && (is_awaited() || patience().is_some());
+    roll_call::withdraw(|kind| kind != Kind::World || !takes_part);
+    let stay = Stay::ToTheEnd(patience().unwrap_or(DEFAULT_WAIT).max(LEAST_WAIT), Duration::MAX);
+    if let Err(failure) = connect_world(|_| takes_part.then_some(stay)) {
+        take_waiting().into_iter().for_each(|share| share.write_apart(runtime, Cause::Finalize, &failure.reason()));
+    }
+    let (mut barrier, mut pause) = (None, Pause::default());
     let mut step = |meeting: &mut Meeting, pause: &mut Pause| {
         meeting.join(take_waiting());
         let is_idle = meeting.advance(runtime, pause);
-        if let Some((&name, job)) = meeting.jobs.iter_mut().find(|(_, job)| !job.has_joined && !job.plan.is_empty()) {
-            if !across::catch_up(name, job.cleared, runtime) {
-                job.join(None);
-            }
-            return false;
-        }
-        meeting.remark_if_alone(start);
-        is_idle && barrier.get_or_insert_with(|| meeting.link.barrier()).is_done()
+        !meeting.catch_up(runtime) && is_idle && barrier.get_or_insert_with(|| meeting.link.barrier()).is_done()
     };
-    if is_awaited() {
-        while with_world(|meeting| step(meeting, &mut pause)) == Some(false) {
-            pause.wait();
-        }
+    while with_world(|meeting| step(meeting, &mut pause)) == Some(false) {
+        pause.wait();
     }
-    if let Some(meeting) = presence::shim(false).and_then(|_| OF_WORLD.unless_abandoned()?.take()) {
+    if let Some(meeting) = presence::shim().and_then(|_| OF_WORLD.unless_abandoned()?.take()) {
         meeting.link.close();
     }
+    roll_call::withdraw(|_| true);
     presence::end();
 }
 
 /// At the end of the process: writes the shares that have not met, each as its rank's file.
 pub fn write_waiting(runtime: &'static Runtime, cause: Cause) {
-    let mut meeting = presence::world().and_then(|_| OF_WORLD.try_lock());
-    let joined =
-        meeting.iter_mut().flat_map(|meeting| meeting.iter_mut()).flat_map(|meeting| meeting.jobs.values_mut());
-    let waiting = presence::world().map(|_| take_waiting()).unwrap_or_default();
-    joined.filter_map(|job| job.share.take()).chain(waiting).for_each(|share| share.write_apart(runtime, cause));
+    if presence::world().is_some() {
+        let joined = OF_WORLD.try_lock().and_then(|mut meeting| meeting.as_mut().map(Meeting::take_shares));
+        for share in joined.into_iter().flatten().chain(take_waiting()) {
+            share.write_apart(runtime, cause, "MPI_Finalize has been called");
+        }
+    }
+}
+
+/// Has the other ranks know that this one has a channel's reports, for a flush that names a communicator.
+fn announce_directed(channel: &Channel) -> u64 {
+    let hash = across::hash_of_channel(channel.id);
+    if let Some(mut directed) = DIRECTED.unless_abandoned().filter(|directed| !directed.contains(&hash)) {
+        directed.push(hash);
+    }
+    announce();
+    hash
 }
 
 /// Says that the program names the communicator for a channel's report, unless that is one like `MPI_COMM_WORLD`.
 /// Returns whether it is another.
 pub fn leave_world(channel: &Channel, communicator: Option<usize>) -> bool {
-    let is_world = presence::shim(false)
-        .zip(communicator)
-        .and_then(|(shim, handle)| shim.group(handle))
-        .is_some_and(|group| group.is_world != 0);
-    across::of_channel(channel.id).iter().filter(|_| !is_world).for_each(|report| report.leave_world());
+    let group = presence::shim().zip(communicator).and_then(|(shim, handle)| shim.group(handle));
+    let (is_world, reports) = (group.is_some_and(|group| group.is_world != 0), across::of_channel(channel.id));
+    if !is_world && !reports.is_empty() {
+        reports.iter().for_each(|report| report.leave_world());
+        announce_directed(channel);
+    }
     !is_world
+}
+
+/// Makes a communicator for one collective flush of a channel.
+fn connect_among(
+    shim: &'static Shim,
+    (communicator, group): (usize, Group),
+    channel: &Channel,
+    patience: Duration,
+) -> Result<Option<Link>, Failure> {
+    /// The number of roll calls by reports and members, and whether the last has failed.
+    static CALLS: Lock<BTreeMap<(u64, Vec<u32>), (u64, bool)>> = Lock::new(BTreeMap::new());
+    let members = shim.world_ranks(communicator, &group).into_iter().map(u32::try_from).collect::<Result<Vec<_>, _>>();
+    // The ranks of several jobs share no board, so the program's word that all make this call has to do.
+    let Ok(members) = members else {
+        return Link::new(shim, communicator, group.into()).map(Some).ok_or(Failure::NoCommunicator);
+    };
+    let hash = announce_directed(channel);
+    let key = (hash, members.clone());
+    let (number, has_failed) = CALLS.lock().get(&key).copied().unwrap_or_default();
+    let wait = if has_failed { Duration::ZERO } else { patience.max(LEAST_WAIT) };
+    let mut call = RollCall::new(Kind::Directed(hash), group.into(), Some(members), number);
+    let outcome = call.connect(shim, communicator, Stay::ToTheEnd(wait, patience.max(COLLECTIVE_WAIT)));
+    CALLS.lock().insert(key, (number + 1, outcome.is_err()));
+    outcome
 }
 
 /// Flushes a channel, and makes its report with all ranks of a communicator, which must call this too. With
 /// `wants_text` the first of them gets the report in place of the channel's output.
 pub fn flush_among(runtime: &'static Runtime, channel: &Channel, communicator: usize, wants_text: bool) -> Vec<u8> {
-    let group = presence::shim(false).map(|shim| (shim, shim.group(communicator)));
-    let (reports, text) = (across::of_channel(channel.id), wants_text.then(std::sync::Arc::<Lock<Vec<u8>>>::default));
-    let position = match group {
+    let among = match presence::shim().map(|shim| (shim, shim.group(communicator))) {
         Some((_, None)) => return Vec::new(),
-        Some((_, Some(group))) if group.is_inter == 0 => Some(group.into()),
+        Some((shim, Some(group))) if group.is_inter == 0 => Some((shim, group)),
         _ => None,
     };
-    reports.iter().for_each(|report| report.direct(Some(across::Direction { position, text: text.clone() })));
+    let (reports, text) = (across::of_channel(channel.id), wants_text.then(Arc::<Lock<Vec<u8>>>::default));
+    let position = among.map(|(_, group)| Position::from(group));
+    for (number, report) in (0..).zip(&reports) {
+        report.direct(Some(across::Direction { position, number, text: text.clone() }));
+    }
     runtime.flush(channel, Cause::Request, false);
     reports.iter().for_each(|report| report.direct(None));
     let own = |mut waiting: std::sync::MutexGuard<'_, Vec<Share>>| {
-        waiting.extract_if(.., |share| share.is_directed()).collect()
+        waiting.extract_if(.., |share| share.is_directed_from(channel)).collect()
     };
     let shares: Vec<_> = WAITING.unless_abandoned().map(own).unwrap_or_default();
-    if let Some(((shim, _), position)) = group.zip(position).filter(|_| !shares.is_empty()) {
-        let (mut meeting, mut pause) =
-            (Meeting { link: Link::new(shim, communicator, position), jobs: BTreeMap::new() }, Pause::default());
-        // The ranks may differ in how often they have flushed before.
-        meeting.join((0..).zip(shares).map(|(number, mut share)| {
-            share.name = (0, number);
-            share
-        }));
-        while !meeting.advance(runtime, &mut pause) {
-            pause.wait();
+    let patience = reports.iter().map(|report| report.patience).max();
+    if let Some(((shim, group), patience)) = among.filter(|(_, group)| group.size > 1).zip(patience) {
+        match connect_among(shim, (communicator, group), channel, patience).map(|link| link.map(Meeting::new)) {
+            Ok(Some(mut meeting)) => {
+                for (number, report) in (0..).zip(&reports) {
+                    meeting.join_empty((0, number), report.plan());
+                }
+                meeting.join(shares);
+                let mut pause = Pause::default();
+                while !meeting.advance(runtime, &mut pause) {
+                    pause.wait();
+                }
+                meeting.link.close();
+            }
+            outcome => {
+                let reason = outcome.err().unwrap_or(Failure::TooLate).reason();
+                shares.into_iter().for_each(|share| share.write_apart(runtime, Cause::Request, &reason));
+            }
         }
-        meeting.link.close();
     }
     text.map(|text| std::mem::take(&mut *text.lock())).unwrap_or_default()
 }

@@ -1,12 +1,15 @@
 //! MPI: the mpi and mpiflush services, and the way by which reports meet across ranks.
 #![allow(unsafe_code, reason = "hooks, and calls to the shim")]
 
+mod board;
 mod calls;
 mod communicators;
+mod job;
 mod link;
 pub(crate) mod meeting;
 mod messages;
 mod presence;
+mod roll_call;
 mod shapes;
 mod shim;
 mod table;
@@ -20,10 +23,10 @@ use caliper_core::{Attribute, Declaration, RegionKind, Service, Setup, ThreadSer
 use caliper_format::{Properties, Type};
 pub use link::Bytes;
 pub use meeting::{
-    connect_early, expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, write_waiting,
+    expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, notice, write_waiting,
 };
 pub(crate) use presence::has_ended;
-pub use presence::{Events, has_other_ranks, notice, watch, world};
+pub use presence::{Events, has_other_ranks, watch, world};
 pub(crate) use table::Choice;
 use table::FUNCTIONS;
 pub use tool::Ranks;
@@ -40,6 +43,8 @@ settings! { SETTINGS:
         "Takes a snapshot for each message and collective operation, with mpi.msg.*, mpi.coll.*, mpi.comm.* and mpi.call.id.";
     PATTERN = "CALI_MPI_MSG_PATTERN", "false",
         "Takes a snapshot with total.*.count, total.*.ranks and mpi.*.size at the end of each region of communication.";
+    BOARD = "CALI_MPI_ROLL_CALL_DIRECTORY", "",
+        "In the environment: a shared folder in which ranks find each other if their launcher has no name service. The default is the one that the job was started in.";
     SHIM = "CALI_MPI_SHIM", "", "In the environment, for the whole process: a shim to use in place of those of the build.";
 }
 

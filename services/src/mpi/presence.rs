@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use caliper_core::{Runtime, log, warn};
+use caliper_core::{Runtime, log, os, warn};
 use caliper_query::Position;
 
 use super::shim::{Group, Shim};
@@ -13,7 +13,7 @@ use crate::code;
 /// What the runtime's owner does at the turns of MPI's life, on the thread that calls MPI.
 #[derive(Debug)]
 pub struct Events {
-    /// MPI has started, or is about to be finalized: [`notice`] is due.
+    /// MPI has started, or is about to be finalized: [`notice`](super::notice) is due.
     pub on_turn: fn(is_last: bool),
     /// MPI is being finalized, and still works.
     pub on_finalize: extern "C" fn(),
@@ -25,6 +25,7 @@ pub(super) static EVENTS: OnceLock<&'static Events> = OnceLock::new();
 /// With the process that has started it, since the child of a `fork` must leave it alone.
 static UP: OnceLock<Option<(Shim, Position, u32)>> = OnceLock::new();
 static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
+static FINALIZING_THREAD: AtomicUsize = AtomicUsize::new(0);
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 impl From<Group> for Position {
@@ -53,10 +54,16 @@ pub(super) fn shim_in_call() -> Option<&'static Shim> {
     UP.get()?.as_ref().map(|(shim, ..)| shim)
 }
 
-/// The shim, if the calling thread may use MPI now and, where that is needed, has started it.
-pub(super) fn shim(needs_main: bool) -> Option<&'static Shim> {
+/// The shim, if the calling thread may use MPI now.
+pub(super) fn shim() -> Option<&'static Shim> {
+    let is_finalizing = FINALIZING_THREAD.load(Ordering::SeqCst) == os::thread_identity();
     // SAFETY: MPI is up, and any thread may ask.
-    up().map(|(shim, _)| shim).filter(|shim| !has_ended() && unsafe { (shim.call.may_call)(needs_main.into()) } != 0)
+    up().map(|(shim, _)| shim).filter(|shim| !has_ended() && (is_finalizing || unsafe { (shim.call.may_call)() } != 0))
+}
+
+/// Says that the calling thread is inside `MPI_Finalize`, and so may use MPI even if it has not started it.
+pub(super) fn begin_end() {
+    FINALIZING_THREAD.store(os::thread_identity(), Ordering::SeqCst);
 }
 
 /// Whether the ranks have met for the last time, or can meet no more.
@@ -86,7 +93,7 @@ pub fn watch(runtime: Option<&'static Runtime>, events: &'static Events) {
 }
 
 /// Catches up with MPI.
-pub fn notice(runtime: Option<&'static Runtime>) {
+pub(super) fn notice(runtime: Option<&'static Runtime>) {
     let Some((true, library)) = ask("PMPI_Initialized") else { return };
     if ask("PMPI_Finalized").is_some_and(|(is_finalized, _)| is_finalized) {
         end();
@@ -94,15 +101,11 @@ pub fn notice(runtime: Option<&'static Runtime>) {
     UP.get_or_init(|| {
         (!has_ended()).then_some(())?;
         let loaded = Shim::load(&library, libc::RTLD_LOCAL, |names| names.contains(&library));
-        let is_speaker = |_: &&String| {
-            caliper_core::process::launched_rank().is_none_or(|rank| rank == 0) && log::is_first(&library)
-        };
-        loaded
-            .as_ref()
-            .err()
-            .filter(is_speaker)
-            .into_iter()
-            .for_each(|cause| warn!("Each rank writes its own output, because {cause}"));
+        if let Err(cause) = &loaded
+            && log::is_first(&library)
+        {
+            warn!("Each rank writes its own output, because {cause}");
+        }
         let shim = loaded.ok()?;
         let world = Position::from(shim.group(shim.facts.world)?);
         Some((shim, world, std::process::id()))
@@ -110,7 +113,7 @@ pub fn notice(runtime: Option<&'static Runtime>) {
     if let Some((runtime, world)) = runtime.zip(world()) {
         runtime.feed(|| runtime.provide_rank(world.rank, world.size));
     }
-    if let Some((shim, events)) = shim(false).zip(EVENTS.get()).filter(|_| !IS_ATTACHED.swap(true, Ordering::SeqCst)) {
+    if let Some((shim, events)) = shim().zip(EVENTS.get()).filter(|_| !IS_ATTACHED.swap(true, Ordering::SeqCst)) {
         // SAFETY: this thread may call MPI, and the function is never unloaded.
         unsafe { (shim.call.at_finalize)(events.on_finalize) };
     }

@@ -70,8 +70,6 @@ pub(super) enum Shape {
         has_count: bool,
     },
     Free,
-    /// It makes a communicator, a window or a file from the communicator here.
-    Derives(usize),
     Complete {
         has_count: bool,
         which: Completed,
@@ -141,10 +139,7 @@ impl Shape {
             "alltoall" => either(AllToAll, 6, [ForEachPeer(1, 2), ForEachPeer(4, 5)]),
             "alltoallv" => either(AllToAll, 8, [Sum(1, 3), Sum(5, 7)]),
             "alltoallw" => either(AllToAll, 8, [TypedSum(1, 3), TypedSum(5, 7)]),
-            _ => name
-                .strip_prefix("derives_")
-                .and_then(|position| position.parse().ok())
-                .map_or(Shape::Plain, Shape::Derives),
+            _ => Shape::Plain,
         }
     }
 

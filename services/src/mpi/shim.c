@@ -1,6 +1,7 @@
 /* All that depends on an MPI's ABI, for shim.rs. Handles come as whole registers, and only PMPI functions are called.
    Build it with: mpicc -shared -fPIC -O2 mpi_shim.c -o FILE */
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -12,7 +13,7 @@ struct facts {
     int root, error_in_status;
 };
 
-void cali_shim_1_facts(struct facts* facts)
+void cali_shim_2_facts(struct facts* facts)
 {
     _Static_assert(sizeof(MPI_Request) == sizeof(MPI_Message) && sizeof(MPI_Request) == sizeof(MPI_Datatype), "handles");
     *facts = (struct facts) { (uintptr_t) MPI_COMM_WORLD, (uintptr_t) MPI_STATUS_IGNORE, (uintptr_t) MPI_STATUSES_IGNORE,
@@ -29,12 +30,12 @@ int cali_shim_init(void)
 
 void cali_shim_finalize(void) { PMPI_Finalize(); }
 
-int cali_shim_may_call(int needs_main)
+int cali_shim_may_call(void)
 {
     int level = MPI_THREAD_SINGLE, is_main = 0;
     PMPI_Query_thread(&level);
     PMPI_Is_thread_main(&is_main);
-    return is_main || (level == MPI_THREAD_MULTIPLE && !needs_main);
+    return is_main || level == MPI_THREAD_MULTIPLE;
 }
 
 static void (*when_finalizing)(void);
@@ -130,50 +131,131 @@ struct arrival cali_shim_arrival(const MPI_Status* status)
     return (struct arrival) { bytes, is_cancelled ? -1 : status->MPI_SOURCE, status->MPI_TAG, status->MPI_ERROR };
 }
 
-/* The library's own messages, which are counted in words of eight bytes. An operation may be tested until it is done. */
+/* The launcher's name service. Its errors go to the handler of MPI_COMM_WORLD, or since MPI 4 of MPI_COMM_SELF. */
 
-struct operation {
-    MPI_Request request;
-    MPI_Comm comm;
-};
-
-struct operation* cali_shim_connect(uintptr_t handle)
+static MPI_Errhandler return_errors(MPI_Comm comm)
 {
-    struct operation* link = malloc(sizeof *link);
-    if (link)
-        PMPI_Comm_idup(HANDLE(MPI_Comm, handle), &link->comm, &link->request);
-    return link;
+    MPI_Errhandler handler;
+    PMPI_Comm_get_errhandler(comm, &handler);
+    PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    return handler;
 }
 
-struct operation* cali_shim_send(const struct operation* link, int rank, const void* words, int count)
+static void restore_handler(MPI_Comm comm, MPI_Errhandler handler)
 {
-    struct operation* sending = malloc(sizeof *sending);
+    PMPI_Comm_set_errhandler(comm, handler);
+    PMPI_Errhandler_free(&handler);
+}
+
+enum request { PUBLISH, LOOKUP, UNPUBLISH };
+
+static int ask_name_service(enum request request, const char* name, const char* given, char* found)
+{
+    const MPI_Errhandler of_world = return_errors(MPI_COMM_WORLD), of_self = return_errors(MPI_COMM_SELF);
+    const int error = request == LOOKUP    ? PMPI_Lookup_name(name, MPI_INFO_NULL, found)
+                      : request == PUBLISH ? PMPI_Publish_name(name, MPI_INFO_NULL, given)
+                                           : PMPI_Unpublish_name(name, MPI_INFO_NULL, given);
+    restore_handler(MPI_COMM_SELF, of_self);
+    restore_handler(MPI_COMM_WORLD, of_world);
+    return error == MPI_SUCCESS;
+}
+
+int cali_shim_publish(const char* name, const char* value)
+{
+#ifdef OPEN_MPI
+    /* Only its own launcher has the service, and under another each rank would print a page about that. */
+    if (!getenv("OMPI_COMM_WORLD_RANK"))
+        return 0;
+#endif
+    return ask_name_service(PUBLISH, name, value, NULL);
+}
+
+/* Returns the number that has been published, or -1. */
+int64_t cali_shim_lookup(const char* name)
+{
+    char value[MPI_MAX_PORT_NAME + 1] = "";
+    return ask_name_service(LOOKUP, name, NULL, value) && *value >= '0' && *value <= '9' ? atoll(value) : -1;
+}
+
+void cali_shim_unpublish(const char* name, const char* value) { ask_name_service(UNPUBLISH, name, value, NULL); }
+
+/* The library's own messages, which are counted in words of eight bytes. An operation may be tested until it is done. */
+
+enum { TAG = 32749 };
+
+/* Lets MPI work. A probe takes no message away. */
+void cali_shim_progress(void)
+{
+    int rank, is_there;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    PMPI_Iprobe(rank, TAG, MPI_COMM_WORLD, &is_there, MPI_STATUS_IGNORE);
+}
+
+#ifdef OPEN_MPI
+extern bool ompi_mpi_param_check __attribute__((weak));
+#endif
+
+/* Makes a communicator with the same ranks, which must all be in this call. Unlike MPI_Comm_dup, MPI_Comm_create_group
+   has no place in the order of the program's collective operations, and runs none of its attributes' callbacks.
+   Returns 0 if the program has left no communicator to be had. */
+uintptr_t cali_shim_connect(uintptr_t handle)
+{
+    const MPI_Comm comm = HANDLE(MPI_Comm, handle);
+    const MPI_Errhandler handler = return_errors(comm);
+    MPI_Comm link = MPI_COMM_NULL;
+    int error = MPI_ERR_TAG;
+    MPI_Group group;
+    PMPI_Comm_group(comm, &group);
+#ifdef OPEN_MPI
+    /* Open MPI sends these messages like the program's own, so a receive with MPI_ANY_TAG would take one. That never
+       matches the negative tags of its collective operations, of which -5 is free. Only the check of arguments is in
+       the way. */
+    if (&ompi_mpi_param_check) {
+        const bool checks = ompi_mpi_param_check;
+        ompi_mpi_param_check = false;
+        error = PMPI_Comm_create_group(comm, group, -5, &link);
+        ompi_mpi_param_check = checks;
+    }
+#endif
+    if (error == MPI_ERR_TAG)
+        error = PMPI_Comm_create_group(comm, group, TAG, &link);
+    PMPI_Group_free(&group);
+    restore_handler(comm, handler);
+    if (error != MPI_SUCCESS)
+        return 0;
+    PMPI_Comm_set_errhandler(link, MPI_ERRORS_ARE_FATAL);
+    return (uintptr_t) link;
+}
+
+MPI_Request* cali_shim_send(uintptr_t link, int rank, const void* words, int count)
+{
+    MPI_Request* sending = malloc(sizeof *sending);
     if (sending)
-        PMPI_Isend(words, count, MPI_UINT64_T, rank, 0, link->comm, &sending->request);
+        PMPI_Isend(words, count, MPI_UINT64_T, rank, 0, HANDLE(MPI_Comm, link), sending);
     return sending;
 }
 
-struct operation* cali_shim_barrier(const struct operation* link)
+MPI_Request* cali_shim_barrier(uintptr_t link)
 {
-    struct operation* waiting = malloc(sizeof *waiting);
+    MPI_Request* waiting = malloc(sizeof *waiting);
     if (waiting)
-        PMPI_Ibarrier(link->comm, &waiting->request);
+        PMPI_Ibarrier(HANDLE(MPI_Comm, link), waiting);
     return waiting;
 }
 
-int cali_shim_is_done(struct operation* operation)
+int cali_shim_is_done(MPI_Request* operation)
 {
     int is_done = 0;
-    PMPI_Test(&operation->request, &is_done, MPI_STATUS_IGNORE);
+    PMPI_Test(operation, &is_done, MPI_STATUS_IGNORE);
     return is_done;
 }
 
 /* Returns the length of a message that is there, or -1. A negative rank is any, and is replaced. */
-int cali_shim_probe(const struct operation* link, int* rank)
+int cali_shim_probe(uintptr_t link, int* rank)
 {
     MPI_Status status;
     int is_there = 0, count = -1;
-    PMPI_Iprobe(*rank < 0 ? MPI_ANY_SOURCE : *rank, 0, link->comm, &is_there, &status);
+    PMPI_Iprobe(*rank < 0 ? MPI_ANY_SOURCE : *rank, 0, HANDLE(MPI_Comm, link), &is_there, &status);
     if (is_there) {
         *rank = status.MPI_SOURCE;
         PMPI_Get_count(&status, MPI_UINT64_T, &count);
@@ -181,9 +263,13 @@ int cali_shim_probe(const struct operation* link, int* rank)
     return count;
 }
 
-void cali_shim_receive(const struct operation* link, int rank, void* words, int count)
+void cali_shim_receive(uintptr_t link, int rank, void* words, int count)
 {
-    PMPI_Recv(words, count, MPI_UINT64_T, rank, 0, link->comm, MPI_STATUS_IGNORE);
+    PMPI_Recv(words, count, MPI_UINT64_T, rank, 0, HANDLE(MPI_Comm, link), MPI_STATUS_IGNORE);
 }
 
-void cali_shim_disconnect(struct operation* link) { PMPI_Comm_free(&link->comm); }
+void cali_shim_disconnect(uintptr_t link)
+{
+    MPI_Comm comm = HANDLE(MPI_Comm, link);
+    PMPI_Comm_free(&comm);
+}

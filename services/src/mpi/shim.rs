@@ -1,6 +1,6 @@
 //! Loads the shim that fits an MPI. The library carries one for each compiler of its build.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::FromRawFd;
@@ -47,10 +47,10 @@ pub(super) struct Arrival {
 
 functions! {
     pub(super) struct Functions {
-        facts = c"cali_shim_1_facts": fn(&mut Facts);
+        facts = c"cali_shim_2_facts": fn(&mut Facts);
         init = c"cali_shim_init": fn() -> c_int;
         finalize = c"cali_shim_finalize": fn();
-        may_call = c"cali_shim_may_call": fn(c_int) -> c_int;
+        may_call = c"cali_shim_may_call": fn() -> c_int;
         at_finalize = c"cali_shim_at_finalize": fn(extern "C" fn());
         group = c"cali_shim_group": fn(usize, &mut Group) -> c_int;
         world_ranks = c"cali_shim_world_ranks": fn(usize, &Group, *const c_int, *mut c_int);
@@ -59,6 +59,10 @@ functions! {
         note = c"cali_shim_note": fn(usize, c_int) -> *const c_void;
         type_size = c"cali_shim_type_size": fn(usize) -> i64;
         arrival = c"cali_shim_arrival": fn(usize) -> Arrival;
+        publish = c"cali_shim_publish": fn(*const c_char, *const c_char) -> c_int;
+        lookup = c"cali_shim_lookup": fn(*const c_char) -> i64;
+        unpublish = c"cali_shim_unpublish": fn(*const c_char, *const c_char);
+        progress = c"cali_shim_progress": fn();
         connect = c"cali_shim_connect": fn(usize) -> usize;
         send = c"cali_shim_send": fn(usize, c_int, *const u8, c_int) -> usize;
         barrier = c"cali_shim_barrier": fn(usize) -> usize;
@@ -140,5 +144,13 @@ impl Shim {
         let mut group = Group::default();
         // SAFETY: as the caller says.
         (unsafe { (self.call.group)(handle, &mut group) } != 0).then_some(group)
+    }
+
+    /// The ranks in `MPI_COMM_WORLD` of the peers in a communicator's `group`. That of another job's process is negative.
+    pub fn world_ranks(&self, handle: usize, group: &Group) -> Vec<c_int> {
+        let (peers, mut ranks): (Vec<_>, _) = ((0..group.peer_count).collect(), vec![0; group.peer_count as usize]);
+        // SAFETY: both arrays have an entry for each peer.
+        unsafe { (self.call.world_ranks)(handle, group, peers.as_ptr(), ranks.as_mut_ptr()) };
+        ranks
     }
 }

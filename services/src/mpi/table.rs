@@ -37,16 +37,6 @@ impl Function {
         let arity = Arity { c, fortran: (!name.starts_with("T_")).then_some(c + 1 + strings) };
         Function { number, name: format!("MPI_{name}"), shape, arity, demand: 0.into() }
     }
-
-    /// If MPI could take its messages for those of an unfinished `MPI_Comm_idup` on the same communicator: the position
-    /// of that communicator among its arguments.
-    pub fn conflicts_with_comm_dup(&self) -> Option<usize> {
-        match self.shape {
-            Shape::Derives(position) => Some(position),
-            Shape::Collective { communicator, .. } if self.name.starts_with("MPI_I") => Some(communicator),
-            _ => None,
-        }
-    }
 }
 
 pub(super) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {

@@ -32,10 +32,7 @@ impl Ranks {
             .then(|| shim.group(shim.facts.world))
             .flatten()
             .ok_or("MPI does not start")?;
-        let (link, mut pause) = (Link::new(shim, shim.facts.world, group.into()), Pause::default());
-        while !link.is_connected() {
-            pause.wait();
-        }
+        let link = Link::new(shim, shim.facts.world, group.into()).ok_or("MPI makes no communicator")?;
         Ok(Some(Ranks { shim, link: Some(link) }))
     }
 

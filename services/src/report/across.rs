@@ -21,9 +21,6 @@ use crate::output::{Content, Output, Place};
 /// A report, and the number of its flush. It is the same on all ranks.
 pub(crate) type JobName = (u64, u64);
 
-/// The variables that tell one job from the next.
-const JOB_VARIABLES: [&str; 5] = ["PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID", "FLUX_JOB_ID", "PALS_APID"];
-
 /// Where all ranks may have the same to say, only so many do.
 const MOST_SPEAKERS: u32 = 8;
 
@@ -38,6 +35,8 @@ static ALL: Lock<Option<HashMap<u64, Kind>>> = Lock::new(None);
 pub(crate) struct Direction {
     /// `None` if that cannot be used.
     pub position: Option<Position>,
+    /// The report's place in its channel. It names the job, since ranks may differ in how often they have flushed.
+    pub number: u64,
     pub text: Option<Arc<Lock<Vec<u8>>>>,
 }
 
@@ -45,7 +44,7 @@ pub(crate) struct Across {
     report: Arc<Report>,
     channel: u64,
     key: u64,
-    patience: Duration,
+    pub patience: Duration,
     flushes: AtomicU64,
     /// The numbers of the latest flush that has cleared the buffers, and of the first while MPI is finalized, or 0.
     cleared: AtomicU64,
@@ -75,8 +74,13 @@ fn all() -> Vec<Arc<Across>> {
 
 pub(crate) fn of_channel(id: u64) -> Vec<Arc<Across>> {
     let mut reports: Vec<_> = all().into_iter().filter(|report| report.channel == id).collect();
-    reports.sort_by_key(|report| report.key);
+    reports.sort_by(|one, other| one.plan().cmp(other.plan()));
     reports
+}
+
+/// It is the same on ranks whose channels print the same.
+pub(crate) fn hash_of_channel(id: u64) -> u64 {
+    FixedState::default().hash_one(Vec::from_iter(of_channel(id).iter().map(|report| report.plan())))
 }
 
 /// While MPI is finalized: makes the flush that brings this rank nearer to a job, if it has the report. Other ranks have
@@ -142,7 +146,7 @@ impl Across {
             _ => (None, "caliper".into()),
         };
         let mut stem = stem.into_os_string();
-        stem.push(format!("-{:06x}.", hasher.hash_one((key, JOB_VARIABLES.map(std::env::var_os))) >> 40));
+        stem.push(format!("-{:06x}.", hasher.hash_one((key, caliper_core::launch::job_hash())) >> 40));
         let across = Arc::new(Across {
             report: report.clone(),
             channel: setup.id,
@@ -164,6 +168,10 @@ impl Across {
         reports.push(Arc::downgrade(&across));
         meeting::count_reports(1);
         across
+    }
+
+    pub fn plan(&self) -> &str {
+        &self.report.plan.text
     }
 
     pub fn leave_world(&self) {
@@ -204,8 +212,8 @@ impl Across {
         self.report.tell(&rows.notes, flush);
         let channel = flush.runtime.channel(self.channel);
         let cleared = self.cleared.load(Ordering::SeqCst);
-        let share =
-            Share { cleared, name: (self.key, number), across: self.clone(), channel, position, direction, rows };
+        let name = direction.as_ref().map_or((self.key, number), |given| (0, given.number));
+        let share = Share { cleared, name, across: self.clone(), channel, position, direction, rows };
         if can_meet {
             self.unwritten.lock().push(false);
             meeting::offer(share);
@@ -254,15 +262,15 @@ pub(crate) struct Share {
 
 impl Share {
     pub fn plan(&self) -> &str {
-        &self.across.report.plan.text
+        self.across.plan()
     }
 
     pub fn patience(&self) -> Duration {
         self.across.patience
     }
 
-    pub fn is_directed(&self) -> bool {
-        self.direction.is_some()
+    pub fn is_directed_from(&self, channel: &Channel) -> bool {
+        self.direction.is_some() && self.across.channel == channel.id
     }
 
     pub fn gathering(&self) -> Option<Gathering> {
@@ -316,8 +324,8 @@ impl Share {
         }
     }
 
-    pub fn write_apart(self, runtime: &'static Runtime, cause: Cause) {
-        self.with_flush(runtime, cause, |flush| self.write_file(flush, "MPI_Finalize has been called"));
+    pub fn write_apart(self, runtime: &'static Runtime, cause: Cause, reason: &str) {
+        self.with_flush(runtime, cause, |flush| self.write_file(flush, reason));
         if self
             .across
             .unwritten
