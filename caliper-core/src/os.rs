@@ -272,16 +272,6 @@ pub fn fence_all_threads() {
     }
 }
 
-/// Swaps the names of two files at once. Not every file system can.
-pub fn exchange(one: &std::path::Path, other: &std::path::Path) -> io::Result<()> {
-    let [one, other] = [one, other].map(|path| std::ffi::CString::new(path.as_os_str().as_encoded_bytes()));
-    let (one, other, here) = (one?, other?, libc::AT_FDCWD);
-    // SAFETY: both are C strings.
-    let result =
-        unsafe { libc::syscall(libc::SYS_renameat2, here, one.as_ptr(), here, other.as_ptr(), libc::RENAME_EXCHANGE) };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
 /// Whether the calling thread is in a signal handler that has a stack of its own.
 #[cold]
 pub fn is_on_signal_stack() -> bool {

@@ -46,7 +46,7 @@ use caliper_format::spelling::hint;
 pub use code::{is_imported, notice_libraries};
 pub use event::RegionFilter;
 pub use memory::block::{Block, BlockChange, BlockNews, LABELS};
-pub use output::{Place, leave_names_to_children};
+pub use output::{Draft, Place, Unwritten, backup, close, leave_names_to_children, take_unwritten};
 pub use report::{Merger, check_queries, meets_ranks, run_query};
 pub use sampler::{sampling_signal, share_sampling_signal};
 pub use spec::ServiceSpec;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use caliper_services::Draft;
 
 /// An error in the command line or the query. It gives the exit status 2.
 #[derive(Debug)]
@@ -47,17 +48,21 @@ pub(crate) struct Documents {
 }
 
 pub(crate) struct Output {
-    pub stream: BufWriter<File>,
+    pub stream: BufWriter<Draft>,
     name: String,
 }
 
 impl Output {
-    /// Creates a file and its folder. Without a path, or for `-`, it is standard output.
+    /// Begins a file, which gets its name with the last of the output, and creates its folder. Without a path, or for
+    /// `-`, it is standard output.
     pub fn open(path: Option<&Path>) -> Result<Output> {
         let (file, name) = match path.filter(|path| path.as_os_str() != "-") {
-            None => (io::stdout().as_fd().try_clone_to_owned().map(File::from), "standard output".to_owned()),
+            None => (
+                io::stdout().as_fd().try_clone_to_owned().map(File::from).map(Draft::from),
+                "standard output".to_owned(),
+            ),
             Some(path) => (
-                path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path)),
+                path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| Draft::create(path)),
                 path.display().to_string(),
             ),
         };
@@ -74,11 +79,11 @@ impl Output {
             self.with(|out| out.write_all(bytes).and_then(|()| out.flush()))?;
             bytes.clear();
         }
-        Ok(())
+        if is_last { self.close() } else { Ok(()) }
     }
 
     pub fn is_terminal(&self) -> bool {
-        self.stream.get_ref().is_terminal()
+        self.stream.get_ref().file().is_ok_and(File::is_terminal)
     }
 
     /// Runs a step that writes, and names the output in its error.
@@ -94,7 +99,12 @@ impl Output {
 
     /// Writes the last of the output.
     pub fn finish(mut self, text: &[u8]) -> Result<()> {
-        self.with(|out| out.write_all(text).and_then(|()| out.flush()))
+        self.with(|out| out.write_all(text).and_then(|()| out.flush())).and_then(|()| self.close())
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let closed = self.stream.get_mut().finish();
+        self.named(closed.map_err(Into::into))
     }
 }
 

@@ -43,6 +43,10 @@ pub struct Flush<'a> {
     pub channel: &'a Channel,
     /// Why it is written.
     pub cause: Cause,
+    /// Whether it is a checkpoint that only `cali-run` sees, and that must leave the run's result as it is.
+    pub is_backup: bool,
+    /// For a backup of a profile: each thread's time since its last event, as a snapshot that no buffer has.
+    pub open_regions: &'a [RecordBuf],
     /// Converts ticks to time.
     pub rate: Rate,
     /// The blackboard of the thread that asked.
@@ -81,6 +85,15 @@ impl RecordSink for Amending<'_> {
 }
 
 impl Flush<'_> {
+    fn write(&self) {
+        let mut services = self.channel.family().flat_map(|member| &member.services);
+        let has_records = !self.open_regions.is_empty() || services.any(|service| service.has_records());
+        self.runtime.has_data.fetch_or(has_records, Ordering::Relaxed);
+        if has_records || !self.runtime.skips_empty_output.load(Ordering::Relaxed) {
+            self.channel.services.iter().for_each(|service| service.write(self));
+        }
+    }
+
     /// Gives the channel's records to `sink`. Where the channel [only appends](crate::Plan::only_appends), they start at
     /// `mark`, which is 0 at first and then as the last call left it.
     pub fn records(&self, mark: &mut u64, mut sink: &mut dyn FnMut(Record<'_>)) {
@@ -96,7 +109,12 @@ impl Flush<'_> {
 
     /// The same flush of the channel's companion, if it has one.
     pub fn of_companion(&self) -> Option<Flush<'_>> {
-        Some(Flush { channel: self.channel.companion.as_deref()?, context: RecordBuf::default(), ..*self })
+        Some(Flush {
+            channel: self.channel.companion.as_deref()?,
+            open_regions: &[],
+            context: RecordBuf::default(),
+            ..*self
+        })
     }
 
     /// A value from a buffer as it is written: ticks become time.
@@ -225,9 +243,19 @@ impl Runtime {
         clear: bool,
         act: impl FnOnce(&Flush<'_>) -> R,
     ) -> R {
+        self.collect_for(channel, (cause, false), clear, act)
+    }
+
+    fn collect_for<R>(
+        &'static self,
+        channel: &Channel,
+        (cause, is_backup): (Cause, bool),
+        clear: bool,
+        act: impl FnOnce(&Flush<'_>) -> R,
+    ) -> R {
         channel.family().flat_map(|member| &member.services).for_each(|service| service.drain(cause));
         let _control = self.control.take();
-        let mut context = RecordBuf::default();
+        let (mut context, mut open_regions) = (RecordBuf::default(), Vec::new());
         let signals = HeldSignals::all();
         if channel.family().any(|member| member.plan.samples != Samples::None) {
             self.collect_samples(|_| true);
@@ -236,7 +264,10 @@ impl Runtime {
             state.prepare_for_flush();
             if matches!(cause, Cause::Checkpoint | Cause::Finalize) {
                 state.refresh();
-                state.charge_open_region(channel);
+                match is_backup {
+                    true => open_regions.extend(state.peek_open_region(channel)),
+                    false => state.charge_open_region(channel),
+                }
             }
             state.hand_over(|other| channel.family().any(|member| member.id == other.id));
             if is_caller {
@@ -247,7 +278,8 @@ impl Runtime {
         services().for_each(|service| service.seal());
         drop(signals);
         let _signals = HeldSignals::for_writing();
-        let result = act(&Flush { runtime: self, channel, cause, rate: self.clock.rate(), context });
+        let (open_regions, rate) = (&open_regions[..], self.clock.rate());
+        let result = act(&Flush { runtime: self, channel, cause, is_backup, open_regions, rate, context });
         if clear {
             let _signals = HeldSignals::all();
             services().for_each(|service| service.clear());
@@ -255,16 +287,15 @@ impl Runtime {
         result
     }
 
+    /// Writes a [backup](Flush::is_backup) of a channel's output.
+    pub fn back_up(&'static self, channel: &Channel) {
+        self.collect_for(channel, (Cause::Checkpoint, true), false, |flush| flush.write());
+    }
+
     /// Writes a channel's output. With `clear`, its buffers then start again.
     pub fn flush(&'static self, channel: &Channel, cause: Cause, clear: bool) {
         inform!("{}: Flushing Caliper data", channel.name);
-        self.collect(channel, cause, clear, |flush| {
-            let has_records = channel.family().flat_map(|member| &member.services).any(|service| service.has_records());
-            self.has_data.fetch_or(has_records, Ordering::Relaxed);
-            if has_records || !self.skips_empty_output.load(Ordering::Relaxed) {
-                channel.services.iter().for_each(|service| service.write(flush));
-            }
-        });
+        self.collect(channel, cause, clear, |flush| flush.write());
         channel.is_written.store(cause != Cause::Checkpoint, Ordering::Relaxed);
         if let count @ 1.. = self.interrupted_calls.load(Ordering::Relaxed)
             && cause != Cause::Checkpoint

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::{Cause, Channel, inform};
-use caliper_services::mpi;
+use caliper_services::{backup, mpi};
 
 use super::process::{LIFECYCLE_LOCK, Process};
 use super::run_log;
@@ -22,10 +22,30 @@ pub(crate) fn flush_channels<'a>(process: &Process, channels: impl IntoIterator<
     mpi::meet(process.runtime);
 }
 
+fn is_final(channel: &Channel) -> bool {
+    channel.plan.has(&mpi::RANKS) && IS_FINALIZING.load(Ordering::SeqCst)
+}
+
+/// Leaves for `cali-run` what a signal would make the process write now.
+pub(super) fn back_up(process: &Process) {
+    backup::keep_beside(run_log::path());
+    for channel in process.runtime.channels().iter().filter(|channel| channel.plan.writes()) {
+        let _lock = LIFECYCLE_LOCK.unless_abandoned();
+        let has_news = channel.is_active() || !channel.is_written();
+        if is_due(channel, Cause::Checkpoint)
+            && has_news
+            && !is_final(channel)
+            && !process.has_ended.load(Ordering::SeqCst)
+        {
+            process.runtime.back_up(channel);
+        }
+    }
+    run_log::report(process);
+}
+
 pub(super) fn checkpoint(process: &Process, channel: &Channel) {
     let _lock = LIFECYCLE_LOCK.unless_abandoned();
-    let is_final = channel.plan.has(&mpi::RANKS) && IS_FINALIZING.load(Ordering::SeqCst);
-    if channel.is_started() && !is_final {
+    if channel.is_started() && !is_final(channel) {
         // A checkpoint is never the last word.
         channel.flushes_on_exit.store(true, Ordering::Relaxed);
         process.runtime.flush(channel, Cause::Checkpoint, false);
@@ -71,12 +91,13 @@ pub(super) fn end_run(process: &Process, cause: Cause) {
         mpi::notice(Some(process.runtime));
     }
     mpi::write_waiting(process.runtime, cause);
-    // Where time is short, a long trace must not keep the profiles from being written.
-    due.sort_by_key(|channel| cause != Cause::Exit && channel.plan.only_appends());
+    // Where time or room is short, a long trace must not keep the profiles from being written.
+    due.sort_by_key(|channel| channel.plan.only_appends());
     for channel in due {
         process.runtime.flush(channel, cause, false);
         channel.flushes_on_exit.store(false, Ordering::Relaxed);
     }
+    backup::remove_all();
     run_log::report(process);
     inform!("Finished");
     let_others_write(cause, start);

@@ -1,4 +1,4 @@
-//! The guardian's jobs that come by the clock: ticks, checkpoints and the edges of windows. Only the guardian calls.
+//! The guardian's jobs that come by the clock: ticks, checkpoints, backups and the edges of windows. Only the guardian calls.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -14,13 +14,62 @@ pub(super) fn has_jobs(channel: &Channel) -> bool {
     has_checkpoints || channel.plan.ticks().next().is_some() || channel.has_schedule()
 }
 
-/// When each job is next due: by channel, the tick of the service at a position, or else the checkpoint.
-pub(super) type Schedule = HashMap<(u64, Option<usize>), Instant>;
+/// When each job is next due.
+pub(super) struct Schedule {
+    /// By channel, the tick of the service at a position, or else the checkpoint.
+    jobs: HashMap<(u64, Option<usize>), Instant>,
+    backups: Backups,
+}
+
+impl Schedule {
+    pub fn new() -> Schedule {
+        let start = Instant::now();
+        Schedule { jobs: HashMap::new(), backups: Backups { start, due: start + Backups::LEAST, cost: Duration::ZERO } }
+    }
+}
+
+/// SIGKILL may lose a second, or a twentieth of the run. The intervals are a fifth shorter, to leave time for writing.
+struct Backups {
+    start: Instant,
+    due: Instant,
+    /// The CPU time of the last one.
+    cost: Duration,
+}
+
+impl Backups {
+    const LEAST: Duration = Duration::from_millis(800);
+    const PARTS_OF_RUN: u32 = 25;
+    /// However large the output is, backups take at most this part of a core.
+    const PARTS_OF_CORE: u32 = 4;
+
+    fn keep(&mut self, process: &Process) -> Instant {
+        let (now, used) = (Instant::now(), cpu_time());
+        if self.due <= now {
+            flush::back_up(process);
+            // One that is costly for once, since it has read a program's symbols, says nothing of the next.
+            let cost = cpu_time().saturating_sub(used);
+            let usual = cost.min(std::mem::replace(&mut self.cost, cost));
+            let interval = Self::LEAST.max((now - self.start) / Self::PARTS_OF_RUN).max(usual * Self::PARTS_OF_CORE);
+            self.due = now + interval;
+        }
+        self.due
+    }
+}
+
+/// That of the calling thread.
+fn cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the time can be written.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
 
 /// Does what is due, and returns the time until the next.
 pub(super) fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<Duration> {
     /// However short the periods are, the program gets this long between two edges.
     const REST: Duration = Duration::from_micros(100);
+    let Schedule { jobs: schedule, backups } = schedule;
+    let backup = process.has_launcher.then(|| backups.keep(process));
     let (channels, start) = (process.runtime.channels(), Instant::now());
     // Asked first, so that an edge which passes meanwhile is not slept through.
     let edge = channels.iter().filter_map(|channel| channel.next_edge()).min().map(|rest| start + rest);
@@ -51,5 +100,5 @@ pub(super) fn keep_schedule(process: &'static Process, schedule: &mut Schedule) 
             *due = Instant::now() + interval;
         }
     }
-    schedule.values().chain(&edge).min().map(|next| next.saturating_duration_since(Instant::now()))
+    schedule.values().chain(&edge).chain(&backup).min().map(|next| next.saturating_duration_since(Instant::now()))
 }

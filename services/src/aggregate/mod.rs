@@ -54,6 +54,12 @@ pub(crate) fn is_all_that_keeps(setup: &Setup<'_>) -> bool {
     SPEC.is_in(setup) && !setup.settings.is_set(&KEY) && !others.iter().any(|spec| spec.is_in(setup))
 }
 
+impl Aggregate {
+    fn collector(&self) -> Collector {
+        Collector { shared: self.0.clone(), keys: Keys::default(), table: Table::default(), recent: [None; _] }
+    }
+}
+
 impl Service for Aggregate {
     fn declare(&self) -> Declaration {
         let shared = Some(self.0.clone()).filter(|shared| !shared.choice.names.is_empty());
@@ -68,12 +74,7 @@ impl Service for Aggregate {
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        Some(Box::new(Collector {
-            shared: self.0.clone(),
-            keys: Keys::default(),
-            table: Table::default(),
-            recent: [None; _],
-        }))
+        Some(Box::new(self.collector()))
     }
 
     fn seal(&self) {
@@ -85,7 +86,12 @@ impl Service for Aggregate {
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
-        let Some(table) = self.0.sealed.unless_abandoned().map(|sealed| sealed.clone()) else { return };
+        let Some(mut table) = self.0.sealed.unless_abandoned().map(|sealed| sealed.clone()) else { return };
+        if !flush.open_regions.is_empty() {
+            let mut collector = Collector { table: Table::clone(&table), ..self.collector() };
+            flush.open_regions.iter().for_each(|snapshot| collector.keep(snapshot.view()));
+            table = Arc::new(collector.table);
+        }
         let (tree, mut record) = (flush.runtime.tree, RecordBuf::default());
         let attribute = |name: &[u8], value_type, source: Option<&Attribute>| {
             let unit = tree.find_attribute(b"time.unit").and_then(|key| Some((key, source?.described(key)?)));

@@ -9,7 +9,10 @@ use caliper_core::os::{self, HeldSignals};
 use caliper_core::{Setup, SharedTree, log, warn};
 use caliper_format::Record;
 
-use super::{Destination, Place, create_folder, names};
+use super::draft::close;
+use super::file::create_folder;
+use super::names::Name;
+use super::place::{Destination, Place};
 use crate::fields;
 
 pub(crate) struct LogFile {
@@ -49,15 +52,17 @@ impl LogFile {
                 let on_field = |field: &str, has_value| names_rank |= has_value && field == "mpi.rank";
                 let wanted = PathBuf::from(fields::fill(name, &[context], tree, on_field));
                 let is_special = wanted.metadata().is_ok_and(|found| !found.is_file());
-                let own = create_folder(&wanted)
-                    .and_then(|()| if is_special { Ok(wanted.clone()) } else { claim.file(&wanted, names_rank) })
-                    .and_then(|own| File::create(&own).map(|_| own));
-                let spare = |folder: &Path| names::unused(&folder.join(names::spare(&wanted)));
+                let own = create_folder(&wanted).and_then(|()| match is_special {
+                    true => File::create(&wanted).map(|_| wanted.clone()),
+                    false => claim.name(&wanted, names_rank).create(),
+                });
+                let spare = |folder: &Path| Name::spare(folder, &wanted, std::process::id()).create();
                 let own = own.or_else(|_| spare(Path::new(""))).or_else(|_| spare(&std::env::temp_dir()))?;
                 unknown.insert(std::path::absolute(own)?)
             }
         };
-        File::options().append(true).open(path)?.write_all(line.as_bytes())
+        let mut file = File::options().append(true).open(path)?;
+        file.write_all(line.as_bytes()).and_then(|()| close(file))
     }
 
     /// This is the child of a `fork`: the file is the parent's.

@@ -1,56 +1,78 @@
-//! Where an output service writes: a standard stream or a file, and a fallback if that file cannot be written.
+//! Where an output service writes: a standard stream or a file, a fallback if that file cannot be written, and under
+//! `cali-run` a backup.
+//!
+//! A relative path is of the working folder at the time of each flush, as in LLNL Caliper. Only a flush calls.
 
+pub mod backup;
+mod delivery;
+mod draft;
 mod file;
 mod log_file;
 mod names;
 mod place;
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use backup::{Address, Backup, Label};
 use caliper_core::descriptors::privately;
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, StandardStream};
 use caliper_core::process::launched_rank;
 use caliper_core::{Cause, Flush, Setup, inform, log, settings, warn};
 use caliper_format::template::Piece;
-use file::Written;
+use delivery::{Delivered, Delivery, is_special};
+pub use draft::{Draft, close};
+pub(crate) use file::{Content, OutputFile};
 pub(crate) use log_file::LogFile;
-use names::Claim;
 pub use names::leave_names_to_children;
+use names::{Claim, Name, Right};
+use place::Destination;
 pub use place::Place;
 
 use crate::fields;
 
-/// What a service has to write. It may be asked more than once for the same flush.
-pub(crate) trait Content {
-    /// Whether it can add to what it wrote last time, instead of writing everything again.
-    fn can_continue(&self) -> bool;
+/// An output that could not be written under its name.
+#[derive(Debug)]
+pub struct Unwritten {
+    /// The name.
+    pub wanted: PathBuf,
+    /// Whether it is in another place.
+    pub is_saved: bool,
+}
 
-    /// Whether it stands for all ranks, so that the file's name needs no rank.
-    fn is_of_all_ranks(&self) -> bool {
-        false
+static UNWRITTEN: Lock<Vec<Unwritten>> = Lock::new(Vec::new());
+
+/// Those since the last call, each name once.
+pub fn take_unwritten() -> Vec<Unwritten> {
+    UNWRITTEN.unless_abandoned().map(|mut all| std::mem::take(&mut *all)).unwrap_or_default()
+}
+
+/// Notes how the latest attempt at a name has ended.
+fn note_outcome(wanted: &Path, failure: Option<Unwritten>) {
+    /// Nobody may ever ask for them.
+    const MOST: usize = 64;
+    if let Some(mut all) = UNWRITTEN.unless_abandoned() {
+        all.retain(|earlier| earlier.wanted != wanted);
+        all.extend(failure);
+        all.truncate(MOST);
     }
-
-    /// Returns how many of the bytes can stay if a later flush `continues`.
-    fn write(&mut self, out: &mut dyn Write, continues: bool) -> io::Result<u64>;
 }
 
-enum Destination {
-    Stream(StandardStream),
-    File { name: Vec<Piece>, claim: Claim },
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// What the last flush left behind.
+/// What the flushes so far have left behind.
 #[derive(Default)]
 struct History {
-    /// The name that was asked for, and the file that stands for it.
-    file: Option<(PathBuf, PathBuf)>,
-    written: Option<Written>,
-    has_streamed: bool,
-    /// Names whose data has been cleared from the buffers, so that writing them again would lose it.
+    /// The absolute name that was last asked for, which the delivered file stands for.
+    wanted: Option<PathBuf>,
+    delivered: Delivered,
+    backup: Backup,
+    /// Absolute names whose data has been cleared from the buffers, so that writing them again would lose it.
     preserved: Vec<PathBuf>,
+    remark: Option<String>,
 }
 
 pub(crate) struct Output {
@@ -82,7 +104,15 @@ impl Output {
 
     /// The file that the last flush has written.
     pub fn file(&self) -> Option<PathBuf> {
-        Some(self.history.unless_abandoned()?.file.as_ref()?.1.clone())
+        Some(self.history.unless_abandoned()?.delivered.file.as_ref()?.path.clone())
+    }
+
+    /// Gives a line for `cali-run` to print if it has to publish a later backup.
+    #[allow(dead_code)]
+    pub fn set_remark(&self, remark: String) {
+        if let Some(mut history) = self.history.unless_abandoned() {
+            history.remark = Some(remark);
+        }
     }
 
     /// Writes a flush. Failures are reported here.
@@ -91,17 +121,19 @@ impl Output {
         let mut history =
             self.history.unless_abandoned().map(|mut history| std::mem::take(&mut *history)).unwrap_or_default();
         match &self.destination {
+            _ if flush.is_backup => privately(|| self.back_up(flush, &mut history, content)),
             Destination::Stream(_) if flush.cause == Cause::Checkpoint => {}
             &Destination::Stream(mut stream) => {
                 if !matches!(flush.cause, Cause::Signal { .. }) {
                     os::flush_stdio();
                 }
-                if let Err(error) = privately(|| write_stream(&mut stream, &mut history, content)) {
+                if let Err(error) = privately(|| history.delivered.stream(&mut stream, content)) {
                     warn!(
                         "{}: The output is incomplete, because its stream cannot be written: {error}",
                         flush.channel.name
                     );
                 }
+                history.backup.supersede();
             }
             Destination::File { name, claim } => {
                 privately(|| self.write_named(flush, name, claim, &mut history, content))
@@ -112,97 +144,104 @@ impl Output {
         }
     }
 
+    /// The name that the settings ask for now, and the one that this process has for it.
+    fn names(
+        &self,
+        flush: &Flush<'_>,
+        (pattern, claim): (&[Piece], &Claim),
+        history: &History,
+        content: &dyn Content,
+    ) -> (PathBuf, Name) {
+        let (wanted, names_rank) = filled_in(pattern, flush);
+        let (key, own) = (absolute(&wanted), |path: &Path| Name { path: path.to_owned(), right: Right::Own });
+        let name = match &history.delivered.file {
+            Some(file) if history.wanted.as_ref() == Some(&key) => own(&file.path),
+            _ if self.appends && !claim.is_contested() || is_special(&wanted) => own(&wanted),
+            _ => match claim.name(&wanted, names_rank || content.is_of_all_ranks()) {
+                Name { path, right: Right::Own } if history.preserved.contains(&key) => {
+                    Name { path, right: Right::New }
+                }
+                name => name,
+            },
+        };
+        (wanted, name)
+    }
+
+    fn back_up(&self, flush: &Flush<'_>, history: &mut History, content: &mut dyn Content) {
+        let address = match &self.destination {
+            // The backup would repeat what has been printed, or what a checkpoint has added.
+            _ if history.delivered.has_streamed && content.can_continue() => return,
+            _ if self.appends && history.delivered.provisional_from.is_some() => return,
+            Destination::Stream(StandardStream::Output) => Address::Output,
+            Destination::Stream(StandardStream::Error) => Address::Error,
+            Destination::File { name, claim } => {
+                let (_, Name { path, right }) = self.names(flush, (name, claim), history, content);
+                Address::File { path: absolute(&path).into(), right, appends: self.appends }
+            }
+        };
+        let label = Label { process: std::process::id(), address, is_begun: false, remark: history.remark.clone() };
+        history.backup.write(label, content);
+    }
+
     fn write_named(
         &self,
         flush: &Flush<'_>,
-        name: &[Piece],
+        pattern: &[Piece],
         claim: &Claim,
         history: &mut History,
         content: &mut dyn Content,
     ) {
-        let (wanted, names_rank) = filled_in(name, flush);
-        let names_rank = names_rank || content.is_of_all_ranks();
-        if history.file.as_ref().is_some_and(|(earlier, _)| *earlier != wanted) {
-            history.written.take().iter_mut().for_each(Written::remove_shadow);
-            history.file = None;
-        }
-        let preserved = history.preserved.contains(&wanted);
-        let mut attempt = |choose: &dyn Fn(&History) -> io::Result<PathBuf>| {
-            let path = choose(history)?;
-            let written = self.write_file(&path, flush.cause, history, content);
-            if written.is_ok() {
-                history.file = Some((wanted.clone(), path.clone()));
-            } else if fs::symlink_metadata(&path).is_ok_and(|left| left.is_file() && left.len() == 0) {
-                // It was only reserved, and would pass for a run with no data.
-                let _ = fs::remove_file(&path);
-            }
-            written.map(|()| path)
+        let (wanted, name) = self.names(flush, (pattern, claim), history, content);
+        let (History { delivered, backup, .. }, channel) = (&mut *history, &flush.channel.name);
+        let is_checkpoint = flush.cause == Cause::Checkpoint;
+        let delivery = Delivery {
+            process: std::process::id(),
+            appends: self.appends,
+            is_checkpoint,
+            spare_folder: &self.spare_folder,
+            on_publish: &|file| backup.is_for(file),
         };
-        let first = attempt(&|history| match &history.file {
-            Some((_, path)) => Ok(path.clone()),
-            None if self.appends && !claim.is_contested()
-                || fs::metadata(&wanted).is_ok_and(|found| !found.is_file()) =>
-            {
-                create_folder(&wanted).map(|()| wanted.clone())
-            }
-            None => create_folder(&wanted)
-                .and_then(|()| claim.file(&wanted, names_rank))
-                .and_then(|own| if preserved { names::unused(&own) } else { Ok(own) }),
+        let mut written = delivery.attempt(&name, delivered, content);
+        let lacks_room =
+            |error: &std::io::Error| matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+        if written.as_ref().is_err_and(lacks_room) && backup::remove_all() {
+            written = delivery.attempt(&name, delivered, content);
+        }
+        let failure = written.map(|path| inform!("{channel}: Wrote {}", path.display())).err().map(|error| {
+            let failure = delivery.fall_back((&wanted, error), delivered, content);
+            warn!("{channel}: {}", failure.describe(&wanted));
+            Unwritten { wanted: absolute(&wanted), is_saved: failure.fallback.is_some() }
         });
-        let channel = &flush.channel.name;
-        let Err(error) = first.map(|path| inform!("{channel}: Wrote {}", path.display())) else { return };
-        let spare_name = names::spare(&wanted);
-        let mut folders = [Path::new(""), &self.spare_folder].into_iter();
-        let saved = folders.find_map(|folder| attempt(&|_| names::unused(&folder.join(&spare_name))).ok());
-        let outcome = saved.map_or_else(
-            || "There is no other place for the output.".to_owned(),
-            |path| format!("The output is in {}.", path.display()),
-        );
-        warn!("{channel}: Cannot write {}: {error}. {outcome}", wanted.display());
+        if failure.as_ref().is_none_or(|failure| failure.is_saved) {
+            // The program may go to another folder.
+            if let Some(file) = &mut delivered.file {
+                file.path = absolute(&file.path);
+            }
+            history.wanted = Some(absolute(&wanted));
+            if !is_checkpoint || !is_special(&wanted) {
+                history.backup.supersede();
+            }
+        }
+        note_outcome(&absolute(&wanted), failure);
     }
 
-    fn write_file(
-        &self,
-        path: &Path,
-        cause: Cause,
-        history: &mut History,
-        content: &mut dyn Content,
-    ) -> io::Result<()> {
-        let is_checkpoint = cause == Cause::Checkpoint;
-        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return if is_checkpoint {
-                Ok(())
-            } else {
-                write_stream(&mut File::options().write(true).open(path)?, history, content)
-            };
+    /// Takes back the backup, and what only checkpoints have written: the data will be in another output.
+    #[allow(dead_code)]
+    pub fn withdraw(&self) {
+        if let Some(mut history) = self.history.unless_abandoned() {
+            history.backup.remove();
+            if history.delivered.provisional_from.is_some() {
+                privately(|| history.delivered.withdraw());
+            }
         }
-        let mut earlier = history.written.take();
-        if earlier.as_ref().is_some_and(|earlier| !earlier.is_intact(path) || !self.appends && !content.can_continue())
-        {
-            earlier.take().iter_mut().for_each(Written::remove_shadow);
-        }
-        if !self.appends {
-            let continues = earlier.is_some();
-            history.written = Some(file::write(path, earlier, is_checkpoint, |out| content.write(out, continues))?);
-        } else if is_checkpoint || earlier.is_some() {
-            // Each checkpoint replaces the one before, and the first real flush replaces the last.
-            let earlier = earlier.or_else(|| Written::existing(path));
-            let written = file::write(path, earlier, is_checkpoint, |out| content.write(out, false).map(|_| 0))?;
-            history.written = is_checkpoint.then_some(written);
-        } else {
-            // One write, so that processes which share the file do not mix their lines.
-            let mut text = Vec::new();
-            content.write(&mut text, false)?;
-            File::options().create(true).append(true).open(path)?.write_all(&text)?;
-        }
-        Ok(())
     }
 
     /// The buffers have been cleared: what was written must not be replaced.
     pub fn cleared(&self) {
         let mut history = self.history.lock();
-        history.written.take().iter_mut().for_each(Written::remove_shadow);
-        let name = history.file.take().map(|(wanted, _)| wanted).filter(|name| !history.preserved.contains(name));
+        history.backup.remove();
+        (history.delivered.file, history.delivered.provisional_from) = (None, None);
+        let name = history.wanted.take().filter(|name| !history.preserved.contains(name));
         history.preserved.extend(name);
     }
 
@@ -212,13 +251,12 @@ impl Output {
     }
 }
 
-fn write_stream(out: &mut dyn Write, history: &mut History, content: &mut dyn Content) -> io::Result<()> {
-    let continues = std::mem::take(&mut history.has_streamed) && content.can_continue();
-    content.write(out, continues).map(|_| history.has_streamed = true)
-}
-
-fn create_folder(file: &Path) -> io::Result<()> {
-    file.parent().map_or(Ok(()), fs::create_dir_all)
+impl Drop for Output {
+    fn drop(&mut self) {
+        if let Some(mut history) = self.history.try_lock() {
+            history.backup.remove();
+        }
+    }
 }
 
 /// The name with its fields filled in, and whether one of them was the MPI rank.

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use caliper_core::os::StandardStream;
 use caliper_core::{process, warn};
-use caliper_format::template;
+use caliper_format::template::{self, Piece};
 
-use super::Destination;
 use super::names::Claim;
 
 /// A standard stream or a file.
@@ -20,6 +19,12 @@ pub enum Place {
     File(PathBuf),
     /// A file in this folder with a name that no other run has, and this extension.
     NewFile(PathBuf, &'static str),
+}
+
+/// A place that has been claimed.
+pub(super) enum Destination {
+    Stream(StandardStream),
+    File { name: Vec<Piece>, claim: Claim },
 }
 
 /// Whether a file can be created or replaced, judging by the part of its path that exists.

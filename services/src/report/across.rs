@@ -124,8 +124,8 @@ impl Content for Text<'_> {
         true
     }
 
-    fn write(&mut self, out: &mut dyn Write, _: bool) -> io::Result<u64> {
-        out.write_all(self.0).map(|()| 0)
+    fn write(&mut self, out: &mut dyn Write, _: bool) -> io::Result<()> {
+        out.write_all(self.0)
     }
 }
 

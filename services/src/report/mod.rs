@@ -168,12 +168,12 @@ impl Content for Printing<'_> {
         false
     }
 
-    fn write(&mut self, out: &mut dyn Write, _: bool) -> io::Result<u64> {
+    fn write(&mut self, out: &mut dyn Write, _: bool) -> io::Result<()> {
         let (Printing(report, flush), mut out) = (self, BufWriter::with_capacity(64 << 10, out));
         let mut work = Work::new(flush, &mut out);
         report.plan.print(flush, &mut work)?;
         report.tell(&work.notes, flush);
-        out.flush().map(|()| 0)
+        out.flush()
     }
 }
 

@@ -126,6 +126,10 @@ impl Service for Trace {
                 }
             }
         }
+        if flush.is_backup {
+            // The output itself will count them, once.
+            return;
+        }
         flush.report_dropped(late, "CALI_SIGNAL_DEADLINE left no time to write them");
         flush.report_dropped(unread.0, &unread.1);
         flush.report_dropped(

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use caliper_services::close;
 use hashbrown::HashMap;
 use uuid::Uuid;
 
@@ -77,7 +78,8 @@ impl Ctf {
         let is_stream = |name: &str| name.strip_prefix(STREAM).is_some_and(|number| number.parse::<u64>().is_ok());
         fs::create_dir_all(folder)
             .and_then(|()| remove_earlier(folder, is_stream))
-            .and_then(|()| fs::write(folder.join("metadata"), metadata))
+            .and_then(|()| File::create(folder.join("metadata")))
+            .and_then(|mut file| file.write_all(metadata.as_bytes()).and_then(|()| close(file)))
             .with_context(|| format!("cannot write the folder {}", folder.display()))?;
         Ok(Ctf { folder: folder.to_owned(), uuid, start, process: String::new(), packets: HashMap::new() })
     }
@@ -92,7 +94,7 @@ impl Ctf {
         packet.extend([span[0], span[1], bits, bits].into_iter().flat_map(u64::to_le_bytes));
         let path = self.folder.join(format!("{STREAM}{}", track.index));
         let file = File::options().create(true).append(true).open(&path);
-        file.and_then(|mut file| file.write_all(&[&packet[..], &context, events].concat()))
+        file.and_then(|mut file| file.write_all(&[&packet[..], &context, events].concat()).and_then(|()| close(file)))
             .with_context(|| format!("cannot write {}", path.display()))
     }
 

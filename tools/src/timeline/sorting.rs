@@ -51,6 +51,8 @@ pub(super) struct Facts {
     pub program: Option<String>,
     /// In offsets.
     pub windows: Option<Vec<[u64; 2]>>,
+    /// Whether they are from the beginning of a trace, whose writer may have been killed before its end.
+    pub are_early: bool,
 }
 
 /// The records that one stream has of one process.
@@ -73,6 +75,7 @@ impl Facts {
         Facts {
             start: number("starttime.sec")
                 .map(|seconds| u64::from(seconds) * 1_000_000_000 + u64::from(number("starttime.nsec").unwrap_or(0))),
+            are_early: text("cali.end.reason").is_some_and(|reason| reason == "incomplete"),
             pid: number("os.pid"),
             rank: number("mpi.rank"),
             host: text("hostname"),
@@ -203,8 +206,14 @@ impl Sorter {
         self.spool.push(strand, time, record)
     }
 
-    fn end_stream(&mut self, facts: &Facts) {
+    fn take_globals(&mut self, facts: &Facts) {
         self.parts[self.first..].iter_mut().for_each(|part| part.facts = facts.clone());
+        if !facts.are_early {
+            self.begin_stream();
+        }
+    }
+
+    fn begin_stream(&mut self) {
         (self.first, self.latest) = (self.parts.len(), self.parts.len());
         self.by_rank.clear();
     }
@@ -286,7 +295,7 @@ impl Consumer for Sorter {
 
     fn enter(&mut self, source: usize) {
         if std::mem::replace(&mut self.source, source) != source {
-            self.end_stream(&Facts::default());
+            self.begin_stream();
         }
     }
 
@@ -294,7 +303,7 @@ impl Consumer for Sorter {
         let mut globals = block.globals.iter().peekable();
         for (number, (head, place)) in block.heads.iter().zip(&block.places).enumerate() {
             while let Some((_, facts)) = globals.next_if(|(position, _)| *position == number) {
-                self.end_stream(facts);
+                self.take_globals(facts);
             }
             let record = &block.bytes[place.start as usize..place.end as usize];
             let is_activity = matches!(head.elsewhere, Some(Elsewhere::Device(..)));
@@ -311,7 +320,7 @@ impl Consumer for Sorter {
                 self.push(self.latest, head, record)?;
             }
         }
-        globals.for_each(|(_, facts)| self.end_stream(facts));
+        globals.for_each(|(_, facts)| self.take_globals(facts));
         Ok(())
     }
 }

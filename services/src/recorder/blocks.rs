@@ -1,0 +1,106 @@
+//! Lines of `.cali` text on their way out, in large writes.
+//!
+//! SIGKILL can end a write between any two pages. So where a file grows under its name, a line ends at the end of each
+//! page: blanks fill the gap, after a line's last number, where all readers pass over them.
+
+use std::io::{self, Write};
+
+use caliper_core::SharedTree;
+use caliper_format::{NodeId, Type};
+
+/// The bytes of one write: few enough to stay in the cache. Writes of exactly a power of two let the kernel keep the file
+/// in large folios, which saves a third of its time.
+pub(super) const BLOCK: usize = 128 << 10;
+/// The smallest page of any machine.
+const PAGE: usize = 4 << 10;
+
+/// Takes whole blocks off the front of some text.
+pub(super) struct Blocks<W> {
+    pub out: W,
+    pub status: io::Result<()>,
+    /// Where in the output the text begins.
+    pub offset: u64,
+    /// Where in the text the next page or block ends.
+    end: usize,
+    /// Knows the types of values, if lines are to end with pages.
+    tree: Option<&'static SharedTree>,
+}
+
+/// Whether a line is a snapshot whose last value is a number.
+fn ends_in_number(line: &[u8], tree: &SharedTree) -> Option<bool> {
+    let ids = line.strip_prefix(b"__rec=ctx")?;
+    // No key before `data` has a `d`.
+    let ids = ids[..memchr::memchr(b'd', ids)?].strip_suffix(b",")?;
+    let id = std::str::from_utf8(&ids[memchr::memrchr(b'=', ids)? + 1..]).ok()?.parse().ok()?;
+    Some(matches!(tree.attribute(NodeId(id)).value_type, Type::Int | Type::Uint | Type::Double))
+}
+
+/// Moves the line that crosses `end` behind it, if a line that ends in that page can take the blanks.
+fn end_page(text: &mut Vec<u8>, end: usize, tree: &SharedTree) -> Option<()> {
+    let mut line_ends = memchr::memrchr_iter(b'\n', &text[..end]);
+    let mut line_end = line_ends.next()?;
+    let (gap, length) = (end - 1 - line_end, text.len());
+    while gap > 0 && line_end + PAGE >= end {
+        let before = line_ends.next();
+        if ends_in_number(&text[before.map_or(0, |before| before + 1)..line_end], tree) == Some(true) {
+            text.resize(length + gap, 0);
+            text.copy_within(line_end..length, line_end + gap);
+            text[line_end..line_end + gap].fill(b' ');
+            break;
+        }
+        line_end = before?;
+    }
+    Some(())
+}
+
+impl<W: Write> Blocks<W> {
+    /// For a stream, or a file that gets its name when it is whole.
+    pub fn new(out: W) -> Blocks<W> {
+        Blocks { out, status: Ok(()), offset: 0, end: BLOCK, tree: None }
+    }
+
+    /// Takes nothing until [`Blocks::grow_from`].
+    pub fn held(out: W) -> Blocks<W> {
+        Blocks { end: usize::MAX, ..Blocks::new(out) }
+    }
+
+    /// From now on the text is for a file that grows, and has this many bytes so far.
+    pub fn grow_from(&mut self, offset: u64, tree: &'static SharedTree) {
+        (self.offset, self.end, self.tree) = (offset, PAGE - (offset % PAGE as u64) as usize, Some(tree));
+    }
+
+    /// Call it between lines.
+    #[inline(always)]
+    pub fn drain(&mut self, text: &mut Vec<u8>) {
+        if text.len() > self.end {
+            self.advance(text);
+        }
+    }
+
+    #[inline(never)]
+    fn advance(&mut self, text: &mut Vec<u8>) {
+        let mut whole = 0;
+        while text.len() > self.end {
+            if let Some(tree) = self.tree {
+                end_page(text, self.end, tree);
+            }
+            if (self.offset + self.end as u64).is_multiple_of(BLOCK as u64) {
+                whole = self.end;
+            }
+            self.end += if self.tree.is_some() { PAGE } else { BLOCK };
+        }
+        if whole > 0 {
+            self.write(&text[..whole]);
+            text.drain(..whole);
+            self.end -= whole;
+        }
+    }
+
+    /// Writes at once.
+    pub fn write(&mut self, bytes: &[u8]) {
+        if self.status.is_ok() {
+            self.status = self.out.write_all(bytes);
+        }
+        self.offset += bytes.len() as u64;
+    }
+}
