@@ -1,5 +1,6 @@
 //! What the measured processes have told the launcher, in the file that `CALI_RUN_LOG` names.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 #[derive(Debug, Default)]
@@ -7,17 +8,31 @@ pub(super) struct Log {
     /// Whether the library was preloaded into any process, and whether any had records.
     pub has_started: bool,
     pub has_data: bool,
+    /// Whether a process could not write in the launcher's folder.
+    pub lacks_own_data: bool,
+    /// The user's files that could not be written in any place.
+    pub lost: BTreeSet<String>,
     /// The times in which any process was collecting, in nanoseconds since 1970.
     windows: Vec<[u64; 2]>,
 }
 
 impl Log {
-    pub fn read(path: &Path) -> Log {
+    /// `data` is the folder of the launcher's own recipes.
+    pub fn read(path: &Path, data: &Path) -> Log {
+        let own = data.as_os_str().as_encoded_bytes().escape_ascii().to_string();
         let (mut log, text) = (Log::default(), std::fs::read_to_string(path).unwrap_or_default());
         for line in text.lines() {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 ["start"] => log.has_started = true,
                 ["data"] => log.has_data = true,
+                [kind @ ("moved" | "lost"), ref words @ ..] => {
+                    let name = words.join(" ");
+                    if name.starts_with(&own) {
+                        log.lacks_own_data = true;
+                    } else if kind == "lost" {
+                        log.lost.insert(name);
+                    }
+                }
                 ["window", from, until] => {
                     log.windows.extend(from.parse().ok().zip(until.parse().ok()).map(<[u64; 2]>::from))
                 }

@@ -1,18 +1,22 @@
 //! `cali-run`: runs a program with the library preloaded, and then makes its report or its timeline.
 
 mod flags;
+mod folders;
 mod log;
 mod naming;
 mod preload;
 mod report;
+mod rescue;
 mod results;
+mod standby;
 mod supervisor;
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{ErrorKind, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use caliper::ConfigManager;
@@ -20,29 +24,24 @@ use caliper_core::schedule::Schedule;
 use caliper_core::settings::{self, Sources};
 use clap::{CommandFactory, Parser};
 use flags::{Flags, LogLevel};
+use folders::Folders;
 use log::Log;
 use naming::Naming;
 use results::Results;
+use standby::{Role, Standby};
 use supervisor::{Ending, Supervisor};
-use tempfile::TempDir;
 
 use crate::command::{Usage, conclude, say};
 
 const TOOL: &str = "cali-run";
-const LOG: &str = "log";
 const TRACES: &str = "traces";
 
 /// How long the files wait for processes that outlive the program.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The `.cali` files in a folder, by name. One that is empty was only reserved.
+/// The `.cali` files in a folder, by name.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let all = folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.metadata().is_ok_and(|file| file.len() > 0));
+    let all = folder.read_dir().into_iter().flatten().flatten();
     let mut files: Vec<_> =
         all.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "cali")).collect();
     files.sort();
@@ -90,8 +89,9 @@ struct Launch<'a> {
     flags: &'a Flags,
     program: String,
     naming: Naming,
-    /// Where the processes leave their log, traces and profiles.
-    folder: TempDir,
+    folders: Folders,
+    /// The launcher's process id, which its standby has not.
+    id: u32,
     /// Whether the launcher prints its own report.
     reports: bool,
 }
@@ -111,23 +111,25 @@ impl<'a> Launch<'a> {
                 "{flag} has no effect without a timeline, which --output-format or --marker-trace asks for"
             ));
         }
-        // A trace goes where its files will be, since the temporary folder may be small, and is gone with a batch job.
-        let place = if has_files { naming.folder() } else { std::env::temp_dir() };
-        let folder = fs::create_dir_all(&place)
-            .and_then(|()| tempfile::Builder::new().prefix("cali-run-").tempdir_in(&place))
-            .and_then(|folder| File::create(folder.path().join(LOG)).map(|_| folder))
-            .map_err(|error| Usage(format!("cannot write in {}: {}", place.display(), error.kind())))?;
+        let folders = Folders::new(has_files.then(|| naming.folder()).as_deref())?;
         let (given, _) = Sources::new().resolve();
         let reports = flags.config.is_empty()
             && !flags.has_timeline()
             && !given.is_set(&settings::CONFIG)
             && !given.is_set(&settings::SERVICES);
-        Ok(Launch { flags, program: flags.command[0].display().to_string(), naming, folder, reports })
+        Ok(Launch {
+            flags,
+            program: flags.command[0].display().to_string(),
+            naming,
+            folders,
+            id: std::process::id(),
+            reports,
+        })
     }
 
     /// The recipes whose output the launcher reads.
     fn recipes(&self) -> Result<String> {
-        let (flags, folder) = (self.flags, std::path::absolute(self.folder.path())?);
+        let (flags, folder) = (self.flags, self.data());
         let mut recipes = Vec::new();
         if flags.has_timeline() {
             recipes.push(recipe("event-trace", &flags.trace_options().join(","), &folder.join(TRACES))?);
@@ -156,7 +158,7 @@ impl<'a> Launch<'a> {
         command
             .env(settings::RUN_CONFIG.name, flags.config.join(","))
             .env(settings::RUN_RECIPES.name, self.recipes()?)
-            .env(settings::RUN_LOG.name, std::path::absolute(self.folder.path().join(LOG))?);
+            .env(settings::RUN_LOG.name, self.folders.log());
         preload::add_library(&mut command)?;
         command.env(settings::RUN.name, format!("{:x}", SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos()));
         Ok(command)
@@ -179,16 +181,23 @@ impl<'a> Launch<'a> {
         }
     }
 
+    fn data(&self) -> &Path {
+        self.folders.data(self.flags.has_timeline())
+    }
+
     /// Makes the report and the files. Returns whether the folder still has data that is in neither.
-    fn conclude(&self, pid: u32, ending: &Ending) -> Result<bool> {
-        let (flags, folder) = (self.flags, self.folder.path());
-        let (log, traces) = (Log::read(&folder.join(LOG)), files_in(&folder.join(TRACES)));
+    fn make_results(&self, pid: u32, log: &Log, ending: &Ending) -> Result<bool> {
+        let (flags, folder) = (self.flags, self.data());
+        let traces = files_in(&folder.join(TRACES));
         if traces.is_empty() || ending.status.code().is_some() {
-            self.explain(&log, ending);
+            self.explain(log, ending);
         }
         let is_taken =
             |start: &_| flags.formats().iter().any(|format| Results { flags, start }.main_file(*format).exists());
         let results = Results { flags, start: &self.naming.start(pid, is_taken) };
+        if self.id != std::process::id() {
+            results.remove_drafts_of(self.id);
+        }
         if !traces.is_empty() {
             results.make(&traces, folder)?;
         }
@@ -203,14 +212,58 @@ impl<'a> Launch<'a> {
         Ok(profiles.into_iter().any(|path| path.file_stem().is_some_and(|stem| stem.to_string_lossy().contains("of"))))
     }
 
-    fn run(mut self) -> Result<ExitCode> {
-        let (flags, mut command) = (self.flags, self.command()?);
+    /// All that follows the program's end. Returns whether every file has been written.
+    fn conclude(self, pid: u32, ending: &Ending, have_all_ended: bool, standby: Option<Standby>) -> bool {
+        let (flags, folder) = (self.flags, self.data().to_owned());
+        let is_published = rescue::publish(&self.folders.backups(), &folder, have_all_ended, flags);
+        let (log, has_left_some) = (Log::read(&self.folders.log(), &folder), !have_all_ended && self.has_work());
+        let outcome = self.make_results(pid, &log, ending);
+        drop(standby);
+        let place = folder.display();
+        match &outcome {
+            Err(error) => say(TOOL, format_args!("{error:#}. The data is in {place}, for cali-export and cali-query")),
+            Ok(_) if has_left_some => {
+                flags.say(format_args!("{} has left processes running. Their data will be in {place}", self.program));
+                files_in(&folder.join(TRACES)).iter().for_each(|trace| _ = fs::remove_file(trace));
+            }
+            Ok(_) => {}
+        }
+        if log.lacks_own_data {
+            let result = if flags.has_timeline() { "timeline" } else { "report" };
+            say(
+                TOOL,
+                format_args!("the {result} is missing or incomplete, because its data could not be written in {place}"),
+            );
+        }
+        log.lost.iter().for_each(|name| say(TOOL, format_args!("{name} could not be written")));
+        self.folders.remove((has_left_some || !matches!(outcome, Ok(false))).then_some(&folder));
+        outcome.is_ok() && is_published && !log.lacks_own_data && log.lost.is_empty()
+    }
+
+    /// Whether the launcher makes anything of what the processes write.
+    fn has_work(&self) -> bool {
+        self.reports || self.flags.has_timeline()
+    }
+
+    fn run(self) -> Result<ExitCode> {
+        let (flags, mut command, started) = (self.flags, self.command()?, Instant::now());
         if let Some(cause) = preload::obstacle(&flags.command[0]) {
             flags.say(format_args!(
                 "{} cannot be measured unless Caliper is linked into it, because {cause}",
                 self.program
             ));
         }
+        let mut standby = match standby::split() {
+            Role::Launcher(standby) => standby,
+            Role::Successor { program: 0 } => return Ok(ExitCode::FAILURE),
+            Role::Successor { program } => {
+                let ending =
+                    Ending { status: ExitStatus::from_raw(libc::SIGKILL), elapsed: started.elapsed(), usage: None };
+                let have_all_ended = rescue::wait_for_owners(&self.folders.backups());
+                self.conclude(program, &ending, have_all_ended, None);
+                return Ok(ExitCode::FAILURE);
+            }
+        };
         let mut supervisor = match Supervisor::start(&mut command) {
             Ok(supervisor) => supervisor,
             Err(error) => {
@@ -219,27 +272,17 @@ impl<'a> Launch<'a> {
                 return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
             }
         };
-        let (pid, ending, has_work) = (supervisor.pid as u32, supervisor.wait(), self.reports || flags.has_timeline());
-        let has_left_some =
-            !supervisor.wait_for_descendants(if has_work { PATIENCE } else { Duration::ZERO }) && has_work;
-        let (outcome, folder) = (self.conclude(pid, &ending), self.folder.path().display().to_string());
-        match &outcome {
-            Err(error) => say(TOOL, format_args!("{error:#}. The data is in {folder}, for cali-export and cali-query")),
-            Ok(_) if has_left_some => {
-                flags.say(format_args!("{} has left processes running. Their data will be in {folder}", self.program))
-            }
-            Ok(_) => {}
+        let pid = supervisor.pid as u32;
+        if let Some(standby) = &mut standby {
+            standby.tell_of(pid);
         }
-        if has_left_some && outcome.is_ok() {
-            files_in(&self.folder.path().join(TRACES)).iter().for_each(|trace| _ = fs::remove_file(trace));
+        let ending = supervisor.wait();
+        let have_all_ended = supervisor.wait_for_descendants(if self.has_work() { PATIENCE } else { Duration::ZERO });
+        if !have_all_ended && ending.status.signal() == Some(libc::SIGKILL) {
+            rescue::wait_for_owners(&self.folders.backups());
         }
-        self.folder.disable_cleanup(has_left_some || !matches!(outcome, Ok(false)));
-        drop(self);
-        Ok(if outcome.is_err() && ending.status.success() {
-            ExitCode::FAILURE
-        } else {
-            supervisor::end_like(ending.status)
-        })
+        let is_whole = self.conclude(pid, &ending, have_all_ended, standby);
+        Ok(if !is_whole && ending.status.success() { ExitCode::FAILURE } else { supervisor::end_like(ending.status) })
     }
 }
 

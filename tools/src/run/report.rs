@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use caliper_format::text::printable;
 use caliper_format::{Metadata, read};
 use caliper_query::{Query, Run};
 
@@ -54,12 +55,12 @@ pub(super) fn print(folder: &Path, program: &str, ending: &Ending) -> Result<()>
     if text.is_empty() && caliper_core::process::launched_rank().is_some_and(|rank| rank > 0) {
         return Ok(());
     }
-    let (elapsed, cpu, memory) =
-        (ending.elapsed.as_secs_f64(), ending.cpu_time.as_secs_f64(), ending.peak_kibibytes as f64 / 1024.0);
-    writeln!(
-        text,
-        "\n{program} ran for {elapsed:.3} s, with {cpu:.3} s of CPU time and at most {memory:.1} MiB of memory."
-    )?;
+    write!(text, "\n{} ran for {:.3} s", printable(program), ending.elapsed.as_secs_f64())?;
+    if let Some((cpu_time, kibibytes)) = ending.usage {
+        let (cpu, memory) = (cpu_time.as_secs_f64(), kibibytes as f64 / 1024.0);
+        write!(text, ", with {cpu:.3} s of CPU time and at most {memory:.1} MiB of memory")?;
+    }
+    writeln!(text, ".")?;
     // If that is closed, there is nobody to tell.
     let _ = io::stderr().write_all(&text);
     Ok(())

@@ -34,6 +34,19 @@ impl Results<'_> {
         }
     }
 
+    /// Removes the files that a launcher was writing when it was killed.
+    pub fn remove_drafts_of(&self, launcher: u32) {
+        let (start, end) = (self.path(""), format!(".{launcher}.part"));
+        let is_draft = |name: &[u8]| {
+            name.ends_with(end.as_bytes()) && name.starts_with(start.file_name().unwrap_or_default().as_encoded_bytes())
+        };
+        let entries = start.with_file_name(".").read_dir().into_iter().flatten().flatten();
+        for draft in entries.filter(|entry| is_draft(entry.file_name().as_encoded_bytes())) {
+            // At worst it stays behind.
+            let _ = fs::remove_file(draft.path());
+        }
+    }
+
     fn with(&self, path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         write(path).map(|()| self.flags.say(format_args!("wrote {}", path.display())))
     }

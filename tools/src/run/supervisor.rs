@@ -103,9 +103,8 @@ pub(super) fn witness() -> ExitCode {
 pub(super) struct Ending {
     pub status: ExitStatus,
     pub elapsed: Duration,
-    /// Of the program and the children that it has waited for.
-    pub cpu_time: Duration,
-    pub peak_kibibytes: u64,
+    /// The CPU time and the most KiB of the program and the children that it has waited for. Only its parent knows.
+    pub usage: Option<(Duration, u64)>,
 }
 
 pub(super) struct Supervisor {
@@ -207,8 +206,7 @@ impl Supervisor {
                 return Ending {
                     status: ExitStatus::from_raw(status),
                     elapsed,
-                    cpu_time,
-                    peak_kibibytes: usage.ru_maxrss as u64,
+                    usage: Some((cpu_time, usage.ru_maxrss as u64)),
                 };
             }
             self.witness.take_if(|witness| witness.id() as pid_t == ended);

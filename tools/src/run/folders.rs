@@ -1,0 +1,89 @@
+//! The launcher's temporary folders, in which the processes of the run leave what it reads.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use caliper_services::backup;
+use rustix::fs::FallocateFlags;
+use rustix::io::Errno;
+use tempfile::TempDir;
+
+use crate::command::Usage;
+
+const LOG: &str = "log";
+/// The room that the log is sure of, so that a disk which fills does not silence the processes.
+const LOG_BYTES: u64 = 64 << 10;
+
+/// The `f_type` of NFS, Lustre, GPFS, BeeGFS, PanFS, CephFS, OrangeFS, Weka, SMB 1 and 2, AFS, 9P and FUSE.
+const SHARED: [u32; 13] = [
+    0x6969, 0x0bd00bd0, 0x47504653, 0x19830326, 0xaad7aaea, 0x00c36400, 0x20030528, 0x18031977, 0xff534d42, 0xfe534d42,
+    0x5346414f, 0x01021997, 0x65735546,
+];
+
+pub(super) struct Folders {
+    /// On the node's own storage: the log, the backups, and the profiles of the launcher's report.
+    local: TempDir,
+    /// Beside the files to be, since local storage may be small, and is gone with a batch job: the traces.
+    beside: Option<TempDir>,
+}
+
+fn create_in(place: &Path) -> io::Result<TempDir> {
+    fs::create_dir_all(place)?;
+    tempfile::Builder::new().prefix("cali-run-").tempdir_in(std::path::absolute(place)?)
+}
+
+fn create_local_in(place: &Path) -> io::Result<TempDir> {
+    let folder = create_in(place)?;
+    // Not every file system has permissions.
+    let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+    fs::create_dir(folder.path().join(backup::FOLDER))?;
+    match rustix::fs::fallocate(File::create(folder.path().join(LOG))?, FallocateFlags::KEEP_SIZE, 0, LOG_BYTES) {
+        Err(error @ (Errno::NOSPC | Errno::DQUOT)) => Err(error.into()),
+        _ => Ok(folder),
+    }
+}
+
+fn is_shared(place: &Path) -> bool {
+    let system = place.ancestors().find_map(|known| rustix::fs::statfs(known).ok());
+    system.is_some_and(|system| SHARED.contains(&(system.f_type as u32)))
+}
+
+impl Folders {
+    /// `output` is the folder of the launcher's files, if it has any.
+    pub fn new(output: Option<&Path>) -> Result<Folders, Usage> {
+        let refuse =
+            |place: &Path, error: io::Error| Usage(format!("cannot write in {}: {}", place.display(), error.kind()));
+        let beside = output.map(|place| create_in(place).map_err(|error| refuse(place, error))).transpose()?;
+        let mut places = vec![std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
+        places.sort_by_cached_key(|place| is_shared(place));
+        let mut others = places[1..].iter().map(PathBuf::as_path).filter(|place| place.is_dir()).chain(output);
+        let local = create_local_in(&places[0]).or_else(|error| {
+            others.find_map(|place| create_local_in(place).ok()).ok_or_else(|| refuse(&places[0], error))
+        })?;
+        Ok(Folders { local, beside })
+    }
+
+    /// Where the output of the launcher's own recipes goes. The path is absolute.
+    pub fn data(&self, has_timeline: bool) -> &Path {
+        self.beside.as_ref().filter(|_| has_timeline).unwrap_or(&self.local).path()
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.local.path().join(LOG)
+    }
+
+    pub fn backups(&self) -> PathBuf {
+        self.local.path().join(backup::FOLDER)
+    }
+
+    /// Removes all, apart from the data if that is to be `kept`.
+    pub fn remove(self, kept: Option<&Path>) {
+        // At worst they stay behind.
+        let _ = (fs::remove_dir_all(self.backups()), fs::remove_file(self.log()));
+        for mut folder in self.beside.into_iter().chain([self.local]) {
+            folder.disable_cleanup(kept == Some(folder.path()));
+        }
+    }
+}
