@@ -1,8 +1,9 @@
 """Builds and launches the programs in programs/mpi with one MPI, on this host only."""
 
+import re
 import subprocess
 
-from harness import CURRENT, environment, need
+from harness import CURRENT, environment, need, read, shell
 
 LAUNCHERS = {
     "openmpi": ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"],
@@ -13,13 +14,24 @@ COMPILERS = {"c": "mpicc", "cpp": "mpicxx", "F90": "mpif90"}
 LOCAL = {"UCX_TLS": "self,sm", "OMPI_MCA_pml": "ob1", "OMPI_MCA_osc": "sm", "HWLOC_COMPONENTS": "-gl,-opencl"}
 
 
+def steps(path="run.cali"):
+    """The least, greatest and total number of visits."""
+    (step,) = [r for r in read(path)[0] if r.get("path", [""])[-1] == "step"]
+    return [float(step[f"{operator}#sum#rc.count"]) for operator in ("min", "max", "sum")]
+
+
+def merge(cali, messages, status=0):
+    (command,) = set(re.findall(r"run: (cali-query .*)", messages))
+    return shell("sh", "-c", command, env={"PATH": str(cali.prefix / "bin") + ":/bin"}, status=status)
+
+
 class Mpi:
     def __init__(self, name, cali):
         self.name, self.cali = name, cali
 
-    def build(self, source, *flags):
+    def build(self, source, *flags, linked=True):
         compiler = f"{COMPILERS[source.split('.')[1]]}.{self.name}"
-        return self.cali.build(f"mpi/{source}", "-DOMPI_SKIP_MPICXX", *flags, compiler=compiler)
+        return self.cali.build(f"mpi/{source}", "-DOMPI_SKIP_MPICXX", *flags, compiler=compiler, linked=linked)
 
     def launch(self, ranks, *command, fails=False, **settings):
         need(LAUNCHERS[self.name][0])
@@ -28,6 +40,10 @@ class Mpi:
         done = subprocess.run([*launcher, *map(str, command)], env=variables, capture_output=True, text=True)
         assert done.returncode != 124 and (done.returncode != 0) == fails, (done.returncode, done.stdout, done.stderr)
         return done
+
+    def mix(self, *commands, **options):
+        """Each command is one rank."""
+        return self.launch(1, *[word for command in commands for word in (":", "-n", 1, *command)][3:], **options)
 
     def run(self, ranks, source, *arguments, flags=(), **options):
         return self.launch(ranks, self.build(source, *flags), *arguments, **options)

@@ -1,26 +1,15 @@
 """Every rank's data arrives, however MPI and Caliper start, flush and end. See programs/mpi/life.c."""
 
 import os
-import re
 import shutil
 from pathlib import Path
 
 import pytest
 from harness import expanded, matching, read, row, shell
+from mpis import merge, steps
 from pytest import approx
 
 SPOT = "spot,output=run.cali"
-
-
-def steps(path="run.cali"):
-    """The least, greatest and total number of visits."""
-    (step,) = [r for r in read(path)[0] if r.get("path", [""])[-1] == "step"]
-    return [float(step[f"{operator}#sum#rc.count"]) for operator in ("min", "max", "sum")]
-
-
-def merge(cali, messages, status=0):
-    (command,) = set(re.findall(r"run: (cali-query .*)", messages))
-    return shell("sh", "-c", command, env={"PATH": str(cali.prefix / "bin") + ":/bin"}, status=status)
 
 
 @pytest.mark.parametrize("scenario", ["plain", "early", "pmpi", "early,pmpi,atexit", "open"])

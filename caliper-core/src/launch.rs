@@ -1,6 +1,15 @@
 //! What an MPI's launcher tells its ranks of their job, through the environment. Any thread may ask.
 
 use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use crate::os::KeepErrno;
+
+/// The rank that an MPI's launcher has given to the process.
+pub fn launched_rank() -> Option<u32> {
+    const VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+    VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
 
 /// A hash that is the same on all ranks of a job, and another in the next job. Not every launcher gives one: Hydra,
 /// which MPICH has, does not.
@@ -10,4 +19,38 @@ pub fn job_hash() -> Option<u64> {
     let step = std::env::var_os("SLURM_STEP_ID").filter(|_| std::env::var_os("OMPI_COMM_WORLD_RANK").is_none());
     let values = VARIABLES.map(std::env::var_os);
     values.iter().any(Option::is_some).then(|| foldhash::quality::FixedState::default().hash_one((values, step)))
+}
+
+static SERVER: AtomicI32 = AtomicI32::new(0);
+
+/// MPICH closes its socket in `MPI_Finalize`.
+#[used]
+#[unsafe(link_section = ".init_array.00001")]
+static AT_LOAD: extern "C" fn() = note_server;
+
+extern "C" fn note_server() {
+    // SAFETY: a value that is not null is a C string, and the call writes at most the size that it is given.
+    unsafe {
+        let number = libc::getenv(c"PMI_FD".as_ptr());
+        if !number.is_null() {
+            let (_errno, mut peer) = (KeepErrno::now(), libc::ucred { pid: 0, uid: 0, gid: 0 });
+            let mut size = size_of_val(&peer) as libc::socklen_t;
+            libc::getsockopt(
+                libc::atoi(number),
+                libc::SOL_SOCKET,
+                libc::SO_PEERCRED,
+                (&raw mut peer).cast(),
+                &mut size,
+            );
+            SERVER.store(peer.pid, Ordering::Relaxed);
+        }
+    }
+}
+
+/// A hash that is the same on the job's ranks on this host. Under Hydra it goes by the process that serves them.
+pub fn job_hash_on_host() -> Option<u64> {
+    // Naming the constructor keeps the linker from dropping it from a static link.
+    std::hint::black_box(&AT_LOAD);
+    let (job, server) = (job_hash(), SERVER.load(Ordering::Relaxed));
+    (job.is_some() || server > 0).then(|| foldhash::quality::FixedState::default().hash_one((job, server)))
 }

@@ -19,6 +19,7 @@ pub mod os;
 mod plan;
 pub mod process;
 mod recording;
+mod repeats;
 pub mod rows;
 mod runtime;
 pub mod schedule;

@@ -1,4 +1,7 @@
 //! Messages for the user. Any thread may log, and no lock is taken.
+//!
+//! Under MPI a message names its rank, and a warning that many ranks have is printed by one on each host. Control
+//! characters are spelled out, since messages quote names.
 
 use std::fmt::Arguments;
 use std::fs::File;
@@ -8,7 +11,11 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
+use caliper_format::text::printable;
+
+use crate::descriptors::privately;
 use crate::os::{HeldSignals, KeepErrno, StandardStream};
+use crate::{launch, repeats};
 
 enum Sink {
     Nowhere,
@@ -19,6 +26,13 @@ enum Sink {
 
 static SINK: OnceLock<Sink> = OnceLock::new();
 static VERBOSITY: AtomicU32 = AtomicU32::new(0);
+
+static RANK: OnceLock<u32> = OnceLock::new();
+
+/// Gives the rank that MPI has told. Until then, the launcher's variables are asked.
+pub fn set_rank(rank: u32) {
+    RANK.get_or_init(|| rank);
+}
 
 /// Says where messages go, and which are shown. Only the first call counts.
 pub(crate) fn configure(destination: &str, verbosity: impl FnOnce() -> u32) {
@@ -39,16 +53,23 @@ pub fn write(level: u32, message: Arguments<'_>) {
         return;
     }
     let (_errno, _signals) = (KeepErrno::now(), HeldSignals::for_writing());
-    let line = format!("== CALIPER: {message}\n");
+    let text = Vec::from_iter(message.to_string().split('\n').map(|line| printable(line).into_owned())).join("\n");
+    let file = if let Some(Sink::File(path)) = SINK.get() { Some(path) } else { None };
+    let line = match RANK.get().copied().or_else(launch::launched_rank) {
+        _ if matches!(SINK.get(), Some(Sink::Nowhere)) => return,
+        Some(rank) if VERBOSITY.load(Ordering::Relaxed) == 0 && repeats::is_repeat(&text, file, rank) => return,
+        Some(rank) => format!("== CALIPER: rank {rank}: {text}\n"),
+        None => format!("== CALIPER: {text}\n"),
+    };
     let to_stream = |mut stream: StandardStream| stream.write_all(line.as_bytes());
     // There is nowhere to report that a message could not be written.
     let _ = match SINK.get() {
-        None => to_stream(StandardStream::Error),
-        Some(Sink::Nowhere) => Ok(()),
+        None | Some(Sink::Nowhere) => to_stream(StandardStream::Error),
         Some(Sink::Stream(stream)) => to_stream(*stream),
-        Some(Sink::File(path)) => (File::options().create(true).append(true).open(path))
-            .and_then(|mut file| file.write_all(line.as_bytes()))
-            .or_else(|_| to_stream(StandardStream::Error)),
+        Some(Sink::File(path)) => {
+            let append = || File::options().create(true).append(true).open(path)?.write_all(line.as_bytes());
+            privately(append).or_else(|_| to_stream(StandardStream::Error))
+        }
     };
 }
 

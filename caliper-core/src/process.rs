@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+pub use crate::launch::launched_rank;
+
 unsafe extern "C" {
     static mut environ: *mut *mut c_char;
 }
@@ -58,12 +60,6 @@ pub fn run_token() -> Vec<u64> {
 /// When the first process of the run started, since 1970.
 pub fn run_start() -> Duration {
     run_token().first().map_or_else(load_time, |&start| Duration::from_nanos(start))
-}
-
-/// The rank that an MPI's launcher has given to the process.
-pub fn launched_rank() -> Option<u32> {
-    const VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-    VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
 /// The id that Slurm, Flux, LSF, PBS or Cobalt has given to the job.

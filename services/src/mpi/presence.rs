@@ -108,6 +108,9 @@ pub(super) fn notice(runtime: Option<&'static Runtime>) {
         }
         let shim = loaded.ok()?;
         let world = Position::from(shim.group(shim.facts.world)?);
+        if world.size > 1 {
+            log::set_rank(world.rank);
+        }
         Some((shim, world, std::process::id()))
     });
     if let Some((runtime, world)) = runtime.zip(world()) {

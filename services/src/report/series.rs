@@ -136,7 +136,7 @@ impl Series {
 }
 
 pub(super) fn print_title(name: &[u8], out: &mut dyn io::Write) -> io::Result<()> {
-    write!(out, "\nIteration summary ({}):\n-----------------\n\n", Value::String(name))
+    write!(out, "\nIteration summary ({}):\n-----------------\n\n", caliper_format::text::printable(name))
 }
 
 /// Adds the rows of all loops to the result of a query that has this `tag`.

@@ -29,13 +29,14 @@ static void use_the_world(void)
     int one = 1, sum = 0, is_there, *shared;
     MPI_Comm copy, half;
     MPI_Win window;
+    CHECK(copies == 0);
     MPI_Comm_dup(world, &copy);
     MPI_Comm_split(world, rank % 2, rank, &half);
     MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, world, &shared, &window);
     MPI_Win_free(&window);
     MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, copy);
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world, &is_there, MPI_STATUS_IGNORE);
-    CHECK(sum == size && !is_there && copies == 1);
+    CHECK(sum == size && !is_there);
     MPI_Barrier(world);
 }
 
