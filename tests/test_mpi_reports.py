@@ -193,3 +193,12 @@ def test_a_shim_for_another_mpi_is_refused(mpi, cali):
 def test_nothing_links_mpi(cali):
     for file in ("lib/libcaliper.so", "bin/cali-query", "bin/mpi-caliquery"):
         assert "libmpi" not in shell("ldd", cali.prefix / file).stdout
+
+
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_the_launchers_ranks_share_a_folder_after_an_abort(mpi, cali):
+    done = mpi.launch(3, cali.tool("cali-run"), "--", mpi.build("life.c"), "abort,sleep", fails=True)
+    merge(cali, "\n".join(line for line in done.stderr.splitlines() if "runtime-profile" in line))
+    (whole,) = Path().glob("runtime-profile-??????.cali")
+    rows = matching(read(whole)[0], where={"region": "step"})
+    assert {int(r["mpi.rank"]): int(r["sum#rc.count"]) for r in rows} == {0: 1, 1: 2, 2: 3}

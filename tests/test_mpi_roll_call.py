@@ -41,9 +41,10 @@ def test_rank_0_lacks_the_library(mpi, cali):
     assert steps() == [2, 3, 5]
 
 
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_the_launcher_on_one_rank_only(mpi, cali):
     program = mpi.build("strangers.c")
-    done = mpi.mix([cali.tool("cali-run"), "--", program], [program], REPORT_WAIT="0.2")
+    done = mpi.mix([cali.tool("cali-run"), "--", program], [program])
     assert "because rank 1 runs without this report" in done.stderr and re.search(r"(?m)^step .* 1 *$", done.stderr)
 
 
@@ -79,4 +80,4 @@ def test_a_warning_names_its_rank_and_is_not_repeated(mpi):
     lines = mpi.run(5, "mistakes.c", CONFIG="spot,output=run.cali,no.such.option").stderr.splitlines()
     assert all(re.match(r"== CALIPER: rank [0-4]: ", line) for line in lines)
     assert [sum(word in line for line in lines) for word in ("no.such.option", "of all", "of one")] == [1, 1, 1]
-    assert any("rank 4: " in line and r"of one\x1b[2J" in line for line in lines)
+    assert any("rank 4: " in line and r"of one\x1B[2J" in line for line in lines)

@@ -196,8 +196,7 @@ extern bool ompi_mpi_param_check __attribute__((weak));
 #endif
 
 /* Makes a communicator with the same ranks, which must all be in this call. Unlike MPI_Comm_dup, MPI_Comm_create_group
-   has no place in the order of the program's collective operations, and runs none of its attributes' callbacks.
-   Returns 0 if the program has left no communicator to be had. */
+   has no place in the order of the program's collective operations. Returns 0 if MPI has no communicator left. */
 uintptr_t cali_shim_connect(uintptr_t handle)
 {
     const MPI_Comm comm = HANDLE(MPI_Comm, handle);

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::FromRawFd;
 
+use caliper_core::descriptors::privately;
 use object::{Object, ObjectSection};
 
 use crate::descriptor::Descriptor;
@@ -85,6 +86,8 @@ fn names(shim: &[u8]) -> Vec<String> {
     String::from_utf8_lossy(&strings.unwrap_or_default()).split('\0').map(str::to_owned).collect()
 }
 
+/// This uses the program's table of descriptors, as `dlopen` does. That cannot run on another thread, since the caller
+/// may be a constructor, which holds the dynamic linker's lock.
 fn open(bytes: &[u8], flags: c_int) -> std::io::Result<Option<Library>> {
     // SAFETY: the name is a C string, and a result that is not negative is a new descriptor.
     let mut file = match unsafe { libc::memfd_create(c"caliper-mpi-shim".as_ptr(), libc::MFD_CLOEXEC) } {
@@ -103,8 +106,9 @@ impl Shim {
     pub fn load(wanted: &str, flags: c_int, fit: impl Fn(&[String]) -> bool) -> Result<Shim, String> {
         let (variable, remedy) = (super::SHIM.name, "See \"Building\" on the manual's page on MPI");
         let path = std::env::var(variable).ok().filter(|path| !path.trim().is_empty());
-        let read =
-            |path: &String| std::fs::read(path).map_err(|error| format!("{variable}: cannot read {path}: {error}"));
+        let read = |path: &String| {
+            privately(|| std::fs::read(path)).map_err(|error| format!("{variable}: cannot read {path}: {error}"))
+        };
         let given = path.as_ref().map(read).transpose()?;
         let shims = given.as_deref().map_or(CARRIED.to_vec(), |given| vec![given]);
         let Some(bytes) = shims.iter().find(|shim| fit(&names(shim))) else {

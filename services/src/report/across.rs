@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use caliper_core::lock::Lock;
-use caliper_core::{Cause, Channel, Flush, Runtime, Setup, log, warn};
+use caliper_core::{Cause, Channel, Flush, Runtime, Setup, log, settings, warn};
 use caliper_query::Position;
 use foldhash::quality::FixedState;
 use hashbrown::HashMap;
@@ -53,6 +53,8 @@ pub(crate) struct Across {
     unwritten: Lock<Vec<bool>>,
     is_of_world: AtomicBool,
     direction: Lock<Option<Direction>>,
+    /// Whether the report is one that `cali-run` reads and prints.
+    is_launchers: bool,
     /// The report's file, if that has a plain name, and the start of the names of the ranks' files.
     file: Option<PathBuf>,
     stem: PathBuf,
@@ -106,6 +108,14 @@ pub fn is_of_world(channel: &Channel) -> bool {
     of_channel(channel.id).iter().any(|report| report.is_of_world.load(Ordering::SeqCst))
 }
 
+fn is_in_launchers_folder(place: &Place) -> bool {
+    let log = PathBuf::from(std::env::var_os(settings::RUN_LOG.name).unwrap_or_default());
+    // A place has `%%` for `%`.
+    let folder =
+        log.parent().filter(|folder| folder.is_absolute()).map(|folder| folder.to_string_lossy().replace('%', "%%"));
+    matches!((place, folder), (Place::File(path), Some(folder)) if path.starts_with(&folder))
+}
+
 fn quoted(path: &Path) -> String {
     let text =
         Path::new(if path.to_string_lossy().starts_with('-') { "." } else { "" }).join(path).display().to_string();
@@ -136,7 +146,15 @@ impl Across {
         let (count, reports) = all.get_or_insert_default().entry(kind).or_default();
         *count += 1;
         let key = hasher.hash_one((kind, *count));
-        let (file, stem) = match super::place(setup.settings) {
+        let (place, hash) =
+            (super::place(setup.settings), hasher.hash_one((key, caliper_core::launch::job_hash())) >> 40);
+        let is_launchers = is_in_launchers_folder(&place);
+        let (file, stem) = match place {
+            // Each rank has such a folder of its own, on its own host.
+            _ if is_launchers => {
+                let stem = std::path::absolute(setup.channel).unwrap_or_else(|_| setup.channel.into());
+                (Some(stem.with_file_name(format!("{}-{hash:06x}.cali", setup.channel))), stem)
+            }
             Place::File(path)
                 if !path.to_string_lossy().contains('%') && !path.metadata().is_ok_and(|found| !found.is_file()) =>
             {
@@ -146,7 +164,7 @@ impl Across {
             _ => (None, "caliper".into()),
         };
         let mut stem = stem.into_os_string();
-        stem.push(format!("-{:06x}.", hasher.hash_one((key, caliper_core::launch::job_hash())) >> 40));
+        stem.push(format!("-{hash:06x}."));
         let across = Arc::new(Across {
             report: report.clone(),
             channel: setup.id,
@@ -160,6 +178,7 @@ impl Across {
             unwritten: Lock::default(),
             is_of_world: true.into(),
             direction: Lock::default(),
+            is_launchers,
             file,
             stem: stem.into(),
             apart: OnceLock::new(),
@@ -362,6 +381,10 @@ impl Share {
                 (format!("of {name}"), self.position.rank < MOST_SPEAKERS || name != "SIGTERM")
             }
         };
+        // Its launcher then prints what this rank alone has measured.
+        if let Some(gathering) = (speaks && self.across.is_launchers).then(|| self.gathering()).flatten() {
+            self.print(gathering, flush);
+        }
         if speaks && log::is_first((&reason, stem)) {
             let target = match file.as_deref().map(quoted) {
                 Some(file) if self.across.appends => format!(" >> {file}"),

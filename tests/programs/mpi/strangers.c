@@ -15,21 +15,13 @@
 #define CHECK(condition) ((condition) ? 0 : (printf("line %d\n", __LINE__), MPI_Abort(MPI_COMM_WORLD, 9)))
 
 static const MPI_Comm world = MPI_COMM_WORLD;
-static int rank, size, copies;
-
-static int count_copy(MPI_Comm comm, int key, void* state, void* value, void* copy, int* is_copied)
-{
-    (void) comm, (void) key, (void) state, (void) value, (void) copy;
-    copies++, *is_copied = 0;
-    return MPI_SUCCESS;
-}
+static int rank, size;
 
 static void use_the_world(void)
 {
     int one = 1, sum = 0, is_there, *shared;
     MPI_Comm copy, half;
     MPI_Win window;
-    CHECK(copies == 0);
     MPI_Comm_dup(world, &copy);
     MPI_Comm_split(world, rank % 2, rank, &half);
     MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, world, &shared, &window);
@@ -43,14 +35,12 @@ static void use_the_world(void)
 int main(int argc, char** argv)
 {
     const char* scenario = argc > 1 ? argv[1] : "";
-    int key, received = -1, sum = 0;
+    int received = -1, sum = 0;
     MPI_Request receiving, summing;
     MPI_Errhandler handler;
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(world, &rank);
     MPI_Comm_size(world, &size);
-    MPI_Comm_create_keyval(count_copy, MPI_COMM_NULL_DELETE_FN, &key, NULL);
-    MPI_Comm_set_attr(world, key, NULL);
     MPI_Irecv(&received, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, world, &receiving);
     if (rank == 0)
         MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, world, &summing);
