@@ -215,6 +215,12 @@ def on_small_disk(cali, script, status=0):
 FILL = "{ cat /dev/zero > small/full 2> /dev/null; true; } &&"
 
 
+def test_a_file_that_is_a_mount_point_is_written_in_place(cali):
+    script = "touch small/a run.cali && mount --bind small/a run.cali && CALI_CONFIG=event-trace,output=run.cali $STEPS a=9000"
+    on_small_disk(cali, f"{script} && mkdir copy && cp small/a copy/run.cali")
+    assert files() == ["copy/run.cali", "run.cali"] and ends(cali, "copy/run.cali") == {"a": 9000}
+
+
 @pytest.mark.parametrize("before", ["", FILL], ids=["fills", "full"])
 def test_the_launcher_fails_without_its_timeline(cali, before):
     done = on_small_disk(cali, f"{before} cali-run --marker-trace -d small -- $STEPS a=20000", status=1)

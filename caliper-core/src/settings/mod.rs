@@ -65,7 +65,7 @@ settings! { pub OF_PROCESS:
     RUN = "CALI_RUN", "", "Set by the library, so that the processes which a program starts do not replace its files.";
     RUN_CONFIG = "CALI_RUN_CONFIG", "", "Set by cali-run: the recipes of --config, which run beside those of CALI_CONFIG.";
     RUN_RECIPES = "CALI_RUN_RECIPES", "", "Set by cali-run: the recipes whose output it reads itself.";
-    RUN_LOG = "CALI_RUN_LOG", "", "Set by cali-run: the file in which each process says that it is measured, and when.";
+    RUN_LOG = "CALI_RUN_LOG", "", "Set by cali-run: the file in which each process says that it is measured, and when. Backups go beside it.";
     SIGNAL_HANDLERS = "CALI_SIGNAL_HANDLERS", "true", "Writes the output when a signal ends the program.";
     SIGNAL_DEADLINE = "CALI_SIGNAL_DEADLINE", "20", "The seconds after which such a signal ends it regardless.";
 }

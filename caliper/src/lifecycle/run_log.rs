@@ -20,8 +20,9 @@ pub(super) fn path() -> &'static Path {
 
 /// Adds lines to the launcher's log, in one write.
 pub(super) fn append(lines: &str) {
+    let path = path();
     // The launcher may have gone.
-    let _ = File::options().append(true).open(path()).and_then(|mut file| file.write_all(lines.as_bytes()));
+    let _ = privately(|| File::options().append(true).open(path)?.write_all(lines.as_bytes()));
 }
 
 /// Tells the launcher whether the process has had data, what it could not write, and its windows in nanoseconds since
@@ -43,5 +44,7 @@ pub(super) fn report(process: &Process) {
         let start = created.as_nanos() as u64;
         lines.extend(windows.iter().map(|[from, until]| format!("window {} {}\n", start + from, start + until)));
     }
-    privately(|| append(&lines));
+    if !lines.is_empty() {
+        append(&lines);
+    }
 }

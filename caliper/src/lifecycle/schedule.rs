@@ -24,7 +24,7 @@ pub(super) struct Schedule {
 impl Schedule {
     pub fn new() -> Schedule {
         let start = Instant::now();
-        Schedule { jobs: HashMap::new(), backups: Backups { start, due: start + Backups::LEAST, cost: Duration::ZERO } }
+        Schedule { jobs: HashMap::new(), backups: Backups { start, due: start + Backups::FIRST, cost: Duration::ZERO } }
     }
 }
 
@@ -37,6 +37,8 @@ struct Backups {
 }
 
 impl Backups {
+    /// The first may have to read the program's symbols.
+    const FIRST: Duration = Duration::from_millis(500);
     const LEAST: Duration = Duration::from_millis(800);
     const PARTS_OF_RUN: u32 = 25;
     /// However large the output is, backups take at most this part of a core.

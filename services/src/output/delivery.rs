@@ -145,6 +145,8 @@ impl Delivery<'_> {
         delivered: &mut Delivered,
         content: &mut dyn Content,
     ) -> Failure {
+        // An earlier checkpoint stays, since the user will look there first.
+        delivered.provisional_from = None;
         let mut names = [Path::new(""), self.spare_folder].into_iter().map(|to| Name::spare(to, wanted, self.process));
         Failure { error, fallback: names.find_map(|name| self.attempt(&name, delivered, content).ok()) }
     }

@@ -3,13 +3,13 @@
 //! NFS and Lustre may report a full disk or quota only at `close`, so that is checked before the old file is touched.
 //! Nothing is synced. A draft is `NAME.PID.part`, beside the file, and is removed unless it is finished.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, PROC_SUPER_MAGIC, RenameFlags};
+use rustix::fs::{AtFlags, CWD, PROC_SUPER_MAGIC, RenameFlags, StatxAttributes, StatxFlags};
 use tempfile::TempPath;
 
 /// Closes a file, and gives the error that dropping it would ignore.
@@ -45,8 +45,16 @@ pub(super) fn create_first(names: impl Iterator<Item = PathBuf>) -> io::Result<(
     attempts.find(|attempt| !attempt.as_ref().is_err_and(is_taken)).unwrap_or(Err(ErrorKind::AlreadyExists.into()))
 }
 
+/// Whether a file is a mount point, as in a container, or another user's in a folder with the sticky bit.
+fn is_fixed(path: &Path, found: &Metadata) -> bool {
+    let details = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::empty());
+    let is_sticky = || fs::metadata(path.with_file_name(".")).is_ok_and(|folder| folder.mode() & libc::S_ISVTX != 0);
+    details.is_ok_and(|details| details.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+        || found.uid() != rustix::process::geteuid().as_raw() && is_sticky()
+}
+
 /// The file behind any symbolic links, unless a rename would part it from its users: it is no regular file, has
-/// other names, is read-only, or stands for a descriptor, as `/dev/stdout` does.
+/// other names, is read-only, stands for a descriptor as `/dev/stdout` does, or [is fixed](is_fixed).
 fn replaceable(path: &Path) -> Option<PathBuf> {
     /// As many as the kernel follows.
     const MOST_LINKS: usize = 40;
@@ -55,7 +63,7 @@ fn replaceable(path: &Path) -> Option<PathBuf> {
         let Ok(found) = fs::symlink_metadata(&path) else { return Some(path) };
         if !found.is_symlink() {
             let is_plain = found.is_file() && found.nlink() == 1 && caliper_core::process::may_write(&path).is_ok();
-            return is_plain.then_some(path);
+            return (is_plain && !is_fixed(&path, &found)).then_some(path);
         }
         rustix::fs::statfs(path.with_file_name(".")).ok().filter(|system| system.f_type != PROC_SUPER_MAGIC)?;
         path = path.with_file_name("").join(fs::read_link(&path).ok()?);

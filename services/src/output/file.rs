@@ -132,6 +132,11 @@ impl<'a> OutputFile<'a> {
         Ok(())
     }
 
+    /// The length of the file that has the name.
+    pub fn present_length(&self) -> Option<u64> {
+        fs::metadata(&self.name.path).ok().map(|found| found.len())
+    }
+
     /// Goes on with the file that has the name, after its first `length` bytes. Before the rest is cut off, `notice`
     /// is written at `offset`, to say that the file is not whole.
     pub fn resume(&mut self, length: u64, (offset, notice): (u64, &[u8])) -> io::Result<()> {

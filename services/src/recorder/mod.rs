@@ -39,7 +39,8 @@ const BEGINNING: usize = BLOCK / 2;
 struct Progress {
     writer: Writer,
     mark: u64,
-    /// The bytes before the last globals.
+    /// The bytes before the last globals, and with them.
+    body: u64,
     length: u64,
     /// Where it is, and its line.
     notice: Option<(u64, Vec<u8>)>,
@@ -122,7 +123,7 @@ impl<'a, W: Write> Lines<'a, W> {
         let line = push_globals(&mut progress.writer, flush, &flush.globals(), &mut text);
         blocks.drain(&mut text);
         blocks.write(&text);
-        (progress.mark, progress.length) = (mark, blocks.offset - line as u64);
+        (progress.mark, progress.body, progress.length) = (mark, blocks.offset - line as u64, blocks.offset);
         blocks.status
     }
 }
@@ -162,11 +163,13 @@ impl Content for Stream<'_> {
             return self.write(file, false);
         }
         let (flush, progress) = (self.flush, &mut self.progress);
+        // The progress may be that of a later attempt, which has failed.
+        let continues = continues && file.present_length() == Some(progress.length);
         let resumed = progress.notice.as_ref().filter(|_| continues).map(|(offset, notice)| (*offset, &notice[..]));
         if let Some(notice) = resumed {
-            file.resume(progress.length, notice)?;
+            file.resume(progress.body, notice)?;
             let mut blocks = Blocks::new(&mut *file);
-            blocks.grow_from(progress.length, flush.runtime.tree);
+            blocks.grow_from(progress.body, flush.runtime.tree);
             Lines::new(flush, progress, blocks).write_all()?;
         } else {
             *progress = Progress::default();
