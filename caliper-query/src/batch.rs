@@ -232,7 +232,8 @@ fn print(
         }
         record = extended.view();
     }
-    if run.printer.streams && run.printer.has_lines() {
+    // Records that are kept come after the lines, and are rendered as they are printed.
+    if run.printer.streams && run.printer.has_lines() && part.lines.has_room() {
         return Some(run.printer.render(record, line, metadata, &mut part.lines));
     }
     part.records.push(record);

@@ -187,12 +187,9 @@ impl Finder {
         (!has_yielded || is_own()).then_some(outer)
     }
 
-    /// The nodes of a branch that answer to a slot, outermost first.
-    pub fn levels(&self, branch: NodeId, slot: usize, metadata: &Metadata) -> Vec<NodeId> {
-        let outward = std::iter::successors(self.innermost(branch, slot), |&found| self.outer(found, slot, metadata));
-        let mut levels: Vec<_> = outward.collect();
-        levels.reverse();
-        levels
+    /// The nodes of a branch that answer to a slot, innermost first.
+    pub fn outward(&self, branch: NodeId, slot: usize, metadata: &Metadata) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(self.innermost(branch, slot), move |&found| self.outer(found, slot, metadata))
     }
 
     /// Fills in where the record has each slot's value. Of several values in the tree, that is the innermost, and

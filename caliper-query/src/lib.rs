@@ -35,6 +35,7 @@ mod reduction;
 mod run;
 mod variables;
 
+pub use aggregate::Moments;
 pub use batch::{Batch, Part};
 pub use format::csv::as_text;
 pub use format::page::{Facts, Page};

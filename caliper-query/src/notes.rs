@@ -8,6 +8,8 @@ use crate::aggregate::partial_names;
 use crate::finder::{Finder, Wanted};
 use crate::{Format, PATH, Query};
 
+const MOST_WARNINGS: usize = 20;
+
 /// Remarks on a finished query.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Notes {
@@ -100,6 +102,11 @@ pub(crate) fn warnings(query: &Query, expectations: &[Expectation], seen: &[bool
     let aliases: Vec<_> =
         attributes.iter().filter_map(|a| Some(metadata.described(a.id, Metadata::ALIAS)?.to_string())).collect();
     for Expectation { name, slots } in expectations {
+        // Each takes a search through all attributes.
+        if warnings.len() >= MOST_WARNINGS {
+            warnings.push("further warnings about the query are left out".to_owned());
+            break;
+        }
         let is_class = || attributes.iter().any(|attribute| metadata.described(attribute.id, name).is_some());
         warnings.extend(mixed_units(name, metadata).filter(|warning| !warnings.contains(warning)));
         if slots.iter().any(|&slot| seen[slot]) || is_class() {

@@ -13,6 +13,11 @@ pub const CONTEXT: &str = "prop:context";
 /// Among the attributes of a tree's path, the name that asks for the rows without a path too.
 pub const OUTSIDE: &str = "prop:outside";
 
+/// The limits of [`Query::check_size`].
+const MOST_OPERATORS: usize = 1000;
+const MOST_SORT_KEYS: usize = 100;
+const MOST_NAMES: usize = 5000;
+
 /// What to compute, keep, aggregate and print.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {
@@ -201,6 +206,31 @@ impl Query {
         }
         self.aggregations.push(aggregation);
         self.aggregations[self.aggregations.len() - 1].result.clone()
+    }
+
+    /// Fails if there are too many of anything. Each record, group and node costs time or memory for each of them.
+    pub fn check_size(&self) -> Result<(), String> {
+        let of_format = match &self.format {
+            Some(Format::Tree { path, .. } | Format::Folded { path } | Format::Html { path }) => path.len(),
+            // Text and fields take turns.
+            Some(Format::Template { pieces, .. }) => pieces.len() / 2,
+            _ => 0,
+        };
+        let names = self.selected.len()
+            + self.excluded.len()
+            + self.conditions.len()
+            + self.group_by.as_ref().map_or(0, Vec::len)
+            + self.lets.iter().map(|computed| computed.inputs.len()).sum::<usize>()
+            + of_format;
+        let counts = [
+            (self.lets.len() + self.aggregations.len(), MOST_OPERATORS, "operators"),
+            (self.order.len(), MOST_SORT_KEYS, "keys to sort by"),
+            (names, MOST_NAMES, "columns, conditions and other names"),
+        ];
+        match counts.into_iter().find(|(count, most, _)| count > most) {
+            Some((_, most, what)) => Err(format!("the query has more than {most} {what}")),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn is_result(&self, name: &str) -> bool {

@@ -25,8 +25,6 @@ pub struct Run {
     pub(crate) tests: Vec<Test>,
     pub(crate) aggregator: Option<Aggregator>,
     pub(crate) printer: Printer,
-    /// Records that cannot be printed until all are known.
-    held: Vec<Records>,
     /// Records that follow the result as they are.
     appended: Vec<Records>,
     /// By slot: whether LET may put a value there.
@@ -56,7 +54,6 @@ impl Run {
             formulas,
             tests,
             aggregator,
-            held: Vec::new(),
             appended: Vec::new(),
             is_computed,
             expectations,
@@ -95,7 +92,7 @@ impl Run {
             return Ok(());
         }
         self.printer.print_lines(part.lines, out)?;
-        self.pass_on(part.records, metadata, out)
+        self.printer.add(part.records, metadata, out)
     }
 
     fn observe(&mut self, more: Observed) {
@@ -106,14 +103,6 @@ impl Run {
         observed.computed.extend(more.computed);
         observed.computed.sort_unstable();
         observed.computed.dedup();
-    }
-
-    fn pass_on(&mut self, records: Records, metadata: &Metadata, out: &mut dyn Write) -> io::Result<()> {
-        if self.printer.streams {
-            return self.printer.print_rows(records.iter(), metadata, out);
-        }
-        self.held.extend((!records.is_empty()).then_some(records));
-        Ok(())
     }
 
     /// Adds records on the calling thread.
@@ -155,7 +144,7 @@ impl Run {
         import().ok_or_else(|| io::Error::other("another process has sent data that does not fit the query"))
     }
 
-    /// Prints the result as a query would that selects less. Call it before anything is printed.
+    /// Prints the result as a query would that selects less. Call it before the result has any row.
     pub fn print_as(&mut self, query: &Query) {
         self.printer = Printer::new(&query.with_aliases_resolved());
     }
@@ -172,7 +161,7 @@ impl Run {
         if operators.any(|operator| operator.inclusive || operator.statistic == Statistic::PercentTotal) {
             return Ok(());
         }
-        self.give_groups(metadata, |run, groups, metadata| run.pass_on(groups, metadata, out))
+        self.give_groups(metadata, |run, groups, metadata| run.printer.add(groups, metadata, out))
     }
 
     fn give_groups(
@@ -200,12 +189,13 @@ impl Run {
 
     /// Prints the rest of the result. `globals` has a record for each stream of the input.
     pub fn finish(mut self, metadata: &mut Metadata, globals: &Records, out: &mut dyn Write) -> io::Result<Notes> {
-        let notes = self.close(metadata, |run, groups, metadata| run.pass_on(groups, metadata, out))?;
-        std::mem::take(&mut self.appended).into_iter().try_for_each(|records| self.pass_on(records, metadata, out))?;
+        let notes = self.close(metadata, |run, groups, metadata| run.printer.add(groups, metadata, out))?;
+        std::mem::take(&mut self.appended)
+            .into_iter()
+            .try_for_each(|records| self.printer.add(records, metadata, out))?;
         let made = self.formulas.iter().flat_map(|formula| &formula.attributes);
         let unused: Vec<_> = made.filter(|id| !self.observed.computed.contains(id)).copied().collect();
-        let rows = self.held.iter().flat_map(Records::iter).collect();
-        self.printer.finish(rows, globals, &unused, metadata, out)?;
+        self.printer.finish(globals, &unused, metadata, out)?;
         Ok(notes)
     }
 

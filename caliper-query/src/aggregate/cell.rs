@@ -108,13 +108,22 @@ impl Sum {
 
 /// The count, the mean and the squared deviations from it. Unlike a sum of squares, these do not cancel out.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Moments {
+pub struct Moments {
+    /// How many numbers there are.
     pub count: u64,
+    /// Their mean.
     pub mean: f64,
+    /// The sum of their squared distances from it.
     pub deviations: f64,
 }
 
 impl Moments {
+    /// Adds a number so many times.
+    #[inline]
+    pub fn add(&mut self, number: f64, count: u64) {
+        self.merge(&Moments { count, mean: number, deviations: 0.0 });
+    }
+
     fn merge(&mut self, other: &Moments) {
         if other.count > 0 {
             let (distance, share) = (other.mean - self.mean, other.count as f64 / (self.count + other.count) as f64);
@@ -210,8 +219,8 @@ impl Cell {
             Cell::Sum(sum) => sum.add(value),
             Cell::Chosen(chosen) => chosen.add(value),
             Cell::Moments(moments) => {
-                if let Some(mean) = value.as_double() {
-                    moments.merge(&Moments { count: 1, mean, deviations: 0.0 });
+                if let Some(number) = value.as_double() {
+                    moments.add(number, 1);
                 }
             }
         }

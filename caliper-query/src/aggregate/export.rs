@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Aggregator;
 use super::cell::{Cell, Moments, Sum};
-use super::key::Keys;
 use crate::Query;
 use crate::finder::{Finder, ValueLocation};
 use crate::variables::Variables;
@@ -144,7 +143,7 @@ impl Aggregator {
                 &Variables { record, metadata, finder, places: &mut places, computed: &mut computed },
                 &mut key,
             );
-            Keys::settle(&key, metadata, &mut settled);
+            self.keys.settle(&key, metadata, &mut settled);
             let group = self.groups.settled_group(&settled, &self.blank);
             for cell in &mut self.groups.cells[group * width..][..width] {
                 match (take(&mut bytes)?, cell) {

@@ -38,6 +38,8 @@ pub(super) struct Keys {
     regions: Vec<NodeId>,
     /// By node: the first node whose path it is.
     first_of_path: Vec<Option<NodeId>>,
+    /// By an outer and an inner path: the two as one.
+    joined: HashMap<(NodeId, NodeId), NodeId>,
     /// The attributes of the immediate values, by tag and type.
     immediates: HashMap<(u32, Type), NodeId>,
 }
@@ -151,6 +153,7 @@ impl Keys {
             canonical,
             regions: Vec::new(),
             first_of_path: Vec::new(),
+            joined: HashMap::new(),
             immediates,
         }
     }
@@ -256,8 +259,19 @@ impl Keys {
         }
     }
 
+    /// Copies only the levels that no earlier call has, so that the time does not grow with the square of the depth.
+    fn join(&mut self, outer: NodeId, inner: NodeId, metadata: &mut Metadata) -> NodeId {
+        let mut path = outer;
+        let is_new = |level: &NodeId| self.joined.get(&(outer, *level)).map(|known| path = *known).is_none();
+        for level in Vec::from_iter(metadata.branch(inner).map(|(id, _)| id).take_while(is_new)).into_iter().rev() {
+            path = append(Some(path), metadata.node(level).attribute, level, metadata).unwrap_or(path);
+            self.joined.insert((outer, level), path);
+        }
+        path
+    }
+
     /// Rewrites a record's key with exactly one pair of branches. A record's later branches are the outer ones.
-    pub fn settle(mut key: &[u8], metadata: &mut Metadata, settled: &mut Vec<u8>) {
+    pub fn settle(&mut self, mut key: &[u8], metadata: &mut Metadata, settled: &mut Vec<u8>) {
         if key.starts_with(&1_u32.to_le_bytes()) {
             return key.clone_into(settled);
         }
@@ -266,10 +280,11 @@ impl Keys {
             (0..count).map(|_| Branches { path: take_branch(&mut key), other: take_branch(&mut key) }).collect();
         let mut joined = pairs.pop().unwrap_or_default();
         for inner in pairs.into_iter().rev() {
-            let path = if joined.path.is_some() { inner.path } else { std::mem::replace(&mut joined.path, inner.path) };
-            for id in
-                [path, inner.other].into_iter().flat_map(|branch| outermost_first(branch, metadata)).collect::<Vec<_>>()
-            {
+            joined.path = match (joined.path, inner.path) {
+                (Some(outer), Some(inner)) => Some(self.join(outer, inner, metadata)),
+                (outer, inner) => outer.or(inner),
+            };
+            for id in outermost_first(inner.other, metadata) {
                 joined.add(metadata.node(id).attribute, id, metadata);
             }
         }
@@ -302,7 +317,8 @@ impl Keys {
                 None => metadata.attribute(NodeId(tag & !BY_CLASS)).name.clone(),
             };
             let fits = |known: &&Attribute| known.name == name && known.value_type == value_type;
-            match metadata.attributes().iter().find(fits).filter(|_| !query.is_computed(&name)) {
+            let first = metadata.find_attribute(&name).map_or(0, |first| first.index);
+            match metadata.attributes()[first..].iter().find(fits).filter(|_| !query.is_computed(&name)) {
                 Some(known) => known.id,
                 None => describe(&name, value_type, Properties::DEFAULT, query, metadata),
             }

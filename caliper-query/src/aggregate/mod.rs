@@ -11,6 +11,7 @@ use std::io;
 
 use caliper_format::{Metadata, NodeId, Properties, RecordBuf, Records, Tree, Type, Value};
 use cell::Cell;
+pub use cell::Moments;
 pub(crate) use cell::Sum;
 use key::Keys;
 use results::Term;
@@ -133,7 +134,7 @@ impl Aggregator {
     pub fn merge(&mut self, table: &Table, metadata: &mut Metadata) {
         let (width, mut key) = (self.blank.len(), Vec::new());
         for (number, cells) in table.cells.chunks(width).enumerate() {
-            Keys::settle(table.key(number), metadata, &mut key);
+            self.keys.settle(table.key(number), metadata, &mut key);
             let group = self.groups.settled_group(&key, &self.blank);
             self.groups.cells[group * width..].iter_mut().zip(cells).for_each(|(cell, other)| cell.merge(other));
             self.link_upward(group, &mut key, metadata);

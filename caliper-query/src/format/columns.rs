@@ -1,14 +1,15 @@
 //! The columns of a table or tree: which there are, how wide, and what each row has in them.
 
-use caliper_format::text::push_rounded;
-use caliper_format::{Metadata, NodeId, Record, Type};
+use caliper_format::text::{printable, push_rounded};
+use caliper_format::{Metadata, NodeId, Record, Records, Type};
 use hashbrown::HashMap;
 
+use super::abridge::Abridger;
 use super::fields::{Content, Field, Selection, Shapes};
 use super::grid;
 
 /// How the table and tree formats differ in their columns.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
     /// The tree's way: only an attribute's innermost value, addresses to the right, and columns in the order in
     /// which their attributes were defined, not as they come.
@@ -17,6 +18,7 @@ pub(super) struct Style {
     pub width_limit: usize,
 }
 
+#[derive(Debug)]
 struct Column {
     title: String,
     widest: usize,
@@ -24,12 +26,19 @@ struct Column {
     attribute: Option<NodeId>,
 }
 
-pub(super) struct Columns<'a> {
-    selection: &'a Selection,
-    metadata: &'a Metadata,
+/// The columns so far, and what puts a row's fields into them.
+#[derive(Debug)]
+struct Known {
+    selection: Selection,
+    abridger: Abridger,
     style: Style,
     columns: Vec<Column>,
-    by_name: HashMap<(Option<usize>, &'a str), usize>,
+    by_name: HashMap<(Option<usize>, String), usize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Columns {
+    known: Known,
     /// The columns from left to right.
     order: Vec<usize>,
     /// Each column's content, for each shape. Columns that a later shape adds are missing at the end.
@@ -37,108 +46,119 @@ pub(super) struct Columns<'a> {
     text: Vec<u8>,
 }
 
-impl<'a> Columns<'a> {
-    pub fn new(selection: &'a Selection, metadata: &'a Metadata, style: Style) -> Self {
-        let mut columns = Columns {
-            selection,
-            metadata,
-            style,
-            columns: Vec::new(),
-            by_name: HashMap::new(),
-            order: Vec::new(),
-            shapes: Shapes::default(),
-            text: Vec::new(),
-        };
-        for (number, selected) in selection.named.iter().enumerate().filter(|_| !selection.has_everything()) {
-            columns.by_name.insert((Some(number), &selected.name), number);
-            columns.columns.push(Column { title: selected.label().to_owned(), widest: 0, attribute: None });
-        }
-        columns
-    }
-
-    fn column_of(&mut self, field: &Field<'a>) -> usize {
-        let number = *self.by_name.entry((field.selected, field.name)).or_insert(self.columns.len());
-        if number == self.columns.len() {
-            self.columns.push(Column { title: field.label.to_owned(), widest: 0, attribute: None });
-        }
-        let column = &mut self.columns[number];
-        if column.attribute.is_none() {
-            column.attribute = Some(field.attribute.first);
-            let takes_alias =
-                column.title == field.attribute.name && (self.style.is_tree || self.selection.has_everything());
-            if let Some(alias) = self.metadata.described(field.attribute.id, Metadata::ALIAS).filter(|_| takes_alias) {
-                column.title = alias.to_string();
+impl Known {
+    fn contents(&mut self, row: Record<'_>, metadata: &Metadata) -> (Vec<Option<Content>>, usize) {
+        let Known { selection, abridger, style, columns, by_name } = self;
+        let mut column_of = |field: &Field<'_>| {
+            let number = *by_name.entry((field.selected, field.name.to_owned())).or_insert(columns.len());
+            if number == columns.len() {
+                columns.push(Column { title: field.label.to_owned(), widest: 0, attribute: None });
             }
-        }
-        number
-    }
-
-    fn contents(&mut self, row: Record<'_>) -> Vec<Option<Content>> {
-        let mut contents = Vec::new();
-        for mut field in self.selection.fields(row, self.metadata) {
-            if self.style.shows_incidental || !self.selection.is_incidental(&field) {
-                let column = self.column_of(&field);
-                if let (true, Content::Levels { nodes, .. }) = (self.style.is_tree, &mut field.content) {
+            let column = &mut columns[number];
+            if column.attribute.is_none() {
+                column.attribute = Some(field.attribute.first);
+                let takes_alias = column.title == field.attribute.name && (style.is_tree || selection.has_everything());
+                if let Some(alias) = metadata.described(field.attribute.id, Metadata::ALIAS).filter(|_| takes_alias) {
+                    column.title = alias.to_string();
+                }
+            }
+            number
+        };
+        let (mut contents, mut bytes) = (Vec::new(), 0);
+        for mut field in selection.abridged_fields(row, metadata, abridger) {
+            if style.shows_incidental || !selection.is_incidental(&field) {
+                let column = column_of(&field);
+                if let (true, Content::Levels { nodes, .. }) = (style.is_tree, &mut field.content) {
                     nodes.drain(..nodes.len() - 1);
                 }
+                bytes += field.content.bytes();
                 contents.resize(contents.len().max(column + 1), None);
                 contents[column].get_or_insert(field.content);
             }
         }
-        contents
+        bytes += size_of_val(&contents[..]);
+        (contents, bytes)
+    }
+}
+
+impl Columns {
+    pub fn new(selection: Selection, style: Style) -> Self {
+        let abridger = match style.width_limit {
+            _ if style.is_tree => Abridger::keeping(1),
+            0 => Abridger::default(),
+            // Each level takes a cell at least, so the rest is among what a cell leaves out.
+            width => Abridger::keeping(grid::column_width(width, 0) / 2 + 2),
+        };
+        let (mut columns, mut by_name) = (Vec::new(), HashMap::new());
+        for (number, selected) in selection.named.iter().enumerate().filter(|_| !selection.has_everything()) {
+            by_name.insert((Some(number), selected.name.clone()), number);
+            columns.push(Column { title: selected.label().to_owned(), widest: 0, attribute: None });
+        }
+        let known = Known { selection, abridger, style, columns, by_name };
+        Columns { known, order: Vec::new(), shapes: Shapes::default(), text: Vec::new() }
     }
 
-    /// Adds the columns that a row has.
-    pub fn notice(&mut self, row: Record<'_>) {
-        let mut shapes = std::mem::take(&mut self.shapes);
-        shapes.get(row, || self.contents(row));
-        self.shapes = shapes;
+    pub fn catch_up(&mut self, metadata: &Metadata) {
+        self.known.selection.finder.catch_up(metadata);
+    }
+
+    /// Adds the columns that some rows have, unless SELECT has settled which there are.
+    pub fn notice(&mut self, rows: &Records, metadata: &Metadata) {
+        if self.known.selection.has_everything() {
+            rows.iter().for_each(|row| _ = self.shapes.get(row, || self.known.contents(row, metadata)));
+        }
+    }
+
+    /// Whether a row has anything to show.
+    pub fn has_text(&mut self, row: Record<'_>, metadata: &Metadata) -> bool {
+        self.shapes.get(row, || self.known.contents(row, metadata)).iter().flatten().any(|content| {
+            self.text.clear();
+            content.push(row, metadata, push_rounded, &mut self.text);
+            !self.text.is_empty()
+        })
     }
 
     /// Makes room for a row, and says whether it has anything to show.
-    pub fn measure(&mut self, row: Record<'_>) -> bool {
-        let (mut shapes, mut has_text) = (std::mem::take(&mut self.shapes), false);
-        for (column, content) in shapes.get(row, || self.contents(row)).iter().enumerate() {
+    pub fn measure(&mut self, row: Record<'_>, metadata: &Metadata) -> bool {
+        let (contents, mut has_text) = (self.shapes.get(row, || self.known.contents(row, metadata)), false);
+        for (column, content) in self.known.columns.iter_mut().zip(contents) {
             self.text.clear();
-            content.iter().for_each(|content| content.push(row, self.metadata, push_rounded, &mut self.text));
-            self.columns[column].widest = self.columns[column].widest.max(grid::width(&self.text));
+            content.iter().for_each(|content| content.push(row, metadata, push_rounded, &mut self.text));
+            column.widest = column.widest.max(grid::width(&self.text));
             has_text |= !self.text.is_empty();
         }
-        self.shapes = shapes;
         has_text
     }
 
     /// Appends the headings. All rows must have been measured.
     pub fn push_headings(&mut self, out: &mut Vec<u8>) {
-        self.order = (0..self.columns.len()).collect();
-        if self.style.is_tree && self.selection.has_everything() {
-            self.order.sort_by_key(|&column| self.columns[column].attribute);
+        let Known { selection, style, columns, .. } = &mut self.known;
+        self.order = (0..columns.len()).collect();
+        if style.is_tree && selection.has_everything() {
+            self.order.sort_by_key(|&column| columns[column].attribute);
         }
-        for column in &mut self.columns {
-            let widest = column.widest.max(grid::width(column.title.as_bytes()));
-            column.widest = grid::column_width(widest, self.style.width_limit);
-        }
-        for column in self.order.iter().map(|&column| &self.columns[column]) {
-            grid::push_cell(out, column.title.as_bytes(), column.widest, false);
+        for &number in &self.order {
+            let Column { title, widest, .. } = &mut columns[number];
+            let title = printable(title);
+            *widest = grid::column_width(grid::width(title.as_bytes()).max(*widest), style.width_limit);
+            grid::push_cell(out, title.as_bytes(), *widest, false);
         }
         out.push(b'\n');
     }
 
-    pub fn push_row(&mut self, row: Record<'_>, out: &mut Vec<u8>) {
-        let mut shapes = std::mem::take(&mut self.shapes);
-        let contents = shapes.get(row, || self.contents(row));
+    pub fn push_row(&mut self, row: Record<'_>, metadata: &Metadata, out: &mut Vec<u8>) {
+        let contents = self.shapes.get(row, || self.known.contents(row, metadata));
+        let Known { style, columns, .. } = &self.known;
         for &column in &self.order {
             self.text.clear();
             let content = contents.get(column).and_then(Option::as_ref);
-            content.iter().for_each(|content| content.push(row, self.metadata, push_rounded, &mut self.text));
-            let value_type = content.and_then(|content| match content.single(row, self.metadata) {
+            content.iter().for_each(|content| content.push(row, metadata, push_rounded, &mut self.text));
+            let value_type = content.and_then(|content| match content.single(row, metadata) {
                 Some(value) => Some(value.value_type()),
-                None => self.columns[column].attribute.map(|id| self.metadata.attribute(id).value_type),
+                None => columns[column].attribute.map(|id| metadata.attribute(id).value_type),
             });
-            let is_number =
-                value_type.is_some_and(|found| found.is_number() || found == Type::Addr && self.style.is_tree);
-            grid::push_cell(out, &self.text, self.columns[column].widest, is_number);
+            let is_number = value_type.is_some_and(|found| found.is_number() || found == Type::Addr && style.is_tree);
+            grid::push_cell(out, &self.text, columns[column].widest, is_number);
         }
-        self.shapes = shapes;
     }
 }

@@ -7,6 +7,7 @@ use caliper_format::text::push_exact;
 use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, Tree, Value, names};
 use hashbrown::HashMap;
 
+use super::abridge::{Abridger, name_of};
 use crate::finder::{Finder, ValueLocation, Wanted, scaled};
 use crate::{PATH, Query, Selected};
 
@@ -46,6 +47,11 @@ impl Content {
         }
     }
 
+    /// What it takes on the heap.
+    pub fn bytes(&self) -> usize {
+        if let Content::Levels { nodes, .. } = self { size_of_val(&nodes[..]) } else { 0 }
+    }
+
     /// Appends the text, with `/` between levels.
     pub fn push(&self, record: Record<'_>, metadata: &Metadata, push: fn(&mut Vec<u8>, Value<'_>), out: &mut Vec<u8>) {
         match self {
@@ -77,7 +83,7 @@ pub(super) struct Selection {
     pub named: Vec<Selected>,
     slots: Vec<usize>,
     /// The slot of what `*` stands for.
-    rest: Option<usize>,
+    pub rest: Option<usize>,
     pub finder: Finder,
     shows_globals: bool,
 }
@@ -97,13 +103,31 @@ impl Selection {
 
     /// Whether a field is of the kind that most formats show only when it is named.
     pub fn is_incidental(&self, field: &Field<'_>) -> bool {
-        let has = |flag| field.attribute.properties.has(flag);
-        field.selected.is_none() && (has(Properties::HIDDEN) || has(Properties::GLOBAL) && !self.shows_globals)
+        field.selected.is_none() && self.hides(field.attribute)
+    }
+
+    fn hides(&self, Attribute { properties, .. }: &Attribute) -> bool {
+        properties.has(Properties::HIDDEN) || properties.has(Properties::GLOBAL) && !self.shows_globals
+    }
+
+    /// Whether `*` gives a field that is not incidental for an attribute that it stands for.
+    pub fn adds(&self, attribute: &Attribute) -> bool {
+        !self.hides(attribute) && !self.is_named(attribute)
     }
 
     /// The record's fields: its leading values, its branches (each from the inside out), and its other values.
     pub fn fields<'a>(&'a self, record: Record<'_>, metadata: &'a Metadata) -> Vec<Field<'a>> {
-        let mut fields = self.unnamed_fields(record, metadata);
+        self.abridged_fields(record, metadata, &mut Abridger::default())
+    }
+
+    /// The same, with the levels that `abridger` keeps. It must not serve another selection.
+    pub fn abridged_fields<'a>(
+        &'a self,
+        record: Record<'_>,
+        metadata: &'a Metadata,
+        abridger: &mut Abridger,
+    ) -> Vec<Field<'a>> {
+        let mut fields = self.unnamed_fields(record, metadata, abridger);
         let mut places = vec![ValueLocation::Missing; self.finder.slot_count()];
         self.finder.locate(record, metadata, &mut places);
         let attributes: Vec<_> = record.value_types().map(|(attribute, _)| attribute).collect();
@@ -119,7 +143,8 @@ impl Selection {
                 fields.push(field(attributes[position], Content::Immediate { position, factor }));
                 continue;
             }
-            let levels = record.nodes.iter().map(|&branch| self.finder.levels(branch, slot, metadata));
+            let levels =
+                record.nodes.iter().map(|&id| abridger.levels((&self.finder, slot), id, |_| NodeId::NAME, metadata));
             let mut found: Vec<_> = levels.enumerate().filter(|(_, nodes)| !nodes.is_empty()).collect();
             if selected.name == PATH && found.len() > 1 {
                 found = vec![(found[0].0, found.iter().rev().flat_map(|(_, nodes)| nodes).copied().collect())];
@@ -135,12 +160,16 @@ impl Selection {
         fields
     }
 
-    fn unnamed_fields<'a>(&'a self, record: Record<'_>, metadata: &'a Metadata) -> Vec<Field<'a>> {
+    fn unnamed_fields<'a>(
+        &'a self,
+        record: Record<'_>,
+        metadata: &'a Metadata,
+        abridger: &mut Abridger,
+    ) -> Vec<Field<'a>> {
         let Some(rest) = self.rest else { return Vec::new() };
         let field = |attribute, content| {
             let attribute = metadata.attribute(attribute);
-            let is_named = self.named.iter().any(|selected| selected.name == attribute.name);
-            (!is_named).then(|| Field {
+            (!self.is_named(attribute)).then(|| Field {
                 name: &attribute.name,
                 label: &attribute.name,
                 attribute,
@@ -150,9 +179,8 @@ impl Selection {
         };
         let mut fields = Vec::new();
         for (branch, &id) in record.nodes.iter().enumerate() {
-            let mut levels = self.finder.levels(id, rest, metadata);
-            let name_of = |id: &NodeId| metadata.attribute(metadata.node(*id).attribute).first;
-            levels.sort_by_key(name_of);
+            let name_of = |id: &NodeId| name_of(*id, metadata);
+            let levels = abridger.levels((&self.finder, rest), id, name_of, metadata);
             for nodes in levels.chunk_by(|left, right| name_of(left) == name_of(right)) {
                 let attribute = metadata.node(nodes[nodes.len() - 1]).attribute;
                 fields.extend(field(attribute, Content::Levels { branch, nodes: nodes.to_vec() }));
@@ -164,6 +192,16 @@ impl Selection {
             }
         }
         fields
+    }
+
+    /// Whether SELECT has this attribute's very name, so that `*` leaves it out.
+    fn is_named(&self, attribute: &Attribute) -> bool {
+        self.named.iter().any(|selected| selected.name == attribute.name)
+    }
+
+    /// The slot in which a field was found.
+    pub fn slot_of(&self, field: &Field<'_>) -> usize {
+        field.selected.map(|number| self.slots[number]).or(self.rest).expect("a field is named, or comes from *")
     }
 
     /// Whether SELECT names this attribute, in either generation.
@@ -178,11 +216,13 @@ pub(super) struct Shapes<T> {
     numbers: HashMap<Vec<u32>, usize>,
     pub known: Vec<T>,
     shape: Vec<u32>,
+    /// What those from [`Shapes::get`] take.
+    bytes: usize,
 }
 
 impl<T> Default for Shapes<T> {
     fn default() -> Self {
-        Shapes { numbers: HashMap::new(), known: Vec::new(), shape: Vec::new() }
+        Shapes { numbers: HashMap::new(), known: Vec::new(), shape: Vec::new(), bytes: 0 }
     }
 }
 
@@ -198,14 +238,26 @@ impl<T> Shapes<T> {
         })
     }
 
-    /// For callers that keep no numbers: old shapes are forgotten, so that memory stays bounded.
+    /// For callers that keep no numbers: old shapes are forgotten, so that memory stays bounded. `make` also says about
+    /// how many bytes its result takes.
     #[inline]
-    pub fn get(&mut self, record: Record<'_>, make: impl FnOnce() -> T) -> &T {
-        if self.known.len() == 4096 {
-            self.known.clear();
-            self.numbers.clear();
+    pub fn get(&mut self, record: Record<'_>, make: impl FnOnce() -> (T, usize)) -> &T {
+        if self.known.len() == 4096 || self.bytes > 16 << 20 {
+            self.clear();
         }
-        let number = self.number(record, make);
+        let mut bytes = 0;
+        let number = self.number(record, || {
+            let (made, size) = make();
+            bytes = size;
+            made
+        });
+        self.bytes += bytes;
         &self.known[number]
+    }
+
+    pub fn clear(&mut self) {
+        self.known.clear();
+        self.numbers.clear();
+        self.bytes = 0;
     }
 }

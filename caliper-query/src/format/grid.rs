@@ -1,7 +1,7 @@
 //! Text in columns, for the table and tree formats. Widths count the cells of a terminal, not bytes.
 
 use caliper_format::template::Alignment;
-use caliper_format::text::push_rounded;
+use caliper_format::text::{printable, push_rounded};
 use caliper_format::{Metadata, Record, Tree};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -56,14 +56,14 @@ pub(super) fn push_globals(run: Record<'_>, metadata: &Metadata, out: &mut Vec<u
         .map(|(attribute, value)| {
             let mut text = Vec::new();
             push_rounded(&mut text, value);
-            (metadata.attribute(attribute).name.as_bytes(), text, value.value_type().is_number())
+            (printable(&metadata.attribute(attribute).name), text, value.value_type().is_number())
         })
         .collect();
-    let name_width = lines.iter().map(|(name, ..)| width(name)).max().unwrap_or(0).min(WIDEST_NAME);
+    let name_width = lines.iter().map(|(name, ..)| width(name.as_bytes())).max().unwrap_or(0).min(WIDEST_NAME);
     let number_width =
         lines.iter().filter(|(.., is_number)| *is_number).map(|(_, text, _)| text.len()).max().unwrap_or(0);
     for (name, text, is_number) in &lines {
-        push_cell(out, name, name_width, false);
+        push_cell(out, name.as_bytes(), name_width, false);
         out.extend_from_slice(b": ");
         if *is_number {
             push_cell(out, text, number_width, true);

@@ -1,6 +1,5 @@
 //! The json-split format: rows of values, in which a value from the tree is the number of a node.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -8,6 +7,7 @@ use caliper_format::text::push_integer;
 use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, Tree};
 use hashbrown::HashMap;
 
+use super::abridge::{Abridger, STRIDE};
 use super::fields::{Content, Field, Selection, Shapes};
 use super::json;
 use crate::PATH;
@@ -21,28 +21,84 @@ struct Column<'a> {
     is_value: bool,
 }
 
-fn key<'a>(field: &Field<'a>) -> Key<'a> {
-    if field.attribute.properties.has(Properties::NESTED) { (true, PATH) } else { (false, field.name) }
+fn key<'a>(name: &'a str, attribute: &Attribute) -> Key<'a> {
+    if attribute.properties.has(Properties::NESTED) { (true, PATH) } else { (false, name) }
 }
 
-#[derive(Default)]
-struct Nodes {
-    numbers: HashMap<(Option<usize>, String, String), usize>,
+/// Where a walk outward through a branch is: the next node of each slot that a column draws on.
+type Cursors = Vec<(usize, NodeId)>;
+
+/// The tree of the output, which gets a node for each path that a cell has, and for those around it.
+struct Nodes<'a> {
+    selection: &'a Selection,
+    metadata: &'a Metadata,
+    /// By parent, label and column.
+    numbers: HashMap<(Option<usize>, String, &'a str), usize>,
+    /// Where the rest of a walk leads, by the column and the node that the branch lies in. Only one place in
+    /// [`STRIDE`] is here, which bounds the next walk.
+    walks: HashMap<(Key<'a>, Option<usize>, Cursors), Option<usize>>,
     text: Vec<u8>,
 }
 
-impl Nodes {
-    fn number(&mut self, levels: &[NodeId], column: &str, metadata: &Metadata) -> Option<usize> {
-        levels.iter().fold(None, |parent, &id| {
-            let next = self.numbers.len();
-            let entry = self.numbers.entry((parent, metadata.node(id).value.to_string(), column.to_owned()));
-            Some(*entry.or_insert_with_key(|(_, label, _)| {
-                json::push_member(&mut self.text, if next > 0 { ", { " } else { " { " }, "label", label);
-                json::push_member(&mut self.text, ", ", "column", column);
-                let parent = parent.map_or_else(String::new, |parent| format!(", \"parent\": {parent}"));
-                self.text.extend_from_slice(format!("{parent} }}").as_bytes());
-                next
-            }))
+impl<'a> Nodes<'a> {
+    fn child(&mut self, parent: Option<usize>, level: NodeId, column: &'a str) -> usize {
+        let next = self.numbers.len();
+        let entry = self.numbers.entry((parent, self.metadata.node(level).value.to_string(), column));
+        *entry.or_insert_with_key(|(_, label, _)| {
+            json::push_member(&mut self.text, if next > 0 { ", { " } else { " { " }, "label", label);
+            json::push_member(&mut self.text, ", ", "column", column);
+            let parent = parent.map_or_else(String::new, |parent| format!(", \"parent\": {parent}"));
+            self.text.extend_from_slice(format!("{parent} }}").as_bytes());
+            next
+        })
+    }
+
+    /// The node that a column's levels in one branch lead to from `start`.
+    fn follow(&mut self, place: Key<'a>, title: &'a str, start: Option<usize>, cursors: Cursors) -> Option<usize> {
+        let (selection, metadata) = (self.selection, self.metadata);
+        let (mut walk, mut new, mut number) = ((place, start, cursors), Vec::new(), start);
+        while let Some(level) = walk.2.iter().map(|&(_, id)| id).max() {
+            if let Some(known) = self.walks.get(&walk) {
+                number = *known;
+                break;
+            }
+            let attribute = metadata.attribute(metadata.node(level).attribute);
+            let is_own = |&(slot, id): &(usize, NodeId)| {
+                id == level
+                    && (Some(slot) != selection.rest
+                        || selection.adds(attribute) && key(&attribute.name, attribute) == place)
+            };
+            new.push((level, walk.2.iter().any(is_own), walk.2.clone()));
+            walk.2.retain_mut(|(slot, id)| {
+                *id != level || selection.finder.outer(level, *slot, metadata).map(|outer| *id = outer).is_some()
+            });
+        }
+        for (count, (level, is_own, cursors)) in (1..).zip(new.into_iter().rev()) {
+            if is_own {
+                number = Some(self.child(number, level, title));
+            }
+            if count % STRIDE == 0 {
+                self.walks.insert((place, start, cursors), number);
+            }
+        }
+        number
+    }
+
+    /// The node of a row's cell, given its fields in that column. A record's later branches are the outer ones.
+    fn number(&mut self, place: Key<'a>, title: &'a str, row: Record<'_>, fields: &[Field<'_>]) -> Option<usize> {
+        let (selection, whole_path) =
+            (self.selection, fields.iter().find(|field| field.name == PATH && field.selected.is_some()));
+        row.nodes.iter().enumerate().rfold(None, |start, (position, &tip)| {
+            let cursor = |field: &Field<'_>| match (selection.slot_of(field), &field.content) {
+                (slot, _) if whole_path.is_some() => Some((slot, selection.finder.innermost(tip, slot)?)),
+                (slot, Content::Levels { branch, nodes }) if *branch == position => Some((slot, *nodes.last()?)),
+                _ => None,
+            };
+            let mut cursors: Cursors =
+                whole_path.map_or(fields, std::slice::from_ref).iter().filter_map(cursor).collect();
+            cursors.sort_unstable_by(|left, right| right.cmp(left));
+            cursors.dedup_by_key(|(slot, _)| *slot);
+            self.follow(place, title, start, cursors)
         })
     }
 }
@@ -60,23 +116,23 @@ pub(super) fn print(
     metadata: &Metadata,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let fields = |row| selection.fields(row, metadata).into_iter().filter(|field| !selection.is_incidental(field));
+    let mut abridger = Abridger::keeping(1);
     let (mut columns, mut seen) = (BTreeMap::<Key<'_>, Column<'_>>::new(), Shapes::default());
     for &row in rows {
         seen.get(row, || {
-            for field in fields(row) {
-                let title = if key(&field).0 && field.name != PATH { PATH } else { field.label };
-                let is_value = matches!(field.content, Content::Immediate { .. });
-                columns
-                    .entry(key(&field))
-                    .or_insert(Column { title, attribute: field.attribute, is_value })
-                    .is_value |= is_value;
+            for (place, fields) in by_column(selection, row, metadata, &mut abridger) {
+                let (first, attribute) = (&fields[0], fields[0].attribute);
+                let title = if place.0 && first.name != PATH { PATH } else { first.label };
+                let is_value = fields.iter().any(|field| matches!(field.content, Content::Immediate { .. }));
+                columns.entry(place).or_insert(Column { title, attribute, is_value }).is_value |= is_value;
             }
+            ((), 0)
         });
     }
-    let (mut nodes, mut shapes, mut text) = (Nodes::default(), Shapes::default(), b"{\n  \"data\": [".to_vec());
+    let mut nodes = Nodes { selection, metadata, numbers: HashMap::new(), walks: HashMap::new(), text: Vec::new() };
+    let (mut shapes, mut text) = (Shapes::default(), b"{\n  \"data\": [".to_vec());
     for (number, &row) in rows.iter().enumerate() {
-        let cells = shapes.get(row, || cells(&fields(row).collect::<Vec<_>>(), &columns, &mut nodes, metadata));
+        let cells = shapes.get(row, || cells(row, &columns, &mut nodes, &mut abridger));
         text.extend_from_slice(if number > 0 { b",\n    [ " } else { b"\n    [ " });
         for (position, cell) in cells.iter().enumerate() {
             text.extend_from_slice(if position > 0 { b", " } else { b"" });
@@ -105,32 +161,47 @@ pub(super) fn print(
     out.write_all(&text)
 }
 
-fn cells(
-    fields: &[Field<'_>],
-    columns: &BTreeMap<Key<'_>, Column<'_>>,
-    nodes: &mut Nodes,
-    metadata: &Metadata,
-) -> Vec<Cell> {
-    let cell = |(place, column): (&Key<'_>, &Column<'_>)| {
-        let mut own = fields.iter().filter(|field| key(field) == *place);
-        if column.is_value {
-            return own.next().map_or(Cell::Null, |field| Cell::Value(field.content.clone()));
+fn by_column<'a>(
+    selection: &'a Selection,
+    row: Record<'_>,
+    metadata: &'a Metadata,
+    abridger: &mut Abridger,
+) -> HashMap<Key<'a>, Vec<Field<'a>>> {
+    let mut columns = HashMap::<_, Vec<_>>::new();
+    for field in selection.abridged_fields(row, metadata, abridger) {
+        if !selection.is_incidental(&field) {
+            columns.entry(key(field.name, field.attribute)).or_default().push(field);
         }
-        let whole_path = own.clone().find(|field| field.name == PATH);
-        let mut levels = Vec::new();
-        for field in own.filter(|field| whole_path.is_none() || field.name == PATH) {
-            if let Content::Levels { branch, nodes } = &field.content {
-                levels.extend(nodes.iter().map(|&id| (Reverse(*branch), id)));
-            }
+    }
+    columns
+}
+
+/// With about how many bytes they take.
+fn cells<'a>(
+    row: Record<'_>,
+    columns: &BTreeMap<Key<'a>, Column<'a>>,
+    nodes: &mut Nodes<'a>,
+    abridger: &mut Abridger,
+) -> (Vec<Cell>, usize) {
+    let (selection, metadata) = (nodes.selection, nodes.metadata);
+    let (abridged, mut whole, mut bytes) = (by_column(selection, row, metadata, abridger), None, 0);
+    let cell = |(place, column): (&Key<'a>, &Column<'a>)| match abridged.get(place).map(Vec::as_slice) {
+        None => Cell::Null,
+        Some(fields) if !column.is_value => {
+            nodes.number(*place, column.title, row, fields).map_or(Cell::Null, Cell::Node)
         }
-        if whole_path.is_none() {
-            levels.sort_unstable();
+        Some([Field { content, .. }, ..]) if content.single(row, metadata).is_some() => Cell::Value(content.clone()),
+        // Another row has a value of its own in this column, so the levels are spelled out.
+        Some(_) => {
+            let whole = whole.get_or_insert_with(|| by_column(selection, row, metadata, &mut Abridger::default()));
+            let content = whole[place][0].content.clone();
+            bytes += content.bytes();
+            Cell::Value(content)
         }
-        levels.dedup();
-        let levels: Vec<_> = levels.into_iter().map(|(_, id)| id).collect();
-        nodes.number(&levels, column.title, metadata).map_or(Cell::Null, Cell::Node)
     };
-    columns.iter().map(cell).collect()
+    let cells: Vec<_> = columns.iter().map(cell).collect();
+    bytes += size_of_val(&cells[..]);
+    (cells, bytes)
 }
 
 fn push_columns(columns: &BTreeMap<Key<'_>, Column<'_>>, metadata: &Metadata, text: &mut Vec<u8>) {

@@ -161,15 +161,20 @@ impl Line {
 
     /// `selection` must name the template's fields, in order.
     pub fn template(pieces: &[Piece], selection: &Selection, record: Record<'_>, metadata: &Metadata) -> Line {
-        let fields = selection.fields(record, metadata);
-        let (mut line, mut numbers) = (Line::default(), 0..);
+        let mut contents = vec![None; selection.named.len()];
+        for Field { selected, content, .. } in selection.fields(record, metadata) {
+            if let Some(number) = selected {
+                contents[number].get_or_insert(content);
+            }
+        }
+        let (mut line, mut contents) = (Line::default(), contents.into_iter());
         for piece in pieces {
             match *piece {
                 Piece::Text(ref text) => line.text.extend_from_slice(text.as_bytes()),
                 Piece::Field { width, alignment, .. } => {
-                    let (style, number) = (Style::Padded(width.into(), alignment), numbers.next());
-                    match fields.iter().find(|field| field.selected == number) {
-                        Some(field) => line.push(&field.content, style, record, metadata),
+                    let style = Style::Padded(width.into(), alignment);
+                    match contents.next().flatten() {
+                        Some(content) => line.push(&content, style, record, metadata),
                         None => style.push(&mut line.text, "".into()),
                     }
                 }

@@ -1,10 +1,12 @@
 //! Printing. The layouts are Caliper's, because scripts depend on them.
 
+mod abridge;
 mod columns;
 pub(crate) mod csv;
 mod fields;
 mod folded;
 mod grid;
+mod held;
 mod json;
 mod json_split;
 mod line;
@@ -17,17 +19,19 @@ mod tree;
 use std::io::{self, Write};
 use std::sync::Mutex;
 
+use abridge::Abridger;
 use caliper_format::template::Piece;
 use caliper_format::{Metadata, NodeId, Record, RecordBuf, Records, Writer};
 use columns::{Columns, Style};
 use fields::{Selection, Shapes};
 use hashbrown::HashSet;
+use held::Held;
 use line::Line;
 use page::Page;
 use profile::Profiler;
 use sheet::Sheet;
 
-use crate::order::sorted;
+use crate::order::Sorter;
 use crate::{Format, JsonLayout, PATH, Query, Selected};
 
 /// Writes `text` once it is worth a system call.
@@ -49,6 +53,14 @@ pub(crate) struct Lines {
     shapes: Shapes<Line>,
 }
 
+impl Lines {
+    /// Whether more may be added. A short record can have a very long line, if its path is deep.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.text.len() < 4 << 20
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Printer {
     query: Query,
@@ -59,7 +71,13 @@ pub(crate) struct Printer {
     has_started: bool,
     printed: usize,
     writer: Writer,
+    held: Held,
+    sorter: Sorter,
+    /// For finding out whether a row has any field.
+    abridger: Abridger,
     /// For the formats that take in all rows before they print any.
+    columns: Option<Columns>,
+    tree: Option<tree::Layout>,
     sheet: Option<Sheet>,
     profiler: Option<Profiler>,
     /// Buffers to reuse, since fresh memory costs a page fault for every 4 KiB of output.
@@ -91,11 +109,32 @@ fn selection(query: &Query, format: &Format) -> Selection {
 impl Printer {
     pub fn new(query: &Query) -> Printer {
         let format = query.format.clone().unwrap_or(Format::Cali);
-        let needs_all = matches!(format, Format::Table(_) | Format::Tree { .. } | Format::JsonSplit);
+        let needs_all = match format {
+            Format::Table(_) | Format::Tree { .. } | Format::JsonSplit => true,
+            Format::Folded { .. } | Format::Html { .. } => query.limit.is_some(),
+            _ => false,
+        };
+        let (style, tree) = match &format {
+            Format::Table(grid) => (
+                Some(Style { is_tree: false, shows_incidental: false, width_limit: grid.column_width.unwrap_or(60) }),
+                None,
+            ),
+            Format::Tree { path, grid } => {
+                let width_limit = grid.column_width.unwrap_or(48);
+                let style = Style { is_tree: true, shows_incidental: query.select_all, width_limit };
+                (Some(style), Some(tree::Layout::new(path, width_limit)))
+            }
+            _ => (None, None),
+        };
         Printer {
             streams: !needs_all && query.order.is_empty(),
             selection: selection(query, &format),
             query: query.clone(),
+            held: Held::default(),
+            sorter: Sorter::new(&query.order),
+            abridger: Abridger::keeping(1),
+            columns: style.map(|style| Columns::new(selection(query, &format), style)),
+            tree,
             sheet: matches!(format, Format::Csv | Format::Parquet).then(|| Sheet::new(query)),
             profiler: match &format {
                 Format::Folded { path } | Format::Html { path } => Some(Profiler::new(query, path, None)),
@@ -110,8 +149,14 @@ impl Printer {
     }
 
     pub fn catch_up(&mut self, metadata: &Metadata) {
-        if self.format != Format::Cali {
+        if self.has_lines() || self.format == Format::JsonSplit {
             self.selection.finder.catch_up(metadata);
+        }
+        if let Some(columns) = &mut self.columns {
+            columns.catch_up(metadata);
+        }
+        if let Some(layout) = &mut self.tree {
+            layout.finder.catch_up(metadata);
         }
     }
 
@@ -182,8 +227,17 @@ impl Printer {
         Ok(())
     }
 
+    /// Takes in the next rows of the result, and prints them if they need no others.
+    pub fn add(&mut self, records: Records, metadata: &Metadata, out: &mut dyn Write) -> io::Result<()> {
+        if self.streams {
+            return self.print_rows(records.iter(), metadata, out);
+        }
+        self.hold(records, metadata);
+        Ok(())
+    }
+
     /// Prints rows in one of the formats that need no other row.
-    pub fn print_rows<'a>(
+    fn print_rows<'a>(
         &mut self,
         rows: impl Iterator<Item = Record<'a>>,
         metadata: &Metadata,
@@ -193,7 +247,12 @@ impl Printer {
         while self.has_lines() && rows.peek().is_some() && !self.is_full() {
             self.catch_up(metadata);
             let mut lines = self.empty_lines();
-            rows.by_ref().take(1024).for_each(|row| _ = self.render(row, None, metadata, &mut lines));
+            for row in rows.by_ref().take(1024) {
+                self.render(row, None, metadata, &mut lines);
+                if !lines.has_room() {
+                    break;
+                }
+            }
             self.print_lines(lines, out)?;
         }
         let mut text = Vec::new();
@@ -201,7 +260,6 @@ impl Printer {
             self.printed += match (&mut self.sheet, &mut self.profiler) {
                 (Some(sheet), _) => sheet.add(row, metadata)?.into(),
                 (_, Some(profiler)) => {
-                    // It sees to LIMIT itself, since a region's own value depends on the rows of others.
                     profiler.add(row, metadata);
                     0
                 }
@@ -221,19 +279,16 @@ impl Printer {
     /// Prints the rows that were held back, and whatever ends the output.
     pub fn finish(
         mut self,
-        mut rows: Vec<Record<'_>>,
         globals: &Records,
         unused: &[NodeId],
         metadata: &Metadata,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         self.catch_up(metadata);
-        // The order of a table's columns does not depend on that of its rows.
-        let has_open_columns = matches!(self.format, Format::Table(_)) && self.selection.has_everything();
-        let unsorted = if has_open_columns && !self.query.order.is_empty() { rows.clone() } else { Vec::new() };
-        if !matches!(self.format, Format::Tree { .. }) || self.query.limit.is_some() {
-            rows = sorted(rows, &self.query.order, metadata);
-        }
+        let held = std::mem::take(&mut self.held);
+        // A tree sorts the siblings of each branch itself.
+        let is_unsorted = self.tree.is_some() && self.query.limit.is_none();
+        let rows = if is_unsorted { held.rows() } else { self.shown(held.rows(), metadata) };
         let (run, mut text) = (merged(globals), Vec::new());
         if let Format::Table(options) | Format::Tree { grid: options, .. } = &self.format
             && options.print_globals
@@ -248,36 +303,42 @@ impl Printer {
                     self.writer.globals(metadata, run.view(), &mut text);
                 }
             }
-            Format::Csv | Format::Parquet | Format::Folded { .. } | Format::Html { .. } => {
+            Format::Csv | Format::Parquet => {
                 self.print_rows(rows.into_iter(), metadata, out)?;
-                match (&self.format, self.sheet.take(), self.profiler.take().map(Profiler::finish)) {
-                    (Format::Csv, Some(sheet), _) => csv::print(sheet, out)?,
-                    (_, Some(sheet), _) => sheet::PARQUET.get().ok_or(io::ErrorKind::Unsupported)?(sheet, out)?,
-                    (Format::Folded { .. }, _, Some(profile)) => folded::print(&profile, out)?,
-                    (_, _, profile) => Page::of_run(profile.unwrap_or_default(), globals, metadata).write(out)?,
+                let write = if self.format == Format::Csv {
+                    Some(csv::print as sheet::SheetWriter)
+                } else {
+                    sheet::PARQUET.get().copied()
+                };
+                let (write, sheet) = write.zip(self.sheet.take()).ok_or(io::ErrorKind::Unsupported)?;
+                write(sheet, out)?;
+            }
+            Format::Folded { .. } | Format::Html { .. } => {
+                let mut profiler = self.profiler.take().expect("these formats have one");
+                let listed: Vec<_> = rows.into_iter().filter_map(|row| profiler.region_of(row, metadata)).collect();
+                let mut profile = profiler.take();
+                drop(profiler);
+                if !self.streams {
+                    profile.restrict(&listed);
+                }
+                match self.format {
+                    Format::Folded { .. } => folded::print(&profile, out)?,
+                    _ => Page::of_run(profile, globals, metadata).write(out)?,
                 }
             }
-            Format::JsonSplit => {
-                json_split::print(&self.selection, &rows[..rows.len().min(self.room())], run.view(), metadata, out)?
-            }
-            Format::Table(options) => {
-                let style =
-                    Style { is_tree: false, shows_incidental: false, width_limit: options.column_width.unwrap_or(60) };
-                let mut columns = Columns::new(&self.selection, metadata, style);
-                unsorted.into_iter().for_each(|row| columns.notice(row));
-                let shown: Vec<_> = rows.into_iter().filter(|&row| columns.measure(row)).take(self.room()).collect();
+            Format::JsonSplit => json_split::print(&self.selection, &rows, run.view(), metadata, out)?,
+            Format::Table(_) | Format::Tree { .. } => {
+                let columns = self.columns.as_mut().expect("these formats have them");
+                if let Some(layout) = &self.tree {
+                    return tree::print(layout, columns, &mut self.sorter, &rows, metadata, out);
+                }
+                let shown: Vec<_> = rows.into_iter().filter(|&row| columns.measure(row, metadata)).collect();
                 columns.push_headings(&mut text);
                 for row in shown {
-                    columns.push_row(row, &mut text);
+                    columns.push_row(row, metadata, &mut text);
                     text.push(b'\n');
                     drain(&mut text, out)?;
                 }
-            }
-            Format::Tree { path, grid: options } => {
-                let width_limit = options.column_width.unwrap_or(48);
-                let style = Style { is_tree: true, shows_incidental: self.query.select_all, width_limit };
-                let layout = tree::Layout { path: &path, order: &self.query.order, width_limit, limit: self.room() };
-                tree::print(&layout, Columns::new(&self.selection, metadata, style), &rows, metadata, out)?;
             }
             Format::Expand | Format::Json(_) | Format::Template { .. } => {
                 self.print_rows(rows.into_iter(), metadata, out)?;

@@ -12,7 +12,7 @@ use tempfile::SpooledTempFile;
 use super::fields::{Content, Field, Selection, Shapes};
 use crate::{PATH, Query, Selected};
 
-type SheetWriter = fn(Sheet, &mut dyn Write) -> io::Result<()>;
+pub(super) type SheetWriter = fn(Sheet, &mut dyn Write) -> io::Result<()>;
 
 /// Writes Parquet. The library that does so is large, so it is for a tool to set.
 pub static PARQUET: OnceLock<SheetWriter> = OnceLock::new();
@@ -118,6 +118,11 @@ impl Sheet {
         }
     }
 
+    pub(super) fn selection(&mut self, metadata: &Metadata) -> &Selection {
+        self.selection.finder.catch_up(metadata);
+        &self.selection
+    }
+
     /// Returns whether the record has any cell.
     pub(super) fn add(&mut self, record: Record<'_>, metadata: &Metadata) -> io::Result<bool> {
         self.selection.finder.catch_up(metadata);
@@ -144,7 +149,8 @@ impl Sheet {
                 columns[column].kinds |= kind(value);
                 push_cell(&mut plan.0, column, value);
             }
-            plan
+            let bytes = plan.0.len() + size_of_val(&plan.1[..]);
+            (plan, bytes)
         });
         row.clone_from(fixed);
         for (column, value) in

@@ -10,9 +10,9 @@ use hashbrown::{HashMap, HashTable};
 
 use super::columns::Columns;
 use super::grid;
-use crate::finder::{Finder, Wanted};
-use crate::order::Column;
-use crate::{OUTSIDE, Order};
+use crate::OUTSIDE;
+use crate::finder::{Finder, ValueLocation, Wanted};
+use crate::order::{Column, Sorter};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Branch<'a> {
@@ -28,7 +28,7 @@ struct Outline<'a> {
     by_content: HashTable<u32>,
     /// Where a node of the context tree leads from a branch.
     by_node: HashMap<(u32, NodeId), u32>,
-    finder: Finder,
+    finder: &'a Finder,
     metadata: &'a Metadata,
 }
 
@@ -111,45 +111,56 @@ fn sort(branches: &[Branch<'_>], children: &mut Lists, rows: &mut Lists, column:
     }
 }
 
-pub(super) struct Layout<'a> {
-    pub path: &'a [String],
-    pub order: &'a [Order],
-    pub width_limit: usize,
-    /// How many rows to show. If there is a limit, the rows must be in their order already.
-    pub limit: usize,
+/// What forms the path, and how wide it may be.
+#[derive(Debug)]
+pub(super) struct Layout {
+    pub finder: Finder,
+    shows_outside: bool,
+    width_limit: usize,
+}
+
+impl Layout {
+    pub fn new(path: &[String], width_limit: usize) -> Layout {
+        let mut finder = Finder::default();
+        finder.slot(Wanted::AnyOf(path.to_vec()));
+        Layout { finder, shows_outside: path.iter().any(|name| name == OUTSIDE), width_limit }
+    }
+
+    /// Whether a row has a place in the tree.
+    pub fn shows(&self, row: Record<'_>, metadata: &Metadata) -> bool {
+        let mut place = [ValueLocation::Missing];
+        self.finder.locate(row, metadata, &mut place);
+        self.shows_outside || place[0] != ValueLocation::Missing
+    }
 }
 
 /// The branches, and the number of each row that is shown with that of its branch.
-fn outline<'a>(layout: &Layout<'_>, rows: &[Record<'a>], metadata: &'a Metadata) -> (Vec<Branch<'a>>, Vec<(u32, u32)>) {
-    let mut finder = Finder::default();
-    finder.slot(Wanted::AnyOf(layout.path.to_vec()));
-    finder.catch_up(metadata);
+fn outline<'a>(layout: &'a Layout, rows: &[Record<'a>], metadata: &'a Metadata) -> (Vec<Branch<'a>>, Vec<(u32, u32)>) {
     let branches = vec![Branch { parent: 0, depth: 0, attribute: NodeId::NAME, label: "".into() }];
-    let mut outline = Outline { branches, by_content: HashTable::new(), by_node: HashMap::new(), finder, metadata };
-    let shows_outside = layout.path.iter().any(|name| name == OUTSIDE);
+    let mut outline =
+        Outline { branches, by_content: HashTable::new(), by_node: HashMap::new(), finder: &layout.finder, metadata };
     let places = rows.iter().map(|&row| match outline.place(row) {
-        0 if shows_outside => outline.child(0, NodeId::NAME, "(no region)".into()),
+        0 if layout.shows_outside => outline.child(0, NodeId::NAME, "(no region)".into()),
         branch => branch,
     });
-    let shown = (0..).zip(places).filter(|&(_, branch)| branch > 0).take(layout.limit).collect();
+    let shown = (0..).zip(places).filter(|&(_, branch)| branch > 0).collect();
     (outline.branches, shown)
 }
 
-pub(super) fn print<'a>(
-    layout: &Layout<'_>,
-    mut columns: Columns<'_>,
-    rows: &[Record<'a>],
-    metadata: &'a Metadata,
+pub(super) fn print(
+    layout: &Layout,
+    columns: &mut Columns,
+    sorter: &mut Sorter,
+    rows: &[Record<'_>],
+    metadata: &Metadata,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (branches, shown) = outline(layout, rows, metadata);
-    shown.iter().for_each(|&(row, _)| _ = columns.measure(rows[row as usize]));
+    shown.iter().for_each(|&(row, _)| _ = columns.measure(rows[row as usize], metadata));
     let mut own_rows = Lists::new(branches.len(), shown.iter().rev().map(|&(row, branch)| (row as usize, branch)));
     // Without ORDER BY, Caliper shows the newest sibling first.
     let mut children = Lists::new(branches.len(), branches.iter().map(|branch| branch.parent).enumerate().skip(1));
-    for order in layout.order {
-        sort(&branches, &mut children, &mut own_rows, &Column::new(order, rows, metadata));
-    }
+    sorter.columns(rows, metadata).for_each(|column| sort(&branches, &mut children, &mut own_rows, &column));
 
     let (mut text, mut label) = (Vec::new(), Vec::new());
     let widths = branches[1..].iter().map(|branch| {
@@ -171,10 +182,11 @@ pub(super) fn print<'a>(
                 text.push(b'\n');
                 push_label(&mut text, b" |-", depth, width);
             }
-            columns.push_row(rows[row], &mut text);
+            columns.push_row(rows[row], metadata, &mut text);
             super::drain(&mut text, out)?;
         }
         text.push(b'\n');
+        super::drain(&mut text, out)?;
         waiting.extend(children.of(number).iter().rev());
     }
     out.write_all(&text)

@@ -7,6 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use caliper_format::spelling::hint;
+use caliper_format::text::printable;
 use tokens::{Tokens, Word};
 use unicode_width::UnicodeWidthStr;
 
@@ -15,10 +16,10 @@ use crate::{
     Signature,
 };
 
-/// The longest query, in bytes. Some steps compare each name with each other one.
+/// The longest query, in bytes.
 const LONGEST: usize = 1 << 18;
 
-/// Why a text is not a query. It displays as the message, the line, and a caret under the place.
+/// Why a text is not a query. It displays as the message, the line around the place, and a caret under that.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct SyntaxError {
     /// The cause.
@@ -31,10 +32,17 @@ pub struct SyntaxError {
 
 impl fmt::Display for SyntaxError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        /// The bytes that are shown on each side.
+        const AROUND: usize = 200;
         let (before, after) = self.query.split_at(self.offset);
-        let before = before.rsplit('\n').next().unwrap_or_default().replace('\t', " ");
+        let before = before.rsplit('\n').next().unwrap_or_default();
         let after = after.lines().next().unwrap_or_default();
-        write!(formatter, "{}\n  {before}{after}\n  {}^", self.message, " ".repeat(before.width()))
+        let (start, end) =
+            (before.floor_char_boundary(before.len().saturating_sub(AROUND)), after.floor_char_boundary(AROUND));
+        let cut = |is_cut| if is_cut { "..." } else { "" };
+        let [before, after] = [[cut(start > 0), &before[start..]], [&after[..end], cut(end < after.len())]]
+            .map(|parts| printable(&parts.concat().replace('\t', " ")).into_owned());
+        write!(formatter, "{}\n  {before}{after}\n  {}^", printable(&self.message), " ".repeat(before.width()))
     }
 }
 
@@ -42,8 +50,8 @@ type Parsed<T> = Result<T, SyntaxError>;
 type Clause = fn(&mut Tokens<'_>, &mut Query) -> Parsed<()>;
 
 const CLAUSES: [(&str, Clause); 8] = [
-    ("let", |tokens, query| tokens.list(|tokens| computation(tokens, query))),
-    ("select", |tokens, query| tokens.list(|tokens| selection(tokens, query))),
+    ("let", |tokens, query| list(tokens, query, computation)),
+    ("select", |tokens, query| list(tokens, query, selection)),
     ("aggregate", aggregations),
     ("where", conditions),
     ("group", grouping),
@@ -62,7 +70,7 @@ impl FromStr for Query {
         let (mut tokens, mut query) = (Tokens::new(text), Query::default());
         while !tokens.is_at_end() {
             if let Some((_, clause)) = CLAUSES.iter().find(|(keyword, _)| tokens.keyword(keyword)) {
-                clause(&mut tokens, &mut query)?;
+                checked(&mut tokens, &mut query, *clause)?;
             } else if !tokens.eat(";") {
                 let word = tokens.word("a clause, such as SELECT or WHERE")?;
                 let hint = hint(&word.text, CLAUSES.map(|(keyword, _)| keyword));
@@ -80,6 +88,17 @@ pub fn parse_aggregations(text: &str, query: &mut Query) -> Parsed<()> {
     let mut tokens = Tokens::new(text);
     aggregations(&mut tokens, query)?;
     if tokens.is_at_end() { Ok(()) } else { Err(tokens.expected("a comma")) }
+}
+
+/// Parses a part of the query, and stops there if that makes it too large.
+fn checked(tokens: &mut Tokens<'_>, query: &mut Query, part: Clause) -> Parsed<()> {
+    let start = tokens.offset();
+    part(tokens, query)?;
+    query.check_size().map_err(|message| tokens.error_at(start, message))
+}
+
+fn list(tokens: &mut Tokens<'_>, query: &mut Query, item: Clause) -> Parsed<()> {
+    tokens.list(|tokens| checked(tokens, query, item))
 }
 
 fn attribute_name(word: Word) -> String {
@@ -114,7 +133,7 @@ fn aggregation(tokens: &mut Tokens<'_>, name: &Word, query: &mut Query) -> Parse
 }
 
 fn aggregations(tokens: &mut Tokens<'_>, query: &mut Query) -> Parsed<()> {
-    tokens.list(|tokens| {
+    list(tokens, query, |tokens, query| {
         let name = tokens.word("an operator, such as count()")?;
         aggregation(tokens, &name, query).map(drop)
     })
@@ -200,7 +219,7 @@ fn grouping(tokens: &mut Tokens<'_>, query: &mut Query) -> Parsed<()> {
 
 fn ordering(tokens: &mut Tokens<'_>, query: &mut Query) -> Parsed<()> {
     by(tokens)?;
-    tokens.list(|tokens| {
+    list(tokens, query, |tokens, query| {
         let name = column(tokens, query)?;
         query.order.push(Order { name, descending: !tokens.keyword("asc") && tokens.keyword("desc") });
         Ok(())

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use hashbrown::HashMap;
+use caliper_query::Facts;
 
-use super::runs::Side;
+use super::runs::Runs;
 use super::{Arguments, noise};
 
 /// Without repeats, a change of so many percent counts as significant, unless `--fail-above` names less.
@@ -80,45 +80,14 @@ pub(super) struct Comparison {
     pub failures: Vec<usize>,
 }
 
-/// The rows, and for each its totals in each run.
-fn merged(sides: &[Side; 2]) -> (Vec<Row>, Vec<[Vec<f64>; 2]>) {
-    let zeros = || sides.each_ref().map(|side| vec![0.0; side.runs.len()]);
-    let (mut rows, mut totals, mut known) = (vec![Row::default()], vec![zeros()], HashMap::new());
-    for (side, Side { runs, .. }) in sides.iter().enumerate() {
-        for (run, profile) in runs.iter().enumerate().flat_map(|(run, ranks)| ranks.iter().map(move |one| (run, one))) {
-            let mut numbers = vec![0];
-            for region in &profile.regions[1..] {
-                let parent = numbers[region.parent];
-                numbers.push(*known.entry((parent, &region.name)).or_insert_with(|| {
-                    rows.push(Row {
-                        parent,
-                        name: region.name.clone(),
-                        depth: rows[parent].depth + 1,
-                        ..Row::default()
-                    });
-                    totals.push(zeros());
-                    rows.len() - 1
-                }));
-            }
-            for (region, number) in numbers.into_iter().enumerate() {
-                let [total, own] = [&profile.total, &profile.own].map(|values| values[region] / runs[run].len() as f64);
-                totals[number][side][run] += total;
-                *rows[number].total[side].get_or_insert(0.0) += total / runs.len() as f64;
-                rows[number].own[side] += own / runs.len() as f64;
-            }
-        }
-    }
-    (rows, totals)
-}
-
 fn in_order_of_names(lists: Vec<String>) -> Vec<String> {
     lists.iter().map(|list| Vec::from_iter(BTreeSet::from_iter(list.split(','))).join(",")).collect()
 }
 
-fn differing_facts([base, new]: &[Side; 2]) -> Vec<[String; 3]> {
-    let names: BTreeSet<_> = base.facts.0.keys().chain(new.facts.0.keys()).collect();
+fn differing_facts([base, new]: &[Facts; 2]) -> Vec<[String; 3]> {
+    let names: BTreeSet<_> = base.0.keys().chain(new.0.keys()).collect();
     let compare = |name: &String| {
-        let [base, new] = [base, new].map(|side| side.facts.0.get(name).cloned().unwrap_or_default());
+        let [base, new] = [base, new].map(|facts| facts.0.get(name).cloned().unwrap_or_default());
         // The order of a recipe's options means nothing.
         let [base, new] = if name == "spot.options" { [base, new].map(in_order_of_names) } else { [base, new] };
         let is_same = base.len() == new.len() && base.iter().all(|value| new.contains(value));
@@ -128,8 +97,18 @@ fn differing_facts([base, new]: &[Side; 2]) -> Vec<[String; 3]> {
 }
 
 impl Comparison {
-    pub fn new(arguments: &Arguments, names: [String; 2], sides: [Side; 2]) -> Comparison {
-        let ((mut rows, totals), run_counts) = (merged(&sides), sides.each_ref().map(|side| side.runs.len()));
+    pub fn new(arguments: &Arguments, names: [String; 2], Runs { summary, facts, is_elapsed }: Runs) -> Comparison {
+        let (run_counts, mut rows) = (summary.run_counts, Vec::<Row>::with_capacity(summary.regions.len()));
+        for region in &summary.regions {
+            rows.push(Row {
+                parent: region.parent,
+                name: region.name.clone(),
+                depth: rows.get(region.parent).map_or(0, |parent| parent.depth + 1),
+                total: [0, 1].map(|side| region.totals[side].mean(run_counts[side])),
+                own: [0, 1].map(|side| region.own[side] / run_counts[side] as f64),
+                ..Row::default()
+            });
+        }
         let least = rows[0].total.map(|whole| whole.unwrap_or(0.0).abs() * arguments.negligible / 100.0);
         for row in &mut rows {
             row.is_negligible = row.total.iter().zip(least).all(|(total, least)| total.unwrap_or(0.0).abs() < least);
@@ -141,7 +120,8 @@ impl Comparison {
         if let Some(least_change) = least_change {
             rows.iter_mut().for_each(|row| row.is_significant = !row.is_negligible && is_beyond(row, least_change));
         } else {
-            let p_values: Vec<_> = totals.iter().map(|[base, new]| noise::p_value([base, new])).collect();
+            let p_values: Vec<_> =
+                summary.regions.iter().map(|region| noise::p_value(region.totals, run_counts)).collect();
             let threshold = noise::threshold(
                 rows.iter().zip(&p_values).filter(|(row, _)| !row.is_negligible).map(|(_, p_value)| *p_value).collect(),
             );
@@ -156,25 +136,25 @@ impl Comparison {
         };
         let mut failures: Vec<_> = (0..rows.len()).filter(|&number| fails(&rows[number])).collect();
         failures.sort_by(|&left, &right| rows[right].difference().total_cmp(&rows[left].difference()));
-        let (first, time) = (&sides[0].runs[0][0], TIMES[usize::from(sides[0].is_elapsed)]);
+        let ((metric, is_time), time) = (summary.metric, TIMES[usize::from(is_elapsed)]);
         Comparison {
             names,
             run_counts,
-            metric: first.metric.clone().filter(|_| arguments.metric.is_some()).unwrap_or(time.to_owned()),
-            is_time: first.is_time,
+            metric: metric.filter(|_| arguments.metric.is_some()).unwrap_or(time.to_owned()),
+            is_time,
             rows,
-            facts: differing_facts(&sides),
+            facts: differing_facts(&facts),
             least_change,
             fail_above: arguments.fail_above,
             failures,
         }
     }
 
-    /// The names of a region and of those around it, with `/` between them.
-    pub fn path(&self, number: usize) -> String {
+    /// The names of a region and of those around it, with `/` between them, but no more than `levels`.
+    pub fn path(&self, number: usize, levels: usize) -> String {
         let outward =
             std::iter::successors(Some(number), |&inner| Some(self.rows[inner].parent)).take_while(|&outer| outer > 0);
-        let names: Vec<_> = outward.map(|outer| self.rows[outer].name.as_str()).collect();
+        let names: Vec<_> = outward.take(levels).map(|outer| self.rows[outer].name.as_str()).collect();
         if number == 0 { "(all)".to_owned() } else { names.into_iter().rev().collect::<Vec<_>>().join("/") }
     }
 

@@ -4,6 +4,7 @@ mod comparison;
 mod noise;
 mod output;
 mod runs;
+mod summary;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -85,19 +86,19 @@ impl Arguments {
         let comparison =
             Comparison::new(self, [base, new].map(|path| path.display().to_string()), runs::read(&sides, self)?);
         let by_name = || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
-        let mut text = Vec::new();
-        match self.format.or_else(by_name).unwrap_or(Format::Text) {
-            Format::Text => output::text(&comparison, &mut text)?,
-            Format::Markdown => output::markdown(&comparison, &mut text)?,
-            Format::Json => output::json(&comparison, &mut text)?,
-            Format::Html => output::page(&comparison).write(&mut text)?,
-        }
+        let mut destination = Output::open(self.output.as_deref())?;
+        let written = destination.with(|out| match self.format.or_else(by_name).unwrap_or(Format::Text) {
+            Format::Text => output::text(&comparison, out),
+            Format::Markdown => output::markdown(&comparison, out),
+            Format::Json => output::json(&comparison, out),
+            Format::Html => output::page(&comparison).write(out),
+        });
         // A reader that has seen enough does not change the verdict.
         let is_closed = |error: &anyhow::Error| {
             error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
         };
-        Output::open(self.output.as_deref())?
-            .finish(&text)
+        written
+            .and_then(|()| destination.finish(&[]))
             .or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })?;
         if !comparison.failures.is_empty() {
             say(TOOL, output::verdict(&comparison, output::printable));

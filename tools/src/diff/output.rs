@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use caliper_format::text;
 use caliper_query::Page;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
@@ -12,11 +13,13 @@ use super::noise::FALSE_ALARMS;
 /// The most items of a list.
 const LISTED: usize = 10;
 
+/// The most bytes of a name or path that people get to see.
+const LONGEST: usize = 120;
+
 /// A name that cannot disturb a terminal, and is of a length that fits one.
 pub(super) fn printable(name: &str) -> String {
-    const LONGEST: usize = 120;
     let cut = name.floor_char_boundary(name.len().saturating_sub(LONGEST));
-    format!("{}{}", if cut > 0 { "..." } else { "" }, name[cut..].replace(char::is_control, " "))
+    format!("{}{}", if cut > 0 { "..." } else { "" }, text::printable(&name[cut..]))
 }
 
 /// A name that stays text in a table of Markdown.
@@ -34,6 +37,11 @@ struct Section {
 }
 
 impl Comparison {
+    /// More of a path than [`printable`] keeps, since each level adds a byte at least.
+    fn end_of_path(&self, number: usize) -> String {
+        self.path(number, LONGEST + 2)
+    }
+
     fn amount(&self, value: Option<f64>) -> String {
         let is_whole = |value: f64| !self.is_time && value.fract() == 0.0;
         value.map_or("-".to_owned(), |value| if is_whole(value) { value.to_string() } else { format!("{value:.6}") })
@@ -105,7 +113,12 @@ impl Comparison {
             let row = &self.rows[number];
             let difference =
                 format!("{}{}", if own_change(row) > 0.0 { "+" } else { "" }, self.amount(Some(own_change(row))));
-            vec![quote(&self.path(number)), self.amount(Some(row.own[0])), self.amount(Some(row.own[1])), difference]
+            vec![
+                quote(&self.end_of_path(number)),
+                self.amount(Some(row.own[0])),
+                self.amount(Some(row.own[1])),
+                difference,
+            ]
         });
         let is_outermost = |&number: &usize| {
             self.rows[number].total.contains(&None) && !self.rows[self.rows[number].parent].total.contains(&None)
@@ -113,7 +126,11 @@ impl Comparison {
         let lone: Vec<_> = all.iter().copied().filter(is_outermost).collect();
         let mut came_or_went: Vec<_> = (greatest(lone.clone(), &Row::size, most).into_iter())
             .map(|number| {
-                vec![quote(&self.path(number)), change(&self.rows[number]), self.amount(Some(self.rows[number].size()))]
+                vec![
+                    quote(&self.end_of_path(number)),
+                    change(&self.rows[number]),
+                    self.amount(Some(self.rows[number].size())),
+                ]
             })
             .collect();
         came_or_went.extend((lone.len() > most).then(|| vec![format!("and {} smaller regions", lone.len() - most)]));
@@ -167,7 +184,7 @@ pub(super) fn verdict(comparison: &Comparison, quote: fn(&str) -> String) -> Str
     let named = innermost
         .iter()
         .take(LISTED)
-        .map(|&&number| format!("{} {}", quote(&comparison.path(number)), change(&comparison.rows[number])));
+        .map(|&&number| format!("{} {}", quote(&comparison.end_of_path(number)), change(&comparison.rows[number])));
     let listed: Vec<_> =
         named.chain((innermost.len() > LISTED).then(|| format!("and {} more", innermost.len() - LISTED))).collect();
     if listed.is_empty() {
@@ -177,7 +194,7 @@ pub(super) fn verdict(comparison: &Comparison, quote: fn(&str) -> String) -> Str
     }
 }
 
-pub(super) fn text(comparison: &Comparison, out: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn text(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}\n{}", comparison.headline(printable), comparison.method())?;
     let label = |number: usize| {
         "  ".repeat((comparison.rows[number].depth - 1).min(40)) + &printable(&comparison.rows[number].name)
@@ -198,14 +215,14 @@ pub(super) fn text(comparison: &Comparison, out: &mut Vec<u8>) -> io::Result<()>
     Ok(())
 }
 
-pub(super) fn markdown(comparison: &Comparison, out: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn markdown(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "### {}\n", comparison.headline(code))?;
     if comparison.fail_above.is_some() {
         writeln!(out, "**{}.**\n", verdict(comparison, code))?;
     }
     writeln!(out, "{}", comparison.method())?;
     for (place, Section { title, numbers, rows }) in
-        comparison.sections(code, |number| code(&comparison.path(number)), 30).into_iter().enumerate()
+        comparison.sections(code, |number| code(&comparison.end_of_path(number)), 30).into_iter().enumerate()
     {
         writeln!(out, "\n<details{}><summary>{title}</summary>\n", if place == 0 { " open" } else { "" })?;
         let rule = (0..rows[0].len()).map(|column| if column < numbers { "---" } else { "--:" }.to_owned()).collect();
@@ -215,12 +232,15 @@ pub(super) fn markdown(comparison: &Comparison, out: &mut Vec<u8>) -> io::Result
     Ok(())
 }
 
-pub(super) fn json(comparison: &Comparison, out: &mut Vec<u8>) -> io::Result<()> {
-    let objects = comparison.in_order().into_iter().map(|number| {
+pub(super) fn json(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "[")?;
+    for (place, number) in comparison.in_order().into_iter().enumerate() {
         let row @ Row { total: [base, new], is_significant, .. } = &comparison.rows[number];
-        json!({ "path": comparison.path(number), "base": base, "new": new, "change_percent": row.change(), "significant": is_significant }).to_string()
-    });
-    writeln!(out, "[\n{}\n]", objects.collect::<Vec<_>>().join(",\n"))
+        let path = comparison.path(number, usize::MAX);
+        let object = json!({ "path": path, "base": base, "new": new, "change_percent": row.change(), "significant": is_significant });
+        write!(out, "{}\n{object}", if place > 0 { "," } else { "" })?;
+    }
+    writeln!(out, "\n]")
 }
 
 pub(super) fn page(comparison: &Comparison) -> Page {

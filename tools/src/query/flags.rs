@@ -185,6 +185,6 @@ impl Arguments {
             (Some(_), _) => return Err("--path-attributes needs --tree, or FORMAT tree, folded or html".to_owned()),
             _ => {}
         }
-        Ok(query)
+        query.check_size().map(|()| query)
     }
 }

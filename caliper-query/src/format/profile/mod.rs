@@ -12,7 +12,7 @@ pub struct Region {
     pub parent: usize,
     /// Its name.
     pub name: String,
-    /// Whether LIMIT has left it out, so that it is there only for those inside it.
+    /// Whether it is there only for those inside it, as when LIMIT has left it out.
     pub is_left_out: bool,
 }
 
@@ -47,18 +47,19 @@ impl Profile {
         path
     }
 
-    /// Keeps only the `listed` regions and those around them. Their values stay as they are.
-    fn restrict(&mut self, listed: &[usize]) {
-        let mut is_kept = vec![false; self.regions.len()];
+    /// Keeps only the `listed` regions and those around them, in that order. Their values stay as they are.
+    pub(super) fn restrict(&mut self, listed: &[usize]) {
         self.regions[1..].iter_mut().for_each(|region| region.is_left_out = true);
-        listed.iter().for_each(|&region| self.regions[region].is_left_out = false);
-        for (number, region) in self.regions.iter().enumerate().rev() {
-            is_kept[number] |= !region.is_left_out;
-            is_kept[region.parent] |= is_kept[number];
+        let (mut kept, mut numbers) = (vec![0], vec![0; self.regions.len()]);
+        for &region in listed {
+            self.regions[region].is_left_out = false;
+            let (first, outward) =
+                (kept.len(), std::iter::successors(Some(region), |&inner| Some(self.regions[inner].parent)));
+            kept.extend(outward.take_while(|&outer| outer > 0 && numbers[outer] == 0));
+            kept[first..].reverse();
+            (first..kept.len()).for_each(|number| numbers[kept[number]] = number);
         }
-        let kept: Vec<_> = (0..is_kept.len()).filter(|&number| is_kept[number]).collect();
-        let renumbered =
-            |region: &Region| Region { parent: kept.partition_point(|&other| other < region.parent), ..region.clone() };
+        let renumbered = |region: &Region| Region { parent: numbers[region.parent], ..region.clone() };
         self.regions = kept.iter().map(|&number| renumbered(&self.regions[number])).collect();
         let lists = [&mut self.total, &mut self.own].into_iter().chain(self.spread.iter_mut().flatten());
         for values in lists.chain(self.others.iter_mut().map(|(_, values)| values)) {

@@ -6,6 +6,7 @@ use hashbrown::{HashMap, HashSet};
 use super::column::Column;
 use super::{Profile, Region};
 use crate::finder::{Finder, ValueLocation, Wanted};
+use crate::format::abridge::Abridger;
 use crate::format::fields::{Content, Selection, Shapes};
 use crate::format::metric::{Merging, Metric};
 use crate::{OUTSIDE, Query};
@@ -14,6 +15,7 @@ use crate::{OUTSIDE, Query};
 #[derive(Debug)]
 pub struct Profiler {
     selection: Selection,
+    abridger: Abridger,
     /// Its slots are the path, the rank and the channel of `spot`.
     finder: Finder,
     shows_outside: bool,
@@ -24,6 +26,7 @@ pub struct Profiler {
     /// Where a node leads from a region.
     by_node: HashMap<(usize, NodeId), usize>,
     columns: Vec<Column>,
+    column_numbers: HashMap<String, usize>,
     /// Each number's column and place, and for a mean over ranks the position of their count.
     shapes: Shapes<Vec<(usize, Content, Option<usize>)>>,
     /// By region: its rows.
@@ -31,8 +34,6 @@ pub struct Profiler {
     ranks: HashSet<i64>,
     /// The counts of ranks that rows of no region have, by their names.
     outside: HashMap<String, f64>,
-    /// With LIMIT: how many regions are wanted, and the first that had a row.
-    listed: Option<(usize, Vec<usize>)>,
 }
 
 impl Profiler {
@@ -45,6 +46,7 @@ impl Profiler {
         let (by_name, by_node, columns, shapes, ranks, outside) = Default::default();
         Profiler {
             selection: Selection::new(query, query.selected.clone(), query.selects_everything(), path),
+            abridger: Abridger::keeping(1),
             finder,
             shows_outside: path.iter().any(|name| name == OUTSIDE),
             wanted: wanted.map(|name| name.trim().to_lowercase()),
@@ -52,11 +54,11 @@ impl Profiler {
             by_name,
             by_node,
             columns,
+            column_numbers: HashMap::new(),
             shapes,
             counts: vec![0.0],
             ranks,
             outside,
-            listed: query.limit.map(|limit| (limit, Vec::new())),
         }
     }
 
@@ -75,10 +77,7 @@ impl Profiler {
             .into_iter()
             .rfold(0, |parent, (_, name)| self.child(parent, name));
         for &tip in row.nodes.iter().rev() {
-            let (start, levels) = (
-                region,
-                std::iter::successors(self.finder.innermost(tip, 0), |&level| self.finder.outer(level, 0, metadata)),
-            );
+            let (start, levels) = (region, self.finder.outward(tip, 0, metadata));
             let new: Vec<_> = levels
                 .take_while(|level| self.by_node.get(&(start, *level)).inspect(|known| region = **known).is_none())
                 .collect();
@@ -90,15 +89,24 @@ impl Profiler {
         if region == 0 && self.shows_outside { self.child(0, "(no region)".into()) } else { region }
     }
 
-    /// Takes in a row.
-    pub fn add(&mut self, row: Record<'_>, metadata: &Metadata) {
-        [&mut self.finder, &mut self.selection.finder].into_iter().for_each(|finder| finder.catch_up(metadata));
+    /// A row's rank, unless the row is of a time series, which repeats what the others say.
+    fn rank_of(&self, row: Record<'_>, metadata: &Metadata) -> Option<Option<i64>> {
         let mut places = [ValueLocation::Missing; 3];
         self.finder.locate(row, metadata, &mut places);
         let [rank, channel] = [1, 2].map(|slot| places[slot].value(row, metadata));
-        if channel == Some("timeseries".into()) {
-            return;
-        }
+        (channel != Some("timeseries".into())).then(|| rank.and_then(Value::as_integer).map(|rank| rank as i64))
+    }
+
+    /// The region that a row has been added to.
+    pub(in crate::format) fn region_of(&mut self, row: Record<'_>, metadata: &Metadata) -> Option<usize> {
+        self.rank_of(row, metadata)?;
+        Some(self.place(row, metadata)).filter(|region| *region > 0)
+    }
+
+    /// Takes in a row.
+    pub fn add(&mut self, row: Record<'_>, metadata: &Metadata) {
+        [&mut self.finder, &mut self.selection.finder].into_iter().for_each(|finder| finder.catch_up(metadata));
+        let Some(rank) = self.rank_of(row, metadata) else { return };
         let region @ 1.. = self.place(row, metadata) else {
             let named = row.values().map(|(id, value)| (&metadata.attribute(id).name, value));
             for (name, count) in named.filter(|(name, _)| name.starts_with("avg.count#")) {
@@ -106,10 +114,10 @@ impl Profiler {
             }
             return;
         };
-        let Profiler { selection, columns, shapes, wanted, .. } = self;
+        let Profiler { selection, abridger, columns, column_numbers, shapes, wanted, .. } = self;
         let numbers = shapes.get(row, || {
             let mut numbers = Vec::new();
-            for field in selection.fields(row, metadata) {
+            for field in selection.abridged_fields(row, metadata, abridger) {
                 let alias =
                     metadata.described(field.attribute.id, Metadata::ALIAS).filter(|_| field.label == field.name);
                 let (metric, title) =
@@ -126,7 +134,7 @@ impl Profiler {
                 }
                 let is_in_microseconds = field.name == field.attribute.name
                     && metadata.described(field.attribute.id, "time.unit") == Some("usec".into());
-                let column = columns.iter().position(|column| column.name == field.name).unwrap_or_else(|| {
+                let column = *column_numbers.entry_ref(field.name).or_insert_with(|| {
                     let of_ranks =
                         (is_wanted || columns.is_empty() || metric.rank_as_time().is_some()).then(HashMap::new);
                     let seconds = metric.seconds().map(|seconds| if is_in_microseconds { 1e-6 } else { seconds });
@@ -146,9 +154,9 @@ impl Profiler {
                 });
                 numbers.push((column, field.content, count));
             }
-            numbers
+            let bytes = size_of_val(&numbers[..]);
+            (numbers, bytes)
         });
-        let rank = rank.and_then(Value::as_integer).map(|rank| rank as i64);
         for (column, content, count) in numbers {
             let weight = count.and_then(|position| row.value(position).as_double()).unwrap_or(1.0);
             let value = content.single(row, metadata).and_then(Value::as_double).filter(|value| value.is_finite());
@@ -156,21 +164,13 @@ impl Profiler {
                 columns[*column].add(region, rank, value, weight);
             }
         }
-        if let Some((limit, listed)) = &mut self.listed {
-            listed.extend((self.counts[region] == 0.0 && listed.len() < *limit).then_some(region));
-        }
         self.ranks.extend(rank);
         self.counts[region] += 1.0;
     }
 
-    /// The name of the metric that has the time on the clock, where the other times are sums over threads.
-    pub fn elapsed(&self) -> Option<&str> {
-        self.columns.iter().map(|column| column.name.as_str()).find(|name| Metric(name).is_elapsed())
-    }
-
-    /// Makes that the metric, if there is one.
-    pub fn choose_elapsed(&mut self) {
-        self.wanted = self.elapsed().map(str::to_owned).or(self.wanted.take());
+    /// Where the times are sums over threads: the numbers for the time on the clock, without the regions.
+    pub fn elapsed(&self) -> Option<Profile> {
+        Some(self.numbers(Some(self.columns.iter().find(|column| Metric(&column.name).is_elapsed())?)))
     }
 
     fn merged(&self, column: &Column) -> Vec<f64> {
@@ -245,9 +245,16 @@ impl Profiler {
         totals.reduce(|[least, greatest], [low, high]| [both(least, low, f64::min), both(greatest, high, f64::max)])
     }
 
-    /// The profile of all rows so far.
-    pub fn finish(self) -> Profile {
-        let column = self.chosen();
+    /// The profile of all rows so far, which are then forgotten. Later rows must be of the same tree.
+    pub fn take(&mut self) -> Profile {
+        let numbers = self.numbers(self.chosen());
+        (self.by_name, self.by_node, self.columns, self.column_numbers, self.ranks, self.outside) = Default::default();
+        self.shapes.clear();
+        self.counts = vec![0.0];
+        Profile { regions: std::mem::replace(&mut self.regions, vec![Region::default()]), ..numbers }
+    }
+
+    fn numbers(&self, column: Option<&Column>) -> Profile {
         let (metric, unit) =
             (Metric(column.map_or("count", |column| &column.name)), column.and_then(|column| column.seconds));
         let of_ranks =
@@ -269,7 +276,7 @@ impl Profiler {
         };
         let title =
             |other: &Column| other.title.clone() + if other.unit.as_deref() == Some("sec") { " (s)" } else { "" };
-        let mut profile = Profile {
+        Profile {
             metric: column.map(|column| column.title.clone()),
             is_time: unit.is_some(),
             total,
@@ -280,9 +287,7 @@ impl Profiler {
                 .map(|spread| spread.map(|values| scaled(values, 1))),
             rank: self.ranks.iter().next().copied().filter(|_| self.ranks.len() == 1),
             others: self.columns.iter().filter(is_other).map(|other| (title(other), self.merged(other))).collect(),
-            regions: self.regions,
-        };
-        self.listed.iter().for_each(|(_, listed)| profile.restrict(listed));
-        profile
+            regions: Vec::new(),
+        }
     }
 }
