@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use caliper_format::text::printable;
 use caliper_services::Draft;
+
+use crate::terminal::TerminalGuard;
 
 /// An error in the command line or the query. It gives the exit status 2.
 #[derive(Debug)]
@@ -48,7 +51,7 @@ pub(crate) struct Documents {
 }
 
 pub(crate) struct Output {
-    pub stream: BufWriter<Draft>,
+    pub stream: BufWriter<TerminalGuard<Draft>>,
     name: String,
 }
 
@@ -66,10 +69,14 @@ impl Output {
                 path.display().to_string(),
             ),
         };
-        Ok(Output {
-            stream: BufWriter::with_capacity(1 << 16, file.with_context(|| format!("cannot write {name}"))?),
-            name,
-        })
+        let file = file.with_context(|| format!("cannot write {name}"))?;
+        let is_terminal = file.file().is_ok_and(File::is_terminal);
+        Ok(Output { stream: BufWriter::with_capacity(1 << 16, TerminalGuard::new(file, is_terminal)), name })
+    }
+
+    /// Lets control characters through to a terminal too.
+    pub fn keep_exact(&mut self) {
+        self.stream.get_mut().is_on = false;
     }
 
     /// Writes what has gathered in `bytes` once that is worth a system call, or at once if it is the last.
@@ -83,7 +90,7 @@ impl Output {
     }
 
     pub fn is_terminal(&self) -> bool {
-        self.stream.get_ref().file().is_ok_and(File::is_terminal)
+        self.stream.get_ref().inner.file().is_ok_and(File::is_terminal)
     }
 
     /// Runs a step that writes, and names the output in its error.
@@ -103,7 +110,7 @@ impl Output {
     }
 
     fn close(&mut self) -> Result<()> {
-        let closed = self.stream.get_mut().finish();
+        let closed = self.stream.get_mut().inner.finish();
         self.named(closed.map_err(Into::into))
     }
 }
@@ -146,9 +153,14 @@ impl Common {
     }
 }
 
-/// Prints a line on standard error. If that is closed, there is nobody to tell.
+/// Prints a line on standard error, with its control characters spelled out. If that is closed, there is nobody to tell.
 pub(crate) fn say(tool: &str, message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{tool}: {message}");
+    say_lines(tool, [message.to_string().as_str()]);
+}
+
+fn say_lines<'a>(tool: &str, lines: impl IntoIterator<Item = &'a str>) {
+    let text: String = lines.into_iter().map(|line| printable(line).into_owned() + "\n").collect();
+    let _ = write!(io::stderr(), "{tool}: {text}");
 }
 
 /// The exit status for a tool's outcome: whether all input was whole and all results exact, or an error to print.
@@ -159,9 +171,14 @@ pub fn conclude(tool: &str, outcome: Result<bool>) -> ExitCode {
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }
+        // It may show the query, with a caret under the place.
+        Err(error) if error.is::<Usage>() => {
+            say_lines(tool, format!("{error:#}").split('\n'));
+            ExitCode::from(2)
+        }
         Err(error) => {
             say(tool, format_args!("{error:#}"));
-            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+            ExitCode::FAILURE
         }
     }
 }

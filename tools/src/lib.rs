@@ -9,6 +9,7 @@ mod json;
 pub mod query;
 pub mod run;
 pub mod stat;
+mod terminal;
 mod timeline;
 pub mod traceevent;
 

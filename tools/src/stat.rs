@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
+use caliper_format::text::printable;
 use caliper_format::{Metadata, NodeId, Record, Tree, Type};
 use clap::CommandFactory;
 
@@ -167,7 +168,7 @@ impl Counts {
             let (per_value, per_node) = (brief(total as f64 / values.len() as f64), brief(total as f64 / nodes as f64));
             format!(
                 "{:31} {nodes:<12}{:<12}{total:<12}{per_value:12}{per_node:12}\n",
-                metadata.attribute(attribute).name,
+                printable(&metadata.attribute(attribute).name),
                 values.len()
             )
         });

@@ -36,13 +36,11 @@ fn columns(only: Option<Domain>) -> Vec<&'static str> {
 }
 
 /// Appends cells in quotes, with commas between them.
-pub(super) fn push_texts<'a>(out: &mut Vec<u8>, cells: impl IntoIterator<Item = &'a str>) -> Result<()> {
-    let mut writer =
-        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).buffer_capacity(256).from_writer(&mut *out);
-    writer.write_record(cells)?;
-    drop(writer);
-    out.pop();
-    Ok(())
+///
+/// The writer of the `csv` crate would search all the rest of a long name again for each buffer that it fills.
+pub(super) fn push_texts<'a>(out: &mut Vec<u8>, cells: impl IntoIterator<Item = &'a str>) {
+    let quoted: Vec<_> = cells.into_iter().map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).collect();
+    out.extend_from_slice(quoted.join(",").as_bytes());
 }
 
 fn push_numbers(out: &mut Vec<u8>, numbers: impl IntoIterator<Item = u64>) {
@@ -70,7 +68,7 @@ pub(crate) struct Csv {
 impl Csv {
     pub fn new(output: Output, only: Option<Domain>, timeline: &Timeline) -> Result<Csv> {
         let mut bytes = Vec::new();
-        push_texts(&mut bytes, columns(only))?;
+        push_texts(&mut bytes, columns(only));
         writeln!(bytes)?;
         Ok(Csv {
             output,
@@ -100,7 +98,7 @@ impl Csv {
         let cell = &mut self.names[name.id as usize];
         if cell.is_empty() {
             cell.push(b',');
-            push_texts(cell, [&*as_text(&name.text)])?;
+            push_texts(cell, [&*as_text(&name.text)]);
         }
         self.bytes.extend_from_slice(cell);
         Ok(())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
+use caliper_format::text::printable;
 use caliper_query::as_text;
 
 use super::csv::push_texts;
@@ -79,10 +80,10 @@ impl Table {
 
     pub fn csv(&self) -> Result<Vec<u8>> {
         let mut out = Vec::new();
-        push_texts(&mut out, COLUMNS)?;
+        push_texts(&mut out, COLUMNS);
         for (name, cells) in &self.0 {
             writeln!(out)?;
-            push_texts(&mut out, [&*as_text(name)])?;
+            push_texts(&mut out, [&*as_text(name)]);
             write!(out, ",{}", cells.join(","))?;
         }
         writeln!(out)?;
@@ -101,7 +102,7 @@ impl Table {
         let line = |(name, cells): (&str, &[String])| {
             let numbers: String =
                 cells.iter().zip(&widths).map(|(cell, &width)| format!("{cell:>width$} | ")).collect();
-            numbers + &name.replace(char::is_control, " ") + "\n"
+            numbers + &printable(name) + "\n"
         };
         rows().map(line).collect()
     }

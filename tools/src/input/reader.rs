@@ -182,6 +182,7 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
             self.consumer.absorb(part, self.metadata)?;
             found.globals.iter().for_each(|record| self.outcome.globals.push(record));
             let Open { is_inside, trouble, .. } = &mut self.open[piece.source - self.first_open];
+            found.globals.iter().for_each(|record| trouble.note_globals(record, self.metadata));
             let (mut more, (leading, line)) = (found.more_problems, found.leading);
             if leading > 0 && *is_inside {
                 trouble.add(line, Problem::Foreign);

@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use caliper_format::read::LONGEST_LINE;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::ProgressBar;
@@ -90,6 +91,18 @@ impl Source {
         match self {
             Source::StandardInput => standard_input()?.metadata(),
             Source::File(path) | Source::Barren(path, _) => fs::metadata(path),
+        }
+    }
+
+    /// All of the text, unless a line is too long.
+    pub fn whole_text(&self) -> io::Result<Vec<u8>> {
+        let (mut reader, mut text) = (BufReader::new(self.open(&ProgressBar::hidden())?), Vec::new());
+        loop {
+            match reader.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut text)? {
+                0 => return Ok(text),
+                1..=LONGEST_LINE => {}
+                _ => return Err(io::Error::other(format!("a line is longer than {} MiB", LONGEST_LINE >> 20))),
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! What went wrong in one source, in words.
 
 use caliper_format::read::Problem;
+use caliper_format::{Metadata, Record, Tree};
 
 use super::Source;
 
@@ -16,9 +17,18 @@ pub(super) struct Trouble {
     /// Lines on standard input that lie outside any stream, and so are probably a program's own output.
     pub chatter: u64,
     pub has_records: bool,
+    /// Whether its last globals say that it was still being written.
+    pub is_incomplete: bool,
 }
 
 impl Trouble {
+    pub fn note_globals(&mut self, globals: Record<'_>, metadata: &Metadata) {
+        let in_tree =
+            globals.nodes.iter().flat_map(|&id| metadata.branch(id)).map(|(_, node)| (node.attribute, node.value));
+        self.is_incomplete = (in_tree.chain(globals.values()))
+            .any(|(id, value)| value == "incomplete".into() && metadata.attribute(id).name == "cali.end.reason");
+    }
+
     pub fn add(&mut self, line: u64, problem: Problem) {
         self.count += 1;
         self.shown.insert(self.shown.partition_point(|(earlier, _)| *earlier <= line), (line, problem));
@@ -36,6 +46,10 @@ impl Trouble {
         errors.extend(stop.map(|why| format!("{}: {why}", name())));
         let remark = match self.chatter {
             _ if !self.has_records && !errors.is_empty() => None,
+            _ if self.is_incomplete => Some(format!(
+                "{}: the run is not over, or was killed while this was written, so its end is missing",
+                name()
+            )),
             0 => (!self.has_records).then(|| format!("{}: there are no records", name())),
             _ if !self.has_records => {
                 errors.push(format!("{}: this is not a .cali stream; was the program run with output=stdout?", name()));

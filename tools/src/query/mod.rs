@@ -5,7 +5,7 @@ mod help;
 mod parallel;
 mod parquet;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail};
 use caliper::ConfigManager;
@@ -149,10 +149,7 @@ impl Arguments {
         let mut sources = Source::list(&self.common.inputs)?;
         // The names differ only in the rank.
         sources.sort_by_cached_key(|source| (source.name().len(), source.name()));
-        let (mut merger, text) = (caliper_services::Merger::default(), |source: &Source| {
-            let mut text = Vec::new();
-            source.open(&indicatif::ProgressBar::hidden())?.read_to_end(&mut text).map(|_| text)
-        });
+        let (mut merger, text) = (caliper_services::Merger::default(), Source::whole_text);
         for source in &sources {
             text(source)
                 .and_then(|text| merger.look_at(&text).map_err(io::Error::other))
@@ -189,6 +186,11 @@ impl Arguments {
         let (mut output, mut metadata) = (self.common.open_output(inputs)?, Metadata::default());
         if query.format == Some(Format::Parquet) && output.is_terminal() {
             bail!(Usage("parquet is not text: name a file with -o".to_owned()));
+        }
+        // The user's own line may have colours, and its values are printable anyway. What a rank takes for a terminal
+        // is the launcher, which may well pass it on to a file.
+        if team.is_some() || matches!(query.format, Some(Format::Template { .. })) {
+            output.keep_exact();
         }
         let mut team = team.filter(|_| !query.aggregations.is_empty() && !self.list_attributes && !self.list_globals);
         let mut options = self.reading(TOOL, team.is_some());

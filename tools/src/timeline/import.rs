@@ -3,7 +3,7 @@
 //! A row is a whole call. The rows of each thread are sorted first, so that those of all files can be nested.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{Read, Take};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -19,6 +19,22 @@ use super::sorting::{Facts, Sorter};
 use super::spool::Spool;
 use crate::command::say;
 use crate::input::Source;
+
+/// The most bytes of a row.
+const LONGEST_ROW: u64 = 16 << 20;
+/// How far the reader may be ahead of its row.
+const BUFFER: usize = 8 << 10;
+
+/// Reads the next row, and returns whether there was one. A quote that is never closed makes one row of all the rest.
+fn next_row(reader: &mut csv::Reader<Take<impl Read>>, cells: &mut StringRecord) -> Result<bool> {
+    let line = reader.position().line();
+    reader.get_mut().set_limit(LONGEST_ROW + BUFFER as u64 + 1);
+    let outcome = reader.read_record(cells);
+    if reader.get_ref().limit() == 0 {
+        bail!("the row at line {line} is longer than {} MiB, so it and the rest are left out", LONGEST_ROW >> 20);
+    }
+    Ok(outcome?)
+}
 
 /// One row, with the positions of the columns by their names in small letters.
 struct Row<'a>(&'a StringRecord, &'a HashMap<String, usize>);
@@ -133,9 +149,13 @@ impl Importer<'_> {
             .delimiter(delimiter)
             .flexible(true)
             .trim(csv::Trim::All)
-            .from_reader(start.as_slice().chain(text));
+            .has_headers(false)
+            .buffer_capacity(BUFFER)
+            .from_reader(start.as_slice().chain(text).take(0));
+        let mut cells = StringRecord::new();
+        next_row(&mut reader, &mut cells)?;
         let columns: HashMap<_, _> =
-            reader.headers()?.iter().map(|column| column.trim_matches('"').to_lowercase()).zip(0..).collect();
+            cells.iter().map(|column| column.trim_matches('"').to_lowercase()).zip(0..).collect();
         let has = |column| columns.contains_key(column);
         if !has("start_timestamp") && (has("calls") || has("node_id"))
             || has("counter_name")
@@ -148,8 +168,7 @@ impl Importer<'_> {
         }
         let kinds = ["_kernel", "_memory_copy", "_hip_api", "_hsa_api", "_marker_api", "_cuda_api", "_mpi_api"];
         let (file, mut trouble) = (&name[..kinds.iter().filter_map(|kind| name.rfind(kind)).max().unwrap_or(0)], None);
-        for cells in reader.records() {
-            let cells = cells?;
+        while next_row(&mut reader, &mut cells)? {
             let (row, line) = (Row(&cells, &columns), cells.position().map_or(0, csv::Position::line));
             let outcome = match () {
                 () if cells.iter().all(str::is_empty) => Ok(()),
