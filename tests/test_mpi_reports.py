@@ -195,6 +195,18 @@ def test_nothing_links_mpi(cali):
         assert "libmpi" not in shell("ldd", cali.prefix / file).stdout
 
 
+def test_checkpoints_from_before_mpi_init_go_with_the_report(mpi):
+    config = "spot(output=run.cali),runtime-report(output=run.txt),checkpoint=0.1"
+    mpi.run(3, "life.c", "setup", CONFIG=config)
+    assert (steps(), sorted(os.listdir())) == ([1, 3, 6], ["run.cali", "run.txt"])
+    assert Path("run.txt").read_text().count("setup") == 1
+
+
+def test_backups_from_before_mpi_init_are_not_printed(mpi, cali):
+    done = mpi.launch(3, cali.tool("cali-run"), "--", mpi.build("life.c"), "setup")
+    assert (done.stderr.count("\nsetup "), row(done.stderr, "setup")[-1], os.listdir()) == (1, 3, [])
+
+
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_the_launchers_ranks_share_a_folder_after_an_abort(mpi, cali):
     done = mpi.launch(3, cali.tool("cali-run"), "--", mpi.build("life.c"), "abort,sleep", fails=True)

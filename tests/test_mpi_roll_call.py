@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import read
 from mpis import merge, steps
 
 # An absent rank is then waited for as briefly as can be, which is 2 s.
@@ -54,15 +53,18 @@ def test_ranks_with_different_reports(mpi):
     assert steps() == [1, 2, 3] and "rank 0 has not started this report" in done.stderr
 
 
-@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
-def test_more_ranks_than_one_level_of_the_tree_has(mpi):
-    mpi.run(19, "mistakes.c", CONFIG="spot,output=run.cali")
-    assert read("run.cali")[1]["mpi.world.size"] == "19" and os.listdir() == ["run.cali"]
+def test_ranks_that_come_and_go_at_random(mpi):
+    """With Open MPI there are enough ranks for two levels of the tree. MPICH's would spin for each other's CPU."""
+    ranks = 19 if mpi.name == "openmpi" else 4
+    mpi.run(ranks, "strangers.c", "restless", "spot,output=run.cali,flush.wait=0.05")
+    assert (steps(), os.listdir()) == ([1, ranks, ranks * (ranks + 1) / 2], ["run.cali"])
 
 
 def test_a_launcher_without_a_name_service(mpi):
     mpi.launch(3, *without_name_service(mpi), mpi.build("strangers.c"), "flush,look", "spot,output=run.cali")
     assert (steps(), os.listdir()) == ([1, 3, 6], ["run.cali"])
+    done = mpi.mix(plain(mpi), [*without_name_service(mpi), mpi.build("strangers.c"), "", BRIEF])
+    assert "rank 0 runs without" in done.stderr and not list(Path().glob(".*"))
     nowhere = {"MPI_ROLL_CALL_DIRECTORY": "missing"}
     done = mpi.launch(2, *without_name_service(mpi), mpi.build("strangers.c"), "flush", BRIEF, **nowhere)
     assert "no name service" in done.stderr and len(list(Path().glob("run-*of2.cali"))) == 2

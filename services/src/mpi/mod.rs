@@ -25,8 +25,8 @@ pub use link::Bytes;
 pub use meeting::{
     expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, notice, write_waiting,
 };
-pub(crate) use presence::has_ended;
 pub use presence::{Events, has_other_ranks, watch, world};
+pub(crate) use presence::{has_ended, is_loaded};
 pub(crate) use table::Choice;
 use table::FUNCTIONS;
 pub use tool::Ranks;

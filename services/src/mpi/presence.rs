@@ -24,6 +24,7 @@ pub struct Events {
 pub(super) static EVENTS: OnceLock<&'static Events> = OnceLock::new();
 /// With the process that has started it, since the child of a `fork` must leave it alone.
 static UP: OnceLock<Option<(Shim, Position, u32)>> = OnceLock::new();
+static IS_LOADED: AtomicBool = AtomicBool::new(false);
 static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
 static FINALIZING_THREAD: AtomicUsize = AtomicUsize::new(0);
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
@@ -83,10 +84,16 @@ fn ask(function: &str) -> Option<(bool, String)> {
     Some((answer != 0, library))
 }
 
+/// Whether [`watch`] has found an MPI library, started or not.
+pub(crate) fn is_loaded() -> bool {
+    IS_LOADED.load(Ordering::Relaxed)
+}
+
 /// Sees to it that the `events` come, if the program has MPI or its launcher suggests that it will load one.
 pub fn watch(runtime: Option<&'static Runtime>, events: &'static Events) {
     EVENTS.get_or_init(|| events);
-    if code::definition("PMPI_Init").is_some() || caliper_core::process::launched_rank().is_some() {
+    IS_LOADED.fetch_or(code::definition("PMPI_Init").is_some(), Ordering::Relaxed);
+    if is_loaded() || caliper_core::process::launched_rank().is_some() {
         // Without hooks, MPI is still noticed when a channel starts or is flushed.
         let _ = code::watch(runtime, &super::calls::hooks(|function| function.shape.is_turn()));
     }

@@ -34,6 +34,8 @@ const RECHECK_AFTER: Duration = Duration::from_secs(5);
 static BOARD: OnceLock<Option<Board>> = OnceLock::new();
 /// The kinds that this rank has announced, and their keys.
 static ANNOUNCED: Lock<Vec<(Kind, Key)>> = Lock::new(Vec::new());
+/// What it has posted for roll calls that have failed, which late ranks have yet to see.
+static LEFT: Lock<Vec<(Key, u32)>> = Lock::new(Vec::new());
 
 /// What a rank has to have in order to take part.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -64,6 +66,13 @@ pub(super) fn announce(shim: &'static Shim, world: Position, kind: Kind) {
 pub(super) fn withdraw(is_over: impl Fn(Kind) -> bool) {
     if let Some((board, mut announced)) = board().zip(ANNOUNCED.unless_abandoned()) {
         announced.extract_if(.., |(kind, _)| is_over(*kind)).for_each(|(_, key)| board.remove(key, 0));
+    }
+}
+
+/// After `MPI_Finalize`, when no rank looks any more: empties a board that would outlast the job. Any thread may call.
+pub(super) fn tidy() {
+    if let Some((board @ Board::Folder(_), mut left)) = board().zip(LEFT.try_lock()) {
+        left.drain(..).for_each(|(key, value)| board.remove(key, value));
     }
 }
 
@@ -255,7 +264,9 @@ impl RollCall {
 
     /// A communicator with the ranks of the one that is given, if they all come.
     pub fn connect(&mut self, shim: &'static Shim, communicator: usize, stay: Stay) -> Result<Option<Link>, Failure> {
-        if !self.attend(shim, stay)? {
+        let are_all_there = self.attend(shim, stay);
+        let leave_keys = |_: &Failure| LEFT.lock().append(&mut self.posted);
+        if !are_all_there.inspect_err(leave_keys)? {
             return Ok(None);
         }
         let link = Link::new(shim, communicator, self.position);

@@ -151,6 +151,11 @@ enum request { PUBLISH, LOOKUP, UNPUBLISH };
 
 static int ask_name_service(enum request request, const char* name, const char* given, char* found)
 {
+#ifdef OPEN_MPI
+    /* Only its own launcher has the service, and under another each rank would print a page about that. */
+    if (!getenv("OMPI_COMM_WORLD_RANK"))
+        return 0;
+#endif
     const MPI_Errhandler of_world = return_errors(MPI_COMM_WORLD), of_self = return_errors(MPI_COMM_SELF);
     const int error = request == LOOKUP    ? PMPI_Lookup_name(name, MPI_INFO_NULL, found)
                       : request == PUBLISH ? PMPI_Publish_name(name, MPI_INFO_NULL, given)
@@ -160,15 +165,7 @@ static int ask_name_service(enum request request, const char* name, const char* 
     return error == MPI_SUCCESS;
 }
 
-int cali_shim_publish(const char* name, const char* value)
-{
-#ifdef OPEN_MPI
-    /* Only its own launcher has the service, and under another each rank would print a page about that. */
-    if (!getenv("OMPI_COMM_WORLD_RANK"))
-        return 0;
-#endif
-    return ask_name_service(PUBLISH, name, value, NULL);
-}
+int cali_shim_publish(const char* name, const char* value) { return ask_name_service(PUBLISH, name, value, NULL); }
 
 /* Returns the number that has been published, or -1. */
 int64_t cali_shim_lookup(const char* name)

@@ -108,7 +108,6 @@ impl Output {
     }
 
     /// Gives a line for `cali-run` to print if it has to publish a later backup.
-    #[allow(dead_code)]
     pub fn set_remark(&self, remark: String) {
         if let Some(mut history) = self.history.unless_abandoned() {
             history.remark = Some(remark);
@@ -226,7 +225,6 @@ impl Output {
     }
 
     /// Takes back the backup, and what only checkpoints have written: the data will be in another output.
-    #[allow(dead_code)]
     pub fn withdraw(&self) {
         if let Some(mut history) = self.history.unless_abandoned() {
             history.backup.remove();

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use caliper_core::lock::Lock;
-use caliper_core::{Cause, Channel, Flush, Runtime, Setup, log, settings, warn};
+use caliper_core::{Cause, Channel, Flush, Runtime, Setup, log, process, settings, warn};
 use caliper_query::Position;
 use foldhash::quality::FixedState;
 use hashbrown::HashMap;
@@ -152,7 +152,8 @@ impl Across {
         let (file, stem) = match place {
             // Each rank has such a folder of its own, on its own host.
             _ if is_launchers => {
-                let stem = std::path::absolute(setup.channel).unwrap_or_else(|_| setup.channel.into());
+                let shared = std::env::current_dir().ok().filter(|folder| process::may_write(folder).is_ok());
+                let stem = shared.unwrap_or_else(std::env::temp_dir).join(setup.channel);
                 (Some(stem.with_file_name(format!("{}-{hash:06x}.cali", setup.channel))), stem)
             }
             Place::File(path)
@@ -207,7 +208,9 @@ impl Across {
             self.direction.unless_abandoned().filter(|_| flush.cause == Cause::Request).and_then(|given| given.clone());
         let alone = direction.as_ref().map(|_| Position { rank: 0, size: 1 });
         let Some(position) = direction.as_ref().and_then(|given| given.position).or(mpi::world()).or(alone) else {
-            return false;
+            // Before `MPI_Init`, ranks that add checkpoints to one file could not take them back.
+            let shares_file = self.appends && mpi::is_loaded() && process::launched_rank().is_some_and(|rank| rank > 0);
+            return shares_file && flush.cause == Cause::Checkpoint && !flush.is_backup;
         };
         let is_expected =
             direction.as_ref().map_or(self.is_of_world.load(Ordering::SeqCst), |given| given.position.is_some());
@@ -315,26 +318,29 @@ impl Share {
 
     /// For the root: writes the report, and returns whether there is one.
     pub fn publish(&self, gathering: Gathering, runtime: &'static Runtime) -> bool {
+        self.across.report.output.withdraw();
         self.with_flush(runtime, Cause::Request, |flush| self.print(gathering, flush)) == Some(true)
     }
 
     /// For each rank, once the root has had its turn.
     pub fn conclude(self, is_written: bool, runtime: &'static Runtime) {
         let across = &self.across;
+        // What was written before `MPI_Init` is in the report, or will be in this rank's file.
+        across.report.output.withdraw();
         if !is_written {
             self.with_flush(runtime, Cause::Request, |flush| {
                 self.write_file(flush, "rank 0 has not started this report")
             });
-        } else if let Some(checkpoint) = across.apart.get().and_then(|apart| apart.as_ref()?.file()) {
+        } else if let Some(Some(apart)) = across.apart.get() {
             across.texts.lock()[1].clear();
-            let (cleared, apart) = (across.texts.lock()[0].clone(), across.apart.get().and_then(Option::as_ref));
-            match apart.filter(|_| !cleared.is_empty()) {
+            let cleared = across.texts.lock()[0].clone();
+            if cleared.is_empty() {
+                apart.withdraw();
+                // A flush may have written it too. At worst it stays behind.
+                let _ = apart.file().map(std::fs::remove_file);
+            } else {
                 // No report has that data.
-                Some(apart) => {
-                    _ = self.with_flush(runtime, Cause::Request, |flush| apart.write(flush, &mut Text(&cleared)))
-                }
-                // At worst it stays behind.
-                None => _ = std::fs::remove_file(checkpoint),
+                self.with_flush(runtime, Cause::Request, |flush| apart.write(flush, &mut Text(&cleared)));
             }
         }
         let mut unwritten = across.unwritten.lock();
@@ -355,21 +361,40 @@ impl Share {
         }
     }
 
+    /// What makes the report from the files of so many ranks.
+    fn merge_command(&self, ranks: u32) -> String {
+        let Across { stem, file, appends, cleared, .. } = &*self.across;
+        let target = match file.as_deref().map(quoted) {
+            Some(file) if *appends => format!(" >> {file}"),
+            // That file may have what has been cleared since.
+            Some(file) if cleared.load(Ordering::SeqCst) == 0 => format!(" -o {file}"),
+            _ => String::new(),
+        };
+        format!("cali-query --merge {}*of{ranks}.cali{target}", quoted(stem))
+    }
+
     fn write_file(&self, flush: &Flush<'_>, reason: &str) {
-        let (Across { stem, file, apart, .. }, channel, Some(world)) =
-            (&*self.across, &flush.channel.name, mpi::world())
+        let (Across { stem, apart, .. }, channel, Some(world)) = (&*self.across, &flush.channel.name, mpi::world())
         else {
             return;
         };
-        let (mut name, end) = (stem.clone().into_os_string(), format!("of{}.cali", world.size));
-        name.push(format!("{}{end}", world.rank));
+        let mut name = stem.clone().into_os_string();
+        name.push(format!("{}of{}.cali", world.rank, world.size));
         let Some(output) = apart.get_or_init(|| Output::of_rank(channel, name.into()).ok()) else { return };
         let latest = merge::rank_file(&self.rows, self.plan(), self.position);
         let kept = self.across.texts.unless_abandoned().map(|mut texts| {
-            texts[1].clone_from(&latest);
+            if !flush.is_backup {
+                texts[1].clone_from(&latest);
+            }
             texts[0].clone()
         });
+        let advice = format!("each writes its own file. To make the report, run: {}", self.merge_command(world.size));
+        if flush.is_backup && self.position.rank < MOST_SPEAKERS {
+            output.set_remark(format!("{channel}: The ranks were killed before they could meet, so {advice}"));
+        }
         output.write(flush, &mut Text(&[kept.unwrap_or_default(), latest].concat()));
+        // That has all that was written before `MPI_Init`.
+        self.across.report.output.withdraw();
         let (reason, speaks) = match flush.cause {
             Cause::Checkpoint => return,
             Cause::Exit if !mpi::has_ended() => ("MPI has not been finalized".to_owned(), true),
@@ -386,17 +411,7 @@ impl Share {
             self.print(gathering, flush);
         }
         if speaks && log::is_first((&reason, stem)) {
-            let target = match file.as_deref().map(quoted) {
-                Some(file) if self.across.appends => format!(" >> {file}"),
-                // That file may have what has been cleared since.
-                Some(file) if self.across.cleared.load(Ordering::SeqCst) == 0 => format!(" -o {file}"),
-                _ => String::new(),
-            };
-            warn!(
-                "{channel}: The ranks cannot meet, because {reason}, so each writes its own file. To make the report, run: \
-                 cali-query --merge {}*{end}{target}",
-                quoted(stem)
-            );
+            warn!("{channel}: The ranks cannot meet, because {reason}, so {advice}");
         }
     }
 }

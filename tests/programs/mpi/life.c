@@ -38,6 +38,9 @@ int main(int argc, char** argv)
     scenario = argv[1];
     if (has("early"))
         cali_mpi_init();
+    if (has("setup")) {
+        CALI_WRAP_STATEMENT("setup", usleep(1000000));
+    }
     has("pmpi") ? PMPI_Init(NULL, NULL) : MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     cali_ConfigManager_new(&manager);

@@ -52,6 +52,11 @@ int main(int argc, char** argv)
     for (int step = 0; step <= rank; step++) {
         CALI_WRAP_STATEMENT("step", usleep(1000));
     }
+    srand(getpid());
+    for (int round = 0; strstr(scenario, "restless") && round < 4; round++) {
+        usleep(rand() % 50000);
+        cali_ConfigManager_flush(&manager);
+    }
     if (strstr(scenario, "flush") || (strstr(scenario, "only1") && rank == 1))
         cali_ConfigManager_flush(&manager);
     CHECK(!strstr(scenario, "look") || access("run.cali", F_OK) == 0);

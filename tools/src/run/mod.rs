@@ -185,8 +185,8 @@ impl<'a> Launch<'a> {
         self.folders.data(self.flags.has_timeline())
     }
 
-    /// Makes the report and the files. Returns whether the folder still has data that is in neither.
-    fn make_results(&self, pid: u32, log: &Log, ending: &Ending) -> Result<bool> {
+    /// Makes the report and the files.
+    fn make_results(&self, pid: u32, log: &Log, ending: &Ending) -> Result<()> {
         let (flags, folder) = (self.flags, self.data());
         let traces = files_in(&folder.join(TRACES));
         if traces.is_empty() || ending.status.code().is_some() {
@@ -207,9 +207,7 @@ impl<'a> Launch<'a> {
         if self.reports && (log.has_started || log.has_data) {
             report::print(folder, &self.program, ending)?;
         }
-        // Ranks that could not meet have told the user to merge files such as process.3of8.cali.
-        let profiles = report::SECTIONS.iter().flat_map(|[section, ..]| files_in(&folder.join(section)));
-        Ok(profiles.into_iter().any(|path| path.file_stem().is_some_and(|stem| stem.to_string_lossy().contains("of"))))
+        Ok(())
     }
 
     /// All that follows the program's end. Returns whether every file has been written.
@@ -222,11 +220,11 @@ impl<'a> Launch<'a> {
         let place = folder.display();
         match &outcome {
             Err(error) => say(TOOL, format_args!("{error:#}. The data is in {place}, for cali-export and cali-query")),
-            Ok(_) if has_left_some => {
+            Ok(()) if has_left_some => {
                 flags.say(format_args!("{} has left processes running. Their data will be in {place}", self.program));
                 files_in(&folder.join(TRACES)).iter().for_each(|trace| _ = fs::remove_file(trace));
             }
-            Ok(_) => {}
+            Ok(()) => {}
         }
         if log.lacks_own_data {
             let result = if flags.has_timeline() { "timeline" } else { "report" };
@@ -236,7 +234,7 @@ impl<'a> Launch<'a> {
             );
         }
         log.lost.iter().for_each(|name| say(TOOL, format_args!("{name} could not be written")));
-        self.folders.remove((has_left_some || !matches!(outcome, Ok(false))).then_some(&folder));
+        self.folders.remove((has_left_some || outcome.is_err()).then_some(&folder));
         outcome.is_ok() && is_published && !log.lacks_own_data && log.lost.is_empty()
     }
 
