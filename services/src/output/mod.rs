@@ -153,9 +153,11 @@ impl Output {
     ) -> (PathBuf, Name) {
         let (wanted, names_rank) = filled_in(pattern, flush);
         let (key, own) = (absolute(&wanted), |path: &Path| Name { path: path.to_owned(), right: Right::Own });
+        // A backup does not ask the output's file system, which may be shared.
+        let is_special = || if flush.is_backup { claim.was_special } else { is_special(&wanted) };
         let name = match &history.delivered.file {
             Some(file) if history.wanted.as_ref() == Some(&key) => own(&file.path),
-            _ if self.appends && !claim.is_contested() || is_special(&wanted) => own(&wanted),
+            _ if self.appends && !claim.is_contested() || is_special() => own(&wanted),
             _ => match claim.name(&wanted, names_rank || content.is_of_all_ranks()) {
                 Name { path, right: Right::Own } if history.preserved.contains(&key) => {
                     Name { path, right: Right::New }

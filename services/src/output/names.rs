@@ -178,6 +178,8 @@ pub(super) struct Claim {
     name: Arc<u64>,
     /// The file that had the name when the run's first process asked for it.
     before: Option<Identity>,
+    /// Whether something other than a regular file had the name when it was claimed.
+    pub was_special: bool,
 }
 
 impl Claim {
@@ -185,10 +187,12 @@ impl Claim {
     pub fn new(name: &Path, appends: bool) -> Claim {
         /// Keeps the variable short in a process that writes a file for each step.
         const MOST_EXPORTED: usize = 64;
-        let before = fs::metadata(name).ok().filter(|_| run().is_first).as_ref().map(identity);
+        let found = fs::metadata(name).ok();
+        let was_special = found.as_ref().is_some_and(|found| !found.is_file());
+        let before = found.as_ref().filter(|_| run().is_first).map(identity);
         let name = Arc::new(hash(name, 0));
         if appends {
-            return Claim { owner: None, name, before };
+            return Claim { owner: None, name, before, was_special };
         }
         let mut claimed = CLAIMED.lock();
         let is_known = claimed.iter().any(|(known, _)| *known == *name);
@@ -207,7 +211,7 @@ impl Claim {
                 &names.fold(format!("{start:x}"), |token, name| format!("{token}:{name:x}")),
             );
         }
-        Claim { owner: (!is_taken).then(std::process::id), name, before }
+        Claim { owner: (!is_taken).then(std::process::id), name, before, was_special }
     }
 
     /// For an output that appends: whether another of this process replaces the file, so that it cannot be shared.
