@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections import Counter
 from pathlib import Path
-from signal import SIGKILL
+from signal import SIGINT, SIGKILL
 
 import pytest
 from harness import CURRENT, environment, expanded, matching, read, row, shell, table, visits
@@ -104,6 +104,23 @@ def test_backups_leave_a_clean_run_as_it_is(cali, steps, local):
     assert Path("counts").read_text() == f"sum#count={2 * 3002}\n"
 
 
+@pytest.mark.parametrize("ending", [SIGKILL, SIGINT])
+def test_the_launcher_ends_while_it_converts(cali, steps, local, ending):
+    os.mkfifo("out_results.json")
+    with start(cali, local, "-o", "out", "-f", "json", "--", steps, "a=9000") as launcher:
+        with open("out_results.json") as pipe:
+            pipe.read(1)
+            os.unlink("out_results.json")
+            os.killpg(launcher.pid, ending)
+            launcher.communicate(timeout=60)
+    (left,) = files()
+    assert launcher.returncode == -ending and os.listdir(local) == []
+    if ending == SIGKILL:
+        assert left == "out_results.json" and Path(left).read_text().count('"name":"a"') == 9000
+    else:
+        assert ends(cali, left) == {"a": 9000}
+
+
 def test_all_ranks_are_killed_with_their_launchers(mpi, cali):
     program = [mpi.build("life.c"), "late1,kill,sleep"]
     mpi.launch(3, cali.tool("cali-run"), "--config", "spot,output=run.cali", "--", *program, fails=True)
@@ -180,6 +197,16 @@ def test_so_it_does_for_the_tools(cali, cluster, command):
     assert [path.read_text() for path in Path("quota").iterdir()] == ["old"]
 
 
+def test_and_for_the_launchers_conversions(cali, cluster, steps):
+    Path("quota").mkdir()
+    Path("quota/out_results.json").write_text("old")
+    # The link keeps the raw trace out of that folder.
+    Path("out_results.json").symlink_to("quota/out_results.json")
+    done = cali.launch("-o", "out", "-f", "json", "--", steps, "a=5", env={**cluster, "QUOTA": "0"}, status=1)
+    assert "quota exceeded" in done.stderr and [path.read_text() for path in Path("quota").iterdir()] == ["old"]
+    assert ends(cali, re.search(r"The data is in (\S+),", done.stderr)[1]) == {"a": 5}
+
+
 @pytest.mark.parametrize("habits", [["WHOLE_SECONDS"], ["WHOLE_SECONDS", "NO_ATTRIBUTES"]])
 def test_names_where_times_are_whole_seconds(cali, steps, cluster, habits):
     variables = {**environment({"CONFIG": "spot,output=run.cali", **CURRENT}), **cluster, **dict.fromkeys(habits, "")}
@@ -216,8 +243,9 @@ FILL = "{ cat /dev/zero > small/full 2> /dev/null; true; } &&"
 
 
 def test_a_file_that_is_a_mount_point_is_written_in_place(cali):
-    script = "touch small/a run.cali && mount --bind small/a run.cali && CALI_CONFIG=event-trace,output=run.cali $STEPS a=9000"
-    on_small_disk(cali, f"{script} && mkdir copy && cp small/a copy/run.cali")
+    script = """touch small/a run.cali && mount --bind small/a run.cali &&
+        CALI_CONFIG=event-trace,output=run.cali $STEPS a=9000 && mkdir copy && cp small/a copy/run.cali"""
+    on_small_disk(cali, script)
     assert files() == ["copy/run.cali", "run.cali"] and ends(cali, "copy/run.cali") == {"a": 9000}
 
 

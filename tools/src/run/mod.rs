@@ -90,8 +90,6 @@ struct Launch<'a> {
     program: String,
     naming: Naming,
     folders: Folders,
-    /// The launcher's process id, which its standby has not.
-    id: u32,
     /// Whether the launcher prints its own report.
     reports: bool,
 }
@@ -117,14 +115,7 @@ impl<'a> Launch<'a> {
             && !flags.has_timeline()
             && !given.is_set(&settings::CONFIG)
             && !given.is_set(&settings::SERVICES);
-        Ok(Launch {
-            flags,
-            program: flags.command[0].display().to_string(),
-            naming,
-            folders,
-            id: std::process::id(),
-            reports,
-        })
+        Ok(Launch { flags, program: flags.command[0].display().to_string(), naming, folders, reports })
     }
 
     /// The recipes whose output the launcher reads.
@@ -195,9 +186,6 @@ impl<'a> Launch<'a> {
         let is_taken =
             |start: &_| flags.formats().iter().any(|format| Results { flags, start }.main_file(*format).exists());
         let results = Results { flags, start: &self.naming.start(pid, is_taken) };
-        if self.id != std::process::id() {
-            results.remove_drafts_of(self.id);
-        }
         if !traces.is_empty() {
             results.make(&traces, folder)?;
         }
@@ -251,10 +239,17 @@ impl<'a> Launch<'a> {
                 self.program
             ));
         }
+        let launcher = std::process::id();
         let mut standby = match standby::split() {
             Role::Launcher(standby) => standby,
-            Role::Successor { program: 0 } => return Ok(ExitCode::FAILURE),
-            Role::Successor { program } => {
+            Role::Successor { program: 0, .. } => return Ok(ExitCode::FAILURE),
+            Role::Successor { program, is_interrupted } => {
+                Results { flags, start: &self.naming.start(program, |_| false) }.remove_drafts_of(launcher);
+                if is_interrupted {
+                    let kept = flags.has_timeline().then(|| self.data().to_owned());
+                    self.folders.remove(kept.as_deref());
+                    return Ok(ExitCode::FAILURE);
+                }
                 let ending =
                     Ending { status: ExitStatus::from_raw(libc::SIGKILL), elapsed: started.elapsed(), usage: None };
                 let have_all_ended = rescue::wait_for_owners(&self.folders.backups());

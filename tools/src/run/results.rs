@@ -36,7 +36,7 @@ impl Results<'_> {
 
     /// Removes the files that a launcher was writing when it was killed.
     pub fn remove_drafts_of(&self, launcher: u32) {
-        let (start, end) = (self.path(""), format!(".{launcher}.part"));
+        let (start, end) = (Path::new(self.start), format!(".{launcher}.part"));
         let is_draft = |name: &[u8]| {
             name.ends_with(end.as_bytes()) && name.starts_with(start.file_name().unwrap_or_default().as_encoded_bytes())
         };
