@@ -60,14 +60,17 @@ def test_ranks_that_come_and_go_at_random(mpi):
     assert (steps(), os.listdir()) == ([1, ranks, ranks * (ranks + 1) / 2], ["run.cali"])
 
 
-def test_a_launcher_without_a_name_service(mpi):
+def test_a_launcher_without_a_name_service(mpi, cali):
     mpi.launch(3, *without_name_service(mpi), mpi.build("strangers.c"), "flush,look", "spot,output=run.cali")
     assert (steps(), os.listdir()) == ([1, 3, 6], ["run.cali"])
     done = mpi.mix(plain(mpi), [*without_name_service(mpi), mpi.build("strangers.c"), "", BRIEF])
     assert "rank 0 runs without" in done.stderr and not list(Path().glob(".*"))
+    next(Path().glob("run-*1of2.cali")).unlink()
     nowhere = {"MPI_ROLL_CALL_DIRECTORY": "missing"}
     done = mpi.launch(2, *without_name_service(mpi), mpi.build("strangers.c"), "flush", BRIEF, **nowhere)
-    assert "no name service" in done.stderr and len(list(Path().glob("run-*of2.cali"))) == 2
+    assert "no name service" in done.stderr
+    merge(cali, done.stderr)
+    assert steps() == [1, 2, 3]
 
 
 def test_a_collective_flush_that_a_rank_has_no_report_for(mpi, cali):
