@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use caliper::{Channel, ChannelOptions, guarded};
+use caliper::{Channel, ChannelOptions, on_own_stack};
 use caliper_core::warn;
 
 use crate::convert::{INVALID_ID, Id, Sink, channel, send, text};
@@ -51,13 +51,13 @@ pub extern "C" fn cali_is_initialized() -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_config_preset(name: *const c_char, value: *const c_char) {
     // SAFETY: the caller has two C strings.
-    guarded(|| unsafe { caliper::preset(&text(name), &text(value)) });
+    on_own_stack(|| unsafe { caliper::preset(&text(name), &text(value)) });
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_config_set(name: *const c_char, value: *const c_char) {
     // SAFETY: the caller has two C strings.
-    guarded(|| unsafe { caliper::set(&text(name), &text(value)) });
+    on_own_stack(|| unsafe { caliper::set(&text(name), &text(value)) });
 }
 
 #[unsafe(no_mangle)]
@@ -68,7 +68,7 @@ pub extern "C" fn cali_config_allow_read_env(allowed: c_int) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_create_configset(list: *const [*const c_char; 2]) -> Option<Box<ConfigSet>> {
     // SAFETY: the caller has pairs of C strings, up to one with a null pointer.
-    guarded(|| unsafe {
+    on_own_stack(|| unsafe {
         let pairs = (0..).take_while(|_| !list.is_null()).map(|position| list.add(position).read());
         let pairs = pairs.take_while(|pair| !pair.contains(&std::ptr::null()));
         Box::new(pairs.map(|[name, value]| (text(name).into_owned(), text(value).into_owned())).collect())
@@ -77,13 +77,13 @@ pub unsafe extern "C" fn cali_create_configset(list: *const [*const c_char; 2]) 
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_delete_configset(set: Option<Box<ConfigSet>>) {
-    guarded(|| drop(set));
+    on_own_stack(|| drop(set));
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_configset_set(set: Option<&mut ConfigSet>, name: *const c_char, value: *const c_char) {
     // SAFETY: the caller has two C strings.
-    guarded(|| set.map(|set| unsafe { set.push((text(name).into_owned(), text(value).into_owned())) }));
+    on_own_stack(|| set.map(|set| unsafe { set.push((text(name).into_owned(), text(value).into_owned())) }));
 }
 
 #[unsafe(no_mangle)]
@@ -92,14 +92,14 @@ pub unsafe extern "C" fn cali_create_channel(name: *const c_char, flags: c_int, 
         ChannelOptions { leave_inactive: flags & LEAVE_INACTIVE != 0, read_environment: flags & ALLOW_READ_ENV != 0 };
     // SAFETY: the caller has a C string.
     let create = || Channel::create(&unsafe { text(name) }, set.into_iter().flatten().cloned(), options);
-    guarded(create).flatten().map_or(INVALID_ID, |channel| channel.id())
+    on_own_stack(create).flatten().map_or(INVALID_ID, |channel| channel.id())
 }
 
 macro_rules! with_channel {
     ($($function:ident = $act:expr;)*) => {$(
         #[unsafe(no_mangle)]
         pub extern "C" fn $function(id: Id) {
-            guarded(|| channel(id).map($act));
+            on_own_stack(|| channel(id).map($act));
         }
     )*};
 }
@@ -124,12 +124,12 @@ pub extern "C" fn cali_flush(options: c_int) {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_channel_flush(id: Id, options: c_int) {
-    guarded(|| channel(id).map(|channel| channel.flush(options & CLEAR_BUFFERS != 0)));
+    on_own_stack(|| channel(id).map(|channel| channel.flush(options & CLEAR_BUFFERS != 0)));
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_channel_from(least: Id) -> Id {
-    guarded(|| Channel::all().iter().map(Channel::id).find(|&id| id >= least)).flatten().unwrap_or(INVALID_ID)
+    on_own_stack(|| Channel::all().iter().map(Channel::id).find(|&id| id >= least)).flatten().unwrap_or(INVALID_ID)
 }
 
 #[unsafe(no_mangle)]
@@ -141,7 +141,7 @@ pub unsafe extern "C" fn cali_impl_channel_name(id: Id, sink: Sink, context: *mu
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_impl_channel_describe(id: Id, name: *const c_char, value: *const c_char) {
     // SAFETY: the caller has two C strings.
-    guarded(|| channel(id).map(|channel| unsafe { channel.describe(&text(name), &*text(value)) }));
+    on_own_stack(|| channel(id).map(|channel| unsafe { channel.describe(&text(name), &*text(value)) }));
 }
 
 #[unsafe(no_mangle)]
@@ -156,7 +156,7 @@ pub unsafe extern "C" fn cali_impl_write_report(
     // SAFETY: the caller has a C string, and a function that takes its context.
     unsafe {
         let write = |channel: Channel| channel.write_report(&text(query), options & CLEAR_BUFFERS != 0, &mut report);
-        guarded(|| channel(id).map(write)?.inspect_err(|error| warn!("write_report_for_query: {error}")).ok());
+        on_own_stack(|| channel(id).map(write)?.inspect_err(|error| warn!("write_report_for_query: {error}")).ok());
         send(sink, context, &report);
     }
 }

@@ -34,6 +34,7 @@ static HEAP: Heap = Heap {
 impl Heap {
     #[inline]
     fn lock(&self) -> bool {
+        os::hold_signals();
         let own = os::thread_identity();
         self.holder.compare_exchange(0, own, Ordering::Acquire, Ordering::Relaxed).is_ok() || self.wait_for_lock(own)
     }
@@ -117,6 +118,7 @@ fn mapped(memory: *mut libc::c_void, size: usize) -> *mut u8 {
 }
 
 fn map(size: usize) -> *mut u8 {
+    os::hold_signals();
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the mapping is new.
     mapped(unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) }, size)
@@ -182,6 +184,7 @@ unsafe impl GlobalAlloc for Heap {
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if is_large(layout.size(), layout) {
+            os::hold_signals();
             // SAFETY: the block is a mapping of this size.
             unsafe { libc::munmap(block.cast(), layout.size()) };
         } else if !reserve().contains(&block.addr()) {
@@ -193,6 +196,7 @@ unsafe impl GlobalAlloc for Heap {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the block has this layout. It goes to the main heap only if it came from there.
         unsafe {
+            os::hold_signals();
             let (was_large, will_be_large) = (is_large(layout.size(), layout), is_large(size, layout));
             if was_large && will_be_large {
                 return mapped(libc::mremap(block.cast(), layout.size(), size, libc::MREMAP_MAYMOVE), size);
@@ -233,8 +237,7 @@ static AT_LOAD: extern "C" fn() = {
     }
 
     extern "C" fn register() {
-        // SAFETY: the handlers are never unloaded.
-        unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
+        os::at_fork(before_fork, after_fork, after_fork);
     }
     register
 };

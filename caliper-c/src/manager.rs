@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use caliper::{ConfigManager, Recipe, guarded, reference};
+use caliper::{ConfigManager, Recipe, on_own_stack, reference};
 
 use crate::capsule::{Capsule, Message};
 use crate::convert::{Sink, send, text};
@@ -18,7 +18,7 @@ struct Managed {
 
 unsafe fn with<R>(capsule: Option<&Capsule>, act: impl FnOnce(&mut Managed) -> R) -> Option<R> {
     // SAFETY: the caller has a capsule from `cali_ConfigManager_new`.
-    unsafe { Capsule::object(capsule) }.and_then(|managed| guarded(|| act(managed)))
+    unsafe { Capsule::object(capsule) }.and_then(|managed| on_own_stack(|| act(managed)))
 }
 
 #[unsafe(no_mangle)]
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn cali_ConfigManager_error_msg_bufferify(capsule: Option<
     // SAFETY: the caller has a capsule, and room for a message.
     unsafe {
         let error = with(capsule, |managed| managed.error.clone()).flatten().unwrap_or_default();
-        guarded(|| (!message.is_null()).then(|| message.write(Message::new(&error))));
+        on_own_stack(|| (!message.is_null()).then(|| message.write(Message::new(&error))));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_uint, c_void};
 
-use caliper::{Channel, Recipe, guarded};
+use caliper::{Channel, Recipe, on_own_stack};
 
 use crate::convert::{INVALID_ID, Id, Sink, send, text};
 
@@ -32,7 +32,7 @@ pub unsafe extern "C" fn cali_impl_recipe_tell(
 ) {
     // SAFETY: the caller has a C string, and a function that takes its context.
     unsafe {
-        let answers = guarded(|| answer(recipe, topic, &text(level)));
+        let answers = on_own_stack(|| answer(recipe, topic, &text(level)));
         answers.iter().flatten().for_each(|answer| send(sink, context, answer.as_bytes()));
     }
 }
@@ -49,5 +49,5 @@ pub extern "C" fn cali_impl_recipe_flush(recipe: &Recipe) {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_recipe_release(recipe: Box<Recipe>) {
-    guarded(|| drop(recipe));
+    on_own_stack(|| drop(recipe));
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use caliper::{Channel, ChannelOptions, RegionTimes, guarded};
+use caliper::{Channel, ChannelOptions, RegionTimes, on_own_stack};
 
 use crate::capsule::Capsule;
 use crate::convert::{Id, Sink, channel, send, text};
@@ -81,7 +81,7 @@ macro_rules! methods {
                 $(let $argument = &*text($argument);)?
                 Capsule::object(capsule).map(|$profile: &mut Buffered| $body)
             };
-            guarded(act).flatten().unwrap_or_default()
+            on_own_stack(act).flatten().unwrap_or_default()
         }
     )*};
 }

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
-use caliper::{ConfigManager, guarded};
+use caliper::{ConfigManager, on_own_stack};
 use caliper_services::runtimes::kokkos;
 
 use crate::nvtx::narrow;
@@ -35,7 +35,7 @@ pub extern "C" fn kokkosp_init_library() {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kokkosp_parse_args(count: c_int, arguments: *const *const c_char) {
-    guarded(|| {
+    on_own_stack(|| {
         // SAFETY: there are so many C strings, and the first is the program.
         let parts: Vec<_> = (1..count as usize).map(|position| unsafe { narrow(*arguments.add(position)) }).collect();
         let mut manager = ConfigManager::new();
@@ -49,7 +49,7 @@ pub unsafe extern "C" fn kokkosp_parse_args(count: c_int, arguments: *const *con
 
 #[unsafe(no_mangle)]
 pub extern "C" fn kokkosp_print_help() {
-    guarded(|| {
+    on_own_stack(|| {
         let help = ConfigManager::new().check("help", false).map(|parsed| parsed.help).unwrap_or_default();
         caliper_core::warn!("--kokkos-tools-args takes a config string with these recipes:\n{help}");
     });
@@ -57,7 +57,7 @@ pub extern "C" fn kokkosp_print_help() {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn kokkosp_finalize_library() {
-    guarded(|| MANAGER.lock().ok()?.take().map(|manager| manager.flush()));
+    on_own_stack(|| MANAGER.lock().ok()?.take().map(|manager| manager.flush()));
 }
 
 /// A begin is also given a device and a place for an id, and an end that id. Nothing here needs them.

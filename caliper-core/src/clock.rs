@@ -47,7 +47,7 @@ fn paired_reading() -> (Ticks, u64) {
 impl Clock {
     /// The CPU's counter where the kernel itself trusts it, and else the monotonic clock.
     pub fn best() -> Clock {
-        let source = || std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        let source = || crate::descriptors::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
         if cfg!(target_arch = "x86_64") && !source().is_ok_and(|name| name.trim_ascii() == b"tsc") {
             return Clock::from_function(monotonic);
         }

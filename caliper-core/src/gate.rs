@@ -9,17 +9,16 @@
 
 use std::hint::cold_path;
 #[cfg(not(caliper_loom))]
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering, compiler_fence as quick_fence, fence};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, compiler_fence as quick_fence, fence};
 
 #[cfg(caliper_loom)]
 use loom::cell::UnsafeCell;
 #[cfg(caliper_loom)]
-use loom::sync::atomic::{AtomicU8, AtomicU32, Ordering, fence, fence as quick_fence};
+use loom::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence, fence as quick_fence};
 
-/// What the owner is doing.
-const IDLE: u8 = 0;
-const QUICK: u8 = 1;
-const SLOW: u8 = 2;
+/// What the owner is doing. On the quick path, the word is its stack pointer.
+const IDLE: usize = 0;
+const SLOW: usize = 1;
 
 /// A visitor has the state, or is about to.
 const VISITED: u32 = 1;
@@ -56,7 +55,7 @@ fn pause(_round: u32) {
 
 #[repr(C)]
 pub(crate) struct Gate<T> {
-    busy: AtomicU8,
+    busy: AtomicUsize,
     attention: AtomicU32,
     state: UnsafeCell<T>,
 }
@@ -64,7 +63,7 @@ pub(crate) struct Gate<T> {
 // SAFETY: the handshake gives the state to one thread at a time.
 unsafe impl<T: Send> Sync for Gate<T> {}
 
-struct Leave<'a>(&'a AtomicU8);
+struct Leave<'a>(&'a AtomicUsize);
 
 impl Drop for Leave<'_> {
     #[inline(always)]
@@ -79,13 +78,18 @@ pub(crate) struct Visit<'a, T>(&'a Gate<T>);
 impl<T> Gate<T> {
     pub fn new(state: T, allows_quick_entry: bool) -> Self {
         let attention = AtomicU32::new(if allows_quick_entry { STALE } else { STALE | SHUT });
-        Gate { busy: AtomicU8::new(IDLE), attention, state: UnsafeCell::new(state) }
+        Gate { busy: AtomicUsize::new(IDLE), attention, state: UnsafeCell::new(state) }
     }
 
     /// For the owner: whether it is using the state, as a signal handler may find.
     #[inline(always)]
     pub fn is_busy(&self) -> bool {
         self.busy.load(Ordering::Relaxed) != IDLE
+    }
+
+    /// The owner's stack pointer, if it is on the quick path.
+    pub fn quick_mark(&self) -> Option<usize> {
+        Some(self.busy.load(Ordering::Relaxed)).filter(|&busy| busy > SLOW)
     }
 
     /// For the owner: uses the state if nothing needs attention.
@@ -95,7 +99,7 @@ impl<T> Gate<T> {
             cold_path();
             return None;
         }
-        self.busy.store(QUICK, Ordering::Release);
+        self.busy.store(crate::os::stack_pointer(), Ordering::Release);
         let _leave = Leave(&self.busy);
         quick_fence(Ordering::SeqCst);
         if self.attention.load(Ordering::Acquire) != 0 {
@@ -163,10 +167,10 @@ impl<T> Gate<T> {
         self.mark_stale();
         fence(Ordering::SeqCst);
         fence_all();
-        self.wait_while(|busy| busy == QUICK, is_patient)
+        self.wait_while(|busy| busy > SLOW, is_patient)
     }
 
-    fn wait_while(&self, is_in_the_way: impl Fn(u8) -> bool, is_patient: impl Fn() -> bool) -> bool {
+    fn wait_while(&self, is_in_the_way: impl Fn(usize) -> bool, is_patient: impl Fn() -> bool) -> bool {
         let mut rounds = (0..).take_while(|_| is_in_the_way(self.busy.load(Ordering::Acquire)));
         rounds.try_for_each(|round| is_patient().then(|| pause(round))).is_some()
     }

@@ -22,6 +22,7 @@ mod recording;
 mod repeats;
 pub mod rows;
 mod runtime;
+pub mod sanitizer;
 pub mod schedule;
 pub mod settings;
 mod summary;
@@ -34,7 +35,7 @@ pub use plan::{
 pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{
     Amender, Call, CallContext, Callbacks, Cause, Channel, ChannelSpec, Description, Ending, Flush, HookNotice, Marks,
-    Moment, Notice, Paused, QuickMarks, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService, Which,
+    Moment, Notice, QuickMarks, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService, Which, fork,
     stop_calling_thread, tier, tls,
 };
 pub use summary::{Statistic, Summary};

@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use caliper_format::text::printable;
 
-use crate::descriptors::privately;
-use crate::os::{HeldSignals, KeepErrno, StandardStream};
+use crate::descriptors::{StandardStream, try_privately};
+use crate::os::{self, HeldSignals, KeepErrno};
 use crate::{launch, repeats};
 
 enum Sink {
@@ -49,10 +49,13 @@ pub(crate) fn configure(destination: &str, verbosity: impl FnOnce() -> u32) {
 
 /// Writes a line if the verbosity is at least `level`. Use [`warn!`](crate::warn) and [`inform!`](crate::inform).
 pub fn write(level: u32, message: Arguments<'_>) {
-    if level > VERBOSITY.load(Ordering::Relaxed) {
-        return;
+    if level <= VERBOSITY.load(Ordering::Relaxed) {
+        let (_errno, _signals) = (KeepErrno::now(), HeldSignals::for_writing());
+        os::on_own_stack(|| print(message));
     }
-    let (_errno, _signals) = (KeepErrno::now(), HeldSignals::for_writing());
+}
+
+fn print(message: Arguments<'_>) {
     let text = Vec::from_iter(message.to_string().split('\n').map(|line| printable(line).into_owned())).join("\n");
     let file = if let Some(Sink::File(path)) = SINK.get() { Some(path) } else { None };
     let line = match RANK.get().copied().or_else(launch::launched_rank) {
@@ -68,7 +71,7 @@ pub fn write(level: u32, message: Arguments<'_>) {
         Some(Sink::Stream(stream)) => to_stream(*stream),
         Some(Sink::File(path)) => {
             let append = || File::options().create(true).append(true).open(path)?.write_all(line.as_bytes());
-            privately(append).or_else(|_| to_stream(StandardStream::Error))
+            try_privately(append).unwrap_or_else(append).or_else(|_| to_stream(StandardStream::Error))
         }
     };
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use tz::{DateTime, TimeZoneRef, TimeZoneSettings};
+
 pub use crate::launch::launched_rank;
 
 unsafe extern "C" {
@@ -69,7 +71,7 @@ pub fn job() -> Option<std::ffi::OsString> {
 
 /// The process's command line.
 pub fn arguments() -> Vec<Vec<u8>> {
-    let all = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    let all = crate::descriptors::read("/proc/self/cmdline").unwrap_or_default();
     all.strip_suffix(&[0]).unwrap_or(&all).split(|&byte| byte == 0).map(<[u8]>::to_vec).collect()
 }
 
@@ -81,7 +83,7 @@ pub fn executable() -> PathBuf {
 /// When the process started, in seconds since 1970.
 pub fn launch_date() -> Option<u64> {
     const START_FIELD_AFTER_NAME: usize = 19;
-    let status = std::fs::read("/proc/self/stat").ok()?;
+    let status = crate::descriptors::read("/proc/self/stat").ok()?;
     let after_name = std::str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
     let ticks: f64 = after_name.split_whitespace().nth(START_FIELD_AFTER_NAME)?.parse().ok()?;
     let mut uptime = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -119,16 +121,55 @@ impl System {
     }
 }
 
-/// The local time in a format of `strftime`.
-pub fn local_time(format: &CStr) -> String {
-    let mut text = [0_u8; 64];
-    // SAFETY: all zeros is a valid `tm`, and `strftime` is given the buffer's size.
-    let length = unsafe {
-        let mut local = std::mem::zeroed();
-        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut local);
-        libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), &local)
-    };
-    String::from_utf8_lossy(&text[..length]).into_owned()
+/// A local date and time. `localtime_r` would fix the time zone before the program has set `TZ`.
+#[derive(Debug)]
+pub struct LocalTime(DateTime);
+
+impl LocalTime {
+    /// The present one.
+    pub fn now() -> LocalTime {
+        let zones =
+            TimeZoneSettings::new(TimeZoneSettings::DEFAULT_DIRECTORIES, |path| Ok(crate::descriptors::read(path)?));
+        let zone = std::env::var("TZ").map_or_else(|_| zones.parse_local(), |name| zones.parse_posix_tz(&name));
+        let now = zone.ok().and_then(|zone| DateTime::now(zone.as_ref()).ok());
+        LocalTime(now.or_else(|| DateTime::now(TimeZoneRef::utc()).ok()).expect("the year has 32 bits"))
+    }
+
+    /// As in `261231-235959`.
+    pub fn for_file_name(&self) -> String {
+        let (date, time) = (&self.0, [self.0.hour(), self.0.minute(), self.0.second()]);
+        format!(
+            "{:02}{:02}{:02}-{:02}{:02}{:02}",
+            date.year() % 100,
+            date.month(),
+            date.month_day(),
+            time[0],
+            time[1],
+            time[2]
+        )
+    }
+}
+
+/// As in `Thu 31 Dec 2026 23:59:59 +0100`.
+impl std::fmt::Display for LocalTime {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (at, name) = (&self.0, |names: &'static str, number: u8| &names[3 * usize::from(number)..][..3]);
+        let (day, month) = (
+            name("SunMonTueWedThuFriSat", at.week_day()),
+            name("JanFebMarAprMayJunJulAugSepOctNovDec", at.month() - 1),
+        );
+        write!(
+            formatter,
+            "{day} {:02} {month} {} {:02}:{:02}:{:02} ",
+            at.month_day(),
+            at.year(),
+            at.hour(),
+            at.minute(),
+            at.second()
+        )?;
+        let minutes = at.local_time_type().ut_offset() / 60;
+        write!(formatter, "{:+05}", minutes / 60 * 100 + minutes % 60)
+    }
 }
 
 /// Whether the process may write to a file or folder that exists.

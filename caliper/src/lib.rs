@@ -47,7 +47,7 @@ pub use lifecycle::{
     finish, guarded, init, is_initialized, pause, preset, read_environment, resume, set, warn_of_misuse,
 };
 #[doc(hidden)]
-pub use lifecycle::{launched, openmp_tool};
+pub use lifecycle::{launched, on_own_stack, openmp_tool};
 pub use manager::{ConfigManager, Parsed};
 pub use memory::MemoryBlock;
 pub use recipe::Recipe;

@@ -34,7 +34,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         setup.runtime.provide(attribute, values.iter().map(|value| Value::String(value)));
     };
     provide("cmdline", Properties::GLOBAL, &process::arguments().iter().map(Vec::as_slice).collect::<Vec<_>>());
-    let (system, time) = (System::now(), process::local_time(c"%a %d %b %Y %H:%M:%S %z"));
+    let (system, time) = (System::now(), process::LocalTime::now().to_string());
     for (name, text) in [
         ("os.sysname", system.name),
         ("os.release", system.release),

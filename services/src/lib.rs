@@ -29,6 +29,7 @@ mod region_monitor;
 mod report;
 pub mod runtimes;
 mod sampler;
+pub mod single_threaded;
 mod spec;
 mod statistics;
 mod symbollookup;

@@ -10,7 +10,6 @@ use hashbrown::HashTable;
 use super::label::Label;
 use crate::clock::Ticks;
 use crate::event::EventKind;
-use crate::os::HeldSignals;
 use crate::plan::NO_NODE;
 use crate::recording::{Hint, Mark, Word};
 use crate::tree::{Attribute, Node, SharedTree};
@@ -155,7 +154,6 @@ impl Frames {
             return frame;
         }
         let (node, number) = (tree.child(parent.node, attribute.id(), value), self.numbers.len());
-        let _signals = (number == self.numbers.capacity()).then(HeldSignals::all);
         if number == self.chunks.len() * CHUNK {
             self.chunks.push(Box::leak(Box::new([const { OnceCell::new() }; CHUNK])));
         }

@@ -7,7 +7,6 @@ use caliper_format::{NodeId, Value};
 
 use crate::clock::Ticks;
 use crate::event::{Event, EventKind};
-use crate::os::HeldSignals;
 use crate::plan::{NO_NODE, Tips};
 use crate::tree::SharedTree;
 
@@ -198,7 +197,9 @@ impl<T> EventTable<T> {
     /// Adds a key that is new, and returns where it is.
     pub fn insert(&mut self, hint: &Hint, key: EventKey, value: T) -> usize {
         let (position, is_crowded) = (self.entries.len(), 2 * self.entries.len() >= self.index.len());
-        let _signals = (is_crowded || position == self.entries.capacity()).then(HeldSignals::all);
+        if is_crowded || position == self.entries.capacity() {
+            crate::os::hold_signals();
+        }
         self.entries.push(Entry { key, value });
         if is_crowded {
             self.index.fill(VACANT);

@@ -1,31 +1,27 @@
 //! The right to visit other threads and to change the channels, which one thread has at a time.
 
 use std::sync::MutexGuard;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use super::{Thread, tls};
+use super::{fork, tls};
 use crate::lock::{self, Lock};
 use crate::os;
 
-/// How long a thread is given to finish an annotation. Only one that is stopped takes longer.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
-
-/// A thread that has stopped for good inside the library: its identity, and its part of the runtime.
-static STOPPED: (AtomicUsize, AtomicPtr<Thread>) = (AtomicUsize::new(0), AtomicPtr::new(std::ptr::null_mut()));
+/// The identity of a thread that has stopped for good inside the library.
+static STOPPED: AtomicUsize = AtomicUsize::new(0);
 
 /// Says that the calling thread will never return from the call to the library that it is in, if it is in one.
 /// A signal handler may call it.
 pub fn stop_calling_thread() {
+    fork::abandon();
     if tls::is_inside() {
-        STOPPED.0.store(os::thread_identity(), Ordering::SeqCst);
-        STOPPED.1.store(tls::thread().map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Ordering::SeqCst);
+        STOPPED.store(os::thread_identity(), Ordering::SeqCst);
+        if let Some(thread) = tls::thread() {
+            thread.has_stopped.store(true, Ordering::SeqCst);
+        }
         lock::abandon();
     }
-}
-
-pub(super) fn has_stopped(thread: &Thread) -> bool {
-    std::ptr::eq(STOPPED.1.load(Ordering::SeqCst), thread)
 }
 
 #[derive(Debug, Default)]
@@ -43,7 +39,7 @@ impl Control {
     /// Waits for the right, or takes it over from a thread that has stopped for good.
     pub fn take(&self) -> Controlling<'_> {
         let is_held_by_live_thread =
-            || ![0, STOPPED.0.load(Ordering::SeqCst)].contains(&self.holder.load(Ordering::SeqCst));
+            || ![0, STOPPED.load(Ordering::SeqCst)].contains(&self.holder.load(Ordering::SeqCst));
         while lock::is_abandoned() && is_held_by_live_thread() {
             os::sleep(Duration::from_millis(1));
         }

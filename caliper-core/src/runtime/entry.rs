@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::{CallContext, Runtime, State, Thread, tls};
 use crate::clock;
-use crate::os::{self, HeldSignals};
+use crate::os;
 
 const FORK_PATIENCE: Duration = Duration::from_millis(100);
 
@@ -25,7 +25,8 @@ impl Runtime {
     /// For a hook: uses the calling thread's state, unless the call is the library's own or nobody is measuring any more.
     #[inline]
     pub fn observe<R>(&'static self, context: CallContext, act: impl FnOnce(&mut State) -> R) -> Option<R> {
-        let is_over = self.is_dormant.load(Ordering::Relaxed) || self.has_ended.load(Ordering::Relaxed);
+        let is_over =
+            self.is_dormant.load(Ordering::Relaxed) || self.has_ended.load(Ordering::Relaxed) || self.is_stray_child();
         if tls::is_inside() || tls::is_unobserved() || is_over {
             return None;
         }
@@ -33,12 +34,11 @@ impl Runtime {
             let thread = tls::thread().or_else(|| self.adopt(|| self.idle_unless_stuck()))?;
             self.enter_unless_stuck(thread, context, act)
         };
-        tls::guarded_hook(enter).flatten().or_else(|| self.drop_call())
+        tls::guarded(enter).flatten().or_else(|| self.drop_call())
     }
 
     /// Hands the calling thread's data to the channels, and its state to the next new thread.
     pub fn release_thread(&'static self) {
-        let _signals = HeldSignals::all();
         tls::set_unobserved(true);
         // A state that is not released keeps its data for the next flush.
         if let Some(thread) = tls::thread()
@@ -87,12 +87,13 @@ impl Runtime {
 
     #[cold]
     fn adopt(&'static self, idle: impl FnOnce() -> Option<Idle>) -> Option<&'static Thread> {
-        let _signals = HeldSignals::all();
-        let mut idle = idle()?;
-        let thread = self.spare_thread(&mut idle);
-        thread.take_over(false);
-        tls::set_thread(Some(thread));
-        (self.callbacks.on_first)();
-        Some(thread)
+        os::on_own_stack(|| {
+            let mut idle = idle()?;
+            let thread = self.spare_thread(&mut idle);
+            thread.take_over(false);
+            tls::set_thread(Some(thread));
+            (self.callbacks.on_first)();
+            Some(thread)
+        })
     }
 }

@@ -5,11 +5,9 @@ use std::time::Instant;
 
 use caliper_format::{NodeId, Record, RecordBuf, Value};
 
-use super::control::{PATIENCE, has_stopped};
-use super::{Amender, CallContext, Channel, Description, Runtime, State, Thread};
+use super::stopping::visit;
+use super::{Amender, Channel, Description, Runtime};
 use crate::clock::Rate;
-use crate::gate::Visit;
-use crate::os::{self, HeldSignals};
 use crate::plan::Samples;
 use crate::recording::{RecordSink, Replay};
 use crate::{inform, warn};
@@ -189,52 +187,6 @@ impl Runtime {
         Description::new(self, channel).finish()
     }
 
-    /// Stops each thread that `is_wanted` outside its gate, and returns the claims on those that could be stopped.
-    /// Needs `control`.
-    pub(super) fn stop_threads(&self, is_wanted: &dyn Fn(&Thread) -> bool) -> impl Iterator<Item = Stopped> + use<> {
-        let wanted = self.threads.iter().filter(|(_, thread)| is_wanted(thread));
-        let visits: Vec<_> = wanted.map(|(_, &thread)| (thread.gate.announce(), thread)).collect();
-        let is_other =
-            |thread: &Thread| thread.is_owned.load(Ordering::SeqCst) && !thread.is_calling() && thread.id().is_some();
-        if self.can_fence && visits.iter().any(|(_, thread)| is_other(thread)) {
-            os::fence_all_threads();
-        }
-        let start = Instant::now();
-        visits.into_iter().filter(move |(visit, thread)| {
-            let is_stopped = || has_stopped(thread);
-            let has_left =
-                visit.wait(|| !thread.is_calling() && !is_stopped() && start.elapsed() < PATIENCE) || is_stopped();
-            if !has_left {
-                warn!("A thread is stuck inside an annotation, so its latest data is missing from this flush");
-            }
-            has_left
-        })
-    }
-
-    /// Stops all that are in use. The first stands for the process's regions: the one that marks them, or else the
-    /// calling one.
-    pub(super) fn stop_all(&self) -> Vec<Stopped> {
-        let mut stopped: Vec<_> =
-            self.stop_threads(&|_| true).filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)).collect();
-        let marker = self.process.marker().map_or(std::ptr::null(), std::ptr::from_ref);
-        stopped
-            .sort_by_key(|&(_, thread)| (!std::ptr::eq(thread, marker), !thread.is_calling(), thread.id().is_none()));
-        stopped
-    }
-
-    /// Calls `act` with the state of each thread, and whether that is the calling one. Needs `control`.
-    pub(super) fn visit_threads(&self, act: impl FnMut(&mut State, bool)) {
-        self.visit_some(|_| true, act);
-    }
-
-    /// The same for each thread that `is_wanted`.
-    pub(super) fn visit_some(&self, is_wanted: impl Fn(&Thread) -> bool, mut act: impl FnMut(&mut State, bool)) {
-        let _signals = HeldSignals::all();
-        for mut stopped in self.stop_threads(&is_wanted).filter(|(_, thread)| thread.is_owned.load(Ordering::SeqCst)) {
-            visit(&mut stopped, &mut act);
-        }
-    }
-
     /// Collects all that threads have for a channel, and lets `act` read it.
     pub fn collect<R>(
         &'static self,
@@ -256,7 +208,6 @@ impl Runtime {
         channel.family().flat_map(|member| &member.services).for_each(|service| service.drain(cause));
         let _control = self.control.take();
         let (mut context, mut open_regions) = (RecordBuf::default(), Vec::new());
-        let signals = HeldSignals::all();
         if channel.family().any(|member| member.plan.samples != Samples::None) {
             self.collect_samples(|_| true);
         }
@@ -274,14 +225,14 @@ impl Runtime {
                 state.capture_own(&mut context);
             }
         });
+        if cause != Cause::Checkpoint && self.has_stuck_thread() {
+            warn!("A thread is stuck inside an annotation, so its latest data is missing from this flush");
+        }
         let services = || channel.family().flat_map(|member| &member.services);
         services().for_each(|service| service.seal());
-        drop(signals);
-        let _signals = HeldSignals::for_writing();
         let (open_regions, rate) = (&open_regions[..], self.clock.rate());
         let result = act(&Flush { runtime: self, channel, cause, is_backup, open_regions, rate, context });
         if clear {
-            let _signals = HeldSignals::all();
             services().for_each(|service| service.clear());
         }
         result
@@ -313,8 +264,7 @@ impl Runtime {
         }
         let _control = self.control.take();
         // All threads stay stopped until the end is known, or one would be warned about a region that was closed for it.
-        let _signals = HeldSignals::all();
-        let mut stopped = self.stop_all();
+        let mut stopped = self.stop_all(true);
         for (position, thread) in stopped.iter_mut().enumerate() {
             visit(thread, |state, _| {
                 state.refresh();
@@ -328,17 +278,4 @@ impl Runtime {
         // What threads do from now on would only lengthen the last flush.
         self.change_channels(|channels| channels.iter().for_each(|channel| channel.stop(self.clock.now())));
     }
-}
-
-/// A thread from [`Runtime::stop_threads`], with the claim on it.
-pub(super) type Stopped = (Visit<'static, State>, &'static Thread);
-
-/// Calls `act` with a thread's state, and whether that is the calling one.
-pub(super) fn visit((visit, thread): &mut Stopped, act: impl FnOnce(&mut State, bool)) {
-    let act = |state: &mut State| {
-        state.context = if thread.is_calling() { CallContext::Hook } else { CallContext::Visitor };
-        act(state, thread.is_calling());
-    };
-    // SAFETY: `stop_threads` gives only threads that have left or have stopped for good.
-    unsafe { visit.with(act) };
 }

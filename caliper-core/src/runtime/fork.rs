@@ -1,16 +1,19 @@
 //! `fork` beside running threads. The child has only the calling thread, so no other may hold a lock at that moment.
 
-use std::sync::atomic::Ordering;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, MutexGuard};
 
 use super::control::Controlling;
-use super::flush::{Stopped, visit};
+use super::stopping::{Stopped, visit};
 use super::thread::inherit;
 use super::{Channel, Runtime, Thread, tls};
-use crate::clock;
+use crate::os::HeldSignals;
+use crate::{clock, descriptors};
 
 /// The runtime with every thread outside it. Dropping this lets them go on.
-pub struct Paused {
+struct Paused {
     runtime: &'static Runtime,
     threads: Vec<Stopped>,
     channels: MutexGuard<'static, Vec<Arc<Channel>>>,
@@ -18,6 +21,72 @@ pub struct Paused {
     _forking: Forking,
     _feeding: MutexGuard<'static, ()>,
     _control: Controlling<'static>,
+}
+
+/// What the forking thread holds from before the `fork` until after it.
+struct Held {
+    paused: Option<Paused>,
+    _lock: MutexGuard<'static, ()>,
+}
+
+thread_local!(static HELD: Cell<Option<ManuallyDrop<(Box<Held>, HeldSignals)>>> = const { Cell::new(None) });
+
+/// Before a `fork`: takes a lock, and pauses the runtime if there is one. Both last until [`after`].
+pub fn before(take: impl FnOnce() -> (MutexGuard<'static, ()>, Option<&'static Runtime>)) {
+    // From a signal handler that has interrupted the library, the child is a stray one.
+    if !tls::is_inside() {
+        let signals = HeldSignals::all();
+        let held = tls::on_own_stack(|| {
+            let (_lock, runtime) = take();
+            Box::new(Held { paused: runtime.map(Runtime::pause), _lock })
+        });
+        // The program's own handlers for the `fork` may mark, and would wait at the gate for ever.
+        tls::set_controlling(held.is_some());
+        HELD.set(held.map(|held| ManuallyDrop::new((held, signals))));
+    }
+}
+
+/// After it: lets the runtime go on. Returns whether [`before`] had paused it.
+pub fn after(is_child: bool) -> bool {
+    let Some((held, _signals)) = HELD.take().map(ManuallyDrop::into_inner) else { return false };
+    tls::set_controlling(false);
+    let go_on = || {
+        let Held { paused, _lock } = *held;
+        if is_child {
+            descriptors::forked();
+            paused.into_iter().for_each(Paused::become_child);
+        }
+        drop(_lock);
+    };
+    tls::on_own_stack(go_on).is_some()
+}
+
+/// For a thread that crashes or exits in another handler of the `fork`: lets go of the runtime, so that it can be written.
+pub(super) fn abandon() {
+    if tls::is_controlling()
+        && let Some((held, signals)) = HELD.take().map(ManuallyDrop::into_inner)
+    {
+        // The thread stays inside the library, since it has the lock of our heap too.
+        std::mem::forget(signals);
+        drop(held);
+    }
+}
+
+/// A word that is set in the process that has made it, and that the kernel clears in any child.
+pub(super) fn cleared_at_fork() -> &'static AtomicBool {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the mapping is new, and stays. Linux before 4.14 ignores the advice.
+    let word = unsafe {
+        match libc::mmap(std::ptr::null_mut(), 1, access, flags, -1, 0) {
+            libc::MAP_FAILED => &*Box::leak(Box::default()),
+            page => {
+                libc::madvise(page, 1, libc::MADV_WIPEONFORK);
+                AtomicBool::from_ptr(page.cast())
+            }
+        }
+    };
+    word.store(true, Ordering::SeqCst);
+    word
 }
 
 /// Keeps hooks from waiting for the `fork` for ever.
@@ -36,23 +105,34 @@ impl Drop for Forking {
 impl Runtime {
     /// Runs a step that takes locks of the runtime or of services outside any thread's state. No `fork` comes meanwhile.
     pub fn feed<R>(&self, act: impl FnOnce() -> R) -> Option<R> {
-        let _signals = crate::os::HeldSignals::all();
+        let _signals = HeldSignals::all();
         self.feeding.unless_abandoned().map(|_feeding| act())
     }
 
+    /// Whether this is a child that was made without the handlers of `fork`, by `_Fork` or `clone`. Its locks may be held
+    /// by threads that it lacks, so the library does nothing in it.
+    #[inline]
+    pub fn is_stray_child(&self) -> bool {
+        !self.is_own_process.load(Ordering::Relaxed)
+    }
+
     /// Waits until no thread holds a lock of the runtime, and keeps it so. The calling thread must be outside it.
-    pub fn pause(&'static self) -> Paused {
+    fn pause(&'static self) -> Paused {
         let (_control, _feeding, idle) = (self.control.take(), self.feeding.lock(), self.idle_threads.lock());
         self.forking_since.store(clock::monotonic(), Ordering::Relaxed);
         let _forking = Forking { runtime: self, was_unobserved: tls::set_unobserved(true) };
-        let threads = self.stop_threads(&|_| true).collect();
+        // The quick path has no lock, and the child drops the states of the other threads.
+        let [mut threads, stuck] = self.stop_together(|thread| thread.gate.quick_mark().is_some());
+        threads.extend(stuck);
         Paused { runtime: self, threads, channels: self.channels.lock(), idle, _forking, _feeding, _control }
     }
 }
 
 impl Paused {
     /// In the child: drops what the parent measured, and the states of its other threads.
-    pub fn become_child(mut self) {
+    fn become_child(mut self) {
+        self.runtime.is_own_process.store(true, Ordering::SeqCst);
+        self.runtime.is_dormant.store(true, Ordering::SeqCst);
         drop(self.channels);
         self.idle.clear();
         for stopped in &mut self.threads {
@@ -63,6 +143,7 @@ impl Paused {
                     return thread.take_over(false);
                 }
                 thread.gate.forget_owner();
+                thread.is_stuck.store(false, Ordering::SeqCst);
                 thread.is_owned.store(false, Ordering::SeqCst);
                 self.idle.push(thread);
             });

@@ -8,9 +8,11 @@ mod control;
 mod description;
 mod entry;
 mod flush;
-mod fork;
+pub mod fork;
+mod longjmp;
 mod process_blackboard;
 mod service;
+mod stopping;
 mod thread;
 mod tick;
 pub mod tls;
@@ -27,7 +29,6 @@ use control::Control;
 pub use control::stop_calling_thread;
 pub use description::Description;
 pub use flush::{Cause, Flush};
-pub use fork::Paused;
 use process_blackboard::ProcessBlackboard;
 pub use service::{Amender, CallContext, HookNotice, Moment, Notice, Sample, Service, Setup, ThreadService};
 pub use thread::{Call, Ending, Marks, QuickMarks, State, Target, Thread, Which, tier};
@@ -36,7 +37,7 @@ use windows::Switch;
 use crate::blackboard::Blackboard;
 use crate::clock::Clock;
 use crate::lock::Lock;
-use crate::os::{self, HeldSignals};
+use crate::os;
 use crate::settings::{self, Settings};
 use crate::tree::{Attribute, Builtin, SharedTree};
 use crate::{inform, log, warn};
@@ -78,6 +79,7 @@ pub struct Runtime {
     callbacks: Callbacks,
     /// Whether this is the child of a `fork` that has not annotated. Hooks leave it alone.
     pub is_dormant: AtomicBool,
+    is_own_process: &'static AtomicBool,
     /// Whether a channel without records writes nothing, as in a script that `cali-run` has reached on its way.
     pub skips_empty_output: AtomicBool,
     /// Whether any flush has had a record.
@@ -140,6 +142,7 @@ impl Runtime {
             can_fence: os::can_fence_all_threads(),
             callbacks,
             is_dormant: false.into(),
+            is_own_process: fork::cleared_at_fork(),
             skips_empty_output: false.into(),
             has_data: false.into(),
             forking_since: 0.into(),
@@ -184,7 +187,6 @@ impl Runtime {
     }
 
     fn change_channels(&self, change: impl FnOnce(&mut Vec<Arc<Channel>>)) {
-        let _signals = HeldSignals::all();
         let mut channels = self.channels.lock();
         change(&mut channels);
         self.active_channels.store(channels.iter().filter(|channel| channel.is_active()).count(), Ordering::SeqCst);
@@ -262,7 +264,6 @@ impl Runtime {
 
     /// The channels that have not been deleted, oldest first.
     pub fn channels(&self) -> Vec<Arc<Channel>> {
-        let _signals = HeldSignals::all();
         self.channels.lock().clone()
     }
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use caliper_format::NodeId;
 
-use super::control::{PATIENCE, has_stopped};
+use super::stopping::patience_with;
 use super::{Thread, tls};
 use crate::blackboard::{Blackboard, REGIONS, UNBUILT};
 use crate::lock::Lock;
@@ -33,6 +33,8 @@ struct Tenure {
     no_owner_until: Option<Instant>,
     /// Whether the owner has failed to leave the quick path in time, so that nobody waits for it again.
     is_stuck: bool,
+    /// Whether that has ever been so. The program then stops its threads, and none becomes the owner again.
+    has_been_stuck: bool,
     /// Who has last begun or ended a region.
     marker: Option<&'static Thread>,
 }
@@ -102,8 +104,10 @@ impl ProcessBlackboard {
             tenure.streak = 0;
             if tenure.is_stuck || self.remove_owner() {
                 let (start, was_stuck) = (Instant::now(), tenure.is_stuck);
-                let is_patient = || !was_stuck && !has_stopped(changer) && start.elapsed() < PATIENCE;
-                tenure.is_stuck = !changer.gate.evict(os::fence_all_threads, is_patient) && !has_stopped(changer);
+                let is_patient = patience_with(changer, Duration::from_millis(1));
+                tenure.is_stuck = !changer.gate.evict(os::fence_all_threads, || !was_stuck && is_patient())
+                    && !changer.has_stopped.load(Ordering::SeqCst);
+                tenure.has_been_stuck |= tenure.is_stuck;
                 if tls::thread().is_some_and(Thread::is_busy) {
                     tenure.no_owner_until = Some(start + (start.elapsed() * BACKOFF).min(Duration::from_secs(1)));
                 }
@@ -139,7 +143,7 @@ impl Locked<'_> {
         }
         tenure.marker = Some(thread).filter(|_| is_region).or(tenure.marker);
         tenure.streak = tenure.streak.saturating_add(1);
-        (tenure.streak >= STREAK && thread.gate.allows_quick_entry()).then_some(())?;
+        (tenure.streak >= STREAK && !tenure.has_been_stuck && thread.gate.allows_quick_entry()).then_some(())?;
         tenure.no_owner_until.take_if(|until| *until < Instant::now());
         tenure.no_owner_until.is_none().then_some(())?;
         self.shared.owner.store(ptr::from_ref(thread).cast_mut(), Ordering::Release);

@@ -6,12 +6,11 @@
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use super::flush::visit;
+use super::stopping::visit;
 use super::{Channel, Runtime};
 use crate::clock::{Rate, Ticks};
 use crate::event::EventKind;
 use crate::lock::Lock;
-use crate::os::HeldSignals;
 use crate::schedule::Schedule;
 use crate::settings::{self, Settings};
 use crate::{log, process, warn};
@@ -155,8 +154,7 @@ impl Runtime {
         if closing.is_empty() && opening.is_empty() {
             return;
         }
-        let _signals = HeldSignals::all();
-        let mut stopped = self.stop_all();
+        let mut stopped = self.stop_all(false);
         stopped.iter_mut().for_each(|thread| visit(thread, |state, _| state.refresh()));
         let now = self.clock.now();
         let mut clip = |channels: &[&std::sync::Arc<Channel>], kind| {

@@ -39,7 +39,7 @@ impl Profiles {
         let mut profiles = Profiles::default();
         profiles.add(BUILT_IN, "the built-in profiles", problems);
         for file in split_list(files, &[',']) {
-            match std::fs::read_to_string(file) {
+            match crate::descriptors::read_to_string(file) {
                 Ok(text) => profiles.add(&text, file, problems),
                 Err(error) if error.kind() == ErrorKind::NotFound && !named => {}
                 Err(error) => problems.push(format!("Cannot read the config file {file}: {error}")),

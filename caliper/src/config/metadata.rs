@@ -20,7 +20,8 @@ fn flatten(name: String, value: &Value, pairs: &mut Vec<(String, String)>) {
 
 /// The values of a JSON file: all, or those at or under the listed `keys`.
 fn read_file(file: &str, keys: &str, remarks: &mut Remarks) -> Result<Pairs, String> {
-    let (text, mut found) = (std::fs::read_to_string(file).map_err(|error| error.to_string()), Vec::new());
+    let (text, mut found) =
+        (caliper_core::descriptors::read_to_string(file).map_err(|error| error.to_string()), Vec::new());
     flatten(
         String::new(),
         &text.and_then(|text| json::parse(&text)).map_err(|cause| format!("{file}: {cause}"))?,

@@ -1,5 +1,6 @@
 //! From a config string to its choices of recipes, under the specs and defaults that hold so far.
 
+use caliper_core::os;
 use caliper_core::settings::Settings;
 use caliper_core::warn;
 use caliper_format::names::Generation;
@@ -38,11 +39,15 @@ impl Reading {
 
 impl Rules {
     pub fn built_in() -> Rules {
-        Rules { specs: Specs::built_in(), defaults: Vec::new(), globals: Vec::new() }
+        Rules { specs: os::on_own_stack(Specs::built_in), defaults: Vec::new(), globals: Vec::new() }
     }
 
     /// Reads a config string, and keeps what it says for later ones, even if it has errors.
     pub fn read(&mut self, config: &str, allows_extra: bool, generation: Generation) -> Reading {
+        os::on_own_stack(|| self.read_here(config, allows_extra, generation))
+    }
+
+    fn read_here(&mut self, config: &str, allows_extra: bool, generation: Generation) -> Reading {
         let (mut remarks, mut choices) = (Remarks::default(), Vec::new());
         let request = Request::read(config, &mut self.specs, allows_extra, &mut remarks);
         self.globals.extend(request.shared.globals);

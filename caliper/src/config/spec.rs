@@ -190,7 +190,8 @@ impl Specs {
     }
 
     pub fn load(&mut self, file: &str) -> Result<(), String> {
-        let text = std::fs::read_to_string(file).map_err(|error| format!("Could not open file {file}: {error}"))?;
+        let text = caliper_core::descriptors::read_to_string(file)
+            .map_err(|error| format!("Could not open file {file}: {error}"))?;
         self.add(&text).map_err(|cause| format!("{file}: {cause}"))
     }
 

@@ -7,8 +7,8 @@ use caliper_core::settings::{self, Settings, Sources};
 use caliper_core::{Channel, ChannelSpec, log, warn};
 use caliper_services::mpi;
 
-use super::guardian;
 use super::process::Process;
+use super::threads;
 use crate::advice;
 use crate::config::{self, Choice, Rules};
 
@@ -79,5 +79,5 @@ pub(super) fn start_configured(process: &Process, settings: &Settings) -> Vec<Ar
 
 pub(crate) fn activate(process: &Process, channel: &Arc<Channel>) {
     process.runtime.set_active(channel, true);
-    channel.family().for_each(|member| guardian::watch(process, member));
+    channel.family().for_each(|member| threads::watch(process, member));
 }

@@ -3,7 +3,7 @@
 //! Nothing here starts our runtime, since the program may have settings to give first. Any thread may call.
 
 use caliper_core::settings::{self, Sources};
-use caliper_core::tls::guarded;
+use caliper_core::tls::on_own_stack;
 use caliper_services::gpu::rocm::STARTS_EARLY;
 use caliper_services::mpi;
 
@@ -29,7 +29,7 @@ pub(super) fn configured_services(words: &[&str]) -> Vec<String> {
 pub(super) static AT_LOAD: extern "C" fn() = at_load;
 
 extern "C" fn at_load() {
-    guarded(|| {
+    on_own_stack(|| {
         configured_services(&["rocm", "hip", "hsa", "kokkos"])
             .iter()
             .for_each(|service| caliper_services::start_early(service))

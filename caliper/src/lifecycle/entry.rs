@@ -4,12 +4,12 @@
 //! interrupted the library is dropped where it could deadlock.
 
 use caliper_core::settings::Sources;
-use caliper_core::tls::{self, guarded};
+use caliper_core::tls::{self, guarded, on_own_stack};
 use caliper_core::{Cause, State, warn};
 use caliper_services::mpi;
 use caliper_services::runtimes::ompt;
 
-use super::process::{PROCESS, Process, SOURCES, as_controller, is_initialized};
+use super::process::{PROCESS, Process, SOURCES, as_controller, is_initialized, is_stray_child};
 use super::start::{MPI_EVENTS, process};
 use super::{early, flush, signals, wakeup};
 
@@ -19,6 +19,7 @@ pub(crate) fn with_state<R>(act: impl FnOnce(&mut State) -> R) -> Option<R> {
     let enter = || match process().runtime {
         // A signal handler has interrupted a step that may hold the locks which this would need.
         runtime if tls::is_controlling() => runtime.drop_call(),
+        _ if is_stray_child() => None,
         runtime => runtime.with_thread(act),
     };
     guarded(enter).flatten()
@@ -99,7 +100,7 @@ pub fn warn_of_misuse(message: &str) {
 /// Has this rank take part in the flush at `MPI_Finalize`, even if it never starts a channel.
 pub(crate) fn expect_mpi_finalize() {
     mpi::expect_meeting(false);
-    guarded(|| {
+    on_own_stack(|| {
         mpi::watch(None, &MPI_EVENTS);
         mpi::notice(None);
     });
@@ -107,13 +108,14 @@ pub(crate) fn expect_mpi_finalize() {
 
 /// What `ompt_start_tool` answers, unless nobody wants to measure OpenMP.
 pub fn openmp_tool() -> Option<&'static ompt::Tool> {
-    let is_configured =
-        || guarded(|| early::configured_services(&["openmp"]).iter().any(|service| service == "ompt")) == Some(true);
+    let is_configured = || {
+        on_own_stack(|| early::configured_services(&["openmp"]).iter().any(|service| service == "ompt")) == Some(true)
+    };
     let start = |is_forced| {
         if !is_initialized() && (is_forced || is_configured()) {
             init();
         }
         PROCESS.get().map(|process| process.runtime)
     };
-    guarded(|| ompt::tool(start)).flatten()
+    on_own_stack(|| ompt::tool(start)).flatten()
 }

@@ -1,9 +1,7 @@
 //! The destructor that ends the run, on the thread that calls `exit`. It keeps the program's exit status, unless a
 //! signal came first or `CALI_STRICT` asks for another.
 
-use caliper_core::os::NoCancellation;
-use caliper_core::tls::{self, guarded};
-use caliper_core::{Cause, warn};
+use caliper_core::{Cause, tls, warn};
 
 use super::process::{PROCESS, is_initialized};
 use super::{flush, signals};
@@ -17,14 +15,17 @@ const STRICT_STATUS: libc::c_int = 70;
 pub(super) static AT_EXIT: extern "C" fn() = process_exits;
 
 extern "C" fn process_exits() {
-    let Some(process) = PROCESS.get().filter(|_| is_initialized()) else { return };
+    let Some(process) = PROCESS.get().filter(|process| is_initialized() && !process.runtime.is_stray_child()) else {
+        return;
+    };
     // A signal handler of the program may have called `exit` in the middle of a call to the library.
     caliper_core::stop_calling_thread();
     signals::die_if_signalled();
-    let _cancellation = NoCancellation::now();
-    tls::set_controlling(true);
-    guarded(|| flush::end_run(process, Cause::Exit));
-    tls::set_controlling(false);
+    tls::on_own_stack(|| {
+        tls::set_controlling(true);
+        flush::end_run(process, Cause::Exit);
+        tls::set_controlling(false);
+    });
     signals::die_if_signalled();
     if process.runtime.must_fail() {
         warn!("The exit status is {STRICT_STATUS}, because CALI_STRICT is set and annotations were wrong");

@@ -68,7 +68,9 @@ pub fn exits() {
     if !(os::is_on_signal_stack() && signals::write_for_exit()) {
         let _cancellation = NoCancellation::now();
         tls::set_controlling(true);
-        guarded(|| flush::end_run(process, Cause::Signal { name: "_exit", deadline: Instant::now() + NO_HURRY }));
+        tls::on_own_stack(|| {
+            flush::end_run(process, Cause::Signal { name: "_exit", deadline: Instant::now() + NO_HURRY })
+        });
     }
 }
 

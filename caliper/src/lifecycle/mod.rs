@@ -4,7 +4,7 @@
 //! handlers and destructors. Nothing is freed then, so later calls are harmless.
 //!
 //! Each file uses only those before it: `process`, `wakeup`, `stack`, `run_log`, `flush`, `schedule`, `signals`,
-//! `guardian`, `fork`, `exit`, `channels`, `early`, `start`, `entry`, `launched`. Only `channels` and `early` read recipes.
+//! `guardian`, `threads`, `fork`, `exit`, `channels`, `early`, `start`, `entry`, `launched`. Only `channels` and `early` read recipes.
 
 mod channels;
 mod early;
@@ -20,9 +20,10 @@ mod schedule;
 mod signals;
 mod stack;
 mod start;
+mod threads;
 mod wakeup;
 
-pub use caliper_core::tls::guarded;
+pub use caliper_core::tls::{guarded, on_own_stack};
 pub(crate) use channels::{activate, create_channel, create_recipe_channel};
 pub(crate) use entry::{control, expect_mpi_finalize, with_state};
 pub use entry::{finish, init, openmp_tool, pause, preset, read_environment, resume, set, warn_of_misuse};

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use caliper_core::descriptors::StandardStream;
 use caliper_core::lock::Lock;
-use caliper_core::os::NoCancellation;
 use caliper_core::settings::Sources;
 use caliper_core::{Channel, Runtime, tls, warn};
 use caliper_format::names::Generation;
@@ -75,13 +75,34 @@ pub(super) fn register_thread_destructor() {
 
 /// Runs a step that may wait for other threads, unless a signal handler has interrupted the library to ask for it.
 pub(super) fn as_controller<R>(act: impl FnOnce() -> R) -> Option<R> {
-    if tls::thread().is_some_and(caliper_core::Thread::is_busy) || tls::is_controlling() {
+    if is_stray_child() {
+        return None;
+    } else if tls::thread().is_some_and(caliper_core::Thread::is_busy) || tls::is_controlling() {
         warn!("A call is ignored, because it came from a signal handler that had interrupted another");
         return None;
     }
-    let _cancellation = NoCancellation::now();
-    tls::set_controlling(true);
-    let result = tls::guarded(act);
-    tls::set_controlling(false);
-    result
+    let control = || {
+        tls::set_controlling(true);
+        let result = tls::guarded(act);
+        tls::set_controlling(false);
+        result
+    };
+    tls::on_own_stack(control).flatten()
+}
+
+/// Whether calls are ignored, because this is a child that was made without the handlers of `fork`. It says so once.
+#[inline]
+pub(super) fn is_stray_child() -> bool {
+    #[cold]
+    fn warn_once() {
+        static WARNED_IN: AtomicU32 = AtomicU32::new(0);
+        if WARNED_IN.swap(std::process::id(), Ordering::Relaxed) != std::process::id() {
+            // Another thread of the parent may have had the heap locked.
+            StandardStream::Error.write_at_once(
+                b"== CALIPER: A child process is not measured, because it was made by _Fork or clone and not by fork\n",
+            );
+        }
+    }
+    let is_stray = PROCESS.get().is_some_and(|process| process.runtime.is_stray_child());
+    is_stray.then(warn_once).is_some()
 }

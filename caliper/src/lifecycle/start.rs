@@ -8,10 +8,9 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use caliper_core::clock::{self, Clock};
-use caliper_core::os::HeldSignals;
 use caliper_core::settings::{self, Sources};
-use caliper_core::tls::guarded;
-use caliper_core::{Callbacks, Cause, Runtime};
+use caliper_core::tls::on_own_stack;
+use caliper_core::{Callbacks, Cause, Runtime, descriptors, os, sanitizer};
 use caliper_services::mpi::{self, Events};
 
 use super::process::{
@@ -23,13 +22,15 @@ use super::{channels, early, exit, flush, fork, guardian, signals, stack};
 pub(super) fn process() -> &'static Process {
     match PROCESS.get() {
         Some(process) if IS_READY.load(Ordering::Acquire) => process,
-        _ => start(),
+        _ => os::on_own_stack(start),
     }
 }
 
 #[cold]
 fn start() -> &'static Process {
-    let _signals = HeldSignals::all();
+    sanitizer::notice();
+    let _ignored = sanitizer::Ignored::now();
+    descriptors::follow_redirections();
     fork::register();
     // Naming the constructors and the destructor keeps the linker from dropping them from a static link.
     std::hint::black_box([&AT_LOAD, &early::AT_LOAD, &exit::AT_EXIT]);
@@ -66,7 +67,10 @@ fn start() -> &'static Process {
 }
 
 extern "C" fn on_thread_exit(_: *mut libc::c_void) {
-    guarded(|| {
+    if process().runtime.is_stray_child() {
+        return;
+    }
+    on_own_stack(|| {
         process().runtime.release_thread();
         stack::release();
         guardian::thread_exits();
@@ -92,7 +96,7 @@ pub(super) static MPI_EVENTS: Events =
 static AT_LOAD: extern "C" fn() = at_load;
 
 extern "C" fn at_load() {
-    guarded(|| {
+    on_own_stack(|| {
         let (given, _) = Sources::new().resolve();
         if settings::RECIPES.iter().any(|recipes| given.is_set(recipes)) || given.is_set(&settings::SERVICES) {
             mpi::watch(None, &MPI_EVENTS);
@@ -106,7 +110,7 @@ fn on_mpi_init_or_finalize(is_finalize: bool) {
         as_controller(|| mpi::notice(Some(process().runtime)));
     }
     if !is_finalize {
-        guarded(early::announce_rank);
+        on_own_stack(early::announce_rank);
     }
 }
 

@@ -25,14 +25,9 @@ pub(super) fn count() -> u32 {
 
 pub(super) fn wake() {
     COUNT.fetch_add(1, Ordering::SeqCst);
-    // SAFETY: the word is static.
-    unsafe { libc::syscall(libc::SYS_futex, COUNT.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, 1) };
+    os::futex_wake(&COUNT);
 }
 
 pub(super) fn sleep_unless_woken(count: u32, time: Duration) {
-    let time = libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
-    // SAFETY: the word is static, and the time is initialised.
-    unsafe {
-        libc::syscall(libc::SYS_futex, COUNT.as_ptr(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, count, &time)
-    };
+    os::futex_wait(&COUNT, count, time);
 }

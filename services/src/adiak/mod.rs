@@ -45,12 +45,15 @@ impl Service for Import {
         Declaration::default()
     }
 
-    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
-        match flush.cause {
+    fn drain(&self, cause: Cause) {
+        match cause {
             Cause::Request => library::read(),
             Cause::Exit | Cause::Finalize if !library::is_found() => library::read(),
             _ => {}
         }
+    }
+
+    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
         if self.is_asked_for && !library::is_found() && log::is_first(SPEC.name) {
             warn!("{}: adiak_import has no values, because the program does not use Adiak", flush.channel.name);
         }

@@ -100,7 +100,7 @@ pub(super) fn find(address: u64) -> Option<Arc<Module>> {
 
 /// The file that is mapped at an address. A relative name may mean another by now.
 fn mapped_at(start: usize) -> Option<PathBuf> {
-    let (maps, start) = (std::fs::read("/proc/self/maps").ok()?, format!("{start:08x}-"));
+    let (maps, start) = (caliper_core::descriptors::read("/proc/self/maps").ok()?, format!("{start:08x}-"));
     let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
     Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
 }

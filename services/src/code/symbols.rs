@@ -55,7 +55,8 @@ static KNOWN: Lock<Option<Known>> = Lock::new(None);
 /// A file, if it is ELF and is of this build.
 fn open(path: &Path, build_id: Option<&[u8]>) -> Option<File> {
     // SAFETY: programs and libraries are not changed in place while they run.
-    let map = unsafe { memmap2::Mmap::map(&std::fs::File::open(path).ok()?) }.ok()?;
+    let map = || unsafe { memmap2::Mmap::map(&std::fs::File::open(path).ok()?) }.ok();
+    let map = caliper_core::descriptors::try_privately(map).unwrap_or_else(map)?;
     let fits = build_id.is_none() || object::File::parse(&*map).ok()?.build_id().ok()? == build_id;
     fits.then(|| File::parse(&**Box::leak(Box::new(map))).ok())?
 }

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use caliper_core::lock::Lock;
-use caliper_core::os::HeldSignals;
+use caliper_core::os::{self, HeldSignals};
 use caliper_core::{CallContext, Runtime, State, Thread, tls};
 use hashbrown::HashMap;
 
@@ -67,6 +67,8 @@ impl Watch {
 }
 
 fn look(new_hooks: &[&'static Hook], is_forced: bool) {
+    // The dynamic linker's lock is like one of ours.
+    let _signals = HeldSignals::all();
     object::with_all(|changes, list| {
         let Some(mut watch) = WATCH.unless_abandoned() else { return };
         let watch = watch.get_or_insert_default();
@@ -76,8 +78,7 @@ fn look(new_hooks: &[&'static Hook], is_forced: bool) {
             }
         }
         if is_forced || watch.changes != Some(changes) {
-            let _signals = HeldSignals::all();
-            watch.update(changes, &list());
+            os::on_own_stack(|| watch.update(changes, &list()));
         }
     });
 }

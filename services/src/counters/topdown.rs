@@ -51,8 +51,10 @@ fn config(description: &str) -> Option<u64> {
 
 fn event(name: &str) -> Result<perf_event_attr, String> {
     let found = ["cpu", "cpu_core"].into_iter().find_map(|unit| {
-        let read =
-            |file: &str| std::fs::read_to_string(Path::new("/sys/bus/event_source/devices").join(unit).join(file)).ok();
+        let read = |file: &str| {
+            caliper_core::descriptors::read_to_string(Path::new("/sys/bus/event_source/devices").join(unit).join(file))
+                .ok()
+        };
         let mut event = perf_event_attr::default();
         (event.type_, event.config) = (read("type")?.trim().parse().ok()?, config(&read(&format!("events/{name}"))?)?);
         event.set_exclude_kernel(1);

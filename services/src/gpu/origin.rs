@@ -32,7 +32,7 @@ fn number(state: &mut State, topic: &'static Topic) -> Option<u32> {
     let context = state.context();
     let channels =
         || state.active_channels().filter(|(channel, _)| channel.plan.has(topic)).map(|(channel, _)| channel.id);
-    let (thread, mut numbers) = (state.thread().id().unwrap_or(0), NUMBERS.unless_abandoned()?);
+    let (thread, mut numbers) = (state.thread().id().unwrap_or(0), NUMBERS.unless_stuck()?);
     let (known, key) = numbers.get_or_insert_default();
     key.clear();
     key.extend(context.clone().map(|id| u64::from(id.0)).chain([u64::MAX, thread as u64]).chain(channels()));

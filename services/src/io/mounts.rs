@@ -64,7 +64,7 @@ fn look_up(descriptor: c_int, attributes: &Attributes, state: &mut State) -> Opt
     if let Some((_, nodes)) = mounts.iter().find(|(known, _)| *known == identity) {
         return Some(nodes);
     }
-    let table = std::fs::read("/proc/self/mountinfo").ok()?;
+    let table = caliper_core::descriptors::read("/proc/self/mountinfo").ok()?;
     let [point, filesystem] =
         described(&String::from_utf8_lossy(&table), identity).unwrap_or(["unknown", kind].map(str::to_owned));
     let point = state.node(None, attributes.mount_point, point.as_str().into());

@@ -8,10 +8,11 @@
 //! that ask become homes for good, and other threads put their blocks of that MiB straight in the shards. So a search
 //! looks at one shard and at most [`HOMES`] slots, however many threads there are.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
+use std::sync::{Arc, MutexGuard};
 
 use caliper_core::lock::Lock;
+use caliper_core::{log, warn};
 use hashbrown::HashMap;
 
 use super::block::BlockChange;
@@ -31,6 +32,18 @@ pub(super) type Entry<const N: usize> = [u64; N];
 
 #[repr(align(64))]
 struct Shard<const N: usize>(Lock<HashMap<u64, Entry<N>>>);
+
+impl<const N: usize> Shard<N> {
+    #[inline]
+    fn lock(&self) -> Option<MutexGuard<'_, HashMap<u64, Entry<N>>>> {
+        self.0.unless_stuck().or_else(|| {
+            if log::is_first("stuck ledger") {
+                warn!("Some blocks of memory are miscounted, because a thread was stopped inside malloc or free");
+            }
+            None
+        })
+    }
+}
 
 struct Slot<const N: usize> {
     /// 0 while it is free. Only the nursery's thread fills it.
@@ -115,7 +128,7 @@ impl<const N: usize> Ledger<N> {
 
     #[inline(never)]
     fn take(&self, address: u64) -> Option<Entry<N>> {
-        let mut blocks = self.shards[position(address, SHARDS)].0.unless_abandoned()?;
+        let mut blocks = self.shards[position(address, SHARDS)].lock()?;
         let from_nursery = |index| self.nurseries.get(index)?[position(address, SLOTS)].take(address);
         blocks.remove(&address).or_else(|| self.homes(address).nurseries().find_map(from_nursery))
     }
@@ -123,12 +136,12 @@ impl<const N: usize> Ledger<N> {
     /// Returns the entry that it replaces.
     #[inline(never)]
     fn put_in_shard(&self, address: u64, entry: Entry<N>) -> Option<Entry<N>> {
-        self.shards[position(address, SHARDS)].0.unless_abandoned()?.insert(address, entry)
+        self.shards[position(address, SHARDS)].lock()?.insert(address, entry)
     }
 
     #[inline(never)]
     fn move_to_shard(&self, slot: &Slot<N>, address: u64) {
-        if let Some(mut blocks) = self.shards[position(address, SHARDS)].0.unless_abandoned() {
+        if let Some(mut blocks) = self.shards[position(address, SHARDS)].lock() {
             blocks.extend(slot.take(address).map(|entry| (address, entry)));
         }
     }

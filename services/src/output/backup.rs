@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
+use caliper_core::descriptors::StandardStream;
 use caliper_core::descriptors::privately;
-use caliper_core::os::StandardStream;
 use caliper_core::{log, process, warn};
 use serde::{Deserialize, Serialize};
 

@@ -4,14 +4,16 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use caliper_core::descriptors::{flush_stdio, try_privately};
 use caliper_core::lock::Lock;
-use caliper_core::os::{self, HeldSignals};
+use caliper_core::os::HeldSignals;
 use caliper_core::{Setup, SharedTree, log, warn};
 use caliper_format::Record;
+use caliper_format::template::Piece;
 
 use super::draft::close;
 use super::file::create_folder;
-use super::names::Name;
+use super::names::{Claim, Name};
 use super::place::{Destination, Place};
 use crate::fields;
 
@@ -28,7 +30,6 @@ impl LogFile {
 
     /// The first line's `context` fills the fields of the file's name. Failures are reported here.
     pub fn add(&self, line: &str, context: Record<'_>, tree: &SharedTree) {
-        let _signals = HeldSignals::for_writing();
         if let Err(error) = self.write(line, context, tree)
             && log::is_first(std::ptr::from_ref(self))
         {
@@ -39,11 +40,26 @@ impl LogFile {
     fn write(&self, line: &str, context: Record<'_>, tree: &SharedTree) -> io::Result<()> {
         let (name, claim) = match &self.destination {
             &Destination::Stream(mut stream) => {
-                os::flush_stdio();
+                flush_stdio();
                 return stream.write_all(line.as_bytes());
             }
             Destination::File { name, claim } => (name, claim),
         };
+        let append = || self.append(line, name, claim, context, tree);
+        try_privately(append).unwrap_or_else(|| {
+            let _signals = HeldSignals::for_writing();
+            append()
+        })
+    }
+
+    fn append(
+        &self,
+        line: &str,
+        name: &[Piece],
+        claim: &Claim,
+        context: Record<'_>,
+        tree: &SharedTree,
+    ) -> io::Result<()> {
         let mut known = self.path.unless_abandoned().ok_or(io::ErrorKind::ResourceBusy)?;
         let path = match &mut *known {
             Some(path) => path,

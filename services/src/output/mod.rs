@@ -15,9 +15,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use backup::{Address, Backup, Label};
-use caliper_core::descriptors::privately;
+use caliper_core::descriptors::{StandardStream, flush_stdio, privately};
 use caliper_core::lock::Lock;
-use caliper_core::os::{self, StandardStream};
 use caliper_core::process::launched_rank;
 use caliper_core::{Cause, Flush, Setup, inform, log, settings, warn};
 use caliper_format::template::Piece;
@@ -124,9 +123,9 @@ impl Output {
             Destination::Stream(_) if flush.cause == Cause::Checkpoint => {}
             &Destination::Stream(mut stream) => {
                 if !matches!(flush.cause, Cause::Signal { .. }) {
-                    os::flush_stdio();
+                    flush_stdio();
                 }
-                if let Err(error) = privately(|| history.delivered.stream(&mut stream, content)) {
+                if let Err(error) = history.delivered.stream(&mut stream, content) {
                     warn!(
                         "{}: The output is incomplete, because its stream cannot be written: {error}",
                         flush.channel.name

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use caliper_core::os::StandardStream;
+use caliper_core::descriptors::StandardStream;
 use caliper_core::{process, warn};
 use caliper_format::template::{self, Piece};
 
@@ -46,7 +46,7 @@ fn check(path: &Path) -> io::Result<()> {
 fn new_name() -> String {
     let mut random = fastrand::Rng::with_seed(caliper_core::clock::monotonic() ^ u64::from(std::process::id()) << 40);
     let random: String = (0..12).map(|_| random.alphanumeric()).collect();
-    format!("{}_{}_{random}", process::local_time(c"%y%m%d-%H%M%S"), std::process::id())
+    format!("{}_{}_{random}", process::LocalTime::now().for_file_name(), std::process::id())
 }
 
 impl Place {
@@ -71,7 +71,10 @@ impl Place {
     /// Claims the name, and warns if the file cannot be written.
     pub(super) fn destination(&self, channel: &str, appends: bool) -> Result<Destination, String> {
         let path = match self {
-            Place::Stream(stream) => return Ok(Destination::Stream(*stream)),
+            Place::Stream(stream) => {
+                stream.claim();
+                return Ok(Destination::Stream(*stream));
+            }
             Place::File(path) => path.clone(),
             Place::NewFile(folder, extension) => folder.join(new_name() + "." + extension),
         };

@@ -1,47 +1,21 @@
 //! Where a channel's chunks of trace wait for a flush: in memory up to a limit, and beyond it in a file with no name.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use caliper_core::descriptors::{KeptFile, privately, try_privately};
 use caliper_core::lock::Lock;
-use caliper_core::os::HeldSignals;
 use caliper_core::{log, warn};
 
-/// A file that is checked before each use, because a program may close the descriptor and get its number back.
-#[derive(Debug)]
-struct SpillFile {
-    file: Option<File>,
-    identity: (u64, u64),
-}
-
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
-}
-
-impl SpillFile {
-    fn file(&self) -> io::Result<&File> {
-        let is_ours = |file: &&File| {
-            identity(file).is_ok_and(|now| now == self.identity) && file.metadata().is_ok_and(|m| m.nlink() == 0)
-        };
-        self.file.as_ref().filter(is_ours).ok_or_else(|| io::Error::other("the program has closed the spill file"))
-    }
-}
-
-impl Drop for SpillFile {
-    fn drop(&mut self) {
-        if self.file().is_err() {
-            std::mem::forget(self.file.take());
-        }
-    }
-}
+/// The spill file leaves a quarter of its disk free, or this much if that is less, for the output and the program.
+const ROOM_LEFT: u64 = 256 << 20;
 
 #[derive(Clone, Debug)]
 enum Storage {
     Memory(Arc<[u8]>),
-    Spilled { file: Arc<SpillFile>, offset: u64, length: usize },
+    Spilled { file: Arc<KeptFile>, offset: u64, length: usize },
 }
 
 /// Encoded snapshots and segments of one thread, in order.
@@ -59,7 +33,7 @@ impl Chunk {
             Storage::Memory(bytes) => Ok(bytes),
             Storage::Spilled { file, offset, length } => {
                 buffer.resize(*length, 0);
-                file.file()?.read_exact_at(buffer, *offset).map(|()| &buffer[..])
+                privately(|| file.with(|file| file.read_exact_at(buffer, *offset))).map(|()| &buffer[..])
             }
         }
     }
@@ -74,7 +48,7 @@ struct Contents {
     in_memory: usize,
     /// Threads that had little to record share a chunk, so that their number costs no memory.
     loose: (Vec<u8>, u64),
-    spill: Option<(Arc<SpillFile>, u64)>,
+    spill: Option<(Arc<KeptFile>, u64)>,
 }
 
 #[derive(Debug)]
@@ -92,7 +66,6 @@ impl Store {
 
     /// Takes what a thread has recorded since it last gave any, which `is_first` says that it never has.
     pub fn add(&self, thread: u64, is_first: bool, bytes: &[u8], snapshots: u64) {
-        let _signals = HeldSignals::all();
         if !is_first || bytes.len() >= self.limit / 2 {
             return self.add_chunk(thread, bytes, snapshots);
         }
@@ -108,12 +81,14 @@ impl Store {
 
     fn add_chunk(&self, thread: u64, bytes: &[u8], snapshots: u64) {
         let fits = self.contents.lock().in_memory + bytes.len() < self.limit / 2;
-        let spilled = (!fits).then(|| self.spill(bytes)).transpose().unwrap_or_else(|error| {
-            if log::is_first(&self.folder) {
-                warn!("Cannot spill the trace to {}: {error}. It stays in memory.", self.folder.display());
-            }
-            None
-        });
+        // While another thread writes a long flush, this one goes on in memory.
+        let spilled =
+            (!fits).then(|| try_privately(|| self.spill(bytes))).flatten().transpose().unwrap_or_else(|error| {
+                if log::is_first(&self.folder) {
+                    warn!("Cannot spill the trace to {}: {error}. It stays in memory.", self.folder.display());
+                }
+                None
+            });
         let mut contents = self.contents.lock();
         contents.in_memory += if spilled.is_none() { bytes.len() } else { 0 };
         contents.chunks.push(Chunk {
@@ -123,21 +98,23 @@ impl Store {
         });
     }
 
-    /// Threads write at once, each to a place of its own.
     fn spill(&self, bytes: &[u8]) -> io::Result<Storage> {
-        let mut contents = self.contents.lock();
-        let (file, offset) = match contents.spill.take().filter(|(file, _)| file.file().is_ok()) {
+        let open = self.contents.lock().spill.take().filter(|(file, _)| file.with(|_| Ok(())).is_ok());
+        let (file, offset) = match open {
             Some(open) => open,
-            None => {
-                let file = tempfile::tempfile_in(&self.folder)?;
-                (Arc::new(SpillFile { identity: identity(&file)?, file: Some(file) }), 0)
-            }
+            None => (Arc::new(KeptFile::new(tempfile::tempfile_in(&self.folder)?)?), 0),
         };
-        contents.spill = Some((file.clone(), offset + bytes.len() as u64));
-        drop(contents);
-        let _signals = HeldSignals::for_writing();
-        file.file()?.write_all_at(bytes, offset)?;
-        Ok(Storage::Spilled { file, offset, length: bytes.len() })
+        let written = file.with(|file| {
+            let disk = rustix::fs::fstatvfs(file)?;
+            let [free, size] = [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize));
+            match free.saturating_sub(bytes.len() as u64) >= ROOM_LEFT.min(size / 4) {
+                true => file.write_all_at(bytes, offset),
+                false => Err(io::Error::other("its disk is nearly full")),
+            }
+        });
+        self.contents.lock().spill =
+            Some((file.clone(), offset + if written.is_ok() { bytes.len() as u64 } else { 0 }));
+        written.map(|()| Storage::Spilled { file, offset, length: bytes.len() })
     }
 
     pub fn seal(&self) {
@@ -155,7 +132,6 @@ impl Store {
 
     /// The sealed chunks from `mark` on, thread by thread. Advances the mark.
     pub fn sealed(&self, mark: &mut u64) -> Vec<Chunk> {
-        let _signals = HeldSignals::all();
         let contents = self.contents.lock();
         let mut chunks = contents.chunks[mark.saturating_sub(contents.cleared) as usize..contents.sealed].to_vec();
         *mark = contents.cleared + contents.sealed as u64;
@@ -165,13 +141,20 @@ impl Store {
 
     /// Drops the sealed chunks. Later ones go to a new file, so that the old one's space comes free.
     pub fn clear(&self) {
+        // Closing the file waits for the file thread, which may be waiting for the lock.
+        let _file = self.clear_contents();
+    }
+
+    fn clear_contents(&self) -> impl Sized + use<> {
         let contents = &mut *self.contents.lock();
-        for chunk in contents.chunks.drain(..contents.sealed) {
-            if let Storage::Memory(bytes) = chunk.storage {
+        let chunks: Vec<_> = contents.chunks.drain(..contents.sealed).collect();
+        for chunk in &chunks {
+            if let Storage::Memory(bytes) = &chunk.storage {
                 contents.in_memory -= bytes.len();
             }
         }
-        (contents.cleared, contents.sealed, contents.spill) = (contents.cleared + contents.sealed as u64, 0, None);
+        (contents.cleared, contents.sealed) = (contents.cleared + contents.sealed as u64, 0);
+        (chunks, contents.spill.take())
     }
 
     pub fn reset(&self) {

@@ -44,8 +44,6 @@ pub(super) fn add_library(command: &mut Command) -> Result<()> {
     prepend(command, "LD_PRELOAD", if has(b' ') { LIBRARY.as_ref() } else { path.as_os_str() });
     // AddressSanitizer would refuse to start, because it is not the first library.
     prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
-    // ThreadSanitizer does not see the library's locks, and would report races in it.
-    prepend(command, "TSAN_OPTIONS", "ignore_noninstrumented_modules=1".as_ref());
     command.env("NVTX_INJECTION64_PATH", &path);
     Ok(())
 }

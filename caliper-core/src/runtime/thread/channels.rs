@@ -10,7 +10,7 @@ use super::State;
 use super::quick::tier;
 use crate::clock::Ticks;
 use crate::event::began_in_window;
-use crate::os::HeldSignals;
+use crate::os;
 use crate::plan::{NO_NODE, Samples, SnapshotMode};
 use crate::recording::{Hint, Journal, Mark, Tallies};
 use crate::runtime::{CallContext, Channel, ThreadService};
@@ -162,16 +162,21 @@ impl State {
         }
         self.take_samples(Samples::Announced);
         let have_changed = runtime.channels_version.load(Ordering::Acquire) != self.channels_version;
-        if have_changed {
-            self.follow_channels();
+        if !have_changed {
+            return self.follow_blackboards();
         }
+        os::on_own_stack(|| {
+            self.follow_channels();
+            self.follow_blackboards();
+            self.start_channels();
+            self.take_samples(Samples::Announced);
+        });
+    }
+
+    fn follow_blackboards(&mut self) {
         self.copy_channel_blackboards();
         if self.active > 0 {
             self.follow_process();
-        }
-        if have_changed {
-            self.start_channels();
-            self.take_samples(Samples::Announced);
         }
     }
 
@@ -217,7 +222,7 @@ impl State {
 
     fn follow_channels(&mut self) {
         (0..self.channels.len()).for_each(|position| self.settle(position, true));
-        let (_signals, has_counter) = (HeldSignals::all(), self.runtime.clock.is_counter());
+        let has_counter = self.runtime.clock.is_counter();
         let channels = self.runtime.channels.lock();
         self.channels_version = self.runtime.channels_version.load(Ordering::Acquire);
         self.channels.retain(|own| channels.iter().any(|channel| channel.id == own.channel.id));

@@ -25,6 +25,7 @@ mod snapshots;
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicUsize, Ordering};
+use std::time::Duration;
 
 pub use annotate::Target;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
@@ -36,7 +37,7 @@ pub use quick::{Ending, Marks, QuickMarks, Which, tier};
 use routing::Routing;
 
 use super::process_blackboard::{Locked, Ownership};
-use super::{CallContext, Channel, Runtime, tls};
+use super::{CallContext, Channel, Runtime, longjmp, tls};
 use crate::blackboard::{Blackboard, REGIONS, UNBUILT};
 use crate::clock::Ticks;
 use crate::gate::Gate;
@@ -77,6 +78,10 @@ pub struct Thread {
     /// See [`QuickMarks::likely_tier`].
     tier: AtomicU8,
     pub(super) is_owned: AtomicBool,
+    /// Whether it has failed to leave its gate in time, so that nobody waits for it again until it has.
+    pub(super) is_stuck: AtomicBool,
+    /// Whether its state is taken as it is, because it will never finish the call that it is in.
+    pub(super) has_stopped: AtomicBool,
     id: AtomicI32,
     identity: AtomicUsize,
     runtime: &'static Runtime,
@@ -91,9 +96,20 @@ impl std::fmt::Debug for Thread {
 
 impl Thread {
     pub(super) fn leak(runtime: &'static Runtime) -> &'static Thread {
-        let ((tips, built_regions, tier, is_owned, id, identity), gate) =
+        let ((tips, built_regions, tier, is_owned, is_stuck, has_stopped, id, identity), gate) =
             (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
-        let thread = &*Box::leak(Box::new(Thread { tips, built_regions, tier, is_owned, id, identity, runtime, gate }));
+        let thread = &*Box::leak(Box::new(Thread {
+            tips,
+            built_regions,
+            tier,
+            is_owned,
+            is_stuck,
+            has_stopped,
+            id,
+            identity,
+            runtime,
+            gate,
+        }));
         thread.gate.enter(|state, _| state.thread = Some(thread));
         thread
     }
@@ -140,18 +156,39 @@ impl Thread {
     }
 
     /// For the thread itself: whether it is using its state, as a signal handler may find.
+    #[inline]
     pub fn is_busy(&self) -> bool {
-        self.gate.is_busy()
+        self.gate.is_busy() && !self.recover()
+    }
+
+    /// Opens the gate again if the thread has left the quick path by `longjmp`.
+    #[cold]
+    fn recover(&self) -> bool {
+        self.gate.quick_mark().filter(|&mark| longjmp::has_left(mark)).map(|_| self.gate.forget_owner()).is_some()
+    }
+
+    /// For another thread, which has waited for this one's quick path since that had used so much CPU time: whether a
+    /// signal handler or a debugger holds it there, or it has left by `longjmp`. Else it only waits for a CPU.
+    pub(super) fn is_held(&self, cpu_time: Option<Duration>) -> bool {
+        let Some(id) = self.id().filter(|_| self.gate.quick_mark().is_some()) else { return false };
+        let has_run = cpu_time.zip(os::cpu_time_of(id)).is_none_or(|(then, now)| now > then + Duration::from_millis(5));
+        let sleeps = || {
+            let status = crate::descriptors::read(format!("/proc/self/task/{id}/stat")).unwrap_or_default();
+            matches!(status.rsplit(|&byte| byte == b')').next(), Some([b' ', b'S' | b'T' | b't', ..]))
+        };
+        (has_run || sleeps()) && self.gate.quick_mark().is_some()
     }
 
     /// Uses the state, which is up to date. Fails in a signal handler that has interrupted another use.
     #[inline]
     pub(super) fn enter<R>(&self, act: impl FnOnce(&mut State) -> R) -> Option<R> {
-        let result = self.gate.enter(|state, is_stale| {
+        if self.is_busy() {
+            return self.runtime.drop_call();
+        }
+        self.gate.enter(|state, is_stale| {
             state.catch_up(CallContext::Caller, is_stale);
             act(state)
-        });
-        result.or_else(|| self.runtime.drop_call())
+        })
     }
 }
 

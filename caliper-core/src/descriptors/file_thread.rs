@@ -1,0 +1,193 @@
+//! The thread that has a descriptor table of its own, and how a step gets to it.
+//!
+//! A caller takes the *turn*, posts its step, and waits. The thread itself gives the turn back, so a caller that never
+//! goes on, because a signal handler has called `exit` on top of it, keeps nobody out.
+
+use std::io;
+use std::os::fd::RawFd;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use crate::lock::Lock;
+use crate::os::{self, HeldSignals, Inside, OwnThread, ThreadRole, futex_wait, futex_wake, with_words};
+
+/// A step, on its caller's stack.
+struct Errand<'a> {
+    step: &'a mut dyn FnMut(),
+    outcome: std::thread::Result<()>,
+    keeps_turn: bool,
+    is_last: bool,
+}
+
+/// 1 while somebody has the turn.
+static TURN: AtomicU32 = AtomicU32::new(0);
+static ERRAND: AtomicPtr<Errand<'static>> = AtomicPtr::new(std::ptr::null_mut());
+/// How many errands have been posted, and how many done.
+static POSTED: AtomicU32 = AtomicU32::new(0);
+static DONE: AtomicU32 = AtomicU32::new(0);
+/// They change only on a turn.
+static ID: AtomicI32 = AtomicI32::new(0);
+static THREAD: Lock<Option<OwnThread>> = Lock::new(None);
+
+/// The kernel's number for the thread, or 0 if there is none.
+pub(super) fn id() -> libc::pid_t {
+    ID.load(SeqCst)
+}
+
+/// Whether the calling thread is the file thread.
+pub(super) fn is_calling() -> bool {
+    with_words(|words| words.uses_files.get()) && id() == os::thread_id()
+}
+
+/// Sleeps until a word passes a test, or for as long as the caller is patient. Returns whether it has passed.
+fn wait_until(word: &AtomicU32, patience: Duration, passes: impl Fn(u32) -> bool) -> bool {
+    /// A signal that ends the program waits for this long, so that its handler seldom finds a flush half done.
+    const UNDISTURBED: Duration = Duration::from_secs(1);
+    let start = Instant::now();
+    loop {
+        let (value, waited) = (word.load(SeqCst), start.elapsed());
+        if passes(value) {
+            return true;
+        } else if waited >= patience {
+            return false;
+        } else if waited < UNDISTURBED {
+            futex_wait(word, value, patience.min(UNDISTURBED) - waited);
+        } else {
+            os::interruptibly(|| futex_wait(word, value, patience - waited));
+        }
+    }
+}
+
+fn take_turn(patience: Duration) -> bool {
+    wait_until(&TURN, patience, |turn| turn == 0 && TURN.swap(1, SeqCst) == 0)
+}
+
+fn end_turn() {
+    TURN.store(0, SeqCst);
+    futex_wake(&TURN);
+}
+
+/// Has the thread run a step. The caller has the turn.
+fn send(step: &mut dyn FnMut(), keeps_turn: bool, is_last: bool) {
+    let mut errand = Errand { step, outcome: Ok(()), keeps_turn, is_last };
+    ERRAND.store((&raw mut errand).cast(), SeqCst);
+    let number = POSTED.fetch_add(1, SeqCst);
+    futex_wake(&POSTED);
+    wait_until(&DONE, Duration::MAX, |done| done != number);
+    errand.outcome.unwrap_or_else(|panic| resume_unwind(panic));
+}
+
+fn serve() {
+    let _inside = Inside::enter();
+    let _ignored = crate::sanitizer::Ignored::now();
+    with_words(|words| words.uses_files.set(true));
+    loop {
+        let done = DONE.load(SeqCst);
+        wait_until(&POSTED, Duration::MAX, |posted| posted != done);
+        // SAFETY: its caller waits until it is counted as done.
+        let errand = unsafe { &mut *ERRAND.load(SeqCst) };
+        errand.outcome = catch_unwind(AssertUnwindSafe(&mut errand.step));
+        let Errand { keeps_turn, is_last, .. } = *errand;
+        DONE.fetch_add(1, SeqCst);
+        if !keeps_turn {
+            end_turn();
+        }
+        futex_wake(&DONE);
+        if is_last {
+            return;
+        }
+    }
+}
+
+/// Runs a step on the thread, or on the caller if there is none. It is left out if the turn does not come in time.
+pub(super) fn run(patience: Duration, step: &mut dyn FnMut()) {
+    if with_words(|words| words.uses_files.get()) {
+        return step();
+    }
+    let _signals = HeldSignals::all();
+    if !take_turn(patience) {
+    } else if id() != 0 {
+        send(step, false, false);
+    } else {
+        let _signals = HeldSignals::for_writing();
+        with_words(|words| words.uses_files.set(true));
+        let outcome = os::on_own_stack(|| os::interruptibly(|| catch_unwind(AssertUnwindSafe(step))));
+        with_words(|words| words.uses_files.set(false));
+        end_turn();
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    }
+}
+
+/// Gives the calling thread a table of its own, with only these numbers open, which are sorted.
+fn leave_table(kept: &[RawFd]) -> io::Result<()> {
+    const CLOSE_RANGE_UNSHARE: libc::c_uint = 2;
+    let end = kept.last().map_or(0, |last| last + 1);
+    // SAFETY: once the table is this thread's own, nobody uses what is closed. They are raw calls, since tools that
+    // follow the program's descriptors must not see them.
+    unsafe {
+        // Docker allows only the first, and Linux before 5.9 has only the second.
+        let rest = if libc::syscall(libc::SYS_close_range, end, libc::c_uint::MAX, CLOSE_RANGE_UNSHARE) == 0 {
+            Vec::new()
+        } else if libc::syscall(libc::SYS_unshare, libc::CLONE_FILES) == 0 {
+            libc::syscall(libc::SYS_close, end);
+            let entries = std::fs::read_dir("/proc/thread-self/fd")?.flatten();
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+        } else {
+            return Err(io::Error::last_os_error());
+        };
+        for number in (0..end).chain(rest).filter(|number| !kept.contains(number)) {
+            libc::syscall(libc::SYS_close, number);
+        }
+        // Such a tool takes the same number in two tables for the same file, so ours start above the program's. And
+        // what anybody prints on this thread must not land in our files.
+        let placeholder = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, c"/".as_ptr(), libc::O_PATH);
+        let first = if crate::sanitizer::has_foreign_open() { super::kept::high_number() } else { 3 };
+        for number in (0..first).filter(|number| !kept.contains(number)) {
+            libc::syscall(libc::SYS_dup3, placeholder, number, 0);
+        }
+    }
+    Ok(())
+}
+
+/// Starts the thread, which gets copies of the descriptors with the `numbers`. Then it calls `moved_in`, and the caller
+/// `close_originals`.
+pub(super) fn start(numbers: fn() -> Vec<RawFd>, moved_in: fn(), close_originals: fn(&[RawFd])) -> io::Result<()> {
+    static ROLE: ThreadRole = ThreadRole { name: c"caliper-files", run: serve };
+    let _signals = HeldSignals::all();
+    take_turn(Duration::MAX);
+    let attempt = || {
+        let (thread, numbers, mut own_id, mut left) = (OwnThread::spawn(&ROLE)?, numbers(), 0, Ok(()));
+        send(&mut || (own_id, left) = (os::thread_id(), leave_table(&numbers).map(|()| moved_in())), true, false);
+        if left.is_ok() {
+            close_originals(&numbers);
+            ID.store(own_id, SeqCst);
+            *THREAD.lock() = Some(thread);
+        } else {
+            send(&mut || (), true, true);
+            thread.join(|| own_id);
+        }
+        left
+    };
+    let started = if id() == 0 { attempt() } else { Ok(()) };
+    end_turn();
+    started
+}
+
+/// Ends the thread. Before that, the caller runs `move_out`, which is given a way to run steps on the thread.
+pub(super) fn stop(move_out: fn(&dyn Fn(&mut dyn FnMut()))) {
+    let _signals = HeldSignals::all();
+    take_turn(Duration::MAX);
+    if let Some(thread) = { THREAD.lock().take() } {
+        move_out(&|step| send(step, true, false));
+        send(&mut || (), true, true);
+        thread.join(|| ID.swap(0, SeqCst));
+    }
+    end_turn();
+}
+
+pub(super) fn forked() {
+    ID.store(0, SeqCst);
+    drop(THREAD.try_lock().map(|mut thread| thread.take()));
+    [&TURN, &POSTED, &DONE].into_iter().for_each(|word| word.store(0, SeqCst));
+}

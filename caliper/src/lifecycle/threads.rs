@@ -1,0 +1,106 @@
+//! When the library's two threads run: the guardian, and the file thread of [`descriptors`]. Any thread may call.
+//!
+//! Rule: they do not upset `setuid` and its relatives, `unshare` or sanitizers. They start with the first channel that
+//! needs them. Around such a call they end, and the caller starts new ones, which so have its rights and namespaces.
+
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use caliper_core::lock::Lock;
+use caliper_core::os::{self, OwnThread};
+use caliper_core::{Channel, descriptors, inform, tls, warn};
+
+use super::process::{PROCESS, Process, register_thread_destructor};
+use super::{guardian, schedule, signals, stack, wakeup};
+
+#[derive(Default)]
+struct Threads {
+    are_wanted: bool,
+    guardian: Option<OwnThread>,
+    /// The program's threads that are in a call which must find none of ours.
+    callers: Vec<usize>,
+}
+
+static FIRST: Lock<Threads> = Lock::new(Threads { are_wanted: false, guardian: None, callers: Vec::new() });
+/// The child of a `fork` gets new ones, since another thread may have had the lock.
+static CURRENT: AtomicPtr<Lock<Threads>> = AtomicPtr::new((&raw const FIRST).cast_mut());
+
+#[allow(unsafe_code, reason = "a pointer to what is never freed")]
+fn threads() -> &'static Lock<Threads> {
+    // SAFETY: it is static or leaked.
+    unsafe { &*CURRENT.load(Ordering::SeqCst) }
+}
+
+impl Threads {
+    fn start(&mut self) {
+        if !self.are_wanted || !self.callers.is_empty() {
+            return;
+        }
+        if let Err(error) = descriptors::start_thread() {
+            inform!("Files are opened in the program's own table of descriptors, because no other can be had: {error}");
+        }
+        if self.guardian.is_none() {
+            self.guardian = guardian::start()
+                .inspect_err(|error| {
+                    self.are_wanted = false;
+                    warn!("There will be no samples, no checkpoints and no output on a signal, because no thread can be started: {error}");
+                })
+                .ok();
+        }
+        wakeup::wake();
+    }
+
+    fn stop(&mut self) {
+        if let Some(thread) = self.guardian.take() {
+            guardian::stop(thread);
+        }
+        descriptors::stop_thread();
+    }
+}
+
+/// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints, ticks and windows.
+pub(super) fn watch(process: &Process, channel: &Channel) {
+    let survives_signals = channel.plan.writes() && process.signal_deadline.is_some();
+    if survives_signals || schedule::has_jobs(channel) {
+        caliper_services::single_threaded::watch(process.runtime, alone);
+        let mut threads = threads().lock();
+        threads.are_wanted = true;
+        threads.start();
+        register_thread_destructor();
+    } else if channel.plan.writes() {
+        let _threads = threads().lock();
+        descriptors::keep_streams();
+    }
+    if survives_signals {
+        signals::install();
+        stack::provide();
+    }
+}
+
+/// Makes a call of the program's while the library has no thread.
+fn alone(call: &mut dyn FnMut()) {
+    // The child of a `vfork` shares our memory, and has no threads.
+    let is_own = PROCESS.get().is_some_and(|process| !process.runtime.is_stray_child()) && !tls::is_inside();
+    if !is_own || !wakeup::has_guardian() && wakeup::GUARDIAN_PID.load(Ordering::SeqCst) != 0 {
+        return call();
+    }
+    let caller = os::thread_identity();
+    tls::on_own_stack(|| {
+        let mut threads = threads().lock();
+        threads.callers.push(caller);
+        threads.stop();
+    });
+    call();
+    tls::on_own_stack(|| {
+        let mut threads = threads().lock();
+        threads.callers.retain(|other| *other != caller);
+        threads.start();
+    });
+}
+
+/// In the child of a `fork`, which has neither thread.
+pub(super) fn forked() {
+    let own = os::thread_identity();
+    let is_in_call = threads().try_lock().is_some_and(|threads| threads.callers.contains(&own));
+    let fresh = Threads { callers: Vec::from_iter(is_in_call.then_some(own)), ..Threads::default() };
+    CURRENT.store(Box::into_raw(Box::new(Lock::new(fresh))), Ordering::SeqCst);
+}

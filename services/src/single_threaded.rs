@@ -1,0 +1,39 @@
+//! Hooks on the calls that a thread of ours would upset, so that there is none while they run.
+//!
+//! - glibc makes every thread repeat `setuid` and its relatives, and aborts if they fare differently, as they do once
+//!   the caller has changed its own capabilities.
+//! - The kernel lets only a process with one thread enter a user namespace, or join a mount namespace.
+//! - ThreadSanitizer ends the child of a `fork` if that starts a thread and its parent had several.
+#![allow(unsafe_code, reason = "hooks")]
+
+use std::sync::OnceLock;
+
+use caliper_core::{Runtime, sanitizer};
+
+use crate::code::hooks::{Caught, Hook, hooks};
+
+/// Makes a call while the library has no thread.
+pub type Alone = fn(call: &mut dyn FnMut());
+
+static ALONE: OnceLock<Alone> = OnceLock::new();
+
+static HOOKS: &[&Hook] = hooks! {
+    "setuid" | "seteuid" | "setreuid" | "setresuid" | "setgid" | "setegid" | "setregid" | "setresgid" | "setgroups"
+        | "initgroups" | "unshare" | "setns" => alone;
+};
+static OF_THREAD_SANITIZER: &[&Hook] = hooks! { "fork" => alone; };
+
+fn alone(call: Caught) -> usize {
+    let mut result = 0;
+    ALONE.wait()(&mut || result = call.proceed());
+    result
+}
+
+/// Puts the hooks in place.
+pub fn watch(runtime: &'static Runtime, alone: Alone) {
+    if ALONE.set(alone).is_ok() {
+        let others = if sanitizer::has_thread_sanitizer() { OF_THREAD_SANITIZER } else { &[] };
+        // On a CPU without hooks, those programs need CALI_SIGNAL_HANDLERS=false.
+        _ = crate::code::watch(Some(runtime), &[HOOKS, others].concat());
+    }
+}
