@@ -11,7 +11,7 @@ import tty
 from pathlib import Path
 
 import pytest
-from harness import shell
+from harness import environment, shell
 
 NAME = "a\x1b[2J\x07\x7f\x9b\nb"
 STORED = NAME.replace("\n", "\\n")
@@ -103,3 +103,14 @@ def test_on_a_terminal_every_format_spells_them_out(cali, layout):
 
 def test_a_line_of_ones_own_keeps_its_colours(cali):
     assert on_terminal(cali.tool("cali-query"), "-f", "\x1b[1m%path%", ".") == f"\x1b[1m{SPELLED}\n"
+
+
+def test_a_programs_own_report_and_a_summary_spell_them_out(cali):
+    Path("named.c").write_text(
+        "#include <caliper/cali.h>\n"
+        "int main(int count, char** words) { cali_begin_region(words[count - 1]); cali_end_region(words[1]); }\n"
+    )
+    program = cali.build(Path("named.c").resolve())
+    report = shell(program, NAME, env=environment({"CONFIG": "runtime-report"})).stderr
+    summary = cali.launch("--marker-trace", "--summary", "--", program, NAME).stderr
+    assert all(SPELLED in text and not CONTROL.search(text) for text in (report, summary))

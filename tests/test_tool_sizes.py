@@ -66,6 +66,12 @@ def test_a_deep_tree_as_json_split(cali, deep, select):
     assert mib < 100
 
 
+def test_json_split_keeps_a_level_that_two_branches_share(cali):
+    write_chain("twice.cali", 1, outside="=100")
+    nodes = json.loads(cali.query("-q", "select path format json-split", "twice.cali"))["nodes"]
+    assert [node["label"] for node in nodes] == ["f0", "f0"]
+
+
 def test_a_deep_table_has_both_ends_of_each_path(cali, deep):
     done, mib = measured(cali, "cali-query", "-q", "select path,n order by path format table", deep)
     rows = [line.split() for line in done.stdout.splitlines()[1:]]
