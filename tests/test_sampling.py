@@ -120,6 +120,16 @@ def test_the_time_of_brief_threads_is_counted(cali):
     assert sum(seconds.values()) == approx(0.5, abs=0.06) and seconds["brief"] > 0.3
 
 
-@pytest.mark.parametrize("scenario", ["cancel", "small-stack", "lowest"])
+def test_sleeping_threads_take_no_more_memory_as_time_passes(cali):
+    def peak(milliseconds):
+        command = ["/usr/bin/time", "-f", "%M", "-o", "peak", cali.build("corners.c"), milliseconds, "sleepers"]
+        report = shell(*command, env=environment({"CONFIG": "sample-report,sample.frequency=10000"})).stderr
+        assert "asleep" in report
+        return int(Path("peak").read_text())
+
+    assert peak(700) - peak(100) < 300 * 64
+
+
+@pytest.mark.parametrize("scenario", ["cancel", "lowest"])
 def test_the_sampler_does_no_harm(cali, scenario):
     assert "main" in cali.run("corners.c", scenario, CONFIG="sample-report,callpath,sample.frequency=1000").stderr

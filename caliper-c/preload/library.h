@@ -12,11 +12,10 @@ typedef int sigaction_function(int, const struct sigaction*, struct sigaction*);
 /* X(result, name without "cali_", parameters) */
 #define EACH_FUNCTION(X)                                           \
     X(void, impl_launch, (sigaction_function*, int))               \
-    X(int, impl_own_signal, (void))                                \
     X(void, impl_signal_is_set, (int, int, struct sigaction*))     \
     X(void, impl_exits, (void))                                    \
-    X(void, impl_may_be_replaced, (void))                          \
-    X(void, impl_stays, (void))                                    \
+    X(int, impl_before_exec, (const char*, int))                   \
+    X(void, impl_after_exec, (void))                               \
     X(int, impl_attach_nvtx, (void*))                              \
     X(int, impl_range_push, (const char*))                         \
     X(int, impl_range_pop, (void))                                 \

@@ -1,14 +1,11 @@
-/* The functions of the C library that handle or await signals, or end the program without its exit handlers. */
+/* The functions of the C library that handle signals, or end the program without its exit handlers. */
 #define _GNU_SOURCE
 #include "library.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 typedef sighandler_t signal_function(int, sighandler_t);
@@ -17,10 +14,6 @@ typedef sighandler_t signal_function(int, sighandler_t);
 static struct {
     sigaction_function* sigaction;
     signal_function *signal, *sysv_signal, *sigset;
-    int (*sigwait)(const sigset_t*, int*);
-    int (*sigwaitinfo)(const sigset_t*, siginfo_t*);
-    int (*sigtimedwait)(const sigset_t*, siginfo_t*, const struct timespec*);
-    int (*signalfd)(int, const sigset_t*, int);
     void (*_exit)(int);
     int (*execve)(const char*, char* const*, char* const*);
     int (*execvpe)(const char*, char* const*, char* const*);
@@ -68,39 +61,6 @@ WRAP_SIGNAL(sysv_signal, sysv_signal)
 WRAP_SIGNAL(__sysv_signal, sysv_signal)
 WRAP_SIGNAL(sigset, sigset)
 
-/* The sampler's signal stays pending on a thread that blocks it, and a program that waits for all must not get it. */
-static const sigset_t* without_ours(const sigset_t* set, sigset_t* copy)
-{
-    const int ours = library.impl_own_signal ? library.impl_own_signal() : 0;
-    if (!ours)
-        return set;
-    *copy = *set;
-    sigdelset(copy, ours);
-    return copy;
-}
-
-#define AWAITED without_ours(set, &(sigset_t) { 0 })
-
-EXPORTED int sigwait(const sigset_t* set, int* number)
-{
-    return NEXT(sigwait)(AWAITED, number);
-}
-
-EXPORTED int sigwaitinfo(const sigset_t* set, siginfo_t* details)
-{
-    return NEXT(sigwaitinfo)(AWAITED, details);
-}
-
-EXPORTED int sigtimedwait(const sigset_t* set, siginfo_t* details, const struct timespec* time)
-{
-    return NEXT(sigtimedwait)(AWAITED, details, time);
-}
-
-EXPORTED int signalfd(int file, const sigset_t* set, int flags)
-{
-    return NEXT(signalfd)(file, AWAITED, flags);
-}
-
 EXPORTED void _exit(int status)
 {
     if (library.impl_exits)
@@ -114,36 +74,16 @@ EXPORTED void _Exit(int status)
     _exit(status);
 }
 
-static int is_on_path(const char* file)
+/* A null name stands for a file that is given by a descriptor. */
+static int prepare(const char* name, int is_searched)
 {
-    char path[PATH_MAX];
-    for (const char *folder = getenv("PATH") ?: "/bin:/usr/bin", *end;; folder = end + 1) {
-        end = strchrnul(folder, ':');
-        if (end - folder + strlen(file) + 2 <= sizeof path) {
-            strcpy(stpcpy(mempcpy(path, folder, end - folder), end > folder ? "/" : ""), file);
-            if (access(path, X_OK) == 0)
-                return 1;
-        }
-        if (!*end)
-            return 0;
-    }
-}
-
-/* Programs try many folders in turn, so nothing is written for a file that cannot be run. Null stands for any other. */
-static int prepare(const char* path, int searches)
-{
-    const int error = errno;
-    const int is_due = library.impl_stays && (!path || (searches ? is_on_path(path) : access(path, X_OK) == 0));
-    if (is_due)
-        library.impl_may_be_replaced();
-    errno = error;
-    return is_due;
+    return library.impl_after_exec && library.impl_before_exec(name, is_searched);
 }
 
 static int go_on(int was_prepared, int result)
 {
     if (was_prepared)
-        library.impl_stays();
+        library.impl_after_exec();
     return result;
 }
 
@@ -155,7 +95,7 @@ EXPORTED int execve(const char* path, char* const arguments[], char* const varia
 
 EXPORTED int execvpe(const char* file, char* const arguments[], char* const variables[])
 {
-    const int is_prepared = prepare(file, !strchr(file, '/'));
+    const int is_prepared = prepare(file, 1);
     return go_on(is_prepared, NEXT(execvpe)(file, arguments, variables));
 }
 

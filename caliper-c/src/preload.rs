@@ -14,28 +14,24 @@ pub extern "C" fn cali_impl_launch(sigaction: caliper_core::os::Sigaction, is_st
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cali_impl_own_signal() -> c_int {
-    launched::own_signal()
-}
-
-#[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_signal_is_set(signal: c_int, changed: c_int, before: Option<&mut libc::sigaction>) {
-    launched::signal_is_set(signal, changed != 0, before);
+    launched::on_signal_action(signal, changed != 0, before);
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_exits() {
-    launched::exits();
+    launched::before_exit();
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cali_impl_may_be_replaced() {
-    launched::may_be_replaced();
+pub unsafe extern "C" fn cali_impl_before_exec(name: *const c_char, is_searched: c_int) -> c_int {
+    // SAFETY: it is null or a C string.
+    launched::before_exec(unsafe { launched::Executable::named(name, is_searched != 0) }).into()
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cali_impl_stays() {
-    launched::stays();
+pub extern "C" fn cali_impl_after_exec() {
+    launched::after_exec();
 }
 
 #[unsafe(no_mangle)]
@@ -72,8 +68,8 @@ unsafe extern "C" fn find(name: *const c_char) -> *const () {
         ($($function:ident)*) => { [$((stringify!($function), $function as *const ())),*] };
     }
     let all = by_name!(
-        cali_impl_launch cali_impl_own_signal cali_impl_signal_is_set cali_impl_exits cali_impl_may_be_replaced
-        cali_impl_stays cali_impl_attach_nvtx cali_impl_range_push cali_impl_range_pop cali_impl_mark
+        cali_impl_launch cali_impl_signal_is_set cali_impl_exits cali_impl_before_exec
+        cali_impl_after_exec cali_impl_attach_nvtx cali_impl_range_push cali_impl_range_pop cali_impl_mark
         cali_impl_range_start cali_impl_range_stop cali_pause cali_resume
     );
     // SAFETY: it is a C string.

@@ -15,6 +15,7 @@ mod event;
 mod fields;
 pub mod gpu;
 mod insight;
+pub mod interpose;
 mod io;
 pub mod library;
 mod loop_monitor;
@@ -49,7 +50,6 @@ pub use event::RegionFilter;
 pub use memory::block::{Block, BlockChange, BlockNews, LABELS};
 pub use output::{Draft, Place, Unwritten, backup, close, leave_names_to_children, take_unwritten};
 pub use report::{Merger, check_queries, meets_ranks, run_query};
-pub use sampler::{sampling_signal, share_sampling_signal};
 pub use spec::ServiceSpec;
 
 /// Every service. A channel's services add to a snapshot, and write, in this order.

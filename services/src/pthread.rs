@@ -1,11 +1,11 @@
 //! The pthread service: says in each snapshot which thread it is of.
-#![allow(unsafe_code, reason = "it starts the program's threads")]
 
-use caliper_core::{Attribute, CallContext, Declaration, Runtime, Service, Setup, State, Target, os, settings, tls};
+use caliper_core::{Attribute, Declaration, Runtime, Service, Setup, State, Target, os, settings};
 use caliper_format::{NodeId, Properties, Type, Value};
 
 use crate::ServiceSpec;
-use crate::code::hooks::{Caught, Demand, Hook, Share, hooks};
+use crate::code::hooks::Share;
+use crate::interpose::threads;
 
 settings! { SETTINGS:
     MAIN_ONLY = "CALI_PTHREAD_MAIN_ONLY", "false",
@@ -23,9 +23,6 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 
 const ID: &str = "pthread.id";
 const IS_MASTER: &str = "pthread.is_master";
-
-static DEMAND: Demand = Demand::new();
-static HOOKS: &[&Hook] = hooks! { "pthread_create" => create_thread; };
 
 struct Pthread {
     id: &'static Attribute,
@@ -58,7 +55,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     Ok(Box::new(Pthread {
         id: attribute(setup.runtime, ID, Type::Uint, Properties::DEFAULT),
         is_master: is_master(setup.runtime),
-        _share: DEMAND.join(setup.runtime, HOOKS)?,
+        _share: threads::ENTRY_DEMAND.join(setup.runtime, &[threads::HOOK])?,
     }))
 }
 
@@ -78,37 +75,4 @@ impl Service for Pthread {
             }
         }
     }
-}
-
-/// The program's function for a new thread, and its argument.
-type Start = (extern "C-unwind" fn(usize) -> usize, usize);
-
-fn create_thread(mut call: Caught) -> usize {
-    let [.., function, argument, _, _] = call.arguments;
-    let wrap = || Box::into_raw(Box::new([function, argument])).expose_provenance();
-    let Some(start) = (DEMAND.exists() && !tls::is_inside()).then(|| tls::guarded(wrap)).flatten() else {
-        return call.proceed();
-    };
-    call.arguments[2..4].copy_from_slice(&[(run as *const ()).addr(), start]);
-    let error = call.proceed();
-    if error as libc::c_int != 0 {
-        unwrap(start);
-    }
-    error
-}
-
-fn unwrap(start: usize) -> Start {
-    // SAFETY: it is the box from `create_thread`, which holds a function, and is opened once.
-    unsafe {
-        let start = std::ptr::with_exposed_provenance_mut::<[usize; 2]>(start);
-        let [function, argument] = *start;
-        tls::guarded(|| drop(Box::from_raw(start)));
-        (std::mem::transmute::<usize, extern "C-unwind" fn(usize) -> usize>(function), argument)
-    }
-}
-
-extern "C-unwind" fn run(start: usize) -> usize {
-    let (function, argument) = unwrap(start);
-    crate::code::observe(CallContext::Caller, |_| ());
-    function(argument)
 }

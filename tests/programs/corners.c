@@ -7,8 +7,8 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -53,6 +53,12 @@ static void* brief(void* unused)
     return unused;
 }
 
+static void* sleeper(void* milliseconds)
+{
+    CALI_WRAP_STATEMENT("asleep", usleep(1000 * atoi(milliseconds)));
+    return NULL;
+}
+
 static void* endless(void* unused)
 {
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
@@ -91,10 +97,12 @@ int main(int argc, char** argv)
     } else if (!strcmp(scenario, "cancel")) {
         for (int round = 0; round < 100; round++)
             pthread_create(&thread, NULL, endless, NULL), usleep(5000), pthread_cancel(thread), pthread_join(thread, NULL);
-    } else if (!strcmp(scenario, "small-stack")) {
-        char* pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        failures = mprotect(pages, 4096, PROT_NONE) || sigaltstack(&(stack_t) { pages + 4096, 0, 4096 }, NULL);
-        spin(100000);
+    } else if (!strcmp(scenario, "sleepers")) {
+        pthread_t all[300];
+        for (int i = 0; i < 300; i++)
+            failures += pthread_create(&all[i], NULL, sleeper, argv[1]) != 0;
+        for (int i = 0; i < 300 && !failures; i++)
+            pthread_join(all[i], NULL);
     } else if (!strcmp(scenario, "lowest")) {
         usleep(20000);
         for (int round = 0; round < 3000; round++)

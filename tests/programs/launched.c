@@ -88,7 +88,6 @@ int main(int argc, char** argv)
     SCENARIO("waits-for-any") {
         sigset_t all;
         int number;
-        REQUIRE(signal(SIGURG, leave) == SIG_DFL);
         for (const clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;) {}
         sigfillset(&all), sigprocmask(SIG_BLOCK, &all, NULL), ualarm(200000, 0);
         for (const clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;) {}

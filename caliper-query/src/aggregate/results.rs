@@ -51,7 +51,7 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
     let greatest = |term| need(Cell::Chosen(Chosen::new(Some(Ordering::Greater))), term, None);
     match operator.statistic {
         Statistic::Count => vec![need(sum(), Term::One, own_result())],
-        Statistic::ScaledCount => vec![need(sum(), Term::One, None)],
+        Statistic::ScaledCount => vec![need(sum(), Term::One, Some(format!("scount#{}", aggregation.factor)))],
         Statistic::Sum => vec![need(sum(), value(0), own_result())],
         Statistic::Scale => vec![need(sum(), value(0), None)],
         Statistic::Ratio => vec![need(sum(), value(0), None), need(sum(), value(1), None)],

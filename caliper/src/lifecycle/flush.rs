@@ -105,7 +105,8 @@ pub(super) fn end_run(process: &Process, cause: Cause) {
 
 /// Whether a channel is written when the process ends for this cause.
 pub(super) fn is_due(channel: &Channel, cause: Cause) -> bool {
-    channel.flushes_on_exit.load(Ordering::Relaxed) || channel.is_started() && cause != Cause::Exit
+    let is_own_choice = matches!(cause, Cause::Exit | Cause::Signal { name: "_exit" | "exec", .. });
+    channel.flushes_on_exit.load(Ordering::Relaxed) || channel.is_started() && !is_own_choice
 }
 
 /// After the output has been written for a signal. Open MPI kills all ranks as soon as one has died of its SIGTERM, and

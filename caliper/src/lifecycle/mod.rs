@@ -3,8 +3,9 @@
 //! The first call starts it, whichever thread makes it and however early. It ends after the program's own exit
 //! handlers and destructors. Nothing is freed then, so later calls are harmless.
 //!
-//! Each file uses only those before it: `process`, `wakeup`, `stack`, `run_log`, `flush`, `schedule`, `signals`,
-//! `guardian`, `threads`, `fork`, `exit`, `channels`, `early`, `start`, `entry`, `launched`. Only `channels` and `early` read recipes.
+//! Each file uses only those before it: `process`, `wakeup`, `run_log`, `flush`, `schedule`, `signals`, `leave`,
+//! `interpose`, `guardian`, `threads`, `fork`, `exit`, `channels`, `early`, `start`, `entry`, `launched`.
+//! Only `channels` and `early` read recipes.
 
 mod channels;
 mod early;
@@ -13,12 +14,13 @@ mod exit;
 mod flush;
 mod fork;
 mod guardian;
+mod interpose;
 pub mod launched;
+mod leave;
 mod process;
 mod run_log;
 mod schedule;
 mod signals;
-mod stack;
 mod start;
 mod threads;
 mod wakeup;

@@ -1,5 +1,9 @@
 //! Output on the signals that end a program.
 //!
+//! The program's masks, flags and waits stay as they are. Our handler stands in for a signal's default action, and the
+//! program finds the default when it asks. Its own handlers are called by the kernel directly, wherever a hook will tell
+//! us that they have restored the default.
+//!
 //! The handler writes nothing itself. It wakes the guardian thread, waits for it until a deadline, and then lets the
 //! signal take its course. Apart from [`install`] and [`serve`], all here is safe in a signal handler.
 //!
@@ -7,23 +11,24 @@
 //! timer repeats the signal until the thread is outside. A fault cannot return: its thread's state is taken as it is.
 
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::Cause;
 use caliper_core::clock::monotonic;
+use caliper_core::descriptors::StandardStream;
 use caliper_core::os::{self, KeepErrno, signal_action as action};
 use caliper_core::tls::{self, guarded};
 use libc::{c_int, c_void, siginfo_t};
 
-use super::process::{PROCESS, Process, is_launched};
+use super::process::{LAUNCHED_PID, PROCESS, Process, is_launched};
 use super::{flush, wakeup};
 
-/// How many of the signals are always handled. The others are only under `cali-run`, where the program does not see our
-/// handlers, and only while it has none.
+/// How many of the signals are always handled. The others are only where our handlers are concealed, since programs look
+/// for one that has its default action.
 const ALWAYS: usize = 10;
 
-const SIGNALS: [(c_int, &str); 21] = [
+const SIGNALS: [(c_int, &str); 22] = [
     (libc::SIGTERM, "SIGTERM"),
     (libc::SIGINT, "SIGINT"),
     (libc::SIGQUIT, "SIGQUIT"),
@@ -45,15 +50,20 @@ const SIGNALS: [(c_int, &str); 21] = [
     (libc::SIGPROF, "SIGPROF"),
     (libc::SIGIO, "SIGIO"),
     (libc::SIGPWR, "SIGPWR"),
+    (libc::SIGSTKFLT, "SIGSTKFLT"),
 ];
 
-/// What each of the signals would do without the library: the handler, and in the top byte a bit for each of [`FLAGS`].
-static EARLIER: [AtomicU64; SIGNALS.len()] = [const { AtomicU64::new(0) }; _];
+/// What each signal would do without the library, by its number: the handler, and in the top byte a bit for each of
+/// [`FLAGS`].
+static EARLIER: [AtomicU64; 65] = [const { AtomicU64::new(0) }; _];
 /// The flags that our handlers change or have to know.
-const FLAGS: [c_int; 4] = [libc::SA_SIGINFO, libc::SA_ONSTACK, libc::SA_RESTART, libc::SA_RESETHAND];
-static ARE_INSTALLED: AtomicBool = AtomicBool::new(false);
-/// In place of a signal: the program is calling `_exit`.
-const EXIT: c_int = -1;
+const FLAGS: [c_int; 5] = [libc::SA_SIGINFO, libc::SA_ONSTACK, libc::SA_RESTART, libc::SA_RESETHAND, SA_RESTORER];
+/// glibc adds it to every action.
+const SA_RESTORER: c_int = 0x0400_0000;
+/// The process that has the handlers, or 0. The child of a `vfork` shares this memory, and has another id.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+/// Whether [`on_signal_action`] hears of the program's calls.
+static IS_CONCEALED: AtomicBool = AtomicBool::new(false);
 /// The signal that is ending the program, or 0.
 static ENDING: AtomicI32 = AtomicI32::new(0);
 /// When it does so regardless, by the monotonic clock.
@@ -68,8 +78,12 @@ fn set_handler(signal: c_int, handler: libc::sighandler_t, flags: c_int, like: l
     unsafe { os::sigaction()(signal, &libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..like }, null_mut()) };
 }
 
+/// The place for a signal's action, if the signal is one that we handle.
 fn earlier(signal: c_int) -> Option<&'static AtomicU64> {
-    EARLIER.get(SIGNALS.iter().position(|(known, _)| *known == signal)?)
+    let named = if IS_CONCEALED.load(Ordering::SeqCst) { &SIGNALS[..] } else { &SIGNALS[..ALWAYS] };
+    // Libraries pick a free real-time signal when they are loaded, which is before they get their GOT hooks.
+    let is_handled = named.iter().any(|(known, _)| *known == signal) || is_launched() && signal >= libc::SIGRTMIN();
+    EARLIER.get(signal as usize).filter(|_| is_handled)
 }
 
 fn is_ours(action: &libc::sigaction) -> bool {
@@ -85,21 +99,33 @@ fn without_library(signal: c_int, like: libc::sigaction) -> libc::sigaction {
     libc::sigaction { sa_sigaction: (packed << 8 >> 8) as usize, sa_flags: flags, ..like }
 }
 
-/// If an action has a handler of ours, makes it what the program expects to find.
-pub(super) fn conceal(signal: c_int, action: &mut libc::sigaction) {
-    if is_ours(action) {
-        *action = without_library(signal, *action);
+/// Whether the calling process is the one that the library's memory belongs to, as far as hooks and wrappers go.
+pub(super) fn is_owner() -> bool {
+    let own = std::process::id();
+    OWNER.load(Ordering::SeqCst) == own || LAUNCHED_PID.load(Ordering::SeqCst) == own
+}
+
+/// After the program has asked what a signal did `before`, and perhaps `changed` that: conceals our handler, and puts
+/// it back where it is needed.
+pub fn on_signal_action(signal: c_int, changed: bool, before: Option<&mut libc::sigaction>) {
+    if let Some(before) = before.filter(|before| is_ours(before)) {
+        *before = without_library(signal, *before);
+    }
+    if changed && are_installed() && is_owner() {
+        let _errno = KeepErrno::now();
+        adopt(signal);
     }
 }
 
 /// Puts a handler of ours around what the signal does now. One that is ignored stays so.
-pub(super) fn adopt(signal: c_int) {
+fn adopt(signal: c_int) {
     let Some((place, now)) = earlier(signal).map(|place| (place, action(signal))).filter(|(_, now)| !is_ours(now))
     else {
         return;
     };
-    let is_optional = SIGNALS[ALWAYS..].iter().any(|(other, _)| *other == signal);
-    if is_optional && (now.sa_sigaction != libc::SIG_DFL || !is_launched()) {
+    // No hook tells that the kernel or `abort` has restored the default.
+    let resets_unseen = now.sa_flags & libc::SA_RESETHAND != 0 || signal == libc::SIGABRT;
+    if now.sa_sigaction != libc::SIG_DFL && IS_CONCEALED.load(Ordering::SeqCst) && !resets_unseen {
         return;
     }
     let flags = (56..).zip(FLAGS).map(|(bit, flag)| u64::from(now.sa_flags & flag != 0) << bit);
@@ -117,17 +143,23 @@ pub(super) fn adopt(signal: c_int) {
 }
 
 pub(super) fn are_installed() -> bool {
-    ARE_INSTALLED.load(Ordering::SeqCst)
+    OWNER.load(Ordering::SeqCst) != 0
 }
 
-/// Installs the handlers, once.
-pub(super) fn install() {
-    if !ARE_INSTALLED.swap(true, Ordering::SeqCst) {
-        SIGNALS.into_iter().for_each(|(signal, _)| adopt(signal));
+/// Installs the handlers. Returns false if that was done before.
+pub(super) fn install(is_concealed: bool) -> bool {
+    IS_CONCEALED.store(is_concealed, Ordering::SeqCst);
+    let is_first = OWNER.compare_exchange(0, std::process::id(), Ordering::SeqCst, Ordering::SeqCst).is_ok();
+    if is_first {
+        (1..EARLIER.len() as c_int).for_each(adopt);
     }
+    is_first
 }
 
 pub(super) fn forked() {
+    if are_installed() {
+        OWNER.store(std::process::id(), Ordering::SeqCst);
+    }
     ENDING.store(0, Ordering::SeqCst);
     DEADLINE.store(u64::MAX, Ordering::SeqCst);
     IS_WRITTEN.store(false, Ordering::SeqCst);
@@ -151,7 +183,12 @@ extern "C" fn in_place_of_default(signal: c_int, details: *mut siginfo_t, _: *mu
     // that would have been none, so only a fault, which nobody has repaired, ends the program here.
     let is_passed_on = action(signal).sa_sigaction != in_place_of_default as Handler as usize;
     if is_passed_on {
-        return if can_be_fault(signal) { end_program(signal, true, false) } else { request_checkpoint() };
+        if can_be_fault(signal) {
+            end_program(signal, true, false);
+        } else if SIGNALS[..ALWAYS].iter().any(|(known, _)| *known == signal) {
+            request_checkpoint();
+        }
+        return;
     }
     let is_own_doing = is_own_doing(signal, details);
     end_program(signal, is_own_doing, is_own_doing && can_be_fault(signal));
@@ -190,11 +227,6 @@ fn request_end(signal: c_int, time: Duration) {
     }
 }
 
-/// For a handler that calls `_exit`: has the output written, unless there is no guardian for that.
-pub(super) fn write_for_exit() -> bool {
-    time_for_guardian().inspect(|&time| request_end(EXIT, time)).inspect(|_| wait()).is_some()
-}
-
 /// Has the output written, and then ends the program with the signal, at once or when the handler returns.
 fn end_program(signal: c_int, cannot_go_on: bool, recurs: bool) {
     if let Some(time) = time_for_guardian() {
@@ -210,7 +242,7 @@ fn end_program(signal: c_int, cannot_go_on: bool, recurs: bool) {
     match ENDING.load(Ordering::SeqCst) {
         // The instruction faults again, so that a core dump has the fault's own details.
         first if recurs && [0, signal].contains(&first) => set_handler(signal, libc::SIG_DFL, 0, action(signal)),
-        0 | EXIT => raise_default(signal),
+        0 => raise_default(signal),
         first => raise_default(first),
     }
 }
@@ -225,14 +257,7 @@ fn wait() {
     }
     if !IS_WRITTEN.load(Ordering::SeqCst) {
         let message = b"== CALIPER: The output is incomplete, because CALI_SIGNAL_DEADLINE has passed\n";
-        let mut ready = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
-        // SAFETY: the array has one element, and the pointer and the length are those of the message.
-        unsafe {
-            // Standard error may be the very pipe that has held the output up.
-            if libc::poll(&mut ready, 1, 0) == 1 && ready.revents == libc::POLLOUT {
-                libc::syscall(libc::SYS_write, libc::STDERR_FILENO, message.as_ptr(), message.len());
-            }
-        }
+        StandardStream::Error.write_at_once(message);
     }
 }
 
@@ -307,9 +332,11 @@ pub(super) fn serve(process: &'static Process) {
         guarded(|| process.runtime.channels().iter().for_each(|channel| flush::checkpoint(process, channel)));
         CHECKPOINTS[1].store(requested, Ordering::SeqCst);
     }
-    let mut causes = SIGNALS.into_iter().chain([(EXIT, "_exit")]);
-    let Some((signal, name)) = causes.find(|(signal, _)| *signal == ENDING.load(Ordering::SeqCst)) else {
-        return;
+    let signal = ENDING.load(Ordering::SeqCst);
+    let name = match SIGNALS.into_iter().find(|(known, _)| *known == signal) {
+        Some((_, name)) => name,
+        None if signal == 0 => return,
+        None => format!("SIGRTMIN+{}", signal - libc::SIGRTMIN()).leak(),
     };
     // A fifth of the time is left for completing the files.
     let left = Duration::from_nanos(DEADLINE.load(Ordering::SeqCst).saturating_sub(monotonic()));
@@ -317,7 +344,5 @@ pub(super) fn serve(process: &'static Process) {
     IS_WRITTEN.store(true, Ordering::SeqCst);
     // The thread that took the signal ends the program, unless it has gone.
     os::sleep(Duration::from_millis(500));
-    if signal != EXIT {
-        raise_default(signal);
-    }
+    raise_default(signal);
 }

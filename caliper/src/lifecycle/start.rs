@@ -16,7 +16,7 @@ use caliper_services::mpi::{self, Events};
 use super::process::{
     IS_READY, LIFECYCLE_LOCK, PROCESS, Process, SOURCES, as_controller, is_initialized, register_thread_destructor,
 };
-use super::{channels, early, exit, flush, fork, guardian, signals, stack};
+use super::{channels, early, exit, flush, fork, guardian, signals};
 
 #[inline]
 pub(super) fn process() -> &'static Process {
@@ -72,7 +72,6 @@ extern "C" fn on_thread_exit(_: *mut libc::c_void) {
     }
     on_own_stack(|| {
         process().runtime.release_thread();
-        stack::release();
         guardian::thread_exits();
     });
 }
@@ -82,7 +81,7 @@ fn on_thread_refresh() {
         fork::child_annotates(process);
         caliper_services::notice_libraries();
         if signals::are_installed() {
-            stack::provide();
+            caliper_services::interpose::provide_signal_stack();
         }
     }
 }

@@ -10,7 +10,7 @@ use caliper_core::os::{self, OwnThread};
 use caliper_core::{Channel, descriptors, inform, tls, warn};
 
 use super::process::{PROCESS, Process, register_thread_destructor};
-use super::{guardian, schedule, signals, stack, wakeup};
+use super::{guardian, interpose, schedule, wakeup};
 
 #[derive(Default)]
 struct Threads {
@@ -71,8 +71,7 @@ pub(super) fn watch(process: &Process, channel: &Channel) {
         descriptors::keep_streams();
     }
     if survives_signals {
-        signals::install();
-        stack::provide();
+        interpose::install(process);
     }
 }
 

@@ -24,12 +24,6 @@ fn fails_to_access(call: impl FnOnce() -> libc::c_long) -> bool {
     call() < 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
 }
 
-impl OwnStack {
-    pub fn can_read(&mut self, address: u64) -> bool {
-        self.word(address).is_some()
-    }
-}
-
 impl Memory for OwnStack {
     #[inline]
     fn word(&mut self, address: u64) -> Option<u64> {

@@ -1,6 +1,7 @@
 //! The program's code: the objects that are loaded, the hooks in them, call stacks, and the names of addresses.
 #![allow(unsafe_code, reason = "this is about the process's own memory")]
 
+mod bypass;
 pub mod hooks;
 pub mod memory;
 mod modules;
@@ -10,6 +11,7 @@ pub mod symbols;
 pub mod unwind;
 mod watch;
 
+pub use bypass::bypass_thread_sanitizer;
 pub use modules::own_range;
 pub use object::{definition, is_imported};
 pub use watch::{keep_addresses_unique, notice_libraries, observe, watch};

@@ -1,13 +1,16 @@
 //! What the kernel tells of the process's threads. Nothing here uses the C library's heap, which may be locked.
+//!
+//! The functions that open a file are only for the file thread, whose descriptors are not the program's.
 
 use std::ffi::CStr;
 use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
 use libc::pid_t;
 
 use crate::code::unwind::Registers;
-use crate::descriptor::Descriptor;
 
 const FOLDER: &str = "/proc/self/task";
 
@@ -19,10 +22,7 @@ pub(super) fn cpu_clock(id: pid_t) -> libc::clockid_t {
 
 /// In nanoseconds, unless the thread has ended.
 pub(super) fn cpu_time(id: pid_t) -> Option<u64> {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the time can be written.
-    (unsafe { libc::clock_gettime(cpu_clock(id), &mut time) } == 0)
-        .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    caliper_core::os::cpu_time_of(id).map(|time| time.as_nanos() as u64)
 }
 
 /// The nanoseconds between the kernel's ticks.
@@ -38,17 +38,15 @@ pub(super) fn count() -> Option<usize> {
     std::fs::metadata(FOLDER).ok()?.nlink().checked_sub(2).map(|count| count as usize)
 }
 
-pub(super) fn list(folder: &mut Option<Descriptor>) -> Vec<pid_t> {
+pub(super) fn list() -> Vec<pid_t> {
     const LENGTH_AT: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
     const NAME_AT: usize = std::mem::offset_of!(libc::dirent64, d_name);
-    let (Some(folder), mut buffer, mut ids) = (kept_open("", folder), [0_u8; 4096], Vec::new()) else {
+    let (Ok(folder), mut buffer, mut ids) = (File::open(FOLDER), [0_u8; 4096], Vec::new()) else {
         return Vec::new();
     };
-    // SAFETY: the descriptor is open.
-    unsafe { libc::lseek(folder.number(), 0, libc::SEEK_SET) };
     // SAFETY: the pointer and the length are those of the buffer.
     let fill = |buffer: &mut [u8]| unsafe {
-        libc::syscall(libc::SYS_getdents64, folder.number(), buffer.as_mut_ptr(), buffer.len())
+        libc::syscall(libc::SYS_getdents64, folder.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
     };
     while let filled @ 1.. = fill(&mut buffer) {
         let mut entries = &buffer[..filled as usize];
@@ -68,20 +66,17 @@ pub(super) enum Doing {
     Unknown,
 }
 
-/// Opening takes the lowest free number for a moment, which the program may be counting on. So files stay open.
-fn kept_open<'a>(path: &str, kept: &'a mut Option<Descriptor>) -> Option<&'a Descriptor> {
-    if !kept.as_ref().is_some_and(Descriptor::is_intact) {
-        *kept = File::open(format!("{FOLDER}/{path}")).and_then(|file| Descriptor::new(file.into())).ok();
-    }
-    kept.as_ref()
+/// Whether a thread blocks a signal now.
+pub(super) fn blocks(id: pid_t, signal: libc::c_int) -> bool {
+    let status = std::fs::read(format!("{FOLDER}/{id}/status")).unwrap_or_default();
+    let field = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"SigBlk:\t"));
+    let mask = field.and_then(|field| u64::from_str_radix(str::from_utf8(field).ok()?, 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
 }
 
-pub(super) fn doing(id: pid_t, file: &mut Option<Descriptor>) -> Doing {
-    /// Past so many, descriptors matter more to the program.
-    const MOST_KEPT: u64 = 128;
+pub(super) fn doing(id: pid_t) -> Doing {
     let mut line = [0; 256];
-    let length = kept_open(&format!("{id}/syscall"), file).and_then(|file| file.read(&mut line, true)).unwrap_or(0);
-    file.take_if(|_| Descriptor::count() > MOST_KEPT);
+    let length = File::open(format!("{FOLDER}/{id}/syscall")).and_then(|mut file| file.read(&mut line)).unwrap_or(0);
     let line = str::from_utf8(&line[..length]).unwrap_or_default().trim_end();
     let mut numbers = line.rsplit(' ').map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
     match (numbers.next().flatten(), numbers.next().flatten()) {
