@@ -3,6 +3,7 @@
 #                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none
 # make dist                  packs an install as target/dist/*.tar.gz
 # make test                  installs what the tests need, and runs them all
+# make transparency-tests    runs real programs alone and with the library, and compares what they give
 # make sanitizer-tests       runs the tests of the core and the services under AddressSanitizer and ThreadSanitizer
 # make lint                  checks formatting and warnings in every language
 # make bench PEER=DIR        measures beside an installed LLNL Caliper; CASES="annotate query" chooses
@@ -32,7 +33,7 @@ SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p calipe
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks rust-tests loom-tests sanitizer-tests lint bench clean
+.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks transparency-tests rust-tests loom-tests sanitizer-tests lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
@@ -112,6 +113,10 @@ test: dependencies
 checks: stage
 	@$(MAKE) --no-print-directory -j2 -O rust-tests loom-tests
 	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS)
+
+transparency-tests: dependencies
+	@$(MAKE) --no-print-directory stage
+	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS) tests/transparency.py
 
 rust-tests:
 	$(CARGO) test --workspace --locked
