@@ -1,4 +1,4 @@
-// Goroutines that only a signal can preempt, a garbage collector that needs them to stop, and calls into C.
+// A goroutine that only a signal can preempt, a garbage collector that needs it to stop, and calls into C.
 package main
 
 // static long twice(long n) { return 2 * n; }
@@ -20,14 +20,12 @@ func faults() (recovered bool) {
 }
 
 func main() {
-	for i := 0; i < 2; i++ {
-		go func() {
-			for !isOver.Load() {
-			}
-		}()
-	}
+	go func() {
+		for !isOver.Load() {
+		}
+	}()
 	sum := 0
-	for i := 0; i < 6; i++ {
+	for i := 0; i < 80; i++ {
 		runtime.GC()
 		sum += int(C.twice(C.long(i)))
 	}
