@@ -14,7 +14,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from signal import SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGQUIT, SIGSEGV, SIGTERM, SIGUSR1, SIGXCPU
+from signal import (
+    SIGABRT,
+    SIGBUS,
+    SIGFPE,
+    SIGHUP,
+    SIGINT,
+    SIGKILL,
+    SIGPIPE,
+    SIGQUIT,
+    SIGSEGV,
+    SIGTERM,
+    SIGUSR1,
+    SIGXCPU,
+)
 
 from harness import CURRENT, environment, need
 from mpis import LAUNCHERS, LOCAL
@@ -79,7 +92,10 @@ def run(cali, ending, folder):
         *([cali.tool("cali-run"), "--"] if ending.is_launched else []),
         *[build(cali, ending.mpi), ending.how, ending.where, int(ending.delay * 1e6), int(ending.forks)],
     ]
-    env, pipes = {**environment(settings), **LOCAL, "TMPDIR": str(folder)}, dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
+    env, pipes = (
+        {**environment(settings), **LOCAL, "TMPDIR": str(folder)},
+        dict.fromkeys(["stdout", "stderr"], subprocess.PIPE),
+    )
     with subprocess.Popen(list(map(str, command)), env=env, cwd=folder, bufsize=0, process_group=0, **pipes) as program:
         try:
             if ending.how in SIGNALS:
@@ -119,7 +135,9 @@ def check(cali, ending, folder):
 
 
 def test_no_hang_no_changed_status_and_no_lost_data(cali):
-    first, runs, jobs = (int(os.environ.get(f"STRESS_{name}", n)) for name, n in [("FIRST", 0), ("RUNS", 60), ("JOBS", 3)])
+    first, runs, jobs = (
+        int(os.environ.get(f"STRESS_{name}", n)) for name, n in [("FIRST", 0), ("RUNS", 60), ("JOBS", 3)]
+    )
     endings = [Ending.of(seed) for seed in range(first, first + runs)]
     for mpi in {ending.mpi for ending in endings}:
         need(LAUNCHERS[mpi][0] if mpi else "cc")
@@ -137,6 +155,8 @@ def test_no_hang_no_changed_status_and_no_lost_data(cali):
 
     with ThreadPoolExecutor(jobs) as pool:
         failures = [seed for seed in pool.map(failure, endings) if seed is not None]
-    kinds = Counter(kind for e in endings for kind in ("mpi", "forks", "is_launched", "has_every_service") if getattr(e, kind))
+    kinds = Counter(
+        kind for e in endings for kind in ("mpi", "forks", "is_launched", "has_every_service") if getattr(e, kind)
+    )
     print(f"{len(failures)} of {runs} endings failed. Among all: {dict(kinds)}")
     assert failures == []

@@ -15,8 +15,14 @@ from services import every_service
 REAL = HERE / "programs" / "real"
 PYTHON = "/usr/bin/python3"
 # CPython's tests of signals, without those that mostly sleep.
-PYTHON_TESTS = [f"test.test_signal.{name}" for name in ("PosixTests", "RaiseSignalTest", "PendingSignalsTests.test_sigpending")]
-PYTHON_TESTS += ["test.test_os.ExecTests", "test.test_os.PosixUidGidTests", "test.test_threadsignals.ThreadSignals.test_signals"]
+PYTHON_TESTS = [
+    f"test.test_signal.{name}" for name in ("PosixTests", "RaiseSignalTest", "PendingSignalsTests.test_sigpending")
+]
+PYTHON_TESTS += [
+    "test.test_os.ExecTests",
+    "test.test_os.PosixUidGidTests",
+    "test.test_threadsignals.ThreadSignals.test_signals",
+]
 
 # Each has its status alone and its command. Words in braces are what `made` makes.
 PROGRAMS = {
@@ -80,7 +86,12 @@ def outcome(cali, name, way):
     command = re.sub(r"\{(\w+)\}", lambda match: str(made(cali, match[1])), PROGRAMS[name][1]).split()
     need(command[0])
     settings = every_service(cali) if way.endswith("every service") else {}
-    env = {**environment({**CURRENT, **settings}), **LOCAL, "OMPI_MCA_btl": "self", "OMPI_MCA_ess_singleton_isolated": "1"}
+    env = {
+        **environment({**CURRENT, **settings}),
+        **LOCAL,
+        "OMPI_MCA_btl": "self",
+        "OMPI_MCA_ess_singleton_isolated": "1",
+    }
     if way.startswith("cali-run"):
         command = [cali.tool("cali-run"), *(["--config", "sample-profile"] if settings else []), "--", *command]
     elif way.startswith("linked") and name[1:4] == "san":

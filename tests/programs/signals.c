@@ -87,11 +87,13 @@ static void blocked_waits(void)
     on_thread(waits_of_every_kind, 1 << 20);
 }
 
+static void* work_and_wait(void* unused) { return burn(100), waits_of_every_kind(unused); }
+
 /* A thread inherits its mask. */
 static void raw_blocked_waits(void)
 {
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t) { UINT64_MAX }, NULL, 8);
-    on_thread(waits_of_every_kind, 1 << 20);
+    on_thread(work_and_wait, 1 << 20);
 }
 
 static volatile sig_atomic_t caught;

@@ -65,6 +65,8 @@ struct Target {
     asked_at: Option<u64>,
     /// The CPU time until which it is taken not to block the signal. It is 0 while it does, or may.
     listens_until: u64,
+    /// How often it must yet be seen to run with the signal unblocked. During a `pselect` the kernel shows that call's mask.
+    doubts: u8,
     /// The innermost region in which it was last looked at, for the samples that it still owes at its end.
     region: Option<NodeId>,
     is_dead: bool,
@@ -196,6 +198,9 @@ impl Shared {
     fn read_mask(id: libc::pid_t, target: &mut Target, cpu_time: u64) {
         if tasks::blocks(id, signal::NUMBER) {
             (target.alarm, target.asked_at, target.listens_until) = (None, None, 0);
+            target.doubts = (target.doubts + 3).min(30);
+        } else if target.doubts > 0 {
+            target.doubts -= u8::from(target.cpu_time != Some(cpu_time));
         } else {
             target.listens_until = cpu_time + (cpu_time / 2).clamp(MASK_LIFETIME[0], MASK_LIFETIME[1]);
         }
