@@ -3,10 +3,13 @@
 //!
 //! A thread that finds the lock held by itself, or by one that has stopped for good, takes memory from a reserve that
 //! needs no lock, and frees nothing.
+//!
+//! Rust aborts if an allocation fails. So the heap keeps a last segment for when the system refuses, which is enough to
+//! write a profile of usual size after the program has used up its memory.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::{Cell, UnsafeCell};
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use caliper_core::clock::monotonic;
@@ -117,11 +120,26 @@ fn mapped(memory: *mut libc::c_void, size: usize) -> *mut u8 {
     if memory == libc::MAP_FAILED { null_mut() } else { memory.cast() }
 }
 
-fn map(size: usize) -> *mut u8 {
+fn map_small_pages(size: usize) -> *mut u8 {
     os::hold_signals();
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the mapping is new.
-    mapped(unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) }, size)
+    mapped(unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) }, 0)
+}
+
+fn map(size: usize) -> *mut u8 {
+    let memory = map_small_pages(size);
+    if memory.is_null() { memory } else { mapped(memory.cast(), size) }
+}
+
+/// The address of the last segment until it is used. Its pages cost no memory before.
+static LAST_SEGMENT: AtomicUsize = AtomicUsize::new(0);
+const LAST_SIZE: usize = 16 << 20;
+
+/// Whether a block is a mapping of its own. A large one that the system has refused is in the main heap, and is given
+/// an address that no mapping has.
+fn is_mapping(block: *mut u8, layout: Layout) -> bool {
+    is_large(layout.size(), layout) && block.addr().is_multiple_of(4096)
 }
 
 /// The main heap's memory, and how much it has had. Segments grow with the heap, so that a large one gets huge pages.
@@ -132,7 +150,15 @@ unsafe impl dlmalloc::Allocator for Segments {
     fn alloc(&self, least: usize) -> (*mut u8, usize, u32) {
         let size = least.max((self.0.get() / 2).min(64 << 20).next_multiple_of(64 << 10));
         self.0.update(|total| total + size);
-        (map(size), size, 0)
+        if self.0.get() == size {
+            LAST_SEGMENT.store(map_small_pages(LAST_SIZE).expose_provenance(), Ordering::Relaxed);
+        }
+        let attempt = |size| Some((map(size), size, 0)).filter(|(memory, ..)| !memory.is_null());
+        attempt(size).or_else(|| attempt(least)).unwrap_or_else(|| {
+            caliper_core::memory::was_refused();
+            let last = if least <= LAST_SIZE { LAST_SEGMENT.swap(0, Ordering::Relaxed) } else { 0 };
+            (std::ptr::with_exposed_provenance_mut(last), LAST_SIZE, 0)
+        })
     }
 
     fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {
@@ -160,22 +186,48 @@ unsafe impl dlmalloc::Allocator for Segments {
     }
 }
 
-// SAFETY: each block is a mapping, or comes from the main heap or from the reserve, and goes back only to where it came from.
-unsafe impl GlobalAlloc for Heap {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if is_large(layout.size(), layout) {
-            return map(layout.size());
-        }
+/// How far a large block in the main heap is from the start of a page, and the layout that it has there.
+const OFFSET: usize = 2048;
+
+fn padded(layout: Layout) -> Option<Layout> {
+    Layout::from_size_align(layout.size() + OFFSET, 4096).ok().filter(|_| layout.align() <= OFFSET)
+}
+
+impl Heap {
+    fn in_main(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the layout is valid.
         self.with_main(|main| unsafe { main.malloc(layout.size(), layout.align()) })
             .unwrap_or_else(|| from_reserve(layout))
+    }
+
+    /// # Safety
+    /// The block came from [`Heap::in_main`] with this layout.
+    unsafe fn free_in_main(&self, block: *mut u8, layout: Layout) {
+        if !reserve().contains(&block.addr()) {
+            // SAFETY: as for the caller.
+            self.with_main(|main| unsafe { main.free(block, layout.size(), layout.align()) });
+        }
+    }
+}
+
+// SAFETY: each block is a mapping, or comes from the main heap or from the reserve, and goes back only to where it came from.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if !is_large(layout.size(), layout) {
+            return self.in_main(layout);
+        }
+        let in_main = || padded(layout).and_then(|padded| NonNull::new(self.in_main(padded)));
+        NonNull::new(map(layout.size()))
+            .map(NonNull::as_ptr)
+            .or_else(|| Some(in_main()?.as_ptr().wrapping_add(OFFSET)))
+            .unwrap_or_default()
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the block has that size. A new mapping has zeros already, and its pages cost nothing until they are used.
         unsafe {
             let block = self.alloc(layout);
-            if !block.is_null() && !is_large(layout.size(), layout) {
+            if !block.is_null() && !is_mapping(block, layout) {
                 block.write_bytes(0, layout.size());
             }
             block
@@ -183,35 +235,39 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if is_large(layout.size(), layout) {
-            os::hold_signals();
-            // SAFETY: the block is a mapping of this size.
-            unsafe { libc::munmap(block.cast(), layout.size()) };
-        } else if !reserve().contains(&block.addr()) {
-            // SAFETY: the block came from the main heap with this layout.
-            self.with_main(|main| unsafe { main.free(block, layout.size(), layout.align()) });
+        os::hold_signals();
+        // SAFETY: the block has this layout, and goes back the way that it came.
+        unsafe {
+            if !is_large(layout.size(), layout) {
+                self.free_in_main(block, layout);
+            } else if is_mapping(block, layout) {
+                libc::munmap(block.cast(), layout.size());
+            } else if let Some(padded) = padded(layout) {
+                self.free_in_main(block.sub(OFFSET), padded);
+            }
         }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        os::hold_signals();
         // SAFETY: the block has this layout. It goes to the main heap only if it came from there.
         unsafe {
-            os::hold_signals();
             let (was_large, will_be_large) = (is_large(layout.size(), layout), is_large(size, layout));
-            if was_large && will_be_large {
-                return mapped(libc::mremap(block.cast(), layout.size(), size, libc::MREMAP_MAYMOVE), size);
-            }
-            let in_main = || self.with_main(|main| main.realloc(block, layout.size(), layout.align(), size));
-            (!was_large && !will_be_large && !reserve().contains(&block.addr())).then(in_main).flatten().unwrap_or_else(
-                || {
-                    let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
-                    if !new.is_null() {
-                        new.copy_from_nonoverlapping(block, size.min(layout.size()));
-                        self.dealloc(block, layout);
-                    }
-                    new
-                },
-            )
+            let resized = if is_mapping(block, layout) && will_be_large {
+                Some(mapped(libc::mremap(block.cast(), layout.size(), size, libc::MREMAP_MAYMOVE), size))
+            } else if !was_large && !will_be_large && !reserve().contains(&block.addr()) {
+                self.with_main(|main| main.realloc(block, layout.size(), layout.align(), size))
+            } else {
+                None
+            };
+            resized.filter(|resized| !resized.is_null()).unwrap_or_else(|| {
+                let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+                if !new.is_null() {
+                    new.copy_from_nonoverlapping(block, size.min(layout.size()));
+                    self.dealloc(block, layout);
+                }
+                new
+            })
         }
     }
 }

@@ -26,6 +26,8 @@ const VISITED: u32 = 1;
 const STALE: u32 = 2;
 /// The quick entry is shut for good, because the machine lacks what it relies on.
 const SHUT: u32 = 4;
+/// The owner has closed the quick entry for a while.
+const CLOSED: u32 = 8;
 
 #[cfg(not(caliper_loom))]
 struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
@@ -158,7 +160,15 @@ impl<T> Gate<T> {
     }
 
     pub fn allows_quick_entry(&self) -> bool {
-        self.attention.load(Ordering::Relaxed) & SHUT == 0
+        self.attention.load(Ordering::Relaxed) & (SHUT | CLOSED) == 0
+    }
+
+    /// For whoever has the state: makes the quick entry fail, or lets it succeed again.
+    pub fn close_quick_entry(&self, is_closed: bool) {
+        match is_closed {
+            true => self.attention.fetch_or(CLOSED, Ordering::AcqRel),
+            false => self.attention.fetch_and(!CLOSED, Ordering::AcqRel),
+        };
     }
 
     /// For any thread: takes away something that the owner uses only in its quick entry, and gives up when it is stale.

@@ -52,6 +52,8 @@ pub(crate) struct Blackboard {
     pub tree: &'static SharedTree,
     /// How far each channel has followed the loops on it.
     pub loops: Vec<Loops>,
+    /// By [`Attribute::family_index`]: how many open values are not on it, because memory was short.
+    pub left_out: HashMap<u32, u64>,
     roots: [&'static Frame; 3],
     unbuilt: &'static Frame,
     deferred: [Option<Deferred>; 3],
@@ -77,8 +79,19 @@ impl Blackboard {
     pub fn new(tree: &'static SharedTree) -> Blackboard {
         let [roots @ .., unbuilt] =
             Box::leak(Box::new([NO_NODE, NO_NODE, NO_NODE, UNBUILT].map(Frame::root))).each_ref();
-        let (values, loops, deferred, moved) = Default::default();
-        Blackboard { tips: roots, values, frames: Frames::new(unbuilt), tree, loops, roots, unbuilt, deferred, moved }
+        let (values, loops, left_out, deferred, moved) = Default::default();
+        Blackboard {
+            tips: roots,
+            values,
+            frames: Frames::new(unbuilt),
+            tree,
+            loops,
+            left_out,
+            roots,
+            unbuilt,
+            deferred,
+            moved,
+        }
     }
 
     /// The innermost frame of a branch.
@@ -217,5 +230,6 @@ impl Blackboard {
         (self.tips, self.deferred) = (self.roots, Default::default());
         self.values.clear();
         self.loops.clear();
+        self.left_out.clear();
     }
 }

@@ -75,6 +75,11 @@ impl Values {
         self.len < self.stack.len() && (index as usize) < self.entries.len()
     }
 
+    /// Whether one more takes no memory, or only as much as programs that end their values need.
+    pub fn has_spare(&self) -> bool {
+        self.len < self.stack.len().max(1024)
+    }
+
     /// Adds a value of a fixed size.
     #[inline(always)]
     pub fn push(
@@ -102,6 +107,7 @@ impl Values {
         let (index, id) = (attribute.index, attribute.id());
         if self.stack.len() == self.len {
             let (value_type, bytes) = (Type::Int, Vec::new());
+            crate::memory::take(size_of::<Held>() + value.parts().2.len());
             self.stack.push(Held { index, id, is_hidden: false, value_type, bits: 0, bytes, began: 0, region });
         }
         self.entries.resize(self.entries.len().max(index as usize + 1), Entry::default());

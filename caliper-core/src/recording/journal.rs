@@ -124,11 +124,20 @@ impl Journal {
         Some(())
     }
 
-    /// Closes the journal, and returns its entries if it has any.
-    pub fn close(&mut self) -> Option<Segment<'_>> {
-        let (opening, end) = (self.opening.take()?, std::mem::replace(&mut self.end, CAPACITY));
-        let (rest, entries) = (self.rest.view(), &self.bytes.as_ref()?[..end]);
-        (self.count > 0).then_some(Segment { snapshot_count: self.count.into(), opening, rest, entries })
+    /// Gives its entries to `keep` if it has any, and closes it.
+    #[inline]
+    pub fn close(&mut self, keep: impl FnOnce(&Segment<'_>)) {
+        /// So few take less time to keep than signals take to be held.
+        const FEW: u32 = 32;
+        let Some((opening, bytes)) = self.opening.zip(self.bytes.as_ref()) else { return };
+        if self.count > FEW {
+            crate::os::hold_signals();
+        }
+        if self.count > 0 {
+            let (rest, entries) = (self.rest.view(), &bytes[..self.end]);
+            keep(&Segment { snapshot_count: self.count.into(), opening, rest, entries });
+        }
+        (self.opening, self.end) = (None, CAPACITY);
     }
 }
 

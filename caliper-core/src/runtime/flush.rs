@@ -172,7 +172,11 @@ impl Flush<'_> {
         }
         let snapshots = channel.family().map(|member| member.dropped.load(Ordering::Relaxed)).sum();
         let calls = runtime.interrupted_calls.load(Ordering::Relaxed);
-        for (name, count) in [("cali.dropped.snapshots", snapshots), ("cali.dropped.calls", calls)] {
+        for (name, count) in [
+            ("cali.dropped.snapshots", snapshots),
+            ("cali.dropped.calls", calls),
+            ("cali.dropped.marks", crate::memory::left_out()),
+        ] {
             if count > 0 {
                 description.add(name, count.into(), &[]);
             }

@@ -152,6 +152,7 @@ impl Paused {
             inherit(&mut process);
         }
         self.runtime.forget_misuses();
+        crate::memory::forked();
         self.runtime.interrupted_calls.store(0, Ordering::Relaxed);
         self.runtime.change_channels(|channels| {
             for channel in channels {

@@ -40,7 +40,7 @@ use crate::lock::Lock;
 use crate::os;
 use crate::settings::{self, Settings};
 use crate::tree::{Attribute, Builtin, SharedTree};
-use crate::{inform, log, warn};
+use crate::{inform, log, memory, warn};
 
 /// What the runtime tells its owner, on the thread that it is about.
 #[derive(Clone, Copy, Debug)]
@@ -110,6 +110,8 @@ impl Runtime {
 
     /// A runtime with no channel. A process has one, because threads find their part of it without being told which.
     pub fn new(settings: &Settings, clock: Clock, callbacks: Callbacks) -> &'static Runtime {
+        let mebibytes = |text: &str| text.parse().ok().filter(|size: &usize| (1..=16384).contains(size));
+        memory::set_limit(settings.parsed(&settings::MEMORY_LIMIT, "1 to 16384", mebibytes) << 20);
         let tree = &*Box::leak(Box::new(SharedTree::new(settings.attribute_presets(), settings.default_scope())));
         let generation = settings.generation();
         let builtin = Builtin::new(tree, generation);
@@ -281,8 +283,9 @@ impl Runtime {
     /// Reports wrong use of the API, once for each `subject`.
     #[cold]
     pub fn misuse(&self, subject: impl Hash, message: impl FnOnce() -> String) {
-        // Threads that outlive the run still end the regions that were closed for them.
-        if self.has_ended.load(Ordering::Relaxed) {
+        // Threads that outlive the run still end the regions that were closed for them, and so does a program those
+        // that were left out.
+        if self.has_ended.load(Ordering::Relaxed) || memory::left_out() > 0 {
             return;
         }
         self.misuses.fetch_add(1, Ordering::Relaxed);

@@ -65,7 +65,7 @@ extern "C" fn on_longjmp(_: *mut c_void) {
         words.holds_signals.get()
     });
     if let Some(thread) = thread().filter(|thread| thread.gate.quick_mark().is_none()) {
-        thread.gate.forget_owner();
+        thread.has_jumped_out();
     }
     if holds_signals {
         os::release_signals();

@@ -66,6 +66,8 @@ settings! { pub OF_PROCESS:
     RUN_CONFIG = "CALI_RUN_CONFIG", "", "Set by cali-run: the recipes of --config, which run beside those of CALI_CONFIG.";
     RUN_RECIPES = "CALI_RUN_RECIPES", "", "Set by cali-run: the recipes whose output it reads itself.";
     RUN_LOG = "CALI_RUN_LOG", "", "Set by cali-run: the file in which each process says that it is measured, and when. Backups go beside it.";
+    MEMORY_LIMIT = "CALI_MEMORY_LIMIT", "512",
+        "The MiB for the names of regions, values and attributes: about 4 million. Beyond it, new ones are left out and counted.";
     SIGNAL_HANDLERS = "CALI_SIGNAL_HANDLERS", "true", "Writes the output when a signal ends the program.";
     SIGNAL_DEADLINE = "CALI_SIGNAL_DEADLINE", "20", "The seconds after which such a signal ends it regardless.";
 }

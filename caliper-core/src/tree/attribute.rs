@@ -87,8 +87,12 @@ impl Attribute {
 
     /// Whether ending this attribute can close a value of `other`. All kinds of `region` close each other.
     pub(crate) fn closes(&self, other: &Attribute) -> bool {
-        let family = |attribute: &Attribute| attribute.family.get().copied().unwrap_or(attribute.index);
-        family(self) == family(other)
+        self.family_index() == other.family_index()
+    }
+
+    /// The index of the attribute that this is a kind of, or else its own.
+    pub(crate) fn family_index(&self) -> u32 {
+        self.family.get().copied().unwrap_or(self.index)
     }
 
     /// The value that the attribute's metadata gives to `key`.

@@ -16,9 +16,13 @@ use hashbrown::{HashMap, HashTable};
 
 use crate::clock::TimeUnit;
 use crate::lock::Lock;
+use crate::memory;
 
-/// Tallies and journals keep an id in 29 bits.
+/// Tallies and journals keep an id in 29 bits. The greatest `CALI_MEMORY_LIMIT` allows half as many.
 const MOST_NODES: usize = 1 << 29;
+/// About what a node and an attribute take, with their entries in the tables of one thread.
+const NODE_BYTES: usize = 120;
+const ATTRIBUTE_BYTES: usize = 512;
 
 /// An attribute:value pair, inside those of its ancestors.
 #[derive(Debug)]
@@ -161,6 +165,7 @@ impl SharedTree {
             let (value_type, bits, bytes) = value.parts();
             let bytes = if matches!(value_type, Type::String | Type::Usr) { strings.keep(bytes) } else { &[] };
             let value = Value::from_parts(value_type, bits, bytes);
+            memory::take(NODE_BYTES + bytes.len());
             let node = |index| Node { id: NodeId(index as u32), attribute, parent, value, defines: OnceLock::new() };
             NodeId(self.nodes.push_with(node) as u32)
         };
@@ -170,6 +175,13 @@ impl SharedTree {
         let content = caliper_format::Node { attribute, parent, value };
         let entry = index.entry(hash(content), |&id| self.node(id) == content, |&id| hash(self.node(id)));
         self.get(*entry.or_insert_with(|| add(strings)).get())
+    }
+
+    /// Whether [`SharedTree::child`] would find the node.
+    pub(crate) fn has_child(&self, parent: Option<&'static Node>, attribute: NodeId, value: Value<'_>) -> bool {
+        let content = caliper_format::Node { attribute, parent: parent.map(|parent| parent.id), value };
+        let index = self.by_content.unless_abandoned();
+        index.is_some_and(|index| index.0.find(hash(content), |&id| self.node(id) == content).is_some())
     }
 
     /// The attribute with this id, which must have come from this tree.
@@ -281,6 +293,7 @@ impl SharedTree {
         time_unit: Option<TimeUnit>,
     ) -> &'static Attribute {
         let attribute = |index| {
+            memory::take(ATTRIBUTE_BYTES);
             &*Box::leak(Box::new(Attribute {
                 node,
                 index: index as u32,

@@ -4,17 +4,18 @@ mod key;
 mod table;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Attribute, Declaration, Flush, Keeping, RecordSink, Service, Setup, Statistic, Summary, ThreadService, codec,
-    settings,
+    Attribute, Cause, Declaration, Flush, Keeping, RecordSink, Service, Setup, Statistic, Summary, ThreadService,
+    codec, memory, settings,
 };
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 use key::{Choice, Keys};
-use table::{Metric, Table};
+use table::{CHECKED_ROWS, Metric, ROW_BYTES, Table};
 
 use crate::ServiceSpec;
 
@@ -37,6 +38,8 @@ struct Shared {
     incoming: Lock<Table>,
     /// A flush reads its own reference, so that the lock is never held for long.
     sealed: Lock<Arc<Table>>,
+    /// Snapshots that no row was left for, and that have not been reported.
+    dropped: AtomicU64,
 }
 
 struct Aggregate(Arc<Shared>);
@@ -45,7 +48,12 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (runtime, names) = (setup.runtime, Choice::names_in(setup.settings.text(&KEY)));
     let is_whole = runtime.generation == Generation::Classic && !setup.settings.is_recipe && !names.is_empty();
     let choice = Choice { runtime, names, is_whole };
-    Ok(Box::new(Aggregate(Arc::new(Shared { choice, incoming: Lock::default(), sealed: Lock::default() }))))
+    Ok(Box::new(Aggregate(Arc::new(Shared {
+        choice,
+        incoming: Lock::default(),
+        sealed: Lock::default(),
+        dropped: 0.into(),
+    }))))
 }
 
 /// Whether a channel keeps nothing of a snapshot but its nodes and its metrics.
@@ -78,7 +86,10 @@ impl Service for Aggregate {
     }
 
     fn seal(&self) {
-        Arc::make_mut(&mut self.0.sealed.lock()).merge(std::mem::take(&mut self.0.incoming.lock()));
+        let mut sealed = self.0.sealed.lock();
+        let table = Arc::make_mut(&mut sealed);
+        table.merge(std::mem::take(&mut self.0.incoming.lock()));
+        self.0.dropped.fetch_add(std::mem::take(&mut table.dropped), Ordering::Relaxed);
     }
 
     fn has_records(&self) -> bool {
@@ -103,9 +114,14 @@ impl Service for Aggregate {
             )
             .id()
         };
-        let mut results = HashMap::<NodeId, [NodeId; 4]>::new();
+        let (mut results, mut unwritten) = (HashMap::<NodeId, [NodeId; 4]>::new(), 0);
         let [count, slot] = ["count", "aggregate.slot"].map(|name| attribute(name.as_bytes(), Type::Uint, None));
         for (number, (mut key, snapshots, metrics)) in table.iter().enumerate() {
+            // What is done with the records may take several times their own memory.
+            if unwritten > 0 || (number + 1) % CHECKED_ROWS == 0 && !memory::has_room(2 * number * ROW_BYTES) {
+                unwritten += snapshots;
+                continue;
+            }
             codec::decode(&mut key, &mut record, |id, value| flush.finished(id, value));
             for metric in metrics {
                 let Summary { count, sum, min, max } =
@@ -132,6 +148,10 @@ impl Service for Aggregate {
             record.push(slot, number.into());
             sink.record(record.view());
         }
+        flush.report_dropped(self.0.dropped.swap(0, Ordering::Relaxed), "the profile has no memory for more rows");
+        if flush.cause != Cause::Checkpoint {
+            flush.report_dropped(unwritten, "the system has no memory left for writing them");
+        }
     }
 
     fn clear(&self) {
@@ -154,7 +174,7 @@ struct Collector {
 
 impl Collector {
     #[inline]
-    fn position(&mut self, context: Record<'_>) -> usize {
+    fn position(&mut self, context: Record<'_>) -> Option<usize> {
         let choice = &self.shared.choice;
         if !choice.names.is_empty() || context.nodes.len() > 4 {
             return self.table.position(self.keys.of(context, choice));
@@ -162,15 +182,15 @@ impl Collector {
         let nodes = std::array::from_fn(|place| context.nodes.get(place).map_or(u32::MAX, |id| id.0));
         let slot = &mut self.recent[nodes.iter().fold(0, |sum: u32, id| sum.wrapping_add(*id)) as usize % 64];
         match *slot {
-            Some((known, position)) if known == nodes => position,
-            _ => slot.insert((nodes, self.table.position(self.keys.of(context, choice)))).1,
+            Some((known, position)) if known == nodes => Some(position),
+            _ => Some(slot.insert((nodes, self.table.position(self.keys.of(context, choice))?)).1),
         }
     }
 }
 
 impl ThreadService for Collector {
     fn keep(&mut self, snapshot: Record<'_>) {
-        let position = self.position(snapshot);
+        let Some(position) = self.position(snapshot) else { return self.table.dropped += 1 };
         let mut row = self.table.at(position);
         row.count(1);
         for (place, (attribute, _)) in snapshot.value_types().enumerate() {
@@ -181,7 +201,7 @@ impl ThreadService for Collector {
     }
 
     fn keep_many(&mut self, context: Record<'_>, count: u64, metrics: &[Statistic]) {
-        let position = self.position(context);
+        let Some(position) = self.position(context) else { return self.table.dropped += count };
         let (choice, mut row) = (&self.shared.choice, self.table.at(position));
         row.count(count);
         for (attribute, value) in

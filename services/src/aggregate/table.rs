@@ -3,11 +3,14 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 
-use caliper_core::Summary;
-use caliper_core::os::HeldSignals;
+use caliper_core::{Summary, memory, os};
 use caliper_format::{NodeId, Value};
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
+
+/// The system is asked for memory once in so many rows, each of about so many bytes.
+pub(super) const CHECKED_ROWS: usize = 4096;
+pub(super) const ROW_BYTES: usize = 160;
 
 /// One attribute's numbers under one key. Most are whole, and have a sum that fits in 63 bits.
 #[derive(Clone, Debug)]
@@ -123,7 +126,7 @@ impl Row<'_> {
     /// A row grows at the end of the table, and leaves its old place unused.
     fn insert(&mut self, new: Metric) {
         let (old, metrics) = (self.entry.metrics(), &mut *self.metrics);
-        let _signals = (metrics.len() + old.len() >= metrics.capacity()).then(HeldSignals::all);
+        os::hold_signals();
         if old.end != metrics.len() {
             metrics.extend_from_within(old.clone());
         }
@@ -139,6 +142,9 @@ pub(super) struct Table {
     entries: Vec<Entry>,
     metrics: Vec<Metric>,
     index: HashTable<u32>,
+    /// Whether it takes no more keys, and how many snapshots it lacks for that.
+    is_full: bool,
+    pub dropped: u64,
 }
 
 fn key_at<'a>(keys: &'a [u8], entries: &[Entry], position: usize) -> &'a [u8] {
@@ -151,20 +157,24 @@ impl Table {
         Row { entry: &mut self.entries[position], metrics: &mut self.metrics }
     }
 
-    /// The position of a key's entry, which is added if need be.
+    /// The position of a key's entry, which is added if need be. Fails if memory is short.
     #[inline]
-    pub fn position(&mut self, key: &[u8]) -> usize {
-        let (Table { keys, entries, index, .. }, hasher) = (self, FixedState::default());
+    pub fn position(&mut self, key: &[u8]) -> Option<usize> {
+        let (Table { keys, entries, index, is_full, .. }, hasher) = (self, FixedState::default());
         let hash = hasher.hash_one(key);
         if let Some(&position) = index.find(hash, |&position| key_at(keys, entries, position as usize) == key) {
-            return position as usize;
+            return Some(position as usize);
         }
-        let will_move = entries.len() == entries.capacity() || keys.len() + key.len() > keys.capacity();
-        let _signals = (will_move || index.len() == index.capacity()).then(HeldSignals::all);
+        if !*is_full && entries.len() % CHECKED_ROWS == CHECKED_ROWS - 1 {
+            let bytes = keys.len() + entries.len() * ROW_BYTES;
+            *is_full = bytes > 4 * memory::limit() || !memory::has_room(2 * bytes);
+        }
+        (!*is_full).then_some(())?;
+        os::hold_signals();
         keys.extend_from_slice(key);
         entries.push(Entry { key_end: keys.len(), count: 0, metrics: 0..0 });
         let rehash = |&position: &u32| hasher.hash_one(key_at(keys, entries, position as usize));
-        *index.insert_unique(hash, entries.len() as u32 - 1, rehash).get() as usize
+        Some(*index.insert_unique(hash, entries.len() as u32 - 1, rehash).get() as usize)
     }
 
     /// Each key, with its count and its metrics.
@@ -179,8 +189,12 @@ impl Table {
         if self.entries.is_empty() {
             return *self = other;
         }
+        self.dropped += other.dropped;
         for (key, count, metrics) in other.iter() {
-            let position = self.position(key);
+            let Some(position) = self.position(key) else {
+                self.dropped += count;
+                continue;
+            };
             let mut row = self.at(position);
             row.count(count);
             metrics.iter().for_each(|metric| row.add(metric.clone()));

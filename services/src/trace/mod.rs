@@ -132,6 +132,7 @@ impl Service for Trace {
         }
         flush.report_dropped(late, "CALI_SIGNAL_DEADLINE left no time to write them");
         flush.report_dropped(unread.0, &unread.1);
+        flush.report_dropped(self.0.store.take_dropped(), "neither the disk nor the memory had room for them");
         flush.report_dropped(
             self.0.dropped.swap(0, Ordering::Relaxed),
             "a buffer was full and CALI_TRACE_BUFFER_POLICY is stop",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use caliper_core::descriptors::{KeptFile, privately, try_privately};
 use caliper_core::lock::Lock;
-use caliper_core::{log, warn};
+use caliper_core::{log, memory, warn};
 
 /// The spill file leaves a quarter of its disk free, or this much if that is less, for the output and the program.
 const ROOM_LEFT: u64 = 256 << 20;
@@ -46,6 +46,8 @@ struct Contents {
     cleared: u64,
     sealed: usize,
     in_memory: usize,
+    /// Snapshots that had room nowhere, and have not been reported.
+    dropped: u64,
     /// Threads that had little to record share a chunk, so that their number costs no memory.
     loose: (Vec<u8>, u64),
     spill: Option<(Arc<KeptFile>, u64)>,
@@ -90,6 +92,11 @@ impl Store {
                 None
             });
         let mut contents = self.contents.lock();
+        // A buffer that the user has asked for may be larger than the limit.
+        let has_room = || contents.in_memory < self.limit.max(4 * memory::limit()) && memory::has_room(bytes.len());
+        if !fits && spilled.is_none() && !has_room() {
+            return contents.dropped += snapshots;
+        }
         contents.in_memory += if spilled.is_none() { bytes.len() } else { 0 };
         contents.chunks.push(Chunk {
             thread,
@@ -124,6 +131,10 @@ impl Store {
         }
         let mut contents = self.contents.lock();
         contents.sealed = contents.chunks.len();
+    }
+
+    pub fn take_dropped(&self) -> u64 {
+        self.contents.unless_abandoned().map_or(0, |mut contents| std::mem::take(&mut contents.dropped))
     }
 
     pub fn has_sealed(&self) -> bool {

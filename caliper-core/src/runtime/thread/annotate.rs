@@ -39,14 +39,22 @@ impl State {
     /// Adds a value inside the attribute's present one.
     pub fn begin(&mut self, target: Target<'_>, attribute: &'static Attribute, value: Value<'_>) {
         self.with_fitted(attribute, value, |state, value| {
-            state.change(target, attribute, |change| _ = change.begin(attribute, value))
+            state.change(target, attribute, |change| {
+                if !change.leaves_out_begin(attribute, value) {
+                    change.begin(attribute, value);
+                }
+            })
         });
     }
 
     /// Replaces the attribute's innermost value, or begins one.
     pub fn set(&mut self, target: Target<'_>, attribute: &'static Attribute, value: Value<'_>) {
         self.with_fitted(attribute, value, |state, value| {
-            state.change(target, attribute, |change| change.set(attribute, value))
+            state.change(target, attribute, |change| {
+                if !change.leaves_out_set(attribute, value) {
+                    change.set(attribute, value);
+                }
+            })
         });
     }
 
@@ -59,6 +67,10 @@ impl State {
     pub fn mark(&mut self, attribute: &'static Attribute, value: Value<'_>) {
         if let Some(branch) = branch_of(attribute).filter(|_| self.active > 0) {
             self.change(Target::Scope, attribute, |change| {
+                if change.leaves_out_begin(attribute, value) {
+                    change.leaves_out_end(attribute);
+                    return;
+                }
                 let (now, frame) = (change.begin(attribute, value), change.blackboard().tip(branch));
                 change.end_frame(branch, frame, false, now);
             });
@@ -138,6 +150,8 @@ impl State {
                 let runtime = self.runtime;
                 let Some(mut change) = Change::of_process(self).or_else(|| runtime.drop_call()) else { return };
                 act(&mut change);
+                let has_left_out = !change.blackboard().left_out.is_empty();
+                change.state.follow_left_out(true, has_left_out);
                 let is_mark = !attribute.has(Properties::GLOBAL) && change.state.thread().is_calling();
                 let process = &mut change.state.process;
                 if let Some(locked) = process.locked.as_mut().filter(|_| is_mark) {
@@ -145,7 +159,10 @@ impl State {
                     process.is_copied &= process.ownership.is_none();
                 }
             }
-            Target::Scope => act(&mut Change::own(self)),
+            Target::Scope => {
+                act(&mut Change::own(self));
+                self.follow_left_out(false, !self.blackboard.left_out.is_empty());
+            }
             Target::Channel(channel) => {
                 if let Some(mut blackboard) = channel.blackboard.unless_abandoned() {
                     act(&mut Change { state: self, subject: Subject::Channel(channel, &mut blackboard) });

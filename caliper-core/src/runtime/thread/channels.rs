@@ -157,6 +157,10 @@ impl State {
     pub(in crate::runtime) fn refresh(&mut self) {
         let (runtime, thread) = (self.runtime, self.thread());
         self.process.ownership.take_if(|_| !runtime.process.is_owned_by(thread));
+        if thread.has_jumped.swap(false, Ordering::Relaxed) {
+            self.publish_tips();
+            self.channels_version = 0;
+        }
         if self.started == 0 {
             self.started = runtime.clock.now();
         }

@@ -40,6 +40,9 @@ fn shown_frame((frame, attribute): (&Frame, &Attribute)) -> String {
 impl Change<'_> {
     #[inline]
     pub(super) fn end(&mut self, attribute: &'static Attribute, expected: Option<Value<'_>>) {
+        if self.leaves_out_end(attribute) {
+            return;
+        }
         let expected = expected.map(|value| value.converted(attribute.value_type).unwrap_or(value));
         let Some(branch) = branch_of(attribute) else {
             return match self.blackboard().values.innermost(attribute.index) {
@@ -138,6 +141,9 @@ impl State {
     pub fn end_alone(&mut self, region: &Node) {
         let attribute = self.runtime.tree.attribute(region.attribute);
         self.change(Target::Scope, attribute, |change| {
+            if change.leaves_out_end(attribute) {
+                return;
+            }
             let mut open = change.blackboard().open(REGIONS).take(SEARCH_DEPTH);
             if let Some((frame, _)) =
                 open.find(|(frame, _)| frame.index() == attribute.index && frame.has_value(region.value))
@@ -151,7 +157,14 @@ impl State {
     pub fn node_of_latest(&mut self, attribute: &Attribute, name: &[u8]) -> NodeId {
         let tip = self.runtime.tree.try_get(self.thread().tips.get()[attribute.tip_position()]);
         let is_it = |node: &&Node| node.attribute == attribute.id() && node.value == Value::String(name);
-        tip.filter(is_it).unwrap_or_else(|| self.node(None, attribute, Value::String(name))).id
+        // The end of one that was left out looks only at the attribute.
+        let own = if self.has_left_out[usize::from(attribute.is_process_wide())] && crate::memory::is_short() {
+            b""
+        } else {
+            name
+        };
+        let new = || self.nodes.child(self.runtime.tree, None, attribute.id(), Value::String(own));
+        tip.filter(is_it).unwrap_or_else(new).id
     }
 
     /// Closes the regions that this thread has left open.

@@ -15,6 +15,7 @@ mod clipping;
 mod closing;
 mod events;
 mod hooks;
+mod leaving_out;
 mod names;
 mod outer;
 mod quick;
@@ -41,10 +42,10 @@ use super::{CallContext, Channel, Runtime, longjmp, tls};
 use crate::blackboard::{Blackboard, REGIONS, UNBUILT};
 use crate::clock::Ticks;
 use crate::gate::Gate;
-use crate::os;
 use crate::plan::{NO_NODE, Tips};
 use crate::recording::{OpenLoop, TipSource};
 use crate::tree::{Attribute, Node, NodeCache};
+use crate::{memory, os};
 
 /// The [`Tips`] that a thread's snapshots show. Only the holder of its state changes them.
 #[derive(Debug, Default)]
@@ -82,6 +83,7 @@ pub struct Thread {
     pub(super) is_stuck: AtomicBool,
     /// Whether its state is taken as it is, because it will never finish the call that it is in.
     pub(super) has_stopped: AtomicBool,
+    has_jumped: AtomicBool,
     id: AtomicI32,
     identity: AtomicUsize,
     runtime: &'static Runtime,
@@ -96,7 +98,7 @@ impl std::fmt::Debug for Thread {
 
 impl Thread {
     pub(super) fn leak(runtime: &'static Runtime) -> &'static Thread {
-        let ((tips, built_regions, tier, is_owned, is_stuck, has_stopped, id, identity), gate) =
+        let ((tips, built_regions, tier, is_owned, is_stuck, has_stopped, has_jumped, id, identity), gate) =
             (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
         let thread = &*Box::leak(Box::new(Thread {
             tips,
@@ -105,6 +107,7 @@ impl Thread {
             is_owned,
             is_stuck,
             has_stopped,
+            has_jumped,
             id,
             identity,
             runtime,
@@ -161,10 +164,17 @@ impl Thread {
         self.gate.is_busy() && !self.recover()
     }
 
-    /// Opens the gate again if the thread has left the quick path by `longjmp`.
+    /// Whether the thread has left the quick path by `longjmp`, and is now outside its gate.
     #[cold]
     fn recover(&self) -> bool {
-        self.gate.quick_mark().filter(|&mark| longjmp::has_left(mark)).map(|_| self.gate.forget_owner()).is_some()
+        self.gate.quick_mark().filter(|&mark| longjmp::has_left(mark)).map(|_| self.has_jumped_out()).is_some()
+    }
+
+    /// For the thread itself: opens the gate again, and has what it left half done put in order.
+    pub(super) fn has_jumped_out(&self) {
+        self.has_jumped.store(true, Ordering::Relaxed);
+        self.gate.mark_stale();
+        self.gate.forget_owner();
     }
 
     /// For another thread, which has waited for this one's quick path since that had used so much CPU time: whether a
@@ -222,6 +232,8 @@ pub struct State {
     runtime: &'static Runtime,
     thread: Option<&'static Thread>,
     pub(super) context: CallContext,
+    /// Whether its blackboard, and the process's, had open values that were left out.
+    has_left_out: [bool; 2],
     /// Whether any channel has [`crate::Samples::Polled`].
     polls_samples: bool,
     /// The runtime's count of changes to its channels, as of `channels`.
@@ -258,6 +270,7 @@ impl State {
             runtime,
             thread: None,
             context: CallContext::Caller,
+            has_left_out: [false; 2],
             polls_samples: false,
             channels_version: 0,
             started: 0,
@@ -296,7 +309,9 @@ impl State {
     /// The node for a value inside `parent`.
     #[inline]
     pub fn node(&mut self, parent: Option<&'static Node>, attribute: &Attribute, value: Value<'_>) -> &'static Node {
-        self.nodes.child(self.runtime.tree, parent, attribute.id(), value)
+        let (tree, may_be_left_out) = (self.runtime.tree, memory::is_short() && matches!(value, Value::String(_)));
+        let is_left_out = may_be_left_out && !tree.has_child(parent, attribute.id(), value);
+        self.nodes.child(tree, parent, attribute.id(), if is_left_out { self.stand_in_value() } else { value })
     }
 
     /// The attribute with this name, if there is one. Takes no lock once it has been found.
@@ -315,8 +330,10 @@ impl State {
         properties: Properties,
         metadata: &[(&Attribute, Value<'_>)],
     ) -> &'static Attribute {
-        self.find_attribute(name)
-            .unwrap_or_else(|| self.runtime.tree.create_attribute(name, value_type, properties, metadata))
+        self.find_attribute(name).unwrap_or_else(|| match memory::is_short() && !properties.has(Properties::GLOBAL) {
+            true => self.stand_in_attribute(value_type),
+            false => self.runtime.tree.create_attribute(name, value_type, properties, metadata),
+        })
     }
 
     /// `iteration#name`, the attribute of a loop's iterations.
@@ -324,7 +341,8 @@ impl State {
         self.names.iterations.find(loop_name).unwrap_or_else(|| {
             let (name, class) = ([b"iteration#", loop_name].concat(), self.runtime.builtin.iteration_class);
             let attribute = self.attribute(&name, Type::Int, Properties::AS_VALUE, &[(class, true.into())]);
-            self.names.iterations.add(loop_name.len(), attribute)
+            let is_stand_in = attribute.node.value != Value::String(&name);
+            if is_stand_in { attribute } else { self.names.iterations.add(loop_name.len(), attribute) }
         })
     }
 
@@ -371,6 +389,7 @@ impl State {
     fn forget_values(&mut self) {
         self.blackboard.clear();
         self.extensions.clear();
+        [false, true].into_iter().for_each(|is_shared| self.follow_left_out(is_shared, false));
         (self.outer, self.process.ownership) = (None, None);
         self.runtime.process.give_up(self.thread());
         self.publish_tips();

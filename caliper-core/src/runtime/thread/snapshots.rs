@@ -96,9 +96,7 @@ impl State {
     #[inline]
     pub(super) fn settle_journal(&mut self, position: usize) {
         let ThreadChannel { journal, parts, .. } = &mut self.channels[position];
-        if let Some(segment) = journal.close() {
-            parts.iter_mut().for_each(|part| part.keep_segment(&segment));
-        }
+        journal.close(|segment| parts.iter_mut().for_each(|part| part.keep_segment(segment)));
     }
 
     /// Hands a channel's journal to its services, and its new tallies or `all`.
