@@ -180,7 +180,9 @@ def test_names_past_the_limit_are_counted_and_the_rest_is_right(cali, kind, scop
 def test_so_it_is_when_the_system_refuses_memory(cali, kind, config):
     keyed = {"SERVICES_ENABLE": "event,aggregate,recorder", "AGGREGATE_KEY": "number", "RECORDER_FILENAME": "run.cali"}
     limit = ["prlimit", f"--as={150 << 20}"]
-    done = run(cali, "endless", kind, before=limit, env={"ROUNDS": "700000"}, **({"CONFIG": config} if config else keyed))
+    done = run(
+        cali, "endless", kind, before=limit, env={"ROUNDS": "700000"}, **({"CONFIG": config} if config else keyed)
+    )
     assert "memory" in done.stderr and "work" in Path("run.cali").read_text()
 
 

@@ -19,7 +19,7 @@ static ALONE: OnceLock<Alone> = OnceLock::new();
 
 static HOOKS: &[&Hook] = hooks! {
     "setuid" | "seteuid" | "setreuid" | "setresuid" | "setgid" | "setegid" | "setregid" | "setresgid" | "setgroups"
-        | "initgroups" | "unshare" | "setns" => alone;
+        | "initgroups" | "capset" | "unshare" | "setns" => alone;
 };
 static OF_THREAD_SANITIZER: &[&Hook] = hooks! { "fork" => alone; };
 

@@ -150,7 +150,8 @@ pub(super) fn copy_borrowed() {
 /// A copy of one of the file thread's descriptors. Only a socket takes one from a table to another.
 fn fetch(number: RawFd, on_file_thread: &dyn Fn(&mut dyn FnMut())) -> io::Result<OwnedFd> {
     let address = net::SocketAddrUnix::new_abstract_name(
-        format!("caliper-{}-{}", file_thread::id(), crate::clock::monotonic()).as_bytes(),
+        format!("caliper-{}-{}", file_thread::id(), std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos())
+            .as_bytes(),
     )?;
     let (socket, mut space) = (UnixDatagram::unbound()?, [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
     net::bind(&socket, &address)?;
