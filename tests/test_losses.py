@@ -11,6 +11,7 @@ from signal import SIGINT, SIGKILL
 
 import pytest
 from harness import CURRENT, environment, expanded, matching, read, row, shell, table, visits
+from mpis import Mpi
 from pytest import approx
 
 CSV = ["-o", "out", "--output-format", "csv"]
@@ -142,6 +143,15 @@ def test_a_trace_that_is_killed_while_it_is_written(cali, cluster, offset):
     assert ends(cali, new) == {"a": len(records) // 2} and len(records) > offset / 100
     cali.export("-o", "out.csv", new)
     assert {line["Process_Id"] for line in table("out.csv")} == {facts["os.pid"]}
+
+
+def test_a_rank_that_fails_leaves_the_others_long_traces(cali, steps):
+    # Only Open MPI gives the others a moment.
+    failing = [":", "-n", 1, steps, "sleep:1000", "kill"]
+    Mpi("openmpi", cali).launch(
+        2, steps, "a=300000", "sleep:30000", *failing, fails=True, CONFIG="event-trace,output=run.cali"
+    )
+    assert files() == ["run.1.cali", "run.cali"] and all(ends(cali, trace)["a"] > 0 for trace in files())
 
 
 def test_a_trace_that_has_grown_is_whole(cali):

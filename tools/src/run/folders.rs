@@ -56,7 +56,7 @@ impl Folders {
         let refuse =
             |place: &Path, error: io::Error| Usage(format!("cannot write in {}: {}", place.display(), error.kind()));
         let beside = output.map(|place| create_in(place).map_err(|error| refuse(place, error))).transpose()?;
-        let mut places = vec![std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
+        let mut places = [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
         places.sort_by_cached_key(|place| is_shared(place));
         let mut others = places[1..].iter().map(PathBuf::as_path).filter(|place| place.is_dir()).chain(output);
         let local = create_local_in(&places[0]).or_else(|error| {
