@@ -160,7 +160,14 @@ def test_a_trace_that_has_grown_is_whole(cali):
     text = Path("run.cali").read_bytes()
     assert files() == ["run.cali"] and visits() == ends(cali, "run.cali") == {"a": 5000, "b": 5000}
     assert text.count(b"__rec=globals") == 1 and read("run.cali")[1]["cali.end.reason"] == "exit"
-    assert set(text[(256 << 10) - 1 :: 4096]) == set(b"\n")
+
+
+def test_pages_end_with_lines_that_have_no_numbers(cali, cluster):
+    config = {"SERVICES_ENABLE": "event,trace,recorder", "RECORDER_FILENAME": "out/run.cali", **CURRENT}
+    cali.run("steps.c", "sets:100000", env={**cluster, "KILL_AT": "900000"}, status=-SIGKILL, **config)
+    records, _ = read("out/run.cali")
+    assert set(Path("out/run.cali").read_bytes()[(256 << 10) - 1 :: 4096]) == set(b"\n")
+    assert len(cali.query("-e", "out/run.cali").splitlines()) == len(records) > 10000
 
 
 def test_checkpoints_leave_no_other_file(cali):

@@ -3,6 +3,7 @@
  *   NAME=COUNT   visits a region so often     open:NAME   begins one        sleep:MS, burn:MS   lets time pass
  *   cd:FOLDER    changes the working folder   flush       flushes           wait                prints a line, reads one
  *   kill         SIGKILL for itself           killpg      and for its group
+ *   sets:COUNT   sets a text so often
  *   child        the rest is done by a child, for which the parent waits
  */
 #define _GNU_SOURCE
@@ -30,6 +31,7 @@ int main(int argc, char **argv) {
         } else if (!strcmp(step, "open")) cali_begin_region(value);
         else if (!strcmp(step, "sleep")) usleep(1000 * (unsigned)atoi(value));
         else if (!strcmp(step, "burn")) burn(atol(value));
+        else if (!strcmp(step, "sets")) for (int n = atoi(value); n > 0; n--) cali_set_string_byname("side", n % 2 ? "l" : "r");
         else if (!strcmp(step, "flush")) cali_flush(0);
         else if (!strcmp(step, "kill")) raise(SIGKILL);
         else if (!strcmp(step, "killpg")) kill(0, SIGKILL);

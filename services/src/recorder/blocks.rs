@@ -1,7 +1,8 @@
 //! Lines of `.cali` text on their way out, in large writes.
 //!
 //! SIGKILL can end a write between any two pages. So where a file grows under its name, a line ends at the end of each
-//! page: blanks fill the gap, after a line's last number, where all readers pass over them.
+//! page: blanks fill the gap, after a line's last number, where all readers pass over them. In a page without such a
+//! line, an unused node does.
 
 use std::io::{self, Write};
 
@@ -35,22 +36,32 @@ fn ends_in_number(line: &[u8], tree: &SharedTree) -> Option<bool> {
     Some(matches!(tree.attribute(NodeId(id)).value_type, Type::Int | Type::Uint | Type::Double))
 }
 
-/// Moves the line that crosses `end` behind it, if a line that ends in that page can take the blanks.
-fn end_page(text: &mut Vec<u8>, end: usize, tree: &SharedTree) -> Option<()> {
-    let mut line_ends = memchr::memrchr_iter(b'\n', &text[..end]);
-    let mut line_end = line_ends.next()?;
-    let (gap, length) = (end - 1 - line_end, text.len());
-    while gap > 0 && line_end + PAGE >= end {
-        let before = line_ends.next();
-        if ends_in_number(&text[before.map_or(0, |before| before + 1)..line_end], tree) == Some(true) {
-            text.resize(length + gap, 0);
-            text.copy_within(line_end..length, line_end + gap);
-            text[line_end..line_end + gap].fill(b' ');
-            break;
-        }
-        line_end = before?;
+/// A line of this length that changes nothing, unless none is so short. No node of the tree has its id, and lines with
+/// different numbers have different ids.
+pub(super) fn unused_node(number: u64, length: usize) -> Option<Vec<u8>> {
+    let line = format!("__rec=node,id={},attr=10,data=0", (1 << 29) + number);
+    (line.len() < length).then(|| format!("{line:0<0$}\n", length - 1).into_bytes())
+}
+
+/// Fills the page with this number, which ends at `end`, so that the line which crosses that comes to lie behind it.
+fn end_page(text: &mut Vec<u8>, (number, end): (u64, usize), tree: &SharedTree) {
+    let line_starts = || memchr::memrchr_iter(b'\n', &text[..end]).map(|line_end| line_end + 1).chain([0]);
+    let gap = line_starts().next().map_or(0, |start| end - start);
+    if gap == 0 {
+        return;
     }
-    Some(())
+    let mut lines = line_starts().skip(1).zip(line_starts()).take_while(|(_, next)| next + PAGE > end);
+    if let Some((_, next)) = lines.find(|&(start, next)| ends_in_number(&text[start..next], tree) == Some(true)) {
+        let length = text.len();
+        text.resize(length + gap, 0);
+        text.copy_within(next - 1..length, next - 1 + gap);
+        text[next - 1..][..gap].fill(b' ');
+        return;
+    }
+    let mut starts = line_starts().take_while(|start| start + PAGE > end);
+    if let Some((start, line)) = starts.find_map(|start| Some((start, unused_node(number, end - start)?))) {
+        text.splice(start..start, line);
+    }
 }
 
 impl<W: Write> Blocks<W> {
@@ -82,7 +93,7 @@ impl<W: Write> Blocks<W> {
         let mut whole = 0;
         while text.len() > self.end {
             if let Some(tree) = self.tree {
-                end_page(text, self.end, tree);
+                end_page(text, ((self.offset + self.end as u64) / PAGE as u64, self.end), tree);
             }
             if (self.offset + self.end as u64).is_multiple_of(BLOCK as u64) {
                 whole = self.end;

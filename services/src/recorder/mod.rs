@@ -7,7 +7,7 @@ mod blocks;
 
 use std::io::{self, Write};
 
-use blocks::{BLOCK, Blocks};
+use blocks::{BLOCK, Blocks, unused_node};
 use caliper_core::lock::Lock;
 use caliper_core::settings::Settings;
 use caliper_core::{Declaration, Flush, RecordSink, Replay, Service, Setup, settings};
@@ -78,11 +78,6 @@ fn early_globals(flush: &Flush<'_>) -> RecordBuf {
     globals.nodes.extend(given.map_or(tip, |given| given.parent.map(|parent| parent.id)));
     globals.push(reason, "incomplete".into());
     globals
-}
-
-/// A line of this length that changes nothing. No node of the tree has its id.
-fn unused_node(length: usize) -> Vec<u8> {
-    format!("{:0<1$}\n", "__rec=node,id=536870912,attr=10,data=0", length - 1).into_bytes()
 }
 
 /// Records on their way to the output.
@@ -176,7 +171,9 @@ impl Content for Stream<'_> {
             let lines = Lines::new(flush, progress, Blocks::held(&mut *file));
             Lines { publish: Some(|file: &mut &mut OutputFile<'_>| file.publish()), ..lines }.write_all()?;
         }
-        progress.notice.as_ref().map_or(Ok(()), |(offset, notice)| file.overwrite(*offset, &unused_node(notice.len())))
+        let replacement =
+            progress.notice.as_ref().and_then(|(offset, notice)| Some((*offset, unused_node(0, notice.len())?)));
+        replacement.map_or(Ok(()), |(offset, line)| file.overwrite(offset, &line))
     }
 }
 
