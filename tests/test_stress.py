@@ -14,31 +14,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from signal import (
-    SIGABRT,
-    SIGBUS,
-    SIGFPE,
-    SIGHUP,
-    SIGINT,
-    SIGKILL,
-    SIGPIPE,
-    SIGQUIT,
-    SIGSEGV,
-    SIGTERM,
-    SIGUSR1,
-    SIGXCPU,
-)
 
+from all_services import every_service
 from harness import CURRENT, environment, need
 from mpis import LAUNCHERS, LOCAL
-from services import every_service
 
-SIGNALS = [SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGXCPU, SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGUSR1, SIGPIPE, SIGKILL]
-STATUSES = {"exit": 9, "_exit": 9, "quick_exit": 9, "exec": 1, "abort": -SIGABRT}
-STATUSES |= dict.fromkeys(["fault", "reported-fault", "overflow"], -SIGSEGV)
+SIGNALS = [signal.Signals[f"SIG{name}"] for name in "TERM INT QUIT HUP XCPU ABRT SEGV BUS FPE USR1 PIPE KILL".split()]
+STATUSES = {"exit": 9, "_exit": 9, "quick_exit": 9, "exec": 1, "abort": -signal.SIGABRT}
+STATUSES |= dict.fromkeys(["fault", "reported-fault", "overflow"], -signal.SIGSEGV)
 VISITS = """let n=first(region.count,sum#sum#rc.count) select sum(n) where region=before group by region
     format expand"""
-PATIENCE = 60
+PATIENCE = 30
 
 
 @dataclass
@@ -110,7 +96,7 @@ def run(cali, ending, folder):
             output, errors = (text.decode(errors="replace") for text in program.communicate(timeout=PATIENCE))
         except BaseException:
             with suppress(ProcessLookupError):
-                os.killpg(program.pid, SIGKILL)
+                os.killpg(program.pid, signal.SIGKILL)
             raise
     assert "DEADLINE" not in errors and "panicked" not in errors, errors[-1000:]
     return program.returncode, [line for line in output.splitlines() if not line.isdigit()]
@@ -124,7 +110,7 @@ def check(cali, ending, folder):
     else:
         assert (status, output) == (STATUSES.get(ending.how) or -ending.how, []), (status, output)
     # SIGKILL, also from MPI's launcher, leaves what a checkpoint has written.
-    least = 0 if ending.how == SIGKILL else 2 if ending.how == "MPI_Finalize" else 1
+    least = 0 if ending.how == signal.SIGKILL else 2 if ending.how == "MPI_Finalize" else 1
     for name in [*ending.recipes, *["every"] * ending.has_every_service]:
         files = [path for path in folder.glob(f"{name}*.cali") if path.stat().st_size > 0]
         assert len(files) >= least, f"{name} has {len(files)} files"

@@ -8,9 +8,9 @@ from glob import glob
 from pathlib import Path
 
 import pytest
+from all_services import every_service
 from harness import CURRENT, HERE, environment, need, read, shell, totals
 from mpis import LOCAL
-from services import every_service
 
 REAL = HERE / "programs" / "real"
 PYTHON = "/usr/bin/python3"
@@ -30,7 +30,7 @@ PROGRAMS = {
     "sort": (0, "sort --parallel=2 -S 1M -n {numbers}"),
     "awk": (3, "gawk -f {awk} {numbers}"),
     "make": (2, "make -j2 -k -Otarget -f {makefile}"),
-    "setpriv": (0, "setpriv --reuid=65534 --regid=65534 --clear-groups id -u"),
+    "setpriv": (0, "setpriv --reuid=65534 --regid=65534 --clear-groups --reset-env id -u"),
     "unshare": (0, "unshare -U id -u"),
     "go": (3, "{go}"),
     "java": (3, "java -Xshare:auto -XX:-UsePerfData -cp {classes} Threads"),
@@ -85,7 +85,7 @@ def outcome(cali, name, way):
     """The status, the output, and the standard error with numbers and the library's messages taken out."""
     command = re.sub(r"\{(\w+)\}", lambda match: str(made(cali, match[1])), PROGRAMS[name][1]).split()
     need(command[0])
-    settings = every_service(cali) if way.endswith("every service") else {}
+    settings = {**every_service(cali), "LOG_LOGFILE": "none"} if way.endswith("every service") else {}
     env = {
         **environment({**CURRENT, **settings}),
         **LOCAL,
@@ -101,9 +101,10 @@ def outcome(cali, name, way):
         env["LD_PRELOAD"] = cali.build("real/first_mark.c", "-shared", "-fPIC")
     done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
     errors = done.stderr.decode(errors="replace")
+    errors = re.sub(r"(?m)^(== CALIPER|cali-run):.*\n", "", errors)
     if name[1:4] == "san":
         errors = "\n".join(sorted(set(re.findall(r"SUMMARY: \w+: [-\w ]+?(?= /)", errors))))
-    errors = [re.sub(r"0x\w+|\d+", "N", line) for line in errors.splitlines() if not line.startswith("== CALIPER")]
+    errors = [re.sub(r"0x\w+|\d+", "N", line) for line in errors.splitlines()]
     return done.returncode, done.stdout + shell(*RESULTS.get(name, "true").split()).stdout.encode(), errors
 
 

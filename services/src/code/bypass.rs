@@ -11,7 +11,7 @@ const FUNCTIONS: [&CStr; 6] = [c"memcpy", c"memmove", c"memset", c"memcmp", c"bc
 
 /// Does nothing unless the sanitizer is loaded.
 pub fn bypass_thread_sanitizer() {
-    if object::definition("__tsan_init").is_none() {
+    if !caliper_core::sanitizer::has_thread_sanitizer() {
         return;
     }
     // SAFETY: the names are C strings. The sanitizer is before this library in the order of search.

@@ -54,7 +54,13 @@ impl Watch {
         if KEEPS_ADDRESSES.load(Ordering::Relaxed) {
             modules::update(objects, first_ones);
         }
-        for (position, &object) in others.iter().enumerate().filter(|(_, object)| !modules::is_own(**object)) {
+        // ThreadSanitizer calls the C library on threads that it has not yet set up, where we must not call it.
+        let spares_libc = caliper_core::sanitizer::has_thread_sanitizer();
+        let is_spared = |object: Object<'_>| {
+            let is_libc = || [&b"libc.so"[..], b"libpthread.so"].iter().any(|name| object.file().starts_with(name));
+            modules::is_own(object) || spares_libc && is_libc()
+        };
+        for (position, &object) in others.iter().enumerate().filter(|(_, object)| !is_spared(**object)) {
             let key = (object.bias, object.name.to_vec());
             let new = Seen { is_ordinary: position < first_ones || is_watched, is_hooked: false };
             let mut seen = earlier.remove(&key).unwrap_or(new);
