@@ -9,7 +9,7 @@ CONFIG = "spot(output=run.cali),sample-profile(output=samples.json,output.format
 HABITS = "blocked-waits raw-blocked-waits urgent full-stacks small-signal-stacks groups children asks".split()
 HANDLERS = """raise-again one-shot one-shot-user kill-and-leave abort-in-handler abort-again leave-in-handler
     fault-again""".split()
-ENDS = "user overflow _Exit quick_exit execl execvp".split()
+ENDS = "beside-a-fork user overflow _Exit quick_exit execl execvp".split()
 
 
 def command(cali, way, config):
@@ -43,6 +43,10 @@ def test_a_habit_works_as_it_does_alone(cali, way, habit):
 def test_an_end_keeps_its_status_and_the_data(cali, way, end):
     status, output, _ = assert_as_alone(cali, way, *end.split())
     assert status not in (0, 2) or output
+
+
+def test_a_fork_that_waits_for_malloc_does_not_keep_a_handler_from_leaving(cali):
+    assert outcome(*command(cali, "linked", CONFIG), "leave-beside-a-fork")[0] == 14
 
 
 def test_a_real_time_signal_is_named(cali):

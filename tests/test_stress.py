@@ -49,16 +49,18 @@ class Ending:
         mpi = None if seed % 25 != 0 else "openmpi" if seed % 100 == 0 else "mpich"
         how = dice.choice(dice.choice([SIGNALS, [*STATUSES]] + [["MPI_Abort", "MPI_Finalize"]] * bool(mpi)))
         places = ["main", "worker", "handler"] if how in STATUSES else ["nobody"] if how in SIGNALS else ["main"]
+        where = dice.choice(places)
         return Ending(
             seed,
             recipes=["event-trace"] * bool(mpi) or dice.choice([["spot"], ["event-trace"], ["spot", "event-trace"]]),
             options=dice.choice(["", ",checkpoint=0.01"]),
             has_every_service=dice.random() < 0.15,
             is_launched=dice.random() < 0.3,
-            forks=not mpi and dice.random() < 0.3,
+            # A handler that has interrupted malloc holds a fork up for good, which even alone can hang `exit`.
+            forks=dice.random() < 0.3 and not mpi and where != "handler",
             mpi=mpi,
             how=how,
-            where=dice.choice(places),
+            where=where,
             delay=dice.uniform(0, 0.03),
             repeats=dice.choice([1, 1, 3]),
         )
@@ -78,8 +80,9 @@ def run(cali, ending, folder):
         *([cali.tool("cali-run"), "--"] if ending.is_launched else []),
         *[build(cali, ending.mpi), ending.how, ending.where, int(ending.delay * 1e6), int(ending.forks)],
     ]
+    # UCX would take SIGHUP for itself.
     env, pipes = (
-        {**environment(settings), **LOCAL, "TMPDIR": str(folder)},
+        {**environment(settings), **LOCAL, "TMPDIR": str(folder), "UCX_DEBUG_SIGNO": "0"},
         dict.fromkeys(["stdout", "stderr"], subprocess.PIPE),
     )
     with subprocess.Popen(list(map(str, command)), env=env, cwd=folder, bufsize=0, process_group=0, **pipes) as program:
@@ -110,12 +113,13 @@ def check(cali, ending, folder):
     else:
         assert (status, output) == (STATUSES.get(ending.how) or -ending.how, []), (status, output)
     # SIGKILL, also from MPI's launcher, leaves what a checkpoint has written.
+    is_killed = ending.how == signal.SIGKILL or ending.mpi and ending.how != "MPI_Finalize"
     least = 0 if ending.how == signal.SIGKILL else 2 if ending.how == "MPI_Finalize" else 1
     for name in [*ending.recipes, *["every"] * ending.has_every_service]:
         files = [path for path in folder.glob(f"{name}*.cali") if path.stat().st_size > 0]
         assert len(files) >= least, f"{name} has {len(files)} files"
         done = cali.try_query("-q", VISITS, *files)
-        assert done.returncode == 0 and (not files or not done.stderr), done.stderr
+        assert done.returncode == 0 and (not files or not done.stderr or is_killed), done.stderr
         visits = int(done.stdout.partition("=")[2] or 0)
         assert name == "every" or 100 * least <= visits <= (200 if ending.mpi else 100), f"{name} has {visits} visits"
 

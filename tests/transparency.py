@@ -27,7 +27,7 @@ PYTHON_TESTS += [
 # Each has its status alone and its command. Words in braces are what `made` makes.
 PROGRAMS = {
     "xz": (0, "xz -T2 --block-size=200k -c {numbers}"),
-    "sort": (0, "sort --parallel=2 -S 1M -n {numbers}"),
+    "sort": (0, "sort --parallel=2 -S 1M -u -k1.1,1.2 {numbers}"),
     "awk": (3, "gawk -f {awk} {numbers}"),
     "make": (2, "make -j2 -k -Otarget -f {makefile}"),
     "setpriv": (0, "setpriv --reuid=65534 --regid=65534 --clear-groups --reset-env id -u"),

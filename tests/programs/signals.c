@@ -2,6 +2,7 @@
    -DLINKED it has marks, and otherwise ranges of ROCTx if something provides those. "before" is completed once. */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -232,6 +233,23 @@ static long descend(long depth)
     return depth < 0 ? 0 : descend(depth + 1) + room[depth % 512];
 }
 
+static void* fork_for_ever(void* unused)
+{
+    for (;; wait(NULL))
+        if (!fork())
+            _exit(0);
+    return unused;
+}
+
+/* The signal comes inside malloc, whose locks the fork needs. */
+static void beside_a_fork(void)
+{
+    pthread_t thread;
+    sigprocmask(SIG_BLOCK, &all, NULL), pthread_create(&thread, NULL, fork_for_ever, NULL), sigprocmask(SIG_SETMASK, &none, NULL);
+    for (ualarm(30000, 0);;)
+        malloc_trim(0);
+}
+
 static void* overflow(void* unused) { return (char*) unused + descend(0); }
 static void overflow_without_marks(void) { on_thread(overflow, 1 << 16); }
 
@@ -277,6 +295,8 @@ static const struct {
     { "abort-again", abort, SIGABRT, 0, call_abort },
     { "leave-in-handler", fault, SIGSEGV, SA_ONSTACK, leave },
     { "fault-again", fault, SIGSEGV, 0, restore },
+    { .name = "beside-a-fork", beside_a_fork },
+    { "leave-beside-a-fork", beside_a_fork, SIGALRM, 0, leave },
     { .name = "user", by_user_signal },
     { .name = "real-time", by_real_time_signal },
     { .name = "overflow", overflow_without_marks },

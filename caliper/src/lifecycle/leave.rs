@@ -5,12 +5,13 @@
 use std::ffi::CStr;
 use std::time::{Duration, Instant};
 
+use caliper_core::descriptors::StandardStream;
 use caliper_core::os::KeepErrno;
 use caliper_core::{Cause, tls};
 use caliper_services::interpose::Executable;
 
 use super::process::{LIFECYCLE_LOCK, PROCESS, Process, as_controller, is_initialized};
-use super::{flush, run_log, signals, wakeup};
+use super::{flush, fork_count, run_log, signals, wakeup};
 
 /// Nobody waits for a process that leaves of its own accord.
 const NO_HURRY: Duration = Duration::from_secs(1 << 24);
@@ -20,10 +21,25 @@ fn own_process() -> Option<&'static Process> {
     (!process.is_idle_child() && !process.runtime.is_stray_child()).then_some(process)
 }
 
+/// Keeps new forks back. Fails if one does not end, because the caller is a signal handler that has interrupted `malloc`.
+fn hold_forks() -> bool {
+    // A handler of the program's for the `fork` may be the caller.
+    let is_forking = tls::is_controlling();
+    let can_write = fork_count::hold(Duration::from_secs(if is_forking { 0 } else { 2 })) || is_forking;
+    if !can_write {
+        StandardStream::Error
+            .write_at_once(b"== CALIPER: Nothing is written, because another thread is held in fork\n");
+    }
+    can_write
+}
+
 /// Before `_exit`: ends the run.
 pub fn before_exit() {
     let Some(process) = own_process() else { return };
     caliper_core::stop_calling_thread();
+    if !hold_forks() {
+        return;
+    }
     signals::die_if_signalled();
     tls::on_own_stack(|| {
         tls::set_controlling(true);
@@ -66,6 +82,10 @@ pub fn before_exec(executable: Executable<'_>) -> bool {
     } else if tls::is_inside() {
         // A signal handler has interrupted a call, so the data can be had only by ending the run.
         before_exit();
+        fork_count::release();
+        return false;
+    } else if !hold_forks() {
+        fork_count::release();
         return false;
     }
     signals::die_if_signalled();
@@ -78,6 +98,7 @@ pub fn before_exec(executable: Executable<'_>) -> bool {
         }
         run_log::report(process);
     });
+    fork_count::release();
     signals::die_if_signalled();
     true
 }

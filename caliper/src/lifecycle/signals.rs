@@ -22,7 +22,7 @@ use caliper_core::tls::{self, guarded};
 use libc::{c_int, c_void, siginfo_t};
 
 use super::process::{LAUNCHED_PID, PROCESS, Process, is_launched};
-use super::{flush, wakeup};
+use super::{flush, fork_count, wakeup};
 
 /// How many of the signals are always handled. The others are only where our handlers are concealed, since programs look
 /// for one that has its default action.
@@ -70,6 +70,9 @@ static ENDING: AtomicI32 = AtomicI32::new(0);
 static DEADLINE: AtomicU64 = AtomicU64::new(u64::MAX);
 static IS_WRITTEN: AtomicBool = AtomicBool::new(false);
 static IS_REPEATING: AtomicBool = AtomicBool::new(false);
+
+/// A `fork` that takes longer may be waiting for a lock of `malloc` that the interrupted thread has.
+const FORK_PATIENCE: Duration = Duration::from_millis(100);
 
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -234,7 +237,10 @@ fn end_program(signal: c_int, cannot_go_on: bool, recurs: bool) {
             caliper_core::stop_calling_thread();
         }
         request_end(signal, time);
-        if !cannot_go_on && tls::is_inside() && is_waiting() {
+        // Once the signal is repeated, waiting in each handler would leave the thread no time to go on.
+        let is_brief = cannot_go_on || tls::is_inside() || IS_REPEATING.load(Ordering::SeqCst);
+        let can_wait = fork_count::hold(if is_brief { Duration::ZERO } else { FORK_PATIENCE }) && !tls::is_inside();
+        if !cannot_go_on && !can_wait && is_waiting() {
             return repeat(signal);
         }
         wait();
