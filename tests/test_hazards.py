@@ -121,12 +121,10 @@ def test_a_limit_on_file_size_does_not_kill_the_program(cali):
     assert list(Path().iterdir()) == []
 
 
-def test_a_program_that_closes_all_descriptors_keeps_its_files_and_the_loss_is_counted(cali):
-    done = provoke(cali, "close-all 100000", "event-trace,output=run.cali")
+def test_a_program_that_closes_all_descriptors_keeps_its_files_and_the_whole_trace(cali):
+    assert provoke(cali, "close-all 100000", "event-trace,output=run.cali").stderr == ""
     assert Path("own.txt").read_text() == "the program's own"
-    dropped = int(cali.query("-G", "-f", "%cali.dropped.snapshots%", "run.cali"))
-    assert dropped + Path("run.cali").read_text().count("__rec=ctx") == 400400
-    assert f"{dropped} snapshots were dropped" in done.stderr
+    assert Path("run.cali").read_text().count("__rec=ctx") == 400400
 
 
 def test_a_full_buffer_that_stops_counts_what_it_drops(cali):
