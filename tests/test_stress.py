@@ -19,7 +19,7 @@ from all_services import every_service
 from harness import CURRENT, environment, need
 from mpis import LAUNCHERS, LOCAL
 
-SIGNALS = [signal.Signals[f"SIG{name}"] for name in "TERM INT QUIT HUP XCPU ABRT SEGV BUS FPE USR1 PIPE KILL".split()]
+SIGNALS = [signal.Signals[f"SIG{name}"] for name in "TERM INT QUIT HUP XCPU ABRT SEGV BUS FPE USR2 PIPE KILL".split()]
 STATUSES = {"exit": 9, "_exit": 9, "quick_exit": 9, "exec": 1, "abort": -signal.SIGABRT}
 STATUSES |= dict.fromkeys(["fault", "reported-fault", "overflow"], -signal.SIGSEGV)
 VISITS = """let n=first(region.count,sum#sum#rc.count) select sum(n) where region=before group by region
