@@ -114,7 +114,7 @@ def test_a_daemon_lets_go_of_its_pipes(cali):
 
 
 @both_ways
-@pytest.mark.parametrize("habit", ["drop_privileges", "enter_namespace"])
+@pytest.mark.parametrize("habit", ["drop_privileges", "switch_users", "enter_namespace"])
 def test_our_threads_do_not_upset_changes_of_identity(cali, habit, launched):
     alone = shell(unmarked(cali), habit, status=-signal.SIGTERM).stdout
     config = "event-trace(output=stdout),sample-report"
@@ -200,3 +200,10 @@ def test_thread_sanitizer_sees_the_programs_races_and_none_of_ours(cali, config,
     done = shell(*command, env=environment({"CONFIG": config}))
     assert done.stdout == "the child gave 0\n" and "ThreadSanitizer" not in done.stderr
     assert "data race" in shell(*command, "race", env=environment({"CONFIG": config}), status=66).stderr
+
+
+def test_clang_links_it_statically_and_then_the_library_has_no_thread(cali):
+    program = cali.build("sanitized.c", "-fsanitize=thread", compiler="clang")
+    done = shell("setarch", "-R", program, env=environment({"CONFIG": PROFILE}))
+    assert done.stdout == "the child gave 0\n" and "WARNING" not in done.stderr and "-shared-libsan" in done.stderr
+    assert "number 299" in Path("run.cali").read_text()

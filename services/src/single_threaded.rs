@@ -29,6 +29,14 @@ fn alone(call: Caught) -> usize {
     result
 }
 
+/// Why the program must never have a thread of ours, if that is so.
+pub fn obstacle() -> Option<&'static str> {
+    let is_linked_in = || crate::code::definition("fork").is_some_and(|(_, library)| !library.contains(".so"));
+    (sanitizer::has_thread_sanitizer() && is_linked_in()).then_some(
+        "ThreadSanitizer is linked statically, and would end the children of fork. Link with -shared-libsan.",
+    )
+}
+
 /// Puts the hooks in place.
 pub fn watch(runtime: &'static Runtime, alone: Alone) {
     if ALONE.set(alone).is_ok() {

@@ -255,6 +255,17 @@ static void drop_privileges(void)
     raise(SIGTERM);
 }
 
+/* As a server does for each request, until it is told to end. */
+static void switch_users(void)
+{
+    timer_t timer;
+    mark("work", 200000);
+    timer_create(CLOCK_MONOTONIC, &(struct sigevent) { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGTERM }, &timer);
+    timer_settime(timer, 0, &(struct itimerspec) { .it_value.tv_nsec = 50000000 }, NULL);
+    for (const uid_t own = geteuid();;)
+        (void) !seteuid(65534), (void) !seteuid(own);
+}
+
 static void enter_namespace(void)
 {
     mark("work", 100000);
@@ -472,6 +483,7 @@ int main(int count, char** arguments)
     HABIT(redirect_first);
     HABIT(become_daemon);
     HABIT(drop_privileges);
+    HABIT(switch_users);
     HABIT(enter_namespace);
     HABIT(fork_without_handlers);
     HABIT(fork_with_handler);

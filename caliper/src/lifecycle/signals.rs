@@ -232,6 +232,9 @@ fn request_end(signal: c_int, time: Duration) {
 
 /// Has the output written, and then ends the program with the signal, at once or when the handler returns.
 fn end_program(signal: c_int, cannot_go_on: bool, recurs: bool) {
+    if !cannot_go_on && wakeup::IS_PAUSED.load(Ordering::SeqCst) && is_owner() {
+        return repeat(signal);
+    }
     if let Some(time) = time_for_guardian() {
         if cannot_go_on {
             caliper_core::stop_calling_thread();

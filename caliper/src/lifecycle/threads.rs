@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, OwnThread};
-use caliper_core::{Channel, descriptors, inform, tls, warn};
+use caliper_core::{Channel, descriptors, inform, log, tls, warn};
+use caliper_services::single_threaded;
 
 use super::process::{PROCESS, Process, register_thread_destructor};
 use super::{guardian, interpose, schedule, wakeup};
@@ -30,6 +31,12 @@ fn threads() -> &'static Lock<Threads> {
     unsafe { &*CURRENT.load(Ordering::SeqCst) }
 }
 
+fn warn_of_none(cause: &str) {
+    if log::is_first("no threads") {
+        warn!("There will be no samples, no checkpoints and no output on a signal, because {cause}");
+    }
+}
+
 impl Threads {
     fn start(&mut self) {
         if !self.are_wanted || !self.callers.is_empty() {
@@ -42,7 +49,7 @@ impl Threads {
             self.guardian = guardian::start()
                 .inspect_err(|error| {
                     self.are_wanted = false;
-                    warn!("There will be no samples, no checkpoints and no output on a signal, because no thread can be started: {error}");
+                    warn_of_none(&format!("no thread can be started: {error}"));
                 })
                 .ok();
         }
@@ -60,8 +67,10 @@ impl Threads {
 /// Sees to it that an active channel's data survives a signal, and that it gets its checkpoints, ticks and windows.
 pub(super) fn watch(process: &Process, channel: &Channel) {
     let survives_signals = channel.plan.writes() && process.signal_deadline.is_some();
-    if survives_signals || schedule::has_jobs(channel) {
-        caliper_services::single_threaded::watch(process.runtime, alone);
+    let needs_threads = survives_signals || schedule::has_jobs(channel);
+    let obstacle = single_threaded::obstacle().filter(|_| needs_threads).inspect(|cause| warn_of_none(cause));
+    if needs_threads && obstacle.is_none() {
+        single_threaded::watch(process.runtime, alone);
         let mut threads = threads().lock();
         threads.are_wanted = true;
         threads.start();
@@ -86,6 +95,7 @@ fn alone(call: &mut dyn FnMut()) {
     tls::on_own_stack(|| {
         let mut threads = threads().lock();
         threads.callers.push(caller);
+        wakeup::IS_PAUSED.store(threads.are_wanted, Ordering::SeqCst);
         threads.stop();
     });
     call();
@@ -93,12 +103,14 @@ fn alone(call: &mut dyn FnMut()) {
         let mut threads = threads().lock();
         threads.callers.retain(|other| *other != caller);
         threads.start();
+        wakeup::IS_PAUSED.fetch_and(!threads.callers.is_empty(), Ordering::SeqCst);
     });
 }
 
 /// In the child of a `fork`, which has neither thread.
 pub(super) fn forked() {
     let own = os::thread_identity();
+    wakeup::IS_PAUSED.store(false, Ordering::SeqCst);
     let is_in_call = threads().try_lock().is_some_and(|threads| threads.callers.contains(&own));
     let fresh = Threads { callers: Vec::from_iter(is_in_call.then_some(own)), ..Threads::default() };
     CURRENT.store(Box::into_raw(Box::new(Lock::new(fresh))), Ordering::SeqCst);

@@ -2,7 +2,7 @@
 //!
 //! No wake-up is lost: the guardian reads [`count`] before it looks for work, and sleeps only while that is unchanged.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use caliper_core::os;
@@ -10,6 +10,8 @@ use caliper_core::os;
 /// The process that has the thread. A child of `fork` or `vfork` has a different id.
 pub(super) static GUARDIAN_PID: AtomicU32 = AtomicU32::new(0);
 pub(super) static GUARDIAN_THREAD: AtomicUsize = AtomicUsize::new(0);
+/// Whether it has ended for the length of a call of the program's, and will be back.
+pub(super) static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 static COUNT: AtomicU32 = AtomicU32::new(0);
 
 /// Whether there is a guardian to do the writing, other than the calling thread.
