@@ -174,12 +174,15 @@ pub(super) fn start(numbers: fn() -> Vec<RawFd>, moved_in: fn(), close_originals
     started
 }
 
-/// Ends the thread. Before that, the caller runs `move_out`, which is given a way to run steps on the thread.
-pub(super) fn stop(move_out: fn(&dyn Fn(&mut dyn FnMut()))) {
+/// Runs a step on the thread, for a caller that keeps the turn.
+pub(super) type OnFileThread = fn(&mut dyn FnMut());
+
+/// Ends the thread. Before that, the caller runs `move_out`.
+pub(super) fn stop(move_out: fn(OnFileThread)) {
     let _signals = HeldSignals::all();
     take_turn(Duration::MAX);
     if let Some(thread) = { THREAD.lock().take() } {
-        move_out(&|step| send(step, true, false));
+        move_out(|step| send(step, true, false));
         send(&mut || (), true, true);
         thread.join(|| ID.swap(0, SeqCst));
     }
@@ -188,6 +191,8 @@ pub(super) fn stop(move_out: fn(&dyn Fn(&mut dyn FnMut()))) {
 
 pub(super) fn forked() {
     ID.store(0, SeqCst);
-    drop(THREAD.try_lock().map(|mut thread| thread.take()));
+    if let Some(mut thread) = THREAD.try_lock() {
+        *thread = None;
+    }
     [&TURN, &POSTED, &DONE].into_iter().for_each(|word| word.store(0, SeqCst));
 }

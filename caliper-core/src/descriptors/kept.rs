@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 
-use super::file_thread;
+use super::file_thread::{self, OnFileThread};
 
 /// A file's device and inode.
 pub(super) type Identity = (u64, u64);
@@ -148,7 +148,7 @@ pub(super) fn copy_borrowed() {
 }
 
 /// A copy of one of the file thread's descriptors. Only a socket takes one from a table to another.
-fn fetch(number: RawFd, on_file_thread: &dyn Fn(&mut dyn FnMut())) -> io::Result<OwnedFd> {
+fn fetch(number: RawFd, on_file_thread: OnFileThread) -> io::Result<OwnedFd> {
     let address = net::SocketAddrUnix::new_abstract_name(
         format!("caliper-{}-{}", file_thread::id(), std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos())
             .as_bytes(),
@@ -174,7 +174,7 @@ fn fetch(number: RawFd, on_file_thread: &dyn Fn(&mut dyn FnMut())) -> io::Result
 }
 
 /// Before the file thread ends. A file that cannot be moved is lost, which its next use reports.
-pub(super) fn move_out(on_file_thread: &dyn Fn(&mut dyn FnMut())) {
+pub(super) fn move_out(on_file_thread: OnFileThread) {
     for slot in slots(true).filter(|slot| slot.is_private.swap(false, SeqCst)) {
         let number = slot.number.load(SeqCst);
         if number <= libc::STDERR_FILENO && slot.intact_number().is_some() {

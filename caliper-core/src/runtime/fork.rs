@@ -29,7 +29,10 @@ struct Held {
     _lock: MutexGuard<'static, ()>,
 }
 
-thread_local!(static HELD: Cell<Option<ManuallyDrop<(Box<Held>, HeldSignals)>>> = const { Cell::new(None) });
+/// It has no destructor, since registering one would call `malloc`.
+type HeldWithSignals = ManuallyDrop<(Box<Held>, HeldSignals)>;
+
+thread_local!(static HELD: Cell<Option<HeldWithSignals>> = const { Cell::new(None) });
 
 /// Before a `fork`: takes a lock, and pauses the runtime if there is one. Both last until [`after`].
 pub fn before(take: impl FnOnce() -> (MutexGuard<'static, ()>, Option<&'static Runtime>)) {
