@@ -96,6 +96,13 @@ impl Board {
         }
     }
 
+    /// Takes back a key that nobody will look for, unless the end of the job does that, as under Open MPI's launcher.
+    pub fn discard(&self, key: Key, value: u32) {
+        if !matches!(self, Board::Names(..)) || std::env::var_os("OMPI_COMM_WORLD_RANK").is_none() {
+            self.remove(key, value);
+        }
+    }
+
     /// Takes back what this rank has posted.
     pub fn remove(&self, key: Key, value: u32) {
         match self {

@@ -153,6 +153,7 @@ pub fn meet_finally(runtime: &'static Runtime) {
     }
     if let Some(meeting) = presence::shim().and_then(|_| OF_WORLD.unless_abandoned()?.take()) {
         meeting.link.close();
+        roll_call::discard_announcements();
     }
     roll_call::withdraw(|_| true);
     presence::end();

@@ -17,6 +17,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use caliper_core::lock::Lock;
+use caliper_core::{os, tls};
 use caliper_query::Position;
 
 use super::board::{Board, Key};
@@ -66,6 +67,13 @@ pub(super) fn announce(shim: &'static Shim, world: Position, kind: Kind) {
 pub(super) fn withdraw(is_over: impl Fn(Kind) -> bool) {
     if let Some((board, mut announced)) = board().zip(ANNOUNCED.unless_abandoned()) {
         announced.extract_if(.., |(kind, _)| is_over(*kind)).for_each(|(_, key)| board.remove(key, 0));
+    }
+}
+
+/// Once the ranks have met for the last time.
+pub(super) fn discard_announcements() {
+    if let Some((board, mut announced)) = board().zip(ANNOUNCED.unless_abandoned()) {
+        announced.drain(..).for_each(|(_, key)| board.discard(key, 0));
     }
 }
 
@@ -224,7 +232,7 @@ impl RollCall {
         let (board, start, size) = (board().ok_or(Failure::NoBoard)?, Instant::now(), self.position.size);
         // One server answers all ranks, so the more there are, the less often each asks.
         let (shortest, longest) =
-            (Duration::from_micros(25) * size, Duration::from_micros(250) * size.saturating_add(200));
+            (Duration::from_micros(50) * size, Duration::from_micros(250) * size.saturating_add(200));
         let mut checked = None;
         while self.failure.is_none() {
             if self.advance(board) {
@@ -251,12 +259,13 @@ impl RollCall {
                     Err(*self.failure.get_or_insert(failure))
                 };
             }
-            let (until, mut pause) = (Instant::now() + (waited / 8).clamp(shortest, longest), Pause::default());
-            while Instant::now() < until {
+            let until = Instant::now() + (waited / 4).clamp(shortest, longest);
+            while let Some(rest) = until.checked_duration_since(Instant::now()) {
                 // Another rank may be waiting for the rest of a message from this one.
                 // SAFETY: this thread may call MPI.
                 unsafe { (shim.call.progress)() };
-                pause.wait();
+                // The launcher's server needs a CPU too.
+                tls::outside(|| os::sleep(rest.min(Duration::from_millis(2))));
             }
         }
         self.failure.map_or(Ok(false), Err)
@@ -272,7 +281,7 @@ impl RollCall {
         let link = Link::new(shim, communicator, self.position);
         // All ranks have read the verdict, or that call would not have returned.
         if let Some(board) = board() {
-            self.posted.drain(..).for_each(|(key, value)| board.remove(key, value));
+            self.posted.drain(..).for_each(|(key, value)| board.discard(key, value));
         }
         link.map(Some).ok_or_else(|| *self.failure.insert(Failure::NoCommunicator))
     }

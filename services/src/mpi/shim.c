@@ -157,9 +157,17 @@ static int ask_name_service(enum request request, const char* name, const char* 
         return 0;
 #endif
     const MPI_Errhandler of_world = return_errors(MPI_COMM_WORLD), of_self = return_errors(MPI_COMM_SELF);
+    MPI_Info info = MPI_INFO_NULL;
+#ifdef OPEN_MPI
+    /* The name goes with the job, even if the server stays. */
+    if (request == PUBLISH && PMPI_Info_create(&info) == MPI_SUCCESS)
+        PMPI_Info_set(info, "persistence", "app");
+#endif
     const int error = request == LOOKUP    ? PMPI_Lookup_name(name, MPI_INFO_NULL, found)
-                      : request == PUBLISH ? PMPI_Publish_name(name, MPI_INFO_NULL, given)
+                      : request == PUBLISH ? PMPI_Publish_name(name, info, given)
                                            : PMPI_Unpublish_name(name, MPI_INFO_NULL, given);
+    if (info != MPI_INFO_NULL)
+        PMPI_Info_free(&info);
     restore_handler(MPI_COMM_SELF, of_self);
     restore_handler(MPI_COMM_WORLD, of_world);
     return error == MPI_SUCCESS;
