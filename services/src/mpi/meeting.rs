@@ -201,8 +201,10 @@ fn connect_among(
     channel: &Channel,
     patience: Duration,
 ) -> Result<Option<Link>, Failure> {
-    /// The number of roll calls by reports and members, and whether the last has failed.
-    static CALLS: Lock<BTreeMap<(u64, Vec<u32>), (u64, bool)>> = Lock::new(BTreeMap::new());
+    /// The hash of some reports, and the ranks that flush them.
+    type Subject = (u64, Vec<u32>);
+    /// How many roll calls each has had, and whether the last has failed.
+    static CALLS: Lock<BTreeMap<Subject, (u64, bool)>> = Lock::new(BTreeMap::new());
     let members = shim.world_ranks(communicator, &group).into_iter().map(u32::try_from).collect::<Result<Vec<_>, _>>();
     // The ranks of several jobs share no board, so the program's word that all make this call has to do.
     let Ok(members) = members else {
