@@ -124,6 +124,11 @@ def test_our_threads_do_not_upset_changes_of_identity(cali, habit, launched):
     assert ends(cali, "work") == 200_000
 
 
+def test_nor_do_frequent_ones_put_checkpoints_off(cali):
+    run(cali, "switch_users", "kill", status=-signal.SIGKILL, CONFIG=f"{PROFILE},checkpoint=0.1")
+    assert "data=work" in Path("run.cali").read_text()
+
+
 @pytest.mark.parametrize("marks", ["", "marks"])
 def test_children_without_fork_handlers_go_on(cali, marks):
     done = run(cali, "fork_without_handlers", marks, CONFIG=EVERYTHING.replace("0.05", "0.5"))

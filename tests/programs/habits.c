@@ -260,10 +260,11 @@ static void switch_users(void)
 {
     timer_t timer;
     mark("work", 200000);
-    timer_create(CLOCK_MONOTONIC, &(struct sigevent) { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGTERM }, &timer);
-    timer_settime(timer, 0, &(struct itimerspec) { .it_value.tv_nsec = 50000000 }, NULL);
+    const int number = is(argument, "kill") ? SIGKILL : SIGTERM;
+    timer_create(CLOCK_MONOTONIC, &(struct sigevent) { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = number }, &timer);
+    timer_settime(timer, 0, &(struct itimerspec) { .it_value = { number == SIGKILL, 50000000 } }, NULL);
     for (const uid_t own = geteuid();;)
-        (void) !seteuid(65534), (void) !seteuid(own);
+        (void) !seteuid(number == SIGKILL ? own : 65534), (void) !seteuid(own);
 }
 
 static void enter_namespace(void)

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::descriptors;
+use caliper_core::lock::Lock;
 use caliper_core::os::{self, OwnThread, ThreadRole};
 use caliper_core::tls::guarded;
 
@@ -17,6 +18,8 @@ use super::wakeup::{self, GUARDIAN_PID, GUARDIAN_THREAD};
 /// Whether the main thread has ended with `pthread_exit`, or could do so unseen.
 static MAY_BE_LAST: AtomicBool = AtomicBool::new(false);
 static MUST_STOP: AtomicBool = AtomicBool::new(false);
+/// What a guardian that has been stopped leaves to the next in the process with this id.
+static HANDOVER: Lock<Option<(u32, Schedule)>> = Lock::new(None);
 
 fn is_main_thread() -> bool {
     os::thread_id() == os::main_thread_id()
@@ -58,16 +61,20 @@ fn is_last_thread() -> bool {
 
 fn run() {
     descriptors::set_guardian(os::thread_id());
-    let (process, mut schedule, mut counted) = (PROCESS.wait(), Schedule::new(), Instant::now());
+    let earlier = HANDOVER.try_lock().and_then(|mut left| left.take()).filter(|(id, _)| *id == std::process::id());
+    let mut schedule = earlier.map_or_else(Schedule::new, |(_, schedule)| schedule);
+    let (process, mut counted) = (PROCESS.wait(), Instant::now());
     loop {
         let wakeups = wakeup::count();
         signals::serve(process);
-        if MUST_STOP.load(Ordering::SeqCst) {
-            return;
-        }
         let mut wait =
             guarded(|| keep_schedule(process, &mut schedule)).flatten().unwrap_or(Duration::from_secs(1 << 24));
-        if MAY_BE_LAST.load(Ordering::SeqCst) {
+        if MUST_STOP.load(Ordering::SeqCst) {
+            if let Some(mut left) = HANDOVER.try_lock() {
+                *left = Some((std::process::id(), schedule));
+            }
+            return;
+        } else if MAY_BE_LAST.load(Ordering::SeqCst) {
             let is_due = wait > Duration::from_millis(100) || counted.elapsed() > Duration::from_millis(100);
             counted = if is_due { Instant::now() } else { counted };
             if is_due && guarded(is_last_thread) == Some(true) {

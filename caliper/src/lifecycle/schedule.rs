@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use caliper_core::Channel;
+use caliper_core::{Channel, descriptors, os};
 
 use super::flush;
 use super::process::{LIFECYCLE_LOCK, Process};
@@ -58,12 +58,9 @@ impl Backups {
     }
 }
 
-/// That of the calling thread.
+/// That of the library's threads.
 fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the time can be written.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    descriptors::own_threads().into_iter().filter(|&id| id != 0).filter_map(os::cpu_time_of).sum()
 }
 
 /// Does what is due, and returns the time until the next.
