@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import expanded, matching, read, row, shell
+from harness import FILES, expanded, matching, read, row, shell
 from mpis import merge, steps
 from pytest import approx
 
@@ -168,6 +168,12 @@ def test_data_that_was_flushed_alone_and_cleared_stays(mpi):
     mpi.run(3, "channels.cpp", "cleared", "spot(output=run.cali)")
     apart = [matching(read(path)[0], "path")[0]["sum#rc.count"] for path in sorted(Path().glob("run-*of3.cali"))]
     assert steps() == [1, 1, 2] and apart == ["2", "3"]
+
+
+def test_a_shim_of_the_first_release_still_serves(mpi):
+    shell(f"mpicc.{mpi.name}", "-shared", "-fPIC", FILES / "mpi_shim_1.c", "-o", "shim.so")
+    assert mpi.run(2, "life.c", "plain", CONFIG=SPOT, MPI_SHIM="shim.so").stderr == ""
+    assert steps() == [1, 2, 3]
 
 
 def test_a_shim_for_another_mpi_is_refused(mpi, cali):

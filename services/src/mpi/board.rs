@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use caliper_core::descriptors::privately;
 use caliper_core::launch::job_hash;
 
-use super::shim::Shim;
+use super::shim::{NameService, Shim};
 
 /// Ranks that differ in this do not see each other's keys. Raise it when the keys or the messages change.
 const PROTOCOL: u32 = 1;
@@ -30,7 +30,7 @@ impl Key {
 
 pub(super) enum Board {
     /// With the job, since one server can have several.
-    Names(&'static Shim, Key),
+    Names(&'static NameService, Key),
     Folder(PathBuf),
 }
 
@@ -52,7 +52,11 @@ impl Board {
             Some(Board::Folder(parent.join(format!(".caliper-{:016x}", job_hash()?))))
         };
         let works = |board: &Board| board.post(first, 0);
-        Some(Board::Names(shim, Key::new(namespace))).filter(works).or_else(|| folder().filter(works))
+        shim.names
+            .as_ref()
+            .map(|names| Board::Names(names, Key::new(namespace)))
+            .filter(works)
+            .or_else(|| folder().filter(works))
     }
 
     fn name(&self, key: Key) -> String {
@@ -65,8 +69,8 @@ impl Board {
         let (name, value) = (self.name(key), value.to_string());
         let is_posted = match self {
             // SAFETY: this thread may call MPI, and both are C strings.
-            Board::Names(shim, _) => unsafe {
-                (shim.call.publish)(c_string(name).as_ptr(), c_string(value).as_ptr()) != 0
+            Board::Names(names, _) => unsafe {
+                (names.publish)(c_string(name).as_ptr(), c_string(value).as_ptr()) != 0
             },
             // Whoever removes the last key removes the folder.
             Board::Folder(folder) => (0..100)
@@ -84,9 +88,9 @@ impl Board {
 
     pub fn find(&self, key: Key) -> Option<u32> {
         match self {
-            Board::Names(shim, _) => {
+            Board::Names(names, _) => {
                 // SAFETY: this thread may call MPI, and the name is a C string.
-                unsafe { (shim.call.lookup)(c_string(self.name(key)).as_ptr()) }.try_into().ok()
+                unsafe { (names.lookup)(c_string(self.name(key)).as_ptr()) }.try_into().ok()
             }
             Board::Folder(folder) => {
                 // NFS remembers that a name was missing, until its folder is opened.
@@ -107,8 +111,8 @@ impl Board {
     pub fn remove(&self, key: Key, value: u32) {
         match self {
             // SAFETY: this thread may call MPI, and both are C strings.
-            Board::Names(shim, _) => unsafe {
-                (shim.call.unpublish)(c_string(self.name(key)).as_ptr(), c_string(value.to_string()).as_ptr());
+            Board::Names(names, _) => unsafe {
+                (names.unpublish)(c_string(self.name(key)).as_ptr(), c_string(value.to_string()).as_ptr());
             },
             // The folder stays while it has keys.
             Board::Folder(folder) => {

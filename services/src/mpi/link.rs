@@ -58,6 +58,10 @@ impl Link {
     pub fn new(shim: &'static Shim, communicator: usize, position: Position) -> Option<Link> {
         // SAFETY: the handle is valid.
         let handle = unsafe { (shim.call.connect)(communicator) };
+        // SAFETY: such a shim has given an operation.
+        while handle != 0 && shim.names.is_none() && unsafe { (shim.call.is_done)(handle) } == 0 {
+            std::thread::yield_now();
+        }
         (handle != 0).then(|| Link { position, shim, handle, sending: Vec::new() })
     }
 

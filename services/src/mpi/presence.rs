@@ -59,7 +59,9 @@ pub(super) fn shim_in_call() -> Option<&'static Shim> {
 pub(super) fn shim() -> Option<&'static Shim> {
     let is_finalizing = FINALIZING_THREAD.load(Ordering::SeqCst) == os::thread_identity();
     // SAFETY: MPI is up, and any thread may ask.
-    up().map(|(shim, _)| shim).filter(|shim| !has_ended() && (is_finalizing || unsafe { (shim.call.may_call)() } != 0))
+    up().map(|(shim, _)| shim).filter(|shim| {
+        !has_ended() && (is_finalizing || unsafe { (shim.call.may_call)(shim.names.is_none().into()) } != 0)
+    })
 }
 
 /// Says that the calling thread is inside `MPI_Finalize`, and so may use MPI even if it has not started it.

@@ -262,8 +262,10 @@ impl RollCall {
             let until = Instant::now() + (waited / 4).clamp(shortest, longest);
             while let Some(rest) = until.checked_duration_since(Instant::now()) {
                 // Another rank may be waiting for the rest of a message from this one.
-                // SAFETY: this thread may call MPI.
-                unsafe { (shim.call.progress)() };
+                if let Some(names) = &shim.names {
+                    // SAFETY: this thread may call MPI.
+                    unsafe { (names.progress)() };
+                }
                 // The launcher's server needs a CPU too.
                 tls::outside(|| os::sleep(rest.min(Duration::from_millis(2))));
             }

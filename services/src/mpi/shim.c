@@ -30,12 +30,12 @@ int cali_shim_init(void)
 
 void cali_shim_finalize(void) { PMPI_Finalize(); }
 
-int cali_shim_may_call(void)
+int cali_shim_may_call(int needs_main)
 {
     int level = MPI_THREAD_SINGLE, is_main = 0;
     PMPI_Query_thread(&level);
     PMPI_Is_thread_main(&is_main);
-    return is_main || level == MPI_THREAD_MULTIPLE;
+    return is_main || (level == MPI_THREAD_MULTIPLE && !needs_main);
 }
 
 static void (*when_finalizing)(void);

@@ -48,10 +48,9 @@ pub(super) struct Arrival {
 
 functions! {
     pub(super) struct Functions {
-        facts = c"cali_shim_2_facts": fn(&mut Facts);
         init = c"cali_shim_init": fn() -> c_int;
         finalize = c"cali_shim_finalize": fn();
-        may_call = c"cali_shim_may_call": fn() -> c_int;
+        may_call = c"cali_shim_may_call": fn(c_int) -> c_int;
         at_finalize = c"cali_shim_at_finalize": fn(extern "C" fn());
         group = c"cali_shim_group": fn(usize, &mut Group) -> c_int;
         world_ranks = c"cali_shim_world_ranks": fn(usize, &Group, *const c_int, *mut c_int);
@@ -60,10 +59,6 @@ functions! {
         note = c"cali_shim_note": fn(usize, c_int) -> *const c_void;
         type_size = c"cali_shim_type_size": fn(usize) -> i64;
         arrival = c"cali_shim_arrival": fn(usize) -> Arrival;
-        publish = c"cali_shim_publish": fn(*const c_char, *const c_char) -> c_int;
-        lookup = c"cali_shim_lookup": fn(*const c_char) -> i64;
-        unpublish = c"cali_shim_unpublish": fn(*const c_char, *const c_char);
-        progress = c"cali_shim_progress": fn();
         connect = c"cali_shim_connect": fn(usize) -> usize;
         send = c"cali_shim_send": fn(usize, c_int, *const u8, c_int) -> usize;
         barrier = c"cali_shim_barrier": fn(usize) -> usize;
@@ -74,8 +69,20 @@ functions! {
     }
 }
 
+functions! {
+    /// What the shims of version 1 lack, which users have built for `CALI_MPI_SHIM`. Their `connect` begins an
+    /// `MPI_Comm_idup`, and gives an operation.
+    pub(super) struct NameService {
+        publish = c"cali_shim_publish": fn(*const c_char, *const c_char) -> c_int;
+        lookup = c"cali_shim_lookup": fn(*const c_char) -> i64;
+        unpublish = c"cali_shim_unpublish": fn(*const c_char, *const c_char);
+        progress = c"cali_shim_progress": fn();
+    }
+}
+
 pub(super) struct Shim {
     pub call: Functions,
+    pub names: Option<NameService>,
     pub facts: Facts,
 }
 
@@ -127,15 +134,15 @@ impl Shim {
                     .map(|path| Library::open_with(path.into_os_string().into_encoded_bytes(), flags))
             },
         );
-        let call = library
-            .ok()
-            .flatten()
-            .and_then(Functions::load)
-            .ok_or_else(|| format!("the shim for {wanted} cannot be loaded. {remedy}"))?;
-        let mut facts = Facts::default();
-        // SAFETY: it only fills them in.
-        unsafe { (call.facts)(&mut facts) };
-        Ok(Shim { call, facts })
+        let load = |library: Library| {
+            let describe =
+                [c"cali_shim_2_facts", c"cali_shim_1_facts"].into_iter().find_map(|name| library.address(name))?;
+            let mut facts = Facts::default();
+            // SAFETY: it has this type in both versions, and only fills them in.
+            unsafe { std::mem::transmute::<*mut c_void, unsafe extern "C" fn(&mut Facts)>(describe)(&mut facts) };
+            Some(Shim { call: Functions::load(library)?, names: NameService::load(library), facts })
+        };
+        library.ok().flatten().and_then(load).ok_or_else(|| format!("the shim for {wanted} cannot be loaded. {remedy}"))
     }
 
     /// Whether two registers hold the same handle.
