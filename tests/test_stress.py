@@ -49,7 +49,8 @@ class Ending:
         mpi = None if seed % 25 != 0 else "openmpi" if seed % 100 == 0 else "mpich"
         how = dice.choice(dice.choice([SIGNALS, [*STATUSES]] + [["MPI_Abort", "MPI_Finalize"]] * bool(mpi)))
         places = ["main", "worker", "handler"] if how in STATUSES else ["nobody"] if how in SIGNALS else ["main"]
-        where = dice.choice(places)
+        # A handler may run on a new thread before that has its signal stack.
+        where = dice.choice(places[:2] if how == "overflow" else places)
         return Ending(
             seed,
             recipes=["event-trace"] * bool(mpi) or dice.choice([["spot"], ["event-trace"], ["spot", "event-trace"]]),

@@ -223,7 +223,9 @@ pub(super) fn read() {
     const INTERFACE: c_int = 1;
     // SAFETY: the functions have these types, `copy` is never unloaded, and it needs no context.
     unsafe {
-        if !is_found() {
+        // A `dlsym` that fails calls `malloc`, which a signal handler that calls `exit` may have interrupted.
+        let is_defined = |name: &&CStr| name.to_str().ok().and_then(crate::code::definition).is_some();
+        if !is_found() && (caliper_linked_adiak.list.is_some() || NAMES.iter().any(is_defined)) {
             let loaded = || {
                 std::mem::transmute::<[*mut c_void; 4], Functions>(
                     NAMES.map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())),
