@@ -136,8 +136,9 @@ def test_children_without_fork_handlers_go_on(cali, marks):
 
 
 @pytest.mark.parametrize(("deed", "status"), [("crash", -signal.SIGSEGV), ("signal", -signal.SIGSEGV), ("mark", 0)])
-def test_the_programs_own_handler_of_a_fork_may_do_anything(cali, deed, status):
-    done = run(cali, "fork_with_handler", deed, status=status, CONFIG=TRACE, SIGNAL_DEADLINE="50")
+@pytest.mark.parametrize("habit", ["fork_with_handler", "end_beside_fork"])
+def test_a_fork_under_way_does_not_keep_the_run_from_being_written(cali, habit, deed, status):
+    done = run(cali, habit, deed, status=status, CONFIG=f"{TRACE},checkpoint=0.05", SIGNAL_DEADLINE="50")
     assert ends(cali, "work") == 1 and "DEADLINE" not in done.stderr
 
 

@@ -142,6 +142,7 @@ static void small_signal_stack(void)
 /* ---- Descriptors ---- */
 
 static volatile int is_over;
+static sem_t answered;
 
 static void* mark_until_over(void* unused)
 {
@@ -323,6 +324,26 @@ static void fork_with_handler(void)
     wait(NULL);
 }
 
+static pthread_mutex_t programs_lock = PTHREAD_MUTEX_INITIALIZER;
+static void take_programs_lock(void) { sem_post(&answered), pthread_mutex_lock(&programs_lock); }
+static void* just_fork(void* unused) { return fork(), unused; }
+
+/* It ends with the lock that another thread's fork is waiting for. */
+static void end_beside_fork(void)
+{
+    sem_init(&answered, 0, 0);
+    pthread_atfork(take_programs_lock, NULL, NULL);
+    mark("work", 1);
+    pthread_mutex_lock(&programs_lock);
+    start(just_fork);
+    sem_wait(&answered);
+    if (is(argument, "crash"))
+        *(volatile int*) 0 = 0;
+    if (is(argument, "signal"))
+        raise(SIGSEGV);
+    _exit(0);
+}
+
 /* ---- The C library's state ---- */
 
 static void set_time_zone(void)
@@ -336,7 +357,6 @@ static void set_time_zone(void)
 
 /* ---- Locks ---- */
 
-static sem_t answered;
 static volatile int may_go_on;
 
 static void suspend(int number)
@@ -488,6 +508,7 @@ int main(int count, char** arguments)
     HABIT(enter_namespace);
     HABIT(fork_without_handlers);
     HABIT(fork_with_handler);
+    HABIT(end_beside_fork);
     HABIT(set_time_zone);
     HABIT(stop_the_world);
     HABIT(time_out);

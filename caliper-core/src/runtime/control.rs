@@ -4,7 +4,7 @@ use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use super::{fork, tls};
+use super::tls;
 use crate::lock::{self, Lock};
 use crate::os;
 
@@ -14,7 +14,6 @@ static STOPPED: AtomicUsize = AtomicUsize::new(0);
 /// Says that the calling thread will never return from the call to the library that it is in, if it is in one.
 /// A signal handler may call it.
 pub fn stop_calling_thread() {
-    fork::abandon();
     if tls::is_inside() {
         STOPPED.store(os::thread_identity(), Ordering::SeqCst);
         if let Some(thread) = tls::thread() {

@@ -11,7 +11,7 @@ use super::{CallContext, Runtime, State, Thread, tls};
 use crate::clock;
 use crate::os;
 
-const FORK_PATIENCE: Duration = Duration::from_millis(100);
+pub(super) const FORK_PATIENCE: Duration = Duration::from_millis(100);
 
 type Idle = MutexGuard<'static, Vec<&'static Thread>>;
 

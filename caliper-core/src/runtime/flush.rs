@@ -84,6 +84,9 @@ impl RecordSink for Amending<'_> {
 
 impl Flush<'_> {
     fn write(&self) {
+        if ![0, crate::os::thread_identity()].contains(&self.runtime.only_writer.load(Ordering::SeqCst)) {
+            return;
+        }
         let mut services = self.channel.family().flat_map(|member| &member.services);
         let has_records = !self.open_regions.is_empty() || services.any(|service| service.has_records());
         self.runtime.has_data.fetch_or(has_records, Ordering::Relaxed);
@@ -261,14 +264,20 @@ impl Runtime {
         }
     }
 
+    /// Waits for a flush that is under way. From then on, those of other threads write nothing.
+    pub fn keep_output_from_others(&self, is_kept: bool) {
+        let _control = self.control.take();
+        self.only_writer.store(if is_kept { crate::os::thread_identity() } else { 0 }, Ordering::SeqCst);
+    }
+
     /// Closes the regions that are still open, on every thread, for the last flushes of the run, if any `will_write`.
-    pub fn end_run(&self, will_write: bool) {
+    pub fn end_run(&self, will_write: bool, cause: Cause) {
         if !will_write && !self.is_strict {
             return;
         }
         let _control = self.control.take();
         // All threads stay stopped until the end is known, or one would be warned about a region that was closed for it.
-        let mut stopped = self.stop_all(true);
+        let mut stopped = self.stop_all(Some(cause));
         for (position, thread) in stopped.iter_mut().enumerate() {
             visit(thread, |state, _| {
                 state.refresh();

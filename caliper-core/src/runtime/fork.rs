@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Arc, MutexGuard};
+use std::time::Duration;
 
 use super::control::Controlling;
+use super::entry::FORK_PATIENCE;
 use super::stopping::{Stopped, visit};
 use super::thread::inherit;
 use super::{Channel, Runtime, Thread, tls};
@@ -29,10 +31,20 @@ struct Held {
     _lock: MutexGuard<'static, ()>,
 }
 
-/// It has no destructor, since registering one would call `malloc`.
-type HeldWithSignals = ManuallyDrop<(Box<Held>, HeldSignals)>;
+/// That of the `fork` that is under way, and since when by the monotonic clock. Whoever swaps it out drops it.
+static HELD: (AtomicPtr<Held>, AtomicU64) = (AtomicPtr::new(std::ptr::null_mut()), AtomicU64::new(0));
 
-thread_local!(static HELD: Cell<Option<HeldWithSignals>> = const { Cell::new(None) });
+thread_local! {
+    /// While the thread forks: what it has put there. It has no destructor, since registering one would call `malloc`.
+    static OWN: Cell<Option<(*mut Held, ManuallyDrop<HeldSignals>)>> = const { Cell::new(None) };
+}
+
+fn take_held(held: *mut Held) -> Option<Box<Held>> {
+    let is_taken = !held.is_null()
+        && HELD.0.compare_exchange(held, std::ptr::null_mut(), Ordering::SeqCst, Ordering::SeqCst).is_ok();
+    // SAFETY: it came from a box, and only this thread has taken it. Any thread may open a futex's lock.
+    is_taken.then(|| unsafe { Box::from_raw(held) })
+}
 
 /// Before a `fork`: takes a lock, and pauses the runtime if there is one. Both last until [`after`].
 pub fn before(take: impl FnOnce() -> (MutexGuard<'static, ()>, Option<&'static Runtime>)) {
@@ -43,17 +55,22 @@ pub fn before(take: impl FnOnce() -> (MutexGuard<'static, ()>, Option<&'static R
             let (_lock, runtime) = take();
             Box::new(Held { paused: runtime.map(Runtime::pause), _lock })
         });
+        let Some(held) = held.map(Box::into_raw) else { return };
+        HELD.1.store(clock::monotonic(), Ordering::SeqCst);
+        HELD.0.store(held, Ordering::SeqCst);
         // The program's own handlers for the `fork` may mark, and would wait at the gate for ever.
-        tls::set_controlling(held.is_some());
-        HELD.set(held.map(|held| ManuallyDrop::new((held, signals))));
+        tls::set_controlling(true);
+        OWN.set(Some((held, ManuallyDrop::new(signals))));
     }
 }
 
-/// After it: lets the runtime go on. Returns whether [`before`] had paused it.
+/// After it: lets the runtime go on. Returns whether it was paused all the time.
 pub fn after(is_child: bool) -> bool {
-    let Some((held, _signals)) = HELD.take().map(ManuallyDrop::into_inner) else { return false };
+    let Some((held, _signals)) = OWN.take().map(|(held, signals)| (held, ManuallyDrop::into_inner(signals))) else {
+        return false;
+    };
     tls::set_controlling(false);
-    let go_on = || {
+    let go_on = |held: Box<Held>| {
         let Held { paused, _lock } = *held;
         if is_child {
             descriptors::forked();
@@ -61,17 +78,22 @@ pub fn after(is_child: bool) -> bool {
         }
         drop(_lock);
     };
-    tls::on_own_stack(go_on).is_some()
+    take_held(held).and_then(|held| tls::on_own_stack(|| go_on(held))).is_some()
 }
 
-/// For a thread that crashes or exits in another handler of the `fork`: lets go of the runtime, so that it can be written.
-pub(super) fn abandon() {
-    if tls::is_controlling()
-        && let Some((held, signals)) = HELD.take().map(ManuallyDrop::into_inner)
-    {
-        // The thread stays inside the library, since it has the lock of our heap too.
-        std::mem::forget(signals);
-        drop(held);
+/// For a thread that waits for the last flush, also in a signal handler: lets the runtime go on if a `fork` has had it
+/// paused for long. That may be waiting for a lock of the program's or of `malloc` that this thread has, or be this thread's.
+pub fn take_over_if_stuck() {
+    let held = HELD.0.load(Ordering::SeqCst);
+    let is_stuck =
+        Duration::from_nanos(clock::monotonic().saturating_sub(HELD.1.load(Ordering::SeqCst))) > FORK_PATIENCE;
+    if let Some(held) = is_stuck.then(|| take_held(held)).flatten() {
+        // The forking thread may have the lock of our heap too.
+        crate::lock::abandon();
+        // The box stays, so that no later one has its address.
+        let held = Box::leak(held);
+        // SAFETY: nobody uses it again.
+        unsafe { std::ptr::drop_in_place(held) };
     }
 }
 
@@ -135,6 +157,7 @@ impl Paused {
     /// In the child: drops what the parent measured, and the states of its other threads.
     fn become_child(mut self) {
         self.runtime.is_own_process.store(true, Ordering::SeqCst);
+        self.runtime.only_writer.store(0, Ordering::SeqCst);
         self.runtime.is_dormant.store(true, Ordering::SeqCst);
         drop(self.channels);
         self.idle.clear();

@@ -94,6 +94,8 @@ pub struct Runtime {
     interrupted_calls: AtomicU64,
     misuses: AtomicU64,
     has_ended: AtomicBool,
+    /// The identity of the thread that is ending the process, or 0.
+    only_writer: AtomicUsize,
     /// `mpi.rank`, which a flush adds to each record that lacks it.
     rank: OnceLock<(NodeId, Value<'static>)>,
 }
@@ -153,6 +155,7 @@ impl Runtime {
             interrupted_calls: 0.into(),
             misuses: 0.into(),
             has_ended: false.into(),
+            only_writer: 0.into(),
             rank: OnceLock::new(),
         }))
     }

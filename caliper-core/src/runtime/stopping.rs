@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::{CallContext, Runtime, State, Thread};
+use super::{CallContext, Cause, Runtime, State, Thread};
 use crate::gate::Visit;
 use crate::os;
 
@@ -90,11 +90,16 @@ impl Runtime {
     }
 
     /// Stops all that are in use. The first stands for the process's regions: the one that marks them, or else the
-    /// calling one. At the run's end, one that is stuck on the quick path is taken as it is.
-    pub(super) fn stop_all(&self, is_end: bool) -> Vec<Stopped> {
+    /// calling one. At the run's `end`, one that is stuck on the quick path is taken as it is. After a signal any is,
+    /// since it may be waiting for a lock of `malloc` that the interrupted thread has.
+    pub(super) fn stop_all(&self, end: Option<Cause>) -> Vec<Stopped> {
         let [mut stopped, stuck] = self.stop_together(|_| false);
         for (visit, thread) in stuck {
-            if is_end && thread.gate.quick_mark().is_some() {
+            let is_quick = thread.gate.quick_mark().is_some();
+            if end.is_some_and(|cause| is_quick || matches!(cause, Cause::Signal { .. })) {
+                if !is_quick {
+                    crate::lock::abandon();
+                }
                 thread.has_stopped.store(true, Ordering::SeqCst);
                 stopped.push((visit, thread));
             }

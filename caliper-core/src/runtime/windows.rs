@@ -154,7 +154,7 @@ impl Runtime {
         if closing.is_empty() && opening.is_empty() {
             return;
         }
-        let mut stopped = self.stop_all(false);
+        let mut stopped = self.stop_all(None);
         stopped.iter_mut().for_each(|thread| visit(thread, |state, _| state.refresh()));
         let now = self.clock.now();
         let mut clip = |channels: &[&std::sync::Arc<Channel>], kind| {

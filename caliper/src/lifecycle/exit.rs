@@ -23,7 +23,7 @@ extern "C" fn process_exits() {
     signals::die_if_signalled();
     tls::on_own_stack(|| {
         tls::set_controlling(true);
-        flush::end_run(process, Cause::Exit);
+        flush::end_process(process, Cause::Exit);
         tls::set_controlling(false);
     });
     signals::die_if_signalled();

@@ -3,10 +3,12 @@
 //! No checkpoint overlaps the end, or follows the final report across ranks. The callers are the guardian and threads
 //! that are outside their own state, since a flush waits for all threads.
 
+use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use caliper_core::{Cause, Channel, inform};
+use caliper_core::lock::is_abandoned;
+use caliper_core::{Cause, Channel, fork, inform, os};
 use caliper_services::{backup, mpi};
 
 use super::process::{LIFECYCLE_LOCK, Process};
@@ -77,16 +79,39 @@ pub(super) fn at_mpi_finalize(process: &Process) {
     }
 }
 
+/// The lock of the lifecycle, for a thread that a `fork` may be waiting for.
+pub(super) fn lock_for_end() -> Option<MutexGuard<'static, ()>> {
+    let start = Instant::now();
+    loop {
+        let lock = LIFECYCLE_LOCK.try_lock();
+        if lock.is_some() || is_abandoned() && start.elapsed() > Duration::from_millis(300) {
+            return lock;
+        }
+        fork::take_over_if_stuck();
+        os::sleep(Duration::from_micros(50));
+    }
+}
+
+/// [`end_run`] for a process that is about to go. A flush of another thread would be cut off in the middle.
+pub(super) fn end_process(process: &Process, cause: Cause) {
+    let _lock = lock_for_end();
+    write_last(process, cause);
+    process.runtime.keep_output_from_others(true);
+}
+
 /// Closes what is open and writes the channels, once.
 pub(super) fn end_run(process: &Process, cause: Cause) {
-    let _lock = LIFECYCLE_LOCK.unless_abandoned();
-    if process.has_ended.swap(true, Ordering::SeqCst) && !caliper_core::lock::is_abandoned() || process.is_idle_child()
-    {
+    let _lock = lock_for_end();
+    write_last(process, cause);
+}
+
+fn write_last(process: &Process, cause: Cause) {
+    if process.has_ended.swap(true, Ordering::SeqCst) && !is_abandoned() || process.is_idle_child() {
         return;
     }
     let (channels, start) = (process.runtime.channels(), Instant::now());
     let mut due: Vec<_> = channels.iter().filter(|channel| is_due(channel, cause)).collect();
-    process.runtime.end_run(!due.is_empty());
+    process.runtime.end_run(!due.is_empty(), cause);
     if cause == Cause::Exit && !due.is_empty() {
         mpi::notice(Some(process.runtime));
     }
@@ -113,6 +138,6 @@ pub(super) fn is_due(channel: &Channel, cause: Cause) -> bool {
 /// else after a second.
 fn let_others_write(cause: Cause, since: Instant) {
     if matches!(cause, Cause::Signal { name: "SIGTERM", .. }) && mpi::has_other_ranks() {
-        caliper_core::os::sleep(Duration::from_millis(900).saturating_sub(since.elapsed()));
+        os::sleep(Duration::from_millis(900).saturating_sub(since.elapsed()));
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use caliper_core::{descriptors, fork, os, tls};
 
 use super::process::{LAUNCHED_PID, LIFECYCLE_LOCK, PROCESS, Process, is_launched};
-use super::{fork_count, signals, threads, wakeup};
+use super::{signals, threads, wakeup};
 
 pub(super) fn register() {
     static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
@@ -16,7 +16,6 @@ pub(super) fn register() {
 }
 
 extern "C" fn before() {
-    fork_count::begin();
     if !PROCESS.get().is_some_and(|process| process.runtime.is_stray_child()) {
         fork::before(|| (LIFECYCLE_LOCK.lock(), PROCESS.get().map(|process| process.runtime)));
     }
@@ -24,12 +23,10 @@ extern "C" fn before() {
 
 extern "C" fn in_parent() {
     fork::after(false);
-    fork_count::end();
 }
 
 extern "C" fn in_child() {
     wakeup::GUARDIAN_PID.store(0, Ordering::SeqCst);
-    fork_count::forked();
     signals::forked();
     if fork::after(true) {
         tls::on_own_stack(|| {

@@ -5,13 +5,12 @@
 use std::ffi::CStr;
 use std::time::{Duration, Instant};
 
-use caliper_core::descriptors::StandardStream;
 use caliper_core::os::KeepErrno;
 use caliper_core::{Cause, tls};
 use caliper_services::interpose::Executable;
 
-use super::process::{LIFECYCLE_LOCK, PROCESS, Process, as_controller, is_initialized};
-use super::{flush, fork_count, run_log, signals, wakeup};
+use super::process::{PROCESS, Process, as_controller, is_initialized};
+use super::{flush, run_log, signals, wakeup};
 
 /// Nobody waits for a process that leaves of its own accord.
 const NO_HURRY: Duration = Duration::from_secs(1 << 24);
@@ -21,29 +20,14 @@ fn own_process() -> Option<&'static Process> {
     (!process.is_idle_child() && !process.runtime.is_stray_child()).then_some(process)
 }
 
-/// Keeps new forks back. Fails if one does not end, because the caller is a signal handler that has interrupted `malloc`.
-fn hold_forks() -> bool {
-    // A handler of the program's for the `fork` may be the caller.
-    let is_forking = tls::is_controlling();
-    let can_write = fork_count::hold(Duration::from_secs(if is_forking { 0 } else { 2 })) || is_forking;
-    if !can_write {
-        StandardStream::Error
-            .write_at_once(b"== CALIPER: Nothing is written, because another thread is held in fork\n");
-    }
-    can_write
-}
-
 /// Before `_exit`: ends the run.
 pub fn before_exit() {
     let Some(process) = own_process() else { return };
     caliper_core::stop_calling_thread();
-    if !hold_forks() {
-        return;
-    }
     signals::die_if_signalled();
     tls::on_own_stack(|| {
         tls::set_controlling(true);
-        flush::end_run(process, Cause::Signal { name: "_exit", deadline: Instant::now() + NO_HURRY });
+        flush::end_process(process, Cause::Signal { name: "_exit", deadline: Instant::now() + NO_HURRY });
     });
     signals::die_if_signalled();
 }
@@ -82,23 +66,19 @@ pub fn before_exec(executable: Executable<'_>) -> bool {
     } else if tls::is_inside() {
         // A signal handler has interrupted a call, so the data can be had only by ending the run.
         before_exit();
-        fork_count::release();
-        return false;
-    } else if !hold_forks() {
-        fork_count::release();
         return false;
     }
     signals::die_if_signalled();
     as_controller(|| {
-        let (_lock, runtime) = (LIFECYCLE_LOCK.unless_abandoned(), process.runtime);
+        let (_lock, runtime) = (flush::lock_for_end(), process.runtime);
         let cause = Cause::Signal { name: "exec", deadline: Instant::now() + NO_HURRY };
         runtime.set_held(true);
         for channel in runtime.channels().iter().filter(|channel| flush::is_due(channel, cause)) {
             runtime.flush(channel, cause, false);
         }
         run_log::report(process);
+        runtime.keep_output_from_others(true);
     });
-    fork_count::release();
     signals::die_if_signalled();
     true
 }
@@ -106,6 +86,9 @@ pub fn before_exec(executable: Executable<'_>) -> bool {
 /// After an `exec` that has failed.
 pub fn after_exec() {
     let (Some(process), _errno) = (own_process(), KeepErrno::now()) else { return };
-    as_controller(|| process.runtime.set_held(false));
+    as_controller(|| {
+        process.runtime.keep_output_from_others(false);
+        process.runtime.set_held(false);
+    });
     wakeup::wake();
 }

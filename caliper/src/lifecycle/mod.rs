@@ -3,7 +3,7 @@
 //! The first call starts it, whichever thread makes it and however early. It ends after the program's own exit
 //! handlers and destructors. Nothing is freed then, so later calls are harmless.
 //!
-//! Each file uses only those before it: `process`, `wakeup`, `fork_count`, `run_log`, `flush`, `schedule`,
+//! Each file uses only those before it: `process`, `wakeup`, `run_log`, `flush`, `schedule`,
 //! `signals`, `leave`, `interpose`, `guardian`, `threads`, `fork`, `exit`, `channels`, `early`, `start`,
 //! `entry`, `launched`. Only `channels` and `early` read recipes.
 
@@ -13,7 +13,6 @@ mod entry;
 mod exit;
 mod flush;
 mod fork;
-mod fork_count;
 mod guardian;
 mod interpose;
 pub mod launched;

@@ -22,7 +22,7 @@ use caliper_core::tls::{self, guarded};
 use libc::{c_int, c_void, siginfo_t};
 
 use super::process::{LAUNCHED_PID, PROCESS, Process, is_launched};
-use super::{flush, fork_count, wakeup};
+use super::{flush, wakeup};
 
 /// How many of the signals are always handled. The others are only where our handlers are concealed, since programs look
 /// for one that has its default action.
@@ -70,9 +70,6 @@ static ENDING: AtomicI32 = AtomicI32::new(0);
 static DEADLINE: AtomicU64 = AtomicU64::new(u64::MAX);
 static IS_WRITTEN: AtomicBool = AtomicBool::new(false);
 static IS_REPEATING: AtomicBool = AtomicBool::new(false);
-
-/// A `fork` that takes longer may be waiting for a lock of `malloc` that the interrupted thread has.
-const FORK_PATIENCE: Duration = Duration::from_millis(100);
 
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -240,10 +237,7 @@ fn end_program(signal: c_int, cannot_go_on: bool, recurs: bool) {
             caliper_core::stop_calling_thread();
         }
         request_end(signal, time);
-        // Once the signal is repeated, waiting in each handler would leave the thread no time to go on.
-        let is_brief = cannot_go_on || tls::is_inside() || IS_REPEATING.load(Ordering::SeqCst);
-        let can_wait = fork_count::hold(if is_brief { Duration::ZERO } else { FORK_PATIENCE }) && !tls::is_inside();
-        if !cannot_go_on && !can_wait && is_waiting() {
+        if !cannot_go_on && tls::is_inside() && is_waiting() {
             return repeat(signal);
         }
         wait();
@@ -262,6 +256,7 @@ fn is_waiting() -> bool {
 
 fn wait() {
     while is_waiting() {
+        caliper_core::fork::take_over_if_stuck();
         os::sleep(Duration::from_micros(500));
     }
     if !IS_WRITTEN.load(Ordering::SeqCst) {
@@ -349,7 +344,7 @@ pub(super) fn serve(process: &'static Process) {
     };
     // A fifth of the time is left for completing the files.
     let left = Duration::from_nanos(DEADLINE.load(Ordering::SeqCst).saturating_sub(monotonic()));
-    guarded(|| flush::end_run(process, Cause::Signal { name, deadline: Instant::now() + left * 4 / 5 }));
+    guarded(|| flush::end_process(process, Cause::Signal { name, deadline: Instant::now() + left * 4 / 5 }));
     IS_WRITTEN.store(true, Ordering::SeqCst);
     // The thread that took the signal ends the program, unless it has gone.
     os::sleep(Duration::from_millis(500));

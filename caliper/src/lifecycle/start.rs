@@ -121,7 +121,7 @@ fn on_mpi_abort() {
     if is_initialized() {
         as_controller(|| {
             let deadline = Instant::now() + process().signal_deadline.unwrap_or(Duration::from_secs(20));
-            flush::end_run(process(), Cause::Signal { name: "MPI_Abort", deadline });
+            flush::end_process(process(), Cause::Signal { name: "MPI_Abort", deadline });
         });
     }
 }

@@ -307,7 +307,7 @@ impl Case {
                 }
             }
             let mut run = run.lock().unwrap();
-            run.runtime.end_run(true);
+            run.runtime.end_run(true, Cause::Exit);
             (0..run.channels.len()).for_each(|position| run.step(0, Step::Flush(position)));
             run.channels.iter().for_each(|channel| run.runtime.delete_channel(channel));
             run.runtime.release_thread();
