@@ -44,11 +44,30 @@ fn paired_reading() -> (Ticks, u64) {
     (before.midpoint(after), nanoseconds)
 }
 
+/// It is asked at load, when no other thread can miss the descriptor.
+fn kernel_uses_counter() -> bool {
+    #[used]
+    #[unsafe(link_section = ".init_array.00001")]
+    static AT_LOAD: extern "C" fn() = {
+        extern "C" fn ask() {
+            let _errno = crate::os::KeepErrno::now();
+            kernel_uses_counter();
+        }
+        ask
+    };
+    static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    // Naming the constructor keeps the linker from dropping it from a static link.
+    std::hint::black_box(&AT_LOAD);
+    *ANSWER.get_or_init(|| {
+        let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        source.is_ok_and(|name| name.trim_ascii() == b"tsc")
+    })
+}
+
 impl Clock {
     /// The CPU's counter where the kernel itself trusts it, and else the monotonic clock.
     pub fn best() -> Clock {
-        let source = || crate::descriptors::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        if cfg!(target_arch = "x86_64") && !source().is_ok_and(|name| name.trim_ascii() == b"tsc") {
+        if cfg!(target_arch = "x86_64") && !kernel_uses_counter() {
             return Clock::from_function(monotonic);
         }
         Clock { function: None, origin: paired_reading() }

@@ -128,8 +128,9 @@ pub struct LocalTime(DateTime);
 impl LocalTime {
     /// The present one.
     pub fn now() -> LocalTime {
-        let zones =
-            TimeZoneSettings::new(TimeZoneSettings::DEFAULT_DIRECTORIES, |path| Ok(crate::descriptors::read(path)?));
+        let zones = TimeZoneSettings::new(TimeZoneSettings::DEFAULT_DIRECTORIES, |path| {
+            Ok(crate::descriptors::read_settings(path)?)
+        });
         let zone = std::env::var("TZ").map_or_else(|_| zones.parse_local(), |name| zones.parse_posix_tz(&name));
         let now = zone.ok().and_then(|zone| DateTime::now(zone.as_ref()).ok());
         LocalTime(now.or_else(|| DateTime::now(TimeZoneRef::utc()).ok()).expect("the year has 32 bits"))

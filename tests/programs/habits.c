@@ -155,11 +155,10 @@ static void* mark_until_over(void* unused)
     return unused;
 }
 
-/* Beside a thread that marks and flushes. */
+/* Beside a thread that starts the library, marks and flushes. */
 static void reopen_input(void)
 {
     int number = 0;
-    mark("start", 1);
     const pthread_t thread = start(mark_until_over);
     for (const double until = now() + 1.2; now() < until && !number;)
         close(0), number = open("/dev/null", O_RDONLY);

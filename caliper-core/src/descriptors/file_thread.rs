@@ -30,6 +30,8 @@ static DONE: AtomicU32 = AtomicU32::new(0);
 static ID: AtomicI32 = AtomicI32::new(0);
 static THREAD: Lock<Option<OwnThread>> = Lock::new(None);
 
+static ROLE: ThreadRole = ThreadRole { name: c"caliper-files", run: serve };
+
 /// The kernel's number for the thread, or 0 if there is none.
 pub(super) fn id() -> libc::pid_t {
     ID.load(SeqCst)
@@ -153,7 +155,6 @@ fn leave_table(kept: &[RawFd]) -> io::Result<()> {
 /// Starts the thread, which gets copies of the descriptors with the `numbers`. Then it calls `moved_in`, and the caller
 /// `close_originals`.
 pub(super) fn start(numbers: fn() -> Vec<RawFd>, moved_in: fn(), close_originals: fn(&[RawFd])) -> io::Result<()> {
-    static ROLE: ThreadRole = ThreadRole { name: c"caliper-files", run: serve };
     let _signals = HeldSignals::all();
     take_turn(Duration::MAX);
     let attempt = || {
@@ -172,6 +173,19 @@ pub(super) fn start(numbers: fn() -> Vec<RawFd>, moved_in: fn(), close_originals
     let started = if id() == 0 { attempt() } else { Ok(()) };
     end_turn();
     started
+}
+
+/// While there is no file thread: runs a step on one that is started for it alone, if that can be done.
+pub(super) fn run_once(step: &mut dyn FnMut()) {
+    let _signals = HeldSignals::all();
+    if id() == 0 && take_turn(Duration::ZERO) {
+        if let Some(thread) = (id() == 0).then(|| OwnThread::spawn(&ROLE).ok()).flatten() {
+            let mut own_id = 0;
+            send(&mut || (own_id, _) = (os::thread_id(), leave_table(&[]).map(|()| step())), true, true);
+            thread.join(|| own_id);
+        }
+        end_turn();
+    }
 }
 
 /// Runs a step on the thread, for a caller that keeps the turn.

@@ -11,6 +11,7 @@ mod file_thread;
 mod kept;
 mod streams;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
@@ -43,17 +44,28 @@ fn run<R>(patience: Duration, step: impl FnOnce() -> R) -> Option<R> {
     result
 }
 
-/// Reads a file of settings or of the kernel. Inside a mark too.
+/// Reads a file of the kernel's. Inside a mark too.
 pub fn read(path: impl AsRef<Path>) -> std::io::Result<Vec<u8>> {
     let path = path.as_ref();
+    try_privately(|| std::fs::read(path)).unwrap_or_else(|| std::fs::read(path))
+}
+
+/// Reads a file of settings, which is mostly done before there is a file thread. If other threads could miss the
+/// descriptor, one is started for it.
+pub fn read_settings(path: impl AsRef<Path>) -> std::io::Result<Vec<u8>> {
+    let (path, mut bytes) = (path.as_ref(), None);
     // Even an `open` that fails has a number for a moment.
     path.metadata()?;
-    try_privately(|| std::fs::read(path)).unwrap_or_else(|| std::fs::read(path))
+    // The folder has a link for each thread, and two more.
+    if Path::new("/proc/self/task").metadata().is_ok_and(|threads| threads.nlink() > 3) {
+        file_thread::run_once(&mut || bytes = Some(std::fs::read(path)));
+    }
+    bytes.unwrap_or_else(|| read(path))
 }
 
 /// The same for text.
 pub fn read_to_string(path: impl AsRef<Path>) -> std::io::Result<String> {
-    std::io::read_to_string(&read(path)?[..])
+    std::io::read_to_string(&read_settings(path)?[..])
 }
 
 /// Starts the file thread, unless it runs, and has it keep the standard streams as they are now.

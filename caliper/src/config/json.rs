@@ -27,7 +27,9 @@ fn text(input: &str) -> IResult<&str, String> {
     let bare = take_while1(|character: char| !character.is_whitespace() && !",:[]{}\"".contains(character));
     let quoted = consumed(delimited(char('"'), characters, char('"')));
     let quoted = quoted.map(|(spelled, loosely)| serde_json::from_str(spelled).unwrap_or(loosely));
-    alt((quoted, bare.map(str::to_owned))).parse(input)
+    // Each start of the library reads the built-in specs, which have few escapes.
+    let plain = delimited(char('"'), take_while(|character| !matches!(character, '"' | '\\')), char('"'));
+    alt((plain.map(str::to_owned), quoted, bare.map(str::to_owned))).parse(input)
 }
 
 fn value(input: &str, depth: usize) -> IResult<&str, Value> {
