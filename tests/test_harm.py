@@ -1,7 +1,9 @@
 """The library takes nothing that the program can miss: no stack, descriptor, thread, lock or memory. See habits.c."""
 
+import os
 import re
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -43,7 +45,12 @@ def test_16_kib_of_stack_are_enough(cali, stack, leaving, launched):
     assert ends(cali, "work", "trace.cali") == 3
 
 
-def test_and_for_call_paths_and_counters_at_each_mark(cali):
+def test_our_threads_do_not_take_the_programs_size_of_stack(cali):
+    run(cali, "small_default_stacks", CONFIG=EVERYTHING)
+    assert ends(cali, "work", "trace.cali") == 3
+
+
+def test_16_kib_are_enough_for_call_paths_at_each_mark(cali):
     services = "event,timer,callpath,symbollookup,cpuinfo,memstat,memusage,pthread,textlog,trace,recorder"
     run(cali, "small_thread", SERVICES_ENABLE=services, RECORDER_FILENAME="run.cali", TEXTLOG_TRIGGER="region")
     assert ends(cali, "work") == 3
@@ -72,7 +79,9 @@ def test_times_are_local(cali, zone, offset):
     assert file.name[:6] == shell("date", "-d", start, "+%y%m%d", env={"TZ": zone}).stdout.strip()
 
 
-@pytest.mark.parametrize("habit", ["close_stdout", "close_all", "use_up_descriptors"])
+@pytest.mark.parametrize(
+    "habit", ["close_stdout", "close_all", "use_up_descriptors", "forbid_descriptors", "switch_without_descriptors"]
+)
 @both_ways
 def test_the_trace_is_whole_whatever_becomes_of_descriptors(cali, habit, launched):
     run(cali, habit, launched=launched, CONFIG=TRACE)
@@ -106,11 +115,29 @@ def test_a_stream_that_is_redirected_before_the_start_gets_the_report(cali):
     assert row(Path("log.txt").read_text(), "work")
 
 
-def test_a_daemon_lets_go_of_its_pipes(cali):
+@pytest.mark.parametrize(("way", "config"), [("fork", "runtime-report"), ("exec", PROFILE)])
+def test_a_daemon_lets_go_of_its_pipes(cali, way, config):
     try:
-        assert row(run(cali, "become_daemon", CONFIG="runtime-report").stderr, "work")
+        assert run(cali, "become_daemon", way, CONFIG=config).stdout == ""
     finally:
         Path("stop").touch()
+
+
+def test_a_signal_ends_a_flush_that_waits_for_ever(cali):
+    os.mkfifo("run.cali")
+    run(cali, "flush_until_alarm", status=-signal.SIGALRM, CONFIG=TRACE, SIGNAL_DEADLINE="0.2")
+
+
+def test_a_process_that_gives_up_its_rights_is_written_once(cali):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        run(cali, "give_up_rights", launched=True, CONFIG=f"event-trace,output={folder}/run.cali")
+        assert os.listdir(folder) == ["run.cali"] and ends(cali, "work", f"{folder}/run.cali") == 2
+
+
+@both_ways
+def test_a_child_does_not_wait_for_the_dynamic_linkers_lock(cali, launched):
+    assert run(cali, "fork_beside_loader", launched=launched, CONFIG=EVERYTHING).stdout == "0 failed\n"
 
 
 @both_ways
@@ -155,7 +182,7 @@ def test_a_stopped_thread_stops_no_other(cali, scope, config, names):
 @pytest.mark.parametrize("services", ["", ",cpuinfo"], ids=["quick", "general"])
 def test_marks_go_on_after_a_jump_out_of_one(cali, services, names):
     run(cali, "time_out", names, SERVICES_ENABLE=f"event,timer,trace,recorder{services}", RECORDER_FILENAME="run.cali")
-    assert ends(cali, "work") == 1000 and "cali.dropped.calls" not in read("run.cali")[1]
+    assert ends(cali, "work") == 1000 and "cali.dropped" not in cali.query("-G", "-e", "run.cali")
 
 
 def test_a_thread_that_has_jumped_out_keeps_its_data(cali):
@@ -165,7 +192,7 @@ def test_a_thread_that_has_jumped_out_keeps_its_data(cali):
 
 
 @pytest.mark.parametrize("scope", ["thread", "process"])
-@pytest.mark.parametrize("kind", ["regions", "depth", "values", "attributes"])
+@pytest.mark.parametrize("kind", ["regions", "depth", "values", "replaced", "attributes"])
 def test_names_past_the_limit_are_counted_and_the_rest_is_right(cali, kind, scope):
     settings = {"MEMORY_LIMIT": "1", "CALIPER_ATTRIBUTE_DEFAULT_SCOPE": scope, "CONFIG": TRACE}
     done = run(cali, "endless", kind, env={"ROUNDS": "20000"}, **settings)

@@ -45,7 +45,7 @@ pub use async_event::ASYNC_EVENTS;
 use caliper_core::settings::Settings;
 use caliper_core::{Service, Setup, inform, warn};
 use caliper_format::spelling::hint;
-pub use code::{is_imported, notice_libraries};
+pub use code::{Inherited, is_imported, notice_libraries};
 pub use event::RegionFilter;
 pub use memory::block::{Block, BlockChange, BlockNews, LABELS};
 pub use output::{Draft, Place, Unwritten, backup, close, leave_names_to_children, take_unwritten};

@@ -6,9 +6,10 @@
 //! - ThreadSanitizer ends the child of a `fork` if that starts a thread and its parent had several.
 #![allow(unsafe_code, reason = "hooks")]
 
+use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use caliper_core::{Runtime, sanitizer};
+use caliper_core::{Runtime, descriptors, os, sanitizer};
 
 use crate::code::hooks::{Caught, Hook, hooks};
 
@@ -19,11 +20,25 @@ static ALONE: OnceLock<Alone> = OnceLock::new();
 
 static HOOKS: &[&Hook] = hooks! {
     "setuid" | "seteuid" | "setreuid" | "setresuid" | "setgid" | "setegid" | "setregid" | "setresgid" | "setgroups"
-        | "initgroups" | "capset" | "unshare" | "setns" => alone;
+        | "initgroups" => |call| alone_if(!os::own_threads_have_callers_rights(descriptors::own_threads()), call);
+    "capset" => |call| alone_if(true, call);
+    "unshare" => |call| alone_if(concerns_us(call.arguments[0] as c_int), call);
+    "setns" => |call| alone_if(call.arguments[1] as c_int == 0 || concerns_us(call.arguments[1] as c_int), call);
 };
-static OF_THREAD_SANITIZER: &[&Hook] = hooks! { "fork" => alone; };
+static OF_THREAD_SANITIZER: &[&Hook] = hooks! { "fork" => |call| alone_if(true, call); };
 
-fn alone(call: Caught) -> usize {
+/// Whether the kernel wants a single thread for these flags, or the main thread gets other folders by them, in which
+/// the output then belongs.
+fn concerns_us(flags: c_int) -> bool {
+    const CLONE_NEWTIME: c_int = 0x80;
+    flags & (libc::CLONE_NEWUSER | libc::CLONE_THREAD | libc::CLONE_SIGHAND | libc::CLONE_VM | CLONE_NEWTIME) != 0
+        || flags & (libc::CLONE_NEWNS | libc::CLONE_FS) != 0 && os::thread_id() == os::main_thread_id()
+}
+
+fn alone_if(is_needed: bool, call: Caught) -> usize {
+    if !is_needed {
+        return call.proceed();
+    }
     let mut result = 0;
     ALONE.wait()(&mut || result = call.proceed());
     result

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <link.h>
 #include <linux/capability.h>
 #include <locale.h>
 #include <pthread.h>
@@ -139,6 +140,15 @@ static void small_signal_stack(void)
     raise(SIGUSR1);
 }
 
+static void small_default_stacks(void)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, SMALL);
+    pthread_setattr_default_np(&attributes);
+    work_and_leave();
+}
+
 /* ---- Descriptors ---- */
 
 static volatile int is_over;
@@ -200,6 +210,22 @@ static void use_up_descriptors(void)
     mark("work", 199999);
 }
 
+static void forbid_descriptors(void)
+{
+    struct rlimit limit;
+    mark("work", 1);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit) { 0, limit.rlim_max });
+    mark("work", 199999);
+}
+
+/* Neither call needs the library's files to move. */
+static void switch_without_descriptors(void)
+{
+    use_up_descriptors();
+    (void) !seteuid(geteuid()), (void) !unshare(CLONE_NEWUTS);
+}
+
 static void close_streams(void)
 {
     mark("work", 1);
@@ -222,15 +248,32 @@ static void redirect_first(void)
         mark("work", 1);
 }
 
+static void detach(void)
+{
+    mark("daemon", 1);
+    close(1), close(2);
+    while (access("stop", F_OK))
+        usleep(10000);
+}
+
 static void become_daemon(void)
 {
     mark("work", 1);
     if (!fork()) {
-        mark("daemon", 1);
-        close(1), close(2);
-        while (access("stop", F_OK))
-            usleep(10000);
+        if (is(argument, "exec"))
+            execl("/proc/self/exe", "habits", "detach", NULL);
+        detach();
     }
+}
+
+/* Its flush waits for a reader that never comes. */
+static void flush_until_alarm(void)
+{
+    mark("work", 1);
+    alarm(1);
+#ifndef UNMARKED
+    cali_flush(0);
+#endif
 }
 
 /* ---- Threads ---- */
@@ -255,7 +298,7 @@ static void drop_privileges(void)
     raise(SIGTERM);
 }
 
-/* As a server does for each request, until it is told to end. */
+/* Each call finds the library's threads with other rights than its own, until a signal ends it. */
 static void switch_users(void)
 {
     timer_t timer;
@@ -263,8 +306,17 @@ static void switch_users(void)
     const int number = is(argument, "kill") ? SIGKILL : SIGTERM;
     timer_create(CLOCK_MONOTONIC, &(struct sigevent) { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = number }, &timer);
     timer_settime(timer, 0, &(struct itimerspec) { .it_value = { number == SIGKILL, 50000000 } }, NULL);
-    for (const uid_t own = geteuid();;)
-        (void) !seteuid(number == SIGKILL ? own : 65534), (void) !seteuid(own);
+    for (int keeps = 1;; keeps = !keeps)
+        prctl(PR_SET_KEEPCAPS, keeps), (void) !seteuid(geteuid());
+}
+
+/* After the first backup. */
+static void give_up_rights(void)
+{
+    mark("work", 1);
+    usleep(700000);
+    (void) !setuid(65534);
+    mark("work", 1);
 }
 
 static void enter_namespace(void)
@@ -297,6 +349,36 @@ static void fork_without_handlers(void)
                 mark_numbered("child", round);
             _exit(write(open("/dev/null", O_WRONLY), "x", 1) != 1);
         }
+        failures += status_of(child) != 0;
+    }
+    is_over = 1;
+    pthread_join(thread, NULL);
+    printf("%d failed\n", failures);
+}
+
+static int hold_loader(struct dl_phdr_info* object, size_t size, void* unused)
+{
+    (void) object, (void) size, (void) unused;
+    return usleep(300), 1;
+}
+
+static void* use_loader(void* unused)
+{
+    while (!is_over)
+        dl_iterate_phdr(hold_loader, NULL), usleep(100);
+    return unused;
+}
+
+/* The children inherit the dynamic linker's lock. */
+static void fork_beside_loader(void)
+{
+    int failures = 0;
+    mark("work", 1);
+    const pthread_t thread = start(use_loader);
+    for (int round = 0; round < 20; round++) {
+        const pid_t child = fork();
+        if (!child)
+            mark("child", 1), _exit(0);
         failures += status_of(child) != 0;
     }
     is_over = 1;
@@ -383,6 +465,8 @@ static void stop_the_world(void)
         usleep(100);
         may_go_on = 0, pthread_kill(thread, SIGUSR1), sem_wait(&answered);
         mark_numbered("collection", round);
+        if (round % 10 == 0 && !fork())
+            _exit(0);
         may_go_on = 1, sem_wait(&answered);
     }
     is_over = 1;
@@ -462,6 +546,8 @@ static void endless(void)
             BEGIN("deeper");
         else if (is(argument, "values"))
             cali_set_string_byname("request", name);
+        else if (is(argument, "replaced"))
+            BEGIN("old"), cali_set_string(cali_region_attr_id, name), cali_end(cali_region_attr_id);
         else if (is(argument, "attributes"))
             cali_begin_int_byname(name, round), cali_end_byname(name);
         else if (is(argument, "keys"))
@@ -493,6 +579,13 @@ int main(int count, char** arguments)
     HABIT(small_thread);
     HABIT(small_fiber);
     HABIT(small_signal_stack);
+    HABIT(small_default_stacks);
+    HABIT(forbid_descriptors);
+    HABIT(switch_without_descriptors);
+    HABIT(detach);
+    HABIT(flush_until_alarm);
+    HABIT(fork_beside_loader);
+    HABIT(give_up_rights);
     HABIT(reopen_input);
     HABIT(count_descriptors);
     HABIT(close_stdout);

@@ -52,8 +52,9 @@ pub(crate) struct Blackboard {
     pub tree: &'static SharedTree,
     /// How far each channel has followed the loops on it.
     pub loops: Vec<Loops>,
-    /// By [`Attribute::family_index`]: how many open values are not on it, because memory was short.
-    pub left_out: HashMap<u32, u64>,
+    /// By [`Attribute::family_index`]: how many open values are not on it, because memory was short, and whether
+    /// the outermost of those came from a set.
+    pub left_out: HashMap<u32, (u64, bool)>,
     roots: [&'static Frame; 3],
     unbuilt: &'static Frame,
     deferred: [Option<Deferred>; 3],

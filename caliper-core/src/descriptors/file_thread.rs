@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use super::table::{Room, leave_table};
 use crate::lock::Lock;
 use crate::os::{self, HeldSignals, Inside, OwnThread, ThreadRole, futex_wait, futex_wake, with_words};
 
@@ -44,7 +45,7 @@ pub(super) fn is_calling() -> bool {
 
 /// Sleeps until a word passes a test, or for as long as the caller is patient. Returns whether it has passed.
 fn wait_until(word: &AtomicU32, patience: Duration, passes: impl Fn(u32) -> bool) -> bool {
-    /// A signal that ends the program waits for this long, so that its handler seldom finds a flush half done.
+    /// A signal that ends the program waits for this long, since it cannot be served during a flush anyway.
     const UNDISTURBED: Duration = Duration::from_secs(1);
     let start = Instant::now();
     loop {
@@ -89,7 +90,9 @@ fn serve() {
         wait_until(&POSTED, Duration::MAX, |posted| posted != done);
         // SAFETY: its caller waits until it is counted as done.
         let errand = unsafe { &mut *ERRAND.load(SeqCst) };
+        let _room = Room::ensure();
         errand.outcome = catch_unwind(AssertUnwindSafe(&mut errand.step));
+        drop(_room);
         let Errand { keeps_turn, is_last, .. } = *errand;
         DONE.fetch_add(1, SeqCst);
         if !keeps_turn {
@@ -114,42 +117,14 @@ pub(super) fn run(patience: Duration, step: &mut dyn FnMut()) {
     } else {
         let _signals = HeldSignals::for_writing();
         with_words(|words| words.uses_files.set(true));
-        let outcome = os::on_own_stack(|| os::interruptibly(|| catch_unwind(AssertUnwindSafe(step))));
+        let outcome = os::on_own_stack(|| {
+            let mut run = || catch_unwind(AssertUnwindSafe(&mut *step));
+            if patience == Duration::MAX { os::interruptibly(run) } else { run() }
+        });
         with_words(|words| words.uses_files.set(false));
         end_turn();
         outcome.unwrap_or_else(|panic| resume_unwind(panic));
     }
-}
-
-/// Gives the calling thread a table of its own, with only these numbers open, which are sorted.
-fn leave_table(kept: &[RawFd]) -> io::Result<()> {
-    const CLOSE_RANGE_UNSHARE: libc::c_uint = 2;
-    let end = kept.last().map_or(0, |last| last + 1);
-    // SAFETY: once the table is this thread's own, nobody uses what is closed. They are raw calls, since tools that
-    // follow the program's descriptors must not see them.
-    unsafe {
-        // Docker allows only the first, and Linux before 5.9 has only the second.
-        let rest = if libc::syscall(libc::SYS_close_range, end, libc::c_uint::MAX, CLOSE_RANGE_UNSHARE) == 0 {
-            Vec::new()
-        } else if libc::syscall(libc::SYS_unshare, libc::CLONE_FILES) == 0 {
-            libc::syscall(libc::SYS_close, end);
-            let entries = std::fs::read_dir("/proc/thread-self/fd")?.flatten();
-            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
-        } else {
-            return Err(io::Error::last_os_error());
-        };
-        for number in (0..end).chain(rest).filter(|number| !kept.contains(number)) {
-            libc::syscall(libc::SYS_close, number);
-        }
-        // Such a tool takes the same number in two tables for the same file, so ours start above the program's. And
-        // what anybody prints on this thread must not land in our files.
-        let placeholder = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, c"/".as_ptr(), libc::O_PATH);
-        let first = if crate::sanitizer::has_foreign_open() { super::kept::high_number() } else { 3 };
-        for number in (0..first).filter(|number| !kept.contains(number)) {
-            libc::syscall(libc::SYS_dup3, placeholder, number, 0);
-        }
-    }
-    Ok(())
 }
 
 /// Starts the thread, which gets copies of the descriptors with the `numbers`. Then it calls `moved_in`, and the caller

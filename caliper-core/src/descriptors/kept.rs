@@ -103,7 +103,10 @@ impl KeptFile {
 
     /// Within a step: uses the file.
     pub fn with<R>(&self, act: impl FnOnce(&File) -> io::Result<R>) -> io::Result<R> {
-        let number = self.0.intact_number().ok_or_else(|| io::Error::other("the program has closed the file"))?;
+        let number = self
+            .0
+            .intact_number()
+            .ok_or_else(|| io::Error::other("the program has closed the file, or has left it no descriptor"))?;
         // SAFETY: the descriptor is open, and is not closed here.
         act(&ManuallyDrop::new(unsafe { File::from_raw_fd(number) }))
     }

@@ -10,6 +10,7 @@
 mod file_thread;
 mod kept;
 mod streams;
+mod table;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -22,15 +23,16 @@ pub use streams::{StandardStream, flush_stdio, follow_redirections};
 /// Runs a step that opens or uses files of the library's own. It may wait for another thread's flush, so the caller
 /// must hold nothing that one needs. The step must not call the program, MPI or the dynamic linker.
 pub fn privately<R>(step: impl FnOnce() -> R) -> R {
-    run(Duration::MAX, step).expect("it waits for ever")
+    privately_within(Duration::MAX, step).expect("it waits for ever")
 }
 
 /// The same for a caller that is inside a mark or holds a lock. It gives up if another step takes long.
 pub fn try_privately<R>(step: impl FnOnce() -> R) -> Option<R> {
-    run(Duration::from_millis(100), step)
+    privately_within(Duration::from_millis(100), step)
 }
 
-fn run<R>(patience: Duration, step: impl FnOnce() -> R) -> Option<R> {
+/// The same with a patience of the caller's choice.
+pub fn privately_within<R>(patience: Duration, step: impl FnOnce() -> R) -> Option<R> {
     let (mut step, mut result) = (Some(step), None);
     let mut messages = Vec::new();
     let is_nested = file_thread::is_calling();

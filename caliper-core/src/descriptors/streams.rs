@@ -52,6 +52,7 @@ unsafe extern "C" {
     static stderr: *mut libc::FILE;
     fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
     fn funlockfile(stream: *mut libc::FILE);
+    fn __fpending(stream: *mut libc::FILE) -> usize;
     fn fileno_unlocked(stream: *mut libc::FILE) -> libc::c_int;
 }
 
@@ -93,13 +94,17 @@ impl StandardStream {
     /// held the output up.
     pub fn write_at_once(self, text: &[u8]) {
         let (_errno, _signals) = (os::KeepErrno::now(), HeldSignals::for_writing());
-        let mut ready = libc::pollfd { fd: self as RawFd, events: libc::POLLOUT, revents: 0 };
-        // SAFETY: the array has one element, and the pointer and the length are those of the text.
-        unsafe {
-            if self.is_unchanged() && libc::poll(&mut ready, 1, 0) == 1 && ready.revents == libc::POLLOUT {
-                libc::syscall(libc::SYS_write, self as RawFd, text.as_ptr(), text.len());
-            }
+        if self.is_unchanged() && self.is_ready() {
+            // SAFETY: the pointer and the length are those of the text.
+            unsafe { libc::syscall(libc::SYS_write, self as RawFd, text.as_ptr(), text.len()) };
         }
+    }
+
+    /// Whether a short text can be written without waiting.
+    fn is_ready(self) -> bool {
+        let mut ready = libc::pollfd { fd: self as RawFd, events: libc::POLLOUT, revents: 0 };
+        // SAFETY: the array has one element.
+        unsafe { libc::poll(&mut ready, 1, 0) == 1 && ready.revents == libc::POLLOUT }
     }
 
     /// Takes the file that it is now for the stream, if the program has redirected it. That is not so if it was closed
@@ -121,13 +126,15 @@ impl StandardStream {
         self.known().is_wanted.store(true, SeqCst);
     }
 
-    /// A copy of a pipe keeps its reader waiting, which a daemon closes it to prevent. Daemons are children of a `fork`.
+    /// A copy of a pipe keeps its reader waiting, which a daemon closes it to prevent. So there is one only for a report,
+    /// and not in the child of a `fork`.
     fn needs_copy(self) -> bool {
         let is_pipe = |status: libc::stat| matches!(status.st_mode & libc::S_IFMT, libc::S_IFIFO | libc::S_IFSOCK);
-        (self == StandardStream::Error || self.known().is_wanted.load(SeqCst))
+        let is_wanted = self.known().is_wanted.load(SeqCst);
+        (self == StandardStream::Error || is_wanted)
             && self.known().copied.load(SeqCst) != self.identity().1
             && self.is_unchanged()
-            && !(IS_CHILD.load(SeqCst) && kept::status(self as RawFd).is_some_and(is_pipe))
+            && (is_wanted && !IS_CHILD.load(SeqCst) || !kept::status(self as RawFd).is_some_and(is_pipe))
     }
 }
 
@@ -174,7 +181,9 @@ pub fn flush_stdio() {
     // SAFETY: `stdout` is C's own stream, which is flushed only while this thread has its lock.
     unsafe {
         if !file_thread::is_calling() && ftrylockfile(stdout) == 0 {
-            os::interruptibly(|| libc::fflush(stdout));
+            if __fpending(stdout) > 0 {
+                os::interruptibly(|| libc::fflush(stdout));
+            }
             funlockfile(stdout);
         }
     }
@@ -203,7 +212,8 @@ impl Write for StandardStream {
         }
         let _signals = HeldSignals::for_writing();
         if self.is_unchanged() {
-            return os::interruptibly(|| write_to(*self as RawFd, bytes));
+            let write = || write_to(*self as RawFd, bytes);
+            return if bytes.len() <= libc::PIPE_BUF && self.is_ready() { write() } else { os::interruptibly(write) };
         }
         let mut result = Err(io::Error::other("the program has closed it, or has opened another file in its place"));
         file_thread::run(Duration::from_secs(1), &mut || {

@@ -5,7 +5,7 @@
 //! returns. A call that needs neither, as a mark in steady state, makes no system call.
 
 use std::marker::PhantomData;
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::sync::atomic::{AtomicUsize, Ordering, compiler_fence};
 
 use libc::c_int;
 
@@ -76,8 +76,9 @@ pub fn hold_signals() {
         let (blocked, cancellation) = (HELD & !change_mask(libc::SIG_BLOCK, HELD), NoCancellation::now());
         with_words(|words| {
             words.blocked.set(blocked);
+            words.unhandled.set(0);
             words.cancellation.set(std::mem::ManuallyDrop::new(cancellation).0);
-            words.holds_signals.set(true);
+            words.set_holds_signals(true);
         });
     }
     if with_words(|words| !words.holds_signals.get() && words.depth.get() > 0) {
@@ -89,7 +90,7 @@ pub fn hold_signals() {
 #[cold]
 pub(crate) fn release_signals() {
     let (blocked, cancellation) = with_words(|words| {
-        words.holds_signals.set(false);
+        words.set_holds_signals(false);
         (words.blocked.get(), NoCancellation(words.cancellation.get()))
     });
     drop(cancellation);
@@ -176,15 +177,49 @@ impl Drop for HeldSignals {
     }
 }
 
-/// For a wait that may never end: lets the signals through that end a program. The others stay held, since a garbage
-/// collector's handler must not find the thread on a stack of ours.
-pub fn interruptibly<R>(wait: impl FnOnce() -> R) -> R {
-    let set = with_words(|words| if words.holds_signals.get() { words.blocked.get() & TERMINATING } else { 0 });
-    if set == 0 {
-        return wait();
-    }
+/// The library's handler that stands in for a signal's default action.
+static STAND_IN: AtomicUsize = AtomicUsize::new(0);
+
+/// Says which handler that is.
+pub fn set_stand_in_handler(handler: usize) {
+    STAND_IN.store(handler, Ordering::SeqCst);
+}
+
+/// Those of a set for which the program has no handler.
+fn unhandled(set: u64) -> u64 {
+    let is_unhandled = |&signal: &c_int| {
+        // The kernel's action starts with the handler.
+        let mut action = [0_usize; 4];
+        // SAFETY: the action can be written.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, 0_usize, &mut action, size_of::<u64>()) };
+        [libc::SIG_DFL, STAND_IN.load(Ordering::SeqCst)].contains(&action[0])
+    };
+    (1..=64).filter(|&signal| set & set_of(&[signal]) != 0).filter(is_unhandled).map(|signal| set_of(&[signal])).sum()
+}
+
+fn letting_through<R>(others: u64, wait: impl FnOnce() -> R) -> R {
+    let set = with_words(|words| {
+        words.holds_signals.get().then(|| {
+            if words.unhandled.get() == 0 {
+                words.unhandled.set(unhandled(words.blocked.get() & !OF_WRITES));
+            }
+            words.unhandled.get() | others & words.blocked.get()
+        })
+    });
+    let Some(set @ 1..) = set else { return wait() };
     change_mask(libc::SIG_UNBLOCK, set);
     let result = wait();
     change_mask(libc::SIG_BLOCK, set);
     result
+}
+
+/// For a wait that may never end: lets the signals through that end or stop the program. Its handlers still wait, since
+/// one might jump out, and a garbage collector's must not find the thread on a stack of ours.
+pub fn interruptibly<R>(wait: impl FnOnce() -> R) -> R {
+    letting_through(0, wait)
+}
+
+/// The same for a caller that holds nothing, so that handlers for a request to end can run too.
+pub(crate) fn open_to_handlers(wait: impl FnOnce()) {
+    letting_through(TERMINATING, wait);
 }

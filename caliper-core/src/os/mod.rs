@@ -8,10 +8,12 @@ mod words;
 use std::io;
 use std::sync::OnceLock;
 
-pub use held::{HeldSignals, NoCancellation, hold_signals, interruptibly};
-pub(crate) use held::{Inside, release_signals};
+pub use held::{HeldSignals, NoCancellation, hold_signals, interruptibly, set_stand_in_handler};
+pub(crate) use held::{Inside, open_to_handlers, release_signals};
 pub use stack::{is_on_signal_stack, on_own_stack};
-pub use threads::{OwnThread, ThreadRole, at_fork, cpu_time_of, futex_wait, futex_wake};
+pub use threads::{
+    OwnThread, ThreadRole, at_fork, cpu_time_of, futex_wait, futex_wake, own_threads_have_callers_rights,
+};
 pub(crate) use words::{thread_word, with_words};
 
 /// Puts `errno` back when it is dropped.

@@ -11,7 +11,7 @@ use super::held::{HeldSignals, change_mask};
 use super::words::with_words;
 
 /// As much as a thread of glibc has where no limit is set. Pages that nobody touches cost no memory.
-const SIZE: usize = 2 << 20;
+pub(super) const SIZE: usize = 2 << 20;
 /// The bytes at the bottom that cannot be used. It is a multiple of any size of page.
 const GUARD: usize = 64 << 10;
 

@@ -2,8 +2,10 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 use std::time::Duration;
+
+use rustix::process::Pid;
 
 use super::held::{OF_LIBC, change_mask};
 use super::words::with_words;
@@ -28,18 +30,26 @@ impl OwnThread {
             // SAFETY: it is the role that was given, whose name is a C string.
             let role = unsafe {
                 let role = &*role.cast::<ThreadRole>();
-                libc::prctl(libc::PR_SET_NAME, role.name.as_ptr());
+                libc::prctl(libc::PR_SET_NAME, role.name.as_ptr(), 0_usize, 0_usize, 0_usize);
                 role
             };
             with_words(|words| (words.holds_signals.set(true), words.own_stack.set(usize::MAX)));
             (role.run)();
             std::ptr::null_mut()
         }
+        SECURE_BITS.store(secure_bits(), Ordering::SeqCst);
         // The thread inherits the mask.
         let (mask, mut thread) = (change_mask(libc::SIG_BLOCK, !OF_LIBC), 0);
-        // SAFETY: the thread can be written, and the function is never unloaded.
+        // SAFETY: the attributes are initialised before they are used, and the function is never unloaded.
         let error = unsafe {
-            libc::pthread_create(&mut thread, std::ptr::null(), run, std::ptr::from_ref(role).cast_mut().cast())
+            let (mut attributes, mut usual) = (std::mem::zeroed(), 0);
+            libc::pthread_attr_init(&mut attributes);
+            // The program's default may be small, but has room for its thread-local variables.
+            libc::pthread_attr_getstacksize(&attributes, &mut usual);
+            libc::pthread_attr_setstacksize(&mut attributes, usual + super::stack::SIZE);
+            let error = libc::pthread_create(&mut thread, &attributes, run, std::ptr::from_ref(role).cast_mut().cast());
+            libc::pthread_attr_destroy(&mut attributes);
+            error
         };
         change_mask(libc::SIG_SETMASK, mask & !OF_LIBC);
         if error == 0 { Ok(OwnThread(thread)) } else { Err(io::Error::from_raw_os_error(error)) }
@@ -62,6 +72,21 @@ impl OwnThread {
             }
         }
     }
+}
+
+/// Those that our threads have inherited, such as `PR_SET_KEEPCAPS`. No thread can ask for another's.
+static SECURE_BITS: AtomicI32 = AtomicI32::new(0);
+
+fn secure_bits() -> libc::c_int {
+    // SAFETY: the call only asks.
+    unsafe { libc::prctl(libc::PR_GET_SECUREBITS, 0_usize, 0_usize, 0_usize, 0_usize) }
+}
+
+/// Whether `setuid` and its relatives would do the same on these threads of ours as on the calling one.
+pub fn own_threads_have_callers_rights(threads: [libc::pid_t; 2]) -> bool {
+    let (_errno, capabilities) = (super::KeepErrno::now(), |id| rustix::thread::capabilities(Pid::from_raw(id)));
+    secure_bits() == SECURE_BITS.load(Ordering::SeqCst)
+        && threads.into_iter().all(|id| capabilities(id) == capabilities(0))
 }
 
 /// Registers handlers for `fork`. Those of `pthread_atfork` go with the library's destructors, before the last flush.

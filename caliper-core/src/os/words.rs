@@ -5,6 +5,7 @@
 //! when it is loaded with `dlopen`, so the segment must stay small.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 #[repr(C)]
 pub(crate) struct Words {
@@ -20,8 +21,21 @@ pub(crate) struct Words {
     /// While it holds signals: those that the program had not blocked, and its state of cancellation.
     pub blocked: Cell<u64>,
     pub cancellation: Cell<libc::c_int>,
+    /// Of those, the ones without a handler of the program's, or 0 until that is asked.
+    pub unhandled: Cell<u64>,
     /// Whether it is in a step that uses the library's files.
     pub uses_files: Cell<bool>,
+}
+
+impl Words {
+    /// Other threads can see it too, in the first byte of the thread's part of the runtime.
+    pub fn set_holds_signals(&self, holds_signals: bool) {
+        self.holds_signals.set(holds_signals);
+        // SAFETY: that is never freed.
+        if let Some(shown) = unsafe { self.thread.get().cast::<AtomicBool>().as_ref() } {
+            shown.store(holds_signals, Ordering::Release);
+        }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

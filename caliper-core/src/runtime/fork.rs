@@ -146,8 +146,8 @@ impl Runtime {
         let (_control, _feeding, idle) = (self.control.take(), self.feeding.lock(), self.idle_threads.lock());
         self.forking_since.store(clock::monotonic(), Ordering::Relaxed);
         let _forking = Forking { runtime: self, was_unobserved: tls::set_unobserved(true) };
-        // The quick path has no lock, and the child drops the states of the other threads.
-        let [mut threads, stuck] = self.stop_together(|thread| thread.gate.quick_mark().is_some());
+        // The child drops the states of the other threads, whatever they were doing.
+        let [mut threads, stuck] = self.stop_together(true);
         threads.extend(stuck);
         Paused { runtime: self, threads, channels: self.channels.lock(), idle, _forking, _feeding, _control }
     }

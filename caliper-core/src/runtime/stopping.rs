@@ -50,10 +50,12 @@ fn leaves_soon((visit, thread): &Stopped, start: Instant, moment: Duration) -> b
 }
 
 /// Waits for a thread for as long as it may need, the first time that it is stuck.
-fn leaves_at_last((visit, thread): &Stopped) -> bool {
+fn leaves_at_last((visit, thread): &Stopped, if_held: Duration) -> bool {
     let is_known = thread.is_calling() || thread.is_stuck.load(Ordering::SeqCst);
-    let has_left = !is_known && visit.wait(patience_with(thread, PATIENCE_IF_HELD));
+    let has_left = !is_known && visit.wait(patience_with(thread, if_held));
     thread.is_stuck.store(!has_left, Ordering::SeqCst);
+    // It says itself when it has gone on.
+    thread.gate.mark_stale();
     has_left || thread.has_stopped.load(Ordering::SeqCst)
 }
 
@@ -72,9 +74,11 @@ impl Runtime {
         visits
     }
 
-    /// Stops all threads at one moment. Returns them, and those that are stuck.
-    pub(super) fn stop_together(&self, may_stay: fn(&Thread) -> bool) -> [Vec<Stopped>; 2] {
-        let mut moment = MOMENT;
+    /// Stops all threads at one moment. Returns them, and those that are stuck. A `fork` only needs them to have no
+    /// lock, so it waits neither for the quick path nor for one that is held.
+    pub(super) fn stop_together(&self, is_fork: bool) -> [Vec<Stopped>; 2] {
+        let may_stay = |thread: &Thread| is_fork && thread.gate.quick_mark().is_some();
+        let (mut moment, if_held) = if is_fork { (MOMENT / 20, Duration::ZERO) } else { (MOMENT, PATIENCE_IF_HELD) };
         loop {
             let (visits, start) = (self.announce(&|_| true), Instant::now());
             let (stopped, late): (Vec<_>, Vec<_>) =
@@ -84,20 +88,20 @@ impl Runtime {
             }
             // The others go on while those are waited for. With far more threads than CPUs, each try gets longer.
             drop(stopped);
-            late.into_iter().for_each(|visit| _ = leaves_at_last(&visit));
+            late.into_iter().for_each(|visit| _ = leaves_at_last(&visit, if_held));
             moment *= 2;
         }
     }
 
     /// Stops all that are in use. The first stands for the process's regions: the one that marks them, or else the
-    /// calling one. At the run's `end`, one that is stuck on the quick path is taken as it is. After a signal any is,
+    /// calling one. At the run's `end`, one that is stuck with no lock is taken as it is. After a signal any is,
     /// since it may be waiting for a lock of `malloc` that the interrupted thread has.
     pub(super) fn stop_all(&self, end: Option<Cause>) -> Vec<Stopped> {
-        let [mut stopped, stuck] = self.stop_together(|_| false);
+        let [mut stopped, stuck] = self.stop_together(false);
         for (visit, thread) in stuck {
-            let is_quick = thread.gate.quick_mark().is_some();
-            if end.is_some_and(|cause| is_quick || matches!(cause, Cause::Signal { .. })) {
-                if !is_quick {
+            let has_no_lock = thread.is_interruptible();
+            if end.is_some_and(|cause| has_no_lock || matches!(cause, Cause::Signal { .. })) {
+                if !has_no_lock {
                     crate::lock::abandon();
                 }
                 thread.has_stopped.store(true, Ordering::SeqCst);
@@ -127,7 +131,7 @@ impl Runtime {
         for stopped in visits {
             if leaves_soon(&stopped, start, MOMENT) { visit_if_owned(stopped) } else { late.push(stopped) }
         }
-        late.into_iter().filter(leaves_at_last).for_each(visit_if_owned);
+        late.into_iter().filter(|stopped| leaves_at_last(stopped, PATIENCE_IF_HELD)).for_each(visit_if_owned);
     }
 
     /// Whether the latest visit has had to leave a thread out.

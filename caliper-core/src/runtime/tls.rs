@@ -17,7 +17,10 @@ pub fn thread() -> Option<&'static Thread> {
 
 /// Gives the calling thread its part of the runtime, or takes it away.
 pub(super) fn set_thread(thread: Option<&'static Thread>) {
-    with_words(|words| words.thread.set(thread.map_or(std::ptr::null(), std::ptr::from_ref).cast()));
+    with_words(|words| {
+        words.thread.set(thread.map_or(std::ptr::null(), std::ptr::from_ref).cast());
+        words.set_holds_signals(words.holds_signals.get());
+    });
 }
 
 /// Whether the calling thread is in a call to the library. In a signal handler: whether it interrupted one.
@@ -100,6 +103,6 @@ pub fn on_own_stack<R>(act: impl FnOnce() -> R) -> Option<R> {
 /// For a long wait in which the library holds nothing: a signal that ends the program finds the calling thread outside.
 pub fn outside(wait: impl FnOnce()) {
     let (depth, is_controlling) = with_words(|words| (words.depth.replace(0), words.is_controlling.replace(false)));
-    os::interruptibly(wait);
+    os::open_to_handlers(wait);
     with_words(|words| (words.depth.set(depth), words.is_controlling.set(is_controlling)));
 }

@@ -122,7 +122,9 @@ fn write_last(process: &Process, cause: Cause) {
         process.runtime.flush(channel, cause, false);
         channel.flushes_on_exit.store(false, Ordering::Relaxed);
     }
-    backup::remove_all();
+    if let Some(folder) = backup::discard() {
+        run_log::append(&format!("written {folder}\n"));
+    }
     run_log::report(process);
     inform!("Finished");
     let_others_write(cause, start);

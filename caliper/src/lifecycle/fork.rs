@@ -3,10 +3,15 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use caliper_core::lock::Lock;
 use caliper_core::{descriptors, fork, os, tls};
+use caliper_services::Inherited;
 
 use super::process::{LAUNCHED_PID, LIFECYCLE_LOCK, PROCESS, Process, is_launched};
 use super::{signals, threads, wakeup};
+
+/// For the child of the `fork` that is under way.
+static OBJECTS: Lock<Option<Inherited>> = Lock::new(None);
 
 pub(super) fn register() {
     static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
@@ -17,7 +22,13 @@ pub(super) fn register() {
 
 extern "C" fn before() {
     if !PROCESS.get().is_some_and(|process| process.runtime.is_stray_child()) {
-        fork::before(|| (LIFECYCLE_LOCK.lock(), PROCESS.get().map(|process| process.runtime)));
+        fork::before(|| {
+            let runtime = PROCESS.get().map(|process| process.runtime);
+            let objects = runtime.filter(|runtime| !runtime.channels().is_empty()).map(|_| Inherited::now());
+            let lock = LIFECYCLE_LOCK.lock();
+            *OBJECTS.lock() = objects;
+            (lock, PROCESS.get().map(|process| process.runtime))
+        });
     }
 }
 
@@ -31,6 +42,9 @@ extern "C" fn in_child() {
     if fork::after(true) {
         tls::on_own_stack(|| {
             threads::forked();
+            if let Some(objects) = OBJECTS.try_lock().and_then(|mut objects| objects.take()) {
+                objects.adopt();
+            }
             if is_launched() {
                 LAUNCHED_PID.store(std::process::id(), Ordering::SeqCst);
                 if let Some(process) = PROCESS.get() {

@@ -7,11 +7,15 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
 use caliper_core::Channel;
-use caliper_core::descriptors::privately;
+use caliper_core::descriptors::{KeptFile, privately, try_privately};
+use caliper_core::lock::Lock;
 use caliper_core::settings::{self, Sources};
 use caliper_services::Unwritten;
 
 use super::process::Process;
+
+/// It is used only within a step on files.
+static KEPT: Lock<Option<KeptFile>> = Lock::new(None);
 
 pub(super) fn path() -> &'static Path {
     static PATH: OnceLock<PathBuf> = OnceLock::new();
@@ -20,9 +24,22 @@ pub(super) fn path() -> &'static Path {
 
 /// Adds lines to the launcher's log, in one write.
 pub(super) fn append(lines: &str) {
-    let path = path();
+    let (path, write) = (path(), |mut file: &File| file.write_all(lines.as_bytes()));
+    let kept = || KEPT.try_lock()?.as_ref()?.with(write).ok();
     // The launcher may have gone.
-    let _ = privately(|| File::options().append(true).open(path)?.write_all(lines.as_bytes()));
+    let _ = privately(|| kept().map_or_else(|| write(&File::options().append(true).open(path)?), Ok));
+}
+
+/// Keeps the log open, for a process that gives up its rights or changes its root.
+pub(super) fn keep_open() {
+    let path = path();
+    try_privately(|| {
+        if let Some(mut kept) =
+            KEPT.try_lock().filter(|kept| kept.as_ref().is_none_or(|file| file.with(|_| Ok(())).is_err()))
+        {
+            *kept = File::options().append(true).open(path).and_then(KeptFile::new).ok();
+        }
+    });
 }
 
 /// Tells the launcher whether the process has had data, what it could not write, and its windows in nanoseconds since
@@ -35,9 +52,16 @@ pub(super) fn report(process: &Process) {
     if runtime.has_data.load(Ordering::Relaxed) {
         lines += "data\n";
     }
-    for Unwritten { wanted, is_saved } in caliper_services::take_unwritten() {
+    for Unwritten { wanted, is_saved, is_denied } in caliper_services::take_unwritten() {
         let name = wanted.as_os_str().as_encoded_bytes().escape_ascii();
-        lines += &format!("{} {name}\n", if is_saved { "moved" } else { "lost" });
+        let kind = if !is_saved {
+            "lost"
+        } else if is_denied {
+            "denied"
+        } else {
+            "moved"
+        };
+        lines += &format!("{kind} {name}\n");
     }
     let windows = |channel: &Channel| Some((channel.created, runtime.windows(channel, &runtime.clock.rate())?));
     for (created, windows) in process.configured_channels().filter_map(windows).take(1) {

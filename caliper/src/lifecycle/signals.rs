@@ -149,6 +149,7 @@ pub(super) fn are_installed() -> bool {
 /// Installs the handlers. Returns false if that was done before.
 pub(super) fn install(is_concealed: bool) -> bool {
     IS_CONCEALED.store(is_concealed, Ordering::SeqCst);
+    os::set_stand_in_handler(in_place_of_default as Handler as usize);
     let is_first = OWNER.compare_exchange(0, std::process::id(), Ordering::SeqCst, Ordering::SeqCst).is_ok();
     if is_first {
         (1..EARLIER.len() as c_int).for_each(adopt);

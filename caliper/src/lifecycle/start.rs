@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use caliper_core::clock::{self, Clock};
 use caliper_core::settings::{self, Sources};
-use caliper_core::tls::on_own_stack;
+use caliper_core::tls::{guarded, on_own_stack};
 use caliper_core::{Callbacks, Cause, Runtime, descriptors, os, sanitizer};
 use caliper_services::mpi::{self, Events};
 
@@ -95,6 +95,7 @@ pub(super) static MPI_EVENTS: Events =
 static AT_LOAD: extern "C" fn() = at_load;
 
 extern "C" fn at_load() {
+    guarded(sanitizer::notice);
     on_own_stack(|| {
         let (given, _) = Sources::new().resolve();
         if settings::RECIPES.iter().any(|recipes| given.is_set(recipes)) || given.is_set(&settings::SERVICES) {

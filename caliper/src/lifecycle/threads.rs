@@ -11,7 +11,7 @@ use caliper_core::{Channel, descriptors, inform, log, tls, warn};
 use caliper_services::single_threaded;
 
 use super::process::{PROCESS, Process, register_thread_destructor};
-use super::{guardian, interpose, schedule, wakeup};
+use super::{guardian, interpose, run_log, schedule, wakeup};
 
 #[derive(Default)]
 struct Threads {
@@ -49,6 +49,7 @@ impl Threads {
             self.guardian = guardian::start()
                 .inspect_err(|error| {
                     self.are_wanted = false;
+                    descriptors::stop_thread();
                     warn_of_none(&format!("no thread can be started: {error}"));
                 })
                 .ok();
@@ -75,6 +76,9 @@ pub(super) fn watch(process: &Process, channel: &Channel) {
         threads.are_wanted = true;
         threads.start();
         register_thread_destructor();
+        if process.has_launcher {
+            run_log::keep_open();
+        }
     } else if channel.plan.writes() {
         let _threads = threads().lock();
         descriptors::keep_streams();

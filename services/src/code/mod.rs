@@ -13,5 +13,5 @@ mod watch;
 
 pub use bypass::bypass_thread_sanitizer;
 pub use modules::own_range;
-pub use object::{definition, is_imported};
+pub use object::{Inherited, definition, is_imported};
 pub use watch::{keep_addresses_unique, notice_libraries, observe, watch};

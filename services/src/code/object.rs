@@ -2,7 +2,9 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::{ControlFlow, Range};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
+use caliper_core::os;
 use object::elf::{self, Dyn64, Rela64, Sym64};
 use object::read::elf::NoteIterator;
 use object::{NativeEndian, read::elf::Dyn};
@@ -19,10 +21,78 @@ pub(super) struct Object<'a> {
     headers: &'a [libc::Elf64_Phdr],
 }
 
+/// The objects that the child of a `fork` has from its parent. Another thread there may have had the dynamic linker's
+/// lock, which then stays taken. So the child does not ask for it before it has loaded or unloaded a library itself.
+#[derive(Debug)]
+pub struct Inherited {
+    /// Each with the bytes of its name.
+    objects: Vec<(Object<'static>, Vec<u8>)>,
+    changes: u64,
+    /// See [`chain`].
+    chain: (usize, usize),
+}
+
+static INHERITED: AtomicPtr<Inherited> = AtomicPtr::new(std::ptr::null_mut());
+
+/// The length of the dynamic linker's list for debuggers, and its last entry.
+fn chain() -> (usize, usize) {
+    /// The start of `struct r_debug`, and of `struct link_map`.
+    #[repr(C)]
+    struct Debug(c_int, *const Entry);
+    #[repr(C)]
+    struct Entry([usize; 3], *const Entry);
+    unsafe extern "C" {
+        static _r_debug: Debug;
+    }
+    // SAFETY: the list is changed only by `dlopen` and `dlclose`, and ends with null.
+    let entries = unsafe { std::iter::successors(_r_debug.1.as_ref(), |entry| entry.1.as_ref()) };
+    entries.fold((0, 0), |(count, _), entry| (count + 1, std::ptr::from_ref(entry).addr()))
+}
+
+impl Inherited {
+    /// Before a `fork`.
+    pub fn now() -> Inherited {
+        let (mut objects, mut changes) = (Vec::new(), 0);
+        each(|object: Object<'static>, count| {
+            let name = object.name.to_vec();
+            // SAFETY: the bytes are kept beside the object, and do not move with their vector.
+            objects.push((Object { name: unsafe { &*std::ptr::from_ref(&name[..]) }, ..object }, name));
+            changes = count;
+            ControlFlow::Continue(())
+        });
+        Inherited { objects, changes, chain: (0, 0) }
+    }
+
+    /// In the child.
+    pub fn adopt(self) {
+        INHERITED.store(Box::leak(Box::new(Inherited { chain: chain(), ..self })), Ordering::SeqCst);
+    }
+
+    fn unchanged() -> Option<&'static Inherited> {
+        // SAFETY: it is null or leaked.
+        let inherited = unsafe { INHERITED.load(Ordering::SeqCst).as_ref() }?;
+        if inherited.chain != chain() {
+            Inherited::forget();
+        }
+        Some(inherited).filter(|_| !INHERITED.load(Ordering::SeqCst).is_null())
+    }
+
+    /// The process is about to load or unload a library, so the lock is in order.
+    pub(super) fn forget() {
+        INHERITED.store(std::ptr::null_mut(), Ordering::SeqCst);
+    }
+}
+
 /// Calls `act` with each object in the order of loading, and with a count of the loads and unloads so far.
 ///
 /// It holds a lock of the dynamic linker, which the same thread may take again.
 fn each<'a>(mut act: impl FnMut(Object<'a>, u64) -> ControlFlow<()>) {
+    if let Some(inherited) = Inherited::unchanged() {
+        let mut objects =
+            inherited.objects.iter().filter(|(object, _)| os::is_readable(object.headers.as_ptr().addr()));
+        _ = objects.try_for_each(|(object, _)| act(*object, inherited.changes));
+        return;
+    }
     type Act<'a, 'b> = &'b mut dyn FnMut(Object<'a>, u64) -> ControlFlow<()>;
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, act: *mut c_void) -> c_int {
         // SAFETY: the dynamic linker passes a valid description, and the pointer that it was given.

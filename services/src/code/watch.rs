@@ -129,6 +129,7 @@ fn catch_up() {
 
 fn before_dlopen(flags: libc::c_int) {
     catch_up();
+    object::Inherited::forget();
     HAS_DEEP_BINDING.fetch_or(flags & libc::RTLD_DEEPBIND != 0, Ordering::Relaxed);
     tls::thread().into_iter().for_each(Thread::wake);
 }
@@ -139,6 +140,7 @@ fn before_dlsym(_: libc::c_int) {
 
 fn around_dlclose(call: Caught) -> usize {
     catch_up();
+    object::Inherited::forget();
     let result = call.proceed();
     catch_up();
     result

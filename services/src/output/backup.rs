@@ -46,6 +46,12 @@ pub fn remove_all() -> bool {
     folder.is_some_and(|folder| privately(|| fs::remove_dir_all(folder)).is_ok())
 }
 
+/// At the end: removes them, or returns the name of their folder if the process no longer may.
+pub fn discard() -> Option<String> {
+    let had_any = OWNER.load(Ordering::SeqCst) == std::process::id();
+    Some(own_folder()?.file_name()?.to_str()?.to_owned()).filter(|_| had_any && !remove_all())
+}
+
 /// How many bytes a backup may add to the `held` ones. It leaves room for others, and most of all in memory.
 fn room(folder: &Path, held: u64) -> io::Result<u64> {
     const ALWAYS: u64 = 1 << 20;
@@ -93,8 +99,10 @@ impl Backup {
         else {
             return;
         };
-        // Otherwise the launcher has gone, or the program has given up its rights.
-        if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge) {
+        // Otherwise the launcher has gone.
+        if error.kind() == ErrorKind::PermissionDenied && log::is_first(FOLDER) {
+            warn!("SIGKILL would lose what is measured from now on, because the process has given up its rights");
+        } else if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge) {
             self.is_full = content.can_continue();
             if let Some(all) = ALL.get().filter(|_| log::is_first(FOLDER)) {
                 warn!("SIGKILL would lose what is measured from now on, because {} has no more room", all.display());

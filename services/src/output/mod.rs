@@ -38,6 +38,8 @@ pub struct Unwritten {
     pub wanted: PathBuf,
     /// Whether it is in another place.
     pub is_saved: bool,
+    /// Whether the process lacked the right.
+    pub is_denied: bool,
 }
 
 static UNWRITTEN: Lock<Vec<Unwritten>> = Lock::new(Vec::new());
@@ -208,9 +210,10 @@ impl Output {
             written = delivery.attempt(&name, delivered, content);
         }
         let failure = written.map(|path| inform!("{channel}: Wrote {}", path.display())).err().map(|error| {
+            let is_denied = error.kind() == ErrorKind::PermissionDenied;
             let failure = delivery.fall_back((&wanted, error), delivered, content);
             warn!("{channel}: {}", failure.describe(&wanted));
-            Unwritten { wanted: absolute(&wanted), is_saved: failure.fallback.is_some() }
+            Unwritten { wanted: absolute(&wanted), is_saved: failure.fallback.is_some(), is_denied }
         });
         if failure.as_ref().is_none_or(|failure| failure.is_saved) {
             // The program may go to another folder.

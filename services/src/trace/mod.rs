@@ -103,6 +103,7 @@ impl Service for Trace {
                 late += chunk.snapshots;
                 continue;
             }
+            self.0.store.spill_backlog();
             let mut bytes = chunk.bytes(&mut buffer).unwrap_or_else(|error| {
                 unread = (unread.0 + chunk.snapshots, format!("they could not be read back: {error}"));
                 &[]

@@ -4,13 +4,16 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use caliper_core::descriptors::{KeptFile, privately, try_privately};
+use caliper_core::descriptors::{KeptFile, privately, privately_within};
 use caliper_core::lock::Lock;
 use caliper_core::{log, memory, warn};
 
 /// The spill file leaves a quarter of its disk free, or this much if that is less, for the output and the program.
 const ROOM_LEFT: u64 = 256 << 20;
+/// With more bytes than these in memory, threads wait for the file thread.
+const MOST_WAITING: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 enum Storage {
@@ -46,11 +49,20 @@ struct Contents {
     cleared: u64,
     sealed: usize,
     in_memory: usize,
+    /// The numbers of those that are in memory only because the file thread was busy.
+    backlog: Vec<u64>,
     /// Snapshots that had room nowhere, and have not been reported.
     dropped: u64,
     /// Threads that had little to record share a chunk, so that their number costs no memory.
     loose: (Vec<u8>, u64),
     spill: Option<(Arc<KeptFile>, u64)>,
+}
+
+impl Contents {
+    /// By its number among all that there have been.
+    fn chunk(&mut self, number: u64) -> Option<&mut Chunk> {
+        self.chunks.get_mut(number.checked_sub(self.cleared)? as usize)
+    }
 }
 
 #[derive(Debug)]
@@ -82,27 +94,49 @@ impl Store {
     }
 
     fn add_chunk(&self, thread: u64, bytes: &[u8], snapshots: u64) {
-        let fits = self.contents.lock().in_memory + bytes.len() < self.limit / 2;
-        // While another thread writes a long flush, this one goes on in memory.
-        let spilled =
-            (!fits).then(|| try_privately(|| self.spill(bytes))).flatten().transpose().unwrap_or_else(|error| {
+        let in_memory = self.contents.lock().in_memory;
+        let fits = in_memory + bytes.len() < self.limit / 2;
+        // While a flush has the file thread, this one goes on in memory, and only waits once that has grown.
+        let patience = Duration::from_millis(if in_memory < MOST_WAITING { 1 } else { 100 });
+        let spill = || {
+            self.spill_backlog();
+            self.spill(bytes).inspect_err(|error| {
                 if log::is_first(&self.folder) {
                     warn!("Cannot spill the trace to {}: {error}. It stays in memory.", self.folder.display());
                 }
-                None
-            });
+            })
+        };
+        let attempt = (!fits).then(|| privately_within(patience, spill));
+        let (is_put_off, spilled) = (matches!(attempt, Some(None)), attempt.flatten().and_then(Result::ok));
         let mut contents = self.contents.lock();
         // A buffer that the user has asked for may be larger than the limit.
         let has_room = || contents.in_memory < self.limit.max(4 * memory::limit()) && memory::has_room(bytes.len());
         if !fits && spilled.is_none() && !has_room() {
             return contents.dropped += snapshots;
         }
+        let number = contents.cleared + contents.chunks.len() as u64;
+        contents.backlog.extend(is_put_off.then_some(number));
         contents.in_memory += if spilled.is_none() { bytes.len() } else { 0 };
         contents.chunks.push(Chunk {
             thread,
             snapshots,
             storage: spilled.unwrap_or_else(|| Storage::Memory(bytes.into())),
         });
+    }
+
+    /// Spills the chunks that have had to wait in memory. A long flush calls it from time to time.
+    pub fn spill_backlog(&self) {
+        let backlog = self.contents.unless_abandoned().map(|mut contents| std::mem::take(&mut contents.backlog));
+        for number in backlog.into_iter().flatten() {
+            let waiting = self.contents.lock().chunk(number).map(|chunk| chunk.storage.clone());
+            let Some(Storage::Memory(bytes)) = waiting else { continue };
+            let Ok(spilled) = privately(|| self.spill(&bytes)) else { return };
+            let mut contents = self.contents.lock();
+            if let Some(chunk) = contents.chunk(number) {
+                chunk.storage = spilled;
+                contents.in_memory -= bytes.len();
+            }
+        }
     }
 
     fn spill(&self, bytes: &[u8]) -> io::Result<Storage> {

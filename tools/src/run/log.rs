@@ -10,6 +10,10 @@ pub(super) struct Log {
     pub has_data: bool,
     /// Whether a process could not write in the launcher's folder.
     pub lacks_own_data: bool,
+    /// Whether that was for more than a lack of rights, after which the data is in another place.
+    pub has_failed: bool,
+    /// The folders of backups that are outdated, and that their processes could not remove.
+    pub written: BTreeSet<String>,
     /// The user's files that could not be written in any place.
     pub lost: BTreeSet<String>,
     /// The times in which any process was collecting, in nanoseconds since 1970.
@@ -25,10 +29,12 @@ impl Log {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 ["start"] => log.has_started = true,
                 ["data"] => log.has_data = true,
-                [kind @ ("moved" | "lost"), ref words @ ..] => {
+                ["written", folder] => _ = log.written.insert(folder.to_owned()),
+                [kind @ ("moved" | "denied" | "lost"), ref words @ ..] => {
                     let name = words.join(" ");
                     if name.starts_with(&own) {
                         log.lacks_own_data = true;
+                        log.has_failed |= kind != "denied";
                     } else if kind == "lost" {
                         log.lost.insert(name);
                     }

@@ -90,6 +90,8 @@ struct Launch<'a> {
     program: String,
     naming: Naming,
     folders: Folders,
+    /// Whether the environment asks for measurements too.
+    has_own_config: bool,
     /// Whether the launcher prints its own report.
     reports: bool,
 }
@@ -111,11 +113,9 @@ impl<'a> Launch<'a> {
         }
         let folders = Folders::new(has_files.then(|| naming.folder()).as_deref())?;
         let (given, _) = Sources::new().resolve();
-        let reports = flags.config.is_empty()
-            && !flags.has_timeline()
-            && !given.is_set(&settings::CONFIG)
-            && !given.is_set(&settings::SERVICES);
-        Ok(Launch { flags, program: flags.command[0].display().to_string(), naming, folders, reports })
+        let has_own_config = given.is_set(&settings::CONFIG) || given.is_set(&settings::SERVICES);
+        let reports = flags.config.is_empty() && !flags.has_timeline() && !has_own_config;
+        Ok(Launch { flags, program: flags.command[0].display().to_string(), naming, folders, has_own_config, reports })
     }
 
     /// The recipes whose output the launcher reads.
@@ -201,8 +201,22 @@ impl<'a> Launch<'a> {
     /// All that follows the program's end. Returns whether every file has been written.
     fn conclude(self, pid: u32, ending: &Ending, have_all_ended: bool, standby: Option<Standby>) -> bool {
         let (flags, folder) = (self.flags, self.data().to_owned());
+        let mut log = Log::read(&self.folders.log(), &folder);
+        for outdated in self.folders.backups().read_dir().into_iter().flatten().flatten() {
+            if outdated.file_name().to_str().is_some_and(|name| log.written.contains(name)) {
+                // At worst its output is there twice.
+                let _ = fs::remove_dir_all(outdated.path());
+            }
+        }
         let is_published = rescue::publish(&self.folders.backups(), &folder, have_all_ended, flags);
-        let (log, has_left_some) = (Log::read(&self.folders.log(), &folder), !have_all_ended && self.has_work());
+        let has_left_some = !have_all_ended && self.has_work();
+        // As after `chroot`, where the folder's path means another.
+        let is_only_recipe = flags.config.is_empty() && !self.has_own_config;
+        log.lacks_own_data |= flags.has_timeline()
+            && is_only_recipe
+            && log.has_data
+            && have_all_ended
+            && files_in(&folder.join(TRACES)).is_empty();
         let outcome = self.make_results(pid, &log, ending);
         drop(standby);
         let place = folder.display();
@@ -223,7 +237,11 @@ impl<'a> Launch<'a> {
         }
         log.lost.iter().for_each(|name| say(TOOL, format_args!("{name} could not be written")));
         self.folders.remove((has_left_some || outcome.is_err()).then_some(&folder));
-        outcome.is_ok() && is_published && !log.lacks_own_data && log.lost.is_empty()
+        outcome.is_ok()
+            && is_published
+            && !log.has_failed
+            && !(log.lacks_own_data && flags.has_timeline())
+            && log.lost.is_empty()
     }
 
     /// Whether the launcher makes anything of what the processes write.

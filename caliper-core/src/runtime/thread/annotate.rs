@@ -274,7 +274,7 @@ impl<'a> Change<'a> {
 
     /// Returns the time, if any channel has read it.
     #[inline]
-    fn begin(&mut self, attribute: &'static Attribute, value: Value<'_>) -> Ticks {
+    pub fn begin(&mut self, attribute: &'static Attribute, value: Value<'_>) -> Ticks {
         let event = Event::new(EventKind::Begin, attribute, value, 0);
         let Some(branch) = branch_of(attribute) else {
             let delivery = self.delivery_of_value(&event);

@@ -147,6 +147,7 @@ impl State {
     pub(in crate::runtime) fn catch_up(&mut self, context: CallContext, is_stale: bool) {
         self.context = context;
         if is_stale {
+            self.thread().is_stuck.store(false, Ordering::Release);
             self.refresh();
             (self.runtime.callbacks.on_refresh)();
         }

@@ -43,24 +43,36 @@ impl Change<'_> {
             && (self.is_open(attribute) || memory::is_short() && self.is_new(None, attribute, value));
         if is_left_out {
             memory::leave_out();
-            *self.blackboard().left_out.entry(attribute.family_index()).or_default() += 1;
+            self.blackboard().left_out.entry(attribute.family_index()).or_default().0 += 1;
         }
         is_left_out
     }
 
-    /// Whether a set is left out. The value that it would have replaced ends.
+    /// Whether a set is left out, or is dealt with here. The value that it would have replaced ends, and it counts as open
+    /// in that one's place.
     #[inline]
-    pub(super) fn leaves_out_set(&mut self, attribute: &Attribute, value: Value<'_>) -> bool {
+    pub(super) fn leaves_out_set(&mut self, attribute: &'static Attribute, value: Value<'_>) -> bool {
         if !self.may_leave_out() {
             return false;
-        } else if !self.is_open(attribute) {
-            let is_exempt = attribute.has(Properties::GLOBAL) && self.blackboard().find(attribute).is_none();
-            let Some(branch) = branch_of(attribute).filter(|_| memory::is_short() && !is_exempt) else { return false };
-            let old = self.blackboard().find(attribute);
-            if !self.is_new(old.and_then(|old| old.parent), attribute, value) {
-                return false;
-            } else if let Some(old) = old {
-                self.end_frame(branch, old, false, 0);
+        }
+        let family = attribute.family_index();
+        match self.blackboard().left_out.get(&family).copied() {
+            Some((1, true)) if !(memory::is_short() && self.is_new(None, attribute, value)) => {
+                self.blackboard().left_out.remove(&family);
+                self.begin(attribute, value);
+                return true;
+            }
+            Some(_) => {}
+            None => {
+                let Some(branch) = branch_of(attribute).filter(|_| memory::is_short()) else { return false };
+                let old = self.blackboard().find(attribute);
+                let is_first_global = attribute.has(Properties::GLOBAL) && old.is_none();
+                if is_first_global || !self.is_new(old.and_then(|old| old.parent), attribute, value) {
+                    return false;
+                } else if let Some(old) = old {
+                    self.end_frame(branch, old, false, 0);
+                }
+                self.blackboard().left_out.insert(family, (1, true));
             }
         }
         memory::leave_out();
@@ -71,11 +83,11 @@ impl Change<'_> {
     #[inline]
     pub(super) fn leaves_out_end(&mut self, attribute: &Attribute) -> bool {
         let open = &mut self.blackboard().left_out;
-        let Some(count) = (!open.is_empty()).then(|| open.get_mut(&attribute.family_index())).flatten() else {
+        let Some((count, _)) = (!open.is_empty()).then(|| open.get_mut(&attribute.family_index())).flatten() else {
             return false;
         };
         *count -= 1;
-        open.retain(|_, count| *count > 0);
+        open.retain(|_, (count, _)| *count > 0);
         true
     }
 }

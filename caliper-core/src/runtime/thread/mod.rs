@@ -73,6 +73,8 @@ impl TipSource for SharedTips {
 /// A thread's state behind the handshake. It is never freed: when its thread ends, the next new one takes it over.
 #[repr(C, align(128))]
 pub struct Thread {
+    /// It comes first, where [`os::hold_signals`] finds it.
+    holds_signals: AtomicBool,
     tips: SharedTips,
     /// While its tip of regions is [`UNBUILT`]: what that was before.
     built_regions: AtomicU32,
@@ -98,9 +100,12 @@ impl std::fmt::Debug for Thread {
 
 impl Thread {
     pub(super) fn leak(runtime: &'static Runtime) -> &'static Thread {
-        let ((tips, built_regions, tier, is_owned, is_stuck, has_stopped, has_jumped, id, identity), gate) =
-            (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
+        let (
+            (holds_signals, tips, built_regions, tier, is_owned, is_stuck, has_stopped, has_jumped, id, identity),
+            gate,
+        ) = (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
         let thread = &*Box::leak(Box::new(Thread {
+            holds_signals,
             tips,
             built_regions,
             tier,
@@ -177,16 +182,21 @@ impl Thread {
         self.gate.forget_owner();
     }
 
-    /// For another thread, which has waited for this one's quick path since that had used so much CPU time: whether a
-    /// signal handler or a debugger holds it there, or it has left by `longjmp`. Else it only waits for a CPU.
+    /// For another thread: whether this one is in a mark that has no lock, and that a signal handler may interrupt.
+    pub(super) fn is_interruptible(&self) -> bool {
+        self.gate.quick_mark().is_some() || self.gate.is_busy() && !self.holds_signals.load(Ordering::Acquire)
+    }
+
+    /// For another thread, which has waited for this one's mark since that had used so much CPU time: whether a signal
+    /// handler or a debugger holds it there, or it has left by `longjmp`. Else it only waits for a CPU.
     pub(super) fn is_held(&self, cpu_time: Option<Duration>) -> bool {
-        let Some(id) = self.id().filter(|_| self.gate.quick_mark().is_some()) else { return false };
+        let Some(id) = self.id().filter(|_| self.is_interruptible()) else { return false };
         let has_run = cpu_time.zip(os::cpu_time_of(id)).is_none_or(|(then, now)| now > then + Duration::from_millis(5));
         let sleeps = || {
             let status = crate::descriptors::read(format!("/proc/self/task/{id}/stat")).unwrap_or_default();
             matches!(status.rsplit(|&byte| byte == b')').next(), Some([b' ', b'S' | b'T' | b't', ..]))
         };
-        (has_run || sleeps()) && self.gate.quick_mark().is_some()
+        (has_run || sleeps()) && self.is_interruptible()
     }
 
     /// Uses the state, which is up to date. Fails in a signal handler that has interrupted another use.
