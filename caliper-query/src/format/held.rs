@@ -41,7 +41,7 @@ impl Printer {
         self.held.count += records.len();
         self.held.parts.extend((!records.is_empty()).then_some(records));
         // Waiting for as many new rows as the last sort has cost keeps the time of all sorts in proportion.
-        let Some(least) = self.profiler.as_ref().map(|_| 0).or(self.query.limit) else { return };
+        let least = if self.profiler.is_some() { 0 } else { self.most_rows };
         if self.held.count.saturating_sub(WORTH_SORTING) / 2 > least.max(self.held.last_cost) {
             let (held, mut kept) = (std::mem::take(&mut self.held), Records::default());
             self.shown(held.rows(), metadata).into_iter().for_each(|row| kept.push(row));

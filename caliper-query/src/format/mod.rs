@@ -69,6 +69,8 @@ pub(crate) struct Printer {
     /// Whether a record can be printed without the others.
     pub streams: bool,
     has_started: bool,
+    /// That of LIMIT, or more than there can be.
+    most_rows: usize,
     printed: usize,
     writer: Writer,
     held: Held,
@@ -142,6 +144,7 @@ impl Printer {
             },
             format,
             has_started: false,
+            most_rows: query.limit.unwrap_or(usize::MAX),
             printed: 0,
             writer: Writer::default(),
             spare: Mutex::default(),
@@ -172,7 +175,7 @@ impl Printer {
     }
 
     fn room(&self) -> usize {
-        self.query.limit.map_or(usize::MAX, |limit| limit - self.printed)
+        self.most_rows - self.printed
     }
 
     pub fn is_full(&self) -> bool {
