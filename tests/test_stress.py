@@ -49,8 +49,9 @@ class Ending:
         mpi = None if seed % 25 != 0 else "openmpi" if seed % 100 == 0 else "mpich"
         how = dice.choice(dice.choice([SIGNALS, [*STATUSES]] + [["MPI_Abort", "MPI_Finalize"]] * bool(mpi)))
         places = ["main", "worker", "handler"] if how in STATUSES else ["nobody"] if how in SIGNALS else ["main"]
-        # A handler may run on a new thread before that has its signal stack.
-        where = dice.choice(places[:2] if how == "overflow" else places)
+        # A handler may run on a new thread before that has its signal stack. MPI's destructors call `free`, and so hang
+        # without the library too if a handler has interrupted that.
+        where = dice.choice(places[:2] if how == "overflow" or how == "exit" and mpi else places)
         return Ending(
             seed,
             recipes=["event-trace"] * bool(mpi) or dice.choice([["spot"], ["event-trace"], ["spot", "event-trace"]]),
@@ -58,7 +59,7 @@ class Ending:
             has_every_service=dice.random() < 0.15,
             is_launched=dice.random() < 0.3,
             # A handler that has interrupted malloc holds a fork up for good, which even alone can hang `exit`.
-            forks=dice.random() < 0.3 and not mpi and where != "handler",
+            forks=dice.random() < 0.3 and not mpi and (where, how) != ("handler", "exit"),
             mpi=mpi,
             how=how,
             where=where,
@@ -81,11 +82,15 @@ def run(cali, ending, folder):
         *([cali.tool("cali-run"), "--"] if ending.is_launched else []),
         *[build(cali, ending.mpi), ending.how, ending.where, int(ending.delay * 1e6), int(ending.forks)],
     ]
-    # UCX would take SIGHUP for itself.
-    env, pipes = (
-        {**environment(settings), **LOCAL, "TMPDIR": str(folder), "UCX_DEBUG_SIGNO": "0"},
-        dict.fromkeys(["stdout", "stderr"], subprocess.PIPE),
-    )
+    # MPI's own handlers call malloc, which hangs if they have interrupted that, and cannot run after an overflow.
+    no_handlers = {
+        "UCX_DEBUG_SIGNO": "0",
+        "UCX_HANDLE_ERRORS": "none",
+        "UCX_ERROR_SIGNALS": "",
+        "OMPI_MCA_opal_signal": "",
+    }
+    env = {**environment(settings), **LOCAL, "TMPDIR": str(folder), **no_handlers}
+    pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(list(map(str, command)), env=env, cwd=folder, bufsize=0, process_group=0, **pipes) as program:
         try:
             if ending.how in SIGNALS:
