@@ -16,6 +16,8 @@ typedef int sigaction_function(int, const struct sigaction*, struct sigaction*);
     X(void, impl_exits, (void))                                    \
     X(int, impl_before_exec, (const char*, int))                   \
     X(void, impl_after_exec, (void))                               \
+    X(void, impl_may_be_replaced, (void))                          \
+    X(void, impl_stays, (void))                                    \
     X(int, impl_attach_nvtx, (void*))                              \
     X(int, impl_range_push, (const char*))                         \
     X(int, impl_range_pop, (void))                                 \

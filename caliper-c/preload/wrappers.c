@@ -77,13 +77,20 @@ EXPORTED void _Exit(int status)
 /* A null name stands for a file that is given by a descriptor. */
 static int prepare(const char* name, int is_searched)
 {
-    return library.impl_after_exec && library.impl_before_exec(name, is_searched);
+    if (library.impl_after_exec)
+        return library.impl_before_exec(name, is_searched);
+    /* The program has the first release of the library. */
+    const int error = errno, is_due = library.impl_stays && (!name || is_searched || access(name, X_OK) == 0);
+    if (is_due)
+        library.impl_may_be_replaced();
+    errno = error;
+    return is_due;
 }
 
 static int go_on(int was_prepared, int result)
 {
     if (was_prepared)
-        library.impl_after_exec();
+        (library.impl_after_exec ?: library.impl_stays)();
     return result;
 }
 

@@ -1,4 +1,4 @@
-//! Descriptors that a service keeps open while the program runs.
+//! Descriptors in the program's own table, for what a service reads on the program's threads.
 #![allow(unsafe_code, reason = "system calls that `pthread_cancel` cannot end")]
 
 use std::io;

@@ -30,8 +30,7 @@ impl Memory for OwnStack {
         let page = Some(address / PAGE).filter(|&page| page != 0 && address.is_multiple_of(8))?;
         let known = &mut self.readable[page as usize % 16];
         if *known != page {
-            // SAFETY: the kernel reads the set before it refuses the operation, so nothing changes.
-            if fails_to_access(|| unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0, 8) }) {
+            if !caliper_core::os::is_readable(address as usize) {
                 return None;
             }
             *known = page;
