@@ -2,8 +2,8 @@
 # make install PREFIX=DIR    installs; NAMES=current makes the names of Caliper 2.10 and later the default, and
 #                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none
 # make dist                  packs an install as target/dist/*.tar.gz
-# make test                  installs what the tests need, and runs them all
-# make transparency-tests    runs real programs alone and with the library, and compares what they give
+# make test                  installs what the tests need, and runs all but the slow ones
+# make reliability-tests     runs the slow tests: real programs alone and with the library, random endings, and lost runs
 # make sanitizer-tests       runs the tests of the core and the services under AddressSanitizer and ThreadSanitizer
 # make lint                  checks formatting and warnings in every language
 # make bench PEER=DIR        measures beside an installed LLNL Caliper; CASES="annotate query" chooses
@@ -29,11 +29,12 @@ TOOLS := cali-query cali-run cali-export cali-diff cali2traceevent cali-stat mpi
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
+RELIABILITY := $(addprefix tests/,transparency.py test_stress.py test_losses.py test_mpi_roll_call.py test_signals.py test_harm.py)
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks transparency-tests rust-tests loom-tests sanitizer-tests lint bench clean
+.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks reliability-tests rust-tests loom-tests sanitizer-tests lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
@@ -112,11 +113,11 @@ test: dependencies
 
 checks: stage
 	@$(MAKE) --no-print-directory -j2 -O rust-tests loom-tests
-	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS)
+	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(addprefix --ignore=,$(RELIABILITY)) $(PYTEST_FLAGS)
 
-transparency-tests: dependencies
+reliability-tests: dependencies
 	@$(MAKE) --no-print-directory stage
-	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS) tests/transparency.py
+	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS) $(RELIABILITY)
 
 rust-tests:
 	$(CARGO) test --workspace --locked

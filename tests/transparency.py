@@ -1,4 +1,4 @@
-"""Real programs give the same output and status with the library as alone. `make transparency-tests` runs this."""
+"""Real programs give the same output and status with the library as alone. `make reliability-tests` runs this."""
 
 import random
 import re

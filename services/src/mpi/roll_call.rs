@@ -229,6 +229,10 @@ impl RollCall {
 
     /// Returns whether all are there.
     fn attend(&mut self, shim: &Shim, stay: Stay) -> Result<bool, Failure> {
+        // A shim of the first release has no other way under Hydra than to count on all ranks, as that release did.
+        if board().is_none() && shim.names.is_none() {
+            return Ok(matches!(stay, Stay::ToTheEnd(..)));
+        }
         let (board, start, size) = (board().ok_or(Failure::NoBoard)?, Instant::now(), self.position.size);
         // One server answers all ranks, so the more there are, the less often each asks.
         let (shortest, longest) =
