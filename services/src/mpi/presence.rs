@@ -58,8 +58,8 @@ pub(super) fn shim_in_call() -> Option<&'static Shim> {
 /// The shim, if the calling thread may use MPI now.
 pub(super) fn shim() -> Option<&'static Shim> {
     let is_finalizing = FINALIZING_THREAD.load(Ordering::SeqCst) == os::thread_identity();
-    // SAFETY: MPI is up, and any thread may ask.
     up().map(|(shim, _)| shim).filter(|shim| {
+        // SAFETY: MPI is up, and any thread may ask.
         !has_ended() && (is_finalizing || unsafe { (shim.call.may_call)(shim.names.is_none().into()) } != 0)
     })
 }
