@@ -104,7 +104,7 @@ impl ProcessBlackboard {
             tenure.streak = 0;
             if tenure.is_stuck || self.remove_owner() {
                 let (start, was_stuck) = (Instant::now(), tenure.is_stuck);
-                let is_patient = patience_with(changer, Duration::from_millis(1));
+                let is_patient = patience_with(changer, start, Duration::from_millis(1));
                 tenure.is_stuck = !changer.gate.evict(os::fence_all_threads, || !was_stuck && is_patient())
                     && !changer.has_stopped.load(Ordering::SeqCst);
                 tenure.has_been_stuck |= tenure.is_stuck;

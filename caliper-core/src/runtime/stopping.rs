@@ -20,8 +20,8 @@ const MOMENT: Duration = Duration::from_millis(20);
 pub(super) type Stopped = (Visit<'static, State>, &'static Thread);
 
 /// A test of whether to go on waiting for a thread to finish its mark, which gives up sooner if that is held.
-pub(super) fn patience_with(thread: &Thread, if_held: Duration) -> impl Fn() -> bool {
-    let (start, checked) = (Instant::now(), std::cell::Cell::new(None));
+pub(super) fn patience_with(thread: &Thread, start: Instant, if_held: Duration) -> impl Fn() -> bool {
+    let checked = std::cell::Cell::new(None);
     move || {
         let waited = start.elapsed();
         let is_held = match checked.get() {
@@ -49,10 +49,10 @@ fn leaves_soon((visit, thread): &Stopped, start: Instant, moment: Duration) -> b
     has_left || thread.has_stopped.load(Ordering::SeqCst)
 }
 
-/// Waits for a thread for as long as it may need, the first time that it is stuck.
-fn leaves_at_last((visit, thread): &Stopped, if_held: Duration) -> bool {
+/// Waits for a thread for as long as it may need, the first time that it is stuck. All count from one `start`.
+fn leaves_at_last((visit, thread): &Stopped, start: Instant, if_held: Duration) -> bool {
     let is_known = thread.is_calling() || thread.is_stuck.load(Ordering::SeqCst);
-    let has_left = !is_known && visit.wait(patience_with(thread, if_held));
+    let has_left = !is_known && visit.wait(patience_with(thread, start, if_held));
     thread.is_stuck.store(!has_left, Ordering::SeqCst);
     // It says itself when it has gone on.
     thread.gate.mark_stale();
@@ -88,7 +88,7 @@ impl Runtime {
             }
             // The others go on while those are waited for. With far more threads than CPUs, each try gets longer.
             drop(stopped);
-            late.into_iter().for_each(|visit| _ = leaves_at_last(&visit, if_held));
+            late.into_iter().for_each(|visit| _ = leaves_at_last(&visit, start, if_held));
             moment *= 2;
         }
     }
@@ -131,7 +131,7 @@ impl Runtime {
         for stopped in visits {
             if leaves_soon(&stopped, start, MOMENT) { visit_if_owned(stopped) } else { late.push(stopped) }
         }
-        late.into_iter().filter(|stopped| leaves_at_last(stopped, PATIENCE_IF_HELD)).for_each(visit_if_owned);
+        late.into_iter().filter(|stopped| leaves_at_last(stopped, start, PATIENCE_IF_HELD)).for_each(visit_if_owned);
     }
 
     /// Whether the latest visit has had to leave a thread out.
