@@ -88,10 +88,14 @@ impl Page {
 
     /// Writes the whole file.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        const SCRIPTS: [&str; 4] =
-            [include_str!("model.js"), include_str!("table.js"), include_str!("flame.js"), include_str!("main.js")];
-        let page = include_str!("page.html")
-            .replace("/*STYLE*/", include_str!("page.css"))
+        const SCRIPTS: [&str; 4] = [
+            include_str!("../../../../caliper-profile/src/page/model.js"),
+            include_str!("../../../../caliper-profile/src/page/table.js"),
+            include_str!("../../../../caliper-profile/src/page/flame.js"),
+            include_str!("../../../../caliper-profile/src/page/main.js"),
+        ];
+        let page = include_str!("../../../../caliper-profile/src/page/page.html")
+            .replace("/*STYLE*/", include_str!("../../../../caliper-profile/src/page/page.css"))
             .replace("/*SCRIPTS*/", &SCRIPTS.concat());
         let (before, after) = page.split_once("/*DATA*/").expect("the page has a place for its data");
         // Nothing else can end the element that holds it.
