@@ -28,6 +28,7 @@ pub mod schedule;
 pub mod settings;
 mod summary;
 mod tree;
+mod uptime;
 
 pub use event::{Event, EventKind};
 pub use plan::{
@@ -36,8 +37,8 @@ pub use plan::{
 pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{
     Amender, Call, CallContext, Callbacks, Cause, Channel, ChannelSpec, Description, Ending, Flush, HookNotice, Marks,
-    Moment, Notice, QuickMarks, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService, Which, fork,
-    stop_calling_thread, tier, tls,
+    Moment, Notice, QuickMarks, RUN_TIMES, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService,
+    Which, fork, stop_calling_thread, tier, tls,
 };
 pub use summary::{Statistic, Summary};
 pub use tree::{Attribute, Builtin, FIXED_ATTRIBUTES, Node, NodeCache, RegionKind, SharedTree};

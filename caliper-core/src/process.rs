@@ -82,18 +82,7 @@ pub fn executable() -> PathBuf {
 
 /// When the process started, in seconds since 1970.
 pub fn launch_date() -> Option<u64> {
-    const START_FIELD_AFTER_NAME: usize = 19;
-    let status = crate::descriptors::read("/proc/self/stat").ok()?;
-    let after_name = std::str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let ticks: f64 = after_name.split_whitespace().nth(START_FIELD_AFTER_NAME)?.parse().ok()?;
-    let mut uptime = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the time can be written.
-    let ticks_per_second = unsafe {
-        libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut uptime);
-        libc::sysconf(libc::_SC_CLK_TCK)
-    };
-    let age = uptime.tv_sec as f64 + uptime.tv_nsec as f64 / 1e9 - ticks / ticks_per_second as f64;
-    Some((SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs_f64() - age.max(0.0)) as u64)
+    Some(SystemTime::now().duration_since(UNIX_EPOCH).ok()?.checked_sub(crate::uptime::elapsed())?.as_secs())
 }
 
 /// What `uname` says.

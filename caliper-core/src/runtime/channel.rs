@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use caliper_format::{Properties, RecordBuf, Type, Value};
 
+use super::coverage::Coverage;
 use super::windows::Windows;
 use super::{Runtime, Service, Setup, ThreadService};
 use crate::blackboard::Blackboard;
@@ -56,6 +57,7 @@ pub struct Channel {
     /// When it was created, since 1970.
     pub created: Duration,
     pub(super) windows: Windows,
+    pub(super) coverage: Coverage,
     pub(super) is_started: AtomicBool,
     pub(super) blackboard: Lock<Blackboard>,
     /// Since when it is inactive, or 0 while it is active.
@@ -92,6 +94,7 @@ impl Channel {
             services,
             created: started,
             windows: Windows::new(&runtime.switch, settings),
+            coverage: Coverage::default(),
             is_started: false.into(),
             blackboard: Lock::new(Blackboard::new(runtime.tree)),
             inactive_since: origin.into(),
@@ -165,6 +168,12 @@ impl Channel {
     /// How long it was stopped before its latest start.
     pub fn paused(&self) -> Ticks {
         self.paused.load(Ordering::Relaxed)
+    }
+
+    /// For how long it has been active until `now`.
+    pub(super) fn active_time(&self, now: Ticks) -> Ticks {
+        let until = if self.is_active() { now } else { self.inactive_since.load(Ordering::Relaxed) };
+        until.saturating_sub(self.plan.origin + self.paused())
     }
 
     /// Whether it has been flushed, other than by a checkpoint, since its last checkpoint.

@@ -62,6 +62,13 @@ impl Description {
         }
     }
 
+    /// Adds a fact that differs from flush to flush. It is a value of the record's own, so that the tree does not grow.
+    pub fn add_changing(&mut self, name: &str, value: Value<'_>) {
+        if !self.names.contains(name.as_bytes()) {
+            self.push(self.runtime.tree.create_unlisted_value(name.as_bytes(), value.value_type()), value);
+        }
+    }
+
     /// Adds what every run knows of itself, in the form that Adiak gives it, which Spot and Thicket know.
     pub(super) fn add_run(&mut self) {
         if !self.runtime.describes_run {

@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use caliper_format::{NodeId, Record, RecordBuf, Value};
 
+use super::coverage::Reading;
 use super::stopping::visit;
-use super::{Amender, Channel, Description, Runtime};
+use super::{Amender, Channel, Description, RUN_TIMES, Runtime};
 use crate::clock::Rate;
 use crate::plan::Samples;
 use crate::recording::{RecordSink, Replay};
@@ -47,6 +48,7 @@ pub struct Flush<'a> {
     pub open_regions: &'a [RecordBuf],
     /// Converts ticks to time.
     pub rate: Rate,
+    reading: Reading,
     /// The blackboard of the thread that asked.
     context: RecordBuf,
 }
@@ -161,6 +163,10 @@ impl Flush<'_> {
         let mut description = Description::new(runtime, Some(channel));
         channel.services.iter().for_each(|service| service.describe(self, &mut description));
         description.add_run();
+        for (name, time) in RUN_TIMES.into_iter().zip(runtime.run_times(channel, self.reading, &self.rate)) {
+            description.add_changing(name, Value::Double(time.as_secs_f64()));
+        }
+        description.add_changing("cali.run.pid", Value::Uint(std::process::id().into()));
         let reason = match self.cause {
             Cause::Request => "flush",
             Cause::Checkpoint => "checkpoint",
@@ -238,8 +244,10 @@ impl Runtime {
         let services = || channel.family().flat_map(|member| &member.services);
         services().for_each(|service| service.seal());
         let (open_regions, rate) = (&open_regions[..], self.clock.rate());
-        let result = act(&Flush { runtime: self, channel, cause, is_backup, open_regions, rate, context });
+        let reading = self.read_clocks(channel);
+        let result = act(&Flush { runtime: self, channel, cause, is_backup, open_regions, rate, reading, context });
         if clear {
+            channel.coverage.restart(reading.active);
             services().for_each(|service| service.clear());
         }
         result

@@ -179,10 +179,12 @@ impl Paused {
         }
         self.runtime.forget_misuses();
         crate::memory::forked();
+        crate::uptime::note_start();
         self.runtime.interrupted_calls.store(0, Ordering::Relaxed);
         self.runtime.change_channels(|channels| {
             for channel in channels {
                 channel.services.iter().for_each(|service| service.forked());
+                channel.coverage.restart(channel.active_time(self.runtime.clock.now()));
                 channel.dropped.store(0, Ordering::Relaxed);
                 channel.has_unfinished.store(false, Ordering::Relaxed);
             }

@@ -5,6 +5,7 @@
 
 mod channel;
 mod control;
+mod coverage;
 mod description;
 mod entry;
 mod flush;
@@ -27,6 +28,7 @@ use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 pub use channel::{Channel, ChannelSpec};
 use control::Control;
 pub use control::stop_calling_thread;
+pub use coverage::RUN_TIMES;
 pub use description::Description;
 pub use flush::{Cause, Flush};
 use process_blackboard::ProcessBlackboard;
@@ -244,11 +246,12 @@ impl Runtime {
     pub fn set_active(&self, channel: &Channel, active: bool) {
         let _control = self.control.take();
         if channel.is_started() != active {
-            let is_in_window = self.is_in_window(channel);
+            let (is_in_window, now) = (self.is_in_window(channel), self.clock.now());
             self.change_channels(|_| {
                 for member in channel.family() {
                     member.is_started.store(active, Ordering::Relaxed);
-                    member.set_active(active && is_in_window, self.clock.now());
+                    member.set_active(active && is_in_window, now);
+                    member.coverage.note_start(now, is_in_window);
                 }
             });
         }

@@ -236,6 +236,12 @@ impl SharedTree {
         self.build(name, value_type, properties, metadata, None)
     }
 
+    /// The same for one that is stored as a value.
+    pub(crate) fn create_unlisted_value(&self, name: &[u8], value_type: Type) -> &'static Attribute {
+        let properties = Properties::GLOBAL | Properties::SKIP_EVENTS | Properties::PROCESS | Properties::AS_VALUE;
+        self.build(name, value_type, properties, &[], None)
+    }
+
     /// An attribute for what a service measures: its values are in the records, and trigger nothing.
     pub fn create_measurement(&self, name: &str, value_type: Type, properties: Properties) -> &'static Attribute {
         let properties = properties | Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::THREAD;

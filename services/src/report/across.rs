@@ -14,6 +14,7 @@ use foldhash::quality::FixedState;
 use hashbrown::HashMap;
 
 use super::gathering::{Gathering, Rows};
+use super::run::RunTotals;
 use super::{Report, WAIT, merge};
 use crate::mpi::{self, meeting};
 use crate::output::{Content, Output, Place};
@@ -298,6 +299,7 @@ impl Share {
     pub fn gathering(&self) -> Option<Gathering> {
         let mut gathering = Gathering::new(&self.across.report.plan, self.rows.metadata.clone());
         gathering.has_unfinished = self.rows.has_unfinished;
+        gathering.run = RunTotals::of_rank(&self.rows.globals, &self.rows.metadata);
         gathering.add(&self.rows.records).ok().map(|()| gathering)
     }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pipeline::{Work, add_rank, tag_record};
 use super::plan::{self, Plan};
+use super::run::RunTotals;
 use super::series;
 use crate::mpi::Bytes;
 
@@ -84,6 +85,7 @@ struct Exported {
     summary: Bytes,
     loops: Vec<(Vec<u8>, Bytes)>,
     has_unfinished: bool,
+    run: RunTotals,
 }
 
 pub(crate) struct Gathering {
@@ -94,6 +96,7 @@ pub(crate) struct Gathering {
     passing: Option<Vec<u8>>,
     loops: Vec<(Vec<u8>, Run)>,
     pub(super) has_unfinished: bool,
+    pub(super) run: RunTotals,
 }
 
 impl Gathering {
@@ -107,6 +110,7 @@ impl Gathering {
             passing: (!aggregates).then(Vec::new),
             loops: Vec::new(),
             has_unfinished: false,
+            run: RunTotals::default(),
         }
     }
 
@@ -152,13 +156,15 @@ impl Gathering {
         let summary = Bytes(self.passing.unwrap_or_else(|| self.summary.export(&mut self.metadata)));
         let loops =
             self.loops.into_iter().map(|(name, mut run)| (name, Bytes(run.export(&mut self.metadata)))).collect();
-        postcard::to_stdvec(&Exported { summary, loops, has_unfinished: self.has_unfinished }).unwrap_or_default()
+        postcard::to_stdvec(&Exported { summary, loops, has_unfinished: self.has_unfinished, run: self.run })
+            .unwrap_or_default()
     }
 
     pub fn import(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Exported { summary: Bytes(summary), loops, has_unfinished } =
+        let Exported { summary: Bytes(summary), loops, has_unfinished, run } =
             postcard::from_bytes(bytes).map_err(io::Error::other)?;
         self.has_unfinished |= has_unfinished;
+        self.run.merge(&run);
         match &mut self.passing {
             Some(text) => text.extend(summary),
             None => self.summary.import(&summary, &mut self.metadata)?,
@@ -169,8 +175,11 @@ impl Gathering {
         })
     }
 
-    pub(super) fn print(self, globals: &Records, out: &mut dyn Write) -> io::Result<Notes> {
-        let Gathering { plan, mut metadata, mut summary, passing, mut loops, has_unfinished } = self;
+    /// `own` has the globals of one rank.
+    pub(super) fn print(self, own: &Records, out: &mut dyn Write) -> io::Result<Notes> {
+        let Gathering { plan, mut metadata, mut summary, passing, mut loops, has_unfinished, run } = self;
+        let globals = &mut Records::default();
+        globals.push(run.in_globals(own, &mut metadata).view());
         let (pipeline, mut notes) =
             (&plan.pipelines[usize::from(has_unfinished && passing.is_none())], Notes::default());
         if let Some(title) = &plan.title {

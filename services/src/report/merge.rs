@@ -14,6 +14,7 @@ use caliper_query::{Notes, Position};
 use serde::{Deserialize, Serialize};
 
 use super::gathering::{Gathering, Rows};
+use super::run::RunTotals;
 
 const GLOBAL: &str = "cali.merge";
 
@@ -107,6 +108,7 @@ impl Merger {
         };
         self.ranks.insert(rank).then_some(()).ok_or_else(|| format!("it is a second file of rank {rank}"))?;
         gathering.has_unfinished |= has_unfinished;
+        gathering.run.merge(&RunTotals::of_rank(&contents.globals, &gathering.metadata));
         gathering.add(&contents.snapshots).map(|()| true).map_err(|error| error.to_string())
     }
 

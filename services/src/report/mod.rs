@@ -6,6 +6,7 @@ mod import;
 mod merge;
 mod pipeline;
 mod plan;
+mod run;
 mod series;
 
 use std::io::{self, BufWriter, Write};
