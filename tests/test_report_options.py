@@ -157,3 +157,14 @@ def test_a_page_goes_to_a_file_and_replaces_the_last(cali):
 def test_folded_stacks_of_samples(cali):
     stacks = cali.run("workers.c", "short", CONFIG="sample-report,output.format=folded,output=stdout").stdout
     assert int(dict(line.rsplit(" ", 1) for line in stacks.splitlines())["main;longest;inner"]) > 2 * UNIT * 1e9
+
+
+@pytest.mark.parametrize("recipe", ["runtime-report", "runtime-profile", "sample-report", "sample-profile"])
+def test_the_name_of_the_output_chooses_a_page(cali, recipe):
+    for _ in range(2):
+        assert cali.run("solver.cpp", f"{recipe},output=run.HTML", "2").stderr.count("Path") == 0
+    assert Path("run.HTML").read_text().lower().count("<!doctype html>") == 1
+
+
+def test_a_recipe_that_has_no_page_says_so(cali):
+    assert "spot cannot write a page" in cali.run("solver.cpp", "spot,output=run.html", "1").stderr

@@ -68,3 +68,61 @@ fn input_past_the_limits_is_refused() {
     }
     assert!(ConfigManager::new().add_option_spec(&"[".repeat(100_000)).is_err());
 }
+
+/// The value of one setting, for a recipe `mine` with this part of a spec and these options.
+fn setting_of_mine(part: &str, options: &str, name: &str) -> Result<String, String> {
+    let mut manager = ConfigManager::new();
+    let spec = format!(
+        r#"{{"name": "mine", "categories": ["output"], {part}, "options": [{{"name": "flat", "type": "bool"}},
+            {{"name": "rate", "default": "4"}}, {{"name": "kind", "values": {{"a": "a", "b": "b", "c": "c"}}}}]}}"#
+    );
+    manager.add_recipe_spec(&spec).map_err(|error| error.to_string())?;
+    let parsed = manager.check(&format!("mine({options})"), false).map_err(|error| error.to_string())?;
+    Ok(parsed.recipes[0].settings().into_iter().find(|(own, _)| own == name).unwrap_or_default().1)
+}
+
+#[test]
+fn conditions_choose_clauses_settings_and_services() {
+    let part = r#""services": ["report", {"if": "flat", "then": ["event", "timer"]}],
+        "config": [{"if": {"kind": ["a", "b"], "flat": false}, "then": {"CALI_REPORT_TITLE": "{kind} {1/rate} {x} {output}"}}],
+        "query": {"serial": ["select x", {"if": "flat", "then": "format table", "else": {"if": "rate", "then": "limit {rate}"}}]}"#;
+    for (options, name, expected) in [
+        ("", "CALI_SERVICES_ENABLE", "report"),
+        ("flat", "CALI_SERVICES_ENABLE", "event,report,timer"),
+        ("flat", "CALI_REPORT_CONFIG", "select x format table"),
+        ("flat=false", "CALI_REPORT_CONFIG", "select x"),
+        ("rate=7", "CALI_REPORT_CONFIG", "select x limit 7"),
+        ("kind=b,output={rate}", "CALI_REPORT_TITLE", "b 0.25 {x} {rate}"),
+        ("kind=b,flat", "CALI_REPORT_TITLE", ""),
+        ("kind=c", "CALI_REPORT_TITLE", ""),
+    ] {
+        assert_eq!(setting_of_mine(part, options, name).as_deref(), Ok(expected), "{options}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_condition_is_named() {
+    for (condition, message) in [
+        (r#"{"if": "flatt", "then": "x"}"#, "mine: a condition names the unknown option flatt"),
+        (r#"{"if": {"kind": "d"}, "then": "x"}"#, "kind=d, a value that it never has"),
+        (r#"{"if": "flat", "than": "x"}"#, "not \"than\""),
+        (r#"{"iff": "flat"}"#, "not \"iff\""),
+        (r#"{"if": "flat"}"#, "needs \"if\", and \"then\" or \"else\""),
+        (r#"{"if": ["flat"], "then": "x"}"#, "\"if\" takes an option's name"),
+    ] {
+        let error = setting_of_mine(&format!(r#""query": {{"serial": [{condition}]}}"#), "", "").unwrap_err();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn a_query_of_the_first_release_keeps_its_meaning() {
+    let part = r#""query": {"serial": ["select scale_count({1/rate|0.5})", "format {flat kind=a?table(column-width={rate|9})|tree}"]}"#;
+    for (options, expected) in [
+        ("", "select scale_count(0.5) format tree"),
+        ("flat,kind=a", "select scale_count(0.5) format table(column-width=9)"),
+        ("kind=a,rate=10", "select scale_count(0.1) format table(column-width=10)"),
+    ] {
+        assert_eq!(setting_of_mine(part, options, "CALI_REPORT_CONFIG").as_deref(), Ok(expected));
+    }
+}

@@ -8,13 +8,15 @@ use caliper_services::RegionFilter;
 use super::grammar::Pairs;
 use super::remarks::Remarks;
 use super::request::Given;
-use super::spec::{OptionSpec, RecipeSpec, Specs};
+use super::spec::{OptionSpec, RecipeSpec, Specs, tests_in};
 
 #[derive(Debug)]
 pub(crate) struct Choice {
     pub recipe: Arc<RecipeSpec>,
     /// The options that have a value, with that.
     pub values: Vec<(Arc<OptionSpec>, String)>,
+    /// All that the recipe takes.
+    pub offered: Vec<Arc<OptionSpec>>,
     pub globals: Pairs,
     /// The recipe's own services that cannot work here.
     pub left_out: Vec<String>,
@@ -51,11 +53,6 @@ fn checked(option: &OptionSpec, value: &str) -> Result<String, String> {
     if is_valid { Ok(value.to_owned()) } else { Err(expected.to_owned()) }
 }
 
-/// Why some of these services cannot work.
-fn obstacles(services: &[String]) -> impl Iterator<Item = String> {
-    services.iter().filter_map(|service| caliper_services::obstacle(service))
-}
-
 fn is_on(option: &OptionSpec, value: &str) -> bool {
     option.kind != "bool" || value == "true"
 }
@@ -64,30 +61,71 @@ impl Choice {
     /// Of several values for one option, the first counts. Those for options that the recipe lacks are passed over.
     pub(super) fn new(recipe: &Arc<RecipeSpec>, given: Given, specs: &Specs, remarks: &mut Remarks) -> Choice {
         let (values, globals, left_out) = Default::default();
-        let mut choice = Choice { recipe: recipe.clone(), values, globals, left_out, companion: None };
-        for (service, cause) in
-            recipe.additions.services.iter().filter_map(|service| Some((service, caliper_services::obstacle(service)?)))
-        {
-            remarks.warn(format!("{}: a service is left out, because {cause}", recipe.name));
-            choice.left_out.push(service.clone());
-        }
+        let offered = specs.options_of(recipe).cloned().collect();
+        let mut choice = Choice { recipe: recipe.clone(), values, offered, globals, left_out, companion: None };
+        choice.leave_out(recipe.additions.services.unconditional(), remarks);
         choice.decide(&given.options, specs, remarks);
+        choice.choose_format(specs, remarks);
         let replaced: Vec<_> = choice.enabled().flat_map(|(option, _)| option.replaces.clone()).collect();
         // The warning about a service covers the options that need it.
         let is_moot = |name: &str| {
-            specs
-                .option(recipe, name)
-                .is_some_and(|option| option.additions.services.iter().any(|service| choice.left_out.contains(service)))
+            let mut services =
+                specs.option(recipe, name).into_iter().flat_map(|own| own.additions.services.unconditional());
+            services.any(|service| choice.left_out.contains(service))
         };
         let defaults: Pairs =
             recipe.defaults.iter().filter(|(name, _)| !replaced.contains(name) && !is_moot(name)).cloned().collect();
         choice.decide(&defaults, specs, remarks);
+        let all = choice.enabled().map(|(option, _)| &option.additions).chain([&recipe.additions]);
+        let services: Vec<_> = all.flat_map(|own| own.services.chosen(|name| choice.value(name))).cloned().collect();
+        choice.leave_out(&services, remarks);
+        choice.check_conditions(specs, remarks);
         choice
             .globals
             .extend(choice.values.iter().map(|(option, value)| (format!("opts:{}", option.name), value.clone())));
         choice.globals.extend(given.globals);
         choice.companion = choice.choose_companion(specs, remarks).map(Box::new);
         choice
+    }
+
+    /// Notes those of the services that cannot work.
+    fn leave_out<'a>(&mut self, services: impl IntoIterator<Item = &'a String>, remarks: &mut Remarks) {
+        for service in services {
+            if let Some(cause) = caliper_services::obstacle(service).filter(|_| !self.left_out.contains(service)) {
+                remarks.warn(format!("{}: a service is left out, because {cause}", self.recipe.name));
+                self.left_out.push(service.clone());
+            }
+        }
+    }
+
+    /// An output whose name ends in `.html` is a page, unless a format has been given.
+    fn choose_format(&mut self, specs: &Specs, remarks: &mut Remarks) {
+        let Some(file) = self.value("output").filter(|file| file.to_lowercase().ends_with(".html")) else { return };
+        let format = specs.option(&self.recipe, "output.format");
+        let mut own_text = self.recipe.queries.iter().flat_map(|(_, query)| &query.items);
+        if format.is_some_and(|format| format.values.iter().any(|(word, _)| word == "html")) {
+            self.decide(&[("output.format".to_owned(), "html".to_owned())], specs, remarks);
+        } else if self.value("output.format").is_none() && !own_text.any(|(_, text)| text.contains("html")) {
+            remarks.warn(format!(
+                "{} cannot write a page, so {file} gets its usual output. runtime-report can, and cali-query makes one from a .cali file",
+                self.recipe.name
+            ));
+        }
+    }
+
+    /// A recipe's conditions name its own options. A shared option's may name those of any recipe.
+    fn check_conditions(&self, specs: &Specs, remarks: &mut Remarks) {
+        let recipe = &self.recipe;
+        let own = tests_in(&recipe.additions, &recipe.queries)
+            .map(|test| (&recipe.name, Specs::check(test, self.offered.iter())));
+        let of_options = self.enabled().flat_map(|(option, _)| {
+            let known = specs.all_options().chain(&self.offered);
+            tests_in(&option.additions, &option.queries)
+                .map(move |test| (&option.name, Specs::check(test, known.clone())))
+        });
+        remarks
+            .errors
+            .extend(own.chain(of_options).find_map(|(name, outcome)| Some(format!("{name}: {}", outcome.err()?))));
     }
 
     /// Gives values to the options that have none, and then turns on what those inherit.
@@ -123,11 +161,11 @@ impl Choice {
 
     /// Why an option cannot be served.
     fn obstacle(&self, option: &OptionSpec) -> Option<String> {
-        let is_across = |(level, _): &(String, String)| level.ends_with("cross");
+        let is_across = |(level, _): &(String, _)| level.ends_with("cross");
         let (own, recipe) = (&option.queries, &self.recipe.queries);
         let lacks_level =
             !own.is_empty() && own.iter().all(is_across) && !recipe.is_empty() && !recipe.iter().any(is_across);
-        (obstacles(&option.additions.services).next())
+        (option.additions.services.unconditional().find_map(|service| caliper_services::obstacle(service)))
             .or_else(|| lacks_level.then(|| "the recipe has no query across processes".to_owned()))
     }
 
@@ -162,6 +200,6 @@ impl Choice {
 
     /// The value of an option that is on.
     pub fn value(&self, name: &str) -> Option<&str> {
-        self.enabled().find(|(option, _)| option.name == name).map(|(_, value)| value)
+        self.enabled().find(|(option, _)| option.name.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 }

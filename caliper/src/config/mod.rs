@@ -4,6 +4,8 @@
 //! be used on any thread and before the runtime starts, but not in a signal handler.
 
 mod choice;
+mod conditions;
+mod first_release;
 mod grammar;
 pub(crate) mod help;
 mod json;

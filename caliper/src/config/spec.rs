@@ -2,17 +2,23 @@
 
 use std::sync::{Arc, LazyLock};
 
+use caliper_format::spelling::hint;
 use serde_json::Value;
 
+use super::conditions::{Conditional, Test};
+use super::first_release;
 use super::grammar::excerpt;
 use super::json::{self, items, pairs, string, strings};
 
 /// Services and settings that a recipe or an option adds to a channel.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Additions {
-    pub services: Vec<String>,
-    pub config: Vec<(String, String)>,
+    pub services: Conditional<String>,
+    pub config: Conditional<(String, String)>,
 }
+
+/// CalQL clauses by level, each in pieces that are joined as they are.
+pub(crate) type Queries = Vec<(String, Conditional<String>)>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct OptionSpec {
@@ -22,6 +28,8 @@ pub(crate) struct OptionSpec {
     pub kind: String,
     /// If there are any, the only values that it takes, each with what it stands for.
     pub values: Vec<(String, String)>,
+    /// What `{NAME}` stands for if it has no value.
+    pub default: String,
     pub category: String,
     pub additions: Additions,
     /// Options that this one turns on, and those whose defaults it cancels.
@@ -31,8 +39,7 @@ pub(crate) struct OptionSpec {
     pub companion: Option<String>,
     /// The companion's option that gets this one's value. For `*`, the value is a list of options.
     pub forward: Option<String>,
-    /// CalQL clauses, by level.
-    pub queries: Vec<(String, String)>,
+    pub queries: Queries,
     pub globals: Vec<(String, String)>,
 }
 
@@ -47,7 +54,7 @@ pub(crate) struct RecipeSpec {
     pub classic: Additions,
     pub defaults: Vec<(String, String)>,
     pub options: Vec<Arc<OptionSpec>>,
-    pub queries: Vec<(String, String)>,
+    pub queries: Queries,
     pub globals: Vec<(String, String)>,
 }
 
@@ -57,8 +64,17 @@ fn name(spec: &Value) -> Result<String, String> {
         .ok_or_else(|| format!("\"name\" is missing in the spec {}", excerpt(&spec.to_string())))
 }
 
-fn additions(spec: &Value) -> Additions {
-    Additions { services: strings(&spec["services"]), config: pairs(&spec["config"]) }
+fn additions(spec: &Value) -> Result<Additions, String> {
+    Ok(Additions {
+        services: Conditional::read(&spec["services"], |item| Some([item.as_str()?.to_owned()]))?,
+        config: Conditional::read(&spec["config"], |item| Some(pairs(item)))?,
+    })
+}
+
+/// The tests in the conditions of a spec.
+pub(super) fn tests_in<'a>(additions: &'a Additions, queries: &'a Queries) -> impl Iterator<Item = &'a Test> {
+    let of_queries = queries.iter().flat_map(|(_, query)| &query.tests);
+    additions.services.tests.iter().chain(&additions.config.tests).chain(of_queries)
 }
 
 fn quoted(text: &str) -> String {
@@ -72,14 +88,16 @@ fn selection(item: &Value) -> String {
 }
 
 /// Either `{"local": "clauses"}` or `[{"level": "local", "select": [...]}]`.
-fn queries(spec: &Value) -> Result<Vec<(String, String)>, String> {
+fn queries(spec: &Value, had_templates: fn(&str) -> bool) -> Result<Queries, String> {
+    let read = |level: &str, lines: &Value| {
+        let mut query = Conditional::read(lines, |line| Some([line.as_str()?.to_owned() + " "]))?;
+        if had_templates(level) {
+            first_release::upgrade(&mut query);
+        }
+        Ok((level.to_owned(), query))
+    };
     let Value::Array(levels) = spec else {
-        return Ok(spec
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(level, text)| (level.clone(), strings(text).join(" ")))
-            .collect());
+        return spec.as_object().into_iter().flatten().map(|(level, lines)| read(level, lines)).collect();
     };
     let level = |clauses: &Value| {
         let clause = |keyword: &str| {
@@ -87,43 +105,48 @@ fn queries(spec: &Value) -> Result<Vec<(String, String)>, String> {
             if listed.is_empty() { String::new() } else { format!(" {keyword} {}", listed.join(",")) }
         };
         let name = clauses["level"].as_str().ok_or("a query lacks its \"level\"")?;
-        Ok((name.to_owned(), ["let", "select", "aggregate", "where", "group by", "order by"].map(clause).concat()))
+        read(name, &["let", "select", "aggregate", "where", "group by", "order by"].map(clause).concat().into())
     };
     levels.iter().map(level).collect()
 }
 
 impl OptionSpec {
     pub fn read(spec: &Value) -> Result<Arc<OptionSpec>, String> {
+        let name = name(spec)?;
+        let named = |cause| format!("{name}: {cause}");
         Ok(Arc::new(OptionSpec {
-            name: name(spec)?,
             description: string(&spec["description"]),
             kind: string(&spec["type"]).to_lowercase().replace("boolean", "bool"),
             values: pairs(&spec["values"]),
+            default: string(&spec["default"]),
             category: string(&spec["category"]),
-            additions: additions(spec),
+            additions: additions(spec).map_err(named)?,
             inherits: strings(&spec["inherit"]),
             replaces: strings(&spec["replaces"]),
             companion: spec["companion"].as_str().map(str::to_owned),
             forward: spec["forward"].as_str().map(str::to_owned),
-            queries: queries(&spec["query"])?,
+            queries: queries(&spec["query"], |level| matches!(level, "start" | "end")).map_err(named)?,
             globals: pairs(&spec["globals"]),
+            name,
         }))
     }
 }
 
 impl RecipeSpec {
     pub fn read(spec: &Value) -> Result<Arc<RecipeSpec>, String> {
+        let name = name(spec)?;
+        let named = |cause| format!("{name}: {cause}");
         Ok(Arc::new(RecipeSpec {
-            name: name(spec)?,
             aliases: strings(&spec["alias"]),
             description: string(&spec["description"]),
             categories: strings(&spec["categories"]),
-            additions: additions(spec),
-            classic: additions(&spec["classic"]),
+            additions: additions(spec).map_err(named)?,
+            classic: additions(&spec["classic"]).map_err(named)?,
             defaults: pairs(&spec["defaults"]),
             options: items(&spec["options"]).iter().map(OptionSpec::read).collect::<Result<_, _>>()?,
-            queries: queries(&spec["query"])?,
+            queries: queries(&spec["query"], |_| true).map_err(named)?,
             globals: pairs(&spec["globals"]),
+            name,
         }))
     }
 }
@@ -212,7 +235,7 @@ impl Specs {
     }
 
     /// A recipe's own options, and then the shared ones of its categories.
-    pub fn options_of<'a>(&'a self, recipe: &'a RecipeSpec) -> impl Iterator<Item = &'a Arc<OptionSpec>> {
+    pub fn options_of<'a>(&'a self, recipe: &'a RecipeSpec) -> impl Iterator<Item = &'a Arc<OptionSpec>> + Clone {
         let is_offered = |option: &&Arc<OptionSpec>| {
             recipe.categories.contains(&option.category) && !recipe.options.iter().any(|own| own.name == option.name)
         };
@@ -223,8 +246,27 @@ impl Specs {
         self.options_of(recipe).find(|option| option.name.eq_ignore_ascii_case(name))
     }
 
+    /// Checks a test against the options that it may mean.
+    pub fn check<'a>(test: &Test, known: impl Iterator<Item = &'a Arc<OptionSpec>> + Clone) -> Result<(), String> {
+        let Test { option: name, values } = test;
+        let meant = known.clone().filter(|option| option.name.eq_ignore_ascii_case(name));
+        if meant.clone().next().is_none() {
+            let hint = hint(name, known.map(|option| option.name.as_str()));
+            return Err(format!("a condition names the unknown option {name}{hint}"));
+        }
+        let can_be = |option: &OptionSpec, value: &str| match &option.values[..] {
+            [] => option.kind != "bool",
+            listed => listed.iter().any(|(_, meaning)| meaning == value),
+        };
+        let mut words = values.iter().filter(|value| !["true", "false"].contains(&value.as_str()));
+        match words.find(|value| !meant.clone().any(|option| can_be(option, value))) {
+            Some(value) => Err(format!("a condition asks for {name}={value}, a value that it never has")),
+            None => Ok(()),
+        }
+    }
+
     /// The options of any recipe.
-    pub fn all_options(&self) -> impl Iterator<Item = &Arc<OptionSpec>> {
+    pub fn all_options(&self) -> impl Iterator<Item = &Arc<OptionSpec>> + Clone {
         self.options.iter().chain(self.recipes.iter().flat_map(|recipe| &recipe.options))
     }
 }

@@ -7,29 +7,7 @@ use caliper_query::Query;
 
 use super::choice::Choice;
 use super::grammar::Pairs;
-use super::spec::Additions;
-
-/// Settings in order, with all services in one at the end. Each `{}` stands for the value beside the additions.
-fn combined<'a>(all: impl IntoIterator<Item = (&'a Additions, &'a str)>) -> Pairs {
-    let (mut settings, mut services) = (Pairs::new(), Vec::new());
-    for (additions, value) in all {
-        services.extend(additions.services.iter().cloned());
-        for (name, text) in &additions.config {
-            match text.replace("{}", value) {
-                listed if name.eq_ignore_ascii_case(SERVICES.name) => services.push(listed),
-                text => settings.push((name.clone(), text)),
-            }
-        }
-    }
-    services.sort_unstable();
-    services.dedup();
-    settings.push((SERVICES.name.to_owned(), services.join(",")));
-    settings
-}
-
-fn clauses_at<'a>(queries: &'a [(String, String)], level: &'a str) -> impl Iterator<Item = &'a str> {
-    queries.iter().filter(move |(own, _)| own.eq_ignore_ascii_case(level)).map(|(_, text)| text.as_str())
-}
+use super::spec::{Additions, Queries};
 
 /// The names of a query's results, with commas between them.
 fn metrics(query: Option<String>) -> String {
@@ -50,55 +28,80 @@ impl Choice {
     }
 
     pub fn own_settings(&self, generation: Generation) -> Pairs {
-        combined(self.own_additions(generation))
+        self.combined(self.own_additions(generation))
     }
 
     pub fn option_settings(&self) -> Pairs {
-        combined(self.option_additions())
+        self.combined(self.option_additions())
     }
 
-    /// The clauses that the options have for one level, each after a line break.
-    pub fn option_clauses(&self, level: &str) -> String {
-        let each = self
-            .enabled()
-            .flat_map(|(option, value)| clauses_at(&option.queries, level).map(move |text| (text, value)));
-        each.map(|(text, value)| "\n".to_owned() + &text.replace("{}", value)).collect()
-    }
-
-    /// What a field stands for: the value of `option`, its inverse for `1/option`, or `text` for `conditions?text`. Of
-    /// the conditions, each `option` or `option=value`, one has to hold.
+    /// What `{name}` stands for in a spec's text, if anything.
     fn field(&self, name: &str) -> Option<String> {
-        let holds = |condition: &str| match condition.split_once('=') {
-            Some((option, value)) => self.value(option) == Some(value),
-            None => self.value(condition).is_some(),
-        };
-        match (name.split_once('?'), name.strip_prefix("1/")) {
-            (Some((conditions, text)), _) => conditions.split(' ').any(holds).then(|| text.to_owned()),
-            (_, Some(option)) => self.value(option)?.parse().ok().map(|number: f64| number.recip().to_string()),
-            _ => self.value(name).map(str::to_owned),
+        if let Some(name) = name.strip_prefix("1/") {
+            let number: f64 = self.field(name.trim_start_matches("1/"))?.parse().ok()?;
+            return Some(number.recip().to_string());
         }
+        let Some(option) = self.offered.iter().find(|option| option.name == name) else {
+            return (name == "recipe").then(|| self.recipe.name.clone());
+        };
+        Some(self.value(name).unwrap_or(if option.kind == "bool" { "false" } else { &option.default }).to_owned())
     }
 
-    /// A spec's text with each `{field|default}` filled in, the inner ones first.
-    fn filled_in(&self, text: &str) -> String {
-        let mut filled = text.to_owned();
-        for (start, _) in text.rmatch_indices('{') {
-            let Some((field, _)) = filled[start + 1..].split_once('}') else { continue };
-            let Some((name, default)) = field.split_once('|') else { continue };
-            let (end, value) = (start + field.len() + 2, self.field(name).unwrap_or_else(|| default.to_owned()));
-            filled.replace_range(start..end, &value);
+    /// A spec's text with each `{name}` filled in, and `own` for `{}`. Other braces stay, also those in values.
+    fn filled_in(&self, text: &str, own: Option<&str>) -> String {
+        let mut pieces = text.split('{');
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let value_of = |name: &str| if name.is_empty() { own.map(str::to_owned) } else { self.field(name) };
+            match piece.split_once('}').and_then(|(name, rest)| Some((value_of(name)?, rest))) {
+                Some((value, rest)) => filled.extend([&value, rest]),
+                None => filled.extend(["{", piece]),
+            }
         }
         filled
     }
 
+    /// Settings in order, with all services in one at the end. Each of the additions comes with its option's value.
+    fn combined<'a>(&self, all: impl IntoIterator<Item = (&'a Additions, &'a str)>) -> Pairs {
+        let (mut settings, mut services) = (Pairs::new(), Vec::new());
+        for (additions, value) in all {
+            services.extend(additions.services.chosen(|name| self.value(name)).cloned());
+            for (name, text) in additions.config.chosen(|name| self.value(name)) {
+                match self.filled_in(text, Some(value)) {
+                    listed if name.eq_ignore_ascii_case(SERVICES.name) => services.push(listed),
+                    text => settings.push((name.clone(), text)),
+                }
+            }
+        }
+        services.sort_unstable();
+        services.dedup();
+        settings.push((SERVICES.name.to_owned(), services.join(",")));
+        settings
+    }
+
+    /// The clauses that a spec has for one level.
+    fn clauses(&self, queries: &Queries, level: &str, own: Option<&str>) -> Vec<String> {
+        let at_level = queries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(level));
+        let texts = at_level.map(|(_, query)| String::from_iter(query.chosen(|name| self.value(name)).cloned()));
+        texts.map(|text| self.filled_in(text.trim_end(), own)).collect()
+    }
+
+    /// The clauses that the options have for one level, each after a line break.
+    pub fn option_clauses(&self, level: &str) -> String {
+        let each = self.enabled().flat_map(|(option, value)| self.clauses(&option.queries, level, Some(value)));
+        each.map(|text| "\n".to_owned() + &text).collect()
+    }
+
     /// The recipe's query at one level, with the clauses that its options have for `options_level`.
     fn query(&self, level: &str, options_level: &str) -> Option<String> {
-        let own: Vec<_> = clauses_at(&self.recipe.queries, level).collect();
-        let is_last = matches!(level, "serial" | "cross");
-        let [start, end] = ["start", "end"].map(|place| self.filled_in(&self.option_clauses(place)));
-        let query = self.filled_in(&own.join("\n")) + &self.option_clauses(options_level);
-        let query = if is_last { [start, query, end].join("\n").trim().to_owned() } else { query };
-        (!own.is_empty()).then_some(query)
+        let own = Some(self.clauses(&self.recipe.queries, level, None)).filter(|own| !own.is_empty())?;
+        let query = own.join("\n") + &self.option_clauses(options_level);
+        Some(match level {
+            "serial" | "cross" => {
+                [self.option_clauses("start"), query, self.option_clauses("end")].join("\n").trim().to_owned()
+            }
+            _ => query,
+        })
     }
 
     /// Whether the user has turned a switch on or off.
@@ -144,17 +147,9 @@ impl Choice {
         if self.is_across_ranks() {
             sources.set("CALI_REPORT_ACROSS_RANKS", "true");
         }
-        for (name, value) in combined(self.own_additions(generation).chain(self.option_additions())) {
+        for (name, value) in self.combined(self.own_additions(generation).chain(self.option_additions())) {
             let works = |service: &&str| name != SERVICES.name || !self.left_out.iter().any(|other| other == service);
             sources.set(&name, &value.split(',').filter(works).collect::<Vec<_>>().join(","));
-        }
-        if self.value("output.format") == Some("html") {
-            // A page is of no use on a terminal, or after another in one file.
-            let is_report = self.recipe.categories.iter().any(|category| category == "formats");
-            if is_report && self.value("output").is_none() {
-                sources.set("CALI_REPORT_FILENAME", &format!("{}.html", self.recipe.name));
-            }
-            sources.set("CALI_REPORT_APPEND", "false");
         }
         for (name, query) in QUERIES.iter().zip(self.queries().into_iter().chain(self.series_queries())) {
             if let Some(query) = query {
