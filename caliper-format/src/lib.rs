@@ -7,7 +7,9 @@
 //! `docs/file-format.md` specifies the text.
 #![forbid(unsafe_code)]
 
+pub mod globals;
 mod line;
+pub mod measure;
 mod metadata;
 pub mod names;
 mod node;

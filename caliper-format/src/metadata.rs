@@ -156,6 +156,11 @@ impl Metadata {
         })
     }
 
+    /// A hidden attribute for metadata such as `value`.
+    pub fn create_key(&mut self, name: &str, value: Value<'_>) -> NodeId {
+        self.create_attribute(name, value.value_type(), Properties::SKIP_EVENTS | Properties::HIDDEN, &[])
+    }
+
     /// Every attribute, in the order of definition.
     pub fn attributes(&self) -> &[Attribute] {
         &self.attributes

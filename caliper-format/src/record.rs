@@ -1,7 +1,7 @@
 //! Records: one that is being built, many that are kept, and a view of either.
 
 use crate::value::Packed;
-use crate::{NodeId, Type, Value};
+use crate::{NodeId, Tree, Type, Value};
 
 #[derive(Clone, Copy, Debug)]
 struct Immediate {
@@ -31,6 +31,12 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn values(self) -> impl ExactSizeIterator<Item = (NodeId, Value<'a>)> + Clone {
         self.immediates.iter().map(|immediate| (immediate.attribute, immediate.value.value(self.text)))
+    }
+
+    /// All values with their attributes: those of each branch from the inside out, and then the immediate ones.
+    pub fn entries(self, tree: &'a impl Tree) -> impl Iterator<Item = (NodeId, Value<'a>)> {
+        let in_tree = self.nodes.iter().flat_map(|&id| tree.branch(id)).map(|(_, node)| (node.attribute, node.value));
+        in_tree.chain(self.values())
     }
 
     /// The attribute and type of each immediate value.

@@ -7,7 +7,7 @@ use caliper_format::{Metadata, NodeId, Record, RecordBuf, Records};
 use crate::Run;
 use crate::aggregate::{Step, Table};
 use crate::finder::ValueLocation;
-use crate::format::Lines;
+use crate::format::{Intake, Lines};
 use crate::variables::Variables;
 
 /// What was noticed about the records.
@@ -27,6 +27,8 @@ pub struct Part {
     pub(crate) groups: Table,
     pub(crate) lines: Lines,
     pub(crate) records: Records,
+    /// The globals that end a stream, after the number of `records` before them.
+    pub(crate) stream_ends: Vec<(usize, RecordBuf)>,
     pub(crate) observed: Observed,
 }
 
@@ -205,6 +207,15 @@ impl<'a> Batch<'a> {
         outcome
     }
 
+    /// Notes that a stream ends here, with these globals.
+    pub fn end_stream(&mut self, globals: Record<'_>) {
+        if self.run.follows_streams() {
+            let mut copy = RecordBuf::default();
+            copy.extend(globals);
+            self.part.stream_ends.push((self.part.records.len(), copy));
+        }
+    }
+
     /// Ends the batch.
     pub fn finish(self) -> Part {
         self.part
@@ -233,7 +244,7 @@ fn print(
         record = extended.view();
     }
     // Records that are kept come after the lines, and are rendered as they are printed.
-    if run.printer.streams && run.printer.has_lines() && part.lines.has_room() {
+    if run.printer.streams && run.printer.intake == Intake::Lines && part.lines.has_room() {
         return Some(run.printer.render(record, line, metadata, &mut part.lines));
     }
     part.records.push(record);

@@ -1,5 +1,6 @@
 //! LET: new values from those that a record has.
 
+use caliper_format::measure::Measure;
 use caliper_format::{Metadata, NodeId, Properties, Record, RecordBuf, Type, Value};
 
 use crate::aggregate::{Step, Sum, describe};
@@ -20,13 +21,20 @@ pub(crate) struct Formula {
 }
 
 impl Formula {
-    pub fn new(computed: &Let, query: &Query, finder: &mut Finder, metadata: &mut Metadata) -> Formula {
+    pub fn new(
+        computed: &Let,
+        measure: &Measure,
+        query: &Query,
+        finder: &mut Finder,
+        metadata: &mut Metadata,
+    ) -> Formula {
         let mut inputs: Vec<_> = computed.inputs.iter().map(|name| finder.slot(Wanted::name(name))).collect();
         if inputs.is_empty() {
             inputs.push(finder.slot(Wanted::name(PATH)));
         }
         let types = if query.aggregations.is_empty() { &Type::ALL[..] } else { &[] };
-        let mut attribute = |&value_type| describe(&computed.target, value_type, Properties::DEFAULT, query, metadata);
+        let mut attribute =
+            |&value_type| describe((&computed.target, value_type, Properties::DEFAULT), Some(measure), query, metadata);
         Formula {
             target: finder.slot(Wanted::name(&computed.target)),
             computation: computed.computation,

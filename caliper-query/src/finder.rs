@@ -10,7 +10,7 @@ use crate::PATH;
 
 /// What to look for.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Wanted {
+pub enum Wanted {
     /// Whatever one of these names means.
     AnyOf(Vec<String>),
     /// Whatever none of them means.
@@ -18,6 +18,7 @@ pub(crate) enum Wanted {
 }
 
 impl Wanted {
+    /// Whatever this name means.
     pub fn name(name: &str) -> Wanted {
         Wanted::AnyOf(vec![name.to_owned()])
     }
@@ -25,7 +26,7 @@ impl Wanted {
 
 /// How an attribute answers to a name.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Match {
+pub struct Match {
     /// It has this very name, which goes before any stand-in.
     pub is_own: bool,
     /// Converts its values to the unit that the name implies.
@@ -63,7 +64,8 @@ pub(crate) fn scaled(value: Value<'_>, factor: f64) -> Value<'_> {
 /// Where a record has a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u64)]
-pub(crate) enum ValueLocation {
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum ValueLocation {
     Missing,
     Immediate { position: usize, factor: f64 },
     Node(NodeId),
@@ -71,6 +73,7 @@ pub(crate) enum ValueLocation {
 }
 
 impl ValueLocation {
+    /// The value that is there.
     #[inline(always)]
     pub fn value<'a>(&self, record: Record<'a>, metadata: &'a Metadata) -> Option<Value<'a>> {
         match *self {
@@ -93,7 +96,7 @@ impl ValueLocation {
 
 /// The answers for a list of things that are wanted. Each has a *slot*: its position in the list.
 #[derive(Debug, Default)]
-pub(crate) struct Finder {
+pub struct Finder {
     wanted: Vec<Wanted>,
     /// By attribute: the slots that it answers to, and whether it has a classic name of regions.
     attributes: Vec<(Vec<(usize, Match)>, bool)>,
@@ -116,6 +119,7 @@ impl Finder {
         })
     }
 
+    /// How many slots there are.
     pub fn slot_count(&self) -> usize {
         self.wanted.len()
     }

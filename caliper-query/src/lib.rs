@@ -26,6 +26,7 @@ mod compute;
 mod filter;
 mod finder;
 mod format;
+mod measures;
 mod notes;
 mod operators;
 mod order;
@@ -37,16 +38,16 @@ mod variables;
 
 pub use aggregate::Moments;
 pub use batch::{Batch, Part};
-pub use format::csv::as_text;
-pub use format::page::{Facts, Page};
-pub use format::profile::{Profile, Profiler, Region};
-pub use format::sheet::{Heading, PARQUET, Sheet};
+pub use finder::{Finder, ValueLocation, Wanted};
+pub use format::{
+    Argument, Ending, Format, FormatSpec, Formatter, Heading, Intake, Line, Parameter, Sheet, as_text, drain, formats,
+    register_formats,
+};
 pub use notes::Notes;
-pub use operators::{AGGREGATIONS, COMPUTATIONS, Computation, FORMATS, Operator, Signature, Statistic};
+pub use operators::{AGGREGATIONS, COMPUTATIONS, Computation, Operator, Signature, Statistic};
 pub use parse::{SyntaxError, parse_aggregations};
 pub use query::{
-    Aggregation, CONTEXT, Comparison, Condition, Format, Grid, Json, JsonLayout, Let, OUTSIDE, Order, PATH, Query,
-    Selected,
+    Aggregation, CONTEXT, Comparison, Condition, Let, NO_REGION, OUTSIDE, Order, PATH, Query, RANK_NUMBER, Selected,
 };
 pub use reduction::Position;
 pub use run::Run;

@@ -1,7 +1,7 @@
 //! What the user should hear about a query, besides its result.
 
+use caliper_format::measure::Measure;
 use caliper_format::spelling::hint;
-use caliper_format::template::Piece;
 use caliper_format::{Attribute, Metadata};
 
 use crate::aggregate::partial_names;
@@ -48,16 +48,7 @@ pub(crate) fn expectations(query: &Query, finder: &mut Finder) -> Vec<Expectatio
     // `GROUP BY none` is the usual way to ask for one group.
     let keys = query.group_by.iter().flatten().filter(|key| *key != "none" && *key != crate::CONTEXT);
     let inputs = conditions.map(|condition| &condition.name).chain(keys);
-    let of_format: Vec<_> = match &query.format {
-        Some(Format::Tree { path, .. } | Format::Folded { path } | Format::Html { path }) => {
-            path.iter().filter(|name| *name != crate::OUTSIDE).collect()
-        }
-        Some(Format::Template { pieces, .. }) => pieces
-            .iter()
-            .filter_map(|piece| if let Piece::Field { name, .. } = piece { Some(name) } else { None })
-            .collect(),
-        _ => Vec::new(),
-    };
+    let of_format = query.format.iter().flat_map(Format::attributes);
     let columns =
         query.selected.iter().map(|selected| &selected.name).chain(query.order.iter().map(|order| &order.name));
     let is_made = |name: &str| {
@@ -82,7 +73,8 @@ pub(crate) fn expectations(query: &Query, finder: &mut Finder) -> Vec<Expectatio
 fn mixed_units(name: &str, metadata: &Metadata) -> Option<String> {
     let described = |attribute: &Attribute, key| metadata.described(attribute.id, key).map(|value| value.to_string());
     let unit = |attribute: &Attribute| {
-        described(attribute, Metadata::UNIT).or(attribute.name.ends_with(".ns").then(|| "nsec".to_owned()))
+        let is_in_nanoseconds = || Measure::of(attribute, metadata).seconds() == Some(1e-9);
+        described(attribute, Metadata::UNIT).or_else(|| is_in_nanoseconds().then(|| "nsec".to_owned()))
     };
     let shown =
         metadata.attributes().iter().filter(|attribute| described(attribute, Metadata::ALIAS).as_deref() == Some(name));

@@ -21,6 +21,8 @@ pub enum Statistic {
     MeanOver,
     Imbalance,
     ArgMax,
+    MinRank,
+    MaxRank,
 }
 
 /// An operator of SELECT.
@@ -35,6 +37,11 @@ pub struct Operator {
 }
 
 impl Operator {
+    /// Whether only the formats that show hidden attributes have its result.
+    pub fn is_hidden(self) -> bool {
+        matches!(self.statistic, Statistic::MinRank | Statistic::MaxRank)
+    }
+
     /// The name of the result, such as `sum#x` or `ratio#x/y`.
     pub fn result_name(self, inputs: &[impl AsRef<str>]) -> String {
         let inputs: Vec<_> = inputs.iter().map(AsRef::as_ref).collect();
@@ -95,7 +102,7 @@ const fn inclusive(statistic: Statistic, prefix: &'static str) -> Operator {
 
 /// The operators of SELECT and AGGREGATE.
 #[rustfmt::skip]
-pub static AGGREGATIONS: [Signature<Operator>; 21] = [
+pub static AGGREGATIONS: [Signature<Operator>; 23] = [
     function("count", NOTHING, own(Statistic::Count, "count"), "The number of records, or the sum of their own count"),
     function("scale_count", FACTOR, own(Statistic::ScaledCount, "scount"), "The number of records times a factor"),
     function("sum", ONE, own(Statistic::Sum, "sum"), "The sum"),
@@ -111,6 +118,8 @@ pub static AGGREGATIONS: [Signature<Operator>; 21] = [
     function("mean_over", TWO, own(Statistic::MeanOver, "mean_over"), "The sum of x over the greatest y"),
     function("imbalance", TWO, own(Statistic::Imbalance, "imbalance"), "The greatest x over mean_over(x, y)"),
     function("argmax", TWO, own(Statistic::ArgMax, "argmax"), "The y of the record with the greatest x"),
+    function("min_rank", ONE, own(Statistic::MinRank, "min.rank"), "Across ranks: that with the least x, as a hidden attribute"),
+    function("max_rank", ONE, own(Statistic::MaxRank, "max.rank"), "The same for the greatest x. The page names both"),
     function("inclusive_sum", ONE, inclusive(Statistic::Sum, "inclusive"), "sum, with the regions inside"),
     function("inclusive_scale", SCALED, inclusive(Statistic::Scale, "iscale"), "scale, with the regions inside"),
     function("inclusive_ratio", RATIO, inclusive(Statistic::Ratio, "iratio"), "ratio, with the regions inside"),
@@ -129,23 +138,4 @@ pub static COMPUTATIONS: [Signature<Computation>; 6] = [
     function("first", SEVERAL, Computation::First, "The first of these that the record has"),
     function("sum", SEVERAL, Computation::Sum, "The sum of those of these that the record has"),
     function("leaf", ("[x]", 0..=1, 0..=0), Computation::Leaf, "The innermost value of x, or of the path"),
-];
-
-/// The formats: the name, the options in the order in which they may be given without their names, and what it is.
-pub static FORMATS: [(&str, &[&str], &str); 11] = [
-    ("cali", &[], "A .cali stream, which can be queried again"),
-    ("expand", &[], "A line of name=value pairs for each record"),
-    ("table", &["column-width", "print-globals"], "Aligned columns"),
-    ("tree", &["path-attributes", "column-width", "print-globals"], "Aligned columns beside the indented path"),
-    (
-        "json",
-        &["object", "pretty", "quote-all", "separate-nested", "records", "split"],
-        "A JSON object for each record",
-    ),
-    ("json-split", &[], "JSON with rows, columns and a tree of nodes, as Hatchet reads it"),
-    ("csv", &[], "A row for each record, for spreadsheets"),
-    ("parquet", &[], "The same with typed columns, for pandas, DuckDB and Spark. Only cali-query writes it"),
-    ("folded", &["path-attributes"], "A line for each path with its own time or value, for flame graphs"),
-    ("html", &["path-attributes"], "A page with a tree to sort and search, a flame graph and the run's metadata"),
-    ("format", &["format", "title"], "A line of your own for each record, with %attribute% fields"),
 ];

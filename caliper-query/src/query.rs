@@ -1,8 +1,6 @@
 //! A query as data. Build one directly where names come from users: they need no quoting here.
 
-use caliper_format::template::Piece;
-
-use crate::{Computation, Operator};
+use crate::{Computation, Format, Operator};
 
 /// The name that stands for all nested attributes together.
 pub const PATH: &str = "path";
@@ -12,6 +10,12 @@ pub const CONTEXT: &str = "prop:context";
 
 /// Among the attributes of a tree's path, the name that asks for the rows without a path too.
 pub const OUTSIDE: &str = "prop:outside";
+
+/// In a report across ranks, the attribute that says which rank a record is from.
+pub const RANK_NUMBER: &str = "rank.number";
+
+/// What stands for the path of a row that has none.
+pub const NO_REGION: &str = "(no region)";
 
 /// The limits of [`Query::check_size`].
 const MOST_OPERATORS: usize = 1000;
@@ -105,83 +109,6 @@ pub struct Order {
     pub descending: bool,
 }
 
-/// How the result is printed.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Format {
-    /// A `.cali` stream.
-    Cali,
-    /// A line of `name=value` pairs for each record.
-    Expand,
-    /// An object for each record.
-    Json(Json),
-    /// Rows, columns and a tree of nodes, as Hatchet reads them.
-    JsonSplit,
-    /// Aligned columns.
-    Table(Grid),
-    /// Aligned columns beside the indented path.
-    Tree {
-        /// The attributes that form the path.
-        path: Vec<String>,
-        /// The columns' layout.
-        grid: Grid,
-    },
-    /// A row of cells for each record.
-    Csv,
-    /// The same with typed columns. A tool has to [provide](crate::PARQUET) it.
-    Parquet,
-    /// A line for each path, for the tools that draw flame graphs.
-    Folded {
-        /// The attributes that form the path.
-        path: Vec<String>,
-    },
-    /// A page with a tree and a flame graph.
-    Html {
-        /// The attributes that form the path.
-        path: Vec<String>,
-    },
-    /// A line of the user's own for each record.
-    Template {
-        /// The line.
-        pieces: Vec<Piece>,
-        /// A first line.
-        title: Option<String>,
-    },
-}
-
-/// The options of the table and tree formats.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Grid {
-    /// The greatest width of a column, if not the format's own. 0 is no limit.
-    pub column_width: Option<usize>,
-    /// Whether the run's globals come first.
-    pub print_globals: bool,
-}
-
-/// The options of the json format.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Json {
-    /// What surrounds the records.
-    pub layout: JsonLayout,
-    /// A line for each value.
-    pub pretty: bool,
-    /// Numbers as strings.
-    pub quote_all: bool,
-    /// Nested attributes under their own names, not joined as `path`.
-    pub separate_nested: bool,
-}
-
-/// What surrounds the records of the json format.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum JsonLayout {
-    /// An array.
-    #[default]
-    Records,
-    /// Nothing.
-    Split,
-    /// An object that also has the globals and the attributes.
-    Object,
-}
-
 impl Selected {
     /// The column's heading.
     pub fn label(&self) -> &str {
@@ -210,12 +137,7 @@ impl Query {
 
     /// Fails if there are too many of anything. Each record, group and node costs time or memory for each of them.
     pub fn check_size(&self) -> Result<(), String> {
-        let of_format = match &self.format {
-            Some(Format::Tree { path, .. } | Format::Folded { path } | Format::Html { path }) => path.len(),
-            // Text and fields take turns.
-            Some(Format::Template { pieces, .. }) => pieces.len() / 2,
-            _ => 0,
-        };
+        let of_format = self.format.as_ref().map_or(0, |format| format.attributes().len());
         let names = self.selected.len()
             + self.excluded.len()
             + self.conditions.len()
@@ -241,7 +163,18 @@ impl Query {
         self.lets.iter().any(|computed| computed.target == name)
     }
 
-    pub(crate) fn selects_everything(&self) -> bool {
+    /// Whether FORMAT names this one.
+    pub fn has_format(&self, name: &str) -> bool {
+        self.format.as_ref().is_some_and(|format| format.spec.name == name)
+    }
+
+    /// Whether the result may be of only some of the records.
+    pub fn drops_records(&self) -> bool {
+        !self.conditions.is_empty() || self.limit.is_some()
+    }
+
+    /// Whether it shows the attributes that SELECT does not name.
+    pub fn selects_everything(&self) -> bool {
         self.select_all || self.selected.is_empty()
     }
 

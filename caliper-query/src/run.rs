@@ -12,9 +12,10 @@ use crate::batch::Observed;
 use crate::compute::Formula;
 use crate::filter::Test;
 use crate::finder::Finder;
-use crate::format::Printer;
+use crate::format::{Intake, Printer};
+use crate::measures::Measures;
 use crate::notes::{self, Expectation};
-use crate::{Batch, Notes, Part, Query, Statistic};
+use crate::{Batch, Let, Notes, Part, Query, Statistic};
 
 /// A query at work.
 #[derive(Debug)]
@@ -33,14 +34,19 @@ pub struct Run {
     pub(crate) observed: Observed,
     /// The results that 64 bits could not hold.
     overflowed: Vec<String>,
+    /// A sentence for each part of the input that is missing or damaged, for the formats that say so.
+    pub losses: Vec<String>,
 }
 
 impl Run {
     /// Starts a query. Its own attributes are added to `metadata`.
     pub fn new(query: &Query, metadata: &mut Metadata) -> Run {
         let (query, mut finder) = (query.with_aliases_resolved(), Finder::default());
-        let formulas: Vec<_> =
-            query.lets.iter().map(|computed| Formula::new(computed, &query, &mut finder, metadata)).collect();
+        let measures = Measures::new(&query, metadata);
+        let formula = |computed: &Let| {
+            Formula::new(computed, &measures.of_computed(&computed.target), &query, &mut finder, metadata)
+        };
+        let formulas: Vec<_> = query.lets.iter().map(formula).collect();
         let tests = query.conditions.iter().map(|condition| Test::new(condition, &mut finder)).collect();
         let aggregator = (!query.aggregations.is_empty()).then(|| Aggregator::new(&query, &mut finder));
         let expectations = notes::expectations(&query, &mut finder);
@@ -49,7 +55,7 @@ impl Run {
         let observed = Observed { seen: vec![false; finder.slot_count()], ..Observed::default() };
         Run {
             printer: Printer::new(&query),
-            query,
+            query: query.clone(),
             finder,
             formulas,
             tests,
@@ -59,6 +65,7 @@ impl Run {
             expectations,
             observed,
             overflowed: Vec::new(),
+            losses: Vec::new(),
         }
     }
 
@@ -69,7 +76,7 @@ impl Run {
         self.tests.iter_mut().for_each(|test| test.catch_up(&self.finder, metadata));
         match &mut self.aggregator {
             Some(aggregator) => aggregator.catch_up(&self.finder, metadata),
-            None => self.printer.catch_up(metadata),
+            None => self.printer.formatter.catch_up(metadata),
         }
     }
 
@@ -77,6 +84,18 @@ impl Run {
     pub fn reads(&self, attribute: NodeId, metadata: &Metadata) -> bool {
         !self.finder.answers(attribute, metadata).is_empty()
             || self.aggregator.as_ref().is_none_or(|aggregator| aggregator.groups_by_class_of(attribute, metadata))
+    }
+
+    /// Whether the format tells the streams of the input apart.
+    pub(crate) fn follows_streams(&self) -> bool {
+        self.printer.intake == Intake::Merged && self.aggregator.is_none()
+    }
+
+    /// Says that the next part is of another file.
+    pub fn begin_source(&mut self, name: impl FnOnce() -> String) {
+        if self.follows_streams() {
+            self.printer.formatter.begin_source(&name());
+        }
     }
 
     /// An empty batch.
@@ -92,7 +111,7 @@ impl Run {
             return Ok(());
         }
         self.printer.print_lines(part.lines, out)?;
-        self.printer.add(part.records, metadata, out)
+        self.printer.add(part.records, &part.stream_ends, metadata, out)
     }
 
     fn observe(&mut self, more: Observed) {
@@ -161,7 +180,7 @@ impl Run {
         if operators.any(|operator| operator.inclusive || operator.statistic == Statistic::PercentTotal) {
             return Ok(());
         }
-        self.give_groups(metadata, |run, groups, metadata| run.printer.add(groups, metadata, out))
+        self.give_groups(metadata, |run, groups, metadata| run.printer.add(groups, &[], metadata, out))
     }
 
     fn give_groups(
@@ -184,18 +203,18 @@ impl Run {
 
     /// Whether LIMIT has been reached, so that more input would change nothing.
     pub fn is_satisfied(&self) -> bool {
-        self.streams() && self.printer.is_full() && !self.printer.needs_globals()
+        self.streams() && self.printer.is_full() && !self.printer.formatter.needs_globals()
     }
 
     /// Prints the rest of the result. `globals` has a record for each stream of the input.
     pub fn finish(mut self, metadata: &mut Metadata, globals: &Records, out: &mut dyn Write) -> io::Result<Notes> {
-        let notes = self.close(metadata, |run, groups, metadata| run.printer.add(groups, metadata, out))?;
+        let mut notes = self.close(metadata, |run, groups, metadata| run.printer.add(groups, &[], metadata, out))?;
         std::mem::take(&mut self.appended)
             .into_iter()
-            .try_for_each(|records| self.printer.add(records, metadata, out))?;
+            .try_for_each(|records| self.printer.add(records, &[], metadata, out))?;
         let made = self.formulas.iter().flat_map(|formula| &formula.attributes);
         let unused: Vec<_> = made.filter(|id| !self.observed.computed.contains(id)).copied().collect();
-        self.printer.finish(globals, &unused, metadata, out)?;
+        self.printer.finish((globals, &self.losses), &unused, metadata, &mut notes, out)?;
         Ok(notes)
     }
 

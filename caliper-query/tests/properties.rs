@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use caliper_format::read::{Hints, Line, Stream, definitions, read_all};
 use caliper_format::{Metadata, Records};
-use caliper_query::{AGGREGATIONS, COMPUTATIONS, FORMATS, Position, Query, Run};
+use caliper_query::{AGGREGATIONS, COMPUTATIONS, Position, Query, Run, formats};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -114,7 +114,7 @@ fn clause() -> impl Strategy<Value = String> {
         name().prop_map(|name| format!("group by {name}")),
         name().prop_map(|name| format!("order by {name} desc")),
         (0..3_u8).prop_map(|count| format!("limit {count}")),
-        (select(FORMATS.map(|(name, ..)| name).to_vec()), options)
+        (select(Vec::from_iter(formats().map(|spec| spec.name))), options)
             .prop_map(|(name, options)| format!("format {name}{options}")),
     ]
 }

@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering;
 use caliper_core::settings::Sources;
 use caliper_core::{Cause, Runtime, State, Target, log, warn};
 use caliper_format::{NodeId, Type, Value};
-use caliper_query::Query;
 use caliper_services::mpi;
 
 use crate::lifecycle::{self, Process, control, with_state};
@@ -136,7 +135,7 @@ impl Channel {
     pub fn write_report(&self, query: &str, clear: bool, out: &mut dyn Write) -> Result<(), ConfigError> {
         // `out` may itself be annotated, so it is used only after the flush has let go of the runtime.
         let report = control(|process| {
-            let (query, mut text) = (query.parse::<Query>().map_err(io::Error::other)?, Vec::new());
+            let (query, mut text) = (caliper_services::parse_query(query).map_err(io::Error::other)?, Vec::new());
             let run = |flush: &caliper_core::Flush<'_>| caliper_services::run_query(flush, &query, &mut text);
             let notes = process.runtime.collect(&self.0, Cause::Request, clear, run)?;
             notes

@@ -49,7 +49,7 @@ pub use code::{Inherited, is_imported, notice_libraries};
 pub use event::RegionFilter;
 pub use memory::block::{Block, BlockChange, BlockNews, LABELS};
 pub use output::{Draft, Place, Unwritten, backup, close, leave_names_to_children, take_unwritten};
-pub use report::{Merger, check_queries, meets_ranks, run_query};
+pub use report::{Merger, check_queries, meets_ranks, parse_query, run_query};
 pub use spec::ServiceSpec;
 
 /// Every service. A channel's services add to a snapshot, and write, in this order.

@@ -28,5 +28,6 @@ fn main() -> ExitCode {
     // the names is cali-query.
     let called = || std::env::args_os().next().map(Into::into).and_then(tool_of);
     let (name, main) = std::env::current_exe().ok().and_then(tool_of).or_else(called).unwrap_or(TOOLS[1]);
+    caliper_query::register_formats(&query::FORMATS);
     main(name)
 }

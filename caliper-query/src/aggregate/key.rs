@@ -320,7 +320,7 @@ impl Keys {
             let first = metadata.find_attribute(&name).map_or(0, |first| first.index);
             match metadata.attributes()[first..].iter().find(fits).filter(|_| !query.is_computed(&name)) {
                 Some(known) => known.id,
-                None => describe(&name, value_type, Properties::DEFAULT, query, metadata),
+                None => describe((&name, value_type, Properties::DEFAULT), None, query, metadata),
             }
         })
     }

@@ -9,6 +9,7 @@ mod table;
 
 use std::io;
 
+use caliper_format::measure::Measure;
 use caliper_format::{Metadata, NodeId, Properties, RecordBuf, Records, Tree, Type, Value};
 use cell::Cell;
 pub use cell::Moments;
@@ -19,25 +20,25 @@ pub(crate) use steps::Step;
 pub(crate) use table::Table;
 
 use crate::finder::{Finder, ValueLocation, Wanted};
+use crate::measures::Measures;
 use crate::variables::Variables;
 use crate::{Query, Statistic};
 
-/// The attribute of a value that the query makes, with the alias and unit that SELECT gives it.
+/// The attribute of a value that the query makes, with its measure, and the alias and unit that SELECT gives it.
 pub(crate) fn describe(
-    name: &str,
-    value_type: Type,
-    extra: Properties,
+    (name, value_type, extra): (&str, Type, Properties),
+    measure: Option<&Measure>,
     query: &Query,
     metadata: &mut Metadata,
 ) -> NodeId {
+    let measured = measure.filter(|_| value_type.is_number()).into_iter().flat_map(Measure::described);
+    let mut described: Vec<_> = measured.map(|(key, value)| (metadata.create_key(key, value), value)).collect();
     let given =
         query.selection(name).map(|selected| [(Metadata::UNIT, &selected.unit), (Metadata::ALIAS, &selected.alias)]);
-    let described: Vec<_> = (given.into_iter().flatten())
-        .filter_map(|(key, text)| {
-            let value = Value::from(text.as_deref()?);
-            Some((metadata.create_attribute(key, Type::String, Properties::SKIP_EVENTS, &[]), value))
-        })
-        .collect();
+    described.extend(given.into_iter().flatten().filter_map(|(key, text)| {
+        let value = Value::from(text.as_deref()?);
+        Some((metadata.create_attribute(key, Type::String, Properties::SKIP_EVENTS, &[]), value))
+    }));
     metadata.create_attribute(name, value_type, Properties::AS_VALUE | Properties::SKIP_EVENTS | extra, &described)
 }
 
@@ -183,7 +184,7 @@ impl Aggregator {
     ) -> io::Result<()> {
         self.groups.drop_index();
         self.include_children();
-        let (width, mut first_cell) = (self.blank.len(), 0);
+        let (width, mut first_cell, measures) = (self.blank.len(), 0, Measures::new(query, metadata));
         let columns: Vec<_> = (query.aggregations.iter())
             .map(|aggregation| {
                 let cells = first_cell..first_cell + results::needs(aggregation).len();
@@ -193,7 +194,8 @@ impl Aggregator {
                     let own = self.groups.cells.iter().skip(cells.start).step_by(width);
                     own.filter_map(|cell| cell.value(&mut false)).for_each(|value| total.add(value));
                 }
-                (aggregation, cells, total.double().unwrap_or(0.0), results::output_names(aggregation))
+                let measure = measures.of_result(aggregation, metadata);
+                (aggregation, cells, total.double().unwrap_or(0.0), results::output_names(aggregation), measure)
             })
             .collect();
         let (mut records, mut record) = (Records::default(), RecordBuf::default());
@@ -201,14 +203,16 @@ impl Aggregator {
         let mut attributes = vec![[[None; Type::ALL.len()]; 4]; columns.len()];
         for (group, cells) in self.groups.cells.chunks(width).enumerate() {
             self.keys.decode(self.groups.key(group), query, metadata, &mut record);
-            for ((aggregation, own_cells, total, names), attributes) in columns.iter().zip(&mut attributes) {
+            for ((aggregation, own_cells, total, names, measure), attributes) in columns.iter().zip(&mut attributes) {
                 let mut is_too_large = false;
                 let values = results::outputs(aggregation, &cells[own_cells.clone()], *total, &mut is_too_large);
                 for ((name, value), attributes) in names.iter().zip(values).zip(attributes) {
                     let Some(value) = value else { continue };
                     let attribute = *attributes[value.value_type() as usize - 1].get_or_insert_with(|| {
-                        let hidden = if *name == aggregation.result { Properties::DEFAULT } else { Properties::HIDDEN };
-                        describe(name, value.value_type(), Properties::AGGREGATABLE | hidden, query, metadata)
+                        let is_shown = *name == aggregation.result && !aggregation.operator.is_hidden();
+                        let hidden = if is_shown { Properties::DEFAULT } else { Properties::HIDDEN };
+                        let definition = (name.as_str(), value.value_type(), Properties::AGGREGATABLE | hidden);
+                        describe(definition, is_shown.then_some(measure), query, metadata)
                     });
                     record.push(attribute, value);
                 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use caliper_format::{Type, Value};
 
 use super::cell::{Cell, Chosen, Moments, Sum};
-use crate::{Aggregation, Statistic};
+use crate::{Aggregation, RANK_NUMBER, Statistic};
 
 /// What a record adds to a cell.
 #[derive(Clone, Debug)]
@@ -49,6 +49,7 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
     let own_result = || (!operator.inclusive).then(|| operator.result_name(inputs));
     let chosen = |wins| vec![need(Cell::Chosen(Chosen::new(wins)), value(0), own_result())];
     let greatest = |term| need(Cell::Chosen(Chosen::new(Some(Ordering::Greater))), term, None);
+    let of_rank = || Term::Ranked(inputs[0].clone(), RANK_NUMBER.to_owned());
     match operator.statistic {
         Statistic::Count => vec![need(sum(), Term::One, own_result())],
         Statistic::ScaledCount => vec![need(sum(), Term::One, Some(format!("scount#{}", aggregation.factor)))],
@@ -70,6 +71,8 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
         Statistic::MeanOver => vec![need(sum(), value(0), None), greatest(value(1))],
         Statistic::Imbalance => vec![need(sum(), value(0), None), greatest(value(1)), greatest(value(0))],
         Statistic::ArgMax => vec![greatest(Term::Ranked(inputs[0].clone(), inputs[1].clone()))],
+        Statistic::MinRank => vec![need(Cell::Chosen(Chosen::new(Some(Ordering::Less))), of_rank(), None)],
+        Statistic::MaxRank => vec![greatest(of_rank())],
     }
 }
 
@@ -114,7 +117,9 @@ pub(super) fn outputs<'a>(
             let mean = quotient().and_then(Value::as_double).filter(|mean| *mean != 0.0);
             [number(2).zip(mean).map(|(greatest, mean)| Value::Double(greatest / mean)), None, None, None]
         }
-        (Statistic::ArgMax, _) => [term(0).and_then(value_in), None, None, None],
+        (Statistic::ArgMax | Statistic::MinRank | Statistic::MaxRank, _) => {
+            [term(0).and_then(value_in), None, None, None]
+        }
         (_, Cell::Moments(moments)) if moments.count > 0 => {
             let Moments { count, mean, deviations } = **moments;
             let sum = mean * count as f64;

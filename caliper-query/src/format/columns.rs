@@ -1,7 +1,7 @@
 //! The columns of a table or tree: which there are, how wide, and what each row has in them.
 
 use caliper_format::text::{printable, push_rounded};
-use caliper_format::{Metadata, NodeId, Record, Records, Type};
+use caliper_format::{Metadata, NodeId, Record, Type};
 use hashbrown::HashMap;
 
 use super::abridge::Abridger;
@@ -102,10 +102,10 @@ impl Columns {
         self.known.selection.finder.catch_up(metadata);
     }
 
-    /// Adds the columns that some rows have, unless SELECT has settled which there are.
-    pub fn notice(&mut self, rows: &Records, metadata: &Metadata) {
+    /// Adds the columns that a row has, unless SELECT has settled which there are.
+    pub fn notice(&mut self, row: Record<'_>, metadata: &Metadata) {
         if self.known.selection.has_everything() {
-            rows.iter().for_each(|row| _ = self.shapes.get(row, || self.known.contents(row, metadata)));
+            self.shapes.get(row, || self.known.contents(row, metadata));
         }
     }
 

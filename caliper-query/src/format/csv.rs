@@ -7,6 +7,15 @@ use caliper_format::Value;
 use caliper_format::text::push_exact;
 
 use super::sheet::Sheet;
+use super::spec::{FormatSpec, drain};
+
+pub(super) static SPEC: FormatSpec = FormatSpec {
+    name: "csv",
+    description: "A row for each record, for spreadsheets",
+    extension: "csv",
+    options: &[],
+    create: Ok(|_, query| Sheet::formatter(query, print)),
+};
 
 /// A cell that a spreadsheet takes for text, and not for a formula.
 pub fn as_text(name: &str) -> Cow<'_, str> {
@@ -31,14 +40,14 @@ fn push_row<'a>(out: &mut Vec<u8>, cells: impl IntoIterator<Item = Option<Value<
     out.push(b'\n');
 }
 
-pub(super) fn print(sheet: Sheet, out: &mut dyn Write) -> io::Result<()> {
+fn print(sheet: Sheet, out: &mut dyn Write) -> io::Result<()> {
     let (headings, mut text) = (sheet.headings(), Vec::new());
     if !headings.is_empty() {
         push_row(&mut text, headings.iter().map(|heading| Some(heading.title.as_str().into())));
     }
     sheet.each_row(|cells| {
         push_row(&mut text, cells.iter().copied());
-        super::drain(&mut text, out)
+        drain(&mut text, out)
     })?;
     out.write_all(&text)
 }

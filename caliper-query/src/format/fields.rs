@@ -86,6 +86,8 @@ pub(super) struct Selection {
     pub rest: Option<usize>,
     pub finder: Finder,
     shows_globals: bool,
+    /// For finding out whether a row has any field.
+    abridger: Abridger,
 }
 
 impl Selection {
@@ -94,7 +96,20 @@ impl Selection {
         let mut finder = Finder::default();
         let slots = named.iter().map(|selected| finder.slot(Wanted::name(&selected.name))).collect();
         let rest = everything.then(|| finder.slot(Wanted::NoneOf([&query.excluded[..], apart].concat())));
-        Selection { named, slots, rest, finder, shows_globals: query.shows_globals }
+        Selection { named, slots, rest, finder, shows_globals: query.shows_globals, abridger: Abridger::keeping(1) }
+    }
+
+    /// What SELECT says.
+    pub fn of(query: &Query) -> Selection {
+        Selection::new(query, query.selected.clone(), query.selects_everything(), &[])
+    }
+
+    pub fn has_field(&mut self, record: Record<'_>, metadata: &Metadata, counts_incidental: bool) -> bool {
+        let mut abridger = std::mem::take(&mut self.abridger);
+        let fields = self.abridged_fields(record, metadata, &mut abridger);
+        let has_any = fields.iter().any(|field| counts_incidental || !self.is_incidental(field));
+        self.abridger = abridger;
+        has_any
     }
 
     pub fn has_everything(&self) -> bool {

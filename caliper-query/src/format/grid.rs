@@ -2,7 +2,7 @@
 
 use caliper_format::template::Alignment;
 use caliper_format::text::{printable, push_rounded};
-use caliper_format::{Metadata, Record, Tree};
+use caliper_format::{Metadata, Record};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 #[inline]
@@ -51,8 +51,7 @@ pub(super) fn column_width(widest: usize, limit: usize) -> usize {
 pub(super) fn push_globals(run: Record<'_>, metadata: &Metadata, out: &mut Vec<u8>) {
     const WIDEST_NAME: usize = 24;
     const WIDEST_TEXT: usize = 52;
-    let in_tree = run.nodes.iter().flat_map(|&id| metadata.branch(id)).map(|(_, node)| (node.attribute, node.value));
-    let lines: Vec<_> = (in_tree.chain(run.values()))
+    let lines: Vec<_> = (run.entries(metadata))
         .map(|(attribute, value)| {
             let mut text = Vec::new();
             push_rounded(&mut text, value);

@@ -9,8 +9,34 @@ use hashbrown::HashMap;
 
 use super::abridge::{Abridger, STRIDE};
 use super::fields::{Content, Field, Selection, Shapes};
-use super::json;
+use super::json_text;
+use super::spec::{Ending, FormatSpec, Formatter, Intake, drain};
 use crate::PATH;
+
+pub(super) static SPEC: FormatSpec = FormatSpec {
+    name: "json-split",
+    description: "JSON with rows, columns and a tree of nodes, as Hatchet reads it",
+    extension: "json",
+    options: &[],
+    create: Ok(|_, query| Box::new(JsonSplit(Selection::of(query)))),
+};
+
+#[derive(Debug)]
+struct JsonSplit(Selection);
+
+impl Formatter for JsonSplit {
+    fn intake(&self) -> Intake {
+        Intake::AllRows
+    }
+
+    fn catch_up(&mut self, metadata: &Metadata) {
+        self.0.finder.catch_up(metadata);
+    }
+
+    fn finish(self: Box<Self>, ending: Ending<'_>, out: &mut dyn Write) -> io::Result<()> {
+        print(&self.0, ending.rows, ending.merged_globals().view(), ending.metadata, out)
+    }
+}
 
 /// A column's place: those of single attributes go by name, and the path is last.
 type Key<'a> = (bool, &'a str);
@@ -45,8 +71,8 @@ impl<'a> Nodes<'a> {
         let next = self.numbers.len();
         let entry = self.numbers.entry((parent, self.metadata.node(level).value.to_string(), column));
         *entry.or_insert_with_key(|(_, label, _)| {
-            json::push_member(&mut self.text, if next > 0 { ", { " } else { " { " }, "label", label);
-            json::push_member(&mut self.text, ", ", "column", column);
+            json_text::push_member(&mut self.text, if next > 0 { ", { " } else { " { " }, "label", label);
+            json_text::push_member(&mut self.text, ", ", "column", column);
             let parent = parent.map_or_else(String::new, |parent| format!(", \"parent\": {parent}"));
             self.text.extend_from_slice(format!("{parent} }}").as_bytes());
             next
@@ -109,7 +135,7 @@ enum Cell {
     Null,
 }
 
-pub(super) fn print(
+fn print(
     selection: &Selection,
     rows: &[Record<'_>],
     run: Record<'_>,
@@ -139,24 +165,25 @@ pub(super) fn print(
             match cell {
                 Cell::Node(number) => push_integer(&mut text, *number as u64),
                 Cell::Value(content) => match content.single(row, metadata) {
-                    Some(value) if value.value_type().is_number() => json::push_value(&mut text, value),
+                    Some(value) if value.value_type().is_number() => json_text::push_value(&mut text, value),
                     _ => {
                         let mut levels = Vec::new();
                         content.push(row, metadata, caliper_format::text::push_exact, &mut levels);
-                        json::push_string(&mut text, &String::from_utf8_lossy(&levels));
+                        json_text::push_string(&mut text, &String::from_utf8_lossy(&levels));
                     }
                 },
                 Cell::Null => text.extend_from_slice(b"null"),
             }
         }
         text.extend_from_slice(b" ]");
-        super::drain(&mut text, out)?;
+        drain(&mut text, out)?;
     }
     push_columns(&columns, metadata, &mut text);
     text.extend_from_slice(b" ],\n  \"nodes\": [");
     text.append(&mut nodes.text);
     text.extend_from_slice(b" ]");
-    json::globals(run, metadata).for_each(|(name, value)| json::push_member(&mut text, ",\n  ", name, &value));
+    json_text::globals(run, metadata)
+        .for_each(|(name, value)| json_text::push_member(&mut text, ",\n  ", name, &value));
     text.extend_from_slice(b"\n}\n");
     out.write_all(&text)
 }
@@ -208,7 +235,7 @@ fn push_columns(columns: &BTreeMap<Key<'_>, Column<'_>>, metadata: &Metadata, te
     text.extend_from_slice(b"\n  ],\n  \"columns\": [");
     for (number, column) in columns.values().enumerate() {
         text.extend_from_slice(if number > 0 { b", " } else { b" " });
-        json::push_string(text, column.title);
+        json_text::push_string(text, column.title);
     }
     text.extend_from_slice(b" ],\n  \"column_metadata\": [");
     for (number, (&(is_path, _), column)) in columns.iter().enumerate() {
@@ -217,7 +244,7 @@ fn push_columns(columns: &BTreeMap<Key<'_>, Column<'_>>, metadata: &Metadata, te
         for (_, node) in metadata.branch(column.attribute.id).filter(|_| !is_path) {
             let key = metadata.attribute(node.attribute);
             if key.id > NodeId::PROPERTIES && !key.properties.has(Properties::HIDDEN) {
-                json::push_member(text, ", ", &key.name, &node.value.to_string());
+                json_text::push_member(text, ", ", &key.name, &node.value.to_string());
             }
         }
         text.extend_from_slice(if number + 1 == columns.len() { b" } " } else { b" }" });

@@ -2,7 +2,6 @@
 //! limit in a file with no name.
 
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
-use std::sync::OnceLock;
 
 use caliper_format::text::push_exact;
 use caliper_format::{Metadata, Record, Type, Value};
@@ -10,12 +9,10 @@ use hashbrown::{HashMap, HashSet};
 use tempfile::SpooledTempFile;
 
 use super::fields::{Content, Field, Selection, Shapes};
+use super::spec::{Ending, Formatter, Intake};
 use crate::{PATH, Query, Selected};
 
-pub(super) type SheetWriter = fn(Sheet, &mut dyn Write) -> io::Result<()>;
-
-/// Writes Parquet. The library that does so is large, so it is for a tool to set.
-pub static PARQUET: OnceLock<SheetWriter> = OnceLock::new();
+type SheetWriter = fn(Sheet, &mut dyn Write) -> io::Result<()>;
 
 /// What the cells of a column have in common.
 #[derive(Clone, Debug)]
@@ -85,10 +82,12 @@ pub struct Sheet {
     rows: BufWriter<SpooledTempFile>,
     count: u64,
     row: Vec<u8>,
+    write: SheetWriter,
 }
 
 impl Sheet {
-    pub(super) fn new(query: &Query) -> Sheet {
+    /// A format that gathers the rows, and has `write` print them.
+    pub fn formatter(query: &Query, write: SheetWriter) -> Box<dyn Formatter> {
         let lacks_path = query.selects_everything() && query.selection(PATH).is_none();
         let named = query
             .selected
@@ -102,7 +101,7 @@ impl Sheet {
             is_selected: number < query.selected.len(),
             kinds: 0,
         };
-        Sheet {
+        Box::new(Sheet {
             columns: selection.named.iter().enumerate().map(column).collect(),
             by_name: selection
                 .named
@@ -115,17 +114,12 @@ impl Sheet {
             rows: BufWriter::with_capacity(1 << 16, SpooledTempFile::new(32 << 20)),
             count: 0,
             row: Vec::new(),
-        }
-    }
-
-    pub(super) fn selection(&mut self, metadata: &Metadata) -> &Selection {
-        self.selection.finder.catch_up(metadata);
-        &self.selection
+            write,
+        })
     }
 
     /// Returns whether the record has any cell.
-    pub(super) fn add(&mut self, record: Record<'_>, metadata: &Metadata) -> io::Result<bool> {
-        self.selection.finder.catch_up(metadata);
+    fn add(&mut self, record: Record<'_>, metadata: &Metadata) -> io::Result<bool> {
         let Sheet { selection, columns, by_name, shapes, row, .. } = self;
         let mut column_of = |field: &Field<'_>, columns: &mut Vec<Column>| {
             *by_name.entry((field.selected, field.name.to_owned())).or_insert_with(|| {
@@ -206,5 +200,27 @@ impl Sheet {
                 .for_each(|(column, value)| _ = cells[places[column]].get_or_insert(value));
             act(&cells)
         })
+    }
+}
+
+impl Formatter for Sheet {
+    fn intake(&self) -> Intake {
+        Intake::Rows
+    }
+
+    fn catch_up(&mut self, metadata: &Metadata) {
+        self.selection.finder.catch_up(metadata);
+    }
+
+    fn shows(&mut self, row: Record<'_>, metadata: &Metadata) -> bool {
+        self.selection.has_field(row, metadata, false)
+    }
+
+    fn print(&mut self, row: Record<'_>, metadata: &Metadata, _: &mut Vec<u8>) -> io::Result<bool> {
+        self.add(row, metadata)
+    }
+
+    fn finish(self: Box<Self>, _: Ending<'_>, out: &mut dyn Write) -> io::Result<()> {
+        (self.write)(*self, out)
     }
 }

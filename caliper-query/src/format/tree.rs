@@ -8,11 +8,25 @@ use caliper_format::{Metadata, NodeId, Record, Tree, Value};
 use foldhash::fast::FixedState;
 use hashbrown::{HashMap, HashTable};
 
-use super::columns::Columns;
+use super::columns::{Columns, Style};
+use super::fields::Selection;
 use super::grid;
-use crate::OUTSIDE;
+use super::spec::{Ending, Format, FormatSpec, Formatter, Intake, Parameter, drain};
 use crate::finder::{Finder, ValueLocation, Wanted};
-use crate::order::{Column, Sorter};
+use crate::order::Column;
+use crate::{NO_REGION, OUTSIDE, PATH, Query};
+
+pub(super) static SPEC: FormatSpec = FormatSpec {
+    name: "tree",
+    description: "Aligned columns beside the indented path",
+    extension: "txt",
+    options: &[
+        ("path-attributes", Parameter::Attributes),
+        ("column-width", Parameter::Width),
+        ("print-globals", Parameter::Switch),
+    ],
+    create: Ok(create),
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Branch<'a> {
@@ -111,26 +125,48 @@ fn sort(branches: &[Branch<'_>], children: &mut Lists, rows: &mut Lists, column:
     }
 }
 
-/// What forms the path, and how wide it may be.
 #[derive(Debug)]
-pub(super) struct Layout {
-    pub finder: Finder,
+struct Layout {
+    /// Its one slot is what forms the path.
+    finder: Finder,
     shows_outside: bool,
     width_limit: usize,
+    prints_globals: bool,
 }
 
-impl Layout {
-    pub fn new(path: &[String], width_limit: usize) -> Layout {
-        let mut finder = Finder::default();
-        finder.slot(Wanted::AnyOf(path.to_vec()));
-        Layout { finder, shows_outside: path.iter().any(|name| name == OUTSIDE), width_limit }
+#[derive(Debug)]
+struct TreeFormatter(Layout, Columns);
+
+fn create(format: &Format, query: &Query) -> Box<dyn Formatter> {
+    let (path, mut finder) = (format.path().map_or(vec![PATH.to_owned()], <[_]>::to_vec), Finder::default());
+    let named = query.selected.iter().filter(|selected| selected.name != PATH && !path.contains(&selected.name));
+    let selection = Selection::new(query, named.cloned().collect(), query.selects_everything(), &path);
+    let (shows_outside, width_limit) = (path.iter().any(|name| name == OUTSIDE), format.column_width().unwrap_or(48));
+    finder.slot(Wanted::AnyOf(path));
+    Box::new(TreeFormatter(
+        Layout { finder, shows_outside, width_limit, prints_globals: format.is_on("print-globals") },
+        Columns::new(selection, Style { is_tree: true, shows_incidental: query.select_all, width_limit }),
+    ))
+}
+
+impl Formatter for TreeFormatter {
+    fn intake(&self) -> Intake {
+        Intake::UnsortedRows
     }
 
-    /// Whether a row has a place in the tree.
-    pub fn shows(&self, row: Record<'_>, metadata: &Metadata) -> bool {
+    fn catch_up(&mut self, metadata: &Metadata) {
+        self.0.finder.catch_up(metadata);
+        self.1.catch_up(metadata);
+    }
+
+    fn shows(&mut self, row: Record<'_>, metadata: &Metadata) -> bool {
         let mut place = [ValueLocation::Missing];
-        self.finder.locate(row, metadata, &mut place);
-        self.shows_outside || place[0] != ValueLocation::Missing
+        self.0.finder.locate(row, metadata, &mut place);
+        self.0.shows_outside || place[0] != ValueLocation::Missing
+    }
+
+    fn finish(mut self: Box<Self>, ending: Ending<'_>, out: &mut dyn Write) -> io::Result<()> {
+        print(&self.0, &mut self.1, ending, out)
     }
 }
 
@@ -140,29 +176,26 @@ fn outline<'a>(layout: &'a Layout, rows: &[Record<'a>], metadata: &'a Metadata) 
     let mut outline =
         Outline { branches, by_content: HashTable::new(), by_node: HashMap::new(), finder: &layout.finder, metadata };
     let places = rows.iter().map(|&row| match outline.place(row) {
-        0 if layout.shows_outside => outline.child(0, NodeId::NAME, "(no region)".into()),
+        0 if layout.shows_outside => outline.child(0, NodeId::NAME, NO_REGION.into()),
         branch => branch,
     });
     let shown = (0..).zip(places).filter(|&(_, branch)| branch > 0).collect();
     (outline.branches, shown)
 }
 
-pub(super) fn print(
-    layout: &Layout,
-    columns: &mut Columns,
-    sorter: &mut Sorter,
-    rows: &[Record<'_>],
-    metadata: &Metadata,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+fn print(layout: &Layout, columns: &mut Columns, ending: Ending<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let Ending { rows, metadata, .. } = ending;
     let (branches, shown) = outline(layout, rows, metadata);
     shown.iter().for_each(|&(row, _)| _ = columns.measure(rows[row as usize], metadata));
     let mut own_rows = Lists::new(branches.len(), shown.iter().rev().map(|&(row, branch)| (row as usize, branch)));
     // Without ORDER BY, Caliper shows the newest sibling first.
     let mut children = Lists::new(branches.len(), branches.iter().map(|branch| branch.parent).enumerate().skip(1));
-    sorter.columns(rows, metadata).for_each(|column| sort(&branches, &mut children, &mut own_rows, &column));
+    ending.sorter.columns(rows, metadata).for_each(|column| sort(&branches, &mut children, &mut own_rows, &column));
 
     let (mut text, mut label) = (Vec::new(), Vec::new());
+    if layout.prints_globals {
+        grid::push_globals(ending.merged_globals().view(), metadata, &mut text);
+    }
     let widths = branches[1..].iter().map(|branch| {
         label.clear();
         push_rounded(&mut label, branch.label);
@@ -183,10 +216,10 @@ pub(super) fn print(
                 push_label(&mut text, b" |-", depth, width);
             }
             columns.push_row(rows[row], metadata, &mut text);
-            super::drain(&mut text, out)?;
+            drain(&mut text, out)?;
         }
         text.push(b'\n');
-        super::drain(&mut text, out)?;
+        drain(&mut text, out)?;
         waiting.extend(children.of(number).iter().rev());
     }
     out.write_all(&text)

@@ -3,7 +3,6 @@
 use caliper_core::settings::{SERVICES, Settings, Sources};
 use caliper_format::Value;
 use caliper_format::names::Generation;
-use caliper_query::Query;
 
 use super::choice::Choice;
 use super::grammar::Pairs;
@@ -11,8 +10,14 @@ use super::spec::{Additions, Queries};
 
 /// The names of a query's results, with commas between them.
 fn metrics(query: Option<String>) -> String {
-    let query = query.and_then(|query| query.parse::<Query>().ok()).unwrap_or_default();
-    query.aggregations.iter().map(|aggregation| aggregation.result.as_str()).collect::<Vec<_>>().join(",")
+    let query = query.and_then(|query| caliper_services::parse_query(&query).ok()).unwrap_or_default();
+    query
+        .aggregations
+        .iter()
+        .filter(|aggregation| !aggregation.operator.is_hidden())
+        .map(|aggregation| aggregation.result.as_str())
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 impl Choice {

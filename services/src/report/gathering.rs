@@ -6,7 +6,7 @@ use std::sync::Arc;
 use caliper_core::Flush;
 use caliper_format::read::read_all;
 use caliper_format::{Metadata, Properties, Record, RecordBuf, Records, Type, Value, Writer};
-use caliper_query::{Format, Notes, Position, Run};
+use caliper_query::{Notes, Position, Run};
 use serde::{Deserialize, Serialize};
 
 use super::pipeline::{Work, add_rank, tag_record};
@@ -188,7 +188,7 @@ impl Gathering {
             if let Some(text) = passing {
                 summary.add_all(read_all(&text, &mut metadata).snapshots.iter(), &mut metadata, out)?;
             }
-            if pipeline.last.format == Some(Format::Cali) {
+            if pipeline.last.has_format("cali") {
                 series::append(std::mem::take(&mut loops), &mut summary, &pipeline.tag, &mut metadata, &mut notes)?;
             }
             notes.extend(summary.finish(&mut metadata, globals, out)?);

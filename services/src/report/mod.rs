@@ -16,7 +16,7 @@ use std::sync::Arc;
 use across::Across;
 use caliper_core::settings::{Settings, Sources};
 use caliper_core::{Cause, Declaration, Flush, Service, Setup, Topic, log, settings, warn};
-use caliper_query::{Format, Notes, Query};
+use caliper_query::{FormatSpec, Notes, Query, SyntaxError};
 pub use merge::Merger;
 use pipeline::{Pipeline, Work};
 use plan::Plan;
@@ -100,19 +100,29 @@ pub fn meets_ranks(settings: &Settings) -> bool {
     settings.services().iter().any(|name| name == MPI_SPEC.name || name == SPEC.name && settings.flag(&ACROSS_RANKS))
 }
 
+/// Parses a query that may have any format of the library.
+pub fn parse_query(text: &str) -> Result<Query, SyntaxError> {
+    // The crate that writes it is large.
+    static PARQUET: FormatSpec = FormatSpec {
+        name: "parquet",
+        description: "",
+        extension: "parquet",
+        options: &[],
+        create: Err("only cali-query writes parquet"),
+    };
+    static FORMATS: [&FormatSpec; 3] = [&PARQUET, &caliper_profile::FOLDED, &caliper_profile::HTML];
+    caliper_query::register_formats(&FORMATS);
+    text.parse()
+}
+
 /// What is wrong with the queries that the settings give to a report, if anything is.
 pub fn check_queries(settings: &Settings) -> Result<(), String> {
     Plan::new(settings).map(drop)
 }
 
 pub(crate) fn place(settings: &Settings) -> Place {
-    let extension = match settings.text(&CONFIG).parse::<Query>().ok().and_then(|query| query.format) {
-        Some(Format::Cali) => "cali",
-        Some(Format::Json(_) | Format::JsonSplit) => "json",
-        Some(Format::Csv) => "csv",
-        Some(Format::Html { .. }) => "html",
-        _ => "txt",
-    };
+    let format = parse_query(settings.text(&CONFIG)).ok().and_then(|query| query.format);
+    let extension = format.map_or("txt", |format| format.spec.extension);
     let is_device = |path: &Path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
     let lacks_extension = |path: &Path| path.extension().is_none_or(|own| !own.eq_ignore_ascii_case(extension));
     match Place::named(settings.text(&DIRECTORY), settings.text(&FILENAME)) {

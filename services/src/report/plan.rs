@@ -5,13 +5,13 @@ use std::io::{self, Write};
 
 use caliper_core::Flush;
 use caliper_core::settings::{Setting, Settings, Sources};
-use caliper_query::{Format, Grid, Query};
+use caliper_query::Format;
 
 use super::pipeline::{Pipeline, Work};
 use super::series::{self, Series};
 use super::{
     CONFIG, LOCAL_CONFIG, SERIAL_CONFIG, SERIES, SERIES_CONFIG, SERIES_LOCAL_CONFIG, SERIES_ROWS, SUMMARY, TAG, TITLE,
-    UNFINISHED_CONFIG,
+    UNFINISHED_CONFIG, parse_query,
 };
 
 /// What the settings ask to be printed.
@@ -37,8 +37,8 @@ impl Plan {
             .transpose()?;
         let parsed = |setting: &Setting, more: &str| {
             let text = [settings.text(setting), more].join("\n");
-            let mut query = text.trim().parse::<Query>().map_err(|error| format!("{}: {error}", setting.name))?;
-            query.format.get_or_insert(Format::Table(Grid::default()));
+            let mut query = parse_query(text.trim()).map_err(|error| format!("{}: {error}", setting.name))?;
+            query.format = query.format.or_else(|| Format::named("table"));
             Ok::<_, String>(query)
         };
         let aggregating = |setting: &Setting, more: &str| {
@@ -84,7 +84,7 @@ impl Plan {
         if let Some(title) = &self.title {
             print_title(title, work.out)?;
             let mut result = pipeline.run(flush, work)?;
-            if let Some(series) = series.take_if(|_| pipeline.last.format == Some(Format::Cali)) {
+            if let Some(series) = series.take_if(|_| pipeline.last.has_format("cali")) {
                 let loops = series.runs(of_loops, work)?;
                 series::append(loops, &mut result, &pipeline.tag, &mut work.metadata, &mut work.notes)?;
             }

@@ -2,13 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use caliper_query::Facts;
+use caliper_profile::{Facts, Frame, Headline, Kind, rounded};
 
 use super::runs::Runs;
 use super::{Arguments, noise};
 
 /// Without repeats, a change of so many percent counts as significant, unless `--fail-above` names less.
 const WITHOUT_REPEATS: f64 = 10.0;
+
+/// The start and the end of a process vary by some milliseconds, so less than this many seconds outside the regions is
+/// not significant.
+const START_UP_NOISE: f64 = 0.02;
+
+/// The rows after those of the frames.
+const WHOLE_RUN: [&str; 2] = ["(elapsed time)", "(CPU time)"];
 
 /// What the metric is called unless the user has chosen it.
 pub(super) const TIMES: [&str; 2] = ["Time", "Elapsed time"];
@@ -34,8 +41,7 @@ const VOLATILE: [&str; 14] = [
 /// Each pair is of the base and of the new runs.
 #[derive(Debug, Default)]
 pub(super) struct Row {
-    pub parent: usize,
-    pub name: String,
+    pub frame: Frame,
     pub depth: usize,
     /// The mean of the runs, with the regions inside, unless no run has it.
     pub total: [Option<f64>; 2],
@@ -68,9 +74,11 @@ pub(super) struct Comparison {
     pub names: [String; 2],
     pub run_counts: [usize; 2],
     pub metric: String,
-    pub is_time: bool,
-    /// Each comes after its parent. Number 0 is the whole.
+    pub headline: Headline,
+    /// Each comes after its parent. Number 0 is the whole. Those from `frame_count` on are the times of the whole run.
     pub rows: Vec<Row>,
+    pub frame_count: usize,
+    pub warnings: Vec<String>,
     /// The name of each global that differs, with its values.
     pub facts: Vec<[String; 3]>,
     /// Without repeats: the least change that is significant.
@@ -91,27 +99,46 @@ fn differing_facts([base, new]: &[Facts; 2]) -> Vec<[String; 3]> {
         // The order of a recipe's options means nothing.
         let [base, new] = if name == "spot.options" { [base, new].map(in_order_of_names) } else { [base, new] };
         let is_same = base.len() == new.len() && base.iter().all(|value| new.contains(value));
-        (!is_same && !VOLATILE.contains(&name.as_str())).then(|| [name.clone(), base.join(", "), new.join(", ")])
+        let is_volatile = VOLATILE.contains(&name.as_str()) || name.starts_with("cali.run.");
+        (!is_same && !is_volatile).then(|| [name.clone(), base.join(", "), new.join(", ")])
     };
     names.into_iter().filter_map(compare).collect()
 }
 
 impl Comparison {
-    pub fn new(arguments: &Arguments, names: [String; 2], Runs { summary, facts, is_elapsed }: Runs) -> Comparison {
-        let (run_counts, mut rows) = (summary.run_counts, Vec::<Row>::with_capacity(summary.regions.len()));
-        for region in &summary.regions {
+    pub fn new(arguments: &Arguments, names: [String; 2], runs: Runs) -> Comparison {
+        let Runs { frames, headline, counts: run_counts, summary, whole, facts, is_elapsed, warnings } = runs;
+        let (frame_count, mut rows) = (frames.len(), Vec::<Row>::new());
+        let mut sums = summary.into_sums(frame_count);
+        sums.extend(whole.sums().filter(|_| headline.is_region_time).into_iter().flatten());
+        let of_whole_run = WHOLE_RUN.map(|name| Frame { name: name.to_owned(), ..Frame::default() });
+        for (frame, sums) in frames.into_iter().chain(of_whole_run).zip(&sums) {
             rows.push(Row {
-                parent: region.parent,
-                name: region.name.clone(),
-                depth: rows.get(region.parent).map_or(0, |parent| parent.depth + 1),
-                total: [0, 1].map(|side| region.totals[side].mean(run_counts[side])),
-                own: [0, 1].map(|side| region.own[side] / run_counts[side] as f64),
+                depth: rows.get(frame.parent).map_or(0, |parent| parent.depth + 1),
+                frame,
+                total: [0, 1].map(|side| sums.totals[side].mean(run_counts[side]).map(rounded)),
+                own: [0, 1].map(|side| rounded(sums.own[side] / run_counts[side] as f64)),
                 ..Row::default()
             });
         }
-        let least = rows[0].total.map(|whole| whole.unwrap_or(0.0).abs() * arguments.negligible / 100.0);
-        for row in &mut rows {
-            row.is_negligible = row.total.iter().zip(least).all(|(total, least)| total.unwrap_or(0.0).abs() < least);
+        // A level has no whole, and the greatest stands for that.
+        let size = |side: usize| {
+            rows[..frame_count].iter().filter_map(|row| row.total[side]).map(f64::abs).fold(0.0, f64::max)
+        };
+        let least = [0, 1].map(|side| size(side) * arguments.negligible / 100.0);
+        let outside = rows.iter().find(|row| row.frame.kind == Kind::Outside).map_or(0.0, |row| row.difference().abs());
+        for (number, row) in rows.iter_mut().enumerate() {
+            let is_noise = match number {
+                _ if !headline.is_region_time => false,
+                0 => outside < START_UP_NOISE && outside > row.difference().abs() / 2.0,
+                _ => {
+                    (number >= frame_count || row.frame.kind == Kind::Outside)
+                        && row.difference().abs() < START_UP_NOISE
+                }
+            };
+            let is_small =
+                row.total.iter().zip(least).all(|(total, least)| total.is_none_or(|total| total.abs() < least));
+            row.is_negligible = is_noise || is_small && number < frame_count;
         }
         let least_change =
             (run_counts == [1, 1]).then(|| arguments.fail_above.unwrap_or(f64::MAX).min(WITHOUT_REPEATS));
@@ -120,8 +147,7 @@ impl Comparison {
         if let Some(least_change) = least_change {
             rows.iter_mut().for_each(|row| row.is_significant = !row.is_negligible && is_beyond(row, least_change));
         } else {
-            let p_values: Vec<_> =
-                summary.regions.iter().map(|region| noise::p_value(region.totals, run_counts)).collect();
+            let p_values: Vec<_> = sums.iter().map(|sums| noise::p_value(sums.totals, run_counts)).collect();
             let threshold = noise::threshold(
                 rows.iter().zip(&p_values).filter(|(row, _)| !row.is_negligible).map(|(_, p_value)| *p_value).collect(),
             );
@@ -134,15 +160,19 @@ impl Comparison {
             let is_worse = row.is_significant && row.total[0].is_some() && row.difference() > 0.0;
             arguments.fail_above.is_some_and(|percent| is_worse && is_beyond(row, percent))
         };
-        let mut failures: Vec<_> = (0..rows.len()).filter(|&number| fails(&rows[number])).collect();
+        // More CPU time in the same elapsed time is no slowdown.
+        let mut failures: Vec<_> =
+            (0..rows.len().min(frame_count + 1)).filter(|&number| fails(&rows[number])).collect();
         failures.sort_by(|&left, &right| rows[right].difference().total_cmp(&rows[left].difference()));
-        let ((metric, is_time), time) = (summary.metric, TIMES[usize::from(is_elapsed)]);
+        let metric = if arguments.metric.is_some() { &headline.title } else { TIMES[usize::from(is_elapsed)] };
         Comparison {
             names,
             run_counts,
-            metric: metric.filter(|_| arguments.metric.is_some()).unwrap_or(time.to_owned()),
-            is_time,
+            metric: metric.to_owned(),
+            headline,
             rows,
+            frame_count,
+            warnings,
             facts: differing_facts(&facts),
             least_change,
             fail_above: arguments.fail_above,
@@ -152,16 +182,20 @@ impl Comparison {
 
     /// The names of a region and of those around it, with `/` between them, but no more than `levels`.
     pub fn path(&self, number: usize, levels: usize) -> String {
-        let outward =
-            std::iter::successors(Some(number), |&inner| Some(self.rows[inner].parent)).take_while(|&outer| outer > 0);
-        let names: Vec<_> = outward.take(levels).map(|outer| self.rows[outer].name.as_str()).collect();
+        let outward = std::iter::successors(Some(number), |&inner| Some(self.rows[inner].frame.parent))
+            .take_while(|&outer| outer > 0);
+        let names: Vec<_> = outward.take(levels).map(|outer| self.rows[outer].frame.name.as_str()).collect();
         if number == 0 { "(all)".to_owned() } else { names.into_iter().rev().collect::<Vec<_>>().join("/") }
     }
 
-    /// The regions in the order of a tree, the greater of two siblings first.
+    /// The frames that have the metric in the order of a tree, the greater of two siblings first.
     pub fn in_order(&self) -> Vec<usize> {
         let (mut children, mut order, mut waiting) = (vec![Vec::new(); self.rows.len()], Vec::new(), vec![0]);
-        (1..self.rows.len()).rev().for_each(|number| children[self.rows[number].parent].push(number));
+        for (number, row) in self.rows[..self.frame_count].iter().enumerate().skip(1).rev() {
+            if row.total != [None; 2] || !children[number].is_empty() {
+                children[row.frame.parent].push(number);
+            }
+        }
         while let Some(number) = waiting.pop() {
             order.extend((number > 0).then_some(number));
             children[number].sort_by(|&left, &right| self.rows[left].size().total_cmp(&self.rows[right].size()));

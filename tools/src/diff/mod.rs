@@ -56,18 +56,21 @@ struct Arguments {
     /// Compare this attribute, by its name or its displayed name, and not the time
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
-    /// Exit with 1 if a region that is not negligible has grown significantly, and by more than this
+    /// Exit with 1 if the whole run, or a region that is not negligible, has grown significantly, and by more than this
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
     /// A region with less than this share of the whole, before and after, is negligible
     #[arg(long, value_name = "PERCENT", value_parser = percent, default_value = "1")]
     negligible: f64,
-    /// The attributes that form the tree, such as source.function#callpath.address
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', default_value = caliper_query::PATH)]
+    /// The attributes that form the tree, in place of the regions with their functions and kernels
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     path_attributes: Vec<String>,
     /// Without it, the end of the output's name decides, or else it is text
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     format: Option<Format>,
+    /// End the JSON with the elapsed and the CPU time of the whole run, which the other formats always have
+    #[arg(long)]
+    whole_run: bool,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -85,12 +88,13 @@ impl Arguments {
         self.output.as_ref().map_or(Ok(()), |path| check_apart(path, sides.iter().flatten().map(Source::metadata)))?;
         let comparison =
             Comparison::new(self, [base, new].map(|path| path.display().to_string()), runs::read(&sides, self)?);
+        comparison.warnings.iter().for_each(|warning| say(TOOL, format_args!("warning: {warning}")));
         let by_name = || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
         let mut destination = Output::open(self.output.as_deref())?;
         let written = destination.with(|out| match self.format.or_else(by_name).unwrap_or(Format::Text) {
             Format::Text => output::text(&comparison, out),
             Format::Markdown => output::markdown(&comparison, out),
-            Format::Json => output::json(&comparison, out),
+            Format::Json => output::json(&comparison, self.whole_run, out),
             Format::Html => output::page(&comparison).write(out),
         });
         // A reader that has seen enough does not change the verdict.

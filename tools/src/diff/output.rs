@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use caliper_format::text;
-use caliper_query::Page;
+use caliper_profile::{Base, Frame, Page};
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
@@ -43,7 +43,7 @@ impl Comparison {
     }
 
     fn amount(&self, value: Option<f64>) -> String {
-        let is_whole = |value: f64| !self.is_time && value.fract() == 0.0;
+        let is_whole = |value: f64| !self.headline.is_time && value.fract() == 0.0;
         value.map_or("-".to_owned(), |value| if is_whole(value) { value.to_string() } else { format!("{value:.6}") })
     }
 
@@ -68,7 +68,7 @@ impl Comparison {
     }
 
     fn remark(&self, row: &Row) -> &'static str {
-        match (row.is_significant, row.difference() > 0.0, self.is_time) {
+        match (row.is_significant, row.difference() > 0.0, self.headline.is_time) {
             (false, ..) => "",
             _ if row.total.contains(&None) => "",
             (true, true, true) => "slower",
@@ -91,7 +91,7 @@ impl Comparison {
         };
         let (all, mut is_shown) = (self.in_order(), vec![false; self.rows.len()]);
         greatest(all.clone(), &Row::size, most).into_iter().for_each(|number| is_shown[number] = true);
-        (1..self.rows.len()).rev().for_each(|number| is_shown[self.rows[number].parent] |= is_shown[number]);
+        (1..self.frame_count).rev().for_each(|number| is_shown[self.rows[number].frame.parent] |= is_shown[number]);
         let in_tree = |&number: &usize| {
             let row = &self.rows[number];
             vec![
@@ -104,10 +104,12 @@ impl Comparison {
         };
         let mut tree: Vec<_> = all.iter().filter(|&&number| is_shown[number]).map(in_tree).collect();
         tree.extend((tree.len() < all.len()).then(|| vec![format!("and {} smaller regions", all.len() - tree.len())]));
+        let whole_run = Vec::from_iter(self.frame_count..self.rows.len()).iter().map(in_tree).collect();
         let own_change = |row: &Row| row.own[1] - row.own[0];
         let changed = all
             .iter()
             .copied()
+            .filter(|_| self.headline.combining.is_additive())
             .filter(|&number| self.amount(Some(own_change(&self.rows[number]).abs())) != self.amount(Some(0.0)));
         let own = greatest(changed.collect(), &|row| own_change(row).abs(), LISTED).into_iter().map(|number| {
             let row = &self.rows[number];
@@ -121,7 +123,8 @@ impl Comparison {
             ]
         });
         let is_outermost = |&number: &usize| {
-            self.rows[number].total.contains(&None) && !self.rows[self.rows[number].parent].total.contains(&None)
+            let is_lone = |number: usize| self.rows[number].total.iter().flatten().count() == 1;
+            is_lone(number) && !is_lone(self.rows[number].frame.parent)
         };
         let lone: Vec<_> = all.iter().copied().filter(is_outermost).collect();
         let mut came_or_went: Vec<_> = (greatest(lone.clone(), &Row::size, most).into_iter())
@@ -134,8 +137,11 @@ impl Comparison {
             })
             .collect();
         came_or_went.extend((lone.len() > most).then(|| vec![format!("and {} smaller regions", lone.len() - most)]));
-        let (metric, own_metric) =
-            if self.is_time { ("Inclusive time in seconds", "own time") } else { ("Inclusive values", "own value") };
+        let (metric, own_metric) = match (self.headline.combining.is_additive(), self.headline.is_time) {
+            (true, true) => ("Inclusive time in seconds", "own time"),
+            (true, false) => ("Inclusive values", "own value"),
+            (false, is_time) => (if is_time { "Values in seconds" } else { "Values" }, ""),
+        };
         let sections = [
             section(metric, 1, &["Path", "Base", "New", "Change", ""], tree),
             section(
@@ -145,6 +151,7 @@ impl Comparison {
                 own.collect(),
             ),
             section("Regions that came or went", 2, &["Path", "", "Inclusive"], came_or_went),
+            section("The whole run in seconds", 1, &["", "Base", "New", "Change", ""], whole_run),
             section(
                 "Metadata that differs",
                 3,
@@ -155,13 +162,14 @@ impl Comparison {
         sections.into_iter().filter(|section| section.rows.len() > 1).collect()
     }
 
-    fn headline(&self, quote: fn(&str) -> String) -> String {
+    fn summary(&self, quote: fn(&str) -> String) -> String {
         let (whole, metric) = (
             &self.rows[0],
             if TIMES.contains(&self.metric.as_str()) { self.metric.clone() } else { quote(&self.metric) },
         );
         let remark = Some(self.remark(whole)).filter(|remark| !remark.is_empty()).unwrap_or("not significant");
-        format!("{metric} {}: {}, {remark}", self.sides(quote), change(whole))
+        let verdict = whole.total[0].map(|_| format!(": {}, {remark}", change(whole)));
+        format!("{metric} {}{}", self.sides(quote), verdict.unwrap_or_default())
     }
 }
 
@@ -169,6 +177,7 @@ fn change(row: &Row) -> String {
     match (row.change(), row.total) {
         (Some(change), _) if change.abs() < 0.05 => "0.0%".to_owned(),
         (Some(change), _) => format!("{change:+.1}%"),
+        (_, [None, None]) => String::new(),
         (_, [_, None]) => "gone".to_owned(),
         _ => "new".to_owned(),
     }
@@ -179,7 +188,7 @@ pub(super) fn verdict(comparison: &Comparison, quote: fn(&str) -> String) -> Str
     let (limit, failures) = (comparison.fail_above.unwrap_or_default(), &comparison.failures);
     // The regions around one that has failed say less.
     let around: hashbrown::HashSet<_> =
-        failures.iter().filter(|&&number| number > 0).map(|&number| comparison.rows[number].parent).collect();
+        failures.iter().filter(|&&number| number > 0).map(|&number| comparison.rows[number].frame.parent).collect();
     let innermost: Vec<_> = failures.iter().filter(|number| !around.contains(*number)).collect();
     let named = innermost
         .iter()
@@ -195,9 +204,9 @@ pub(super) fn verdict(comparison: &Comparison, quote: fn(&str) -> String) -> Str
 }
 
 pub(super) fn text(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{}\n{}", comparison.headline(printable), comparison.method())?;
+    writeln!(out, "{}\n{}", comparison.summary(printable), comparison.method())?;
     let label = |number: usize| {
-        "  ".repeat((comparison.rows[number].depth - 1).min(40)) + &printable(&comparison.rows[number].name)
+        "  ".repeat((comparison.rows[number].depth - 1).min(40)) + &printable(&comparison.rows[number].frame.name)
     };
     for Section { title, numbers, rows } in comparison.sections(printable, label, 200) {
         let widths: Vec<_> = (0..rows[0].len())
@@ -216,11 +225,12 @@ pub(super) fn text(comparison: &Comparison, out: &mut dyn Write) -> io::Result<(
 }
 
 pub(super) fn markdown(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "### {}\n", comparison.headline(code))?;
+    writeln!(out, "### {}\n", comparison.summary(code))?;
     if comparison.fail_above.is_some() {
         writeln!(out, "**{}.**\n", verdict(comparison, code))?;
     }
     writeln!(out, "{}", comparison.method())?;
+    comparison.warnings.iter().try_for_each(|warning| writeln!(out, "\nWarning: {}", code(warning)))?;
     for (place, Section { title, numbers, rows }) in
         comparison.sections(code, |number| code(&comparison.end_of_path(number)), 30).into_iter().enumerate()
     {
@@ -232,9 +242,11 @@ pub(super) fn markdown(comparison: &Comparison, out: &mut dyn Write) -> io::Resu
     Ok(())
 }
 
-pub(super) fn json(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn json(comparison: &Comparison, has_whole_run: bool, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "[")?;
-    for (place, number) in comparison.in_order().into_iter().enumerate() {
+    for (place, number) in
+        comparison.in_order().into_iter().chain(comparison.frame_count..comparison.rows.len()).enumerate()
+    {
         let row @ Row { total: [base, new], is_significant, .. } = &comparison.rows[number];
         let path = comparison.path(number, usize::MAX);
         let object = json!({ "path": path, "base": base, "new": new, "change_percent": row.change(), "significant": is_significant });
@@ -244,21 +256,35 @@ pub(super) fn json(comparison: &Comparison, out: &mut dyn Write) -> io::Result<(
 }
 
 pub(super) fn page(comparison: &Comparison) -> Page {
-    let (rows, [base, new]) = (&comparison.rows, &comparison.names);
-    let totals = |side: usize| rows.iter().map(|row| row.total[side].unwrap_or(f64::NAN)).collect();
+    let ([base, new], order) = (&comparison.names, Vec::from_iter([0].into_iter().chain(comparison.in_order())));
+    let mut places = vec![0; comparison.rows.len()];
+    order.iter().enumerate().for_each(|(place, &number)| places[number] = place);
+    let rows = || order.iter().map(|&number| &comparison.rows[number]);
+    let totals = |side: usize| rows().map(|row| row.total[side].unwrap_or(f64::NAN)).collect();
+    let own = |side: usize| rows().map(|row| row.total[side].map_or(f64::NAN, |_| row.own[side])).collect();
+    let whole_run = comparison.rows[comparison.frame_count..].iter().map(|row| {
+        let [base, new] = row.total.map(|seconds| seconds.unwrap_or_default());
+        format!(
+            "The whole run's {}: from {base:.3} s to {new:.3} s, {}.",
+            row.frame.name.trim_matches(['(', ')']),
+            change(row)
+        )
+    });
     let verdict = comparison.fail_above.map(|_| verdict(comparison, printable));
     let headings = ["Name", "Base", "New"].map(str::to_owned);
+    let frames = rows().map(|row| Frame { parent: places[row.frame.parent], ..row.frame.clone() });
     Page {
         title: format!("{base} \u{2192} {new}"),
-        notes: [comparison.headline(printable), comparison.method()].into_iter().chain(verdict).collect(),
-        metric: comparison.metric.clone(),
-        is_time: comparison.is_time,
-        names: rows.iter().map(|row| row.name.clone()).collect(),
-        parents: rows.iter().map(|row| row.parent).collect(),
+        notes: [comparison.summary(printable), comparison.method()]
+            .into_iter()
+            .chain(whole_run)
+            .chain(verdict)
+            .collect(),
+        warnings: comparison.warnings.clone(),
         total: totals(1),
-        own: rows.iter().map(|row| row.own[1]).collect(),
-        base: Some((totals(0), rows.iter().map(|row| row.is_significant).collect())),
+        own: own(1),
+        base: Some(Base { total: totals(0), own: own(0), significant: rows().map(|row| row.is_significant).collect() }),
         facts: [&headings].into_iter().chain(&comparison.facts).map(|cells| cells.to_vec()).collect(),
-        ..Page::default()
+        ..Page::new(frames, comparison.metric.clone(), &comparison.headline)
     }
 }

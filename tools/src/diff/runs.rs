@@ -1,130 +1,183 @@
-//! Reads each file as one run, or as one rank of a run. Only one file's profile is in memory at a time.
+//! Reads the runs of both sides. Only those that still wait for ranks are in memory.
 
 use anyhow::{Result, anyhow, bail};
 use caliper_format::{Metadata, Record, Records};
-use caliper_query::{Facts, Profile, Profiler, Query};
+use caliper_profile::{Facts, Frame, Headline, Kind, Profiler, Purpose, Run};
+use caliper_query::Query;
 
-use super::summary::Summary;
+use super::summary::{Summary, Whole};
 use super::{Arguments, TOOL};
 use crate::input::{self, Consumer, Source};
 
 /// All that is kept of the runs before and after the change.
 pub(super) struct Runs {
+    pub frames: Vec<Frame>,
+    pub headline: Headline,
+    pub counts: [usize; 2],
     pub summary: Summary,
+    pub whole: Whole,
     pub facts: [Facts; 2],
     /// Whether the times are those on the clock, and not sums over threads.
     pub is_elapsed: bool,
+    /// A sentence for each thing that the files lack.
+    pub warnings: Vec<String>,
 }
 
 struct Reader<'a> {
+    arguments: &'a Arguments,
     sources: &'a [Source],
-    /// The one that is being read.
-    source: usize,
-    /// How many sources are of the base.
+    /// How many of them have begun, and how many are of the base.
+    begun: usize,
     first_new: usize,
-    wanted: Option<&'a str>,
+    side: usize,
     profiler: Profiler,
-    /// Or what was wrong with the first file that did not fit.
-    summary: Result<Summary>,
-    /// The same for the time on the clock, for as long as all files have that.
-    elapsed: Option<Summary>,
+    /// The first run's, or what was wrong with the first that did not fit.
+    headline: Option<Result<Headline>>,
+    counts: [usize; 2],
+    summary: Summary,
+    /// The same for the time on the clock, for as long as all runs have that.
+    on_the_clock: Option<Summary>,
+    whole: Whole,
     facts: [Facts; 2],
 }
 
+fn listed(titles: &[String]) -> String {
+    titles.iter().map(|title| format!("\"{title}\"")).collect::<Vec<_>>().join(", ")
+}
+
 impl Reader<'_> {
-    fn side(&self) -> usize {
-        usize::from(self.source >= self.first_new)
-    }
-
-    fn check(&self, profile: &Profile, titles: &str) -> Result<()> {
-        let name = self.sources[self.source].name();
-        Err(match self.wanted {
-            _ if profile.regions.len() < 2 => {
-                anyhow!("{name} has no nested regions: name the attributes of the tree with --path-attributes")
-            }
+    fn lacks_metric(&self, name: &str, titles: &[String]) -> anyhow::Error {
+        match &self.arguments.metric {
             _ if titles.is_empty() => anyhow!("{name} has no times or other metrics"),
-            Some(wanted) if profile.metric.is_none() => anyhow!("{name} has no metric \"{wanted}\", but {titles}"),
-            None if !profile.is_time => anyhow!("{name} has no times of regions: give --metric one of {titles}"),
-            _ => return Ok(()),
-        })
+            Some(wanted) => anyhow!("{name} has no metric \"{wanted}\", but {}", listed(titles)),
+            None => anyhow!("{name} has no times of regions: give --metric one of {}", listed(titles)),
+        }
     }
 
-    fn end_source(&mut self) {
-        let titles = self.profiler.titles().map(|title| format!("\"{title}\"")).collect::<Vec<_>>().join(", ");
-        let (elapsed, profile) = (self.profiler.elapsed(), self.profiler.take());
-        let (side, source) = (self.side(), &self.sources[self.source]);
-        match (self.check(&profile, &titles), &mut self.summary) {
-            (Ok(()), Ok(summary)) => summary.add(side, source, &profile),
-            (Err(error), Ok(_)) => self.summary = Err(error),
-            (_, Err(_)) => {}
+    fn add(&mut self, run: Run) -> Result<Headline> {
+        let (frames, amounts, name) = (self.profiler.frames(), run.amounts(), &run.source);
+        if self.arguments.metric.is_none() && !run.headline.is_region_time {
+            return Err(self.lacks_metric(name, &run.headline.choices));
         }
-        match (elapsed, &mut self.elapsed) {
-            (Some(numbers), Some(summary)) => {
-                summary.add(side, source, &Profile { regions: profile.regions, ..numbers })
+        if !self.arguments.path_attributes.is_empty()
+            && amounts[1..].iter().all(|one| frames[one.frame].kind == Kind::Outside)
+        {
+            bail!("{name} has no nested regions with the attributes of --path-attributes");
+        }
+        self.counts[self.side] += 1;
+        self.whole.add(self.side, &run);
+        self.summary.add(self.side, &amounts, run.unrecorded, frames);
+        self.on_the_clock = self.on_the_clock.take().zip(run.elapsed_amounts()).map(|(mut summary, amounts)| {
+            summary.add(self.side, &amounts, None, frames);
+            summary
+        });
+        Ok(run.headline)
+    }
+
+    fn gather(&mut self) {
+        let runs = self.profiler.take_runs().into_iter().map(|run| self.add(run)).collect::<Vec<_>>();
+        let unfit = self.profiler.unfit.take().map(|(name, titles)| Err(self.lacks_metric(&name, &titles)));
+        for outcome in runs.into_iter().chain(unfit) {
+            if self.headline.as_ref().is_none_or(|known| known.is_ok() && outcome.is_err()) {
+                self.headline = Some(outcome);
             }
-            _ => self.elapsed = None,
         }
-        self.source += 1;
+    }
+
+    fn end_side(&mut self) {
+        self.profiler.end_runs();
+        self.gather();
     }
 }
 
 impl Consumer for Reader<'_> {
-    /// The snapshots and the globals.
+    /// The snapshots, and for each stream that ends the number of those before it, with its globals.
     type Batch<'a>
-        = [Records; 2]
+        = Self::Part
     where
         Self: 'a;
-    type Part = [Records; 2];
+    type Part = (Records, Vec<usize>, Records);
 
-    fn batch(&self, _: &Metadata) -> [Records; 2] {
+    fn batch(&self, _: &Metadata) -> Self::Part {
         Default::default()
     }
 
-    fn add(batch: &mut [Records; 2], record: Record<'_>, _: Option<usize>) {
-        batch[0].push(record);
+    fn add(batch: &mut Self::Part, record: Record<'_>, _: Option<usize>) {
+        batch.0.push(record);
     }
 
-    fn add_globals(batch: &mut [Records; 2], record: Record<'_>) {
-        batch[1].push(record);
+    fn add_globals((snapshots, ends, globals): &mut Self::Part, record: Record<'_>) {
+        ends.push(snapshots.len());
+        globals.push(record);
     }
 
-    fn finish(batch: [Records; 2]) -> [Records; 2] {
+    fn finish(batch: Self::Part) -> Self::Part {
         batch
     }
 
     fn enter(&mut self, source: usize) {
-        while self.source < source {
-            self.end_source();
+        for number in std::mem::replace(&mut self.begun, source + 1)..=source {
+            if number == self.first_new {
+                self.end_side();
+                self.side = 1;
+            }
+            self.profiler.begin_source(&self.sources[number].name());
+            self.gather();
         }
     }
 
-    fn absorb(&mut self, [snapshots, globals]: [Records; 2], metadata: &mut Metadata) -> Result<()> {
-        snapshots.iter().for_each(|record| self.profiler.add(record, metadata));
-        let facts = &mut self.facts[self.side()];
-        globals.iter().for_each(|record| facts.add(record, metadata));
+    fn absorb(&mut self, (snapshots, ends, globals): Self::Part, metadata: &mut Metadata) -> Result<()> {
+        self.profiler.catch_up(metadata);
+        let mut rows = snapshots.iter().enumerate().peekable();
+        for (end, globals) in ends.into_iter().zip(globals.iter()) {
+            while let Some((_, row)) = rows.next_if(|(number, _)| *number < end) {
+                self.profiler.add(row, metadata);
+            }
+            self.profiler.end_stream(globals, metadata);
+            self.facts[self.side].add(globals, metadata);
+            self.gather();
+        }
+        rows.for_each(|(_, row)| self.profiler.add(row, metadata));
         Ok(())
     }
 }
 
-/// Fails unless all files are whole, and have regions with the metric.
+/// Fails unless all files can be read, and have the metric.
 pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<Runs> {
     let (sources, wanted) = (sides.concat(), arguments.metric.as_deref());
+    let path = Some(&arguments.path_attributes[..]).filter(|path| !path.is_empty());
     let mut reader = Reader {
+        arguments,
         sources: &sources,
-        source: 0,
+        begun: 0,
         first_new: sides[0].len(),
-        wanted,
-        profiler: Profiler::new(&Query::default(), &arguments.path_attributes, wanted),
-        summary: Ok(Summary::default()),
-        elapsed: wanted.is_none().then(Summary::default),
+        side: 0,
+        profiler: Profiler::new(&Query::default(), path, wanted, Purpose::Comparing),
+        headline: None,
+        counts: [0; 2],
+        summary: Summary::default(),
+        on_the_clock: wanted.is_none().then(Summary::default),
+        whole: Whole::default(),
         facts: Default::default(),
     };
     let options = input::Options { tool: TOOL, threads: None, is_verbose: false, allows_progress_bar: true };
-    if input::read_all(&sources, &options, &mut Metadata::default(), &mut reader)?.has_errors {
+    let read = input::read_all(&sources, &options, &mut Metadata::default(), &mut reader)?;
+    if read.has_errors {
         bail!("nothing is compared, because a part of the input could not be read");
     }
-    reader.enter(sources.len());
-    let (is_elapsed, mut summary) = (reader.elapsed.is_some(), reader.elapsed.map_or(reader.summary, Ok)?);
-    summary.finish();
-    Ok(Runs { summary, facts: reader.facts, is_elapsed })
+    reader.enter(sources.len() - 1);
+    reader.end_side();
+    let Reader { profiler, headline, counts, summary, on_the_clock, whole, facts, .. } = reader;
+    let of_side =
+        |(side, facts): (&'static str, &Facts)| facts.warnings().into_iter().map(move |text| format!("{side}: {text}"));
+    Ok(Runs {
+        headline: headline.unwrap_or_else(|| Err(anyhow!("there are no runs")))?,
+        frames: profiler.into_frames(),
+        counts,
+        is_elapsed: on_the_clock.is_some(),
+        summary: on_the_clock.unwrap_or(summary),
+        whole,
+        warnings: read.losses.into_iter().chain(["Base", "New"].into_iter().zip(&facts).flat_map(of_side)).collect(),
+        facts,
+    })
 }

@@ -65,6 +65,8 @@ pub(crate) struct Outcome {
     /// The globals record of each stream.
     pub globals: Records,
     pub has_errors: bool,
+    /// A sentence for each of the first sources that are not whole.
+    pub losses: Vec<String>,
 }
 
 fn show_progress(progress: &ProgressBar, sources: &[Source]) {

@@ -11,7 +11,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::blocks::Round;
 use super::nodes::{self, Outline};
 use super::pieces::{Found, Piece};
-use super::trouble::Trouble;
+use super::trouble::{SHOWN, Trouble};
 use super::{Consumer, Options, Outcome, Source};
 
 /// A round has no work for more.
@@ -24,7 +24,6 @@ const WORTH_SHARING: usize = 160 << 10;
 struct Open {
     stream: Stream,
     lines: u64,
-    is_inside: bool,
     trouble: Trouble,
 }
 
@@ -161,6 +160,14 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
         let (errors, remark) = trouble.messages(&self.sources[self.first_open], stop);
         errors.iter().chain(&remark).for_each(|message| self.say(message));
         self.outcome.has_errors |= !errors.is_empty();
+        let (name, losses) = (|| self.sources[self.first_open].name(), &mut self.outcome.losses);
+        if let Some(loss) = trouble.loss(!errors.is_empty()).filter(|_| losses.len() <= SHOWN) {
+            losses.push(if losses.len() < SHOWN {
+                format!("{} {loss}.", name())
+            } else {
+                "More files are not whole.".to_owned()
+            });
+        }
     }
 
     fn read_pieces(&mut self, pieces: &mut Vec<Piece<'_>>) -> Result<()> {
@@ -181,10 +188,10 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
             self.consumer.enter(piece.source);
             self.consumer.absorb(part, self.metadata)?;
             found.globals.iter().for_each(|record| self.outcome.globals.push(record));
-            let Open { is_inside, trouble, .. } = &mut self.open[piece.source - self.first_open];
+            let trouble = &mut self.open[piece.source - self.first_open].trouble;
             found.globals.iter().for_each(|record| trouble.note_globals(record, self.metadata));
             let (mut more, (leading, line)) = (found.more_problems, found.leading);
-            if leading > 0 && *is_inside {
+            if leading > 0 && trouble.is_inside {
                 trouble.add(line, Problem::Foreign);
                 more += leading - 1;
             } else {
@@ -193,7 +200,7 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
             found.problems.into_iter().for_each(|(line, problem)| trouble.add(line, problem));
             (trouble.count, trouble.chatter) = (trouble.count + more, trouble.chatter + found.trailing);
             trouble.has_records |= found.is_inside.is_some();
-            *is_inside = found.is_inside.unwrap_or(*is_inside);
+            trouble.is_inside = found.is_inside.unwrap_or(trouble.is_inside);
         }
         Ok(())
     }

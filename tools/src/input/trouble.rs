@@ -1,7 +1,7 @@
 //! What went wrong in one source, in words.
 
 use caliper_format::read::Problem;
-use caliper_format::{Metadata, Record, Tree};
+use caliper_format::{Metadata, Record, Value, globals};
 
 use super::Source;
 
@@ -17,16 +17,28 @@ pub(super) struct Trouble {
     /// Lines on standard input that lie outside any stream, and so are probably a program's own output.
     pub chatter: u64,
     pub has_records: bool,
+    /// Whether the last record was a snapshot, and not the globals that end a stream.
+    pub is_inside: bool,
     /// Whether its last globals say that it was still being written.
     pub is_incomplete: bool,
 }
 
 impl Trouble {
-    pub fn note_globals(&mut self, globals: Record<'_>, metadata: &Metadata) {
-        let in_tree =
-            globals.nodes.iter().flat_map(|&id| metadata.branch(id)).map(|(_, node)| (node.attribute, node.value));
-        self.is_incomplete = (in_tree.chain(globals.values()))
-            .any(|(id, value)| value == "incomplete".into() && metadata.attribute(id).name == "cali.end.reason");
+    pub fn note_globals(&mut self, record: Record<'_>, metadata: &Metadata) {
+        let says_so = |(id, value): (_, Value<'_>)| {
+            value == globals::INCOMPLETE.into() && metadata.attribute(id).name == globals::END_REASON
+        };
+        self.is_incomplete = record.entries(metadata).any(says_so);
+    }
+
+    /// The rest of a sentence about a source that is not whole.
+    pub fn loss(&self, has_errors: bool) -> Option<&'static str> {
+        Some(match (has_errors, self.is_incomplete, self.is_inside) {
+            (true, ..) => "is cut off or damaged, and only what could be read is here",
+            (_, true, _) => "is cut off: its run is not over, or was killed",
+            (_, _, true) => "does not end with its globals, so it may be cut off",
+            _ => return None,
+        })
     }
 
     pub fn add(&mut self, line: u64, problem: Problem) {

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use caliper_format::template;
-use caliper_query::{Comparison, Condition, Format, Grid, Json, Order, PATH, Query, Selected, parse_aggregations};
+use caliper_query::{Argument, Comparison, Condition, Format, Order, PATH, Query, Selected, parse_aggregations};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::command::Common;
@@ -135,14 +135,18 @@ impl Arguments {
     }
 
     fn chosen_format(&self) -> Result<Option<Format>, String> {
-        Ok(Some(match &self.format {
-            Some(line) => Format::Template { pieces: template::parse(line)?, title: None },
-            None if self.expand => Format::Expand,
-            None if self.table => Format::Table(Grid::default()),
-            None if self.tree => Format::Tree { path: vec![PATH.to_owned()], grid: Grid::default() },
-            None if self.json.is_some() => Format::Json(Json::default()),
-            None => return Ok(None),
-        }))
+        let flags = [
+            (self.format.is_some(), "format"),
+            (self.expand, "expand"),
+            (self.table, "table"),
+            (self.tree, "tree"),
+            (self.json.is_some(), "json"),
+        ];
+        let mut format = flags.into_iter().find(|(is_given, _)| *is_given).and_then(|(_, name)| Format::named(name));
+        if let Some((format, line)) = format.as_mut().zip(self.format.as_ref()) {
+            format.set("format", Argument::Template(template::parse(line)?));
+        }
+        Ok(format)
     }
 
     pub(super) fn query(&self) -> Result<Query, String> {
@@ -173,17 +177,18 @@ impl Arguments {
             .extend(self.sort_by.iter().flat_map(|list| names(list)).map(|name| Order { name, descending: false }));
         query.shows_globals = self.list_globals;
         query.format = self.chosen_format()?.or(query.format);
-        match (&self.title, &mut query.format) {
-            (Some(given), Some(Format::Template { title, .. })) => *title = Some(given.clone()),
-            (Some(_), _) => return Err("--title needs --format".to_owned()),
-            _ => {}
-        }
-        match (&self.path_attributes, &mut query.format) {
-            (Some(given), Some(Format::Tree { path, .. } | Format::Folded { path } | Format::Html { path })) => {
-                *path = names(given)
+        let (title, path) = (self.title.clone().map(Argument::Text), self.path_attributes.as_deref().map(names));
+        for (option, argument, error) in [
+            ("title", title, "--title needs --format"),
+            (
+                "path-attributes",
+                path.map(Argument::Attributes),
+                "--path-attributes needs --tree, or FORMAT tree, folded or html",
+            ),
+        ] {
+            if argument.is_some_and(|given| !query.format.as_mut().is_some_and(|format| format.set(option, given))) {
+                return Err(error.to_owned());
             }
-            (Some(_), _) => return Err("--path-attributes needs --tree, or FORMAT tree, folded or html".to_owned()),
-            _ => {}
         }
         query.check_size().map(|()| query)
     }

@@ -2,7 +2,7 @@
 
 use caliper::{ConfigManager, reference};
 use caliper_format::spelling::hint;
-use caliper_query::{AGGREGATIONS, COMPUTATIONS, FORMATS, Signature};
+use caliper_query::{AGGREGATIONS, COMPUTATIONS, FormatSpec, Signature};
 use clap::CommandFactory;
 
 use super::Arguments;
@@ -72,11 +72,11 @@ fn functions<T>(table: &[Signature<T>], describe: impl Fn(&Signature<T>) -> Stri
 }
 
 fn formats() -> String {
-    let call = |name: &str, options: &[&str]| {
-        if options.is_empty() { name.to_owned() } else { format!("{name}({})", options.join(", ")) }
+    let call = |spec: &FormatSpec| match Vec::from_iter(spec.options.iter().map(|(name, _)| *name)).join(", ") {
+        options if options.is_empty() => spec.name.to_owned(),
+        options => format!("{}({options})", spec.name),
     };
-    let lines =
-        FORMATS.iter().map(|(name, options, description)| format!("  {}\n      {description}\n", call(name, options)));
+    let lines = caliper_query::formats().map(|spec| format!("  {}\n      {}\n", call(spec), spec.description));
     "FORMAT name[(option | option=value, ...)]\n\n".to_owned() + &lines.collect::<String>()
 }
 

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, bail};
 use caliper::ConfigManager;
 use caliper_format::{Metadata, NodeId, Properties, Record, RecordBuf, Records, Tree, Type};
-use caliper_query::{Batch, Format, Part, Query, Run};
+use caliper_query::{Batch, FormatSpec, Part, Query, Run};
 use clap::CommandFactory;
 pub use flags::Arguments;
 use parallel::Team;
@@ -21,8 +21,14 @@ use crate::input::{self, Consumer, Outcome, Source};
 
 const TOOL: &str = "cali-query";
 
+/// The formats that the tools add to CalQL's own.
+pub static FORMATS: [&FormatSpec; 3] = [&parquet::SPEC, &caliper_profile::FOLDED, &caliper_profile::HTML];
+
 struct Querying<'a> {
     run: &'a mut Run,
+    sources: &'a [Source],
+    /// The number of the one that is being read.
+    source: Option<usize>,
     out: &'a mut (dyn Write + Send + Sync),
 }
 
@@ -50,8 +56,18 @@ impl Consumer for Querying<'_> {
         batch.add_shaped(record, shape);
     }
 
+    fn add_globals(batch: &mut Batch<'_>, record: Record<'_>) {
+        batch.end_stream(record);
+    }
+
     fn finish(batch: Batch<'_>) -> Part {
         batch.finish()
+    }
+
+    fn enter(&mut self, source: usize) {
+        if self.source.replace(source) != Some(source) {
+            self.run.begin_source(|| self.sources[source].name());
+        }
     }
 
     fn absorb(&mut self, part: Part, metadata: &mut Metadata) -> Result<()> {
@@ -70,7 +86,7 @@ fn read_into(
     metadata: &mut Metadata,
     out: &mut (dyn Write + Send + Sync),
 ) -> Result<Outcome> {
-    input::read_all(sources, options, metadata, &mut Querying { run, out })
+    input::read_all(sources, options, metadata, &mut Querying { run, sources, source: None, out })
 }
 
 /// For the listings, which need only the nodes and the globals.
@@ -129,7 +145,6 @@ impl Arguments {
         if self.merge {
             return self.merge_ranks();
         }
-        caliper_query::PARQUET.get_or_init(|| parquet::write);
         let query = self.query().map_err(Usage)?;
         self.apply(&query, team, |step| manager.as_ref().map(|_| caliper::region(step)))
     }
@@ -184,18 +199,18 @@ impl Arguments {
         let sources = Source::list(&self.common.inputs)?;
         let inputs = sources.iter().map(Source::metadata).chain(self.query_file.iter().map(std::fs::metadata));
         let (mut output, mut metadata) = (self.common.open_output(inputs)?, Metadata::default());
-        if query.format == Some(Format::Parquet) && output.is_terminal() {
+        if query.has_format("parquet") && output.is_terminal() {
             bail!(Usage("parquet is not text: name a file with -o".to_owned()));
         }
         // The user's own line may have colours, and its values are printable anyway. What a rank takes for a terminal
         // is the launcher, which may well pass it on to a file.
-        if team.is_some() || matches!(query.format, Some(Format::Template { .. })) {
+        if team.is_some() || query.has_format("format") {
             output.keep_exact();
         }
         let mut team = team.filter(|_| !query.aggregations.is_empty() && !self.list_attributes && !self.list_globals);
         let mut options = self.reading(TOOL, team.is_some());
         let processing = mark("Processing");
-        let (run, read) = if self.list_attributes || self.list_globals {
+        let (mut run, read) = if self.list_attributes || self.list_globals {
             let read = input::read_all(&sources, &options, &mut metadata, &mut Skipping)?;
             let attributes = self.list_attributes.then(|| attribute_records(&mut metadata));
             let mut run = Run::new(query, &mut metadata);
@@ -211,6 +226,7 @@ impl Arguments {
             (run, read)
         };
         drop(processing);
+        run.losses = read.losses;
         let _writing = mark("Writing");
         let notes = output.with(|out| run.finish(&mut metadata, &read.globals, out))?;
         output.finish(&[])?;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use caliper_format::{Type, Value};
-use caliper_query::{Heading, Sheet};
+use caliper_query::{FormatSpec, Heading, Sheet};
 use hashbrown::HashMap;
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
@@ -12,6 +12,14 @@ use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type as Field;
+
+pub(super) static SPEC: FormatSpec = FormatSpec {
+    name: "parquet",
+    description: "Typed columns, for pandas, DuckDB and Spark. Only cali-query writes it",
+    extension: "parquet",
+    options: &[],
+    create: Ok(|_, query| Sheet::formatter(query, write)),
+};
 
 /// A group of rows waits in memory until it has so many cells, or so many bytes of different texts.
 const MOST_CELLS: usize = 1 << 21;
@@ -109,7 +117,7 @@ impl Writer {
     }
 }
 
-pub(super) fn write(sheet: Sheet, out: &mut dyn Write) -> io::Result<()> {
+fn write(sheet: Sheet, out: &mut dyn Write) -> io::Result<()> {
     let mut headings = sheet.headings();
     // Not all readers take a file without columns.
     headings.extend(

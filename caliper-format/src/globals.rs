@@ -1,0 +1,18 @@
+//! The globals that say what a stream stands for. `docs/file-format.md` describes them.
+
+/// The seconds from the start of the process until the stream was written. Of several ranks, the greatest.
+pub const ELAPSED: &str = "cali.run.elapsed";
+/// The CPU time of the process until then. Of several ranks, the mean.
+pub const CPU: &str = "cali.run.cpu";
+/// The part of the elapsed time that the stream's records are of. Of several ranks, the mean.
+pub const COVERED: &str = "cali.run.covered";
+/// In a report across ranks, how many it has the data of.
+pub const RANKS: &str = "cali.run.ranks";
+/// The id of the process. A forked child has the start time of its parent, so this tells their streams apart.
+pub const PID: &str = "cali.run.pid";
+/// Why the stream was written.
+pub const END_REASON: &str = "cali.end.reason";
+/// The reason in the early globals of a trace that is still being written.
+pub const INCOMPLETE: &str = "incomplete";
+/// A sentence for each thing that could not be measured.
+pub const UNMEASURED: &str = "cali.unmeasured";

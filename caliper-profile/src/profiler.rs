@@ -1,0 +1,220 @@
+//! Makes runs of the rows of any number of streams.
+//!
+//! Streams that one process has appended to a file are added up. The file of a single rank joins the first run in its
+//! folder that lacks that rank. Any other stream is a run.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use caliper_format::{Metadata, Record, Value};
+use caliper_query::{Finder, Query, ValueLocation, Wanted};
+use hashbrown::HashMap;
+
+use crate::facts::Origin;
+use crate::frames::{Frames, Row};
+use crate::metrics::{Metrics, Reading};
+use crate::run::OpenRun;
+use crate::stream::{Context, Stream, is_timed};
+use crate::{Frame, Run};
+
+/// What the runs are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// They have all metrics, and the spread over ranks.
+    Showing,
+    /// They have only the main metric, and the time on the clock.
+    Comparing,
+}
+
+/// A folder that has files of single ranks, of runs of one size.
+#[derive(Debug, Default)]
+struct Folder {
+    /// By the order in which they began.
+    open: BTreeMap<usize, OpenRun>,
+    /// By rank: how many runs have it.
+    counts: HashMap<i64, usize>,
+}
+
+/// See the module.
+#[derive(Debug)]
+pub struct Profiler {
+    pub(crate) frames: Frames,
+    pub(crate) metrics: Metrics,
+    purpose: Purpose,
+    is_filtered: bool,
+    /// Its slots are the rank and the channel of `spot`.
+    finder: Finder,
+    readings: Vec<Reading>,
+    source: String,
+    stream: Stream,
+    /// The globals that a trace has before it is whole.
+    early: Option<Origin>,
+    /// The stream before, which this one may continue.
+    previous: Option<(Stream, Origin)>,
+    /// Those that may have more files, with the size of their runs.
+    folders: BTreeMap<(PathBuf, Option<usize>), Folder>,
+    runs: Vec<Run>,
+    /// The first file that lacks the wanted metric, and the titles of those that it has.
+    pub unfit: Option<(String, Vec<String>)>,
+}
+
+impl Profiler {
+    /// The main metric is the `wanted` one, or else the time, or else the first number that the query selects. Without
+    /// a `path`, the tree has the regions, and in those the functions of samples and the kernels.
+    pub fn new(query: &Query, path: Option<&[String]>, wanted: Option<&str>, purpose: Purpose) -> Profiler {
+        let mut finder = Finder::default();
+        for name in ["mpi.rank", "spot.channel"] {
+            finder.slot(Wanted::name(name));
+        }
+        let (readings, source, stream, early, previous, folders, runs, unfit) = Default::default();
+        let (frames, metrics, is_filtered) =
+            (Frames::new(path), Metrics::new(query, wanted), !query.conditions.is_empty());
+        Profiler {
+            frames,
+            metrics,
+            purpose,
+            is_filtered,
+            finder,
+            readings,
+            source,
+            stream,
+            early,
+            previous,
+            folders,
+            runs,
+            unfit,
+        }
+    }
+
+    /// The frames of all runs so far.
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames.all
+    }
+
+    /// The same, at the end.
+    pub fn into_frames(self) -> Vec<Frame> {
+        self.frames.into_list()
+    }
+
+    /// Learns the nodes that were added to the tree. Call it before it gets rows that use them.
+    pub fn catch_up(&mut self, metadata: &Metadata) {
+        self.finder.catch_up(metadata);
+        self.frames.catch_up(metadata);
+        self.metrics.catch_up(metadata);
+    }
+
+    /// Reads a row's numbers and returns its rank, unless it is of a time series, which repeats what the others say.
+    fn read(&mut self, row: Row<'_>) -> Option<Option<i64>> {
+        let mut places = [ValueLocation::Missing; 2];
+        self.finder.locate(row.record, row.metadata, &mut places);
+        let [rank, channel] = places.map(|place| place.value(row.record, row.metadata));
+        (channel != Some("timeseries".into())).then(|| {
+            self.metrics.read(row, &mut self.readings);
+            rank.and_then(Value::as_integer).map(|rank| rank as i64)
+        })
+    }
+
+    /// Takes in a row.
+    pub fn add(&mut self, record: Record<'_>, metadata: &Metadata) {
+        let row = Row { record, metadata };
+        if let Some(rank) = self.read(row) {
+            self.stream.add(row, rank, &self.readings, &mut self.frames, &self.metrics);
+        }
+    }
+
+    /// The frame that a row has been added to.
+    pub(crate) fn frame_of(&mut self, record: Record<'_>, metadata: &Metadata) -> Option<usize> {
+        self.read(Row { record, metadata })?;
+        Some(self.frames.place(Row { record, metadata }, is_timed(&self.readings, &self.metrics)))
+    }
+
+    /// Says that the next rows are from another file. Files must come in the order of a walk through their folders.
+    pub fn begin_source(&mut self, name: &str) {
+        self.end_source();
+        self.source = name.to_owned();
+        self.close_folders(|folder| !Path::new(name).starts_with(folder));
+    }
+
+    /// Says that a stream ends with these globals.
+    pub fn end_stream(&mut self, globals: Record<'_>, metadata: &Metadata) {
+        self.end_with(Origin::of(globals, metadata));
+    }
+
+    pub(crate) fn end_with(&mut self, origin: Origin) {
+        if origin.is_early {
+            // Its times are not those of the records that follow.
+            return self.early = Some(Origin { elapsed: None, cpu: None, covered: None, is_early: false, ..origin });
+        }
+        let stream = std::mem::take(&mut self.stream);
+        self.early = None;
+        self.previous = match self.previous.take() {
+            Some((mut before, its_origin))
+                if origin.start.is_some() && (origin.start, origin.rank) == (its_origin.start, its_origin.rank) =>
+            {
+                before.extend(stream, &self.frames.all, &self.metrics);
+                Some((before, its_origin.followed_by(origin)))
+            }
+            other => {
+                self.close_stream(other);
+                Some((stream, origin))
+            }
+        };
+    }
+
+    fn end_source(&mut self) {
+        if !self.stream.is_empty() || self.previous.is_none() && !self.source.is_empty() {
+            let origin = self.early.take().unwrap_or_default();
+            self.end_with(origin);
+        }
+        let last = self.previous.take();
+        self.close_stream(last);
+        self.source.clear();
+    }
+
+    fn close_stream(&mut self, ended: Option<(Stream, Origin)>) {
+        let Some((stream, origin)) = ended else { return };
+        let Profiler { frames, metrics, purpose, is_filtered, source, .. } = self;
+        let (headline, processes) = match stream
+            .close(&origin, Context { frames, metrics, purpose: *purpose, is_filtered: *is_filtered })
+        {
+            Ok((headline, processes)) if !processes.is_empty() => (headline, processes),
+            other => return self.unfit = self.unfit.take().or(Some((source.clone(), other.err().unwrap_or_default()))),
+        };
+        let mut run = OpenRun::new(source, headline, &origin);
+        let mut place = None;
+        if let [only] = &processes[..]
+            && let Some(rank) = only.rank
+        {
+            let path = Path::new(source).parent().unwrap_or(Path::new("")).to_owned();
+            let folder = self.folders.entry((path, origin.world_size)).or_default();
+            let count = folder.counts.entry(rank).or_default();
+            if folder.open.get(count).is_none_or(|open| open.headline().matches(run.headline())) {
+                run = folder.open.remove(count).unwrap_or(run);
+                place = Some((&mut folder.open, *count));
+                *count += 1;
+            }
+        }
+        processes.into_iter().for_each(|process| run.add(process, &origin, &frames.all, metrics));
+        match place.filter(|_| !run.is_whole()) {
+            Some((open, number)) => drop(open.insert(number, run)),
+            None => self.runs.push(run.close(metrics)),
+        }
+    }
+
+    fn close_folders(&mut self, is_done: impl Fn(&Path) -> bool) {
+        for (_, folder) in self.folders.extract_if(.., |(path, _), _| is_done(path)) {
+            self.runs.extend(folder.open.into_values().map(|run| run.close(&self.metrics)));
+        }
+    }
+
+    /// Says that no later file is of a run that has begun.
+    pub fn end_runs(&mut self) {
+        self.end_source();
+        self.close_folders(|_| true);
+    }
+
+    /// The runs that have become whole since the last call.
+    pub fn take_runs(&mut self) -> Vec<Run> {
+        std::mem::take(&mut self.runs)
+    }
+}
