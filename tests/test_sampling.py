@@ -89,9 +89,9 @@ def test_a_library_that_has_been_unloaded(cali):
 def test_a_separate_debug_file(cali):
     shell("objcopy", "--only-keep-debug", "--compress-debug-sections", cali.build("shares.cpp"), "app.debug")
     shell("objcopy", "--strip-all", "--add-gnu-debuglink=app.debug", cali.build("shares.cpp"), "app")
-    for function in ("physics::light()", "UNKNOWN"):
+    for function in ("physics::light()", "app+0x"):
         trace = shell("./app", "deep", env=environment({**SAMPLING, "RECORDER_FILENAME": "stdout"})).stdout
-        assert commonest(expanded(cali.query("-e", stdin=trace)), FUNCTION) == function
+        assert commonest(expanded(cali.query("-e", stdin=trace)), FUNCTION).startswith(function)
         Path("app.debug").unlink(missing_ok=True)
 
 

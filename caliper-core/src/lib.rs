@@ -15,6 +15,7 @@ mod gate;
 pub mod launch;
 pub mod lock;
 pub mod log;
+pub mod mappings;
 pub mod memory;
 pub mod os;
 mod plan;

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -73,11 +73,6 @@ pub fn job() -> Option<std::ffi::OsString> {
 pub fn arguments() -> Vec<Vec<u8>> {
     let all = crate::descriptors::read("/proc/self/cmdline").unwrap_or_default();
     all.strip_suffix(&[0]).unwrap_or(&all).split(|&byte| byte == 0).map(<[u8]>::to_vec).collect()
-}
-
-/// The program's file, or an empty path if that is not known.
-pub fn executable() -> PathBuf {
-    std::env::current_exe().unwrap_or_default()
 }
 
 /// When the process started, in seconds since 1970.

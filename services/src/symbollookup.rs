@@ -2,7 +2,7 @@
 
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{
-    Amender, Attribute, Declaration, Flush, Node, Runtime, Service, Setup, SharedTree, log, settings, warn,
+    Amender, Attribute, Declaration, Description, Flush, Node, Runtime, Service, Setup, SharedTree, log, settings, warn,
 };
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
@@ -22,7 +22,7 @@ settings! { SETTINGS:
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "symbollookup",
-    description: "Adds the function, source location and module of each address of code, or UNKNOWN.",
+    description: "Adds the function, source location and module of each address of code, and the global cali.build_ids.",
     settings: SETTINGS,
     create,
     ..ServiceSpec::PLAIN
@@ -142,6 +142,14 @@ impl Lookups {
 impl Service for SymbolLookup {
     fn declare(&self) -> Declaration {
         Declaration::default()
+    }
+
+    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
+        // An output of all ranks has the globals of one, and the others may have samples in other modules.
+        let ids = symbols::build_ids(flush.runtime.tree.find_attribute(b"mpi.world.size").is_some());
+        if !ids.is_empty() {
+            description.add("cali.build_ids", ids.join(",").as_str().into(), &[]);
+        }
     }
 
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {

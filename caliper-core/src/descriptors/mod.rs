@@ -9,6 +9,7 @@
 
 mod file_thread;
 mod kept;
+mod start_up;
 mod streams;
 mod table;
 
@@ -18,6 +19,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 pub use kept::KeptFile;
+pub use start_up::at_start_up;
 pub use streams::{StandardStream, flush_stdio, follow_redirections};
 
 /// Runs a step that opens or uses files of the library's own. It may wait for another thread's flush, so the caller

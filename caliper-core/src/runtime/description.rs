@@ -75,7 +75,7 @@ impl Description {
             return;
         }
         let command = [&b"["[..], &process::arguments().join(&b','), b"]"].concat();
-        let (executable, system) = (process::executable(), process::System::now());
+        let (executable, system) = (crate::mappings::program(), process::System::now());
         let job = process::job();
         let facts = [
             ("cmdline", "set of string", Some(Value::String(&command))),

@@ -2,10 +2,12 @@
 #![allow(unsafe_code, reason = "this is about the process's own memory")]
 
 mod bypass;
+mod eh_frame;
 pub mod hooks;
 pub mod memory;
 mod modules;
 mod object;
+mod origin;
 mod rules;
 pub mod symbols;
 pub mod unwind;

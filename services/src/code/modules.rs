@@ -2,7 +2,7 @@
 //!
 //! The addresses of a library that is unloaded are kept from being used again, so that each has one meaning.
 
-use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -11,33 +11,55 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use caliper_core::lock::Lock;
+use caliper_core::{descriptors, mappings};
 
-use super::object::Object;
+use super::eh_frame::{self, Section};
+use super::object::{self, Object};
+use super::origin::Origin;
 use super::rules;
 
 /// How many unloaded libraries keep their addresses, and how many bytes of address space they may take together.
 const MOST_KEPT: (usize, usize) = (1000, 4 << 30);
+/// How many bytes of their files are held. The program may have deleted them to make room.
+const MOST_FILE_BYTES: u64 = 256 << 20;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(super) struct Module {
     pub range: Range<usize>,
     pub bias: usize,
-    pub path: PathBuf,
+    /// The dynamic linker's, which may be relative, and is empty for the program.
+    name: PathBuf,
     pub build_id: Option<Vec<u8>>,
-    pub source: Source,
+    /// The whole file of the vDSO, which is only in memory.
+    pub image: Option<&'static [u8]>,
+    /// See [`hold_files`].
+    origin: OnceLock<Origin>,
+    /// They are noted when it is unloaded, unless they were needed before.
+    functions: OnceLock<Vec<Range<u64>>>,
 }
 
-/// Where a module's symbols are.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Source {
-    Executable,
-    Library,
-    /// The kernel's own library has no file.
-    Memory(&'static [u8]),
-}
+impl Module {
+    fn is(&self, object: Object<'_>) -> bool {
+        self.range == object.range()
+            && self.name.as_os_str().as_bytes() == object.name
+            && self.build_id.as_deref() == object.build_id()
+    }
 
-/// A section, with its address in the process.
-pub(super) type Section = (u64, Cow<'static, [u8]>);
+    /// The addresses of each function that has an FDE, sorted.
+    pub fn functions(&self) -> &[Range<u64>] {
+        with_loaded(self.range.start as u64, |loaded| {
+            std::ptr::eq(&*loaded.module, self).then(|| loaded.note_functions())
+        });
+        self.functions.get().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn origin(&self) -> &Origin {
+        if self.origin.get().is_none() {
+            find_origins(&[self]);
+        }
+        self.origin.get().expect("it has just been set")
+    }
+}
 
 /// A module that is loaded.
 #[derive(Debug)]
@@ -47,13 +69,21 @@ pub(super) struct Loaded {
     pub frames: Option<[Section; 2]>,
 }
 
+impl Loaded {
+    fn note_functions(&self) {
+        if self.module.functions.get().is_none() {
+            _ = self.module.functions.set(self.frames.as_ref().and_then(eh_frame::functions).unwrap_or_default());
+        }
+    }
+}
+
 /// Sorted by address.
 type Table = Vec<Arc<Loaded>>;
 
 static TABLE: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
 static READERS: AtomicUsize = AtomicUsize::new(0);
 static OWN: OnceLock<Range<u64>> = OnceLock::new();
-static PAST: Lock<Past> = Lock::new(Past { modules: Vec::new(), tables: Vec::new(), kept: (0, 0) });
+static PAST: Lock<Past> = Lock::new(Past { modules: Vec::new(), tables: Vec::new(), kept: (0, 0), file_bytes: 0 });
 
 struct Past {
     /// Oldest first, with those that are still loaded.
@@ -62,6 +92,7 @@ struct Past {
     #[allow(clippy::vec_box, reason = "readers have the addresses")]
     tables: Vec<Box<Table>>,
     kept: (usize, usize),
+    file_bytes: u64,
 }
 
 /// Whether an object is this library and nothing else.
@@ -98,58 +129,88 @@ pub(super) fn find(address: u64) -> Option<Arc<Module>> {
     })
 }
 
-/// The file that is mapped at an address. A relative name may mean another by now.
-fn mapped_at(start: usize) -> Option<PathBuf> {
-    let (maps, start) = (caliper_core::descriptors::read("/proc/self/maps").ok()?, format!("{start:08x}-"));
-    let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
-    Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
+/// All that the process has or has had.
+pub(super) fn all() -> Vec<Arc<Module>> {
+    PAST.unless_abandoned().map(|past| past.modules.clone()).unwrap_or_default()
+}
+
+fn find_origins(modules: &[&Module]) {
+    let origins = descriptors::at_start_up(|| {
+        let list = LazyCell::new(|| std::fs::read(mappings::LIST).unwrap_or_default());
+        let origin = |module: &&Module| match (module.image, &module.build_id) {
+            (Some(_), _) => Origin::without_file("[vdso]".into()),
+            // The list is long, and a program may load hundreds of libraries one by one.
+            (_, Some(_)) if module.name.is_absolute() => Origin::hold(&module.name, None),
+            (_, id) => match mappings::file_at(&list, module.range.start) {
+                None if id.is_none() => Origin::without_file(module.name.clone()),
+                mapped => Origin::hold(&module.name, mapped.as_ref()),
+            },
+        };
+        modules.iter().map(origin).collect::<Vec<_>>()
+    });
+    for (module, origin) in modules.iter().zip(origins) {
+        _ = module.origin.set(origin);
+    }
+}
+
+/// Gets hold of the files of new modules, before the program can delete them. It follows [`update`], but outside the
+/// dynamic linker's lock.
+pub(super) fn hold_files() {
+    let modules = with_table(|table| table.iter().map(|loaded| loaded.module.clone()).collect::<Vec<_>>());
+    let new: Vec<_> = modules.iter().map(|module| &**module).filter(|module| module.origin.get().is_none()).collect();
+    if !new.is_empty() {
+        find_origins(&new);
+    }
 }
 
 fn load(object: Object<'_>, can_go: bool) -> Loaded {
     // SAFETY: the bytes stay if the object does.
     let lasting = |bytes: &[u8]| unsafe { std::slice::from_raw_parts::<'static>(bytes.as_ptr(), bytes.len()) };
-    let (range, name) = (object.range(), OsStr::from_bytes(object.name));
+    let (range, name) = (object.range(), OsStr::from_bytes(object.name).into());
     // SAFETY: the call cannot fail.
     let is_kernels = range.start == unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
-    let (path, source) = if is_kernels {
-        // SAFETY: the whole file is mapped, and its headers of sections come last.
-        let image = unsafe {
-            let header = &*(range.start as *const libc::Elf64_Ehdr);
-            let length = header.e_shoff as usize + usize::from(header.e_shnum) * usize::from(header.e_shentsize);
-            std::slice::from_raw_parts(range.start as *const u8, length)
-        };
-        ("[vdso]".into(), Source::Memory(image))
-    } else if name.is_empty() {
-        (caliper_core::process::executable(), Source::Executable)
-    } else {
-        (
-            object
-                .name
-                .starts_with(b"/")
-                .then(|| name.into())
-                .or_else(|| mapped_at(range.start))
-                .unwrap_or(name.into()),
-            Source::Library,
-        )
-    };
+    // SAFETY: the whole file is mapped, and its headers of sections come last.
+    let image = is_kernels.then(|| unsafe {
+        let header = &*(range.start as *const libc::Elf64_Ehdr);
+        let length = header.e_shoff as usize + usize::from(header.e_shnum) * usize::from(header.e_shentsize);
+        std::slice::from_raw_parts(range.start as *const u8, length)
+    });
     let section =
         |bytes: &[u8]| (bytes.as_ptr() as u64, if can_go { bytes.to_vec().into() } else { lasting(bytes).into() });
     let frames = object.contents(libc::PT_GNU_EH_FRAME).next().and_then(|header| {
         let frames = object.bytes_from(rules::frames_address(header)? as usize)?;
         Some([section(header), section(frames)])
     });
+    let frames = frames.or_else(|| {
+        let in_file = (object.name.is_empty() && object::linker_bias() == 0).then(eh_frame::of_program)??;
+        let bytes = object.bytes_from(object.bias.wrapping_add(in_file.start as usize))?;
+        let bytes = bytes.get(..(in_file.end - in_file.start) as usize)?;
+        Some([(0, eh_frame::header_for(bytes).into()), section(bytes)])
+    });
     let build_id = object.build_id().map(<[u8]>::to_vec);
-    Loaded { module: Arc::new(Module { range, bias: object.bias, path, build_id, source }), frames }
+    let module =
+        Module { range, bias: object.bias, name, build_id, image, origin: OnceLock::new(), functions: OnceLock::new() };
+    Loaded { module: Arc::new(module), frames }
 }
 
 impl Past {
-    fn keep_addresses(&mut self, range: &Range<usize>) {
-        let kept = (self.kept.0 + 1, self.kept.1 + range.len());
-        if kept.0 <= MOST_KEPT.0 && kept.1 <= MOST_KEPT.1 {
+    /// Keeps the addresses of a library that has been unloaded, and its file where that does no harm.
+    fn keep(&mut self, module: &Module) {
+        let (range, kept) = (&module.range, (self.kept.0 + 1, self.kept.1 + module.range.len()));
+        let has_room = kept.0 <= MOST_KEPT.0 && kept.1 <= MOST_KEPT.1;
+        if has_room {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
             // SAFETY: the mapping replaces none.
             unsafe { libc::mmap(range.start as *mut _, range.len(), libc::PROT_NONE, flags, -1, 0) };
             self.kept = kept;
+        }
+        let Some(origin) = module.origin.get() else { return };
+        let file_bytes = self.file_bytes + origin.stamp.map_or(0, |stamp| stamp.length);
+        // From now on the file may be overwritten and then deleted, which only a build id would show.
+        if has_room && file_bytes <= MOST_FILE_BYTES && module.build_id.is_some() && !origin.is_on_nfs {
+            self.file_bytes = file_bytes;
+        } else {
+            origin.release();
         }
     }
 }
@@ -160,13 +221,12 @@ pub(super) fn update(objects: &[Object<'_>], first_ones: usize) {
     let position = |table: &Table, start| table.binary_search_by_key(&start, |loaded| loaded.module.range.start).ok();
     let loaded = objects.iter().enumerate().map(|(number, &object)| {
         let known = position(&old, object.range().start).map(|position| &old[position]);
-        let is_same = |known: &&Arc<Loaded>| known.module.build_id.as_deref() == object.build_id();
-        known.filter(is_same).cloned().unwrap_or_else(|| {
+        known.filter(|known| known.module.is(object)).cloned().unwrap_or_else(|| {
             if is_own(object) {
                 OWN.get_or_init(|| object.range().start as u64..object.range().end as u64);
             }
             let loaded = load(object, number > first_ones);
-            past.modules.retain(|module| *module != loaded.module);
+            past.modules.retain(|module| !module.is(object));
             past.modules.push(loaded.module.clone());
             Arc::new(loaded)
         })
@@ -175,6 +235,7 @@ pub(super) fn update(objects: &[Object<'_>], first_ones: usize) {
     new.sort_by_key(|loaded| loaded.module.range.start);
     let stays = |old: &Arc<Loaded>| position(&new, old.module.range.start).is_some_and(|at| Arc::ptr_eq(&new[at], old));
     let gone: Vec<_> = old.iter().filter(|loaded| !stays(loaded)).collect();
+    gone.iter().for_each(|loaded| loaded.note_functions());
     let replaced = TABLE.swap(Box::into_raw(Box::new(new)), Ordering::SeqCst);
     // SAFETY: it came from a box, and is dropped only once no reader can have it.
     past.tables.extend((!replaced.is_null()).then(|| unsafe { Box::from_raw(replaced) }));
@@ -182,7 +243,7 @@ pub(super) fn update(objects: &[Object<'_>], first_ones: usize) {
         past.tables.clear();
     }
     if !gone.is_empty() {
-        gone.iter().for_each(|loaded| past.keep_addresses(&loaded.module.range));
+        gone.iter().for_each(|loaded| past.keep(&loaded.module));
         rules::forget();
     }
 }

@@ -34,18 +34,34 @@ pub struct Inherited {
 
 static INHERITED: AtomicPtr<Inherited> = AtomicPtr::new(std::ptr::null_mut());
 
+/// `struct r_debug`, by which the dynamic linker tells debuggers of the objects.
+#[repr(C)]
+struct Rendezvous {
+    _version: c_int,
+    first: *const LinkMap,
+    _breakpoint: usize,
+    _state: c_int,
+    linker_bias: usize,
+}
+
+/// The start of `struct link_map`, up to the next entry.
+#[repr(C)]
+struct LinkMap([usize; 3], *const LinkMap);
+
+unsafe extern "C" {
+    static _r_debug: Rendezvous;
+}
+
+/// Where the dynamic linker is, or 0 in a static program. `AT_BASE` is also 0 if the program was its argument.
+pub(super) fn linker_bias() -> usize {
+    // SAFETY: the field is set before any code of ours runs.
+    unsafe { _r_debug.linker_bias }
+}
+
 /// The length of the dynamic linker's list for debuggers, and its last entry.
 fn chain() -> (usize, usize) {
-    /// The start of `struct r_debug`, and of `struct link_map`.
-    #[repr(C)]
-    struct Debug(c_int, *const Entry);
-    #[repr(C)]
-    struct Entry([usize; 3], *const Entry);
-    unsafe extern "C" {
-        static _r_debug: Debug;
-    }
     // SAFETY: the list is changed only by `dlopen` and `dlclose`, and ends with null.
-    let entries = unsafe { std::iter::successors(_r_debug.1.as_ref(), |entry| entry.1.as_ref()) };
+    let entries = unsafe { std::iter::successors(_r_debug.first.as_ref(), |entry| entry.1.as_ref()) };
     entries.fold((0, 0), |(count, _), entry| (count + 1, std::ptr::from_ref(entry).addr()))
 }
 

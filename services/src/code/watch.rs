@@ -42,8 +42,7 @@ struct Watch {
 
 impl Watch {
     fn update(&mut self, changes: u64, objects: &[Object<'_>]) {
-        // SAFETY: the call cannot fail.
-        let linker = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
+        let linker = object::linker_bias();
         // The libraries that a program starts with are not all before the dynamic linker, but no others are.
         let first_ones = objects.iter().position(|object| object.bias == linker && linker != 0).unwrap_or(1);
         let is_watched = !self.seen.is_empty() && !HAS_DEEP_BINDING.load(Ordering::Relaxed);
@@ -75,6 +74,7 @@ impl Watch {
 fn look(new_hooks: &[&'static Hook], is_forced: bool) {
     // The dynamic linker's lock is like one of ours.
     let _signals = HeldSignals::all();
+    let mut has_changed = false;
     object::with_all(|changes, list| {
         let Some(mut watch) = WATCH.unless_abandoned() else { return };
         let watch = watch.get_or_insert_default();
@@ -85,8 +85,12 @@ fn look(new_hooks: &[&'static Hook], is_forced: bool) {
         }
         if is_forced || watch.changes != Some(changes) {
             os::on_own_stack(|| watch.update(changes, &list()));
+            has_changed = true;
         }
     });
+    if has_changed && KEEPS_ADDRESSES.load(Ordering::Relaxed) {
+        os::on_own_stack(modules::hold_files);
+    }
 }
 
 /// Puts hooks into all objects, and once there is a runtime into those that are loaded later too.

@@ -1,0 +1,207 @@
+//! What a module's ELF files say of its code without DWARF: symbols, the PLT, and the bounds of functions in
+//! `.eh_frame`. Addresses are the file's own. Only flushes call.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SectionKind, SymbolKind};
+
+use super::demangle::{demangled, split_suffixes};
+use super::files::Elf;
+use crate::code::modules::Module;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Symbol {
+    pub start: u64,
+    size: u64,
+    pub name: &'static str,
+    /// For a static function, the position of its source file in [`Code::sources`].
+    source: Option<u32>,
+}
+
+/// A source file by its position, and the number by which GCC's LTO tells static functions of one name apart.
+type Owner = (Option<u32>, Option<&'static str>);
+
+impl Symbol {
+    pub fn is_static(&self) -> bool {
+        self.source.is_some()
+    }
+
+    fn owner(&self) -> Owner {
+        (self.source, self.name.split_once(".lto_priv.").and_then(|(_, rest)| rest.split('.').next()))
+    }
+
+    /// The same for all parts and clones of a function. A C++ function has an `L` more if it is static.
+    fn stem(&self) -> &'static str {
+        let stem = split_suffixes(self.name).0;
+        stem.strip_prefix("_Z").map_or(stem, |rest| rest.strip_prefix('L').unwrap_or(rest))
+    }
+}
+
+pub(super) struct Code {
+    module: Arc<Module>,
+    /// The module's own file.
+    file: Option<Elf<'static>>,
+    /// Sorted by address.
+    symbols: Vec<Symbol>,
+    sources: Vec<&'static str>,
+    /// By stem, for each that a static function has.
+    owners: OnceCell<HashMap<&'static str, Vec<Owner>>>,
+    /// The function for each slot of the GOT.
+    slots: OnceCell<HashMap<u64, &'static str>>,
+}
+
+impl Code {
+    pub fn read(module: Arc<Module>, file: Option<Elf<'static>>, debug_file: Option<&Elf<'static>>) -> Code {
+        let (mut symbols, mut sources) = (Vec::new(), vec![""]);
+        let full = file.iter().chain(debug_file).find_map(|file| file.symbol_table());
+        for symbol in
+            full.into_iter().chain(file.iter().flat_map(Elf::dynamic_symbol_table)).flat_map(|all| all.symbols())
+        {
+            let name = || symbol.name().ok()?.split('@').next();
+            match symbol.kind() {
+                SymbolKind::File => sources.push(name().unwrap_or_default()),
+                SymbolKind::Text if !symbol.is_undefined() => symbols.extend(name().map(|name| Symbol {
+                    start: symbol.address(),
+                    size: symbol.size(),
+                    name,
+                    source: symbol.is_local().then(|| sources.len() as u32 - 1),
+                })),
+                _ => {}
+            }
+        }
+        // Of several names for one function, the one that programs call is the plainest.
+        symbols
+            .sort_by_key(|it| (it.start, it.size == 0, it.source.is_some(), it.name.starts_with('_'), it.name.len()));
+        symbols.dedup_by_key(|symbol| symbol.start);
+        Code { module, file, symbols, sources, owners: OnceCell::new(), slots: OnceCell::new() }
+    }
+
+    fn symbol_before(&self, address: u64) -> Option<&Symbol> {
+        self.symbols[..self.symbols.partition_point(|symbol| symbol.start <= address)].last()
+    }
+
+    /// The function that has an address. Assembly code may give no size, and then only an FDE can tell its end.
+    pub fn symbol(&self, address: u64) -> Option<Symbol> {
+        let symbol = *self.symbol_before(address)?;
+        let has_it = match symbol.size {
+            0 => self.bounds(address).is_some_and(|bounds| match bounds {
+                Bounds::Function(start) => start == symbol.start,
+                // Without a full symbol table, other functions may lie between.
+                Bounds::Gap(gap) => gap.start <= symbol.start && self.sources.len() > 1,
+            }),
+            size => address - symbol.start < size,
+        };
+        has_it.then_some(symbol)
+    }
+
+    /// What tells a static function from others of its name, if there are any: its source file.
+    pub fn qualifier(&self, symbol: &Symbol) -> Option<String> {
+        let source = self.sources[symbol.source? as usize];
+        let owners = self.owners.get_or_init(|| {
+            let statics = self.symbols.iter().filter(|symbol| symbol.source.is_some());
+            let mut all: HashMap<_, _> = statics.map(|symbol| (symbol.stem(), Vec::new())).collect();
+            for symbol in &self.symbols {
+                if let Some(owners) = all.get_mut(symbol.stem()).filter(|owners| owners.last() != Some(&symbol.owner()))
+                {
+                    owners.push(symbol.owner());
+                }
+            }
+            for owners in all.values_mut() {
+                owners.sort_unstable();
+                owners.dedup();
+            }
+            all
+        });
+        // The linker makes hidden functions local and gives them no source, while their clones keep theirs.
+        let is_plain = |(source, number): &&Owner| {
+            number.is_none() && source.is_some_and(|at| self.sources[at as usize].is_empty())
+        };
+        let owners: Vec<_> = owners.get(symbol.stem())?.iter().filter(|owner| !is_plain(owner)).collect();
+        let is_clone = split_suffixes(symbol.name).0 != symbol.name && symbol.owner().1.is_none();
+        let has_own_body =
+            || self.symbols.iter().any(|it| it.source == symbol.source && it.name == split_suffixes(symbol.name).0);
+        let is_part_of_global = is_clone && owners.iter().any(|owner| owner.0.is_none()) && !has_own_body();
+        if owners.len() < 2 || is_part_of_global {
+            return None;
+        }
+        let alike: Vec<_> =
+            owners.iter().filter(|(other, _)| other.map(|at| self.sources[at as usize]) == Some(source)).collect();
+        let number = alike.iter().position(|owner| ***owner == symbol.owner())? + 1;
+        Some(if alike.len() == 1 && !source.is_empty() { source.to_owned() } else { format!("{source}#{number}") })
+    }
+
+    /// The function that an entry of the PLT jumps to.
+    fn stub_target(&self, address: u64) -> Option<&'static str> {
+        const INDIRECT_JUMP: &[u8] = &[0xff, 0x25];
+        let file = self.file.as_ref()?;
+        let section = [".plt", ".plt.sec", ".plt.got", ".iplt"].iter().find_map(|name| {
+            file.section_by_name(name).filter(|section| address.wrapping_sub(section.address()) < section.size())
+        })?;
+        let code = section.data().ok()?;
+        // An entry has 8 bytes if it is only the jump and a `nop`.
+        let size = if code.starts_with(INDIRECT_JUMP) && code.get(6) == Some(&0x66) { 8 } else { 16 };
+        let start = (address - section.address()) as usize / size * size;
+        let entry = code.get(start..start + size)?;
+        let operand = entry.windows(2).position(|bytes| bytes == INDIRECT_JUMP)? + 2;
+        let distance = i32::from_le_bytes(*entry[operand..].first_chunk()?);
+        let slot = (section.address() + (start + operand + 4) as u64).wrapping_add_signed(distance.into());
+        let slots = self.slots.get_or_init(|| {
+            let named = file.dynamic_relocations().into_iter().flatten().filter_map(|(slot, relocation)| {
+                let name = match relocation.target() {
+                    RelocationTarget::Symbol(index) => {
+                        file.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()
+                    }
+                    // The slot of an IFUNC has the address of the function that chooses.
+                    _ => self
+                        .symbol_before(relocation.addend() as u64)
+                        .filter(|it| it.start == relocation.addend() as u64)
+                        .map(|it| it.name),
+                };
+                Some((slot, name?))
+            });
+            named.collect()
+        });
+        slots.get(&slot).copied()
+    }
+
+    /// The piece of code that has an address, unless the file says that it is no code.
+    fn bounds(&self, address: u64) -> Option<Bounds> {
+        let in_file = |address: u64| address.wrapping_sub(self.module.bias as u64);
+        let functions = self.module.functions();
+        let (before, after) = functions.split_at(functions.partition_point(|range| in_file(range.start) <= address));
+        if let Some(function) = before.last().filter(|range| address < in_file(range.end)) {
+            return Some(Bounds::Function(in_file(function.start)));
+        }
+        let outer = match self.file.as_ref().filter(|file| file.sections().next().is_some()) {
+            Some(file) => {
+                let code = file.sections().filter(|section| section.kind() == SectionKind::Text);
+                code.map(|it| it.address()..it.address() + it.size()).find(|range| range.contains(&address))?
+            }
+            None => in_file(self.module.range.start as u64)..in_file(self.module.range.end as u64),
+        };
+        let start = before.last().map_or(0, |range| in_file(range.end)).max(outer.start);
+        Some(Bounds::Gap(start..after.first().map_or(u64::MAX, |range| in_file(range.start)).min(outer.end)))
+    }
+
+    /// The name of code that has no symbol: its module and its address, or the function that it is the stub of.
+    pub fn name_without_symbol(&self, address: u64) -> Option<String> {
+        if let Some(target) = self.stub_target(address) {
+            return Some(format!("{}@plt", demangled(target)));
+        }
+        let module = self.module.origin().path.file_name().unwrap_or_default().display();
+        Some(match self.bounds(address)? {
+            Bounds::Function(start) => format!("{module}+{start:#x}"),
+            Bounds::Gap(gap) => format!("{module}+{:#x}..{:#x}", gap.start, gap.end),
+        })
+    }
+}
+
+enum Bounds {
+    /// The start of an FDE.
+    Function(u64),
+    /// Code between two FDEs, which may be many functions.
+    Gap(Range<u64>),
+}
