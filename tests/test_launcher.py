@@ -1,6 +1,7 @@
 """cali-run. See programs/launched.c."""
 
 import os
+import re
 import socket
 import statistics
 import subprocess
@@ -11,7 +12,7 @@ from signal import SIGCONT, SIGPIPE, SIGTERM, SIGTSTP, SIGUSR1
 
 import pytest
 from gpus import NVIDIA_HEADERS
-from harness import CURRENT, environment, row, table, visits
+from harness import CURRENT, environment, row, shell, table, visits
 from pytest import approx
 
 CSV = ["-o", "out", "--output-format", "csv", "--"]
@@ -73,6 +74,8 @@ def test_programs_that_cannot_be_run_or_measured(cali):
     assert "cannot run" in cali.launch("--", "./missing", status=127).stderr
     assert "linked statically" in cali.launch("--", cali.build("launched.c", "-static", linked=False), status=7).stderr
     assert "no region" in cali.launch("--marker-trace", "--", "true").stderr
+    (linker,) = re.findall(r"interpreter: (.*)\]", shell("readelf", "-l", "/bin/true").stdout)
+    assert "cannot be measured" not in cali.launch("--", linker, "/bin/true").stderr
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use object::read::ReadCache;
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, elf};
 
 const LIBRARY: &str = "libcaliper-preload.so";
@@ -61,7 +61,10 @@ pub(super) fn obstacle(program: &OsStr) -> Option<&'static str> {
     }
     let header = elf::FileHeader64::<Endianness>::parse(data).ok()?;
     let endian = header.endian().ok()?;
-    let is_dynamic =
-        header.program_headers(endian, data).ok()?.iter().any(|segment| segment.p_type(endian) == elf::PT_INTERP);
+    // The dynamic linker can be run as a program. It has no interpreter, but unlike a static program it has a soname.
+    let is_dynamic = header.program_headers(endian, data).ok()?.iter().any(|segment| {
+        let entries = segment.dynamic(endian, data).ok().flatten().unwrap_or_default();
+        segment.p_type(endian) == elf::PT_INTERP || entries.iter().any(|entry| entry.d_tag(endian) == elf::DT_SONAME)
+    });
     (!is_dynamic).then_some("it is linked statically")
 }
