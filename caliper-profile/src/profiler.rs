@@ -42,7 +42,7 @@ pub struct Profiler {
     pub(crate) metrics: Metrics,
     purpose: Purpose,
     is_filtered: bool,
-    /// Its slots are the rank and the channel of `spot`.
+    /// Its slots are the rank, the channel of `spot`, and the time series in the file of a rank that has met no other.
     finder: Finder,
     readings: Vec<Reading>,
     source: String,
@@ -63,7 +63,7 @@ impl Profiler {
     /// a `path`, the tree has the regions, and in those the functions of samples and the kernels.
     pub fn new(query: &Query, path: Option<&[String]>, wanted: Option<&str>, purpose: Purpose) -> Profiler {
         let mut finder = Finder::default();
-        for name in ["mpi.rank", "spot.channel"] {
+        for name in ["mpi.rank", "spot.channel", "cali.series"] {
             finder.slot(Wanted::name(name));
         }
         let (readings, source, stream, early, previous, folders, runs, unfit) = Default::default();
@@ -105,10 +105,10 @@ impl Profiler {
 
     /// Reads a row's numbers and returns its rank, unless it is of a time series, which repeats what the others say.
     fn read(&mut self, row: Row<'_>) -> Option<Option<i64>> {
-        let mut places = [ValueLocation::Missing; 2];
+        let mut places = [ValueLocation::Missing; 3];
         self.finder.locate(row.record, row.metadata, &mut places);
-        let [rank, channel] = places.map(|place| place.value(row.record, row.metadata));
-        (channel != Some("timeseries".into())).then(|| {
+        let [rank, channel, series] = places.map(|place| place.value(row.record, row.metadata));
+        (channel != Some("timeseries".into()) && series.is_none()).then(|| {
             self.metrics.read(row, &mut self.readings);
             rank.and_then(Value::as_integer).map(|rank| rank as i64)
         })

@@ -134,6 +134,17 @@ impl Documents {
     }
 }
 
+/// Whether an output's name asks for the HTML page.
+pub(crate) fn is_page(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("html") || end.eq_ignore_ascii_case("htm"))
+}
+
+/// For a tool that cannot make a page: fails if the output's name asks for one.
+pub(crate) fn refuse_page(path: Option<&Path>) -> Result<(), Usage> {
+    let Some(name) = path.filter(|path| is_page(path)).map(Path::display) else { return Ok(()) };
+    Err(Usage(format!("{name} would be a page, which this tool cannot make. Use: cali-query -o {name} FILE...")))
+}
+
 /// Fails if writing to `path` would destroy one of `inputs`.
 pub(crate) fn check_apart(path: &Path, mut inputs: impl Iterator<Item = io::Result<fs::Metadata>>) -> Result<()> {
     if let Ok(old) = fs::metadata(path)
@@ -146,6 +157,10 @@ pub(crate) fn check_apart(path: &Path, mut inputs: impl Iterator<Item = io::Resu
 }
 
 impl Common {
+    pub fn asks_for_page(&self) -> bool {
+        self.output.as_deref().is_some_and(is_page)
+    }
+
     /// Opens the output, unless that would destroy one of `inputs`.
     pub fn open_output(&self, inputs: impl Iterator<Item = io::Result<fs::Metadata>>) -> Result<Output> {
         self.output.as_ref().map_or(Ok(()), |path| check_apart(path, inputs))?;

@@ -7,7 +7,7 @@ use caliper_format::text::printable;
 use caliper_format::{Metadata, NodeId, Record, Tree, Type};
 use clap::CommandFactory;
 
-use crate::command::Common;
+use crate::command::{Common, refuse_page};
 use crate::input::{self, Consumer, Source};
 
 /// Prints statistics about the records and nodes of Caliper's .cali files.
@@ -184,6 +184,7 @@ impl Arguments {
         if self.common.documents.print(Self::command())? {
             return Ok(true);
         }
+        refuse_page(self.common.output.as_deref())?;
         let sources = Source::list(&self.common.inputs)?;
         let output = self.common.open_output(sources.iter().map(Source::metadata))?;
         let (mut metadata, mut counts) = (Metadata::default(), Counts::default());

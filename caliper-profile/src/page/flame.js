@@ -1,98 +1,115 @@
-// The flame graph, with the whole at its top. Regions that would be narrower than a pixel are not drawn.
+// The flame graph, with the zoom at its top. Boxes that would be narrower than a pixel are not drawn.
 const LEVEL_HEIGHT = 21;
 // A canvas cannot be much higher. Zooming in shows the levels below.
 const MOST_LEVELS = 200;
+const [INK, GREY] = ["#1d2430", "#d3d8df"];
+/** For each kind, the first hue and how many there are. */
+const HUES = { region: [14, 38], function: [95, 75], kernel: [255, 40] };
 
-/** @param {number} region @returns {string} */
-function colourOf(region) {
-  if (view.text) return view.matches[region] ? "#ffd43b" : "#d9dde3";
+/** @typedef {{group: Group, left: number, width: number, level: number}} Box */
+
+/** @param {Group} group @returns {string} */
+function colourOf(group) {
+  if (rows.isFiltered) return rows.isHit(group) ? "#ffd43b" : GREY;
   if (base) {
-    const strength = significant[region] ? 0.1 + 0.9 * Math.min(1, Math.abs(changeOf(region)) / 50) : 0;
-    return strength ? `hsl(${changeOf(region) > 0 ? 5 : 210} 85% ${92 - 28 * strength}%)` : "#d9dde3";
+    const strength = 0.1 + 0.9 * Math.min(1, Math.abs(group.change) / 50);
+    return group.isSignificant ? `hsl(${group.change > 0 ? 5 : 210} 85% ${92 - 28 * strength}%)` : GREY;
   }
+  if (group.kind === "outside") return GREY;
   let hash = 0;
-  for (const letter of names[region].slice(0, 64)) hash = (hash * 31 + letter.codePointAt(0)) % 9973;
-  return region ? `hsl(${14 + (hash % 38)} ${72 + (hash % 19)}% ${70 + (hash % 11)}%)` : "#d9dde3";
+  for (const letter of group.name.slice(0, 64) + group.name.slice(-64)) hash = (hash * 31 + letter.codePointAt(0)) % 9973;
+  const [hue, hues] = HUES[showsKinds ? group.kind : "region"];
+  return `hsl(${hue + (hash % hues)} ${(hue === HUES.region[0] ? 72 : 38) + (hash % 19)}% ${70 + (hash % 11)}%)`;
 }
 
-/** @param {number} region @param {CanvasRenderingContext2D} pen @param {number} room @returns {string} A number is never cut. */
-function labelOf(region, pen, room) {
-  const name = region ? names[region].slice(0, 300) : "All";
-  const fits = (text) => pen.measureText(text).width <= room;
-  const whole = [`${name}  ${base ? asChange(region) : asAmount(total[region])}`, name].find(fits);
-  if (whole !== undefined) return whole;
-  const letters = [...name].slice(0, Math.ceil((name.length * room) / pen.measureText(name).width));
-  while (letters.length && !fits(`${letters.join("")}\u2026`)) letters.pop();
-  return `${letters.join("")}\u2026`;
+/** @param {Group} group @param {number} room @returns {string} A number is never cut. */
+function labelOf(group, room) {
+  const number = `  ${base ? asChange(group) : asAmount(group.total)}`;
+  const name = shortName(group.name, room > 400 ? room - widthOf(number) : room);
+  return widthOf(name + number) <= room + 0.01 ? name + number : name;
 }
+
+/** @param {Group} top @param {number} width @param {number} levels @returns {Box[]} Level by level, with one more if the tree has it. */
+function boxesOf(top, width, levels) {
+  const boxes = [{ group: top, left: 0, width, level: 0 }];
+  for (const { group, left, width, level } of boxes) {
+    if (level === levels) break;
+    const inside = group.related(CALLEE).filter((inner) => inner.total > 0);
+    // Means over different ranks can add up to more than the frame around them.
+    const scale = width / Math.max(group.total, inside.reduce((sum, inner) => sum + inner.total, 0));
+    let next = left;
+    for (const inner of inside.filter(({ total }) => total * scale >= 1).sort((one, other) => other.total - one.total)) {
+      boxes.push({ group: inner, left: next, width: inner.total * scale, level: level + 1 });
+      next += inner.total * scale;
+    }
+  }
+  return boxes;
+}
+
+/** @param {HTMLCanvasElement} canvas @param {number} width @param {number} levels @param {number} sharpness @returns {{boxes: Box[], isCut: boolean}} */
+function paintFlames(canvas, width, levels, sharpness) {
+  const all = boxesOf(view.zoom, width, levels);
+  const boxes = all.filter(({ level }) => level < levels);
+  Object.assign(canvas, { width: width * sharpness, height: (boxes.at(-1).level + 1) * LEVEL_HEIGHT * sharpness });
+  const pen = canvas.getContext("2d");
+  pen.scale(sharpness, sharpness);
+  Object.assign(pen, { font: "12px system-ui, sans-serif", fontKerning: "none", textBaseline: "middle" });
+  for (const { group, left, width, level } of boxes) {
+    pen.fillStyle = colourOf(group);
+    pen.fillRect(left, level * LEVEL_HEIGHT, Math.max(width - 1, 0.7), LEVEL_HEIGHT - 1);
+    pen.fillStyle = INK;
+    if (width >= 40) pen.fillText(labelOf(group, ((width - 8) * 13) / 12), left + 4, (level + 0.5) * LEVEL_HEIGHT, width - 6);
+  }
+  return { boxes, isCut: all.length > boxes.length };
+}
+
+/** Why there is no flame graph, if there is none. */
+const flamesObstacle = !data.isAdditive
+  ? `There is no flame graph, because ${data.metric} is a level or an extreme: the values of the parts do not add up to a whole.`
+  : whole.total > 0 ? "" : "There is no flame graph, because the total is not above 0.";
 
 const flame = {
-  // Each is a region, its left edge, its width and its level.
+  /** @type {Box[]} */
   boxes: [],
-  widest: children.map((inside) => inside.slice().sort((left, right) => total[right] - total[left])),
-
-  /** @param {number} width */
-  layOut(width) {
-    this.boxes = [[view.zoom, 0, width, 0]];
-    for (const [region, start, size, level] of this.boxes) {
-      // Means over different ranks can add up to more than the region around them.
-      const whole = Math.max(total[region], this.widest[region].reduce((sum, inner) => sum + Math.max(0, total[inner]), 0));
-      let left = start;
-      for (const inner of level + 1 < MOST_LEVELS ? this.widest[region] : []) {
-        const part = (size * total[inner]) / whole;
-        if (!(part >= 1)) break;
-        this.boxes.push([inner, left, part, level + 1]);
-        left += part;
-      }
-    }
-  },
 
   draw() {
-    const [canvas, width] = [byId("flame"), byId("flames").clientWidth];
-    this.layOut(width);
-    const height = (this.boxes.at(-1)[3] + 1) * LEVEL_HEIGHT;
-    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    canvas.style.height = `${height}px`;
-    // The table does not jump when a zoom has fewer levels.
-    if (!view.zoom) byId("flames").style.minHeight = `min(32vh, ${height}px)`;
-    const pen = canvas.getContext("2d");
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle", strokeStyle: "#1d2430", lineWidth: 2 });
-    for (const [region, left, size, level] of this.boxes) {
-      const box = [left, level * LEVEL_HEIGHT, Math.max(size - 1, 0.7), LEVEL_HEIGHT - 1];
-      pen.fillStyle = colourOf(region);
-      pen.fillRect(...box);
-      if (region && region === view.selected) pen.strokeRect(box[0] + 1, box[1] + 1, box[2] - 2, box[3] - 2);
-      pen.fillStyle = "#1d2430";
-      if (size >= 30) pen.fillText(labelOf(region, pen, size - 8), left + 4, box[1] + LEVEL_HEIGHT / 2);
-    }
-    const steps = [0, ...pathOf(view.zoom).slice(-5)];
-    byId("trail").replaceChildren(...steps.map((region) => Object.assign(element("button", "", region ? names[region] : "All"), { onclick: () => this.zoom(region) })));
+    const width = byId("flames").clientWidth;
+    if (flamesObstacle || !width) return;
+    // The table does not move when a zoom has another number of levels.
+    byId("flames").style.setProperty("--height", `${(boxesOf(whole, width, MOST_LEVELS).at(-1).level + 1) * LEVEL_HEIGHT}px`);
+    const { boxes, isCut } = paintFlames(byId("flame"), width, MOST_LEVELS, Math.min(devicePixelRatio, 3));
+    this.boxes = boxes;
+    byId("flame").style.height = `${(boxes.at(-1).level + 1) * LEVEL_HEIGHT}px`;
+    byId("deeper").hidden = !isCut;
+    this.outline();
   },
 
-  /** @param {number} region */
-  zoom(region) {
-    view.zoom = region;
-    this.draw();
+  /** Marks the box of the selected row. */
+  outline() {
+    const box = this.boxes.find(({ group }) => group === table.selected);
+    byId("outline").hidden = !box;
+    if (box) Object.assign(byId("outline").style, { left: `${box.left}px`, top: `${box.level * LEVEL_HEIGHT}px`, width: `${box.width - 1}px` });
   },
 
-  /** @param {MouseEvent} event @returns {number|undefined} The region under the pointer. */
+  /** @param {MouseEvent} event @returns {Group|undefined} The one under the pointer. */
   find({ offsetX, offsetY }) {
-    const isUnder = ([, left, size, level]) => level === Math.floor(offsetY / LEVEL_HEIGHT) && left <= offsetX && offsetX < left + size;
-    return this.boxes.find(isUnder)?.[0];
+    return this.boxes.find(({ left, width, level }) => level === Math.floor(offsetY / LEVEL_HEIGHT) && left <= offsetX && offsetX < left + width)?.group;
   },
 
-  /** @param {MouseEvent} event */
+  /** @param {PointerEvent} event */
   describe(event) {
-    const [region, tip] = [this.find(event), byId("tip")];
-    tip.hidden = region === undefined;
+    const [group, tip] = [this.find(event), byId("tip")];
+    tip.hidden = !group || event.pointerType === "touch";
     if (tip.hidden) return;
-    tip.textContent = [
-      region ? names[region].slice(0, 1000) : "All",
-      `${data.metric}: ${asAmount(total[region])} (${shareOf(region).toFixed(1)}%), own: ${asAmount(own[region])}`,
-      ...(base ? [`Base: ${asAmount(base[region]) || "none"}, change: ${asChange(region)}${significant[region] ? "" : ", not significant"}`] : []),
-      ...(data.spread && region ? [`Ranks: ${data.spread.map((values) => asAmount(values[region])).join(" to ")}`] : []),
-    ].join("\n");
-    Object.assign(tip.style, { left: `${Math.max(0, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 8))}px`, top: `${event.clientY + 16}px` });
+    const lines = [
+      group.total !== null && `${data.metric}: ${asAmount(group.total)} (${asShare(shareOf(group.total))})${group.own === null ? "" : `, own: ${asAmount(group.own)}`}`,
+      base && `Base: ${asAmount(group.base) || "none"}, change: ${asChange(group)}${group.isSignificant === false ? ", not significant" : ""}`,
+      spread && group.single(spread.least) !== null && `From ${asExtreme(group, "least")} to ${asExtreme(group, "greatest")}`,
+    ];
+    tip.replaceChildren(element("b", "", shortName(group.name, 5000)), ...lines.filter(Boolean).map((line) => element("div", "", line)));
+    tip.style.left = "0";
+    const isLow = event.clientY + 16 + tip.offsetHeight > innerHeight;
+    const [left, top] = [Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20), event.clientY + (isLow ? -8 - tip.offsetHeight : 16)];
+    Object.assign(tip.style, { left: `${Math.max(0, left)}px`, top: `${Math.max(0, top)}px` });
   },
 };

@@ -77,7 +77,8 @@ impl Page {
         Page { metric, is_time: headline.is_time, is_additive, combine, names, parents, kinds, ..Page::default() }
     }
 
-    fn of(profile: Profile, facts: Facts) -> Page {
+    /// That of a profile and its metadata.
+    pub fn of(profile: Profile, facts: Facts) -> Page {
         let Profile { frames, headline, total, own, spread, others, notes, warnings, .. } = profile;
         let fact = |name| facts.0.get(name).map(|values| values.join(", "));
         let title =
@@ -91,8 +92,19 @@ impl Page {
 
     /// Writes the whole file.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        const SCRIPTS: &[&str] =
-            &[include_str!("model.js"), include_str!("table.js"), include_str!("flame.js"), include_str!("main.js")];
+        const SCRIPTS: &[&str] = &[
+            include_str!("model.js"),
+            include_str!("text.js"),
+            include_str!("names.js"),
+            include_str!("columns.js"),
+            include_str!("view.js"),
+            include_str!("rows.js"),
+            include_str!("table.js"),
+            include_str!("flame.js"),
+            include_str!("paper.js"),
+            include_str!("input.js"),
+            include_str!("main.js"),
+        ];
         let page = include_str!("page.html")
             .replace("/*STYLE*/", include_str!("page.css"))
             .replace("/*SCRIPTS*/", &SCRIPTS.concat());

@@ -1,133 +1,151 @@
-// The tree table. Only the rows in sight are elements.
+// The table on the screen. Only the rows in sight are elements, and each stays the same element while it is in sight, so
+// that selected text and a double click survive.
 const ROW_HEIGHT = 24;
+/** The room in a name's cell for its padding and its twisty, for the sign of its kind, and for the number of its level. */
+const [NAME_MARGINS, KIND_WIDTH, LEVEL_WIDTH] = [34, 16, 26];
 
-/** @param {string} title @param {(region: number) => ?number} key @param {(value: ?number) => string} format */
-const column = (title, key, format) => ({ title, key, width: Math.max(96, 7.5 * title.length + 36), cell: (region) => element("div", "", format(key(region))) });
+/** Names say what they are only where the profile has several kinds. */
+const showsKinds = new Set(kinds.slice(1).filter((kind) => kind !== "outside")).size > 1;
 
-/** @param {number} region @returns {HTMLElement} */
-function nameCell(region) {
-  const name = names[region];
-  const start = view.matches[region] ? name.toLowerCase().indexOf(view.text) : -1;
-  const end = start + view.text.length;
-  const parts = start < 0 ? [name] : [name.slice(0, start), element("mark", "", name.slice(start, end)), name.slice(end)];
-  const cell = element("div", "", element("span", "twist"), ...parts);
-  if (table.isFlat() && parents[region]) cell.append(element("span", "faint", `  in ${names[parents[region]]}`));
-  cell.style.paddingLeft = `${10 + (table.isFlat() ? 0 : 14 * Math.min(depths[region] - 1, 24))}px`;
-  cell.title = name;
-  return cell;
+/** @param {Group} group @returns {string} The classes that give a name its look. */
+const lookOf = (group) => `${group.kind}${showsKinds ? " signed" : ""}${group.relation === CALLER ? " caller" : ""}`;
+
+/**
+ * @param {number} room For the indent of the deepest row.
+ * @returns {(level: number) => {indent: number, isNumbered: boolean}} Rows too deep for that get the number of their level.
+ */
+function indenter(room) {
+  const deepest = rows.all.reduce((most, { level }) => Math.max(most, level), 1);
+  const step = clamp(room / deepest, 6, 14);
+  const last = step * deepest > room + 1 ? Math.max(0, Math.floor((room - LEVEL_WIDTH / 2) / step)) : deepest;
+  return (level) => ({ indent: step * Math.min(level, last), isNumbered: level > last });
 }
-
-/** @param {number} region @returns {HTMLElement} */
-function shareCell(region) {
-  const cell = element("div", "share", `${shareOf(region).toFixed(1)}%`);
-  cell.style.setProperty("--part", `${shareOf(region)}%`);
-  return cell;
-}
-
-/** @param {number} region @returns {HTMLElement} A bar from the least to the greatest, with a mark at the mean. */
-function spreadCell(region) {
-  const [least, greatest] = data.spread.map((values) => values[region]);
-  const [range, mean] = [element("i"), element("b")];
-  if (!greatest) return element("div");
-  Object.assign(range.style, { left: `${(98 * least) / greatest}%`, right: "0" });
-  mean.style.left = `${(98 * total[region]) / greatest}%`;
-  return element("div", "spread", range, mean);
-}
-
-/** @param {number} region @returns {HTMLElement} */
-const changeCell = (region) => element("div", significant[region] ? (changeOf(region) > 0 ? "worse" : "better") : "faint", asChange(region));
-
-const columns = [
-  { title: "Region", key: (region) => names[region], cell: nameCell },
-  ...(base ? [column("Base", (region) => base[region], asAmount)] : []),
-  column(base ? "New" : data.metric, (region) => total[region], asAmount),
-  ...(base ? [{ title: "Change", key: changeOf, cell: changeCell, width: 96 }, column("Difference", (region) => total[region] - base[region], asDifference)] : []),
-  { title: "Share", key: shareOf, cell: shareCell, width: 130 },
-  column("Own", (region) => own[region], asAmount),
-  ...(data.spread
-    ? [
-        column("Least rank", (region) => data.spread[0][region], asAmount),
-        { title: "Spread over ranks", key: (region) => data.spread[1][region] - total[region], cell: spreadCell, width: 160 },
-        column("Greatest rank", (region) => data.spread[1][region], asAmount),
-      ]
-    : []),
-  ...data.others.map(([title, values]) => column(title, (region) => values[region], asNumber)),
-];
 
 const table = {
-  sorting: columns[base ? 2 : 1],
-  direction: -1,
-  isOpen: new Uint8Array(count).fill(1),
-  // The regions in the order of their rows, and the children of each in the order of the sorting.
-  shown: [],
-  sorted: [],
-  isFlat: () => byId("flat").checked,
+  box: byId("table"),
+  /** The place of the selected row. */
+  cursor: 0,
+  nameWidth: 0,
+  /** @type {?number} Set once the reader has moved the column's edge. */
+  chosenWidth: null,
+  /** @type {Map<number, HTMLElement>} By place. */
+  drawn: new Map(),
+  /** What the longest name takes, within reason. */
+  neededWidth: sortedNames.reduce((most, name) => Math.max(most, Math.min(name.length, 200)), 0) * 7.5 + NAME_MARGINS,
 
-  sort() {
-    const keys = names.map((_, region) => this.sorting.key(region) ?? -Infinity);
-    this.compare = (left, right) => (keys[left] > keys[right] ? this.direction : keys[left] < keys[right] ? -this.direction : 0);
-    this.sorted = children.map((inside) => (inside.length > 1 ? inside.slice().sort(this.compare) : inside));
-    columns.forEach((one, place) => (byId("head").children[place].ariaSort = one !== this.sorting ? null : this.direction < 0 ? "descending" : "ascending"));
-    this.list();
+  /** @returns {?Group} */
+  get selected() {
+    return rows.all[this.cursor]?.group ?? null;
   },
 
-  list() {
-    // A search shows its matches, and the regions around them.
-    const isWanted = view.text ? view.matches.slice() : new Uint8Array(count).fill(1);
-    if (this.isFlat()) {
-      this.shown = names.map((_, region) => region).filter((region) => region > 0 && isWanted[region]).sort(this.compare);
-    } else {
-      for (let region = count - 1; region > 0; region--) isWanted[parents[region]] |= isWanted[region];
-      this.shown = [];
-      for (const waiting = [0]; waiting.length; ) {
-        const region = waiting.pop();
-        if (region) this.shown.push(region);
-        const inside = this.isOpen[region] || !region ? this.sorted[region] : [];
-        for (let place = inside.length - 1; place >= 0; place--) if (isWanted[inside[place]]) waiting.push(inside[place]);
-      }
-    }
-    byId("rows").style.height = `${this.shown.length * ROW_HEIGHT}px`;
+  /** Gives the names what the other columns leave, and at least their part of the width. Some numbers stay in sight. */
+  layOut() {
+    const [width, numbers] = [this.box.clientWidth, columns.reduce((sum, one) => sum + one.width, 0)];
+    const deepest = rows.all.reduce((most, { level }) => Math.max(most, level), 0);
+    const part = Math.min(this.neededWidth + 14 * deepest + (view.isFlat ? 120 : 20), width < 700 ? width - columns[0].width : 0.45 * width);
+    this.nameWidth = Math.floor(clamp(this.chosenWidth ?? Math.max(width - numbers, part), 120, width - 50));
+    this.indentOf = indenter(this.nameWidth * (this.nameWidth < 350 ? 0.22 : 0.4));
+    this.box.style.setProperty("--name", `${this.nameWidth}px`);
+    this.box.style.setProperty("--width", `${this.nameWidth + numbers}px`);
+    Object.assign(byId("edge"), { ariaValueNow: this.nameWidth, ariaValueMin: 120, ariaValueMax: width - 50 });
+    this.box.ariaRowCount = rows.all.length + 1;
+    byId("rows").style.height = `${rows.all.length * ROW_HEIGHT}px`;
+    byId("rows").replaceChildren();
+    this.drawn.clear();
     this.draw();
+  },
+
+  /** @param {Row} row @returns {HTMLElement} */
+  nameCell({ group, level }) {
+    const { indent, isNumbered } = this.indentOf(level);
+    const signs = (showsKinds ? KIND_WIDTH : 0) + (group.relation === CALLER ? KIND_WIDTH : 0) + (isNumbered ? LEVEL_WIDTH : 0);
+    const room = this.nameWidth - NAME_MARGINS - indent - signs;
+    const cell = element("div", lookOf(group), element("span", "twist"), nameElement(group.name, room, group.relation === CALLER ? null : rows.matchIn(group.name)));
+    const callers = callersOf(group);
+    if (callers && group.name.length < room && widthOf(`${group.name}  ${callers}`) < room) cell.append(element("span", "faint", `  ${callers}`));
+    if (isNumbered) cell.dataset.level = level + 1;
+    cell.style.paddingLeft = `${6 + indent}px`;
+    cell.title = group.name.slice(0, 2000);
+    return cell;
+  },
+
+  /** @param {number} place @returns {HTMLElement} */
+  rowElement(place) {
+    const row = rows.all[place];
+    const cells = [this.nameCell(row), ...columns.map((one) => one.cell(row.group))];
+    const made = element("div", "row", ...cells.map((cell) => Object.assign(cell, { role: "gridcell" })));
+    Object.assign(made, { id: `row-${place}`, role: "row", ariaLevel: row.level + 1, ariaRowIndex: place + 2, ariaExpanded: row.isOpen });
+    made.style.top = `${place * ROW_HEIGHT}px`;
+    made.dataset.place = place;
+    return made;
   },
 
   draw() {
-    const { scrollTop, clientHeight } = byId("table");
+    const { scrollTop, clientHeight } = this.box;
     const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - 5);
-    const rows = this.shown.slice(first, first + Math.ceil(clientHeight / ROW_HEIGHT) + 10).map((region, place) => {
-      const row = element("div", "row", ...columns.map((one) => Object.assign(one.cell(region), { role: "gridcell" })));
-      const hasInside = children[region].length > 0 && !this.isFlat();
-      Object.assign(row, { role: "row", ariaLevel: depths[region], ariaSelected: region === view.selected });
-      row.ariaExpanded = hasInside ? Boolean(this.isOpen[region]) : null;
-      row.style.top = `${(first + place) * ROW_HEIGHT}px`;
-      row.dataset.region = region;
-      return row;
-    });
-    byId("rows").replaceChildren(...rows);
+    const end = Math.min(rows.all.length, first + Math.ceil(clientHeight / ROW_HEIGHT) + 10);
+    for (const [place, row] of this.drawn) if ((place < first || place >= end) && this.drawn.delete(place)) row.remove();
+    for (let place = end - 1; place >= first; place--) {
+      if (!this.drawn.has(place)) this.drawn.set(place, byId("rows").insertBefore(this.rowElement(place), this.drawn.get(place + 1) ?? null));
+      this.drawn.get(place).ariaSelected = place === this.cursor;
+    }
+    this.box.setAttribute("aria-activedescendant", this.drawn.get(this.cursor)?.id ?? "");
   },
 
-  /** Opens the regions around one, and scrolls to its row. @param {number} region */
-  reveal(region) {
-    for (const outer of pathOf(parents[region])) this.isOpen[outer] = 1;
-    this.list();
-    const [box, top] = [byId("table"), this.shown.indexOf(region) * ROW_HEIGHT];
-    if (top >= 0) box.scrollTop = Math.max(top + 3 * ROW_HEIGHT - box.clientHeight, Math.min(box.scrollTop, top));
+  /** @returns {number} How many rows are wholly in sight. */
+  get pageRows() {
+    return Math.max(1, Math.floor((this.box.clientHeight - byId("head").offsetHeight) / ROW_HEIGHT));
+  },
+
+  /** @param {number} place @param {boolean} scrolls A click must not move the row from under the pointer. */
+  select(place, scrolls = true) {
+    this.cursor = clamp(place, 0, rows.all.length - 1);
+    const top = this.cursor * ROW_HEIGHT;
+    if (scrolls) this.box.scrollTop = clamp(this.box.scrollTop, top + ROW_HEIGHT + byId("head").offsetHeight - this.box.clientHeight, top);
     this.draw();
+    showSelection();
+  },
+
+  /** @param {number} place @param {boolean} isOpen */
+  fold(place, isOpen) {
+    rows.chosen.set(rows.all[place].group, isOpen);
+    rows.list();
+    this.layOut();
+    this.select(place, false);
+  },
+
+  /** @param {boolean} isOpen */
+  foldAll(isOpen) {
+    [rows.chosen, rows.chosenForAll] = [new Map(), isOpen];
+    rows.list();
+    this.showFromTop();
+  },
+
+  showFromTop() {
+    const { column, isDescending } = sorting();
+    [nameColumn, ...columns].forEach((one, place) => (byId("head").children[place].ariaSort = one !== column ? null : isDescending ? "descending" : "ascending"));
+    byId("empty").hidden = rows.all.length > 0 || !rows.isFiltered;
+    this.box.scrollTop = 0;
+    this.layOut();
+    this.select(0);
+  },
+
+  /** @param {?number} width Null leaves it to the page. */
+  widenNames(width) {
+    this.chosenWidth = width;
+    this.layOut();
   },
 
   start() {
-    const widths = columns.slice(1).map((one) => one.width);
-    byId("table").style.setProperty("--columns", `minmax(320px, 1fr) ${widths.map((width) => `${width}px`).join(" ")}`);
-    byId("table").style.setProperty("--width", `${widths.reduce((sum, width) => sum + width, 320)}px`);
-    for (const one of columns) {
-      const heading = Object.assign(element("button", "", one.title), { role: "columnheader" });
-      heading.onclick = () => {
-        this.direction = one === this.sorting ? -this.direction : one === columns[0] ? 1 : -1;
-        this.sorting = one;
-        this.sort();
-      };
+    this.box.style.setProperty("--columns", columns.map((one) => `${one.width}px`).join(" "));
+    for (const column of [nameColumn, ...columns]) {
+      const heading = Object.assign(element("div", "", element("button", "", ...headingOf(column))), { role: "columnheader" });
+      heading.firstChild.onclick = () => go({ sort: { column, isDescending: column === sorting().column ? !sorting().isDescending : column !== nameColumn } });
       byId("head").append(heading);
     }
-    byId("table").onscroll = () => this.draw();
-    this.sort();
+    const edge = Object.assign(element("span"), { id: "edge", role: "separator", tabIndex: 0, ariaOrientation: "vertical", title: "Drag to widen the names" });
+    byId("head").firstChild.append(edge);
+    this.box.onscroll = () => this.draw();
+    new ResizeObserver(() => this.box.clientWidth && this.layOut()).observe(this.box);
   },
 };

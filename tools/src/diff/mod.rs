@@ -30,6 +30,7 @@ enum Format {
     #[value(alias = "md")]
     Markdown,
     /// A page with a flame graph, coloured by change
+    #[value(alias = "htm")]
     Html,
 }
 

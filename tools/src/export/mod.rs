@@ -11,6 +11,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use clap::builder::PossibleValue;
 use clap::{CommandFactory, ValueEnum};
 pub(crate) use csv::Csv;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -31,6 +32,29 @@ pub(crate) enum Format {
     Ctf,
     /// A row for each region, with the columns of rocprofv3
     Csv,
+}
+
+/// What `cali-export` can write.
+#[derive(Clone, Copy, Debug)]
+enum Target {
+    Timeline(Format),
+    Page,
+}
+
+impl ValueEnum for Target {
+    fn value_variants<'a>() -> &'a [Target] {
+        use {Format::*, Target::*};
+        &[Timeline(Pftrace), Timeline(Json), Timeline(Otf2), Timeline(Ctf), Timeline(Csv), Page]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Target::Timeline(format) => format.to_possible_value(),
+            Target::Page => {
+                Some(PossibleValue::new("html").alias("htm").help("No timeline, but the page of the profile"))
+            }
+        }
+    }
 }
 
 impl Format {
@@ -79,7 +103,7 @@ pub(crate) fn spool_folder(output: Option<&Path>) -> PathBuf {
 pub struct Arguments {
     /// The format. Without it, the end of the output's name decides
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
-    to: Option<Format>,
+    to: Option<Target>,
     #[command(flatten)]
     common: Common,
 }
@@ -91,9 +115,16 @@ impl Arguments {
             return Ok(true);
         }
         let path = self.common.output.as_deref().filter(|path| path.as_os_str() != "-");
-        let Some(format) = self.to.or_else(|| Format::from_str(path?.extension()?.to_str()?, true).ok()) else {
-            bail!(Usage("name a format with --to: pftrace, json, otf2, ctf or csv".to_owned()));
+        let Some(target) = self.to.or_else(|| Target::from_str(path?.extension()?.to_str()?, true).ok()) else {
+            bail!(Usage("name a format with --to: pftrace, json, otf2, ctf, csv or html".to_owned()));
         };
+        let options = input::Options {
+            tool: "cali-export",
+            threads: self.common.threads,
+            is_verbose: false,
+            allows_progress_bar: true,
+        };
+        let Target::Timeline(format) = target else { return self.write_page(&options) };
         let is_text = matches!(format, Format::Json | Format::Csv);
         if path.is_none() && !is_text && (format != Format::Pftrace || std::io::stdout().is_terminal()) {
             bail!(Usage("name the output with -o PATH".to_owned()));
@@ -101,14 +132,16 @@ impl Arguments {
         format.check()?;
         let sources = Source::list_with_tables(&self.common.inputs)?;
         path.map_or(Ok(()), |path| check_apart(path, sources.iter().map(Source::metadata)))?;
-        let options = input::Options {
-            tool: "cali-export",
-            threads: self.common.threads,
-            is_verbose: false,
-            allows_progress_bar: true,
-        };
         let timeline = Timeline::read(&sources, &options, spool_folder(path))?;
         write(&timeline, &mut *format.create(path, &timeline)?, path.is_some() || !std::io::stdout().is_terminal())?;
         Ok(!timeline.has_errors)
+    }
+
+    fn write_page(&self, options: &input::Options) -> Result<bool> {
+        let sources = Source::list_with_tables(&self.common.inputs)?;
+        if let Some(table) = sources.iter().find(|source| source.is_table()).map(Source::name) {
+            bail!(Usage(format!("a page is made of .cali files, and {table} is CSV. --to pftrace makes its timeline")));
+        }
+        crate::query::write_page(&sources, options, self.common.open_output(sources.iter().map(Source::metadata))?)
     }
 }

@@ -15,7 +15,7 @@ use crate::command::Common;
 #[command(after_help = "Examples:
   cali-query -e run.cali
   cali-query -q 'select count(),sum(time.duration.ns) group by path format tree' run.cali
-  cali-query -q 'format html' -o run.html run.cali
+  cali-query -o run.html run.cali
   cali-query -q 'format parquet' -o run.parquet run.cali
 
 Topics for --help: calql, let, select, where, groupby, orderby, format, configs, services, reference,
@@ -176,7 +176,8 @@ impl Arguments {
             .order
             .extend(self.sort_by.iter().flat_map(|list| names(list)).map(|name| Order { name, descending: false }));
         query.shows_globals = self.list_globals;
-        query.format = self.chosen_format()?.or(query.format);
+        query.format =
+            self.chosen_format()?.or(query.format).or(Format::named("html").filter(|_| self.common.asks_for_page()));
         let (title, path) = (self.title.clone().map(Argument::Text), self.path_attributes.as_deref().map(names));
         for (option, argument, error) in [
             ("title", title, "--title needs --format"),

@@ -2,6 +2,7 @@
 
 mod flags;
 mod help;
+mod page;
 mod parallel;
 mod parquet;
 
@@ -13,6 +14,7 @@ use caliper_format::{Metadata, NodeId, Properties, Record, RecordBuf, Records, T
 use caliper_query::{Batch, FormatSpec, Part, Query, Run};
 use clap::CommandFactory;
 pub use flags::Arguments;
+pub(crate) use page::write_page;
 use parallel::Team;
 pub use parallel::run_with_mpi;
 
@@ -170,18 +172,26 @@ impl Arguments {
                 .and_then(|text| merger.look_at(&text).map_err(io::Error::other))
                 .with_context(|| source.name())?;
         }
+        let mut current = Vec::new();
         for source in &sources {
-            if !text(source)
+            if text(source)
                 .and_then(|text| merger.add(&text).map_err(io::Error::other))
                 .with_context(|| source.name())?
             {
+                current.push(source.clone());
+            } else {
                 say(TOOL, format_args!("warning: {} is of an earlier run, and is left out", source.name()));
             }
         }
         let mut output = self.common.open_output(sources.iter().map(Source::metadata))?;
-        let notes = output.with(|out| merger.finish(out))?;
+        let (notes, is_whole) = if self.common.asks_for_page() {
+            // The report's own queries would lose which rank has which time.
+            (merger.finish(&mut io::sink())?, write_page(&current, &self.reading(TOOL, false), output)?)
+        } else {
+            (output.with(|out| merger.finish(out))?, output.finish(&[]).map(|()| true)?)
+        };
         notes.errors.iter().for_each(|error| say(TOOL, error));
-        output.finish(&[]).map(|()| notes.errors.is_empty())
+        Ok(is_whole && notes.errors.is_empty())
     }
 
     /// Ranks mostly have one core each.

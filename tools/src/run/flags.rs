@@ -1,12 +1,13 @@
 //! The command line of `cali-run`.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use caliper_core::schedule::UNITS;
 use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 
-use crate::command::Documents;
+use crate::command::{Documents, is_page};
 use crate::export::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -60,10 +61,10 @@ pub(super) struct Flags {
     #[arg(short = 'f', long, value_name = "FORMAT", num_args = 1.., value_delimiter = ',', ignore_case = true, help_heading = TIMELINE)]
     pub output_format: Vec<OutputFormat>,
     /// The folder of the files [default: the working folder]
-    #[arg(short = 'd', long, value_name = "DIR", help_heading = TIMELINE)]
+    #[arg(short = 'd', long, value_name = "DIR", help_heading = FILES)]
     pub output_directory: Option<String>,
-    /// The start of their names [default: %tag%-%pid%]
-    #[arg(short = 'o', long, value_name = "NAME", help_heading = TIMELINE)]
+    /// The start of their names. NAME.html asks for a page of the regions and the sampled call stacks [default: %tag%-%pid%]
+    #[arg(short = 'o', long, value_name = "NAME", help_heading = FILES)]
     pub output_file: Option<String>,
     /// Record a timeline of the regions, and of the ranges and marks of NVTX and ROCTx. It is a pftrace by default
     #[arg(long, help_heading = TIMELINE)]
@@ -118,10 +119,24 @@ pub(super) struct Flags {
     pub command: Vec<OsString>,
 }
 
+const FILES: &str = "Files";
 const TIMELINE: &str = "Timeline";
 const WINDOWS: &str = "When to collect";
 
 impl Flags {
+    /// The start of the files' names, and the extension if it asks for a page.
+    pub fn name(&self) -> (&str, Option<&str>) {
+        let name = self.output_file.as_deref().unwrap_or("%tag%-%pid%");
+        match name.rsplit_once('.').filter(|_| is_page(Path::new(name)) && !name.ends_with('/')) {
+            Some((start, extension)) => (start, Some(extension)),
+            None => (name, None),
+        }
+    }
+
+    pub fn has_page(&self) -> bool {
+        self.name().1.is_some()
+    }
+
     pub fn has_timeline(&self) -> bool {
         !self.output_format.is_empty()
             || self.marker_trace

@@ -8,6 +8,8 @@ pub(super) struct Log {
     /// Whether the library was preloaded into any process, and whether any had records.
     pub has_started: bool,
     pub has_data: bool,
+    /// Whether any was a rank of MPI.
+    pub has_ranks: bool,
     /// Whether a process could not write in the launcher's folder.
     pub lacks_own_data: bool,
     /// Whether that was for more than a lack of rights, after which the data is in another place.
@@ -29,6 +31,7 @@ impl Log {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 ["start"] => log.has_started = true,
                 ["data"] => log.has_data = true,
+                ["rank"] => log.has_ranks = true,
                 ["written", folder] => _ = log.written.insert(folder.to_owned()),
                 [kind @ ("moved" | "denied" | "lost"), ref words @ ..] => {
                     let name = words.join(" ");

@@ -1,9 +1,10 @@
-//! `cali-run`: runs a program with the library preloaded, and then makes its report or its timeline.
+//! `cali-run`: runs a program with the library preloaded, and then makes its report, its page or its timeline.
 
 mod flags;
 mod folders;
 mod log;
 mod naming;
+mod page;
 mod preload;
 mod report;
 mod rescue;
@@ -100,7 +101,7 @@ impl<'a> Launch<'a> {
     fn new(flags: &'a Flags) -> Result<Launch<'a>> {
         check(flags).map_err(Usage)?;
         let naming = Naming::new(flags, &flags.command[0]).map_err(Usage)?;
-        let has_files = flags.has_timeline() || flags.has_windows();
+        let has_files = flags.has_timeline() || flags.has_windows() || flags.has_page();
         let idle = [
             ("-d", flags.output_directory.is_some() && !has_files),
             ("-o", flags.output_file.is_some() && !has_files),
@@ -108,13 +109,14 @@ impl<'a> Launch<'a> {
         ];
         for (flag, _) in idle.into_iter().filter(|(_, is_idle)| *is_idle) {
             flags.say(format_args!(
-                "{flag} has no effect without a timeline, which --output-format or --marker-trace asks for"
+                "{flag} has no effect without a timeline, which --output-format or --marker-trace asks for{}",
+                if flag == "--minimum-output-data" { "" } else { ", or a page, which -o NAME.html asks for" }
             ));
         }
         let folders = Folders::new(has_files.then(|| naming.folder()).as_deref())?;
         let (given, _) = Sources::new().resolve();
         let has_own_config = given.is_set(&settings::CONFIG) || given.is_set(&settings::SERVICES);
-        let reports = flags.config.is_empty() && !flags.has_timeline() && !has_own_config;
+        let reports = flags.config.is_empty() && !flags.has_timeline() && !flags.has_page() && !has_own_config;
         Ok(Launch { flags, program: flags.command[0].display().to_string(), naming, folders, has_own_config, reports })
     }
 
@@ -126,6 +128,9 @@ impl<'a> Launch<'a> {
             recipes.push(recipe("event-trace", &flags.trace_options().join(","), &folder.join(TRACES))?);
         }
         for [section, name, options, ..] in report::SECTIONS.iter().filter(|_| self.reports) {
+            recipes.push(recipe(name, options, &folder.join(section))?);
+        }
+        for [section, name, options] in page::RECIPES.iter().filter(|_| flags.has_page()) {
             recipes.push(recipe(name, options, &folder.join(section))?);
         }
         Ok(recipes.join(","))
@@ -165,7 +170,7 @@ impl<'a> Launch<'a> {
             flags.say(format_args!("nothing was recorded before {program} ended by {}", ending.status));
         } else if flags.has_windows() {
             flags.say(format_args!("nothing was recorded: {program} had nothing to measure while collection was on"));
-        } else if !self.reports {
+        } else if !self.reports && !flags.has_page() {
             flags.say(format_args!(
                 "nothing was recorded: {program} has marked no region while collection was on. cali-run without options samples any program"
             ));
@@ -186,6 +191,13 @@ impl<'a> Launch<'a> {
         let is_taken =
             |start: &_| flags.formats().iter().any(|format| Results { flags, start }.main_file(*format).exists());
         let results = Results { flags, start: &self.naming.start(pid, is_taken) };
+        if let Some(extension) = flags.name().1 {
+            match page::of_run(folder, log.has_ranks, ending)? {
+                Some(page) => results.write_page(&page, extension)?,
+                None if caliper_core::process::launched_rank().is_some_and(|rank| rank > 0) => {}
+                None => say(TOOL, "there is no page, because no profile has reached the launcher"),
+            }
+        }
         if !traces.is_empty() {
             results.make(&traces, folder)?;
         }
@@ -229,7 +241,13 @@ impl<'a> Launch<'a> {
             Ok(()) => {}
         }
         if log.lacks_own_data {
-            let result = if flags.has_timeline() { "timeline" } else { "report" };
+            let result = if flags.has_timeline() {
+                "timeline"
+            } else if flags.has_page() {
+                "page"
+            } else {
+                "report"
+            };
             say(
                 TOOL,
                 format_args!("the {result} is missing or incomplete, because its data could not be written in {place}"),
@@ -240,13 +258,13 @@ impl<'a> Launch<'a> {
         outcome.is_ok()
             && is_published
             && !log.has_failed
-            && !(log.lacks_own_data && flags.has_timeline())
+            && !(log.lacks_own_data && (flags.has_timeline() || flags.has_page()))
             && log.lost.is_empty()
     }
 
     /// Whether the launcher makes anything of what the processes write.
     fn has_work(&self) -> bool {
-        self.reports || self.flags.has_timeline()
+        self.reports || self.flags.has_timeline() || self.flags.has_page()
     }
 
     fn run(self) -> Result<ExitCode> {

@@ -37,8 +37,7 @@ fn value(field: &str, program: &OsStr) -> Result<OsString, String> {
 
 impl Naming {
     pub fn new(flags: &Flags, program: &OsStr) -> Result<Naming, String> {
-        let (folder, name) =
-            (flags.output_directory.as_deref().unwrap_or(""), flags.output_file.as_deref().unwrap_or("%tag%-%pid%"));
+        let (folder, name) = (flags.output_directory.as_deref().unwrap_or(""), flags.name().0);
         if name.is_empty() || name.ends_with('/') {
             return Err(format!("-o needs the start of a file's name, and not \"{name}\"; -d names a folder"));
         }

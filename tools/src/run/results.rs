@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use caliper_profile::Page;
 
 use super::TOOL;
 use super::flags::{Flags, LogLevel, OutputFormat};
@@ -53,6 +54,14 @@ impl Results<'_> {
 
     pub fn write(&self, end: &str, text: &[u8]) -> Result<()> {
         self.with(&self.path(end), |path| Output::open(Some(path))?.finish(text))
+    }
+
+    pub fn write_page(&self, page: &Page, extension: &str) -> Result<()> {
+        self.with(Path::new(&[self.start, extension.as_ref()].join(".".as_ref())), |path| {
+            let mut output = Output::open(Some(path))?;
+            output.with(|out| page.write(out))?;
+            output.finish(&[])
+        })
     }
 
     /// Ranks share a terminal.

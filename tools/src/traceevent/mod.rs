@@ -12,7 +12,7 @@ use caliper_format::Metadata;
 use clap::CommandFactory;
 use reading::Reader;
 
-use crate::command::{Documents, Output, check_apart};
+use crate::command::{Documents, Output, check_apart, refuse_page};
 use crate::export::spool_folder;
 use crate::input::{self, Source};
 use crate::timeline::spool::Spool;
@@ -24,6 +24,9 @@ pub struct Arguments {
     /// Traces, and last the output if its name ends in .json. Without that, standard output is written
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Write to this file. All of the other files are then traces
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     /// Make a counter of these attributes' values
     #[arg(long, value_name = "GROUP=ATTRIBUTE,...")]
     counters: Vec<String>,
@@ -55,10 +58,11 @@ impl Arguments {
         if self.documents.print(Self::command())? {
             return Ok(true);
         }
+        refuse_page(self.output.as_deref().or(self.files.last().map(PathBuf::as_path)))?;
         let (started, has_several) = (Instant::now(), self.files.len() > 1);
-        let path = self
-            .files
-            .pop_if(|last| has_several && last.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")));
+        let is_output =
+            |last: &mut PathBuf| has_several && last.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
+        let path = self.output.take().or_else(|| self.files.pop_if(is_output));
         let sources = Source::list(&self.files)?;
         path.as_ref().map_or(Ok(()), |path| check_apart(path, sources.iter().map(Source::metadata)))?;
         let options = input::Options {

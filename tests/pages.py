@@ -1,0 +1,108 @@
+"""Makes HTML pages with the tools, and reads them in headless Chromium as a user sees them."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import need, write_profile
+
+FLAGS = ["--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND"]
+NAMES = "#rows .name"
+PROFILE = {"main": 1, "main/assemble": 3, "main/solve": 2, "main/solve/dot": 4}
+DATA = re.compile(r'(?<=id="data">).*?(?=</script>)', re.DOTALL)
+
+
+def data_of(path):
+    """What a page has for its scripts."""
+    return json.loads(DATA.search(Path(path).read_text())[0])
+
+
+class Page:
+    """One tab. What it lacks is Playwright's."""
+
+    def __init__(self, cali, tab):
+        self.cali, self.tab = cali, tab
+
+    def __getattr__(self, name):
+        return getattr(self.tab, name)
+
+    def load(self, address="", path="page.html"):
+        self.tab.goto("about:blank")
+        self.tab.goto(Path(path).resolve().as_uri() + address)
+
+    def show(self, seconds, address="", query="", **facts):
+        """Opens the page of a profile that `write_profile` makes."""
+        self.cali.query("-q", query, "-o", "page.html", write_profile("run.cali", seconds, **facts))
+        self.load(address)
+
+    def add_columns(self, *columns):
+        """Each has a title, how it combines, and a function from a frame's path to its value."""
+        data, paths = data_of("page.html"), [""]
+        for name, parent in zip(data["names"][1:], data["parents"][1:], strict=True):
+            paths.append(f"{paths[parent]}/{name}".lstrip("/"))
+        for title, combine, value in columns:
+            about = {"title": title, "meaning": "", "unit": None, "isTime": False, "combine": combine}
+            data["others"].append({**about, "values": [value(path) for path in paths]})
+        text = json.dumps(data).replace("<", "\\u003c")
+        Path("page.html").write_text(DATA.sub(lambda _: text, Path("page.html").read_text()))
+        self.load()
+
+    @property
+    def names(self):
+        return self.tab.locator(NAMES)
+
+    @property
+    def selected(self):
+        return self.tab.locator("[aria-selected=true] .name")
+
+    @property
+    def trail(self):
+        return self.tab.locator("#trail button")
+
+    def name(self, name):
+        """The cell of a row's name."""
+        return self.tab.locator("#rows").get_by_title(name, exact=True)
+
+    def heading(self, title):
+        return self.tab.locator("#head").get_by_text(title, exact=True)
+
+    def rows(self):
+        """The cells of the rows in sight, by the titles of their columns."""
+        return self.tab.evaluate("""() => {
+            const titles = [...document.querySelectorAll("#head .title")].map((title) => title.textContent);
+            const text = (cell) => (cell.querySelector(".name") ?? cell).textContent;
+            const cells = (row) => Object.fromEntries([...row.children].map((cell, at) => [titles[at], text(cell)]));
+            return [...document.querySelectorAll("#rows .row")].map(cells);
+        }""")
+
+    def cells(self, name, *titles):
+        (row,) = [row for row in self.rows() if row["Name"] == name]
+        return [row[title] for title in titles]
+
+
+@pytest.fixture(scope="session")
+def window():
+    from playwright.sync_api import sync_playwright
+
+    need("chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+        context.set_default_timeout(20_000)
+        yield context
+        browser.close()
+
+
+@pytest.fixture
+def page(cali, window):
+    """No page may raise an error, or ask for anything but itself."""
+    tab, troubles = window.new_page(), []
+    tab.set_viewport_size({"width": 1200, "height": 800})
+    tab.on("pageerror", lambda error: troubles.append(error))
+    tab.on("console", lambda message: message.type == "warning" or troubles.append(message.text))
+    tab.on("request", lambda request: re.match(r"file:.*\.html(#|$)", request.url) or troubles.append(request.url))
+    yield Page(cali, tab)
+    tab.close()
+    assert troubles == []
