@@ -33,7 +33,7 @@ mod uptime;
 
 pub use event::{Event, EventKind};
 pub use plan::{
-    Declaration, EventTrigger, Field, IntervalTrigger, IterationTrigger, Keeping, Plan, Samples, Start, Topic,
+    Declaration, EventTrigger, Field, IntervalTrigger, IterationTrigger, Keeping, NO_NODE, Plan, Samples, Start, Topic,
 };
 pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{

@@ -185,7 +185,7 @@ pub(crate) struct Scopes {
 pub(crate) type Tips = [NodeId; 4];
 
 /// The tree's first node is that of a type, and so is in no branch of a blackboard.
-pub(crate) const NO_NODE: NodeId = NodeId(0);
+pub const NO_NODE: NodeId = NodeId(0);
 
 /// What a field's value is.
 #[derive(Clone, Copy, Debug)]

@@ -180,8 +180,25 @@ impl State {
             for number in 1..=sample.count {
                 let (now, extra) = (from + step * number, Some(sample.values.view()));
                 self.take_snapshot(position, Occasion { now, extra, sample: Some(&sample), ..Occasion::default() });
+                if number == 1 && sample.count > 1 && self.repeat_snapshot(position, &sample) {
+                    break;
+                }
             }
         }
+    }
+
+    /// Keeps a sample's first snapshot for all its others at once, if nothing would tell them apart: the channel keeps
+    /// only statistics, and no service has added a value.
+    fn repeat_snapshot(&mut self, position: usize, sample: &Sample) -> bool {
+        let ThreadChannel { channel, parts, .. } = &mut self.channels[position];
+        let mut keeps = channel.plan.declarations.iter().map(|declared| declared.keeps);
+        let count = |record: &RecordBuf| record.view().values().len();
+        let are_alike = keeps.all(|keeps| matches!(keeps, Keeping::Nothing | Keeping::Statistics))
+            && count(&self.snapshot) == count(&self.rest) + count(&sample.values);
+        if are_alike {
+            parts.iter_mut().for_each(|part| part.keep_many(self.snapshot.view(), sample.count - 1, &[]));
+        }
+        are_alike
     }
 
     /// Takes a snapshot in each active channel that `is_wanted`. The `extra` values come with their attributes' indexes.
