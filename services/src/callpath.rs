@@ -5,6 +5,7 @@ use caliper_format::{Properties, RecordBuf, Type, Value};
 
 use crate::ServiceSpec;
 use crate::code::memory::OwnStack;
+use crate::code::own;
 use crate::code::unwind::Rules;
 use crate::symbollookup::{Translation, address_attribute};
 
@@ -12,7 +13,7 @@ settings! { SETTINGS:
     USE_NAME = "CALI_CALLPATH_USE_NAME", "false", "Adds the functions' names as callpath.regname.";
     USE_ADDRESS = "CALI_CALLPATH_USE_ADDRESS", "true", "Writes callpath.address.";
     SKIP_FRAMES = "CALI_CALLPATH_SKIP_FRAMES", "0", "How many of the innermost frames are left out.";
-    SKIP_INTERNAL = "CALI_CALLPATH_SKIP_INTERNAL", "true", "Leaves out the frames of libcaliper.so.";
+    SKIP_INTERNAL = "CALI_CALLPATH_SKIP_INTERNAL", "true", "Leaves out the frames of this library.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -35,16 +36,22 @@ struct Callpath {
     skips_internal: bool,
 }
 
+/// Whether a channel's call paths leave the library's frames out.
+pub(crate) fn skips_internal(setup: &Setup<'_>) -> bool {
+    setup.settings.flag(&SKIP_INTERNAL)
+}
+
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (runtime, settings) = (setup.runtime, setup.settings);
     crate::code::keep_addresses_unique(runtime)?;
+    own::find();
     let name = || runtime.tree.create_attribute(NAME.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]);
     Ok(Box::new(Callpath {
         address: address_attribute(runtime, ADDRESS, Properties::DEFAULT),
         name: settings.flag(&USE_NAME).then(name),
         keeps_address: settings.flag(&USE_ADDRESS),
         skipped: settings.number(&SKIP_FRAMES),
-        skips_internal: settings.flag(&SKIP_INTERNAL),
+        skips_internal: skips_internal(setup),
     }))
 }
 
@@ -98,8 +105,7 @@ impl ThreadService for Walker {
             None => self.rules.get_or_insert_default().walk_own(&mut self.memory, |pc| self.stack.push(pc)),
         }
         if self.service.skips_internal {
-            let own = crate::code::own_range();
-            self.stack.retain(|pc| !own.contains(pc));
+            self.stack.retain(|&pc| !own::contains(pc));
         }
         let mut tip = None;
         for (depth, &pc) in self.stack.iter().skip(self.service.skipped).rev().enumerate() {

@@ -1,6 +1,6 @@
 //! The pthread service: says in each snapshot which thread it is of.
 
-use caliper_core::{Attribute, Declaration, Runtime, Service, Setup, State, Target, os, settings};
+use caliper_core::{Attribute, Declaration, Runtime, Service, Setup, State, Target, Thread, os, settings};
 use caliper_format::{NodeId, Properties, Type, Value};
 
 use crate::ServiceSpec;
@@ -35,6 +35,10 @@ fn attribute(runtime: &Runtime, name: &str, value_type: Type, properties: Proper
     runtime.tree.create_attribute(name.as_bytes(), value_type, properties, &[])
 }
 
+fn id(runtime: &Runtime) -> &'static Attribute {
+    attribute(runtime, ID, Type::Uint, Properties::DEFAULT)
+}
+
 fn is_master(runtime: &Runtime) -> &'static Attribute {
     attribute(runtime, IS_MASTER, Type::Bool, Properties::SKIP_EVENTS)
 }
@@ -51,9 +55,16 @@ pub(crate) fn if_main(runtime: &Runtime, thread: libc::pid_t) -> Option<NodeId> 
     Some(runtime.tree.child(None, attribute.id(), true.into()).id)
 }
 
+/// The same for any thread, with its `pthread.id` too.
+pub(crate) fn identity(runtime: &Runtime, thread: &Thread) -> NodeId {
+    let is_main = thread.id() == Some(os::main_thread_id());
+    let outer = runtime.tree.child(None, is_master(runtime).id(), is_main.into());
+    runtime.tree.child(Some(outer), id(runtime).id(), Value::Uint(thread.identity() as u64)).id
+}
+
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     Ok(Box::new(Pthread {
-        id: attribute(setup.runtime, ID, Type::Uint, Properties::DEFAULT),
+        id: id(setup.runtime),
         is_master: is_master(setup.runtime),
         _share: threads::ENTRY_DEMAND.join(setup.runtime, &[threads::HOOK])?,
     }))

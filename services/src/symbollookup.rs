@@ -1,5 +1,7 @@
 //! The symbollookup service: at a flush, adds the function, file, line and module of each address of code.
 
+use std::sync::Arc;
+
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{
     Amender, Attribute, Declaration, Description, Flush, Node, Runtime, Service, Setup, SharedTree, log, settings, warn,
@@ -9,6 +11,8 @@ use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 
 use crate::ServiceSpec;
+use crate::code::own;
+use crate::code::placeless::{self, Reason};
 use crate::code::symbols::{self, Meaning, Place};
 
 settings! { SETTINGS:
@@ -40,6 +44,23 @@ pub(crate) fn address_attribute(runtime: &Runtime, name: &str, properties: Prope
     runtime.tree.create_attribute(name.as_bytes(), Type::Addr, properties, class.as_slice())
 }
 
+/// What an address is. The code of the library's headers is compiled into the program, and is left out of a path. As a
+/// single address it is the library's, and one that stands for a [`Reason`] has that as its function and module.
+fn meaning_of(address: u64, is_in_path: bool) -> Arc<Meaning> {
+    if let Some(reason) = placeless::name(address) {
+        let place = Place { function: reason.into(), file: reason.into(), line: 0 };
+        return Arc::new(Meaning { module: reason.into(), places: vec![place] });
+    }
+    let meaning = symbols::look_up(address);
+    match meaning.places.iter().position(|place| own::is_of_headers(&place.function)) {
+        Some(end) if is_in_path => {
+            Arc::new(Meaning { module: meaning.module.clone(), places: meaning.places[..end].to_vec() })
+        }
+        Some(_) => meaning_of(Reason::Library.address(), false),
+        None => meaning,
+    }
+}
+
 type Branch = Option<&'static Node>;
 
 /// Turns branches of addresses into branches of what they mean, each node once.
@@ -67,7 +88,7 @@ impl Translation {
             let is_address = node.attribute == attribute.id();
             self.done.insert(
                 node.id,
-                if is_address { extend(outer, &symbols::look_up(node.value.parts().1)) } else { outer },
+                if is_address { extend(outer, &meaning_of(node.value.parts().1, true)) } else { outer },
             );
         }
         self.done[&tip]
@@ -122,7 +143,7 @@ impl Lookups {
         let address = record.view().values().find(|(id, _)| *id == self.source.id()).map(|(_, value)| value.parts().1);
         let found = match address {
             Some(address) => *self.by_address.entry(address).or_insert_with(|| {
-                let meaning = symbols::look_up(address);
+                let meaning = meaning_of(address, false);
                 extended(tree, results, None, &meaning.module, meaning.places.last()?)
             }),
             None if self.source.has(Properties::AS_VALUE) => None,

@@ -8,12 +8,13 @@ pub mod memory;
 mod modules;
 mod object;
 mod origin;
+pub mod own;
+pub mod placeless;
 mod rules;
 pub mod symbols;
 pub mod unwind;
 mod watch;
 
 pub use bypass::bypass_thread_sanitizer;
-pub use modules::own_range;
 pub use object::{Inherited, definition, is_imported};
 pub use watch::{keep_addresses_unique, notice_libraries, observe, watch};

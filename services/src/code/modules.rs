@@ -28,7 +28,7 @@ pub(super) struct Module {
     pub range: Range<usize>,
     pub bias: usize,
     /// The dynamic linker's, which may be relative, and is empty for the program.
-    name: PathBuf,
+    pub name: PathBuf,
     pub build_id: Option<Vec<u8>>,
     /// The whole file of the vDSO, which is only in memory.
     pub image: Option<&'static [u8]>,
@@ -82,7 +82,6 @@ type Table = Vec<Arc<Loaded>>;
 
 static TABLE: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
 static READERS: AtomicUsize = AtomicUsize::new(0);
-static OWN: OnceLock<Range<u64>> = OnceLock::new();
 static PAST: Lock<Past> = Lock::new(Past { modules: Vec::new(), tables: Vec::new(), kept: (0, 0), file_bytes: 0 });
 
 struct Past {
@@ -98,11 +97,6 @@ struct Past {
 /// Whether an object is this library and nothing else.
 pub(super) fn is_own(object: Object<'_>) -> bool {
     object.file().starts_with(b"libcaliper.so") && object.range().contains(&(is_own as *const ()).addr())
-}
-
-/// The addresses of this library, unless it is linked into something else. A signal handler may ask.
-pub fn own_range() -> Range<u64> {
-    OWN.get().cloned().unwrap_or_default()
 }
 
 /// Uses the loaded module that has an address. A signal handler may call it.
@@ -222,9 +216,6 @@ pub(super) fn update(objects: &[Object<'_>], first_ones: usize) {
     let loaded = objects.iter().enumerate().map(|(number, &object)| {
         let known = position(&old, object.range().start).map(|position| &old[position]);
         known.filter(|known| known.module.is(object)).cloned().unwrap_or_else(|| {
-            if is_own(object) {
-                OWN.get_or_init(|| object.range().start as u64..object.range().end as u64);
-            }
             let loaded = load(object, number > first_ones);
             past.modules.retain(|module| !module.is(object));
             past.modules.push(loaded.module.clone());

@@ -84,7 +84,7 @@ fn description(
 }
 
 /// The code of the function that has an address.
-pub(super) fn function_range(address: u64) -> Option<std::ops::Range<u64>> {
+pub fn function_range(address: u64) -> Option<std::ops::Range<u64>> {
     modules::with_loaded(address, |loaded| {
         description(loaded, address).map(|(.., entry)| entry.initial_address()..entry.end_address())
     })

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::memory::{Memory, OwnStack};
 use super::modules::with_loaded;
-pub use super::rules::Rules;
-use super::rules::{Base, function_range};
+use super::rules::Base;
+pub use super::rules::{Rules, function_range};
 
 /// The most frames of a stack. The outer ones of a deeper one are left out.
 pub const MOST_FRAMES: usize = 1024;
@@ -28,18 +28,20 @@ impl Registers {
         let [pc, sp, bp] = IN_CONTEXT.map(|word| memory.word(address.wrapping_add(8 * word)));
         Some(Registers { pc: pc?, sp: sp?, bp })
     }
-}
 
-impl Rules {
-    /// Gives `each` an address in each frame, innermost first: `pc`, and then the last byte of each call.
-    pub fn walk(&mut self, start: Registers, memory: &mut impl Memory, mut each: impl FnMut(u64)) {
-        let frames = std::iter::successors(Some(start), |&frame| self.caller(frame, memory));
-        frames.take(MOST_FRAMES).for_each(|frame| each(frame.pc));
+    /// The same for the handler itself.
+    ///
+    /// # Safety
+    /// It is the context that the kernel has passed.
+    pub unsafe fn of_handler(context: *const libc::c_void) -> Registers {
+        // SAFETY: as for the caller.
+        let [pc, sp, bp] = IN_CONTEXT.map(|word| unsafe { *context.cast::<u64>().add(word as usize) });
+        Registers { pc, sp, bp: Some(bp) }
     }
 
-    /// Walks the calling thread's own stack.
+    /// Gives `act` those of a frame of the calling thread that stays meanwhile.
     #[inline(never)]
-    pub fn walk_own(&mut self, memory: &mut OwnStack, each: impl FnMut(u64)) {
+    pub fn with_own(act: impl FnOnce(Registers)) {
         #[cfg(target_arch = "x86_64")]
         {
             let (pc, sp, bp);
@@ -47,10 +49,41 @@ impl Rules {
             unsafe {
                 std::arch::asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp", out("rax") pc, out("rcx") sp, out("rdx") bp)
             };
-            self.walk(Registers { pc, sp, bp: Some(bp) }, memory, each);
+            act(Registers { pc, sp, bp: Some(bp) });
         }
         // A jump in place of the call would give this frame up before it is read.
         std::hint::black_box(());
+    }
+}
+
+/// Uses the name, without the folder, of the file of the loaded module that has an address.
+pub fn with_file_name<R>(address: u64, act: impl FnOnce(&[u8]) -> R) -> Option<R> {
+    with_loaded(address, |loaded| Some(act(loaded.module.name.file_name()?.as_encoded_bytes())))
+}
+
+impl Rules {
+    /// An address in each frame, innermost first: `pc`, and then the last byte of each call. A frame is unwound only
+    /// when the next is asked for.
+    pub fn frames(&mut self, start: Registers, memory: &mut impl Memory) -> impl Iterator<Item = u64> {
+        let mut frame = None;
+        let next = move || {
+            frame = Some(match frame {
+                Some(callee) => self.caller(callee, memory)?,
+                None => start,
+            });
+            frame.map(|frame| frame.pc)
+        };
+        std::iter::from_fn(next).take(MOST_FRAMES)
+    }
+
+    /// Gives `each` the [`Rules::frames`].
+    pub fn walk(&mut self, start: Registers, memory: &mut impl Memory, each: impl FnMut(u64)) {
+        self.frames(start, memory).for_each(each);
+    }
+
+    /// Walks the calling thread's own stack.
+    pub fn walk_own(&mut self, memory: &mut OwnStack, each: impl FnMut(u64)) {
+        Registers::with_own(|at| self.walk(at, memory, each));
     }
 
     #[inline]

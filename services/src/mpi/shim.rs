@@ -137,6 +137,7 @@ impl Shim {
         let load = |library: Library| {
             let describe =
                 [c"cali_shim_2_facts", c"cali_shim_1_facts"].into_iter().find_map(|name| library.address(name))?;
+            crate::code::own::add_shim(describe.addr());
             let mut facts = Facts::default();
             // SAFETY: it has this type in both versions, and only fills them in.
             unsafe { std::mem::transmute::<*mut c_void, unsafe extern "C" fn(&mut Facts)>(describe)(&mut facts) };

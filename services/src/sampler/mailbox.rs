@@ -1,52 +1,85 @@
-//! Asks a running thread where it is.
+//! Where a thread tells of itself: in the signal handler while it runs, and in the hook of `sched_yield`.
 //!
 //! A timer on the thread's CPU time expires only while that runs, so its signal interrupts no call that waits. The
-//! handler writes to a mailbox that is there beforehand, and does nothing else. It runs on the thread's signal stack.
+//! handler adds to a mailbox that has room beforehand, and does nothing else. It runs on the thread's signal stack.
 
 use std::cell::UnsafeCell;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, AtomicU8, Ordering};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
-use caliper_core::clock::Ticks;
+use caliper_core::clock::{self, Ticks};
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, KeepErrno};
-use caliper_core::{Runtime, Sample, tls};
+use caliper_core::{Runtime, tls};
 use caliper_format::NodeId;
 use libc::{c_int, c_void, siginfo_t};
 
-use super::signal;
+use super::ledger::{Reading, Yields};
+use super::{signal, tasks};
 use crate::code::memory::OwnStack;
+use crate::code::own;
 use crate::code::unwind::{MOST_FRAMES, Registers, Rules};
 
 /// The bytes of stack for unwinding. A build without optimisation needs more.
 const ROOM: usize = if cfg!(debug_assertions) { 128 << 10 } else { 32 << 10 };
+/// A mailbox has room for so many answers, and for their stacks if those are of a usual depth. Most of it is never touched.
+const MOST_ANSWERS: usize = 128;
+const USUAL_FRAMES: usize = 48;
+/// Without call paths, so many frames are enough to see whether the library has called a function.
+pub(super) const FEW_FRAMES: usize = 3;
 
-const IDLE: u8 = 0;
-const ASKED: u8 = 1;
-const WRITING: u8 = 2;
-const ANSWERED: u8 = 3;
-
-struct Answer {
-    time: Ticks,
-    cpu: Option<[u32; 2]>,
-    process_regions: Option<NodeId>,
-    /// It has room for all that the handler adds.
-    stack: Vec<u64>,
-    /// With a stack to use them on, since the program's may have little room.
-    rules: Option<(Box<Rules>, Vec<u128>)>,
+/// What a thread has told of itself at one moment.
+#[derive(Clone, Copy)]
+pub(super) struct Answer {
+    pub reading: Reading,
+    pub ticks: Ticks,
+    pub cpu: Option<[u32; 2]>,
+    pub process_regions: Option<NodeId>,
+    /// Whether it was in a call to the library.
+    pub is_inside: bool,
+    /// For a call of `sched_yield`, the periods that have ended in it. It is 0 for the timer.
+    pub yielded: u64,
+    frames: usize,
 }
 
-struct Mailbox {
-    state: AtomicU8,
-    thread: AtomicI32,
-    answer: UnsafeCell<Answer>,
+#[derive(Default)]
+struct Contents {
+    answers: Vec<Answer>,
+    /// The stacks of the answers, one after another.
+    frames: Vec<u64>,
+    depth: usize,
+    rules: Box<Rules>,
+    /// A stack to unwind on, since the program's may have little room.
+    room: Vec<u128>,
 }
 
-// SAFETY: the state says who may use the answer: the handler while it writes, and else the one holder of the alarm.
+#[derive(Default)]
+pub(super) struct Mailbox {
+    /// Whoever sets it may use the contents. Nobody waits for it.
+    is_taken: AtomicBool,
+    contents: UnsafeCell<Contents>,
+    /// Whose it is, or 0.
+    pub thread: AtomicI32,
+    timer: AtomicI32,
+    is_armed: AtomicBool,
+    /// How many signals have come.
+    signals: AtomicU32,
+    /// The period of the wall clock, or 0 if yields are not sampled.
+    pub period: AtomicU64,
+    /// When the present call of `sched_yield` began, or 0. Only the thread changes this and the next.
+    pub yield_start: AtomicU64,
+    /// The fields of [`Yields`].
+    pub yields: [AtomicU64; 3],
+}
+
+// SAFETY: only the one who has set `is_taken` uses the contents.
 unsafe impl Sync for Mailbox {}
 
 /// They are never freed, because a signal may still be on its way.
-static MAILBOXES: boxcar::Vec<Mailbox> = boxcar::Vec::new();
+pub(super) static MAILBOXES: boxcar::Vec<Mailbox> = boxcar::Vec::new();
+/// Counts how often a mailbox has been given to a thread.
+pub(super) static ASSIGNMENTS: AtomicU32 = AtomicU32::new(0);
 static SPARE: Lock<Vec<usize>> = Lock::new(Vec::new());
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
 
@@ -56,7 +89,7 @@ fn on_stack(room: &mut Vec<u128>, mut step: &mut dyn FnMut()) {
     extern "C" fn call(step: &mut &mut dyn FnMut()) {
         step();
     }
-    // SAFETY: the end of the room is aligned, the call keeps r12, and no signal can come meanwhile.
+    // SAFETY: the end of the room is aligned, the call keeps r12, and no handler of the program's can run meanwhile.
     unsafe {
         std::arch::asm!(
             "xchg r12, rsp", "call {call}", "mov rsp, r12",
@@ -71,92 +104,182 @@ fn on_stack(_: &mut Vec<u128>, step: &mut dyn FnMut()) {
     step();
 }
 
+impl Mailbox {
+    fn with_contents<R>(&self, act: impl FnOnce(&mut Contents) -> R) -> Option<R> {
+        (!self.is_taken.swap(true, Acquire)).then(|| {
+            // SAFETY: the flag gives them to this caller.
+            let result = act(unsafe { &mut *self.contents.get() });
+            self.is_taken.store(false, Release);
+            result
+        })
+    }
+
+    /// What the thread has yielded until a time, with the call that it is in.
+    fn yields(&self, now: u64) -> Yields {
+        let [time, cpu_time, switches] = self.yields.each_ref().map(|counter| counter.load(Acquire));
+        let start = Some(self.yield_start.load(Acquire)).filter(|&start| start != 0);
+        Yields { time: time + start.map_or(0, |start| now.saturating_sub(start)), cpu_time, switches }
+    }
+
+    fn set_timer(&self, interval: u64) -> bool {
+        let time = libc::timespec { tv_sec: (interval / 1_000_000_000) as _, tv_nsec: (interval % 1_000_000_000) as _ };
+        let times = libc::itimerspec { it_interval: time, it_value: time };
+        // SAFETY: the timer is ours, and the times are initialised.
+        let is_set = unsafe { libc::syscall(libc::SYS_timer_settime, self.timer.load(Relaxed), 0, &times, 0) } == 0;
+        self.is_armed.store(is_set && interval > 0, Relaxed);
+        is_set
+    }
+
+    /// For the thread itself, while the program's signals are held: adds an answer. `callee` is a function that the
+    /// frame `at` has just called. A full mailbox stops its timer, since nobody seems to be looking.
+    pub fn answer(&self, callee: Option<u64>, at: Registers, is_inside: bool, yielded: u64) {
+        let Some(runtime) = RUNTIME.get() else { return };
+        self.with_contents(|Contents { answers, frames, depth, rules, room }| {
+            // A yield needs its whole stack, which tells whether the thread is idle.
+            let (before, depth) = (frames.len(), if yielded > 0 { MOST_FRAMES } else { *depth });
+            if self.thread.load(Relaxed) != os::thread_id() {
+                return;
+            } else if answers.len() == answers.capacity() || before + depth >= frames.capacity() {
+                self.set_timer(0);
+                return;
+            }
+            on_stack(room, &mut || {
+                let (mut reading, mut memory) = (tasks::own_reading(), OwnStack::default());
+                reading.yields = self.yields(reading.time);
+                frames.extend(callee);
+                rules.frames(at, &mut memory).take(depth).for_each(|pc| frames.push(pc));
+                answers.push(Answer {
+                    reading,
+                    ticks: runtime.clock.now(),
+                    cpu: crate::cpuinfo::whereabouts(),
+                    process_regions: runtime.process_regions(),
+                    is_inside,
+                    yielded,
+                    frames: frames.len() - before,
+                });
+            });
+        });
+        if let Some(thread) = tls::thread() {
+            thread.wake();
+        }
+    }
+}
+
 extern "C" fn handle(_: c_int, details: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes valid details.
     let (code, number) = unsafe { ((*details).si_code, (*details).si_value().sival_ptr.addr()) };
     if code != libc::SI_TIMER {
         return signal::pass_on(details, context);
     }
-    let (Some(runtime), Some(mailbox)) = (RUNTIME.get(), MAILBOXES.get(number)) else { return };
     let _errno = KeepErrno::now();
-    if mailbox.thread.load(Ordering::Relaxed) != os::thread_id()
-        || mailbox.state.compare_exchange(ASKED, WRITING, Ordering::Acquire, Ordering::Relaxed).is_err()
-    {
+    let Some(mailbox) = MAILBOXES.get(number).filter(|mailbox| mailbox.thread.load(Relaxed) == os::thread_id()) else {
         return;
-    }
-    // SAFETY: the state gives the answer to this handler.
-    let Answer { time, cpu, process_regions, stack, rules } = unsafe { &mut *mailbox.answer.get() };
-    (*time, *cpu, *process_regions) = (runtime.clock.now(), crate::cpuinfo::whereabouts(), runtime.process_regions());
-    stack.clear();
-    let mut memory = OwnStack::default();
-    match (Registers::in_context(context.addr() as u64, &mut memory), rules) {
-        (Some(at), Some((rules, room))) => on_stack(room, &mut || rules.walk(at, &mut memory, |pc| stack.push(pc))),
-        (at, _) => stack.extend(at.map(|at| at.pc)),
-    }
-    mailbox.state.store(ANSWERED, Ordering::Release);
-    if let Some(thread) = tls::thread() {
-        thread.wake();
+    };
+    mailbox.signals.fetch_add(1, Relaxed);
+    // The hook counts the time of a yield. The mark is cleared, in case the thread has left that by `longjmp`.
+    if mailbox.yield_start.swap(0, Relaxed) == 0 {
+        // SAFETY: the kernel passes a valid context.
+        let at = unsafe { Registers::of_handler(context) };
+        mailbox.answer(None, at, own::contains(at.pc) || tls::is_inside(), 0);
     }
 }
 
-/// A timer for one thread, with its mailbox.
+/// A thread's mailbox, with its timer if it has one.
 pub(super) struct Alarm {
-    timer: c_int,
     number: usize,
 }
 
 impl Alarm {
-    pub fn new(runtime: &'static Runtime, id: libc::pid_t, wants_stack: bool) -> Option<Alarm> {
+    /// Samples have up to `depth` frames. See [`Mailbox::period`].
+    pub fn new(runtime: &'static Runtime, id: libc::pid_t, depth: usize, period: u64) -> Alarm {
         RUNTIME.get_or_init(|| runtime);
-        let empty = || Answer { time: 0, cpu: None, process_regions: None, stack: Vec::new(), rules: None };
-        let new = || MAILBOXES.push(Mailbox { state: IDLE.into(), thread: 0.into(), answer: empty().into() });
-        let mut alarm = Alarm { timer: -1, number: SPARE.lock().pop().unwrap_or_else(new) };
-        let (stack, rules) = (
-            Vec::with_capacity(if wants_stack { MOST_FRAMES } else { 1 }),
-            wants_stack.then(|| (Box::default(), Vec::with_capacity(ROOM / 16))),
-        );
-        MAILBOXES[alarm.number].thread.store(id, Ordering::Relaxed);
-        // SAFETY: the mailbox is idle, all zeros is a valid event, and the timer's number can be written.
-        let result = unsafe {
-            *MAILBOXES[alarm.number].answer.get() = Answer { stack, rules, ..empty() };
-            let mut event: libc::sigevent = std::mem::zeroed();
-            (event.sigev_notify, event.sigev_signo, event.sigev_notify_thread_id) =
-                (libc::SIGEV_THREAD_ID, signal::NUMBER, id);
-            event.sigev_value.sival_ptr = std::ptr::without_provenance_mut(alarm.number);
-            libc::syscall(libc::SYS_timer_create, super::tasks::cpu_clock(id), &event, &mut alarm.timer)
+        let number = SPARE.lock().pop().unwrap_or_else(|| MAILBOXES.push(Mailbox::default()));
+        let mailbox = &MAILBOXES[number];
+        mailbox.with_contents(|contents| {
+            contents.answers.reserve_exact(MOST_ANSWERS);
+            contents.frames.reserve_exact(MOST_ANSWERS * depth.min(USUAL_FRAMES) + 2 * MOST_FRAMES);
+            contents.room.reserve_exact(ROOM / size_of::<u128>());
+            contents.depth = depth;
+        });
+        mailbox.yields.iter().chain([&mailbox.yield_start]).for_each(|counter| counter.store(0, Relaxed));
+        mailbox.timer.store(-1, Relaxed);
+        mailbox.period.store(period, Relaxed);
+        mailbox.thread.store(id, Release);
+        ASSIGNMENTS.fetch_add(1, Release);
+        Alarm { number }
+    }
+
+    fn mailbox(&self) -> &'static Mailbox {
+        &MAILBOXES[self.number]
+    }
+
+    /// Has the thread answer after each `interval` of its CPU time. Fails if there is no timer, or the signal is not ours.
+    pub fn arm(&self, interval: u64) -> bool {
+        let mailbox = self.mailbox();
+        if !signal::take(handle) {
+            self.disarm();
+            return false;
+        } else if mailbox.timer.load(Relaxed) < 0 {
+            let (id, mut timer) = (mailbox.thread.load(Relaxed), -1);
+            // SAFETY: all zeros is a valid event, and the timer's number can be written.
+            unsafe {
+                let mut event: libc::sigevent = std::mem::zeroed();
+                (event.sigev_notify, event.sigev_signo, event.sigev_notify_thread_id) =
+                    (libc::SIGEV_THREAD_ID, signal::NUMBER, id);
+                event.sigev_value.sival_ptr = std::ptr::without_provenance_mut(self.number);
+                libc::syscall(libc::SYS_timer_create, tasks::cpu_clock(id), &event, &mut timer);
+            }
+            mailbox.timer.store(timer, Relaxed);
+        }
+        self.is_armed() || mailbox.set_timer(interval)
+    }
+
+    /// Deletes the timer. Recent kernels then discard its pending signal.
+    pub fn disarm(&self) {
+        self.mailbox().is_armed.store(false, Relaxed);
+        if let timer @ 0.. = self.mailbox().timer.swap(-1, Relaxed) {
+            // SAFETY: the timer is ours.
+            unsafe { libc::syscall(libc::SYS_timer_delete, timer) };
+        }
+    }
+
+    pub fn is_armed(&self) -> bool {
+        self.mailbox().is_armed.load(Relaxed)
+    }
+
+    /// How many signals have reached the thread.
+    pub fn signals(&self) -> u32 {
+        self.mailbox().signals.load(Relaxed)
+    }
+
+    /// A reading for another thread, which lacks the switches.
+    pub fn reading(alarm: Option<&Alarm>, cpu_time: u64) -> Reading {
+        let time = clock::monotonic();
+        let yields = alarm.map(|alarm| alarm.mailbox().yields(time)).unwrap_or_default();
+        Reading { time, cpu_time, yields, switches: None }
+    }
+
+    /// Takes the answers that have come, oldest first, each with its stack.
+    pub fn collect(&self) -> Vec<(Answer, Vec<u64>)> {
+        let take = |Contents { answers, frames, .. }: &mut Contents| {
+            let mut frames = frames.drain(..);
+            answers.drain(..).map(|answer| (answer, frames.by_ref().take(answer.frames).collect())).collect()
         };
-        (result == 0).then_some(alarm)
+        self.mailbox().with_contents(take).unwrap_or_default()
     }
 
-    /// Asks for an answer when the thread has run a little, unless the signal is no longer ours.
-    pub fn set(&self) -> bool {
-        let never = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // If the time had passed before the kernel has set the timer, it would send the signal at once.
-        let soon = libc::itimerspec { it_interval: never, it_value: libc::timespec { tv_nsec: 10_000, ..never } };
-        let _ = MAILBOXES[self.number].state.compare_exchange(IDLE, ASKED, Ordering::Release, Ordering::Relaxed);
-        signal::take(handle)
-            // SAFETY: the timer is ours, and the time is initialised.
-            && unsafe { libc::syscall(libc::SYS_timer_settime, self.timer, 0, &soon, 0) } == 0
-    }
-
-    /// The answer, if it has come.
-    pub fn answer(&self) -> Option<Sample> {
-        let mailbox =
-            Some(&MAILBOXES[self.number]).filter(|mailbox| mailbox.state.load(Ordering::Acquire) == ANSWERED)?;
-        // SAFETY: the handler has finished.
-        let &Answer { time, cpu, process_regions, ref stack, .. } = unsafe { &*mailbox.answer.get() };
-        let sample = Sample { span: [0, time], cpu, process_regions, stack: stack.clone(), ..Sample::default() };
-        mailbox.state.store(IDLE, Ordering::Release);
-        Some(sample)
+    /// In the child of a `fork`: the timer is the parent's, and its number may be given out again.
+    pub fn forked(self) {
+        self.mailbox().timer.store(-1, Relaxed);
     }
 }
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        // SAFETY: the timer is ours, or there is none with the number.
-        unsafe { libc::syscall(libc::SYS_timer_delete, self.timer) };
-        let unless_writing = |state| (state != WRITING).then_some(IDLE);
-        if MAILBOXES[self.number].state.try_update(Ordering::AcqRel, Ordering::Acquire, unless_writing).is_ok() {
+        self.disarm();
+        self.mailbox().thread.store(0, Release);
+        let empty = |contents: &mut Contents| (contents.answers.clear(), contents.frames.clear());
+        if self.mailbox().with_contents(empty).is_some() {
             SPARE.lock().push(self.number);
         }
     }

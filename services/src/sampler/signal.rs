@@ -4,7 +4,7 @@
 //! functions refuse to block, await or handle this signal, so it reaches every thread at once and is never left pending.
 //! As a real-time signal it merges with no other, and the kernel discards those of timers at `exec`.
 //!
-//! glibc installs its handler when the first thread is created, if not before. So only the guardian calls [`take`].
+//! glibc installs its handler when the first thread is created, if not before. Until then [`take`] fails.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -10,6 +10,7 @@ use std::os::unix::fs::MetadataExt;
 
 use libc::pid_t;
 
+use super::ledger::{Reading, Switches};
 use crate::code::unwind::Registers;
 
 const FOLDER: &str = "/proc/self/task";
@@ -66,18 +67,76 @@ pub(super) enum Doing {
     Unknown,
 }
 
-/// Whether a thread blocks a signal now.
-pub(super) fn blocks(id: pid_t, signal: libc::c_int) -> bool {
-    let status = std::fs::read(format!("{FOLDER}/{id}/status")).unwrap_or_default();
-    let field = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"SigBlk:\t"));
-    let mask = field.and_then(|field| u64::from_str_radix(str::from_utf8(field).ok()?, 16).ok());
-    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+/// Reads one of a thread's files, as far as there is room.
+fn read<'a>(id: pid_t, file: &str, room: &'a mut [u8]) -> &'a [u8] {
+    let length = File::open(format!("{FOLDER}/{id}/{file}")).and_then(|mut file| file.read(room)).unwrap_or(0);
+    &room[..length]
+}
+
+/// What a thread's file `status` says.
+pub(super) struct Status {
+    mask: u64,
+    pub is_blocked: bool,
+    pub switches: Option<Switches>,
+}
+
+impl Status {
+    /// Whether the thread blocks a signal.
+    pub fn blocks(&self, signal: libc::c_int) -> bool {
+        self.mask >> (signal - 1) & 1 == 1
+    }
+}
+
+pub(super) fn status(id: pid_t) -> Option<Status> {
+    let status = std::fs::read(format!("{FOLDER}/{id}/status")).ok()?;
+    let field = |name: &str| {
+        str::from_utf8(status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()))?).ok()
+    };
+    let number = |name, radix| u64::from_str_radix(field(name)?, radix).ok();
+    let counts = number("voluntary_ctxt_switches:\t", 10).zip(number("nonvoluntary_ctxt_switches:\t", 10));
+    Some(Status {
+        mask: number("SigBlk:\t", 16).unwrap_or(0),
+        is_blocked: !field("State:\t")?.starts_with('R'),
+        switches: counts.map(|(voluntary, involuntary)| Switches { voluntary, involuntary }),
+    })
+}
+
+/// The nanoseconds for which a thread has waited in a run queue, and its turns on a CPU. Zeros if the kernel does not count.
+pub(super) fn run_queue(id: pid_t) -> [u64; 2] {
+    let mut room = [0; 80];
+    let mut numbers = str::from_utf8(read(id, "schedstat", &mut room)).unwrap_or_default().split_whitespace().skip(1);
+    [(); 2].map(|()| numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0))
+}
+
+/// Whether the calling thread blocks a signal.
+pub(super) fn is_own_blocked(signal: libc::c_int) -> bool {
+    let mut mask = 0_u64;
+    // SAFETY: the set has the size that is given.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, 0_usize, &mut mask, size_of::<u64>()) };
+    mask >> (signal - 1) & 1 == 1
+}
+
+/// Those of the calling thread. A signal handler may call it.
+pub(super) fn own_switches() -> Switches {
+    // SAFETY: all zeros is a valid usage, which can be written.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::syscall(libc::SYS_getrusage, libc::RUSAGE_THREAD, &mut usage);
+        usage
+    };
+    Switches { voluntary: usage.ru_nvcsw as u64, involuntary: usage.ru_nivcsw as u64 }
+}
+
+/// The calling thread's counters, but for its yields. A signal handler may call it.
+pub(super) fn own_reading() -> Reading {
+    // Reading the CPU clock can end the thread's turn, so it comes first. The thread 0 is the caller.
+    let (cpu_time, switches) = (cpu_time(0).unwrap_or(0), Some(own_switches()));
+    Reading { time: caliper_core::clock::monotonic(), cpu_time, switches, ..Reading::default() }
 }
 
 pub(super) fn doing(id: pid_t) -> Doing {
     let mut line = [0; 256];
-    let length = File::open(format!("{FOLDER}/{id}/syscall")).and_then(|mut file| file.read(&mut line)).unwrap_or(0);
-    let line = str::from_utf8(&line[..length]).unwrap_or_default().trim_end();
+    let line = str::from_utf8(read(id, "syscall", &mut line)).unwrap_or_default().trim_end();
     let mut numbers = line.rsplit(' ').map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
     match (numbers.next().flatten(), numbers.next().flatten()) {
         (Some(pc @ 1..), Some(sp)) => Doing::Waiting(Registers { pc, sp, bp: None }),

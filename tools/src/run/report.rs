@@ -26,7 +26,7 @@ pub(super) const SECTIONS: [[&str; 5]; 2] = [
         "sample.clock=cpu",
         "The functions with the most CPU time, from 200 samples a second",
         "select source.function#cali.sampler.pc as Function, sum(scount) as \"CPU time\", percent_total(count) as \"CPU %\",
-         module#cali.sampler.pc as Module where source.function#cali.sampler.pc
+         module#cali.sampler.pc as Module
          group by source.function#cali.sampler.pc, module#cali.sampler.pc
          order by sum#scount desc limit 15 format table",
     ],

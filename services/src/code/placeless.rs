@@ -1,0 +1,42 @@
+//! Why a sample has no place in the program's code. Any thread may call.
+//!
+//! Such a sample keeps its share. Its address is the number of its [`Reason`], where no code can be, so it is
+//! aggregated like any other, and the reason becomes the name of its function.
+
+/// What stands in place of an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The thread was in this library, or in a function that it had called for itself.
+    Library = 1,
+    SignalBlocked,
+    /// The kernel gave no timer, or the program has taken the signal.
+    NoTimer,
+    ThreadEnded,
+    /// The thread ran before it had a timer, or only between the kernel's ticks.
+    RunNotSeen,
+    /// It gave its CPU up over and over in some way other than `sched_yield`.
+    WaitingForCpu,
+    /// It was blocked, but no look found it so, or the kernel does not tell where.
+    WaitNotSeen,
+}
+
+const NAMES: [&str; 7] = [
+    "(caliper)",
+    "(signal blocked)",
+    "(no timer)",
+    "(thread ended)",
+    "(running, place not seen)",
+    "(waiting for a CPU)",
+    "(blocked, place not seen)",
+];
+
+impl Reason {
+    pub fn address(self) -> u64 {
+        self as u64
+    }
+}
+
+/// The name of the [`Reason`] that an address stands for, if it does.
+pub fn name(address: u64) -> Option<&'static str> {
+    NAMES.get(usize::try_from(address).ok()?.checked_sub(1)?).copied()
+}

@@ -1,0 +1,270 @@
+//! The accounts of one thread's time: arithmetic on what the kernel counts, with no calls to it.
+//!
+//! Clocks say exactly *how long* a thread has run, yielded or been off its CPU. Observations say *where*. Time is owed
+//! to an account until an observation of the same kind comes, so none is lost, however late or seldom those are.
+
+/// What the hook of `sched_yield` has counted for a thread. Times are in nanoseconds, here and below.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Yields {
+    pub time: u64,
+    /// About how much of that was CPU time.
+    pub cpu_time: u64,
+    /// How many of the calls gave the CPU to another thread.
+    pub switches: u64,
+}
+
+/// How often a thread has left its CPU.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Switches {
+    /// To block.
+    pub voluntary: u64,
+    /// While it was still runnable. The kernel counts a yield as such.
+    pub involuntary: u64,
+}
+
+/// A thread's counters at one moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Reading {
+    /// By the monotonic clock.
+    pub time: u64,
+    pub cpu_time: u64,
+    pub yields: Yields,
+    /// Another thread can only get them from a file, and mostly does without.
+    pub switches: Option<Switches>,
+}
+
+/// What a thread has done since its switches were last known.
+#[derive(Clone, Copy, Debug, Default)]
+struct Stretch {
+    running: i64,
+    /// Off its CPU, for a reason that the switches will tell. Until then it is owed as blocked.
+    undecided: i64,
+    yield_switches: u64,
+    was_blocked: bool,
+}
+
+/// The time that is owed to each kind of observation. An account is negative after it has paid too much.
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    last: Reading,
+    switches: Switches,
+    stretch: Stretch,
+    running: i64,
+    /// Runnable after a preemption. It goes with the place where the thread runs.
+    preempted: i64,
+    /// Blocked, or runnable after that, when the thread is still in the same call.
+    blocked: i64,
+    /// About how much of `blocked` is of the second kind, which no look can tell from running.
+    waking: i64,
+    yielding: i64,
+    /// Runnable, at a place that no observation stands for.
+    astray: i64,
+    /// The mean time for which the thread waits when it wants a CPU.
+    pub queue_time: u64,
+    /// Whether it has been both blocked and preempted in one stretch, which takes `queue_time` to tell apart.
+    pub needs_queue_time: bool,
+}
+
+/// Pays for an observation that stands for `usual` on average. Paying all that is owed would favour the end of a long
+/// stay over a brief one elsewhere, so up to as much again is left for later ones.
+fn pay(owed: &mut i64, usual: u64) -> u64 {
+    let amount = (*owed).min(usual as i64).max(*owed - usual as i64).max(0);
+    *owed -= amount;
+    amount as u64
+}
+
+fn take(owed: &mut i64) -> u64 {
+    pay(owed, 0)
+}
+
+impl Ledger {
+    /// Goes on from a reading, and leaves the time until then out.
+    pub fn skip_to(&mut self, reading: Reading) {
+        self.switches = reading.switches.unwrap_or(self.switches);
+        self.last = reading;
+    }
+
+    /// The latest reading.
+    pub fn last(&self) -> &Reading {
+        &self.last
+    }
+
+    /// For the CPU clock: owes only the time for which the thread has run.
+    pub fn add_cpu_time(&mut self, now: Reading) {
+        if now.time >= self.last.time {
+            self.running += now.cpu_time.saturating_sub(self.last.cpu_time) as i64;
+            self.last = now;
+        }
+    }
+
+    /// Owes all the time until a reading. `has_slept` says that the thread has not left the call in which it was blocked.
+    pub fn add_wall_time(&mut self, now: Reading, has_slept: bool) {
+        if now.time < self.last.time {
+            return;
+        }
+        let last = std::mem::replace(&mut self.last, now);
+        let change = |of: fn(&Reading) -> u64| of(&now) as i64 - of(&last) as i64;
+        let yielding = change(|reading| reading.yields.time);
+        let rest = change(|reading| reading.time) - yielding;
+        let running = (change(|reading| reading.cpu_time) - change(|reading| reading.yields.cpu_time)).min(rest).max(0);
+        self.yielding += yielding;
+        self.running += running;
+        self.blocked += rest - running;
+        self.stretch.running += running;
+        self.stretch.undecided += if has_slept { 0 } else { rest - running };
+        self.stretch.yield_switches += now.yields.switches.saturating_sub(last.yields.switches);
+        if let Some(switches) = now.switches {
+            self.decide(switches);
+        }
+    }
+
+    /// Moves the time after preemptions out of `blocked`. That is exact unless the thread has also blocked.
+    fn decide(&mut self, now: Switches) {
+        let (stretch, last) = (std::mem::take(&mut self.stretch), self.switches);
+        // Those from a file may be older than the thread's own.
+        self.switches.voluntary = now.voluntary.max(last.voluntary);
+        self.switches.involuntary = now.involuntary.max(last.involuntary);
+        let blocks = now.voluntary.saturating_sub(last.voluntary) as i64;
+        let preemptions = now.involuntary.saturating_sub(last.involuntary + stretch.yield_switches) as i64;
+        let mut runnable = stretch.undecided;
+        if blocks > 0 || stretch.was_blocked {
+            self.needs_queue_time = true;
+            runnable = runnable.min(preemptions.saturating_mul(self.queue_time as i64));
+            self.waking += (stretch.undecided - runnable).min(blocks.saturating_mul(self.queue_time as i64));
+        }
+        self.blocked -= runnable;
+        // A thread that gets many turns and hardly uses them is polling, and not where it is next found running.
+        const LEAST_TURN: i64 = 250_000;
+        let is_polling = preemptions > 4 + stretch.running / LEAST_TURN && runnable > 4 * stretch.running;
+        *(if is_polling { &mut self.astray } else { &mut self.preempted }) += runnable;
+    }
+
+    /// The time off the CPU for which it is not known yet whether the thread was blocked.
+    pub fn undecided(&self) -> u64 {
+        self.stretch.undecided.max(0) as u64
+    }
+
+    /// The time for which the thread has surely been blocked, and that no look has been paid for.
+    pub fn unseen(&self) -> u64 {
+        (self.blocked - self.waking - self.stretch.undecided).max(0) as u64
+    }
+
+    /// The CPU time that has not been paid.
+    pub fn unpaid_cpu_time(&self) -> u64 {
+        self.running.max(0) as u64
+    }
+
+    /// Notes that the thread is blocked now, so that the coming time off its CPU is no preemption.
+    pub fn note_blocked(&mut self) {
+        self.stretch.was_blocked = true;
+    }
+
+    /// Says that up to so much of the blocked time was a stop of the process, in the middle of running.
+    pub fn note_stop(&mut self, time: u64) {
+        let time = self.blocked.clamp(0, time as i64);
+        self.blocked -= time;
+        self.preempted += time;
+    }
+
+    /// For a place where the thread was running. With a `usual` of 0 it pays all, as [`Ledger::pay_blocked`] does.
+    pub fn pay_running(&mut self, usual: u64) -> u64 {
+        pay(&mut self.running, usual) + take(&mut self.preempted)
+    }
+
+    /// For a place where the thread was blocked.
+    pub fn pay_blocked(&mut self, usual: u64) -> u64 {
+        self.waking = 0;
+        pay(&mut self.blocked, usual)
+    }
+
+    /// Pays blocked time, up to a limit.
+    pub fn pay_blocked_up_to(&mut self, limit: u64) -> u64 {
+        let amount = self.blocked.clamp(0, limit as i64);
+        self.blocked -= amount;
+        amount as u64
+    }
+
+    /// For a call of `sched_yield`, which has counted its own periods.
+    pub fn pay_yield(&mut self, time: u64) -> u64 {
+        self.yielding -= time as i64;
+        time
+    }
+
+    /// Pays the yields that have not reported.
+    pub fn pay_other_yields(&mut self) -> u64 {
+        take(&mut self.yielding)
+    }
+
+    /// Pays the time in which the thread wanted a CPU at an unknown place.
+    pub fn pay_astray(&mut self) -> u64 {
+        take(&mut self.astray)
+    }
+}
+
+/// Turns times into whole numbers of periods, and carries the rest over.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Periods {
+    rest: u64,
+}
+
+impl Periods {
+    /// Threads differ in where their periods begin, so that short ones get their share of samples.
+    pub fn with_phase(seed: u64, period: u64) -> Periods {
+        Periods { rest: ((u128::from(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * u128::from(period)) >> 64) as u64 }
+    }
+
+    pub fn count(&mut self, time: u64, period: u64) -> u64 {
+        let total = self.rest + time;
+        self.rest = total % period;
+        total / period
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    fn reading(time: u64, cpu_time: u64, voluntary: u64, involuntary: u64) -> Reading {
+        let switches = Some(Switches { voluntary, involuntary });
+        Reading { time: time * MS, cpu_time: cpu_time * MS, switches, ..Reading::default() }
+    }
+
+    fn pay_all(ledger: &mut Ledger) -> [u64; 4] {
+        [ledger.pay_running(0), ledger.pay_blocked(0), ledger.pay_other_yields(), ledger.pay_astray()]
+    }
+
+    fn after(reading: Reading) -> [u64; 4] {
+        let mut ledger = Ledger { queue_time: 3 * MS, ..Ledger::default() };
+        ledger.add_wall_time(reading, false);
+        pay_all(&mut ledger).map(|time| time / MS)
+    }
+
+    #[test]
+    fn time_off_the_cpu_goes_by_the_kind_of_switch() {
+        assert_eq!(after(reading(400, 4, 0, 1)), [400, 0, 0, 0]);
+        assert_eq!(after(reading(400, 4, 1, 0)), [4, 396, 0, 0]);
+        assert_eq!(after(reading(400, 4, 1, 2)), [10, 390, 0, 0]);
+        assert_eq!(after(reading(400, 4, 0, 100)), [4, 0, 0, 396]);
+        let yields = Yields { time: 390 * MS, cpu_time: MS, switches: 99 };
+        assert_eq!(after(Reading { yields, ..reading(400, 4, 0, 100) }), [10, 0, 390, 0]);
+    }
+
+    proptest! {
+        #[test]
+        fn what_is_paid_adds_up_to_the_time(steps in prop::collection::vec((0..50_u64, 0..50_u64, 0..3_u64, 0..30_u64), 0..50)) {
+            let (mut ledger, mut paid) = (Ledger { queue_time: MS, ..Ledger::default() }, 0);
+            let (mut time, mut cpu_time, mut voluntary, mut involuntary) = (0, 0, 0, 0);
+            for (on, off, blocks, preemptions) in steps {
+                (time, cpu_time) = (time + on + off, cpu_time + on);
+                (voluntary, involuntary) = (voluntary + blocks, involuntary + preemptions);
+                ledger.add_wall_time(reading(time, cpu_time, voluntary, involuntary), false);
+                paid += if blocks > 1 { ledger.pay_blocked(5 * MS) } else { ledger.pay_running(4 * MS) };
+            }
+            prop_assert_eq!(paid + pay_all(&mut ledger).iter().sum::<u64>(), time * MS);
+        }
+    }
+}

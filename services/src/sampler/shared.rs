@@ -1,0 +1,75 @@
+//! One channel's sampler as all its threads see it: its settings, and the little that they have in common.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use caliper_core::lock::Lock;
+use caliper_core::{Runtime, Sample, Thread, clock};
+use caliper_format::NodeId;
+
+use super::stacks::Runtimes;
+
+pub(super) struct Shared {
+    pub runtime: &'static Runtime,
+    /// The attribute `cali.sampler.pc`.
+    pub pc: NodeId,
+    /// What one sample stands for. Times are in nanoseconds.
+    pub period: u64,
+    /// Between the guardian's looks.
+    pub interval: u64,
+    /// The CPU time between a thread's answers, as far as the kernel's tick allows.
+    pub timer_interval: u64,
+    pub kernel_tick: u64,
+    pub counts_waiting: bool,
+    pub counts_idle_threads: bool,
+    pub runtimes: Runtimes,
+    /// How many frames a sample keeps.
+    pub depth: usize,
+    /// Whether the user has asked for the library's frames.
+    pub shows_library: bool,
+    /// Whether the channel has the `pthread` service.
+    pub names_threads: bool,
+    /// The latest mean time in the run queue of any thread.
+    pub queue_time: AtomicU64,
+    /// When the guardian last looked.
+    pub last_look: AtomicU64,
+    /// Whether any thread but the first has run with the signal unblocked, and whether any has kept it blocked.
+    pub masks: [AtomicBool; 2],
+    /// The samples that the stand-in is to take: of threads without state, or in a region that their thread has left.
+    pub strays: Lock<Vec<Sample>>,
+}
+
+impl Shared {
+    /// The CPU time that an answer stands for on average.
+    pub fn usual_cpu_time(&self) -> u64 {
+        self.timer_interval.max(self.kernel_tick)
+    }
+
+    pub fn is_guardian_late(&self) -> bool {
+        self.counts_waiting && clock::monotonic() > self.last_look.load(Relaxed) + 3 * self.interval
+    }
+
+    /// Whether a new thread may set its own timer, since it is not likely to block the signal.
+    pub fn trusts_new_threads(&self) -> bool {
+        self.masks[0].load(Relaxed) && !self.masks[1].load(Relaxed)
+    }
+
+    pub fn note_open_signal(&self) {
+        self.masks[0].store(true, Relaxed);
+    }
+
+    pub fn note_blocked_signal(&self) {
+        self.masks[1].store(true, Relaxed);
+    }
+
+    /// The node that says which thread a sample is of, if the channel's snapshots do.
+    pub fn identity(&self, thread: &Thread) -> Option<NodeId> {
+        self.names_threads.then(|| crate::pthread::identity(self.runtime, thread))
+    }
+
+    pub fn leave_to_stand_in(&self, sample: Sample) {
+        if let Some(mut strays) = self.strays.unless_abandoned() {
+            strays.push(sample);
+        }
+    }
+}

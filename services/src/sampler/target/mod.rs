@@ -1,0 +1,358 @@
+//! One thread that is sampled: pays the time in its [`Ledger`] to the places where it is found, as samples.
+//!
+//! Whoever has its lock may call: the thread itself, the guardian, the file thread for the guardian, or a flush.
+
+mod look;
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+
+use caliper_core::clock::Ticks;
+use caliper_core::{Channel, NO_NODE, Sample, Thread, os};
+use caliper_format::{NodeId, Value};
+
+pub(super) use self::look::{Findings, Next};
+use super::ledger::{Ledger, Periods, Reading};
+use super::mailbox::{Alarm, FEW_FRAMES};
+use super::shared::Shared;
+use super::tasks::{self, Status};
+use super::{signal, stacks};
+use crate::code::placeless::Reason;
+
+/// The most nanoseconds for which a blocked thread is not looked at.
+const LONGEST_REST: u64 = 100_000_000;
+/// After blocked time that would do for so many looks, a thread's waits count as not seen.
+const MOST_UNSEEN: u64 = 8;
+
+/// Where a thread was found.
+#[derive(Clone, Default)]
+struct Place {
+    stack: Vec<u64>,
+    cpu: Option<[u32; 2]>,
+    process_regions: Option<NodeId>,
+    /// Its innermost region or [`NO_NODE`], once the thread has told. It does so before that changes.
+    region: Option<NodeId>,
+    is_idle: bool,
+}
+
+/// The kinds of observation.
+#[derive(Clone, Copy)]
+enum Kind {
+    Running,
+    Blocked,
+    Yielding,
+}
+
+/// The call in which a thread is blocked.
+#[derive(Clone, Copy)]
+struct Wait {
+    /// It has left the call when this has changed.
+    cpu_time: u64,
+    since: u64,
+}
+
+/// What is known of one thread.
+#[derive(Default)]
+pub(super) struct Target {
+    pub id: libc::pid_t,
+    /// Its part of the runtime, if it has one.
+    pub thread: Option<&'static Thread>,
+    /// The samples that the thread is to take, each with its region if that may not be the present one.
+    samples: VecDeque<(Sample, Option<NodeId>)>,
+    ledger: Ledger,
+    periods: Periods,
+    /// When the ledger was last brought up to date, and when the last sample ended.
+    ticks: Ticks,
+    paid_until: Ticks,
+    /// The latest of each [`Kind`].
+    places: [Option<Place>; 3],
+    wait: Option<Wait>,
+    /// The time and its CPU time at the last look, unless there has been none.
+    looked: Option<[u64; 2]>,
+    /// Whether that look found it blocked.
+    was_blocked: bool,
+    /// Its CPU time when it was found runnable. It cannot block before that has changed.
+    runnable: Option<u64>,
+    /// Its CPU time at its last answer, or at the last mark that it has told of.
+    told_at: u64,
+    alarm: Option<Alarm>,
+    /// How many signals it had got at a look, and its CPU time when that number was new.
+    heard: (u32, u64),
+    /// How often it must yet be seen to run with the signal unblocked. During a `pselect` the kernel shows that call's mask.
+    doubts: u8,
+    /// When its time in the run queue was last read, with that time and its turns on a CPU.
+    queue: [u64; 3],
+    /// The channel's [`Channel::paused`] while its time counts, and else `None`.
+    window: Option<Ticks>,
+    /// It has left the runtime, and is no longer sampled.
+    pub has_ended: bool,
+}
+
+impl Target {
+    pub fn new(shared: &Shared, id: libc::pid_t) -> Target {
+        let mut target = Target { id, periods: Periods::with_phase(id as u64, shared.period), ..Target::default() };
+        target.ledger.queue_time = shared.queue_time.load(Relaxed);
+        target
+    }
+
+    /// Its counters now, with the switches if it is the calling thread. `None` if it has gone.
+    fn read(&self) -> Option<Reading> {
+        let reading = Alarm::reading(self.alarm.as_ref(), tasks::cpu_time(self.id)?);
+        Some(Reading { switches: (self.id == os::thread_id()).then(tasks::own_switches), ..reading })
+    }
+
+    /// At most how long the thread has been off its CPU for an unknown reason.
+    fn unaccounted(&self, now: &Reading) -> u64 {
+        self.ledger.undecided() + now.time.saturating_sub(self.ledger.last().time)
+    }
+
+    /// Brings the ledger up to date, and pays for the wait that the thread is known to be in, or to have been in.
+    fn advance(&mut self, shared: &Shared, reading: Reading, ticks: Ticks) {
+        let passed = reading.time.saturating_sub(self.ledger.last().time);
+        self.ticks = self.ticks.max(ticks);
+        if !shared.counts_waiting {
+            return self.ledger.add_cpu_time(reading);
+        }
+        let has_slept = self.wait.is_some_and(|wait| wait.cpu_time == reading.cpu_time);
+        self.ledger.add_wall_time(reading, has_slept);
+        if has_slept {
+            self.ledger.note_blocked();
+            let time = self.ledger.pay_blocked(passed.max(shared.interval));
+            self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
+        } else if self.wait.take_if(|wait| wait.cpu_time < reading.cpu_time).is_some() {
+            // The looks that were left out, because it had slept for long, would mostly have found it there.
+            let time = self.ledger.pay_blocked_up_to(passed.saturating_sub(shared.interval).min(LONGEST_REST));
+            self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
+        }
+        let time = self.ledger.pay_astray();
+        self.pay_placeless(shared, Reason::WaitingForCpu, time);
+    }
+
+    fn pay(&mut self, shared: &Shared, place: &Place, time: u64) {
+        let is_left_out = place.is_idle && !shared.counts_idle_threads;
+        let count = if is_left_out { 0 } else { self.periods.count(time, shared.period) };
+        if count == 0 {
+            return;
+        }
+        let span = [std::mem::replace(&mut self.paid_until, self.ticks), self.ticks];
+        let process_regions = if place.is_idle { Some(NO_NODE) } else { place.process_regions };
+        let mut sample =
+            Sample { count, span, stack: place.stack.clone(), cpu: place.cpu, process_regions, ..Sample::default() };
+        sample.values.push(shared.pc, Value::Addr(place.stack[0]));
+        match self.thread {
+            Some(thread) => {
+                self.samples.push_back((sample, place.region));
+                thread.wake();
+            }
+            None => shared.leave_to_stand_in(sample),
+        }
+    }
+
+    fn pay_placeless(&mut self, shared: &Shared, reason: Reason, time: u64) {
+        if time > 0 {
+            // A helper that has never been found at work is taken to be idle at other times too.
+            let is_idle = self.places[Kind::Blocked as usize].as_ref().is_some_and(|place| place.is_idle)
+                && (reason == Reason::WaitNotSeen || self.places[Kind::Running as usize].is_none() && self.doubts == 0);
+            let process_regions = shared.runtime.process_regions();
+            self.pay(
+                shared,
+                &Place { stack: vec![reason.address()], process_regions, is_idle, ..Place::default() },
+                time,
+            );
+        }
+    }
+
+    /// Pays to the latest place of a kind, or else for a reason.
+    fn pay_again(&mut self, shared: &Shared, kind: Kind, time: u64, reason: Reason) {
+        match self.places[kind as usize].take() {
+            Some(place) => self.pay_at(shared, kind, place, time),
+            None => self.pay_placeless(shared, reason, time),
+        }
+    }
+
+    fn pay_at(&mut self, shared: &Shared, kind: Kind, place: Place, time: u64) {
+        self.pay(shared, &place, time);
+        self.places[kind as usize] = Some(place);
+    }
+
+    fn place(&self, shared: &Shared, stack: Vec<u64>, is_waiting: bool, is_inside: bool) -> Place {
+        let is_idle = is_waiting && !is_inside && shared.runtimes.is_idle(&stack) && self.id != os::main_thread_id();
+        let mut stack = if shared.shows_library { stack } else { stacks::without_library(stack, is_inside) };
+        stack.truncate(shared.depth);
+        Place { stack, is_idle, process_regions: shared.runtime.process_regions(), ..Place::default() }
+    }
+
+    /// Pays for what the thread has told of itself.
+    fn collect(&mut self, shared: &Shared) {
+        for (answer, stack) in self.alarm.as_ref().map(Alarm::collect).unwrap_or_default() {
+            self.advance(shared, answer.reading, answer.ticks);
+            self.told_at = if answer.yielded == 0 { answer.reading.cpu_time } else { self.told_at };
+            let place = self.place(shared, stack, answer.yielded > 0, answer.is_inside);
+            let (kind, time) = match answer.yielded {
+                0 => (Kind::Running, self.ledger.pay_running(shared.usual_cpu_time())),
+                periods => (Kind::Yielding, self.ledger.pay_yield(periods * shared.period)),
+            };
+            self.pay_at(
+                shared,
+                kind,
+                Place { cpu: answer.cpu, process_regions: answer.process_regions, ..place },
+                time,
+            );
+        }
+    }
+
+    /// Follows the channel's collection windows, and takes the answers. Returns whether its time counts now.
+    fn follow(&mut self, shared: &Shared, channel: &Channel) -> bool {
+        let window = channel.is_active().then(|| channel.paused()).filter(|_| !self.has_ended);
+        if self.window.is_some() && window.is_none_or(|_| window == self.window) {
+            // The runtime drops the samples from after the channel has stopped.
+            self.collect(shared);
+        }
+        if window != self.window {
+            self.window = window;
+            self.alarm.iter().for_each(|alarm| drop(alarm.collect()));
+            match self.read().filter(|_| window.is_some()) {
+                Some(reading) => self.resume(shared, reading),
+                None => self.alarm.iter().for_each(Alarm::disarm),
+            }
+        }
+        window.is_some()
+    }
+
+    fn resume(&mut self, shared: &Shared, reading: Reading) {
+        self.ledger.skip_to(reading);
+        (self.ticks, self.paid_until) = (shared.runtime.clock.now(), shared.runtime.clock.now());
+        self.wait.take_if(|wait| wait.cpu_time != reading.cpu_time);
+        (self.looked, self.heard.1, self.told_at) = (None, reading.cpu_time, reading.cpu_time);
+        if self.alarm.is_some() && self.doubts == 0 {
+            self.arm(shared);
+        }
+    }
+
+    fn alarm(&mut self, shared: &Shared) -> &Alarm {
+        let period = if shared.counts_waiting { shared.period } else { 0 };
+        self.alarm.get_or_insert_with(|| Alarm::new(shared.runtime, self.id, shared.depth.max(FEW_FRAMES), period))
+    }
+
+    fn arm(&mut self, shared: &Shared) -> bool {
+        self.alarm(shared).arm(shared.timer_interval)
+    }
+
+    fn is_armed(&self) -> bool {
+        self.alarm.as_ref().is_some_and(Alarm::is_armed)
+    }
+
+    /// For a thread that joins the runtime, or finds the channel active again.
+    pub fn start(&mut self, shared: &Shared, channel: &Channel, thread: &'static Thread) {
+        if self.has_ended {
+            *self = Target::new(shared, self.id);
+        }
+        self.thread = Some(thread);
+        self.follow(shared, channel);
+        // A thread that is going to block the signal mostly does so first of all, and must have no timer by then.
+        // So the guardian sets that, unless the program's threads have proved not to.
+        if thread.is_calling() && self.window.is_some() {
+            self.alarm(shared);
+            if shared.trusts_new_threads() && !self.is_armed() && !tasks::is_own_blocked(signal::NUMBER) {
+                self.arm(shared);
+            }
+        }
+    }
+
+    fn pay_unseen(&mut self, shared: &Shared, looks: u64) {
+        if self.ledger.unseen() > looks * shared.interval {
+            let time = self.ledger.pay_blocked_up_to(self.ledger.unseen());
+            self.pay_placeless(shared, Reason::WaitNotSeen, time);
+        }
+    }
+
+    /// Pays all that is owed. What is too little to have been observed goes to the latest place of its kind.
+    fn pay_rest(&mut self, shared: &Shared, reason: Reason) {
+        self.pay_all_running(shared, self.ledger.unpaid_cpu_time() <= 6 * shared.usual_cpu_time(), reason);
+        self.pay_unseen(shared, MOST_UNSEEN);
+        let time = self.ledger.pay_blocked(0);
+        self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
+        let time = self.ledger.pay_other_yields();
+        self.pay_again(shared, Kind::Yielding, time, Reason::WaitingForCpu);
+    }
+
+    /// Brings the ledger up to now, if the thread's time counts. `status` is asked where its switches matter.
+    fn catch_up(&mut self, shared: &Shared, channel: &Channel, status: impl FnOnce(libc::pid_t) -> Option<Status>) {
+        let Some(mut reading) = self.follow(shared, channel).then(|| self.read()).flatten() else { return };
+        let unaccounted = self.unaccounted(&reading);
+        let has_slept = self.wait.is_some_and(|wait| wait.cpu_time == reading.cpu_time);
+        if reading.switches.is_none() && shared.counts_waiting && !has_slept && unaccounted > 2 * shared.interval {
+            reading.switches = status(self.id).and_then(|status| status.switches);
+        }
+        self.advance(shared, reading, shared.runtime.clock.now());
+    }
+
+    /// For a flush: pays all that is owed until now.
+    pub fn settle(&mut self, shared: &Shared, channel: &Channel) {
+        self.catch_up(shared, channel, |id| caliper_core::descriptors::try_privately(|| tasks::status(id))?);
+        self.pay_rest(shared, Reason::RunNotSeen);
+    }
+
+    /// For the thread's state, before its blackboard changes from having this innermost region.
+    pub fn before_change(&mut self, shared: &Shared, channel: &Channel, region: NodeId) {
+        self.catch_up(shared, channel, |_| None);
+        self.places.iter_mut().flatten().for_each(|place| place.region = place.region.or(Some(region)));
+        if self.window.is_some() && self.thread.is_some_and(Thread::is_calling) {
+            self.pay_for_region(shared, region);
+        }
+    }
+
+    /// At a mark: a long time in which the thread has not been found gets at least the right region. On a shared CPU
+    /// its turns can keep falling between the kernel's ticks, and the guardian can be kept from looking.
+    fn pay_for_region(&mut self, shared: &Shared, region: NodeId) {
+        let cpu_time = self.ledger.last().cpu_time;
+        if cpu_time > std::mem::replace(&mut self.told_at, cpu_time) + 2 * shared.usual_cpu_time() {
+            let place = self.places[Kind::Running as usize].as_ref();
+            let is_here = region != NO_NODE && place.is_some_and(|place| place.region == Some(region));
+            self.pay_all_running(shared, is_here, Reason::RunNotSeen);
+        }
+        if shared.is_guardian_late() && self.wait.is_none() {
+            self.pay_unseen(shared, 2);
+        }
+    }
+
+    /// Pays to the latest place where the thread ran if that `is_likely`, and else for a reason.
+    fn pay_all_running(&mut self, shared: &Shared, is_likely: bool, reason: Reason) {
+        let time = self.ledger.pay_running(0);
+        match self.doubts {
+            0 if is_likely => self.pay_again(shared, Kind::Running, time, reason),
+            0 => self.pay_placeless(shared, reason, time),
+            _ => self.pay_placeless(shared, Reason::SignalBlocked, time),
+        }
+    }
+
+    /// The next sample that is in the thread's present region. Those in another go to the stand-in.
+    pub fn next_sample(&mut self, shared: &Shared, present: Option<NodeId>) -> Option<Sample> {
+        loop {
+            let (mut sample, region) = self.samples.pop_front()?;
+            if present.is_some() && (region.is_none() || region == present) {
+                return Some(sample);
+            }
+            sample.values.nodes.extend(region.filter(|&region| region != NO_NODE));
+            sample.values.nodes.extend(self.thread.and_then(|thread| shared.identity(thread)));
+            shared.leave_to_stand_in(sample);
+        }
+    }
+
+    /// For a thread that leaves the runtime.
+    pub fn end(&mut self, shared: &Shared, channel: &Channel) {
+        self.catch_up(shared, channel, |_| None);
+        self.pay_rest(shared, Reason::ThreadEnded);
+        self.next_sample(shared, None);
+        if !shared.trusts_new_threads() && !tasks::is_own_blocked(signal::NUMBER) {
+            shared.note_open_signal();
+        }
+        *self = Target { id: self.id, has_ended: true, ..Target::default() };
+    }
+
+    /// In the child of a `fork`.
+    pub fn forked(&mut self) {
+        self.alarm.take().into_iter().for_each(Alarm::forked);
+        *self = Target { has_ended: true, ..Target::default() };
+    }
+}

@@ -1,0 +1,89 @@
+"""With the wall clock, samples add up to each thread's life and go to where it was. See programs/waits.c."""
+
+import re
+from collections import Counter
+
+import pytest
+from harness import CURRENT, environment, matching, read, shell, totals
+from pytest import approx
+
+FUNCTION = "source.function#cali.sampler.pc"
+PATH = "source.function#callpath.address"
+CONFIG = "sample-profile,callpath,sample.frequency=1000,output=run.cali"
+
+
+def path_of(record):
+    return [path] if isinstance(path := record.get(PATH, []), str) else path
+
+
+def sampled(cali, scenario, config=CONFIG):
+    """The seconds by the program's own clock, and by the samples' functions and regions."""
+    done = cali.run("waits.c", scenario, CONFIG=config, **CURRENT)
+    own = {name: float(seconds) for name, seconds in re.findall(r"(\w+)=([\d.]+)", done.stdout)}
+    records, functions = read("run.cali")[0], Counter()
+    for record in records:
+        name = next((name for name in path_of(record) if name in own), record[FUNCTION])
+        functions[name] += float(record["scount"])
+    return own, functions, totals(records, "region", "scount")
+
+
+def are_close(seconds, own, share=0.1):
+    return {name: seconds[name] for name in own} == approx(own, abs=share * sum(own.values()))
+
+
+@pytest.mark.parametrize("scenario", ["yields", "naps_on_a_shared_cpu", "quick_naps", "crowd", "stopped", "windows"])
+def test_time_goes_to_where_it_was_spent(cali, scenario):
+    own, functions, regions = sampled(cali, scenario)
+    assert are_close(regions, own), (own, regions)
+    # On a busy machine, a thread's turns can all fall between the kernel's ticks.
+    unseen = functions["(running, place not seen)"] / sum(own.values())
+    assert are_close(functions, own, 0.1 + unseen) and unseen < 0.4, (own, functions)
+    assert (functions.total() - functions["(caliper)"]) == approx(sum(own.values()), rel=0.05, abs=0.05)
+
+
+def test_brief_threads_have_their_places(cali):
+    own, functions, _ = sampled(cali, "brief_threads")
+    assert functions["compute"] > own["compute"] / 2
+    assert functions["compute"] + functions["(thread ended)"] == approx(own["compute"], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "function", "reason"),
+    [("raw_yields", "poll_raw", "(waiting for a CPU)"), ("deaf", "compute_more", "(signal blocked)")],
+)
+def test_time_without_a_place_keeps_its_share_and_its_region(cali, scenario, function, reason):
+    own, functions, regions = sampled(cali, scenario)
+    assert functions[reason] + functions[function] == approx(own[function], rel=0.2) and are_close(regions, own)
+
+
+def test_the_launchers_report_says_why(cali):
+    report = cali.launch("--", cali.build("waits.c"), "deaf").stderr
+    assert float(re.search(r"\(signal blocked\) +([\d.]+)", report)[1]) == approx(0.2, abs=0.04)
+
+
+@pytest.mark.parametrize("way", ["linked", "static", "launched"])
+def test_the_librarys_time_has_one_row_and_no_frames(cali, way):
+    static = [str(cali.prefix / "lib/libcaliper.a"), "-ldl", "-lm"] if way == "static" else []
+    launcher = [cali.tool("cali-run"), "--"] if way == "launched" else []
+    variables = environment({"CONFIG": f"runtime-report(io.bytes),{CONFIG},sample.clock=cpu", **CURRENT})
+    shell(*launcher, cali.build("waits.c", *static, linked=not static), "marks", env=variables)
+    records = read("run.cali")[0]
+    names = {name for record in records for name in [record[FUNCTION], *path_of(record)]}
+    assert not [name for name in names if re.search("cali|::", name) and name != "(caliper)"]
+    marking = totals([record for record in records if "only_marks" in path_of(record)], FUNCTION, "scount")
+    assert marking["(caliper)"] > 0.14 and "strlen" not in "".join(marking)
+
+
+def test_idle_helper_threads_take_no_share(mpi):
+    def run(options):
+        scope = {"CALIPER_ATTRIBUTE_DEFAULT_SCOPE": "process", "CONFIG": CONFIG + options}
+        seconds = float(mpi.run(1, "helpers.c", flags=["-fopenmp"], **scope).stdout)
+        records = read("run.cali")[0]
+        others = [r for r in records if not {"main", "own_thread"} & set(path_of(r)) and "(" not in r[FUNCTION]]
+        # The program's two threads are in the region, and the third number is that of all others.
+        return seconds, *(sum(float(r["scount"]) for r in some) for some in (matching(records, "region"), others))
+
+    seconds, in_region, others = run("")
+    assert in_region == approx(2 * seconds, rel=0.2) and others < 0.3 * seconds
+    seconds, in_region, others = run(",sample.idle_threads")
+    assert in_region == approx(2 * seconds, rel=0.2) and others > 1.8 * seconds
