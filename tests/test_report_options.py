@@ -156,7 +156,8 @@ def test_a_page_goes_to_a_file_and_replaces_the_last(cali):
 
 def test_folded_stacks_of_samples(cali):
     stacks = cali.run("workers.c", "short", CONFIG="sample-report,output.format=folded,output=stdout").stdout
-    assert int(dict(line.rsplit(" ", 1) for line in stacks.splitlines())["main;longest;inner"]) > 2 * UNIT * 1e9
+    inner = [line for line in stacks.splitlines() if line.startswith("main;longest;inner;")]
+    assert sum(int(line.split()[-1]) for line in inner) > 2 * UNIT * 1e9
 
 
 @pytest.mark.parametrize("recipe", ["runtime-report", "runtime-profile", "sample-report", "sample-profile"])

@@ -163,7 +163,7 @@ impl Metrics {
         let plain_unit = measure.unit.clone().filter(|(_, scale)| *scale == 1.0).map(|(unit, _)| unit);
         let unit = selected.and_then(|selected| selected.unit.clone()).or(described(Metadata::UNIT)).or(plain_unit);
         let title = selected.and_then(|selected| selected.alias.clone()).or(alias).unwrap_or(name.clone());
-        let unit = unit.filter(|unit| factor.is_none() && unit != "count");
+        let unit = unit.filter(|unit| factor.is_none() && !unit.eq_ignore_ascii_case("count"));
         let metric = Metric { name: name.clone(), title, measure, unit, named, is_hidden: false, sums_ranks: false };
         Some(Role::Metric(self.add(metric), factor.unwrap_or(1.0)))
     }

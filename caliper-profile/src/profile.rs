@@ -69,6 +69,8 @@ pub struct Runs {
     mean: Mean,
     /// How many ranks the runs have had.
     sizes: BTreeSet<usize>,
+    /// Which ranks those are, unless the runs differ in that or do not say.
+    ranks: Option<String>,
     /// The sums of their elapsed and CPU times, and of how many runs those are.
     times: (f64, f64, usize),
     combined_streams: usize,
@@ -118,6 +120,10 @@ impl Runs {
             return self.warn(warning);
         }
         self.mean.add(run.values, None, profiler.frames(), &combinings(&profiler.metrics, headline));
+        let all =
+            || Some(run.ranks).filter(|&ranks| Some(ranks) == run.world_size).map(|ranks| (0..ranks as i64).collect());
+        let ranks = Some(run.rank_numbers.clone()).filter(|numbers| !numbers.is_empty()).or_else(all).map(ranges);
+        self.ranks = ranks.filter(|ranks| self.sizes.is_empty() || self.ranks.as_ref() == Some(ranks));
         self.sizes.insert(run.ranks);
         self.combined_streams = self.combined_streams.max(run.streams);
         if let Some((elapsed, cpu)) = run.elapsed.zip(run.cpu) {
@@ -160,21 +166,26 @@ impl Runs {
     fn notes(&self, headline: &Headline) -> Vec<String> {
         let (runs, is_additive) = (self.mean.members.len(), headline.combining.is_additive());
         let subject = if headline.is_region_time { "Time" } else { &headline.title };
-        let mut parts = Vec::from_iter(headline.is_sampled.then(|| "from samples".to_owned()));
-        parts.extend(is_additive.then(|| "sum over threads".to_owned()));
-        parts.extend(self.meaning(headline.combining, headline.sums_ranks, runs));
-        let mut notes = Vec::from_iter((!parts.is_empty()).then(|| format!("{subject}: {}.", parts.join(", "))));
-        if self.combined_streams > 1 {
-            notes.push(format!("The query has combined {} runs or ranks.", self.combined_streams));
-        } else if self.scope(true, runs).is_none() {
-            notes.push("It is of 1 run of 1 process.".to_owned());
-        } else if runs == 1 {
-            notes.push("It is of 1 run.".to_owned());
-        }
+        let across =
+            self.meaning(headline.combining, headline.sums_ranks, runs).into_iter().map(|part| format!("the {part}"));
+        let parts = Vec::from_iter(is_additive.then(|| "the sum over threads".to_owned()).into_iter().chain(across));
+        let source = if headline.is_sampled { " from samples" } else { "" };
+        let mut notes =
+            Vec::from_iter((!parts.is_empty()).then(|| format!("{subject}{source} is {}.", parts.join(", and "))));
+        let count = |number: usize, what: &str| format!("{number} {what}{}", if number == 1 { "" } else { "s" });
+        notes.push(match &self.ranks {
+            _ if self.combined_streams > 1 => {
+                format!("The query has combined {} runs or ranks.", self.combined_streams)
+            }
+            Some(ranks) if self.scope(true, 1).is_some() => {
+                format!("It is of ranks {ranks} in {}.", count(runs, "run"))
+            }
+            _ => format!("It is of {}.", count(runs, "run")),
+        });
         if let (elapsed, cpu, count @ 1..) = self.times {
             let (run, [elapsed, cpu]) =
-                (if runs > 1 { "A mean run" } else { "The run" }, [elapsed, cpu].map(|sum| sum / count as f64));
-            let each = if self.scope(true, 1).is_some() { " on a mean rank" } else { "" };
+                (if runs > 1 { "On average, a run" } else { "The run" }, [elapsed, cpu].map(|sum| sum / count as f64));
+            let each = if self.scope(true, 1).is_some() { " per rank" } else { "" };
             notes.push(format!("{run} took {elapsed:.3} s, with {cpu:.3} s of CPU time{each}."));
         }
         vec![notes.join(" ")]
@@ -200,7 +211,7 @@ impl Runs {
         let mut is_left_out = vec![true; kept.len()];
         listed.iter().for_each(|&frame| is_left_out[numbers[frame]] = false);
         let rows: Vec<_> = kept.iter().map(|&frame| rows[frame].unwrap_or(0) as usize).collect();
-        let pick = |value: &dyn Fn(usize) -> f64| rows.iter().map(|&row| rounded(value(row))).collect::<Vec<_>>();
+        let pick = |value: &dyn Fn(usize) -> f64| rows.iter().map(|&row| rounded(value(row), 0.0)).collect::<Vec<_>>();
         let column = |number: usize| {
             let Metric { title, measure, unit, sums_ranks, .. } = &metrics.all[number];
             let (amounts, is_additive) = (amounts(table, number, combinings[number]), measure.combining.is_additive());
@@ -226,7 +237,7 @@ impl Runs {
         Profile {
             frames: kept.iter().map(|&frame| renumbered(&mut frames[frame])).collect(),
             total: pick(&|row| main[row].total),
-            own: pick(&|row| main[row].own),
+            own: pick(&|row| rounded(main[row].own, main[row].total)),
             spread: extremes.map(|all| {
                 let [least, greatest] = [0, 1].map(|end| pick(&|row| all[row][end].0));
                 let [least_rank, greatest_rank] = [0, 1].map(|end| rows.iter().map(|&row| all[row][end].1).collect());

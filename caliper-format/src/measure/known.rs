@@ -37,6 +37,7 @@ const ATTRIBUTES: &[(&[&str], Combining, Unit, bool)] = &[
     (&["alloc.size", "alloc.total_size", "malloc.bytes"], Increment, BYTE, false),
     (&["alloc.region.highwatermark", "alloc.tally", "malloc.total.bytes", "mem.active", "mem.rss"], Level, BYTE, false),
     (&["memstat.*"], Level, Some(("pages", 1.0)), false),
+    (&["variorum.*_watts"], Level, Some(("W", 1.0)), false),
     (&["variorum.*", "umpire.*", "thread.count", "iter.count", "total.dest.ranks", "total.src.ranks"], Level, None, false),
     (&["topdown.*", "overhead.percent"], Derived, None, false),
     (&["aggregate.slot", "mpi.rank", "rank.number", "time.offset*", "time.timestamp", "pcp.timestamp*"], Identity, None, false),

@@ -46,6 +46,8 @@ pub(super) struct Row {
     /// The mean of the runs, with the regions inside, unless no run has it.
     pub total: [Option<f64>; 2],
     pub own: [f64; 2],
+    /// Whether it is the time outside all regions, and no more than any process takes to start and end.
+    pub is_start_up: bool,
     pub is_negligible: bool,
     pub is_significant: bool,
 }
@@ -113,11 +115,12 @@ impl Comparison {
         sums.extend(whole.sums().filter(|_| headline.is_region_time).into_iter().flatten());
         let of_whole_run = WHOLE_RUN.map(|name| Frame { name: name.to_owned(), ..Frame::default() });
         for (frame, sums) in frames.into_iter().chain(of_whole_run).zip(&sums) {
+            let total = [0, 1].map(|side| sums.totals[side].mean(run_counts[side]));
             rows.push(Row {
                 depth: rows.get(frame.parent).map_or(0, |parent| parent.depth + 1),
                 frame,
-                total: [0, 1].map(|side| sums.totals[side].mean(run_counts[side]).map(rounded)),
-                own: [0, 1].map(|side| rounded(sums.own[side] / run_counts[side] as f64)),
+                total: total.map(|total| total.map(|total| rounded(total, total))),
+                own: [0, 1].map(|side| rounded(sums.own[side] / run_counts[side] as f64, total[side].unwrap_or(0.0))),
                 ..Row::default()
             });
         }
@@ -138,6 +141,7 @@ impl Comparison {
             };
             let is_small =
                 row.total.iter().zip(least).all(|(total, least)| total.is_none_or(|total| total.abs() < least));
+            row.is_start_up = headline.is_region_time && row.frame.kind == Kind::Outside && row.size() < START_UP_NOISE;
             row.is_negligible = is_noise || is_small && number < frame_count;
         }
         let least_change =

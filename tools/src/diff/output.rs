@@ -244,9 +244,9 @@ pub(super) fn markdown(comparison: &Comparison, out: &mut dyn Write) -> io::Resu
 
 pub(super) fn json(comparison: &Comparison, has_whole_run: bool, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "[")?;
-    for (place, number) in
-        comparison.in_order().into_iter().chain(comparison.frame_count..comparison.rows.len()).enumerate()
-    {
+    let frames = comparison.in_order().into_iter().filter(|&number| !comparison.rows[number].is_start_up);
+    let whole_run = (comparison.frame_count..comparison.rows.len()).filter(|_| has_whole_run);
+    for (place, number) in frames.chain(whole_run).enumerate() {
         let row @ Row { total: [base, new], is_significant, .. } = &comparison.rows[number];
         let path = comparison.path(number, usize::MAX);
         let object = json!({ "path": path, "base": base, "new": new, "change_percent": row.change(), "significant": is_significant });
