@@ -18,7 +18,9 @@ pub(crate) struct Cell {
 
 /// A part of a `whole` without the digits that rounding errors have made, as when a sum is taken apart.
 pub fn rounded(number: f64, whole: f64) -> f64 {
-    let scale = 10_f64.powi(13 - number.abs().max(whole.abs()).log10().floor().clamp(-99.0, 99.0) as i32);
+    // A logarithm would make every program load libm.
+    let binary_exponent = (number.abs().max(whole.abs()).to_bits() >> 52) as i32 - 1023;
+    let scale = 10_f64.powi(12 - binary_exponent * 3 / 10);
     if number.fract() == 0.0 || !(1.0..=1e22).contains(&scale) { number } else { (number * scale).round() / scale }
 }
 
