@@ -1,10 +1,11 @@
 """For random trees, ranks, threads and runs, each recipe's text, page, folded stacks and comparison agree with the values
-that went in. The program's clock is one of its own, so they are known exactly."""
+that went in. The program's clock jumps by days, beside which real time is nothing."""
 
 import json
 import os
 import random
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
@@ -12,11 +13,10 @@ import pytest
 from harness import environment, shell
 from mpis import Mpi
 from pages import by_path, folded, page_data, tree
-from pytest import approx
 
+approx = partial(pytest.approx, rel=1e-4)
 OUTSIDE = ("(no region)",)
 EXTRAS = "io.bytes.written,mem.highwatermark"
-# A run is too short for the sampler to add one of its own.
 SAMPLES = "sample.frequency=1,sample.clock=cpu"
 TIMED_FILES = {"spot": f"spot,{EXTRAS}", "runtime-profile": f"runtime-profile,{EXTRAS}"}
 TIMED_REPORTS = {"runtime-report": f"runtime-report,{EXTRAS}"}
@@ -36,11 +36,11 @@ class Rank:
 
     def work(self, path, waiting, is_main):
         """`waiting` has the paths of the threads that wait for this one."""
-        milliseconds, written, count = (self.random.randint(1, most) for most in (999, 9999, 4))
+        seconds, written, count = (self.random.randint(*ends) for ends in [(10**5, 10**6), (1, 9999), (1, 4)])
         function = self.random.choice(["first", "second"])
-        self.lines += [f"wait - {milliseconds}", f"sample {function} {count}"]
+        self.lines += [f"wait - {seconds}", f"sample {function} {count}"]
         for inside in [path, *waiting]:
-            self.seconds[inside or OUTSIDE] += milliseconds / 1000
+            self.seconds[inside or OUTSIDE] += seconds
         self.samples[(*path, function)] += count
         if path:
             held = self.random.randint(10, 64) * 10**6
@@ -56,7 +56,7 @@ class Rank:
                 self.region(path, waiting, is_main)
 
     def region(self, path, waiting, is_main):
-        name = self.random.choice("abc")
+        name = self.random.choice(["ab", "cd", "ef"])
         self.lines.append(f"begin {name} 0")
         self.work((*path, name), waiting, is_main)
         self.lines.append(f"end {name} 0")
@@ -141,7 +141,7 @@ def check_text(text, ranks, name):
     assert set(shown) == set().union(*each)
     for path, row in shown.items():
         values = [own[path] for own in each if path in own]
-        assert row == approx([min(values), mean(values), max(values)], abs=1e-5), path
+        assert row == approx([min(values), mean(values), max(values)]), path
 
 
 @pytest.mark.parametrize("name", ["seconds", "samples"])

@@ -1,8 +1,8 @@
-/* Does what the file script.RANK says, by a clock that moves only when told to, so that all times are known exactly.
+/* Does what the file script.RANK says, by a clock that jumps ahead when told to, so that all times are known.
  * It is linked with the static library and --wrap=clock_gettime,--wrap=open64. With an argument, it uses MPI.
  *
  *   begin NAME 0, end NAME 0    a region
- *   wait - MILLISECONDS         time passes
+ *   wait - SECONDS              time passes
  *   write - BYTES               to /dev/null
  *   hold - BYTES                a block is allocated and freed
  *   sample FUNCTION COUNT       snapshots as the sampler makes them, in the function first or second
@@ -20,7 +20,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static _Atomic int64_t milliseconds = 1;
+static _Atomic int64_t skipped;
 static char bytes[1 << 16];
 static int sink;
 static struct step {
@@ -31,10 +31,12 @@ static struct step {
 int __real_clock_gettime(clockid_t clock, struct timespec *time);
 int __real_open64(const char *path, int flags, int mode);
 
+/* No CPU time passes, so the sampler takes no samples of its own. */
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
-    int64_t now = clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME ? milliseconds : 0;
-    *time = (struct timespec){now / 1000, now % 1000 * 1000000};
-    return clock == CLOCK_REALTIME ? __real_clock_gettime(clock, time) : 0;
+    int status = __real_clock_gettime(clock, time);
+    if (clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME) time->tv_sec += skipped;
+    else if (clock != CLOCK_REALTIME) *time = (struct timespec){0, 0};
+    return status;
 }
 
 /* Without this file, the library does not trust the CPU's counter. */
@@ -59,7 +61,7 @@ static void *replay(void *result) {
         void *volatile block;
         if (!strcmp(step->verb, "begin")) cali_begin_region(step->name);
         else if (!strcmp(step->verb, "end")) cali_end_region(step->name);
-        else if (!strcmp(step->verb, "wait")) milliseconds += step->number;
+        else if (!strcmp(step->verb, "wait")) skipped += step->number;
         else if (!strcmp(step->verb, "sample")) sample(step);
         else if (!strcmp(step->verb, "hold")) block = malloc(step->number), free(block);
         else if (!strcmp(step->verb, "write") && write(sink, bytes, step->number) < 0) abort();
