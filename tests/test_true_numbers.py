@@ -12,7 +12,7 @@ from statistics import mean
 import pytest
 from harness import environment, shell
 from mpis import Mpi
-from pages import by_path, folded, page_data, tree
+from views import by_path, folded, page_data, tree
 
 approx = partial(pytest.approx, rel=1e-4)
 OUTSIDE = ("(no region)",)
