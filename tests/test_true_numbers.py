@@ -149,7 +149,10 @@ def check_text(text, ranks, name):
 def test_each_view_of_each_recipe_has_the_values_that_went_in(cali, seed, name):
     generator, is_sampled = random.Random(seed), name == "samples"
     size = 1 + seed % 4
-    sides = {side: [[Rank(generator) for _ in range(size)] for _ in range(count)] for side, count in [("base", 1), ("new", 1 + seed % 3)]}
+    sides = {
+        side: [[Rank(generator) for _ in range(size)] for _ in range(count)]
+        for side, count in [("base", 1), ("new", 1 + seed % 3)]
+    }
     for side, runs in sides.items():
         for number, ranks in enumerate(runs):
             record(cali, f"{side}/{number}", ranks, is_sampled)

@@ -1,12 +1,13 @@
 """Reads the numbers of a page, of folded stacks and of a tree report, each by the path of names."""
 
 import json
-import re
+
+from pages import DATA
 
 
 def page_data(text):
     """A page's data, with the `paths` of its frames and its other columns by their titles."""
-    data = json.loads(re.search(r'id="data">(.*?)</script>', text, re.S)[1])
+    data = json.loads(DATA.search(text)[0])
     paths = [()]
     for name, parent in zip(data["names"][1:], data["parents"][1:], strict=True):
         paths.append((*paths[parent], name))

@@ -77,6 +77,14 @@ proptest! {
     }
 
     #[test]
+    fn decimals_are_those_of_the_standard_library(field in "[0-9]{1,17}(\\.[0-9]{0,21})?(e-?[0-3]?[0-9]?)?") {
+        let text = format!("__rec=node,id=20,attr=8,data=x,parent=5\n__rec=ctx,attr=20=20,data={field}=1234567890123456\n");
+        let contents = read_all(text.as_bytes(), &mut Metadata::default());
+        let read = contents.snapshots.iter().next().and_then(|record| record.value(0).as_double());
+        prop_assert_eq!(read, field.parse().ok());
+    }
+
+    #[test]
     fn reading_gives_what_was_written(records in stream()) {
         let text = String::from_utf8(written(&records)).expect("files are UTF-8");
         for saved in [text.clone(), text.replace('\n', "\r\n"), text.replace('\n', "\n\n"), format!("\u{feff}{text}")] {

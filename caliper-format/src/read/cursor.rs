@@ -92,25 +92,49 @@ impl<'a> Cursor<'a> {
         Some(number)
     }
 
-    /// Reads the next value if it is a whole number, or up to 15 digits with a point. Then only one step rounds, so
-    /// the result is the nearest double.
+    /// Reads an exponent of two digits below 0, as all small times have. Returns the places by which it moves the point.
+    #[inline(always)]
+    fn exponent(&mut self) -> usize {
+        let [b'e', b'-', tens @ b'0'..=b'9', ones @ b'0'..=b'9', rest @ ..] = self.0 else { return 0 };
+        self.0 = rest;
+        usize::from(10 * (tens - b'0') + (ones - b'0'))
+    }
+
+    /// Reads the next value if it is a whole number, or up to 15 digits over a power of ten that a double holds exactly.
+    /// Then only one step rounds, so the result is the nearest double.
     #[inline(always)]
     pub fn plain_double(&mut self) -> Option<f64> {
         let mut ahead = *self;
         let (whole, before) = ahead.digits()?;
         let (fraction, after) = if ahead.eat(b".") { ahead.digits()? } else { (0, 0) };
-        let (after, is_whole) = if fraction == 0 { (0, before <= 18) } else { (after, false) };
-        let scale =
-            *POWERS_OF_TEN.get(after).filter(|_| (is_whole || before + after <= 15) && ahead.is_at_separator())?;
+        let (after, exponent) = (if fraction == 0 { 0 } else { after }, ahead.exponent());
+        let is_exact = before + after <= 15 || after + exponent == 0 && before <= 18;
+        let divisor = DIVISORS.get(after + exponent).filter(|_| is_exact && ahead.is_at_separator())?;
+        let digits = whole as i64 * POWERS_OF_TEN.get(after)? + fraction as i64;
         *self = ahead;
-        Some((whole as i64 * scale + fraction as i64) as f64 / scale as f64)
+        Some(digits as f64 / divisor)
     }
 
-    /// Passes over the next value if it is digits with at most one point.
+    /// Passes over digits, and says whether there were any.
+    #[inline(always)]
+    fn skip_digits(&mut self) -> bool {
+        let start = self.0.len();
+        while let Some(&next) = self.0.first_chunk() {
+            let count = Digits::new(next).count();
+            self.0 = &self.0[count..];
+            if count < 8 {
+                break;
+            }
+        }
+        self.0.len() < start
+    }
+
+    /// Passes over the next value if it is digits with at most one point, and perhaps an exponent.
     #[inline(always)]
     pub fn skip_decimal(&mut self) -> bool {
         let mut ahead = *self;
-        let is_plain = ahead.digits().is_some() && (!ahead.eat(b".") || ahead.digits().is_some());
+        let is_plain = ahead.skip_digits() && (!ahead.eat(b".") || ahead.skip_digits());
+        ahead.exponent();
         is_plain && ahead.is_at_separator() && {
             *self = ahead;
             true
@@ -217,6 +241,16 @@ const POWERS_OF_TEN: [i64; 15] = {
     let (mut table, mut power) = ([1; 15], 1);
     while power < table.len() {
         table[power] = 10 * table[power - 1];
+        power += 1;
+    }
+    table
+};
+
+/// The powers of ten that a double holds exactly.
+const DIVISORS: [f64; 23] = {
+    let (mut table, mut power) = ([1.0; 23], 1);
+    while power < table.len() {
+        table[power] = 10.0 * table[power - 1];
         power += 1;
     }
     table

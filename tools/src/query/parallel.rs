@@ -18,8 +18,8 @@ const TOOL: &str = "mpi-caliquery";
 
 /// The files of a rank, and of each that is below it.
 type Portions = Vec<Vec<Vec<u8>>>;
-/// What a rank passes up: its groups, the globals of its streams, and whether any input was damaged.
-type Findings = (Bytes, Bytes, bool);
+/// What a rank passes up: its groups, the globals of its streams, whether any input was damaged, and what is missing.
+type Findings = (Bytes, Bytes, bool, Vec<String>);
 
 /// The other ranks, and how far this one has got with them.
 pub(super) struct Team {
@@ -81,11 +81,12 @@ impl Team {
         while !self.busy.is_empty() {
             let child = self.busy.remove(0);
             let findings = self.ranks.receive::<Option<Findings>>(child).flatten();
-            let (Bytes(groups), Bytes(globals), has_errors) =
+            let (Bytes(groups), Bytes(globals), has_errors, losses) =
                 findings.with_context(|| format!("rank {child} has no result"))?;
             run.import(&groups, metadata)?;
             read_all(&globals, metadata).globals.iter().for_each(|record| read.globals.push(record));
             read.has_errors |= has_errors;
+            read.losses.extend(losses);
         }
         Ok(())
     }
@@ -106,7 +107,7 @@ impl Team {
             self.gather(&mut run, &mut read, &mut metadata)?;
             let (mut writer, mut globals) = (Writer::default(), Vec::new());
             read.globals.iter().for_each(|record| writer.globals(&metadata, record, &mut globals));
-            Ok((Bytes(run.export(&mut metadata)), Bytes(globals), read.has_errors))
+            Ok((Bytes(run.export(&mut metadata)), Bytes(globals), read.has_errors, read.losses))
         };
         let findings = find();
         self.ranks.send(parent, &findings.as_ref().ok());
