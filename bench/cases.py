@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -170,7 +169,7 @@ CASES = [
     Case("query-filter", "ms", 10, query_ms("-q", FILTERED, "input.cali")),
     Case("query-expand", "ms", 10, query_ms("-e", "input.cali")),
     Case("query-json", "ms", 10, query_ms("-j", "input.cali")),
-    Case("query-many-profiles", "ms", 5, lambda i: query_ms("-q", BY_RUN, *sorted(glob.glob("profiles/*")) * 20)(i)),
+    Case("query-many-profiles", "ms", 5, lambda i: query_ms("-q", BY_RUN, *sorted(glob.glob("profiles/*")))(i)),
     Case(
         "export-pftrace",
         "ns/event",
@@ -182,12 +181,11 @@ CASES = [
 ]
 
 
-def make_inputs(peer: Install, profiles: Path | None) -> None:
-    """Both read the same files. The peer writes a million records, and profiles unless real ones are given."""
+def make_inputs(peer: Install) -> None:
+    """Both read the same files. The peer writes a million records, and the profiles of 260 runs that all differ."""
     peer.pairs("nested", 500_000, TRACE)
     os.rename("trace.cali", "input.cali")
     os.mkdir("profiles")
-    for number in range(0 if profiles else 10):
-        peer.pairs("named", 1000, {"CALI_CONFIG": f"spot,output=profiles/{number}.cali"})
-    for path in profiles.glob("*spot*.cali") if profiles else []:
-        shutil.copy(path, "profiles")
+    for number in range(260):
+        config = f"spot,output=profiles/{number}.cali,metadata(run={number})"
+        run([peer.program("shapes.cpp"), "kernels", str(100 + number)], {"CALI_CONFIG": config})

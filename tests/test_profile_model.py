@@ -12,7 +12,7 @@ STACK, FUNCTION = "source.function#callpath.address", "source.function#cali.samp
 
 
 def write(path, rows, **facts):
-    """Each row is a dict. A tuple is a branch, `region` and `loop` are nested, and `facts` are globals with _ for a dot."""
+    """In a row, a tuple is a branch. `region` and `loop` are nested, and `facts` are globals with _ for a dot."""
     lines, known = [], {}
 
     def node(attribute, value, parent=None):

@@ -1,5 +1,5 @@
-"""For random trees, ranks, threads and runs, each recipe's text, page, folded stacks and comparison agree with the values
-that went in. The program's clock jumps by days, beside which real time is nothing."""
+"""For random trees, ranks, threads and runs, each recipe's text, page, folded stacks and comparison agree with the
+values that went in. The program's clock jumps by days, beside which real time is nothing."""
 
 import json
 import os

@@ -109,7 +109,7 @@ proptest! {
     #[test]
     fn a_value_that_is_not_wanted_is_checked_all_the_same(
         kind in 0..8,
-        values in vec(vec(prop::sample::select(&["0", "7", "12345678", ".", "-", "e", " ", "x"][..]), 0..5), 1..4),
+        values in vec(vec(prop::sample::select(&["0", "7", "12345678", ".", "-", "e", "e-07", " ", "x"][..]), 0..5), 1..4),
     ) {
         let lines: String = values.iter().map(|parts| format!("__rec=ctx,attr=20,data={}\n", parts.concat())).collect();
         let text = format!("__rec=node,id=20,attr=8,data=x,parent={kind}\n{lines}").into_bytes();
