@@ -172,7 +172,7 @@ def test_appended_streams_add_up_only_if_they_are_of_one_process(cali, pids, sec
 
 
 def test_the_page_names_what_is_missing(cali):
-    facts = {"cali_end_reason": "SIGTERM", "cali_dropped_snapshots": 7, "cali_unmeasured": "X is empty."}
+    facts = {"cali_end_reason": "SIGTERM", "cali_dropped_snapshots": "7", "cali_unmeasured": "X is empty."}
     write("a.cali", [timed("main", 1, mpi_rank=2)], mpi_world_size=4, **facts)
     warnings = " ".join(shown(cali, "a.cali")["warnings"])
     assert all(text in warnings for text in ["cut off by SIGTERM", "7 snapshots", "X is empty.", "only rank 2"])

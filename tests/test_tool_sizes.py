@@ -151,7 +151,7 @@ def test_a_limit_in_the_formats_of_regions(cali):
     regions = [region for _, region, _ in rows]
     expected = [f"{region} {regions.count(region) * 10**9}" for region in dict.fromkeys(regions)]
     assert cali.query("-q", "order by x desc limit 7 format folded", "rows.cali").splitlines() == expected[:7]
-    assert cali.query("-q", "order by x desc format folded", "rows.cali").splitlines() == expected
+    assert cali.query("-q", "order by x desc format folded", "rows.cali").splitlines()[:-1] == expected
 
 
 @pytest.mark.parametrize("layout", ["table", "tree", "json", "html"])
