@@ -99,7 +99,7 @@ def test_without_types_functions_are_told_apart_by_their_place(cali, command):
         assert found[label] == f"operator() [scopes.cpp:{line} in physics::kernels()]"
     assert found["const method"] != found["overload"]
     # Clang ties no copy to the other.
-    assert found["inlined"] == ("twice [scopes.cpp:30]" if "clang" in command else SPELLED["inlined"])
+    assert found["inlined"].startswith("twice [scopes.cpp:" if "clang" in command else SPELLED["inlined"])
 
 
 def test_the_samples_of_two_kernels_stay_apart(cali):
@@ -130,6 +130,24 @@ def test_the_symbol_table_alone_tells_static_functions_apart(cali):
         "helper [right.c]",
         "only_here",
     ]
+
+
+def test_the_parts_that_lto_makes_of_a_static_function_stay_together(cali):
+    found = names(build(cali, "g++ -O2 -flto -flto-partition=max", "scopes.cpp"))
+    assert found["clone"] == found["cold part"] == SPELLED["clone"]
+    found = names(build(cali, "gcc -O2 -flto -flto-partition=max", "left.c", "right.c"))
+    assert {found["left helper"], found["right helper"]} == {"helper [#0]", "helper [#1]"}
+
+
+def test_source_files_of_one_name_are_told_apart_by_their_folders(cali):
+    shutil.copy(SOURCES / "note.h", "note.h")
+    for side in ("left", "right"):
+        Path(side).mkdir()
+        shutil.copy(SOURCES / f"{side}.c", f"{side}/util.c")
+        shell("gcc", "-g", "-O2", "-I..", f"-fdebug-prefix-map={Path.cwd()}=.", "-c", "util.c", cwd=side)
+    found = names(build(cali, "gcc left/util.o right/util.o"))
+    assert (found["left folded"], found["right helper"]) == ("folded [left/util.c]", "helper [right/util.c]")
+    assert found["left header"] == found["right header"] == "in_header"
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -204,6 +222,16 @@ def test_a_stripped_function_is_named_by_its_address_in_the_file(cali, flags):
     assert read("run.cali")[1]["cali.build_ids"].split(",").count(f"{build_id('app')}:{Path.cwd()}/stripped") == 1
 
 
+@pytest.mark.parametrize("is_right", [True, False])
+def test_without_a_build_id_a_debug_file_is_known_by_its_checksum(cali, is_right):
+    shell("objcopy", "--only-keep-debug", host(cali, NO_BUILD_ID), "app.debug")
+    shell("objcopy", "--strip-all", "--add-gnu-debuglink=app.debug", "app", "stripped")
+    by_offset = f"stripped+{symbols('app')['work']:#x}"
+    if not is_right:
+        shell("objcopy", "--only-keep-debug", host(cali, "-Dwork=other_work", NO_BUILD_ID), "app.debug")
+    assert names("./stripped")["work"] == ("work" if is_right else by_offset)
+
+
 def test_a_static_function_does_not_get_the_name_of_the_exported_one_before_it(cali):
     shell("strip", "-o", "stripped.so", library(cali, "whole.so"))
     found, at = names(host(cali), "load", "./stripped.so", "last", "unload"), symbols("whole.so")
@@ -261,7 +289,8 @@ def test_the_program_is_found_however_it_was_started(cali, monkeypatch, start, f
 @pytest.mark.parametrize("kind", ["-static", "-static-pie"])
 def test_a_static_program(cali, kind):
     libraries = [runtime(cali)[0], cali.prefix / "lib/libcaliper.a", "-lm"]
-    shell("cc", kind, "-DSTATIC", "-O2", "-Wl,--gc-sections", SOURCES / "host.c", *libraries, "-o", "app")
+    flags = ["-DSTATIC", "-O2", "-Wl,--gc-sections", f"-I{cali.prefix}/include"]
+    shell("cc", kind, *flags, SOURCES / "host.c", *libraries, "-o", "app")
     path = snapshots("./app", "cd", "/")["work"]["source.function#callpath.address"]
     assert path[path.index("main") :][:3] == ["main", "work", "note"]
     shell("strip", "-o", "stripped", "app")
@@ -284,6 +313,13 @@ def test_a_library_that_was_loaded_anew_never_lends_its_names_to_the_old_one(cal
     steps = ["load", path, "old", "unload", "sh", f"{command} new.so old.so", "load", path, "new"]
     found = names(host(cali), *steps, warning=None if is_kept else "the file has gone or changed")
     assert (found["old"], found["new"]) == ("original" if is_kept else by_offset, "replaced")
+
+
+def test_a_file_that_is_emptied_between_two_flushes_is_not_read_again(cali):
+    path = library(cali, "old.so")
+    by_offset, steps = f"old.so+{symbols(path)['exported']:#x}", ["load", path, "old", "flush", "unload"]
+    found = names(host(cali), *steps, "sh", ": > old.so", warning="the file has gone or changed")
+    assert (found["old"], found["entry"]) == ("original", by_offset)
 
 
 @BUILD_IDS

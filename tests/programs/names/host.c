@@ -3,11 +3,13 @@
      sh COMMAND       runs a command
      load FILE LABEL  loads library.c and calls it
      unload           unloads that
+     flush            writes the output, and takes a snapshot of the library's entry
      odd              takes snapshots of code that is no ordinary function
      memfd FILE       runs a copy of a program that is only in memory */
 #define _GNU_SOURCE
 #include "note.h"
 
+#include <caliper/cali.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -61,6 +63,10 @@ int main(int argc, char** argv)
 #ifndef STATIC
         if (!strcmp(step, "odd"))
             odd();
+        if (!strcmp(step, "flush")) {
+            cali_flush(0);
+            note_address("entry", dlsym(library, "exported"));
+        }
         if (!strcmp(step, "unload"))
             dlclose(library);
         if (!strcmp(step, "load")) {

@@ -27,6 +27,9 @@ APART void kernels()
     forall("generic loop", [](auto) FOLDED { NOTE("generic lambda"); });
 }
 
+template <class T> static FOLDED inline void apply(T) { [](T) FOLDED { NOTE("lambda in a template"); }(1); }
+static auto global = []() FOLDED { NOTE("lambda in a variable"); };
+
 static FOLDED inline void twice(const char* label) { NOTE(label); }
 void (*volatile through_pointer)(const char*) = twice;
 
@@ -53,6 +56,8 @@ int main(int argc, char**)
     physics::mix(nullptr, 0, static_cast<physics::Cell&&>(cell), nullptr, point);
     physics::Grid<float, 3>().sweep("public template", nullptr);
     physics::Grid<physics::Cell, 2>().sweep("private template", nullptr);
+    physics::apply(1u);
+    physics::global();
     physics::twice("inlined");
     physics::through_pointer("not inlined");
     physics::cloned(7, argc);

@@ -135,15 +135,16 @@ impl DebugInfo {
 
     fn work_out(&mut self, function: Entry, own_symbol: Option<Symbol>, code: &Code) -> Option<Name> {
         let symbol = own_symbol.or_else(|| code.symbol(function.out_of_line_copy()?.ranges().next()?.begin));
-        let linked = own_symbol.map(|it| it.name).or_else(|| linkage_name(function)).or(symbol.map(|it| it.name));
+        // A function of C may have several symbols, and the linkage name need not be the plainest.
+        let (given, plainest) = (linkage_name(function), symbol.map(|symbol| symbol.name));
+        let linked = given.filter(|name| own_symbol.is_none() && is_mangled(name)).or(plainest).or(given);
         let (bare, has_types) = (function.name(), || function.declaration().unit.has_types());
         if bare.is_some_and(|name| name.starts_with(OUTLINED)) && function.has(gimli::DW_AT_decl_line) {
             return Some(Name::Whole(qualified(demangled(linked.or(bare)?), self.place(function)).into()));
         }
         // The symbol of a procedure that another contains is its bare name and a number.
-        let is_contained = || {
-            linkage_name(function).is_none() && function.scope().is_some_and(|it| it.tag() == gimli::DW_TAG_subprogram)
-        };
+        let is_contained =
+            || given.is_none() && function.scope().is_some_and(|it| it.tag() == gimli::DW_TAG_subprogram);
         let name = match linked.map(|linked| (demangled(linked), linked)) {
             Some((name, linked)) if name.contains(RUST_CLOSURE) => match numbered(name, function) {
                 name if name.contains(RUST_CLOSURE) => qualified(name, closure_hash(linked).map(str::to_owned)),

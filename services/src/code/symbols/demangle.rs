@@ -1,12 +1,19 @@
 //! Turns a symbol's name into the name of its function. Anyone may call.
 
-/// The words of the suffixes that compilers give to a part or a specialised copy of a function.
-const CLONES: [&str; 10] =
-    ["cold", "constprop", "isra", "part", "lto_priv", "localalias", "llvm", "__uniq", "__part", "specialized"];
+/// The suffixes that compilers give, with a number, to a part or a specialised copy of a function.
+const CLONES: [&str; 8] = ["constprop", "isra", "part", "lto_priv", "llvm", "__uniq", "__part", "specialized"];
+/// Those that need no number.
+const PARTS: [&str; 2] = ["cold", "localalias"];
 
 pub(super) fn is_mangled(name: &str) -> bool {
     // A name such as `f` or `i` would pass for that of a type.
     name.starts_with("_Z") || name.starts_with("_R")
+}
+
+/// Whether a name is of C++, and has the mark neither of `static` nor of an anonymous namespace.
+pub(super) fn is_surely_external(name: &str) -> bool {
+    let is_static = name.as_bytes().windows(2).any(|pair| pair[0] == b'L' && pair[1].is_ascii_digit());
+    name.starts_with("_Z") && !is_static && !name.contains("_GLOBAL__N")
 }
 
 /// The hash at the end of a name in Rust's legacy mangling, and where that name ends.
@@ -26,21 +33,32 @@ pub(super) fn split_suffixes(symbol: &str) -> (&str, &str) {
     symbol.split_at(symbol[from..].find('.').map_or(symbol.len(), |dot| from + dot))
 }
 
-/// Suffixes without those of [`CLONES`] and their numbers. Others, such as `._omp_fn.0`, stand for code of its own.
+/// Suffixes without those of [`CLONES`] and [`PARTS`]. Others, such as `._omp_fn.0`, stand for code of its own, and
+/// Go has dots in all its names.
 fn telling_suffixes(suffixes: &str) -> String {
-    let mut is_clone = false;
-    let telling = suffixes.split('.').skip(1).filter(|word| {
-        is_clone = CLONES.contains(word) || is_clone && word.bytes().all(|byte| byte.is_ascii_digit());
-        !is_clone
-    });
-    telling.flat_map(|word| [".", word]).collect()
+    let (mut words, mut telling) = (suffixes.split('.').skip(1).peekable(), String::new());
+    while let Some(word) = words.next() {
+        let number = words.next_if(|next| !next.is_empty() && next.bytes().all(|byte| byte.is_ascii_digit()));
+        if !(PARTS.contains(&word) || CLONES.contains(&word) && number.is_some()) {
+            telling.extend([word].into_iter().chain(number).flat_map(|word| [".", word]));
+        }
+    }
+    telling
+}
+
+/// cpp_demangle leaves a comma for a pack of no arguments.
+fn without_empty_packs(name: &str) -> String {
+    [(">, >", "> >"), (", >", ">"), (", )", ")")]
+        .iter()
+        .fold(name.to_owned(), |name, (old, new)| name.replace(old, new))
 }
 
 /// The name of the function that a symbol belongs to. One that cannot be demangled stays as it is.
 pub fn demangled(symbol: &str) -> String {
     let (stem, suffixes) = split_suffixes(symbol);
     let suffixes = telling_suffixes(suffixes);
-    let name = if is_mangled(stem) { addr2line::demangle_auto(stem.into(), None) } else { stem.into() };
+    let name =
+        if is_mangled(stem) { without_empty_packs(&addr2line::demangle_auto(stem.into(), None)) } else { stem.into() };
     match suffixes.is_empty() || name == stem {
         true => format!("{name}{suffixes}"),
         false => format!("{name} [clone {suffixes}]"),
@@ -67,6 +85,8 @@ mod tests {
             ("_Z4stepv._omp_fn.1.cold", "step() [clone ._omp_fn.1]"),
             ("step._omp_fn.1.lto_priv.0", "step._omp_fn.1"),
             (".omp_outlined..12", ".omp_outlined..12"),
+            ("mesh.part", "mesh.part"),
+            ("_ZN4ViewIPdJEE4sizeEv", "View<double*>::size()"),
             ("inner.1", "inner.1"),
             ("_ZN3app14_$LT$a..b$GT$f17h0123456789abcdefE.llvm.77", "app::<a::b>f"),
             ("_Znonsense", "_Znonsense"),

@@ -2,7 +2,7 @@
 //! Each is parsed when it is first needed, and never freed. Only flushes call.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use gimli::{
@@ -118,6 +118,19 @@ pub(super) fn is_class(tag: DwTag) -> bool {
         .contains(&tag)
 }
 
+/// One path from several, without `.` and `..`. A header may be included both as `../a/x.h` and as `x.h`.
+fn joined<'a>(paths: impl Iterator<Item = &'a Path>) -> PathBuf {
+    let mut whole = PathBuf::new();
+    for part in paths.flat_map(Path::components) {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if whole.file_name().is_some() => _ = whole.pop(),
+            part => whole.push(part),
+        }
+    }
+    whole
+}
+
 impl Unit {
     /// Its offset in `.debug_info`.
     pub fn start(&self) -> usize {
@@ -134,8 +147,8 @@ impl Unit {
 
     /// The file that was compiled.
     pub fn main_source(&self) -> Option<PathBuf> {
-        let folder = self.file.skeleton.unwrap_or(self).parsed.comp_dir;
-        Some(folder.map_or(Path::new(""), |folder| as_path(folder.slice())).join(as_path(self.parsed.name?.slice())))
+        let parts = [self.file.skeleton.unwrap_or(self).parsed.comp_dir, Some(self.parsed.name?)];
+        Some(joined(parts.into_iter().flatten().map(|part| as_path(part.slice()))))
     }
 
     /// The file that a `DW_AT_decl_file` stands for.
@@ -143,17 +156,10 @@ impl Unit {
         let unit = self.file.skeleton.unwrap_or(self);
         let table = unit.parsed.line_program.as_ref()?.header();
         let file = table.file(index)?;
-        let parts = [unit.parsed.comp_dir.map(AttributeValue::String), file.directory(table), Some(file.path_name())];
-        let mut path = PathBuf::new();
-        for part in
-            parts.into_iter().flatten().filter_map(|part| unit.text(part)).flat_map(|part| Path::new(part).components())
-        {
-            // One header may be included as `../a/x.h` and as `x.h`.
-            if part != std::path::Component::ParentDir || !path.pop() {
-                path.push(part);
-            }
-        }
-        Some(path)
+        // Directory 0 is that of the compilation, and the others are relative to it.
+        let base = unit.parsed.comp_dir.filter(|_| file.directory_index() != 0).map(AttributeValue::String);
+        let parts = [base, file.directory(table), Some(file.path_name())].into_iter().flatten();
+        Some(joined(parts.filter_map(|part| unit.text(part)).map(Path::new)))
     }
 
     fn walk(&self, outline: &mut Outline) -> Option<()> {
@@ -272,8 +278,10 @@ impl Entry {
         std::iter::successors(Some(self), next).take(8)
     }
 
+    /// The end of the chain. A class in a type unit may have its functions only in the entry that stands in for it.
     pub fn declaration(self) -> Entry {
-        self.chain().last().unwrap_or(self)
+        let has_members = |entry: &Entry| entry.own(gimli::DW_AT_signature).is_some() && !entry.children().is_empty();
+        self.chain().find(has_members).or_else(|| self.chain().last()).unwrap_or(self)
     }
 
     pub fn has(self, name: DwAt) -> bool {

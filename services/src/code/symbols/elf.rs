@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SectionKind, SymbolKind};
 
-use super::demangle::{demangled, split_suffixes};
+use super::demangle::{demangled, is_surely_external, split_suffixes};
 use super::files::Elf;
 use crate::code::modules::Module;
 
@@ -21,16 +21,25 @@ pub(super) struct Symbol {
     source: Option<u32>,
 }
 
-/// A source file by its position, and the number by which GCC's LTO tells static functions of one name apart.
-type Owner = (Option<u32>, Option<&'static str>);
+/// What a function belongs to, as far as the symbol table tells.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Owner {
+    /// It is not static.
+    Module,
+    /// A position in [`Code::sources`].
+    Source(u32),
+    /// GCC's LTO names no source, but numbers the static functions of one name.
+    Number(&'static str),
+}
 
 impl Symbol {
     pub fn is_static(&self) -> bool {
         self.source.is_some()
     }
 
-    fn owner(&self) -> Owner {
-        (self.source, self.name.split_once(".lto_priv.").and_then(|(_, rest)| rest.split('.').next()))
+    /// Whether it is a part or a specialised copy of a function.
+    fn is_clone(&self) -> bool {
+        !split_suffixes(self.name).1.is_empty()
     }
 
     /// The same for all parts and clones of a function. A C++ function has an `L` more if it is static.
@@ -97,40 +106,49 @@ impl Code {
         has_it.then_some(symbol)
     }
 
-    /// What tells a static function from others of its name, if there are any: its source file.
-    pub fn qualifier(&self, symbol: &Symbol) -> Option<String> {
-        let source = self.sources[symbol.source? as usize];
-        let owners = self.owners.get_or_init(|| {
-            let statics = self.symbols.iter().filter(|symbol| symbol.source.is_some());
-            let mut all: HashMap<_, _> = statics.map(|symbol| (symbol.stem(), Vec::new())).collect();
-            for symbol in &self.symbols {
-                if let Some(owners) = all.get_mut(symbol.stem()).filter(|owners| owners.last() != Some(&symbol.owner()))
-                {
-                    owners.push(symbol.owner());
-                }
-            }
-            for owners in all.values_mut() {
-                owners.sort_unstable();
-                owners.dedup();
-            }
-            all
-        });
-        // The linker makes hidden functions local and gives them no source, while their clones keep theirs.
-        let is_plain = |(source, number): &&Owner| {
-            number.is_none() && source.is_some_and(|at| self.sources[at as usize].is_empty())
-        };
-        let owners: Vec<_> = owners.get(symbol.stem())?.iter().filter(|owner| !is_plain(owner)).collect();
-        let is_clone = split_suffixes(symbol.name).0 != symbol.name && symbol.owner().1.is_none();
-        let has_own_body =
-            || self.symbols.iter().any(|it| it.source == symbol.source && it.name == split_suffixes(symbol.name).0);
-        let is_part_of_global = is_clone && owners.iter().any(|owner| owner.0.is_none()) && !has_own_body();
-        if owners.len() < 2 || is_part_of_global {
-            return None;
+    /// None for a symbol that the linker or LTO has made local.
+    fn owner(&self, symbol: &Symbol) -> Option<Owner> {
+        match (split_suffixes(symbol.name).1.strip_prefix(".lto_priv."), symbol.source) {
+            (Some(rest), _) => rest.split('.').next().map(Owner::Number),
+            (None, Some(source)) => (!self.sources[source as usize].is_empty()).then_some(Owner::Source(source)),
+            (None, None) => Some(Owner::Module),
         }
-        let alike: Vec<_> =
-            owners.iter().filter(|(other, _)| other.map(|at| self.sources[at as usize]) == Some(source)).collect();
-        let number = alike.iter().position(|owner| ***owner == symbol.owner())? + 1;
-        Some(if alike.len() == 1 && !source.is_empty() { source.to_owned() } else { format!("{source}#{number}") })
+    }
+
+    fn find_owners(&self) -> HashMap<&'static str, Vec<Owner>> {
+        let statics = self.symbols.iter().filter(|symbol| symbol.is_static());
+        let mut all: HashMap<_, _> = statics.map(|symbol| (symbol.stem(), Vec::new())).collect();
+        for symbol in &self.symbols {
+            if let Some(owners) = all.get_mut(symbol.stem()) {
+                owners.extend(self.owner(symbol));
+            }
+        }
+        for owners in all.values_mut() {
+            owners.sort_unstable();
+            owners.dedup();
+        }
+        all
+    }
+
+    /// Whether a symbol is local only as the clone of a function that is not. Several files may have one of those.
+    fn is_clone_of_global(&self, symbol: &Symbol, owners: &[Owner]) -> bool {
+        let whole = split_suffixes(symbol.name).0;
+        let has_body = || self.symbols.iter().any(|other| other.source == symbol.source && other.name == whole);
+        symbol.is_clone() && (is_surely_external(whole) || owners.contains(&Owner::Module)) && !has_body()
+    }
+
+    /// What tells a static function from others of its name, if there are any: its source file, or else a number.
+    pub fn qualifier(&self, symbol: &Symbol) -> Option<String> {
+        let own = self.owner(symbol).filter(|&owner| owner != Owner::Module)?;
+        let owners = self.owners.get_or_init(|| self.find_owners()).get(symbol.stem()).filter(|all| all.len() > 1)?;
+        let source = |owner: Owner| if let Owner::Source(at) = owner { self.sources[at as usize] } else { "" };
+        let alike: Vec<_> = owners.iter().filter(|&&other| source(other) == source(own)).collect();
+        match own {
+            Owner::Number(number) => Some(format!("#{number}")),
+            _ if self.is_clone_of_global(symbol, owners) => None,
+            _ if alike.len() == 1 => Some(source(own).to_owned()),
+            _ => Some(format!("{}#{}", source(own), alike.iter().position(|&&other| other == own)? + 1)),
+        }
     }
 
     /// The function that an entry of the PLT jumps to.

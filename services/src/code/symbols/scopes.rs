@@ -51,6 +51,10 @@ pub(super) fn linkage_name(function: Entry) -> Option<&'static str> {
     given.or_else(|| function.name().filter(|name| is_mangled(name) || name.contains("._omp_")))
 }
 
+fn demangled_name(function: Entry) -> Option<String> {
+    linkage_name(function).map(demangled).filter(|name| !is_mangled(name))
+}
+
 /// GCC's words for the types of integers, as a demangler has them.
 fn respelled(name: &str) -> String {
     const WORDS: [(&str, &str); 7] = [
@@ -119,14 +123,25 @@ fn type_of(entry: Entry) -> Option<Entry> {
     entry.reference(gimli::DW_AT_type)
 }
 
-fn is_qualifier(entry: &Entry) -> bool {
-    matches!(entry.tag(), gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type | gimli::DW_TAG_restrict_type)
+/// The type without `const` and its relatives.
+fn unqualified_type(entry: Entry) -> Option<Entry> {
+    const QUALIFIERS: [DwTag; 3] = [gimli::DW_TAG_const_type, gimli::DW_TAG_volatile_type, gimli::DW_TAG_restrict_type];
+    let mut types = std::iter::successors(type_of(entry), |&outer| type_of(outer)).take(MOST_DEPTH);
+    types.find(|inner| !QUALIFIERS.contains(&inner.tag()))
 }
 
 /// Whether an unnamed class is the type of a lambda. GCC calls its constructors `<lambda>`.
 fn is_closure(class: Entry) -> bool {
     let is_its = |name: &str| name.starts_with(CALL) || name.trim_start_matches('~') == "<lambda>";
     class.children().iter().any(|member| member.tag() == gimli::DW_TAG_subprogram && member.name().is_some_and(is_its))
+}
+
+/// The variable outside all functions that a lambda is the value of.
+fn variable_of(closure: Entry) -> Option<&'static str> {
+    let scope =
+        Some(closure.scope().unwrap_or(closure.unit.root())).filter(|it| it.tag() != gimli::DW_TAG_subprogram)?;
+    let has_it = |variable: &Entry| unqualified_type(*variable).is_some_and(|its| its.id() == closure.id());
+    scope.children().into_iter().filter(|child| child.tag() == gimli::DW_TAG_variable).find(has_it)?.name()
 }
 
 #[derive(Default)]
@@ -136,17 +151,26 @@ pub(super) struct Scopes {
 }
 
 impl Scopes {
-    /// A function's whole name.
+    /// A function's whole name. That of a template starts with its result.
     pub fn function(&mut self, function: Entry) -> String {
         let is_template = function.name().and_then(split_arguments).is_some() && language(function) == Language::Cpp;
         let class = || function.scope().and_then(Entry::name).and_then(|name| name.split('<').next());
         let is_constructor = || function.name().and_then(|name| name.split('<').next()) == class();
-        if !is_template || is_constructor() {
+        if !is_template || is_constructor() || demangled_name(function).is_some() {
             return self.qualified(function).to_string();
         }
         let is_generic_lambda = function.scope().is_some_and(|scope| is_class(scope.tag()) && scope.name().is_none());
         let result = if is_generic_lambda { "auto".to_owned() } else { self.spelled(type_of(function), String::new()) };
         format!("{result} {}", self.qualified(function))
+    }
+
+    /// The name that what is declared in a scope starts with. It has no result that may itself be declared there.
+    fn of_scope(&mut self, scope: Entry) -> String {
+        let has_plain_result = || type_of(scope).is_none_or(|result| result.tag() == gimli::DW_TAG_base_type);
+        match scope.tag() == gimli::DW_TAG_subprogram && has_plain_result() {
+            true => self.function(scope),
+            false => self.qualified(scope).to_string(),
+        }
     }
 
     /// The name of a namespace, type or function, after those of its scopes.
@@ -171,9 +195,7 @@ impl Scopes {
             (None, _) if is_class(tag) => self.unnamed(entry),
             (name, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine) => {
                 let is_template = name.and_then(split_arguments).is_some();
-                // The name of a template would come with its result, which is no part of a scope.
-                let symbol = linkage_name(entry).filter(|_| !is_template);
-                if let Some(name) = symbol.map(demangled).filter(|name| !is_mangled(name)) {
+                if let Some(name) = demangled_name(entry) {
                     return name;
                 }
                 let (name, is_gcc) = (name.unwrap_or("?"), gcc_version(entry.declaration().unit).is_some());
@@ -195,7 +217,7 @@ impl Scopes {
             (name, _) => self.with_arguments(entry, name.unwrap_or("?")),
         };
         match scope {
-            Some(scope) => format!("{}::{own}", self.qualified(scope)),
+            Some(scope) => format!("{}::{own}", self.of_scope(scope)),
             None => own,
         }
     }
@@ -219,8 +241,7 @@ impl Scopes {
             gimli::DW_TAG_unspecified_parameters => "...".to_owned(),
             // `const int` is the same as `int` for a parameter.
             _ => {
-                let mut types = std::iter::successors(type_of(parameter), |&outer| type_of(outer)).take(MOST_DEPTH);
-                let mut name = self.spelled(types.find(|it| !is_qualifier(it)), String::new());
+                let mut name = self.spelled(unqualified_type(parameter), String::new());
                 name.truncate(name.trim_end_matches(" const").len());
                 name
             }
@@ -230,8 +251,7 @@ impl Scopes {
 
     fn signature(&mut self, function: Entry) -> String {
         let this = parameters(function).first().copied().filter(|first| first.has(gimli::DW_AT_artificial));
-        let mut types = std::iter::successors(this.and_then(type_of), |&outer| type_of(outer)).take(MOST_DEPTH);
-        let object = types.find(|it| !is_qualifier(it)).and_then(type_of);
+        let object = this.and_then(unqualified_type).and_then(type_of);
         let is_const = object.is_some_and(|object| object.tag() == gimli::DW_TAG_const_type);
         self.parameter_list(function) + if is_const { " const" } else { "" }
     }
@@ -260,6 +280,9 @@ impl Scopes {
             return format!("{{unnamed type#{}}}", earlier.count() + 1);
         }
         let (list, counts_all) = (self.lambda_parameters(class), gcc_version(class.unit).is_some_and(|it| it < 13));
+        if let Some(variable) = variable_of(class) {
+            return format!("{variable}::{{lambda{list}#1}}");
+        }
         let number = earlier.filter(|&other| counts_all || self.lambda_parameters(other) == list).count() + 1;
         format!("{{lambda{list}#{number}}}")
     }

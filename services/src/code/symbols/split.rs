@@ -80,7 +80,7 @@ impl SplitUnits {
     /// The same for a unit that has samples.
     pub fn require(&mut self, id: DwoId, files: &mut Files) -> Option<&'static Units> {
         let units = self.get(id, files);
-        if units.is_none() && log::is_first(&format!("{} dwo", self.module.display())) {
+        if units.is_none() && log::is_first(format!("{} dwo", self.module.display())) {
             let module = self.module.display();
             warn!(
                 "Some inlined functions of {module} are unknown, because a .dwo file has gone or changed, and {module}.dwp does not have it"
