@@ -1,5 +1,6 @@
 """Makes HTML pages with the tools, and reads them in headless Chromium as a user sees them."""
 
+import itertools
 import json
 import re
 import shutil
@@ -11,6 +12,7 @@ from harness import need, write_profile
 FLAGS = ["--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND"]
 NAMES = "#rows .name"
 PROFILE = {"main": 1, "main/assemble": 3, "main/solve": 2, "main/solve/dot": 4}
+LOADS = itertools.count()
 DATA = re.compile(r'(?<=id="data">).*?(?=</script>)', re.DOTALL)
 
 
@@ -28,9 +30,9 @@ class Page:
     def __getattr__(self, name):
         return getattr(self.tab, name)
 
-    def load(self, address="", path="page.html"):
-        self.tab.goto("about:blank")
-        self.tab.goto(Path(path).resolve().as_uri() + address)
+    def load(self, address=""):
+        """Reads page.html anew, which a change of the address alone would not."""
+        self.tab.goto(f"{Path('page.html').resolve().as_uri()}?{next(LOADS)}{address}")
 
     def show(self, seconds, address="", query="", **facts):
         """Opens the page of a profile that `write_profile` makes."""
@@ -83,26 +85,26 @@ class Page:
 
 
 @pytest.fixture(scope="session")
-def window():
+def tab():
+    """One serves all tests. It comes with a list of its errors, and of what it has asked for besides a page."""
     from playwright.sync_api import sync_playwright
 
     need("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
-        context.set_default_timeout(20_000)
-        yield context
+        tab, troubles = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"]), []
+        tab.on("pageerror", lambda error: troubles.append(error))
+        tab.on("console", lambda message: message.type == "warning" or troubles.append(message.text))
+        tab.on("request", lambda request: re.match(r"file:.*/page\.html\?", request.url) or troubles.append(request))
+        yield tab, troubles
         browser.close()
 
 
 @pytest.fixture
-def page(cali, window):
-    """No page may raise an error, or ask for anything but itself."""
-    tab, troubles = window.new_page(), []
+def page(cali, tab):
+    tab, troubles = tab
+    troubles.clear()
     tab.set_viewport_size({"width": 1200, "height": 800})
-    tab.on("pageerror", lambda error: troubles.append(error))
-    tab.on("console", lambda message: message.type == "warning" or troubles.append(message.text))
-    tab.on("request", lambda request: re.match(r"file:.*\.html(#|$)", request.url) or troubles.append(request.url))
+    tab.emulate_media(media="null", color_scheme="light")
     yield Page(cali, tab)
-    tab.close()
     assert troubles == []

@@ -165,4 +165,4 @@ def test_focus_is_visible_wherever_tab_leads(page):
         }""")
         assert is_marked and name not in reached, name
         reached.add(name)
-    assert {"main", "search", "flat", "table", "edge", "Own", "copy"} <= reached
+    assert {"main", "search", "is-flat", "table", "edge", "Own", "copy"} <= reached

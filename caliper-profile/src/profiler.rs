@@ -42,7 +42,7 @@ pub struct Profiler {
     pub(crate) metrics: Metrics,
     purpose: Purpose,
     is_filtered: bool,
-    /// Its slots are the rank, the channel of `spot`, and the time series in the file of a rank that has met no other.
+    /// Its slots are the rank, the same as the groups of a rank's first query have it, and the channel of `spot`.
     finder: Finder,
     readings: Vec<Reading>,
     source: String,
@@ -63,7 +63,7 @@ impl Profiler {
     /// a `path`, the tree has the regions, and in those the functions of samples and the kernels.
     pub fn new(query: &Query, path: Option<&[String]>, wanted: Option<&str>, purpose: Purpose) -> Profiler {
         let mut finder = Finder::default();
-        for name in ["mpi.rank", "spot.channel", "cali.series"] {
+        for name in ["mpi.rank", "rank.number", "spot.channel"] {
             finder.slot(Wanted::name(name));
         }
         let (readings, source, stream, early, previous, folders, runs, unfit) = Default::default();
@@ -107,10 +107,10 @@ impl Profiler {
     fn read(&mut self, row: Row<'_>) -> Option<Option<i64>> {
         let mut places = [ValueLocation::Missing; 3];
         self.finder.locate(row.record, row.metadata, &mut places);
-        let [rank, channel, series] = places.map(|place| place.value(row.record, row.metadata));
-        (channel != Some("timeseries".into()) && series.is_none()).then(|| {
+        let [rank, number, channel] = places.map(|place| place.value(row.record, row.metadata));
+        (channel != Some("timeseries".into())).then(|| {
             self.metrics.read(row, &mut self.readings);
-            rank.and_then(Value::as_integer).map(|rank| rank as i64)
+            rank.or(number).and_then(Value::as_integer).map(|rank| rank as i64)
         })
     }
 

@@ -95,6 +95,7 @@ function otherColumn({ title, meaning, unit, isTime, combine, values }, place) {
 const nameColumn = { id: "name", title: "Name", meaning: "", key: (group) => group.name };
 const totalColumn = amountColumn("total", base ? "New" : data.metric, "", (group) => group.total);
 const ownColumn = amountColumn("own", base ? "New own" : "Own", "", (group) => group.own);
+const otherColumns = data.others.map(otherColumn);
 
 /** All but the names. */
 const columns = [
@@ -108,8 +109,10 @@ const columns = [
     ownColumn,
     base ? differenceColumn("own-difference", "Own difference", (group) => [group.own, group.baseOwn]) : shareColumn("own-share", "Own share", (group) => group.own),
   ],
+  // A kernel has nothing in the columns before.
+  otherColumns.filter((_, place) => data.others[place].isTime),
   spread && [extremeColumn("least", "Least rank"), column("spread", "Spread", "", "0".repeat(10), imbalanceOf, spreadCell), extremeColumn("greatest", "Greatest rank")],
-  data.others.map(otherColumn),
+  otherColumns.filter((_, place) => !data.others[place].isTime),
 ].flat().filter(Boolean);
 
 /** @param {Column} column @returns {HTMLElement[]} */

@@ -82,6 +82,13 @@ const flame = {
     byId("flame").style.height = `${(boxes.at(-1).level + 1) * LEVEL_HEIGHT}px`;
     byId("deeper").hidden = !isCut;
     this.outline();
+    this.fade();
+  },
+
+  /** Shows that more levels follow, also where scroll bars are hidden. */
+  fade() {
+    const box = byId("flames");
+    box.classList.toggle("has-more", box.scrollHeight - box.scrollTop - box.clientHeight > 2);
   },
 
   /** Marks the box of the selected row. */

@@ -92,12 +92,13 @@ function listen() {
     typed = value ? addressOf(view) : null;
   };
   byId("search").onblur = () => (typed = null);
-  byId("flat").onchange = ({ target }) => go({ isFlat: target.checked });
-  byId("came-or-went").onchange = ({ target }) => go({ onlyCameOrWent: target.checked });
+  byId("is-flat").onchange = ({ target }) => go({ isFlat: target.checked });
+  byId("only-came-or-went").onchange = ({ target }) => go({ onlyCameOrWent: target.checked });
   byId("expand").onclick = () => table.foldAll(true);
   byId("collapse").onclick = () => table.foldAll(false);
   byId("copy").onclick = copyName;
   byId("zoom").onclick = () => zoomTo(table.selected);
+  byId("flames").onscroll = flame.fade;
   byId("flame").onpointermove = (event) => flame.describe(event);
   byId("flame").onpointerleave = () => (byId("tip").hidden = true);
   byId("flame").onclick = (event) => {
@@ -112,7 +113,7 @@ function listen() {
   listenToEdge();
   addEventListener("keydown", onPageKey);
   addEventListener("hashchange", () => show(location.hash));
-  new ResizeObserver(() => flame.draw()).observe(byId("flames").parentNode.firstElementChild);
+  new ResizeObserver(() => [flame.draw(), showTrail()]).observe(byId("flames").parentNode.firstElementChild);
   byId("flames").parentNode.ontoggle = () => flame.draw();
   // Browsers send the first when they print. The second also comes when a tool only switches the style.
   const printing = matchMedia("print");

@@ -9,7 +9,7 @@ function summary() {
     const amount = base ? `${asAmount(whole.base) || "nothing"} \u2192 ${asAmount(whole.total)} (${asChange(whole)})` : asAmount(whole.total);
     parts.push(data.isTime ? amount : `${data.metric} ${amount}`);
   }
-  if (spread && whole.single(spread.least) !== null) parts.push(`from ${asExtreme(whole, "least")} to ${asExtreme(whole, "greatest")}`);
+  if (spread && asAmount(spread.least[0]) !== asAmount(spread.greatest[0]) && spread.least[0] !== null) parts.push(`from ${asExtreme(whole, "least")} to ${asExtreme(whole, "greatest")}`);
   return parts.join(", ");
 }
 
@@ -51,8 +51,8 @@ function show(address) {
   if (view.zoom !== before.zoom) rows.chosen.delete(view.zoom);
   rows.update(["search", "isFlat", "onlyCameOrWent"].every((part) => view[part] === before[part]));
   if (byId("search").value !== view.search) byId("search").value = view.search;
-  byId("flat").checked = view.isFlat;
-  byId("came-or-went").checked = view.onlyCameOrWent;
+  byId("is-flat").checked = view.isFlat;
+  byId("only-came-or-went").checked = view.onlyCameOrWent;
   byId("found").textContent = rows.isFiltered ? `${asNumber(rows.hits.size)} found${view.zoom === whole ? "" : " in this zoom"}` : "";
   byId("remarks").replaceChildren(...view.remarks.map((remark) => element("p", "warning", remark)));
   byId("tip").hidden = true;
@@ -75,8 +75,8 @@ function fillIn() {
   byId("selection").classList.toggle("long", sortedNames.some((name) => name.length > 80));
 
   const count = (side, other) => side.filter((value, frame) => frame && value !== null && other[frame] === null).length;
-  byId("came-or-went").parentNode.hidden = !base;
-  if (base) byId("came-or-went").after(` Only what came (${asNumber(count(data.total, base.total))}) or went (${asNumber(count(base.total, data.total))})`);
+  byId("only-came-or-went").parentNode.hidden = !base;
+  if (base) byId("only-came-or-went").after(` Only what came (${asNumber(count(data.total, base.total))}) or went (${asNumber(count(base.total, data.total))})`);
 
   const [headings = [], ...facts] = data.facts;
   byId("metadata").hidden = !facts.length;

@@ -40,19 +40,23 @@ function forksOf(name) {
 /** @param {string} name @param {number} at @returns {Span} The word at a place, or the part of a long one near it. */
 function wordAt(name, at) {
   const before = /\w*$/.exec(name.slice(Math.max(0, at - 14), at))[0];
-  return [at - before.length, at + /^[^]?\w*/.exec(name.slice(at, at + 18))[0].length];
+  return [at - before.length, at + /^\W{0,4}\w*/.exec(name.slice(at, at + 18))[0].length];
 }
 
-/** @param {string} name @returns {?Span} The last word before a parenthesis outside all brackets: a function's own name. */
-function functionIn(name) {
-  let [depth, last, found] = [0, null, null];
+/**
+ * @param {string} name
+ * @returns {Span[]} The words outside all brackets before its last parenthesis there: a function's scopes and its own name.
+ */
+function scopesIn(name) {
+  let [depth, count] = [0, 0];
+  const words = [];
   for (const { 0: token, index } of name.slice(0, 10_000).matchAll(/\w+|[<>(){}]/g)) {
-    if (token === "(" && !depth) found = last;
+    if (token === "(" && !depth) count = words.length;
     if ("<({".includes(token)) depth++;
     else if (">)}".includes(token)) depth = Math.max(0, depth - 1);
-    else if (!depth && token !== "operator") last = [index, index + token.length];
+    else if (!depth && token !== "operator") words.push([index, index + token.length]);
   }
-  return found;
+  return words.slice(0, count);
 }
 
 /**
@@ -80,8 +84,9 @@ function shorten(name, room, match = null) {
     return fits;
   };
 
-  // A return type of void says nothing.
-  const first = name.startsWith("void ") ? 5 : 0;
+  // A return type of void says nothing, and in little room a method's class says more than its namespace.
+  const scopes = scopesIn(name);
+  const first = room < 220 && scopes.length > 2 && name.includes("::") ? scopes.at(-2)[0] : name.startsWith("void ") ? 5 : 0;
   const forks = room < 70 ? [] : forksOf(name);
 
   /** Starts anew with `letters` at each fork, or its word for 0. Returns whether no other name looks the same then. */
@@ -98,11 +103,16 @@ function shorten(name, room, match = null) {
     return forks.map(isShown).every(Boolean);
   };
   [0, 5, 3, 2, 1].some(tellApart);
-  add(...(functionIn(name) ?? [name.length - (room < 120 ? 0 : 4), name.length]));
+  add(...(scopes.at(-1) ?? [name.length - (room < 120 ? 0 : 4), name.length]));
+  // With room to spare, a part gets the words beside it: "lambda(int)#2" says more than "2".
+  for (const [start, end] of room < 300 ? [] : spans.slice(1).reverse()) {
+    if (widthOf(spliced(shown, spans)) > 0.85 * room || end - start > 12) continue;
+    add(start - /\w*\W*\w*\W*$/.exec(name.slice(Math.max(0, start - 16), start))[0].length, wordAt(name, end)[1]);
+  }
   // The rest of the room goes to the start, and a third of it to the end if that is shown.
   for (let turn = 1; spans.length; turn++) {
     const [start, end] = spans.at(-1);
-    const hasGrown = turn % 3 === 0 && end === name.length ? add(start - 1, end) : add(spans[0][0], spans[0][1] + 1);
+    const hasGrown = turn % 3 === 0 && end === name.length ? add(start - 1, end) : add(first, (spans.findLast((span) => span[0] <= first) ?? [first, first])[1] + 1);
     if (!hasGrown) break;
   }
   return spans;

@@ -1,6 +1,7 @@
 // The view, which lives in the address: #zoom=/main/solve&sort=-own&search=dot&flat. Every change is written there and
 // read back, so a reload, Back and a link give what a click gave. Frames and columns go by name, so an address also
-// serves for the page of another run. What it has that this page lacks is passed over, with a remark.
+// serves for the page of another run. What it has that this page lacks is passed over, with a remark. No element may have
+// an address as its id, or the browser would scroll to it.
 
 /**
  * @typedef {object} View

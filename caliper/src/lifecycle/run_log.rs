@@ -42,12 +42,15 @@ pub(super) fn keep_open() {
     });
 }
 
-/// Tells the launcher whether the process has had data, what it could not write, and its windows in nanoseconds since
-/// 1970.
+/// Tells the launcher whether the process is a rank and has had data, what it could not write, and its windows in
+/// nanoseconds since 1970.
 pub(super) fn report(process: &Process) {
     let (runtime, mut lines) = (process.runtime, String::new());
     if !process.has_launcher {
         return;
+    }
+    if caliper_services::mpi::world().is_some() {
+        lines += "rank\n";
     }
     if runtime.has_data.load(Ordering::Relaxed) {
         lines += "data\n";

@@ -193,7 +193,8 @@ impl Gathering {
             }
             notes.extend(summary.finish(&mut metadata, globals, out)?);
         }
-        for (name, run) in loops {
+        // Nothing can follow a page.
+        for (name, run) in loops.into_iter().filter(|_| !pipeline.last.has_format("html")) {
             series::print_title(&name, out)?;
             notes.extend(run.finish(&mut metadata, globals, out)?);
         }

@@ -10,10 +10,12 @@ use std::time::UNIX_EPOCH;
 use caliper_core::process;
 use caliper_format::read::{Contents, read_all};
 use caliper_format::{Metadata, Properties, RecordBuf, Records, Type, Writer};
-use caliper_query::{Notes, Position};
+use caliper_query::{Notes, Position, Query};
 use serde::{Deserialize, Serialize};
 
 use super::gathering::{Gathering, Rows};
+use super::pipeline::Pipeline;
+use super::plan::Plan;
 use super::run::RunTotals;
 
 const GLOBAL: &str = "cali.merge";
@@ -66,9 +68,26 @@ pub struct Merger {
     ranks: BTreeSet<u32>,
     /// The label of the rank that has started last.
     latest: Option<Label>,
+    is_page: bool,
+}
+
+/// Has a report print a page, in the place of its own format.
+fn as_page(mut plan: Plan) -> Result<Plan, String> {
+    let page = super::parse_query("format html").map_err(|error| error.to_string())?;
+    for Pipeline { local, last, .. } in &mut plan.pipelines {
+        // A query across ranks would lose which rank has which time.
+        *last = if local.is_some() { page.clone() } else { Query { format: page.format.clone(), ..last.clone() } };
+    }
+    plan.title = Some(String::new());
+    Ok(plan)
 }
 
 impl Merger {
+    /// With `is_page` it makes the HTML page, whatever format the report has.
+    pub fn new(is_page: bool) -> Merger {
+        Merger { is_page, ..Merger::default() }
+    }
+
     /// Looks at a file, or says what is wrong with it. Do this for all before any is added.
     pub fn look_at(&mut self, text: &[u8]) -> Result<(), String> {
         let mut metadata = Metadata::default();
@@ -102,7 +121,8 @@ impl Merger {
                 let (mut globals, mut own) = (Records::default(), RecordBuf::default());
                 own.assign(contents.globals.get(0), |id| fresh.attribute(id).name != GLOBAL);
                 globals.push(own.view());
-                let plan = super::Plan::from_text(&label.plan)?.into();
+                let plan = Plan::from_text(&label.plan)?;
+                let plan = if self.is_page { as_page(plan)? } else { plan }.into();
                 &mut begun.insert((Gathering::new(&plan, fresh), label, globals)).0
             }
         };

@@ -166,32 +166,24 @@ impl Arguments {
         let mut sources = Source::list(&self.common.inputs)?;
         // The names differ only in the rank.
         sources.sort_by_cached_key(|source| (source.name().len(), source.name()));
-        let (mut merger, text) = (caliper_services::Merger::default(), Source::whole_text);
+        let (mut merger, text) = (caliper_services::Merger::new(self.common.asks_for_page()), Source::whole_text);
         for source in &sources {
             text(source)
                 .and_then(|text| merger.look_at(&text).map_err(io::Error::other))
                 .with_context(|| source.name())?;
         }
-        let mut current = Vec::new();
         for source in &sources {
-            if text(source)
+            if !text(source)
                 .and_then(|text| merger.add(&text).map_err(io::Error::other))
                 .with_context(|| source.name())?
             {
-                current.push(source.clone());
-            } else {
                 say(TOOL, format_args!("warning: {} is of an earlier run, and is left out", source.name()));
             }
         }
         let mut output = self.common.open_output(sources.iter().map(Source::metadata))?;
-        let (notes, is_whole) = if self.common.asks_for_page() {
-            // The report's own queries would lose which rank has which time.
-            (merger.finish(&mut io::sink())?, write_page(&current, &self.reading(TOOL, false), output)?)
-        } else {
-            (output.with(|out| merger.finish(out))?, output.finish(&[]).map(|()| true)?)
-        };
+        let notes = output.with(|out| merger.finish(out))?;
         notes.errors.iter().for_each(|error| say(TOOL, error));
-        Ok(is_whole && notes.errors.is_empty())
+        output.finish(&[]).map(|()| notes.errors.is_empty())
     }
 
     /// Ranks mostly have one core each.

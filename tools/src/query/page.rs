@@ -1,4 +1,4 @@
-//! The page of whole files, for the commands that take no query.
+//! The page of whole files, for `cali-export`, which takes no query.
 
 use anyhow::Result;
 use caliper_format::Metadata;

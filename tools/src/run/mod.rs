@@ -192,11 +192,8 @@ impl<'a> Launch<'a> {
             |start: &_| flags.formats().iter().any(|format| Results { flags, start }.main_file(*format).exists());
         let results = Results { flags, start: &self.naming.start(pid, is_taken) };
         if let Some(extension) = flags.name().1 {
-            match page::of_run(folder, log.has_ranks, ending)? {
-                Some(page) => results.write_page(&page, extension)?,
-                None if caliper_core::process::launched_rank().is_some_and(|rank| rank > 0) => {}
-                None => say(TOOL, "there is no page, because no profile has reached the launcher"),
-            }
+            let run = page::Run { program: &self.program, folder, has_ranks: log.has_ranks, elapsed: ending.elapsed };
+            run.page()?.map_or(Ok(()), |page| results.write_page(&page, extension))?;
         }
         if !traces.is_empty() {
             results.make(&traces, folder)?;

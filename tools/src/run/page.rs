@@ -4,6 +4,7 @@
 //! the run are added up, where `cali-query` would take their files for repeated runs.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use caliper_format::measure::{Combining, Measure};
@@ -12,8 +13,6 @@ use caliper_format::{Metadata, NodeId, Properties, Record, RecordBuf, Type, Valu
 use caliper_profile::{Facts, Page, Profiler, Purpose, Runs};
 use caliper_query::Query;
 
-use super::supervisor::Ending;
-
 /// The folder of each recipe's profiles, its name and its options.
 pub(super) const RECIPES: [[&str; 3]; 2] = [
     ["samples", "sample-profile", "callpath,source.module=false"],
@@ -21,6 +20,8 @@ pub(super) const RECIPES: [[&str; 3]; 2] = [
 ];
 
 const MARKED_TIME: &str = "Region's time";
+const CALLS: &str = "sum#rc.count";
+const NO_SAMPLES: &str = "There are no samples: the run was too short for one, or cali-run has said why it has none.";
 
 /// A number among the globals of a file.
 fn global(file: &Contents, name: &str, metadata: &Metadata) -> Option<f64> {
@@ -58,44 +59,72 @@ fn add_regions(files: &[Contents], marked: NodeId, metadata: &Metadata, profiler
     }
 }
 
-/// `folder` has a folder for each of [`RECIPES`]. With `has_ranks`, a process of the run was a rank of MPI. There is no
-/// page if the folder has no profile, as where the first rank has them all.
-pub(super) fn of_run(folder: &Path, has_ranks: bool, ending: &Ending) -> Result<Option<Page>> {
-    let metadata = &mut Metadata::default();
-    let [samples, regions] = RECIPES.map(|[name, ..]| read_folder(&folder.join(name), metadata));
-    let (mut samples, mut regions, marked) = (samples?, regions?, marked_time(metadata));
-    // The others are mpirun or a wrapper script, which only wait for the ranks.
-    let is_of_ranks = |file: &Contents| global(file, "mpi.world.size", metadata).is_some();
-    let has_ranks = has_ranks || samples.iter().any(is_of_ranks);
-    [&mut samples, &mut regions].into_iter().for_each(|files| files.retain(|file| !has_ranks || is_of_ranks(file)));
-    let cpu = |file: &&Contents| global(file, globals::CPU, metadata).unwrap_or(0.0);
-    let Some(busiest) = samples.iter().max_by(|one, other| cpu(one).total_cmp(&cpu(other))) else { return Ok(None) };
+/// What the launcher knows of a run.
+pub(super) struct Run<'a> {
+    pub program: &'a str,
+    /// It has a folder for each of [`RECIPES`].
+    pub folder: &'a Path,
+    /// Whether a process was a rank of MPI.
+    pub has_ranks: bool,
+    pub elapsed: Duration,
+}
 
-    let has_calls =
-        |record: Record<'_>| record.values().any(|(id, _)| metadata.attribute(id).name.ends_with("rc.count"));
-    let query: Query = "select *, count as Samples".parse()?;
-    let mut profiler = Profiler::new(&query, None, None, Purpose::Showing);
-    profiler.catch_up(metadata);
-    samples.iter().flat_map(|file| file.snapshots.iter()).for_each(|record| profiler.add(record, metadata));
-    // Without marks, the columns would only have what lies outside all regions.
-    if regions.iter().flat_map(|file| file.snapshots.iter()).any(has_calls) {
-        add_regions(&regions, marked, metadata, &mut profiler);
+impl Run<'_> {
+    /// The files of samples, and those of regions.
+    fn read(&self, metadata: &mut Metadata) -> Result<[Vec<Contents>; 2]> {
+        let [samples, regions] = RECIPES.map(|[name, ..]| read_folder(&self.folder.join(name), metadata));
+        let mut files = [samples?, regions?];
+        // The others are of mpirun or a wrapper script, which only wait for the ranks.
+        let is_of_ranks = |file: &Contents| global(file, "mpi.world.size", metadata).is_some();
+        if self.has_ranks || files.iter().flatten().any(is_of_ranks) {
+            files.iter_mut().for_each(|files| files.retain(is_of_ranks));
+        }
+        Ok(files)
     }
-    let (mut facts, mut facts_of_all, mut runs) = (Facts::default(), Facts::default(), Runs::default());
-    samples.iter().flat_map(|file| file.globals.iter()).for_each(|record| facts_of_all.add(record, metadata));
-    if let Some(record) = busiest.globals.iter().last() {
-        facts.add(record, metadata);
-        profiler.end_stream(record, metadata);
+
+    /// There is none for a rank that has passed its data to the first.
+    pub fn page(&self) -> Result<Option<Page>> {
+        let metadata = &mut Metadata::default();
+        let ([samples, regions], marked) = (self.read(metadata)?, marked_time(metadata));
+        let has_samples = samples.iter().any(|file| !file.snapshots.is_empty());
+        let timed = if has_samples { &samples } else { &regions };
+        if timed.is_empty() && caliper_core::process::launched_rank().is_some_and(|rank| rank > 0) {
+            return Ok(None);
+        }
+        let query: Query = if has_samples { "select *, count as Samples" } else { "" }.parse()?;
+        let mut profiler = Profiler::new(&query, None, None, Purpose::Showing);
+        profiler.catch_up(metadata);
+        timed.iter().flat_map(|file| file.snapshots.iter()).for_each(|record| profiler.add(record, metadata));
+        // Without marks, the columns would only have what lies outside all regions.
+        let has_calls = |record: Record<'_>| record.values().any(|(id, _)| metadata.attribute(id).name == CALLS);
+        if has_samples && regions.iter().flat_map(|file| file.snapshots.iter()).any(has_calls) {
+            add_regions(&regions, marked, metadata, &mut profiler);
+        }
+
+        // The process that has done the most gives the title and the metadata.
+        let cpu = |file: &&Contents| global(file, globals::CPU, metadata).unwrap_or(0.0);
+        let busiest = timed.iter().max_by(|one, other| cpu(one).total_cmp(&cpu(other)));
+        let (mut facts, mut facts_of_all, mut runs) = (Facts::default(), Facts::default(), Runs::default());
+        timed.iter().flat_map(|file| file.globals.iter()).for_each(|record| facts_of_all.add(record, metadata));
+        if let Some(record) = busiest.and_then(|file| file.globals.iter().last()) {
+            facts.add(record, metadata);
+            profiler.end_stream(record, metadata);
+        }
+        facts.0.entry("executable".to_owned()).or_insert_with(|| vec![self.program.to_owned()]);
+        profiler.end_runs();
+        profiler.take_runs().into_iter().for_each(|run| runs.add(run, &profiler));
+        let mut profile = runs.into_profile(profiler, None);
+        profile.warnings.extend(facts_of_all.warnings());
+        profile.warnings.extend((!has_samples).then(|| NO_SAMPLES.to_owned()));
+        let took = format!("The run took {:.3} s.", self.elapsed.as_secs_f64());
+        let of_ranks = busiest.is_some_and(|file| global(file, "mpi.world.size", metadata).is_some());
+        let what = if of_ranks { "MPI jobs, each as the mean over its ranks" } else { "processes" };
+        let source = if has_samples { "from samples, " } else { "" };
+        match timed.len() {
+            0 => profile.notes = vec![took],
+            1 => {}
+            count => profile.notes = vec![format!("Time: {source}sum over the threads of {count} {what}. {took}")],
+        }
+        Ok(Some(Page::of(profile, facts)))
     }
-    profiler.end_runs();
-    profiler.take_runs().into_iter().for_each(|run| runs.add(run, &profiler));
-    let mut profile = runs.into_profile(profiler, None);
-    profile.warnings.extend(facts_of_all.warnings());
-    if samples.len() > 1 {
-        let (count, elapsed) = (samples.len(), ending.elapsed.as_secs_f64());
-        let what = if has_ranks { "MPI jobs, each as the mean over its ranks" } else { "processes" };
-        profile.notes =
-            vec![format!("Time: from samples, sum over the threads of {count} {what}. The run took {elapsed:.3} s.")];
-    }
-    Ok(Some(Page::of(profile, facts)))
 }
