@@ -11,7 +11,7 @@ from options import offered, with_option
 from pytest import approx
 
 # The program uses none of these, and the machine may lack them. Their own tests check what is said then.
-ABSENT = re.compile("this CPU has no|OpenMP|Kokkos|CUPTI|rocprofiler-sdk|NVTX|ROCTx")
+ABSENT = re.compile("this CPU has no|OpenMP|Kokkos|CUPTI|rocprofiler-sdk|NVTX|ROCTx|to start MPI")
 
 
 @pytest.mark.parametrize(("recipe", "option"), offered())
@@ -22,7 +22,7 @@ def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
     assert len(warnings) == (
         option in ("adiak.import_categories", "overhead") or (recipe.endswith("profile") and option == "cross_query")
     )
-    expected = {"sample": "main", "mpi": "Count (max)"}.get(recipe.split("-")[0], "steps")
+    expected = {"sample": "main", "mpi": "no call to MPI"}.get(recipe.split("-")[0], "steps")
     assert expected in done.stdout + done.stderr + "".join(path.read_text() for path in files)
     assert all(read(path)[0] for path in files if path.suffix == ".cali")
 

@@ -1,4 +1,4 @@
-"""Every file says for how long the process has run, and how much of that it stands for."""
+"""Every file says for how long the process has run, and how much of that its records lack."""
 
 import re
 import time
@@ -19,59 +19,59 @@ def run(cali, case, config, **settings):
 
 
 def times(path):
-    return [float(read(path)[1][f"cali.run.{name}"]) for name in ("elapsed", "cpu", "covered")]
+    return [float(read(path)[1][f"cali.run.{name}"]) for name in ("elapsed", "cpu", "unrecorded")]
 
 
 @pytest.mark.parametrize("recipe", ["spot", "event-trace"])
 def test_the_times_count_from_the_start_of_the_process(cali, recipe):
     own = run(cali, "compute", f"{recipe},output=run.cali")
-    elapsed, cpu, covered = times("run.cali")
+    elapsed, cpu, unrecorded = times("run.cali")
     assert own["asleep"] + 0.1 < elapsed < own["wall"] + 0.01
     assert own["cpu"] <= cpu < own["cpu"] + 0.05
-    assert own["asleep"] + 0.1 < covered <= elapsed
+    assert own["before"] + own["after"] + 0.1 < unrecorded < elapsed - own["inside"]
 
 
-def test_a_pause_is_not_covered(cali):
+def test_a_pause_is_not_unrecorded(cali):
     own = run(cali, "pause", "spot,output=run.cali")
-    elapsed, _, covered = times("run.cali")
-    assert own["asleep"] < covered < elapsed - own["paused"] + 0.001
+    elapsed, _, unrecorded = times("run.cali")
+    assert own["before"] + own["after"] < unrecorded < elapsed - own["paused"] - own["inside"] + 0.001
 
 
-def test_the_time_before_a_delayed_start_is_not_covered(cali):
+def test_the_time_before_a_delayed_start_is_not_unrecorded(cali):
     own = run(cali, "resume", "spot,selected_regions,output=run.cali")
-    elapsed, _, covered = times("run.cali")
-    assert own["after"] < covered < elapsed - own["before"] - own["inside"]
+    elapsed, _, unrecorded = times("run.cali")
+    assert own["after"] < unrecorded < elapsed - own["before"] - own["inside"]
 
 
-def test_what_has_been_cleared_is_not_covered_again(cali):
-    own = run(cali, "clear", "", SERVICES_ENABLE="event,trace,recorder")
+def test_what_has_been_cleared_is_not_unrecorded_again(cali):
+    own = run(cali, "clear", "", SERVICES_ENABLE="event,timer,trace,recorder")
     first, second = sorted(map(times, Path().glob("*.cali")))
-    assert first[2] > own["before"] + own["inside"] and second[2] > own["after"]
-    assert first[2] + second[2] < second[0] + 0.001
+    assert first[2] > own["before"] and second[2] + first[2] > own["before"] + own["after"]
+    assert first[2] + second[2] < second[0] - own["inside"]
 
 
 def test_a_child_counts_from_its_fork(cali):
     own = run(cali, "fork", "spot")
     child, parent = sorted(Path().glob("*.cali"), key=times)
-    elapsed, _, covered = times(child)
-    assert 0.02 < covered <= elapsed < own["child"]
+    elapsed, _, unrecorded = times(child)
+    assert 0.02 < unrecorded < elapsed < own["child"]
     assert read(child)[1]["cali.run.pid"] != read(parent)[1]["cali.run.pid"]
 
 
 def test_a_report_across_ranks_has_the_greatest_and_the_means(cali):
     program = cali.build("outside.c", "-DMARKS", "-DRANKS", compiler="mpicc.mpich")
     done = Mpi("mpich", cali).launch(2, program, CONFIG="spot,output=run.cali")
-    elapsed, cpu, covered = times("run.cali")
+    elapsed, cpu, unrecorded = times("run.cali")
     assert read("run.cali")[1]["cali.run.ranks"] == "2"
-    assert 0.23 < covered < elapsed and elapsed > 0.28
+    assert 0.06 < unrecorded < elapsed - 0.03 and elapsed > 0.28
     assert cpu >= sum(map(float, re.findall(r"cpu=([\d.]+)", done.stdout))) / 2
 
 
 def test_the_files_of_ranks_merge_with_their_times_or_without(cali):
     merge(cali, Mpi("mpich", cali).run(2, "life.c", "after", "spot,output=run.cali").stderr)
     paths = list(Path().glob("*of2.cali"))
-    elapsed, cpu, covered = zip(*map(times, paths))
-    assert times("run.cali") == pytest.approx([max(elapsed), sum(cpu) / 2, sum(covered) / 2])
+    elapsed, cpu, unrecorded = zip(*map(times, paths), strict=True)
+    assert times("run.cali") == pytest.approx([max(elapsed), sum(cpu) / 2, sum(unrecorded) / 2])
     for path in paths:
         path.write_text(path.read_text().replace("cali.run.", "other."))
     cali.query("--merge", *paths, "-o", "old.cali")

@@ -38,7 +38,7 @@ pub use plan::{
 pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{
     Amender, Call, CallContext, Callbacks, Cause, Channel, ChannelSpec, Description, Ending, Flush, HookNotice, Marks,
-    Moment, Notice, QuickMarks, RUN_TIMES, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService,
+    Moment, Notice, QuickMarks, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService, Unmeasured,
     Which, fork, stop_calling_thread, tier, tls,
 };
 pub use summary::{Statistic, Summary};

@@ -268,6 +268,10 @@ impl Plan {
         self.declarations.iter().any(|own| own.writes)
     }
 
+    pub(crate) fn is_profile(&self) -> bool {
+        self.declarations.iter().any(|own| own.keeps == Keeping::Statistics)
+    }
+
     /// Whether its records only ever grow in number, so that a flush can go on where an earlier one stopped.
     pub fn only_appends(&self) -> bool {
         !self.declarations.iter().any(|own| own.revises_records)
@@ -285,6 +289,10 @@ impl Plan {
 
     pub(crate) fn has_times(&self) -> bool {
         self.fields.iter().any(|(_, quantity)| matches!(quantity, Quantity::Since(_)))
+    }
+
+    pub(crate) fn has_durations(&self) -> bool {
+        self.fields.iter().any(|(_, quantity)| matches!(quantity, Quantity::Since(Start::Previous)))
     }
 
     pub(crate) fn has_inclusive_times(&self) -> bool {

@@ -4,8 +4,8 @@
 pub const ELAPSED: &str = "cali.run.elapsed";
 /// The CPU time of the process until then. Of several ranks, the mean.
 pub const CPU: &str = "cali.run.cpu";
-/// The part of the elapsed time that the stream's records are of. Of several ranks, the mean.
-pub const COVERED: &str = "cali.run.covered";
+/// The time of the main thread that the stream stands for and no record has. Of several ranks, the mean.
+pub const UNRECORDED: &str = "cali.run.unrecorded";
 /// In a report across ranks, how many it has the data of.
 pub const RANKS: &str = "cali.run.ranks";
 /// The id of the process. A forked child has the start time of its parent, so this tells their streams apart.

@@ -55,7 +55,7 @@ pub(crate) struct Origin {
     pub streams: usize,
     pub elapsed: Option<f64>,
     pub cpu: Option<f64>,
-    pub covered: Option<f64>,
+    pub unrecorded: Option<f64>,
     /// How many ranks its rows are of, if it says so.
     pub ranks: Option<f64>,
     /// How many processes they can be of at most, if that is known.
@@ -83,7 +83,7 @@ impl Origin {
             streams: 1,
             elapsed: only(globals::ELAPSED),
             cpu: only(globals::CPU),
-            covered: only(globals::COVERED),
+            unrecorded: only(globals::UNRECORDED),
             ranks: only(globals::RANKS).filter(|ranks| *ranks >= 1.0 && copies <= 1.0),
             most_processes: size.or((copies > 0.0).then_some(1.0)).map(|size| size * copies.max(1.0)),
             rank: only("mpi.rank").map(|rank| rank as i64),
@@ -97,7 +97,7 @@ impl Origin {
 
     /// That of two streams of one process.
     pub fn followed_by(self, later: Origin) -> Origin {
-        Origin { covered: sum(self.covered, later.covered), ..later }
+        Origin { unrecorded: sum(self.unrecorded, later.unrecorded), ..later }
     }
 
     /// That of the rows which a query has made of the records of both.

@@ -143,7 +143,7 @@ impl Profiler {
     pub(crate) fn end_with(&mut self, origin: Origin) {
         if origin.is_early {
             // Its times are not those of the records that follow.
-            return self.early = Some(Origin { elapsed: None, cpu: None, covered: None, is_early: false, ..origin });
+            return self.early = Some(Origin { elapsed: None, cpu: None, unrecorded: None, is_early: false, ..origin });
         }
         let stream = std::mem::take(&mut self.stream);
         self.early = None;

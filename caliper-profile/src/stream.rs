@@ -138,14 +138,15 @@ impl Stream {
         let shown = present.iter().map(|&number| &metrics.all[number]).filter(|metric| !metric.is_hidden);
         let titles = || shown.clone().map(|metric| metric.title.clone()).collect();
         let main = metrics.choose(&present).ok_or_else(titles)?;
-        let covered = origin.covered.filter(|_| !is_filtered);
+        let unrecorded = origin.unrecorded.filter(|_| !is_filtered);
         let mut headline = Headline::of(&metrics.all[main], titles());
         if self.is_empty() && origin.elapsed.is_some() {
             headline = Headline::of_empty_run();
             self.tables.insert(None, Table::default());
         }
         let is_clock = metrics.all[main].is(Measure::TIME) && headline.is_region_time || present.is_empty();
-        let covered = covered.filter(|_| is_clock).map(|mean| if headline.sums_ranks { mean * ranks } else { mean });
+        let unrecorded =
+            unrecorded.filter(|_| is_clock).map(|mean| if headline.sums_ranks { mean * ranks } else { mean });
         // In a report across ranks, the rank among the globals is only the one that has written it.
         let is_one_process = ranks == 1.0 && (origin.elapsed.is_some() || self.most_sums == 1.0);
         let process = |(rank, mut table): (Option<i64>, Table)| {
@@ -158,7 +159,6 @@ impl Stream {
             {
                 *table.column(number) = Vec::new();
             }
-            let unrecorded = covered.map(|covered| (covered - table.totals(MAIN)[0].value).max(0.0));
             let mut values = Values { table, extremes: across };
             if let Some(seconds) = unrecorded.filter(|seconds| *seconds > 0.0) {
                 let outside = values.table.row(frames.outside(), &frames.all);

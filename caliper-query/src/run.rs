@@ -173,14 +173,20 @@ impl Run {
         self.appended.push(records);
     }
 
-    /// Says that no later record belongs to a group that exists. If no operator looks beyond its own group, those are
-    /// then passed on, which keeps memory small.
-    pub fn complete_groups(&mut self, metadata: &mut Metadata, out: &mut dyn Write) -> io::Result<()> {
+    /// Whether no operator looks beyond its own group, so that groups can be passed on before all records have come.
+    pub fn has_independent_groups(&self) -> bool {
         let mut operators = self.query.aggregations.iter().map(|aggregation| aggregation.operator);
-        if operators.any(|operator| operator.inclusive || operator.statistic == Statistic::PercentTotal) {
-            return Ok(());
-        }
-        self.give_groups(metadata, |run, groups, metadata| run.printer.add(groups, &[], metadata, out))
+        !operators.any(|operator| operator.inclusive || operator.statistic == Statistic::PercentTotal)
+    }
+
+    /// Passes the groups so far on to be printed, as `amend` leaves them. No later record may belong to one of them.
+    pub fn pass_groups(
+        &mut self,
+        metadata: &mut Metadata,
+        out: &mut dyn Write,
+        mut amend: impl FnMut(Records, &Metadata) -> Records,
+    ) -> io::Result<()> {
+        self.give_groups(metadata, |run, groups, metadata| run.printer.add(amend(groups, metadata), &[], metadata, out))
     }
 
     fn give_groups(

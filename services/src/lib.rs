@@ -43,7 +43,7 @@ pub mod words;
 
 pub use async_event::ASYNC_EVENTS;
 use caliper_core::settings::Settings;
-use caliper_core::{Service, Setup, inform, warn};
+use caliper_core::{Declaration, Service, Setup, Unmeasured, inform, warn};
 use caliper_format::spelling::hint;
 pub use code::{Inherited, is_imported, notice_libraries};
 pub use event::RegionFilter;
@@ -108,7 +108,20 @@ fn find(name: &str) -> Option<&'static ServiceSpec> {
     SERVICES.iter().find(|spec| spec.name.eq_ignore_ascii_case(name))
 }
 
-/// The services that a channel's settings ask for, apart from those that cannot be made.
+/// Takes the place of a service that could not be made, and keeps the reason for the report.
+struct Failed(Unmeasured);
+
+impl Service for Failed {
+    fn declare(&self) -> Declaration {
+        Declaration::default()
+    }
+
+    fn unmeasured(&self) -> Option<Unmeasured> {
+        Some(self.0.clone())
+    }
+}
+
+/// The services that a channel's settings ask for.
 pub fn create(setup: &Setup<'_>) -> Vec<Box<dyn Service>> {
     let (channel, wanted) = (setup.channel, setup.settings.services());
     for name in wanted.iter().filter(|name| find(name).is_none()) {
@@ -119,9 +132,12 @@ pub fn create(setup: &Setup<'_>) -> Vec<Box<dyn Service>> {
     }
     let create = |spec: &ServiceSpec| {
         let created = (spec.create)(setup).inspect(|_| inform!("{channel}: Registered {} service", spec.name));
-        created.inspect_err(|cause| warn!("{channel}: the {} service is off: {cause}", spec.name)).ok()
+        created.unwrap_or_else(|cause| {
+            warn!("{channel}: the {} service is off: {cause}", spec.name);
+            Box::new(Failed(Unmeasured { attributes: spec.measures, cause, is_told: true }))
+        })
     };
-    SERVICES.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)).filter_map(create).collect()
+    SERVICES.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)).map(create).collect()
 }
 
 /// Where a channel with these settings will write.

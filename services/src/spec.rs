@@ -27,6 +27,8 @@ pub struct ServiceSpec {
     pub place: fn(&Settings) -> Option<Place>,
     /// The attributes that it sets, whose events trigger only in a channel that has it.
     pub own_events: &'static [&'static str],
+    /// The starts of the names of attributes that only it gives. Without it, a report says why their columns are empty.
+    pub measures: &'static [&'static str],
 }
 
 impl ServiceSpec {
@@ -40,6 +42,7 @@ impl ServiceSpec {
         start_early: || (),
         place: |_| None,
         own_events: &[],
+        measures: &[],
     };
 
     /// Whether a channel's settings ask for it.

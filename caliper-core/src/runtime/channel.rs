@@ -53,6 +53,8 @@ pub struct Channel {
     pub companion: Option<Arc<Channel>>,
     /// What its services have declared.
     pub plan: Plan,
+    /// Whether it is a profile that also has the time before the first mark, and all that follows each thread's last.
+    pub covers_all: bool,
     pub(super) services: Vec<Box<dyn Service>>,
     /// When it was created, since 1970.
     pub created: Duration,
@@ -84,13 +86,15 @@ impl Channel {
         let services = create_services(&Setup { runtime, id, channel: name, settings, companion });
         let scopes = settings.parsed(&settings::SCOPES, "thread, process or channel", parse_scopes);
         let (origin, started) = (runtime.clock.now(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+        let plan = Plan::compile(services.iter().map(|service| service.declare()).collect(), scopes, origin);
         let channel = Channel {
             id,
             name: name.to_owned(),
             checkpoint_interval: settings.seconds(&settings::CHECKPOINT),
             flushes_on_exit: settings.flag(&settings::FLUSH_ON_EXIT).into(),
             companion: companion.cloned(),
-            plan: Plan::compile(services.iter().map(|service| service.declare()).collect(), scopes, origin),
+            covers_all: settings.flag(&settings::OUTSIDE) && plan.is_profile() && plan.events.is_some(),
+            plan,
             services,
             created: started,
             windows: Windows::new(&runtime.switch, settings),
@@ -172,8 +176,11 @@ impl Channel {
 
     /// For how long it has been active until `now`.
     pub(super) fn active_time(&self, now: Ticks) -> Ticks {
-        let until = if self.is_active() { now } else { self.inactive_since.load(Ordering::Relaxed) };
-        until.saturating_sub(self.plan.origin + self.paused())
+        self.inactive_since().map_or(now, |since| since.min(now)).saturating_sub(self.plan.origin + self.paused())
+    }
+
+    pub(super) fn inactive_since(&self) -> Option<Ticks> {
+        Some(self.inactive_since.load(Ordering::Relaxed)).filter(|&since| since != 0)
     }
 
     /// Whether it has been flushed, other than by a checkpoint, since its last checkpoint.

@@ -1,7 +1,8 @@
-//! How much of the process's life a channel's data stands for. Only a thread that has `control` changes it.
+//! How much of the process's life a channel's data stands for, and how much of that its records have.
 //!
-//! That is the time for which the channel has been active since its buffers were last cleared. The first data also has
-//! the *lead-in*, from the start of the process to that of the channel, unless collection was off when that started.
+//! The data stands for the time in which the channel has been active since its buffers were last cleared. The first data
+//! also has the *lead-in*, from the start of the process to that of the channel, unless collection was off then. What
+//! the main thread's snapshots leave of that time is *unrecorded*. Any thread may call.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -10,17 +11,16 @@ use super::{Channel, Runtime};
 use crate::clock::{Rate, Ticks};
 use crate::uptime;
 
-/// The globals with the process's wall time until a flush, its CPU time, and the part of the first that the output
-/// stands for. They are in seconds.
-pub const RUN_TIMES: [&str; 3] = ["cali.run.elapsed", "cali.run.cpu", "cali.run.covered"];
-
 /// The clocks at the moment of a flush.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reading {
-    now: Ticks,
-    cpu: Duration,
-    /// For how long the channel had been active in all.
-    pub active: Ticks,
+    pub now: Ticks,
+    pub cpu: Duration,
+    /// For how long the channel had been active in all, and how much of that the main thread's snapshots have.
+    active: Ticks,
+    recorded: Ticks,
+    /// Whether they also have the rest, and the lead-in.
+    is_whole: bool,
 }
 
 const NOT_STARTED: Ticks = 0;
@@ -29,8 +29,10 @@ const NO_LEAD_IN: Ticks = 1;
 #[derive(Debug, Default)]
 pub(super) struct Coverage {
     lead_in_end: AtomicU64,
-    /// The active time whose data has been cleared, or is the parent's.
-    dropped: AtomicU64,
+    /// See [`Reading::recorded`].
+    recorded: AtomicU64,
+    /// The active and the recorded time whose data has been cleared, or is the parent's.
+    dropped: [AtomicU64; 2],
 }
 
 impl Coverage {
@@ -39,38 +41,76 @@ impl Coverage {
         _ = self.lead_in_end.compare_exchange(NOT_STARTED, end, Ordering::Relaxed, Ordering::Relaxed);
     }
 
-    /// Forgets all until the channel had been active for so long.
-    pub fn restart(&self, active: Ticks) {
+    pub fn note_recorded(&self, time: Ticks) {
+        self.recorded.fetch_max(time, Ordering::Relaxed);
+    }
+
+    /// The part of some active time, counted from the channel's creation, that its data stands for.
+    pub fn kept(&self, active: Ticks) -> Ticks {
+        active.saturating_sub(self.dropped[0].load(Ordering::Relaxed))
+    }
+
+    /// Forgets all until a reading.
+    pub fn restart(&self, reading: Reading) {
         if self.lead_in_end.load(Ordering::Relaxed) != NOT_STARTED {
             self.lead_in_end.store(NO_LEAD_IN, Ordering::Relaxed);
-            self.dropped.store(active, Ordering::Relaxed);
+            self.dropped[0].store(reading.active, Ordering::Relaxed);
+            self.dropped[1].store(reading.recorded, Ordering::Relaxed);
         }
     }
 }
 
 impl Runtime {
-    pub(super) fn read_clocks(&self, channel: &Channel) -> Reading {
+    /// `peeked` is recorded time that only this flush has.
+    pub(super) fn read_clocks(&self, channel: &Channel, peeked: Ticks, is_whole: bool) -> Reading {
         let (cpu, now) = (uptime::cpu_time(), self.clock.now());
-        Reading { now, cpu, active: channel.active_time(now) }
+        let recorded = channel.coverage.recorded.load(Ordering::Relaxed).max(peeked);
+        Reading { now, cpu, active: channel.active_time(now), recorded, is_whole }
+    }
+
+    /// In the child of a `fork`, whose threads start afresh.
+    pub(super) fn restart_coverage(&self, channel: &Channel) {
+        channel.coverage.recorded.store(0, Ordering::Relaxed);
+        channel.coverage.restart(self.read_clocks(channel, 0, false));
     }
 
     /// How long the process had run at some time.
-    fn elapsed_at(&self, time: Ticks, rate: &Rate) -> Duration {
+    pub(super) fn elapsed_at(&self, time: Ticks, rate: &Rate) -> Duration {
         let (elapsed, since) = (uptime::elapsed(), self.clock.now().saturating_sub(time));
         elapsed.saturating_sub(Duration::from_nanos(rate.nanoseconds(since)))
     }
 
-    fn lead_in(&self, channel: &Channel, rate: &Rate) -> Duration {
+    pub(super) fn lead_in(&self, channel: &Channel, rate: &Rate) -> Ticks {
         match channel.coverage.lead_in_end.load(Ordering::Relaxed) {
-            NOT_STARTED | NO_LEAD_IN => Duration::ZERO,
-            end => self.elapsed_at(end, rate),
+            NOT_STARTED | NO_LEAD_IN => 0,
+            end => rate.ticks(self.elapsed_at(end, rate)),
         }
     }
 
-    /// The values of [`RUN_TIMES`].
-    pub(super) fn run_times(&self, channel: &Channel, reading: Reading, rate: &Rate) -> [Duration; 3] {
-        let kept = reading.active.saturating_sub(channel.coverage.dropped.load(Ordering::Relaxed));
-        let elapsed = self.elapsed_at(reading.now, rate);
-        [elapsed, reading.cpu, elapsed.min(self.lead_in(channel, rate) + Duration::from_nanos(rate.nanoseconds(kept)))]
+    /// The unrecorded time, if the channel's snapshots have durations at all.
+    ///
+    /// A snapshot after a clear also has time that the flush before has given as unrecorded. That is taken off here, so
+    /// the values of a process's flushes add up.
+    pub(super) fn unrecorded(&self, channel: &Channel, reading: Reading, rate: &Rate) -> Option<Duration> {
+        let (coverage, Reading { active, recorded, is_whole, .. }) = (&channel.coverage, reading);
+        let recorded = recorded.saturating_sub(coverage.dropped[1].load(Ordering::Relaxed));
+        let rest = || (self.lead_in(channel, rate) + coverage.kept(active)).saturating_sub(recorded);
+        channel.plan.has_durations().then(|| Duration::from_nanos(if is_whole { 0 } else { rate.nanoseconds(rest()) }))
+    }
+
+    /// Whether the threads are to give a channel all that they have measured, up to this moment. A process that writes
+    /// nothing without records gets none in this way, unless it stands for the run. The caller has `control`.
+    pub(super) fn prepare_to_cover(&'static self, channel: &Channel) -> bool {
+        if !channel.covers_all {
+            return false;
+        } else if self.skips_empty_output.load(Ordering::Relaxed) && !self.stands_for_run.load(Ordering::Relaxed) {
+            self.visit_threads(|state, _| state.hand_over(|other| other.id == channel.id));
+            channel.services.iter().for_each(|service| service.seal());
+            if !channel.services.iter().any(|service| service.has_records()) {
+                return false;
+            }
+        }
+        self.adopt_main_thread();
+        true
     }
 }

@@ -37,6 +37,13 @@ impl Runtime {
         tls::guarded(enter).flatten().or_else(|| self.drop_call())
     }
 
+    /// Gives the calling thread a state if it is the main one, which counts whether or not it marks.
+    pub(super) fn adopt_main_thread(&'static self) {
+        if tls::thread().is_none() && !tls::is_unobserved() && os::thread_id() == os::main_thread_id() {
+            self.adopt(|| self.idle_threads.unless_abandoned());
+        }
+    }
+
     /// Hands the calling thread's data to the channels, and its state to the next new thread.
     pub fn release_thread(&'static self) {
         tls::set_unobserved(true);

@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use caliper_format::{NodeId, Record, RecordBuf, Value};
+use caliper_format::{NodeId, Record, RecordBuf, Value, globals};
 
 use super::coverage::Reading;
 use super::stopping::visit;
-use super::{Amender, Channel, Description, RUN_TIMES, Runtime};
+use super::{Amender, Channel, Description, Runtime, Unmeasured};
 use crate::clock::Rate;
 use crate::plan::Samples;
 use crate::recording::{RecordSink, Replay};
@@ -92,6 +92,7 @@ impl Flush<'_> {
         let mut services = self.channel.family().flat_map(|member| &member.services);
         let has_records = !self.open_regions.is_empty() || services.any(|service| service.has_records());
         self.runtime.has_data.fetch_or(has_records, Ordering::Relaxed);
+        self.runtime.has_covered.fetch_or(has_records && self.channel.covers_all, Ordering::Relaxed);
         if has_records || !self.runtime.skips_empty_output.load(Ordering::Relaxed) {
             self.channel.services.iter().for_each(|service| service.write(self));
         }
@@ -136,6 +137,11 @@ impl Flush<'_> {
         matches!(self.cause, Cause::Signal { deadline, .. } if Instant::now() > deadline)
     }
 
+    /// What the channel's services have not been able to measure.
+    pub fn unmeasured(&self) -> impl Iterator<Item = Unmeasured> {
+        self.channel.services.iter().filter_map(|service| service.unmeasured())
+    }
+
     /// Whether any region had to be closed for the program.
     pub fn has_unfinished(&self) -> bool {
         self.channel.has_unfinished.load(Ordering::Relaxed)
@@ -163,10 +169,17 @@ impl Flush<'_> {
         let mut description = Description::new(runtime, Some(channel));
         channel.services.iter().for_each(|service| service.describe(self, &mut description));
         description.add_run();
-        for (name, time) in RUN_TIMES.into_iter().zip(runtime.run_times(channel, self.reading, &self.rate)) {
-            description.add_changing(name, Value::Double(time.as_secs_f64()));
+        let (reading, rate) = (self.reading, &self.rate);
+        for (name, time) in [
+            (globals::ELAPSED, Some(runtime.elapsed_at(reading.now, rate))),
+            (globals::CPU, Some(reading.cpu)),
+            (globals::UNRECORDED, runtime.unrecorded(channel, reading, rate)),
+        ] {
+            if let Some(time) = time {
+                description.add_changing(name, Value::Double(time.as_secs_f64()));
+            }
         }
-        description.add_changing("cali.run.pid", Value::Uint(std::process::id().into()));
+        description.add_changing(globals::PID, Value::Uint(std::process::id().into()));
         let reason = match self.cause {
             Cause::Request => "flush",
             Cause::Checkpoint => "checkpoint",
@@ -174,7 +187,7 @@ impl Flush<'_> {
             Cause::Exit => "exit",
             Cause::Signal { name, .. } => name,
         };
-        description.add("cali.end.reason", reason.into(), &[]);
+        description.add(globals::END_REASON, reason.into(), &[]);
         if let Some(windows) = runtime.windows(channel, &self.rate) {
             let windows: Vec<_> = windows.iter().map(|[from, until]| format!("{from}-{until}")).collect();
             description.add("cali.collection.windows", windows.join(",").as_str().into(), &[]);
@@ -224,14 +237,28 @@ impl Runtime {
         if channel.family().any(|member| member.plan.samples != Samples::None) {
             self.collect_samples(|_| true);
         }
+        let (covers_all, main) = (self.prepare_to_cover(channel), crate::os::main_thread_id());
+        let (mut peeked, mut is_whole) = (0, false);
         self.visit_threads(|state, is_caller| {
             state.prepare_for_flush();
-            if matches!(cause, Cause::Checkpoint | Cause::Finalize) {
+            let before = open_regions.len();
+            if covers_all {
+                state.refresh();
+                match is_backup {
+                    true => open_regions.extend(state.peek_all(channel)),
+                    false => state.charge_all(channel),
+                }
+            } else if matches!(cause, Cause::Checkpoint | Cause::Finalize) {
                 state.refresh();
                 match is_backup {
                     true => open_regions.extend(state.peek_open_region(channel)),
                     false => state.charge_open_region(channel),
                 }
+            }
+            is_whole |= covers_all && state.thread().id() == Some(main);
+            if let Some([until_latest, until_now]) = state.recorded_time(channel, main) {
+                channel.coverage.note_recorded(until_latest);
+                peeked = peeked.max(if open_regions.len() > before { until_now } else { 0 });
             }
             state.hand_over(|other| channel.family().any(|member| member.id == other.id));
             if is_caller {
@@ -244,10 +271,10 @@ impl Runtime {
         let services = || channel.family().flat_map(|member| &member.services);
         services().for_each(|service| service.seal());
         let (open_regions, rate) = (&open_regions[..], self.clock.rate());
-        let reading = self.read_clocks(channel);
+        let reading = self.read_clocks(channel, peeked, is_whole);
         let result = act(&Flush { runtime: self, channel, cause, is_backup, open_regions, rate, reading, context });
         if clear {
-            channel.coverage.restart(reading.active);
+            channel.coverage.restart(reading);
             services().for_each(|service| service.clear());
         }
         result
@@ -279,11 +306,13 @@ impl Runtime {
     }
 
     /// Closes the regions that are still open, on every thread, for the last flushes of the run, if any `will_write`.
-    pub fn end_run(&self, will_write: bool, cause: Cause) {
+    pub fn end_run(&'static self, will_write: bool, cause: Cause) {
         if !will_write && !self.is_strict {
             return;
         }
         let _control = self.control.take();
+        let mut covering = self.channels();
+        covering.retain(|channel| self.prepare_to_cover(channel));
         // All threads stay stopped until the end is known, or one would be warned about a region that was closed for it.
         let mut stopped = self.stop_all(Some(cause));
         for (position, thread) in stopped.iter_mut().enumerate() {
@@ -293,6 +322,7 @@ impl Runtime {
                 if position == 0 {
                     state.close_process_regions();
                 }
+                covering.iter().for_each(|channel| state.charge_all(channel));
             });
         }
         self.has_ended.store(true, Ordering::Relaxed);

@@ -28,11 +28,12 @@ use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 pub use channel::{Channel, ChannelSpec};
 use control::Control;
 pub use control::stop_calling_thread;
-pub use coverage::RUN_TIMES;
 pub use description::Description;
 pub use flush::{Cause, Flush};
 use process_blackboard::ProcessBlackboard;
-pub use service::{Amender, CallContext, HookNotice, Moment, Notice, Sample, Service, Setup, ThreadService};
+pub use service::{
+    Amender, CallContext, HookNotice, Moment, Notice, Sample, Service, Setup, ThreadService, Unmeasured,
+};
 pub use thread::{Call, Ending, Marks, QuickMarks, State, Target, Thread, Which, tier};
 use windows::Switch;
 
@@ -84,8 +85,12 @@ pub struct Runtime {
     is_own_process: &'static AtomicBool,
     /// Whether a channel without records writes nothing, as in a script that `cali-run` has reached on its way.
     pub skips_empty_output: AtomicBool,
+    /// Whether a channel that [covers all](Channel::covers_all) writes in spite of that, since no other process has.
+    pub stands_for_run: AtomicBool,
     /// Whether any flush has had a record.
     pub has_data: AtomicBool,
+    /// Whether one of a channel that covers all has.
+    pub has_covered: AtomicBool,
     /// By the monotonic clock, when the `fork` that is under way began, or 0.
     forking_since: AtomicU64,
     /// By the monotonic clock, when samples were last collected.
@@ -150,7 +155,9 @@ impl Runtime {
             is_dormant: false.into(),
             is_own_process: fork::cleared_at_fork(),
             skips_empty_output: false.into(),
+            stands_for_run: false.into(),
             has_data: false.into(),
+            has_covered: false.into(),
             forking_since: 0.into(),
             collected: 0.into(),
             has_process_changed: false.into(),
@@ -243,9 +250,16 @@ impl Runtime {
     }
 
     /// Starts or stops a channel's snapshots. The time for which it is stopped is charged to no region.
-    pub fn set_active(&self, channel: &Channel, active: bool) {
+    pub fn set_active(&'static self, channel: &Channel, active: bool) {
         let _control = self.control.take();
         if channel.is_started() != active {
+            if channel.is_active() && self.prepare_to_cover(channel) {
+                self.visit_threads(|state, _| {
+                    state.refresh();
+                    state.prepare_for_flush();
+                    state.charge_all(channel);
+                });
+            }
             let (is_in_window, now) = (self.is_in_window(channel), self.clock.now());
             self.change_channels(|_| {
                 for member in channel.family() {

@@ -32,6 +32,24 @@ pub struct Setup<'a> {
 /// Adds to the records of one flush, just before they are written.
 pub type Amender<'a> = Box<dyn FnMut(&mut RecordBuf) + 'a>;
 
+/// Attributes that a channel's records may lack because they could not be measured.
+#[derive(Clone, Debug)]
+pub struct Unmeasured {
+    /// The starts of their names.
+    pub attributes: &'static [&'static str],
+    /// What follows "because" in a sentence.
+    pub cause: String,
+    /// Whether the user has had a warning with that cause.
+    pub is_told: bool,
+}
+
+impl Unmeasured {
+    /// One that the user has not heard of.
+    pub fn new(attributes: &'static [&'static str], cause: impl Into<String>) -> Unmeasured {
+        Unmeasured { attributes, cause: cause.into(), is_told: false }
+    }
+}
+
 /// Who is using a thread's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallContext {
@@ -179,6 +197,11 @@ pub trait Service: Send + Sync {
 
     /// Adds facts about the run to the output's globals.
     fn describe(&self, flush: &Flush<'_>, description: &mut Description) {}
+
+    /// What it has not been able to measure, so that a report can say why a column is empty.
+    fn unmeasured(&self) -> Option<Unmeasured> {
+        None
+    }
 
     /// Drops the sealed records.
     fn clear(&self) {}

@@ -85,6 +85,8 @@ settings! { pub OF_CHANNEL:
     COLLECTION_PERIOD_UNIT = "CALI_COLLECTION_PERIOD_UNIT", "sec", "Their unit: hour, min, sec, msec, usec or nsec.";
     SELECTED_REGIONS = "CALI_SELECTED_REGIONS", "false",
         "Collects nothing until the program calls cali_resume. In the environment it is for every channel.";
+    OUTSIDE = "CALI_CHANNEL_OUTSIDE_REGIONS", "false",
+        "A profile of events also gets what comes before the first mark, and after each thread's last.";
     SCOPES = "CALI_CHANNEL_SNAPSHOT_SCOPES", "thread,process",
         "The blackboards whose values are in each snapshot: any of thread, process and channel.";
 }

@@ -38,7 +38,7 @@ impl Formatter for Cali {
     fn finish(mut self: Box<Self>, ending: Ending<'_>, out: &mut dyn Write) -> io::Result<()> {
         let (mut run, mut text) = (RecordBuf::default(), Vec::new());
         let is_partial = self.is_partial || ending.globals.len() > 1;
-        let still_holds = |id| !is_partial || ending.metadata.attribute(id).name != globals::COVERED;
+        let still_holds = |id| !is_partial || ending.metadata.attribute(id).name != globals::UNRECORDED;
         run.assign(ending.merged_globals().view(), still_holds);
         if !ending.globals.is_empty() {
             self.writer.globals(ending.metadata, run.view(), &mut text);

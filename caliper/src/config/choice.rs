@@ -15,6 +15,9 @@ pub(crate) struct Choice {
     pub recipe: Arc<RecipeSpec>,
     /// The options that have a value, with that.
     pub values: Vec<(Arc<OptionSpec>, String)>,
+    /// The options whose clauses join the queries: those that are on, and those that only lack a service to measure with.
+    /// The columns of the latter stay empty, and the report says why.
+    pub queried: Vec<(Arc<OptionSpec>, String)>,
     /// All that the recipe takes.
     pub offered: Vec<Arc<OptionSpec>>,
     pub globals: Pairs,
@@ -57,25 +60,30 @@ fn is_on(option: &OptionSpec, value: &str) -> bool {
     option.kind != "bool" || value == "true"
 }
 
+/// Whether an option that lacks a service would add nothing to a report but columns without values.
+fn has_only_empty_columns(option: &OptionSpec) -> bool {
+    let mut lacking =
+        option.additions.services.unconditional().filter(|name| caliper_services::obstacle(name).is_some()).peekable();
+    let mut clauses = option.queries.iter().flat_map(|(_, query)| &query.items);
+    lacking.peek().is_some()
+        && lacking
+            .all(|name| caliper_services::SERVICES.iter().any(|spec| spec.name == name && !spec.measures.is_empty()))
+        && !clauses.any(|(_, text)| text.to_lowercase().contains("where"))
+}
+
 impl Choice {
     /// Of several values for one option, the first counts. Those for options that the recipe lacks are passed over.
     pub(super) fn new(recipe: &Arc<RecipeSpec>, given: Given, specs: &Specs, remarks: &mut Remarks) -> Choice {
-        let (values, globals, left_out) = Default::default();
+        let (values, queried, globals, left_out) = Default::default();
         let offered = specs.options_of(recipe).cloned().collect();
-        let mut choice = Choice { recipe: recipe.clone(), values, offered, globals, left_out, companion: None };
+        let mut choice =
+            Choice { recipe: recipe.clone(), values, queried, offered, globals, left_out, companion: None };
         choice.leave_out(recipe.additions.services.unconditional(), remarks);
-        choice.decide(&given.options, specs, remarks);
+        choice.decide(&given.options, false, specs, remarks);
         choice.choose_format(specs, remarks);
         let replaced: Vec<_> = choice.enabled().flat_map(|(option, _)| option.replaces.clone()).collect();
-        // The warning about a service covers the options that need it.
-        let is_moot = |name: &str| {
-            let mut services =
-                specs.option(recipe, name).into_iter().flat_map(|own| own.additions.services.unconditional());
-            services.any(|service| choice.left_out.contains(service))
-        };
-        let defaults: Pairs =
-            recipe.defaults.iter().filter(|(name, _)| !replaced.contains(name) && !is_moot(name)).cloned().collect();
-        choice.decide(&defaults, specs, remarks);
+        let defaults: Pairs = recipe.defaults.iter().filter(|(name, _)| !replaced.contains(name)).cloned().collect();
+        choice.decide(&defaults, true, specs, remarks);
         let all = choice.enabled().map(|(option, _)| &option.additions).chain([&recipe.additions]);
         let services: Vec<_> = all.flat_map(|own| own.services.chosen(|name| choice.value(name))).cloned().collect();
         choice.leave_out(&services, remarks);
@@ -98,13 +106,17 @@ impl Choice {
         }
     }
 
-    /// An output whose name ends in `.html` is a page, unless a format has been given.
+    /// An output whose name ends in `.html` or `.htm` is a page, unless a format has been given.
     fn choose_format(&mut self, specs: &Specs, remarks: &mut Remarks) {
-        let Some(file) = self.value("output").filter(|file| file.to_lowercase().ends_with(".html")) else { return };
+        let Some(file) =
+            self.value("output").filter(|file| [".html", ".htm"].iter().any(|end| file.to_lowercase().ends_with(end)))
+        else {
+            return;
+        };
         let format = specs.option(&self.recipe, "output.format");
         let mut own_text = self.recipe.queries.iter().flat_map(|(_, query)| &query.items);
         if format.is_some_and(|format| format.values.iter().any(|(word, _)| word == "html")) {
-            self.decide(&[("output.format".to_owned(), "html".to_owned())], specs, remarks);
+            self.decide(&[("output.format".to_owned(), "html".to_owned())], true, specs, remarks);
         } else if self.value("output.format").is_none() && !own_text.any(|(_, text)| text.contains("html")) {
             remarks.warn(format!(
                 "{} cannot write a page, so {file} gets its usual output. runtime-report can, and cali-query makes one from a .cali file",
@@ -128,24 +140,32 @@ impl Choice {
             .extend(own.chain(of_options).find_map(|(name, outcome)| Some(format!("{name}: {}", outcome.err()?))));
     }
 
-    /// Gives values to the options that have none, and then turns on what those inherit.
-    fn decide(&mut self, values: &[(String, String)], specs: &Specs, remarks: &mut Remarks) {
+    /// Gives values to the options that have none, and then turns on what those inherit. `is_implied` says that the user
+    /// has not named them.
+    fn decide(&mut self, values: &[(String, String)], is_implied: bool, specs: &Specs, remarks: &mut Remarks) {
         let (recipe, mut inherited) = (self.recipe.clone(), Pairs::new());
         for (name, value) in values {
             let Some(option) = specs.option(&recipe, name) else {
                 remarks.is_unavailable(name, value);
                 continue;
             };
-            if self.values.iter().any(|(decided, _)| decided.name == option.name) {
+            if self.values.iter().chain(&self.queried).any(|(decided, _)| decided.name == option.name) {
                 continue;
             }
             let invalid = |expected| format!("Invalid value \"{value}\" for {name}: expected {expected}");
             let Some(value) = remarks.keep(checked(option, value).map_err(invalid)) else { continue };
             if is_on(option, &value) {
                 if let Some(cause) = self.obstacle(option) {
-                    remarks.warn(format!("{}: the option {} is off, because {cause}", recipe.name, option.name));
+                    if !(is_implied && self.lacks_service_of(option)) {
+                        remarks.warn(format!("{}: the option {} is off, because {cause}", recipe.name, option.name));
+                    }
+                    if has_only_empty_columns(option) {
+                        self.queried.push((option.clone(), value));
+                        inherited.extend(option.inherits.iter().map(|name| (name.clone(), "true".to_owned())));
+                    }
                     continue;
                 }
+                self.queried.push((option.clone(), value.clone()));
                 let is_given = |needed: &&String| values.iter().any(|(name, _)| name.eq_ignore_ascii_case(needed));
                 for needed in option.inherits.iter().filter(|needed| option.forward.is_some() && !is_given(needed)) {
                     remarks.warn(format!("{name} is set but the {needed} option is not enabled, so it is turned on"));
@@ -155,8 +175,18 @@ impl Choice {
             self.values.push((option.clone(), value));
         }
         if !inherited.is_empty() {
-            self.decide(&inherited, specs, remarks);
+            self.decide(&inherited, true, specs, remarks);
         }
+    }
+
+    /// Whether an option needs a service that an earlier warning has been about.
+    fn lacks_service_of(&self, option: &OptionSpec) -> bool {
+        let is_off = |name: &String| self.values.iter().all(|(own, _)| own.name != *name);
+        let of_options = self.queried.iter().filter(|(own, _)| is_off(&own.name));
+        let warned = Vec::from_iter(
+            of_options.flat_map(|(own, _)| own.additions.services.unconditional()).chain(&self.left_out),
+        );
+        option.additions.services.unconditional().any(|service| warned.contains(&service))
     }
 
     /// Why an option cannot be served.

@@ -93,7 +93,7 @@ impl Choice {
 
     /// The clauses that the options have for one level, each after a line break.
     pub fn option_clauses(&self, level: &str) -> String {
-        let each = self.enabled().flat_map(|(option, value)| self.clauses(&option.queries, level, Some(value)));
+        let each = self.queried.iter().flat_map(|(option, value)| self.clauses(&option.queries, level, Some(value)));
         each.map(|text| "\n".to_owned() + &text).collect()
     }
 

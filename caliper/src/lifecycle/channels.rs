@@ -64,7 +64,11 @@ pub(super) fn start_configured(process: &Process, settings: &Settings) -> Vec<Ar
     let mut channels =
         Vec::from_iter((!settings.services().is_empty()).then(|| create(process, "default", settings, 0, None)));
     for recipes in settings::RECIPES.iter().filter(|recipes| settings.is_set(recipes)) {
-        let reading = Rules::built_in().read(settings.text(recipes), false, process.runtime.generation);
+        let mut rules = Rules::built_in();
+        if process.has_launcher && recipes.name != settings::RUN_RECIPES.name {
+            rules.defaults.push((None, ("outside_regions".to_owned(), "true".to_owned())));
+        }
+        let reading = rules.read(settings.text(recipes), false, process.runtime.generation);
         let (errors, warnings) = (&reading.remarks.errors, &reading.remarks.warnings);
         errors.iter().for_each(|error| warn!("CALI_CONFIG: error: {error}"));
         reading.print_warnings_and_help();

@@ -111,6 +111,12 @@ fn write_last(process: &Process, cause: Cause) {
     }
     let (channels, start) = (process.runtime.channels(), Instant::now());
     let mut due: Vec<_> = channels.iter().filter(|channel| is_due(channel, cause)).collect();
+    if process.has_launcher
+        && process.runtime.skips_empty_output.load(Ordering::Relaxed)
+        && due.iter().any(|channel| channel.covers_all)
+    {
+        process.runtime.stands_for_run.store(run_log::is_only_one_to_cover(), Ordering::Relaxed);
+    }
     process.runtime.end_run(!due.is_empty(), cause);
     if cause == Cause::Exit && !due.is_empty() {
         mpi::notice(Some(process.runtime));

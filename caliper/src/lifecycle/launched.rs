@@ -16,7 +16,7 @@ use super::{fork, run_log};
 pub fn start(sigaction: os::Sigaction, is_static: bool) {
     LAUNCHED_PID.store(std::process::id(), Ordering::SeqCst);
     os::use_sigaction(sigaction);
-    guarded(|| run_log::append("start\n"));
+    guarded(run_log::start);
     // The program has settings to give first, so it is left to start the runtime.
     if is_static || caliper_services::is_imported("cali_config_") {
         return fork::register();
@@ -26,6 +26,12 @@ pub fn start(sigaction: os::Sigaction, is_static: bool) {
         caliper_services::leave_names_to_children();
     }
     init();
+    // The main thread's counters have to run from now on, though it may never mark anything.
+    if let Some(process) =
+        PROCESS.get().filter(|process| process.configured_channels().any(|channel| channel.covers_all))
+    {
+        guarded(|| process.runtime.with_thread(|_| ()));
+    }
     if let Some(process) = PROCESS.get().filter(|_| caliper_services::mpi::world().is_none()) {
         process.runtime.skips_empty_output.store(is_guest, Ordering::Relaxed);
     }

@@ -1,7 +1,7 @@
 //! The log by which the processes of a run tell `cali-run` what they have done. Any thread may append to it.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
@@ -30,6 +30,27 @@ pub(super) fn append(lines: &str) {
     let _ = privately(|| kept().map_or_else(|| write(&File::options().append(true).open(path)?), Ok));
 }
 
+fn first_lines() -> String {
+    format!("start\nprocess {}\n", std::process::id())
+}
+
+/// Tells the launcher that the library is in this process.
+pub(super) fn start() {
+    append(&first_lines());
+}
+
+/// Whether this is the process that the launcher has started, and no profile has covered any other.
+pub(super) fn is_only_one_to_cover() -> bool {
+    let (path, first) = (path(), first_lines());
+    let read = || {
+        let (mut file, mut text) = (File::open(path).ok()?, Vec::new());
+        (&file).take(first.len() as u64).read_to_end(&mut text).ok()?;
+        (text == first.as_bytes()).then(|| file.read_to_end(&mut text).ok())??;
+        Some(text.split(|&byte| byte == b'\n').all(|line| line != b"covered"))
+    };
+    privately(read).unwrap_or(false)
+}
+
 /// Keeps the log open, for a process that gives up its rights or changes its root.
 pub(super) fn keep_open() {
     let path = path();
@@ -54,6 +75,9 @@ pub(super) fn report(process: &Process) {
     }
     if runtime.has_data.load(Ordering::Relaxed) {
         lines += "data\n";
+    }
+    if runtime.has_covered.load(Ordering::Relaxed) {
+        lines += "covered\n";
     }
     for Unwritten { wanted, is_saved, is_denied } in caliper_services::take_unwritten() {
         let name = wanted.as_os_str().as_encoded_bytes().escape_ascii();

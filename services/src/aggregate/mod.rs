@@ -28,6 +28,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "aggregate",
     description: "Keeps count, and min#, max#, sum# and avg# of each aggregatable value, for each distinct context.",
     settings: SETTINGS,
+    measures: &["min#", "max#", "sum#", "avg#", "aggregate.slot"],
     create,
     ..ServiceSpec::PLAIN
 };

@@ -129,6 +129,17 @@ impl Drop for Share {
     }
 }
 
+/// Why no call to the C library can be hooked in this process.
+pub fn obstacle() -> Option<String> {
+    let is_static = || super::definition("write").is_none();
+    let cause = if cfg!(target_arch = "x86_64") {
+        is_static().then_some("the program is linked statically, so its calls to the C library cannot be seen")?
+    } else {
+        "hooks need an x86-64 CPU"
+    };
+    Some(cause.to_owned())
+}
+
 /// Hooks by the names of their functions.
 pub(super) type Hooks = HashMap<&'static [u8], &'static Hook>;
 

@@ -20,6 +20,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     obstacle,
+    measures: &["topdown."],
     ..ServiceSpec::PLAIN
 };
 

@@ -25,6 +25,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "event",
     description: "Takes a snapshot at each begin, set and end.",
     settings: SETTINGS,
+    measures: &["region.count"],
     create,
     ..ServiceSpec::PLAIN
 };

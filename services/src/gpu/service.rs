@@ -1,10 +1,11 @@
 //! What a channel has of a vendor's calls and activities.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use caliper_core::clock::TimeUnit;
 use caliper_core::{
-    Attribute, Cause, Declaration, Field, Flush, RecordSink, Service, Setup, Start, Topic, log, settings, warn,
+    Attribute, Cause, Declaration, Field, Flush, RecordSink, Service, Setup, Start, Topic, Unmeasured, log, settings,
+    warn,
 };
 use caliper_format::Properties;
 
@@ -45,6 +46,8 @@ pub(super) struct Gpu {
     silence: Option<fn() -> Option<&'static str>>,
     /// How many of the device's lost activities were before its time, or have been reported.
     known_lost: AtomicU64,
+    /// The child of a `fork` is not expected to use the GPU.
+    is_child: AtomicBool,
     _calls: Vec<Subscription>,
 }
 
@@ -66,6 +69,7 @@ impl Gpu {
             host: [time(0, Properties::DEFAULT), time(1, Properties::AGGREGATABLE)],
             silence,
             known_lost: (device.state.dropped.load(Ordering::Relaxed) + device.state.ledger.abandoned()).into(),
+            is_child: false.into(),
             _calls: calls.into_iter().map(|api| api.subscribe(runtime)).collect(),
         }
     }
@@ -107,8 +111,15 @@ impl Service for Gpu {
         }
     }
 
+    fn unmeasured(&self) -> Option<Unmeasured> {
+        let attributes = std::slice::from_ref(&self.device.names.duration);
+        (self.has_activities() && !self.is_child.load(Ordering::Relaxed))
+            .then(|| Unmeasured::new(attributes, "no work on a GPU was seen"))
+    }
+
     fn forked(&self) {
         self.device.forked();
+        self.is_child.store(true, Ordering::Relaxed);
         self.known_lost.store(0, Ordering::Relaxed);
     }
 }

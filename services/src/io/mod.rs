@@ -13,12 +13,14 @@ use caliper_format::{NodeId, Properties, Type};
 use libc::c_int;
 
 use crate::ServiceSpec;
-use crate::code::hooks::{Caught, Demand, Share};
+use crate::code::hooks::{self, Caught, Demand, Share};
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "io",
     description: "Takes a snapshot before and after each call for input and output, with io.region (read, write or metadata), io.filesystem, io.mount.point, and io.bytes.read or io.bytes.written.",
     create,
+    obstacle: hooks::obstacle,
+    measures: &["io.bytes.", "io.region"],
     ..ServiceSpec::PLAIN
 };
 

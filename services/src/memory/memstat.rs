@@ -13,6 +13,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "memstat",
     description: "Adds the process's pages: memstat.vmsize in all, memstat.vmrss in memory, and memstat.data for data and stacks.",
     create,
+    measures: &["memstat."],
     ..ServiceSpec::PLAIN
 };
 

@@ -11,6 +11,8 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "sysalloc",
     description: "Tracks the blocks of malloc, calloc, realloc and the aligned allocators, for alloc and allocstats.",
     create,
+    obstacle: crate::code::hooks::obstacle,
+    measures: &["alloc.region.highwatermark", "alloc.tally", "alloc.count", "alloc.size"],
     ..ServiceSpec::PLAIN
 };
 

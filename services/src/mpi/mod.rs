@@ -19,7 +19,7 @@ mod tracing;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use caliper_core::{Attribute, Declaration, RegionKind, Service, Setup, ThreadService, Topic, settings};
+use caliper_core::{Attribute, Declaration, RegionKind, Service, Setup, ThreadService, Topic, Unmeasured, settings};
 use caliper_format::{Properties, Type};
 pub use link::Bytes;
 pub use meeting::{
@@ -54,6 +54,18 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     own_events: &[FUNCTION],
+    measures: &[
+        FUNCTION,
+        "mpi.msg.",
+        "mpi.send.",
+        "mpi.recv.",
+        "mpi.coll.",
+        "total.send.",
+        "total.recv.",
+        "total.coll.",
+        "total.dest.",
+        "total.src.",
+    ],
     ..ServiceSpec::PLAIN
 };
 
@@ -130,6 +142,11 @@ impl Service for Mpi {
     fn declare(&self) -> Declaration {
         let hears_hooks = self.attributes.is_some();
         Declaration { hears_hooks, ..Declaration::of_topics(hears_hooks.then_some(&MESSAGES)) }
+    }
+
+    fn unmeasured(&self) -> Option<Unmeasured> {
+        let cause = "the program has not been seen to start MPI";
+        world().is_none().then(|| Unmeasured::new(SPEC.measures, cause))
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {

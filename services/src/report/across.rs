@@ -231,8 +231,8 @@ impl Across {
             return false;
         };
         // What one rank lacks, another may have.
-        rows.notes.warnings.retain(|_| position.size == 1);
-        self.report.tell(&rows.notes, flush);
+        rows.remarks.notes.warnings.retain(|_| position.size == 1);
+        self.report.tell(&rows.remarks, flush);
         let channel = flush.runtime.channel(self.channel);
         let cleared = self.cleared.load(Ordering::SeqCst);
         let name = direction.as_ref().map_or((self.key, number), |given| (0, given.number));
@@ -300,6 +300,7 @@ impl Share {
         let mut gathering = Gathering::new(&self.across.report.plan, self.rows.metadata.clone());
         gathering.has_unfinished = self.rows.has_unfinished;
         gathering.run = RunTotals::of_rank(&self.rows.globals, &self.rows.metadata);
+        gathering.gaps.clone_from(&self.rows.gaps);
         gathering.add(&self.rows.records).ok().map(|()| gathering)
     }
 
@@ -309,8 +310,8 @@ impl Share {
 
     fn print(&self, gathering: Gathering, flush: &Flush<'_>) -> bool {
         let (report, mut text) = (&self.across.report, Vec::new());
-        let Ok(notes) = gathering.print(&self.rows.globals, &mut text) else { return false };
-        report.tell(&notes, flush);
+        let Ok(remarks) = gathering.print(&self.rows.globals, &mut text) else { return false };
+        report.tell(&remarks, flush);
         match self.direction.as_ref().and_then(|direction| direction.text.as_ref()) {
             Some(wanted) => wanted.lock().extend(text),
             None => report.output.write(flush, &mut Text(&text)),

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use caliper_core::Flush;
 use caliper_format::read::read_all;
 use caliper_format::{Metadata, Properties, Record, RecordBuf, Records, Type, Value, Writer};
-use caliper_query::{Notes, Position, Run};
+use caliper_query::{Position, Run};
 use serde::{Deserialize, Serialize};
 
 use super::pipeline::{Work, add_rank, tag_record};
 use super::plan::{self, Plan};
 use super::run::RunTotals;
 use super::series;
+use super::summary::{Remarks, Summary};
+use super::unmeasured::Gaps;
 use crate::mpi::Bytes;
 
 /// The loop of a row that belongs to a time series.
@@ -24,7 +26,8 @@ pub(crate) struct Rows {
     pub records: Records,
     pub globals: Records,
     pub has_unfinished: bool,
-    pub notes: Notes,
+    pub(super) gaps: Gaps,
+    pub(super) remarks: Remarks,
 }
 
 impl Rows {
@@ -36,7 +39,7 @@ impl Rows {
         if pipeline.local.is_some() {
             add_rank(position, &mut more, &mut work.metadata);
         }
-        let mut copy = RecordBuf::default();
+        let (mut copy, mut gaps) = (RecordBuf::default(), Gaps::default());
         let mut add = |rows: &Records, more: &RecordBuf| {
             for row in rows.iter() {
                 copy.assign(row, |_| true);
@@ -49,11 +52,12 @@ impl Rows {
             Some(local) => {
                 let mut run = Run::new(local, &mut work.metadata);
                 work.feed(&mut run, flush, |_, _| true)?;
-                let notes = run.into_groups(&mut work.metadata, |groups, _| {
-                    add(&groups, &more);
+                gaps = work.gaps(pipeline, flush);
+                let notes = run.into_groups(&mut work.metadata, |groups, metadata| {
+                    add(&gaps.clean(groups, local, pipeline.rule.as_ref(), metadata), &more);
                     Ok(())
                 })?;
-                work.notes.extend(notes);
+                work.remarks.notes.extend(notes);
             }
             None => add(&work.records(flush), &more),
         }
@@ -75,7 +79,8 @@ impl Rows {
             records,
             globals,
             has_unfinished: flush.has_unfinished(),
-            notes: work.notes,
+            gaps,
+            remarks: work.remarks,
         })
     }
 }
@@ -86,6 +91,7 @@ struct Exported {
     loops: Vec<(Vec<u8>, Bytes)>,
     has_unfinished: bool,
     run: RunTotals,
+    gaps: Gaps,
 }
 
 pub(crate) struct Gathering {
@@ -97,6 +103,7 @@ pub(crate) struct Gathering {
     loops: Vec<(Vec<u8>, Run)>,
     pub(super) has_unfinished: bool,
     pub(super) run: RunTotals,
+    pub(super) gaps: Gaps,
 }
 
 impl Gathering {
@@ -111,6 +118,7 @@ impl Gathering {
             loops: Vec::new(),
             has_unfinished: false,
             run: RunTotals::default(),
+            gaps: Gaps::default(),
         }
     }
 
@@ -156,15 +164,22 @@ impl Gathering {
         let summary = Bytes(self.passing.unwrap_or_else(|| self.summary.export(&mut self.metadata)));
         let loops =
             self.loops.into_iter().map(|(name, mut run)| (name, Bytes(run.export(&mut self.metadata)))).collect();
-        postcard::to_stdvec(&Exported { summary, loops, has_unfinished: self.has_unfinished, run: self.run })
-            .unwrap_or_default()
+        postcard::to_stdvec(&Exported {
+            summary,
+            loops,
+            has_unfinished: self.has_unfinished,
+            run: self.run,
+            gaps: self.gaps,
+        })
+        .unwrap_or_default()
     }
 
     pub fn import(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Exported { summary: Bytes(summary), loops, has_unfinished, run } =
+        let Exported { summary: Bytes(summary), loops, has_unfinished, run, gaps } =
             postcard::from_bytes(bytes).map_err(io::Error::other)?;
         self.has_unfinished |= has_unfinished;
         self.run.merge(&run);
+        self.gaps.merge(&gaps);
         match &mut self.passing {
             Some(text) => text.extend(summary),
             None => self.summary.import(&summary, &mut self.metadata)?,
@@ -176,12 +191,12 @@ impl Gathering {
     }
 
     /// `own` has the globals of one rank.
-    pub(super) fn print(self, own: &Records, out: &mut dyn Write) -> io::Result<Notes> {
-        let Gathering { plan, mut metadata, mut summary, passing, mut loops, has_unfinished, run } = self;
-        let globals = &mut Records::default();
-        globals.push(run.in_globals(own, &mut metadata).view());
-        let (pipeline, mut notes) =
-            (&plan.pipelines[usize::from(has_unfinished && passing.is_none())], Notes::default());
+    pub(super) fn print(self, own: &Records, out: &mut dyn Write) -> io::Result<Remarks> {
+        let Gathering { plan, mut metadata, mut summary, passing, mut loops, has_unfinished, run, gaps } = self;
+        let (facts, globals) = (run.in_globals(own, &mut metadata), &mut Records::default());
+        globals.push(facts.view());
+        let (pipeline, mut remarks) =
+            (&plan.pipelines[usize::from(has_unfinished && passing.is_none())], Remarks::default());
         if let Some(title) = &plan.title {
             plan::print_title(title, out)?;
             summary.print_as(&pipeline.last);
@@ -189,15 +204,21 @@ impl Gathering {
                 summary.add_all(read_all(&text, &mut metadata).snapshots.iter(), &mut metadata, out)?;
             }
             if pipeline.last.has_format("cali") {
-                series::append(std::mem::take(&mut loops), &mut summary, &pipeline.tag, &mut metadata, &mut notes)?;
+                series::append(
+                    std::mem::take(&mut loops),
+                    &mut summary,
+                    &pipeline.tag,
+                    &mut metadata,
+                    &mut remarks.notes,
+                )?;
             }
-            notes.extend(summary.finish(&mut metadata, globals, out)?);
+            Summary::new(pipeline, summary, gaps, run.ranks).print(facts, &mut metadata, out, &mut remarks)?;
         }
         // Nothing can follow a page.
         for (name, run) in loops.into_iter().filter(|_| !pipeline.last.has_format("html")) {
             series::print_title(&name, out)?;
-            notes.extend(run.finish(&mut metadata, globals, out)?);
+            remarks.notes.extend(run.finish(&mut metadata, globals, out)?);
         }
-        Ok(notes)
+        Ok(remarks)
     }
 }

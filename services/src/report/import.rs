@@ -21,6 +21,11 @@ impl<'a> Importer<'a> {
         self.copies.get(id.index()).copied().flatten().ok_or(id)
     }
 
+    /// Whether any record so far has had an attribute.
+    pub fn has_seen(&self, name: &str) -> bool {
+        self.source.find_attribute(name.as_bytes()).is_some_and(|attribute| self.copy_of(attribute.id()).is_ok())
+    }
+
     /// Uses a list of its own, because branches are too deep for the call stack.
     #[inline]
     fn node(&mut self, wanted: NodeId, metadata: &mut Metadata) -> NodeId {

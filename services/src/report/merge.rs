@@ -17,6 +17,7 @@ use super::gathering::{Gathering, Rows};
 use super::pipeline::Pipeline;
 use super::plan::Plan;
 use super::run::RunTotals;
+use super::unmeasured::Gaps;
 
 const GLOBAL: &str = "cali.merge";
 
@@ -30,6 +31,8 @@ struct Label {
     /// Seconds since 1970.
     started: f64,
     written: f64,
+    #[serde(default)]
+    gaps: Gaps,
 }
 
 /// How far the clocks of two hosts may differ, in seconds.
@@ -53,7 +56,16 @@ pub(super) fn rank_file(rows: &Rows, plan: &str, Position { rank, size }: Positi
     let (started, written) =
         (process::load_time().as_secs_f64(), UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
     let (plan, host, has_unfinished) = (plan.to_owned(), process::System::now().host, rows.has_unfinished);
-    let label = serde_json::to_string(&Label { plan, rank, size, has_unfinished, host, started, written });
+    let label = serde_json::to_string(&Label {
+        plan,
+        rank,
+        size,
+        has_unfinished,
+        host,
+        started,
+        written,
+        gaps: rows.gaps.clone(),
+    });
     let attribute = metadata.create_attribute(GLOBAL, Type::String, Properties::GLOBAL | Properties::AS_VALUE, &[]);
     globals.push(attribute, label.unwrap_or_default().as_str().into());
     writer.globals(metadata, globals.view(), &mut text);
@@ -111,7 +123,7 @@ impl Merger {
         {
             return Ok(false);
         }
-        let (rank, has_unfinished) = (label.rank, label.has_unfinished);
+        let (rank, has_unfinished, gaps) = (label.rank, label.has_unfinished, label.gaps.clone());
         let gathering = match &mut self.begun {
             Some((_, first, _)) if (&first.plan, first.size) != (&label.plan, label.size) => {
                 return Err("it is of another report".to_owned());
@@ -128,6 +140,7 @@ impl Merger {
         };
         self.ranks.insert(rank).then_some(()).ok_or_else(|| format!("it is a second file of rank {rank}"))?;
         gathering.has_unfinished |= has_unfinished;
+        gathering.gaps.merge(&gaps);
         gathering.run.merge(&RunTotals::of_rank(&contents.globals, &gathering.metadata));
         gathering.add(&contents.snapshots).map(|()| true).map_err(|error| error.to_string())
     }
@@ -135,13 +148,14 @@ impl Merger {
     /// Prints the report. Ranks that have no file are among the errors.
     pub fn finish(self, out: &mut dyn Write) -> io::Result<Notes> {
         let Some((gathering, Label { size, .. }, globals)) = self.begun else { return Ok(Notes::default()) };
-        let mut errors = gathering.print(&globals, out)?.errors;
+        let remarks = gathering.print(&globals, out)?;
+        let mut errors = remarks.notes.errors;
         if let Some(first) = (0..size).find(|rank| !self.ranks.contains(rank)) {
             errors.push(format!(
                 "the report has only {} of {size} ranks; the first without a file is {first}",
                 self.ranks.len()
             ));
         }
-        Ok(Notes { errors, warnings: Vec::new() })
+        Ok(Notes { errors, warnings: remarks.unmeasured })
     }
 }

@@ -8,18 +8,23 @@ mod pipeline;
 mod plan;
 mod run;
 mod series;
+mod summary;
+mod unmeasured;
 
+use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use across::Across;
 use caliper_core::settings::{Settings, Sources};
-use caliper_core::{Cause, Declaration, Flush, Service, Setup, Topic, log, settings, warn};
-use caliper_query::{FormatSpec, Notes, Query, SyntaxError};
+use caliper_core::{Amender, Cause, Declaration, Flush, Service, Setup, Topic, log, settings, warn};
+use caliper_format::{Properties, RecordBuf};
+use caliper_query::{FormatSpec, NO_REGION, Notes, Query, SyntaxError};
 pub use merge::Merger;
 use pipeline::{Pipeline, Work};
 use plan::Plan;
+use summary::Remarks;
 
 use crate::ServiceSpec;
 use crate::mpi::{FINALIZE, RANKS};
@@ -39,6 +44,10 @@ settings! { SETTINGS:
     WAIT = "CALI_REPORT_WAIT", "10",
         "The seconds for which a flush waits for the other ranks. The report is then made when they have come.";
     UNFINISHED_CONFIG = "CALI_REPORT_UNFINISHED_CONFIG", "", "Clauses that join both queries if any region was closed as unfinished.";
+    NAMES_OUTSIDE = "CALI_REPORT_NAME_OUTSIDE", "false", "Puts each record that has no region into one named (no region).";
+    NO_ROWS = "CALI_REPORT_NO_ROWS", "", "The reason to print in place of the headings of a table or a tree that has no rows.";
+    EMPTY_IF = "CALI_REPORT_EMPTY_IF", "",
+        "INPUTS if RESULT > LIMIT because CAUSE: in such rows of the first query, the operators that read those inputs give nothing.";
     TAG = "CALI_REPORT_TAG", "", "name=value, to add to each record that the last query reads.";
     SUMMARY = "CALI_REPORT_SUMMARY", "true", "Prints the result of CALI_REPORT_CONFIG.";
     SERIES = "CALI_REPORT_SERIES", "false",
@@ -124,7 +133,9 @@ pub(crate) fn place(settings: &Settings) -> Place {
     let format = parse_query(settings.text(&CONFIG)).ok().and_then(|query| query.format);
     let extension = format.map_or("txt", |format| format.spec.extension);
     let is_device = |path: &Path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-    let lacks_extension = |path: &Path| path.extension().is_none_or(|own| !own.eq_ignore_ascii_case(extension));
+    let fits =
+        |own: &OsStr| own.eq_ignore_ascii_case(extension) || extension == "html" && own.eq_ignore_ascii_case("htm");
+    let lacks_extension = |path: &Path| !path.extension().is_some_and(fits);
     match Place::named(settings.text(&DIRECTORY), settings.text(&FILENAME)) {
         _ if settings.text(&FILENAME) == "*" => Place::NewFile(settings.text(&DIRECTORY).into(), extension),
         Place::File(path) if settings.flag(&ADD_EXTENSION) && lacks_extension(&path) && !is_device(&path) => {
@@ -145,20 +156,23 @@ struct Reporter {
     report: Arc<Report>,
     across: Option<Arc<Across>>,
     topics: Vec<&'static Topic>,
+    names_outside: bool,
 }
 
 fn create(setup: &Setup<'_>, topic: Option<&'static Topic>) -> Result<Box<dyn Service>, String> {
-    let (settings, plan) = (setup.settings, Arc::new(Plan::new(setup.settings)?));
+    let (settings, mut plan) = (setup.settings, Plan::new(setup.settings)?);
+    plan.explain_gaps(setup);
     let output = Output::new(setup, &place(settings), settings.flag(&APPEND))?;
-    let report = Arc::new(Report { output, plan, shows_warnings: !settings.is_recipe });
+    let report = Arc::new(Report { output, plan: Arc::new(plan), shows_warnings: !settings.is_recipe });
     let across = settings.flag(&ACROSS_RANKS).then(|| Across::new(setup, &report));
     let topics = topic.into_iter().chain(across.as_ref().map(|_| &RANKS)).collect();
-    Ok(Box::new(Reporter { report, across, topics }))
+    Ok(Box::new(Reporter { report, across, topics, names_outside: settings.flag(&NAMES_OUTSIDE) }))
 }
 
 impl Report {
-    fn tell(&self, notes: &Notes, flush: &Flush<'_>) {
-        let warnings = notes.warnings.iter().filter(|_| self.shows_warnings && flush.cause != Cause::Checkpoint);
+    fn tell(&self, Remarks { notes, unmeasured }: &Remarks, flush: &Flush<'_>) {
+        let warnings = notes.warnings.iter().filter(|_| self.shows_warnings).chain(unmeasured);
+        let warnings = warnings.filter(|_| flush.cause != Cause::Checkpoint);
         for note in notes.errors.iter().chain(warnings).filter(|note| log::is_first(note)) {
             warn!("{}: report: {note}", flush.channel.name);
         }
@@ -168,8 +182,9 @@ impl Report {
 /// Writes the result of a query over the records of a flush.
 pub fn run_query(flush: &Flush<'_>, query: &Query, out: &mut dyn Write) -> io::Result<Notes> {
     let mut work = Work::new(flush, out);
-    let result = Pipeline { last: query.clone(), ..Pipeline::default() }.run(flush, &mut work)?;
-    work.finish(result, flush).map(|()| work.notes)
+    let pipeline = Pipeline { last: query.clone(), ..Pipeline::default() };
+    let summary = pipeline.run(flush, &mut work)?;
+    work.finish(summary.run, flush).map(|()| work.remarks.notes)
 }
 
 struct Printing<'a>(&'a Report, &'a Flush<'a>);
@@ -183,7 +198,7 @@ impl Content for Printing<'_> {
         let (Printing(report, flush), mut out) = (self, BufWriter::with_capacity(64 << 10, out));
         let mut work = Work::new(flush, &mut out);
         report.plan.print(flush, &mut work)?;
-        report.tell(&work.notes, flush);
+        report.tell(&work.remarks, flush);
         out.flush()
     }
 }
@@ -191,6 +206,18 @@ impl Content for Printing<'_> {
 impl Service for Reporter {
     fn declare(&self) -> Declaration {
         Declaration { writes: true, topics: self.topics.clone(), ..Declaration::default() }
+    }
+
+    fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
+        let (tree, region) = (flush.runtime.tree, flush.runtime.builtin.region);
+        let outside = self.names_outside.then(|| tree.child(None, region.id(), NO_REGION.into()).id)?;
+        Some(Box::new(move |record: &mut RecordBuf| {
+            let in_tree = record.nodes.iter().flat_map(|&id| tree.get(id).branch()).map(|node| node.attribute);
+            let mut attributes = in_tree.chain(record.view().value_types().map(|(id, _)| id));
+            let has_region = attributes.any(|id| tree.attribute(id).has(Properties::NESTED));
+            drop(attributes);
+            record.nodes.extend((!has_region).then_some(outside));
+        }))
     }
 
     fn write(&self, flush: &Flush<'_>) {

@@ -2,17 +2,19 @@
 
 use std::io::{self, Write};
 
-use caliper_core::Flush;
+use caliper_core::{Flush, Unmeasured};
 use caliper_format::{Metadata, Node, Properties, Record, RecordBuf, Records, Type};
-use caliper_query::{Notes, Position, Query, Run};
+use caliper_query::{Position, Query, Run};
 
 use super::import::Importer;
+use super::summary::{Remarks, Summary};
+use super::unmeasured::{Gaps, Rule};
 
 /// What the queries of one flush share.
 pub(super) struct Work<'a> {
     pub metadata: Metadata,
     pub out: &'a mut dyn Write,
-    pub notes: Notes,
+    pub remarks: Remarks,
     importer: Importer<'static>,
 }
 
@@ -23,7 +25,7 @@ impl<'a> Work<'a> {
         Work {
             metadata: Metadata::default(),
             out,
-            notes: Notes::default(),
+            remarks: Remarks::default(),
             importer: Importer::new(flush.runtime.tree),
         }
     }
@@ -56,6 +58,22 @@ impl<'a> Work<'a> {
         globals
     }
 
+    /// What a pipeline's first query cannot give, once it has been fed.
+    pub fn gaps(&self, pipeline: &Pipeline, flush: &Flush<'_>) -> Gaps {
+        let mut gaps = Gaps::default();
+        if let Some(absent) = &pipeline.absent {
+            let reasons = Vec::from_iter(flush.unmeasured().chain(absent.iter().cloned()));
+            gaps.add_missing(pipeline.first(), &reasons, |name| self.importer.has_seen(name));
+        }
+        gaps
+    }
+
+    /// Prints the rest of a pipeline's result, with the globals of the flush.
+    pub fn print(&mut self, summary: Summary<'_>, flush: &Flush<'_>) -> io::Result<()> {
+        let globals = self.importer.record(flush.globals().view(), &mut self.metadata).clone();
+        summary.print(globals, &mut self.metadata, self.out, &mut self.remarks)
+    }
+
     /// Copies of all records of a flush.
     pub fn records(&mut self, flush: &Flush<'_>) -> Records {
         let mut all = Records::default();
@@ -66,7 +84,7 @@ impl<'a> Work<'a> {
     /// Prints the rest of a run's result, with the globals of the flush.
     pub fn finish(&mut self, run: Run, flush: &Flush<'_>) -> io::Result<()> {
         let globals = self.globals(flush);
-        run.finish(&mut self.metadata, &globals, self.out).map(|notes| self.notes.extend(notes))
+        run.finish(&mut self.metadata, &globals, self.out).map(|notes| self.remarks.notes.extend(notes))
     }
 }
 
@@ -108,9 +126,20 @@ pub(super) struct Pipeline {
     pub local: Option<Query>,
     pub tag: Tag,
     pub last: Query,
+    /// For the groups of the first query.
+    pub rule: Option<Rule>,
+    /// For a recipe: what its queries read and none of its services measures.
+    pub absent: Option<Vec<Unmeasured>>,
+    /// What it means if there are no rows.
+    pub if_empty: String,
 }
 
 impl Pipeline {
+    /// The query that reads the process's records.
+    pub fn first(&self) -> &Query {
+        self.local.as_ref().unwrap_or(&self.last)
+    }
+
     /// Whether no two groups of the first query fall into one of the last.
     fn keeps_groups(&self) -> bool {
         let keys = self.local.as_ref().and_then(|local| local.group_by.as_ref()).zip(self.last.group_by.as_ref());
@@ -118,23 +147,24 @@ impl Pipeline {
     }
 
     /// The last query, after it has been given all its records.
-    pub fn run(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<Run> {
+    pub fn run(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<Summary<'_>> {
         let mut tag = tag_record(&self.tag, &mut work.metadata);
         add_rank(Position { rank: 0, size: 1 }, &mut tag, &mut work.metadata);
-        let mut first = Run::new(self.local.as_ref().unwrap_or(&self.last), &mut work.metadata);
+        let mut first = Run::new(self.first(), &mut work.metadata);
         work.feed(&mut first, flush, |_, copy| {
             copy.nodes.extend(tag.nodes.iter().filter(|_| self.local.is_none()));
             true
         })?;
-        if self.local.is_none() {
-            return Ok(first);
-        }
-        let mut last = Run::new(&self.last, &mut work.metadata);
+        let gaps = work.gaps(self, flush);
+        let Some(local) = &self.local else { return Ok(Summary::new(self, first, gaps, 1)) };
+        let mut summary = Summary::new(self, Run::new(&self.last, &mut work.metadata), gaps, 1);
+        let passes_early = self.keeps_groups() && summary.run.has_independent_groups();
         let notes = first.into_groups(&mut work.metadata, |groups, metadata| {
-            last.add_all(extended(&groups, &tag).iter(), metadata, work.out)?;
-            if self.keeps_groups() { last.complete_groups(metadata, work.out) } else { Ok(()) }
+            let groups = summary.gaps.clean(groups, local, self.rule.as_ref(), metadata);
+            summary.run.add_all(extended(&groups, &tag).iter(), metadata, work.out)?;
+            if passes_early { summary.pass_groups(metadata, work.out) } else { Ok(()) }
         })?;
-        work.notes.extend(notes);
-        Ok(last)
+        work.remarks.notes.extend(notes);
+        Ok(summary)
     }
 }

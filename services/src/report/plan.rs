@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use caliper_core::Flush;
 use caliper_core::settings::{Setting, Settings, Sources};
+use caliper_core::{Flush, Setup};
 use caliper_query::Format;
 
 use super::pipeline::{Pipeline, Work};
 use super::series::{self, Series};
+use super::unmeasured::{self, Rule};
 use super::{
-    CONFIG, LOCAL_CONFIG, SERIAL_CONFIG, SERIES, SERIES_CONFIG, SERIES_LOCAL_CONFIG, SERIES_ROWS, SUMMARY, TAG, TITLE,
-    UNFINISHED_CONFIG, parse_query,
+    CONFIG, EMPTY_IF, LOCAL_CONFIG, NO_ROWS, SERIAL_CONFIG, SERIES, SERIES_CONFIG, SERIES_LOCAL_CONFIG, SERIES_ROWS,
+    SUMMARY, TAG, TITLE, UNFINISHED_CONFIG, parse_query,
 };
 
 /// What the settings ask to be printed.
@@ -35,6 +36,9 @@ impl Plan {
             .is_set(&TAG)
             .then(|| pair(settings.text(&TAG)).ok_or("CALI_REPORT_TAG is not name=value"))
             .transpose()?;
+        let malformed = "CALI_REPORT_EMPTY_IF is not INPUTS if RESULT > LIMIT because CAUSE";
+        let rule =
+            settings.is_set(&EMPTY_IF).then(|| Rule::parse(settings.text(&EMPTY_IF)).ok_or(malformed)).transpose()?;
         let parsed = |setting: &Setting, more: &str| {
             let text = [settings.text(setting), more].join("\n");
             let mut query = parse_query(text.trim()).map_err(|error| format!("{}: {error}", setting.name))?;
@@ -52,7 +56,8 @@ impl Plan {
             if let (Some((name, _)), Some(keys)) = (&tag, &mut last.group_by) {
                 keys.push(name.clone());
             }
-            Ok::<_, String>(Pipeline { local, tag: tag.clone(), last })
+            let if_empty = settings.text(&NO_ROWS).to_owned();
+            Ok::<_, String>(Pipeline { local, tag: tag.clone(), last, rule: rule.clone(), absent: None, if_empty })
         };
         let series = || {
             let (local, last) = (aggregating(&SERIES_LOCAL_CONFIG, "")?, aggregating(&SERIES_CONFIG, "")?);
@@ -61,8 +66,18 @@ impl Plan {
         let both = |is_serial| {
             Ok::<_, String>([pipeline(is_serial, "")?, pipeline(is_serial, settings.text(&UNFINISHED_CONFIG))?])
         };
-        let kept =
-            [CONFIG, LOCAL_CONFIG, UNFINISHED_CONFIG, TAG, TITLE, SUMMARY, SERIES, SERIES_LOCAL_CONFIG, SERIES_CONFIG];
+        let kept = [
+            CONFIG,
+            LOCAL_CONFIG,
+            UNFINISHED_CONFIG,
+            TAG,
+            TITLE,
+            NO_ROWS,
+            SUMMARY,
+            SERIES,
+            SERIES_LOCAL_CONFIG,
+            SERIES_CONFIG,
+        ];
         let given = kept
             .iter()
             .filter(|setting| settings.is_set(setting))
@@ -77,6 +92,20 @@ impl Plan {
         })
     }
 
+    /// Has the report say why a column is empty, if it is a recipe's. A user's own query gets warnings instead.
+    pub fn explain_gaps(&mut self, setup: &Setup<'_>) {
+        if setup.settings.is_recipe {
+            let absent = unmeasured::of_absent_services(
+                setup,
+                [&self.pipelines[0], &self.serial[0]].map(Pipeline::first).into_iter(),
+            );
+            self.pipelines
+                .iter_mut()
+                .chain(&mut self.serial)
+                .for_each(|pipeline| pipeline.absent = Some(absent.clone()));
+        }
+    }
+
     /// Prints the report of a process on its own.
     pub fn print(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<()> {
         let (pipeline, companion) = (&self.serial[usize::from(flush.has_unfinished())], flush.of_companion());
@@ -86,9 +115,9 @@ impl Plan {
             let mut result = pipeline.run(flush, work)?;
             if let Some(series) = series.take_if(|_| pipeline.last.has_format("cali")) {
                 let loops = series.runs(of_loops, work)?;
-                series::append(loops, &mut result, &pipeline.tag, &mut work.metadata, &mut work.notes)?;
+                series::append(loops, &mut result.run, &pipeline.tag, &mut work.metadata, &mut work.remarks.notes)?;
             }
-            work.finish(result, flush)?;
+            work.print(result, flush)?;
         }
         for (name, run) in series.map(|series| series.runs(of_loops, work)).transpose()?.into_iter().flatten() {
             series::print_title(&name, work.out)?;

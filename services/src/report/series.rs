@@ -121,7 +121,7 @@ impl Series {
             }
             Ok(())
         })?;
-        work.notes.extend(notes);
+        work.remarks.notes.extend(notes);
         Ok(by_loop)
     }
 

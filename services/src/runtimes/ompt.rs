@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use caliper_core::settings::Sources;
 use caliper_core::{
-    Attribute, CallContext, Cause, Declaration, Flush, RecordSink, Runtime, Service, Setup, State, Target, log,
-    settings, warn,
+    Attribute, CallContext, Cause, Declaration, Flush, RecordSink, Runtime, Service, Setup, State, Target, Unmeasured,
+    log, settings, warn,
 };
 use caliper_format::{Properties, Type, Value};
 
@@ -27,6 +27,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     create,
     obstacle,
     own_events: &EVENTS,
+    measures: &["omp."],
     ..ServiceSpec::PLAIN
 };
 
@@ -89,6 +90,8 @@ fn obstacle() -> Option<String> {
 
 struct Ompt {
     is_profile: bool,
+    /// Whether a recipe's report says what is not measured.
+    has_report: bool,
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
@@ -98,7 +101,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         Library::open_with(file.into_os_string().into_encoded_bytes(), libc::RTLD_NOLOAD | libc::RTLD_GLOBAL)
     });
     SERVICES.fetch_add(1, Ordering::SeqCst);
-    Ok(Box::new(Ompt { is_profile: !crate::trace::SPEC.is_in(setup) }))
+    let has_report = setup.settings.is_recipe && crate::report::SPEC.is_in(setup);
+    Ok(Box::new(Ompt { is_profile: !crate::trace::SPEC.is_in(setup), has_report }))
 }
 
 impl Drop for Ompt {
@@ -117,16 +121,24 @@ impl Service for Ompt {
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn RecordSink) {
-        let is_unheard =
-            ATTRIBUTES.get().is_none() && matches!(flush.cause, Cause::Exit | Cause::Request | Cause::Finalize);
-        if is_unheard && log::is_first(SPEC.name) {
-            let why = if has_only_gcc_runtime() {
-                WITHOUT_OMPT
-            } else {
-                "If the program uses OpenMP before the recipe starts, set CALI_USE_OMPT=true"
-            };
-            warn!("{}: No OpenMP runtime has reported to this library. {why}", flush.channel.name);
+        let is_due = !self.has_report
+            && ATTRIBUTES.get().is_none()
+            && matches!(flush.cause, Cause::Exit | Cause::Request | Cause::Finalize);
+        if let Some(Unmeasured { cause, .. }) = self.unmeasured().filter(|_| is_due && log::is_first(SPEC.name)) {
+            warn!("{}: OpenMP is not measured, because {cause}", flush.channel.name);
         }
+    }
+
+    fn unmeasured(&self) -> Option<Unmeasured> {
+        let unheard = "no OpenMP runtime has reported to this library. If the program uses OpenMP before the recipe \
+                       starts, set CALI_USE_OMPT=true";
+        Some(match ATTRIBUTES.get() {
+            Some(_) => Unmeasured::new(
+                &["omp.work"],
+                "the OpenMP runtime has reported no work. It cannot see GCC's static loops",
+            ),
+            None => Unmeasured::new(SPEC.measures, if has_only_gcc_runtime() { WITHOUT_OMPT } else { unheard }),
+        })
     }
 }
 

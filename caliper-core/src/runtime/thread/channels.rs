@@ -7,13 +7,14 @@ use caliper_format::{NodeId, RecordBuf, Value};
 use hashbrown::HashMap;
 
 use super::State;
+use super::outside::Outside;
 use super::quick::tier;
 use crate::clock::Ticks;
 use crate::event::began_in_window;
 use crate::os;
 use crate::plan::{NO_NODE, Samples, SnapshotMode};
 use crate::recording::{Hint, Journal, Mark, Tallies};
-use crate::runtime::{CallContext, Channel, ThreadService};
+use crate::runtime::{CallContext, Channel, Thread, ThreadService};
 use crate::tree::Node;
 
 /// A thread's share of one channel. The fields that the quick path uses come first.
@@ -52,10 +53,17 @@ pub(super) struct ThreadChannel {
     pub is_inside: bool,
     /// The same for some nodes.
     in_branch: HashMap<NodeId, bool>,
+    pub outside: Outside,
 }
 
 impl ThreadChannel {
-    fn new(channel: &Arc<Channel>, previous: Ticks, paused: Ticks, has_counter: bool) -> ThreadChannel {
+    fn new(
+        channel: &Arc<Channel>,
+        thread: &Thread,
+        previous: Ticks,
+        paused: Ticks,
+        has_counter: bool,
+    ) -> ThreadChannel {
         let (plan, mut parts) = (&channel.plan, Vec::new());
         let mut add = |part| {
             parts.push(part);
@@ -94,6 +102,7 @@ impl ThreadChannel {
             own,
             is_inside: true,
             in_branch,
+            outside: Outside::new(channel, thread, previous),
         }
     }
 
@@ -227,7 +236,7 @@ impl State {
 
     fn follow_channels(&mut self) {
         (0..self.channels.len()).for_each(|position| self.settle(position, true));
-        let has_counter = self.runtime.clock.is_counter();
+        let (has_counter, thread) = (self.runtime.clock.is_counter(), self.thread());
         let channels = self.runtime.channels.lock();
         self.channels_version = self.runtime.channels_version.load(Ordering::Acquire);
         self.channels.retain(|own| channels.iter().any(|channel| channel.id == own.channel.id));
@@ -237,7 +246,7 @@ impl State {
                 Some(position) => &mut self.channels[position],
                 None => {
                     let previous = self.started.max(channel.plan.origin + paused);
-                    self.channels.push_mut(ThreadChannel::new(channel, previous, paused, has_counter))
+                    self.channels.push_mut(ThreadChannel::new(channel, thread, previous, paused, has_counter))
                 }
             };
             own.is_starting = !own.is_active || own.paused != paused;

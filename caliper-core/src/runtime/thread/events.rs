@@ -47,6 +47,7 @@ impl State {
             let (next_outer, must_be_measured) =
                 if route >= SLOW { self.tell_listeners(position, event, &mut now) } else { (None, false) };
             let own = &mut self.channels[position];
+            own.outside.is_idle &= !event.attribute.has(Properties::NESTED);
             let passes = match &own.channel.plan.events {
                 Some(trigger) if position >= ROUTED_CHANNELS => (trigger.passes)(event.attribute, Some(event.value)),
                 Some(_) => route >> position & 1 == 1,

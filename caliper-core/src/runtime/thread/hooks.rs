@@ -42,6 +42,9 @@ impl State {
             self.extra.push(attribute, amount.into());
         }
         for position in 0..self.active {
+            if call.began.is_none() {
+                self.skip_idle_time(position, now);
+            }
             let plan = &self.channels[position].channel.plan;
             match plan.has(topic) {
                 true if plan.mode == SnapshotMode::Tally && !plan.marks_events && !plan.has_inclusive_times() => {

@@ -18,6 +18,7 @@ mod hooks;
 mod leaving_out;
 mod names;
 mod outer;
+mod outside;
 mod quick;
 mod recording;
 mod routing;
@@ -385,6 +386,7 @@ impl State {
     pub(super) fn retire(&mut self) {
         self.take_samples(crate::plan::Samples::Announced);
         self.close_regions();
+        self.charge_at_end();
         self.hand_over(|_| true);
         self.forget_channels();
         self.forget_values();

@@ -20,6 +20,7 @@ impl State {
         for position in 0..self.channels.len() {
             if is_wanted(&self.channels[position].channel) {
                 self.show_outer(position, outer);
+                self.channels[position].note_idle();
                 if self.channels[position].is_active {
                     self.channels[position].previous = now;
                 }

@@ -234,9 +234,8 @@ impl State {
         }
     }
 
-    /// Whether a channel is a profile, and lacks the time since this thread's last event in some region. The process's
-    /// regions count for the thread that marks them, or else for the first.
-    fn owes_time_to(&mut self, channel: &Channel) -> bool {
+    /// Whether the thread is in a region. The process's count for the thread that marks them, or else for the first.
+    pub(super) fn is_in_own_region(&mut self) -> bool {
         let ([own, _, shared, _], thread) = (self.tips(), self.thread());
         let mut live = self.runtime.threads.iter().map(|(_, &other)| other);
         let marker = self
@@ -244,24 +243,28 @@ impl State {
             .process
             .marker()
             .or_else(|| live.find(|other| other.is_owned.load(Ordering::SeqCst) && other.id().is_some()));
-        let is_profile = channel.plan.declarations.iter().any(|declared| declared.keeps == Keeping::Statistics);
-        is_profile && (own != NO_NODE || shared != NO_NODE && marker.is_some_and(|marker| std::ptr::eq(marker, thread)))
+        own != NO_NODE || shared != NO_NODE && marker.is_some_and(|marker| std::ptr::eq(marker, thread))
     }
 
-    /// Adds that time to the profile, so that a checkpoint has it for a long region.
+    /// Adds the time since the thread's last event in a region to a profile, so that a checkpoint has it.
     pub(in crate::runtime) fn charge_open_region(&mut self, channel: &Channel) {
-        if self.owes_time_to(channel) {
+        if channel.plan.is_profile() && self.is_in_own_region() {
             self.snapshot_where(|other| other.id == channel.id, None);
         }
     }
 
-    /// A snapshot with that time, which changes nothing: it is not kept, and no service measures for it.
+    /// The same as a snapshot that changes nothing.
     pub(in crate::runtime) fn peek_open_region(&mut self, channel: &Channel) -> Option<RecordBuf> {
-        let position = self.channels[..self.active].iter().position(|own| own.channel.id == channel.id);
-        let position = position.filter(|_| self.owes_time_to(channel))?;
+        let position = self.channels[..self.active].iter().position(|own| own.channel.id == channel.id)?;
+        (channel.plan.is_profile() && self.is_in_own_region()).then(|| self.peek(position))
+    }
+
+    /// A snapshot with the times until now. It is not kept, and no service measures for it.
+    pub(super) fn peek(&mut self, position: usize) -> RecordBuf {
         self.capture_rest(position);
         let (tips, now, mut snapshot) = (self.tips(), self.runtime.clock.now(), RecordBuf::default());
-        let (ThreadChannel { previous, outer, .. }, plan) = (&self.channels[position], &channel.plan);
+        let ThreadChannel { previous, outer, channel, .. } = &self.channels[position];
+        let plan = &channel.plan;
         plan.capture(tips, *outer, self.rest.view(), &mut snapshot);
         for (attribute, quantity) in plan.values(None) {
             if let Quantity::Since(start) = quantity {
@@ -269,7 +272,7 @@ impl State {
                     .push(attribute.id(), Value::Uint(now.saturating_sub(plan.starts(*previous, 0)[start.position()])));
             }
         }
-        Some(snapshot)
+        snapshot
     }
 
     /// Takes a snapshot with a channel's measurements, and returns it instead of keeping it.

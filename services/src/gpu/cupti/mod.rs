@@ -39,6 +39,7 @@ pub(crate) const TRACE_SPEC: ServiceSpec = ServiceSpec {
     description: "Records the kernels and copies of CUDA, with cupti.activity.kind.",
     settings: &[ACTIVITIES, TIMESTAMPS, DURATION, KERNELS, COPIES, PATIENCE],
     create: create_trace,
+    measures: &["cupti.activity.", "cupti.memcpy.", "cupti.kernel."],
     obstacle,
     ..ServiceSpec::PLAIN
 };

@@ -41,6 +41,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: &[CALLBACKS, ALL_HIP, HSA, ACTIVITIES, TIMESTAMPS, KERNELS, COPIES, PATIENCE, LIBRARY, EARLY],
     create,
     obstacle,
+    measures: &["rocm.activity", "rocm.kernel.", "rocm.bytes"],
     start_early,
     ..ServiceSpec::PLAIN
 };
@@ -49,6 +50,7 @@ pub(crate) const TRACER_SPEC: ServiceSpec = ServiceSpec {
     name: "roctracer",
     description: "Another name for rocprofiler, which records activities by default.",
     settings: OF_TRACER,
+    measures: SPEC.measures,
     obstacle,
     start_early,
     create: |setup| {
