@@ -81,8 +81,14 @@ def added_to_call(options: str) -> Callable[[Install], float]:
     return lambda install: install.ranks(1, "calls", count, config) - install.ranks(1, "calls", count, "")
 
 
-def slowdown(install: Install) -> float:
-    return 100 * (install.service("work", 500_000_000, SAMPLING) / install.service("work", 500_000_000) - 1)
+def sampling_cost(busy: int, asleep: int = 0, nap: int = 0) -> Callable[[Install], float]:
+    """The percent that sampling adds to the CPU time of the whole process."""
+
+    def measure(install: Install) -> float:
+        command = [install.program("sampled.c"), str(busy), str(asleep), str(nap)]
+        return float(run(command, SAMPLING).printed) - float(run(command).printed)
+
+    return measure
 
 
 def on_one_cpu(measure: Callable[[Install], float]) -> Callable[[Install], float]:
@@ -150,7 +156,10 @@ CASES = [
     Case("recipes-report-and-trace", "ns/pair", 5, recipes("runtime-report", "event-trace")),
     Case("recipes-spot-and-phases", "ns/pair", 6, recipes("spot", "runtime-report,level=phase", shape="phases")),
     Case("service-sample", "us/sample", 3, on_one_cpu(added("stolen", 40_000_000, SAMPLING, 1e-6))),
-    Case("service-sample-slowdown", "% at 1kHz", 0, on_one_cpu(slowdown)),
+    Case("sampling-one-thread", "% at 1kHz", 1, sampling_cost(1), 1),
+    Case("sampling-32-threads", "% at 1kHz", 1, sampling_cost(32), 1),
+    Case("sampling-200-sleepers", "% at 1kHz", 1, sampling_cost(1, asleep=200), 1),
+    Case("sampling-naps", "% at 1kHz", 1, sampling_cost(1, nap=1000), 1),
     Case("service-callpath", "ns/pair", 3, added("marks", 50_000, PATHS)),
     Case("service-heap", "ns/pair", 3, added("heap", 3_000_000, HEAP)),
     Case("service-heap-snapshots", "ns/pair", 3, added("heap", 1_000_000, BLOCKS)),

@@ -3,8 +3,7 @@
      heap    a malloc and a free
      read    a read of one byte
      marks   a begin and an end
-     work    arithmetic, 20 calls deep
-     stolen  as work, but it prints the nanoseconds of each second in which the thread was kept from it */
+     stolen  a reading of the clock, 20 calls deep, but it prints the nanoseconds of each second in which the thread was kept from it */
 #include <caliper/cali.h>
 
 #include <fcntl.h>
@@ -25,14 +24,6 @@ static double now_ns(void)
     return t.tv_sec * 1e9 + t.tv_nsec;
 }
 
-static void arithmetic(long count)
-{
-    double x = 1;
-    for (long i = 0; i < count; i++)
-        x = x * 0.999 + 1;
-    sink = x;
-}
-
 /* Adds up the gaps between readings of the clock, other than the long ones in which something else had the CPU. */
 static void watch_the_clock(long count)
 {
@@ -44,9 +35,9 @@ static void watch_the_clock(long count)
     }
 }
 
-__attribute__((noinline)) static void dive(int depth, void (*work)(long), long count)
+__attribute__((noinline)) static void dive(int depth, long count)
 {
-    depth ? dive(depth - 1, work, count) : work(count);
+    depth ? dive(depth - 1, count) : watch_the_clock(count);
     sink = 0;
 }
 
@@ -70,10 +61,8 @@ int main(int argc, char** argv)
     else if (!strcmp(shape, "marks"))
         for (long i = 0; i < count; i++)
             CALI_MARK_BEGIN("step"), CALI_MARK_END("step");
-    else if (!strcmp(shape, "work"))
-        dive(20, arithmetic, count);
     else if (!strcmp(shape, "stolen"))
-        dive(20, watch_the_clock, count);
+        dive(20, count);
     else
         return 2;
     const double elapsed = now_ns() - start;
