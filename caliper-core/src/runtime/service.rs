@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use caliper_format::{NodeId, Record, RecordBuf};
 
@@ -159,8 +160,11 @@ pub trait Service: Send + Sync {
         Declaration { measures: true, ..Declaration::default() }
     }
 
-    /// Runs on the library's own thread while the channel is active.
-    fn tick(&self, channel: &Channel) {}
+    /// Runs on the library's own thread while the channel is active. It may ask for a longer time than it has
+    /// declared until the next.
+    fn tick(&self, channel: &Channel) -> Option<Duration> {
+        None
+    }
 
     /// Sees a thread's state when that first finds the channel active, or active again.
     fn on_thread_activate(&self, state: &mut State) {}

@@ -12,8 +12,8 @@ const WAIT: Duration = Duration::from_millis(50);
 
 impl Runtime {
     /// For the library's own thread: gives a service of [`crate::Plan::ticks`] its turn. It never waits for a flush.
-    pub fn tick(&'static self, channel: &Channel, service: usize) {
-        channel.services[service].tick(channel);
+    pub fn tick(&'static self, channel: &Channel, service: usize) -> Option<Duration> {
+        let interval = channel.services[service].tick(channel);
         let (now, is_blind) = (clock::monotonic(), channel.plan.samples == Samples::Polled);
         let is_due = Duration::from_nanos(now.saturating_sub(self.collected.load(Ordering::Relaxed))) > WAIT;
         if (is_due || is_blind || self.has_process_changed.load(Ordering::Relaxed))
@@ -23,6 +23,7 @@ impl Runtime {
             self.has_process_changed.store(false, Ordering::Relaxed);
             self.collect_samples(|thread| is_blind || thread.gate.is_stale());
         }
+        interval
     }
 
     /// Turns the samples of each thread that `is_wanted` into snapshots, and then those that are left. Needs `control`.

@@ -82,11 +82,11 @@ pub(super) fn keep_schedule(process: &'static Process, schedule: &mut Schedule) 
     };
     schedule.retain(|&(id, service), _| stays(id, service));
     for channel in &channels {
-        for (service, interval) in channel.plan.ticks().filter(|_| channel.is_active()) {
+        for (service, mut interval) in channel.plan.ticks().filter(|_| channel.is_active()) {
             let due = schedule.entry((channel.id, Some(service))).or_insert(start);
             if *due <= Instant::now() {
                 if let Some(_lock) = LIFECYCLE_LOCK.try_lock().filter(|_| channel.is_active()) {
-                    process.runtime.tick(channel, service);
+                    interval = process.runtime.tick(channel, service).unwrap_or(interval);
                 }
                 // After a late one there is still a rest, so that a `fork` or the end gets its turn.
                 *due = (*due + interval).max(Instant::now() + interval / 4);

@@ -59,12 +59,13 @@ impl Service for Timeline {
         Declaration { samples: Samples::Announced, tick: Some(self.interval), ..Declaration::default() }
     }
 
-    fn tick(&self, _: &Channel) {
-        let (Some([_, resident, _]), mut queue) = (self.pages.now(), self.queue.lock()) else { return };
+    fn tick(&self, _: &Channel) -> Option<Duration> {
+        let ([_, resident, _], mut queue) = (self.pages.now()?, self.queue.lock());
         let mut sample = Sample { count: 1, span: [self.runtime.clock.now(); 2], ..Sample::default() };
         sample.values.push(self.attribute, (resident * caliper_core::os::page_size()).into());
         queue.samples.push_back(sample);
         queue.thread.into_iter().for_each(Thread::wake);
+        None
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {

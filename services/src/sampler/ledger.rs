@@ -139,9 +139,10 @@ impl Ledger {
         *(if is_polling { &mut self.astray } else { &mut self.preempted }) += runnable;
     }
 
-    /// The time off the CPU for which it is not known yet whether the thread was blocked.
-    pub fn undecided(&self) -> u64 {
-        self.stretch.undecided.max(0) as u64
+    /// The time off the CPU until a reading, for which it is not known yet whether the thread was blocked.
+    pub fn undecided(&self, now: &Reading) -> u64 {
+        let off_cpu = |at: &Reading| at.time as i64 - (at.cpu_time + at.yields.time) as i64 + at.yields.cpu_time as i64;
+        (self.stretch.undecided + off_cpu(now) - off_cpu(&self.last)).max(0) as u64
     }
 
     /// The time for which the thread has surely been blocked, and that no look has been paid for.

@@ -12,6 +12,7 @@
 
 mod ledger;
 mod mailbox;
+mod pace;
 mod shared;
 mod signal;
 mod stacks;
@@ -59,12 +60,12 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     ..ServiceSpec::PLAIN
 };
 
-/// The guardian looks at most once in so many nanoseconds, since waking it is most of what sampling costs.
-const LEAST_INTERVAL: u64 = 5_000_000;
 /// If less CPU time than this had passed before the kernel has set a timer, it would send the signal at once.
 const LEAST_TIMER_INTERVAL: u64 = 100_000;
 /// Threads that no hook has announced are searched for after so many nanoseconds.
-const SEARCH_INTERVAL: u64 = 15_000_000;
+const SEARCH_INTERVAL: u64 = 50_000_000;
+/// See [`Shared::is_crowded`].
+const FEW_THREADS: usize = 16;
 
 type Entry = Arc<Lock<Target>>;
 
@@ -84,8 +85,7 @@ struct Rounds {
     targets: Vec<(Entry, Next)>,
     rules: Box<Rules>,
     next_search: u64,
-    /// At the end of the last round: the time, how often the guardian had blocked, and the channel's pauses.
-    last: Option<[u64; 3]>,
+    pace: pace::Pace,
 }
 
 struct Sampler {
@@ -114,8 +114,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         runtime,
         pc: crate::symbollookup::address_attribute(runtime, "cali.sampler.pc", Properties::AS_VALUE).id(),
         period,
-        // It is no round number, so that it does not keep in step with the program or the kernel's tick.
-        interval: period.max(LEAST_INTERVAL) / 1000 * 971,
+        interval: pace::least_interval(period).into(),
         timer_interval: Some(period / 4).filter(|&part| part > kernel_tick).unwrap_or(LEAST_TIMER_INTERVAL),
         kernel_tick,
         counts_waiting,
@@ -125,6 +124,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         shows_library: has_paths && !crate::callpath::skips_internal(setup),
         names_threads: crate::pthread::SPEC.is_in(setup),
         queue_time: 0.into(),
+        is_crowded: false.into(),
         last_look: clock::monotonic().into(),
         masks: Default::default(),
         strays: Lock::default(),
@@ -166,34 +166,25 @@ impl Threads {
     }
 }
 
-impl Rounds {
-    /// For how long the process has been stopped since the last round, as by SIGSTOP. The guardian is then late, and
-    /// has blocked once more than for its sleep. If it has only lacked a CPU, it has not.
-    fn stop(&self, now: u64, interval: u64, channel: &Channel) -> u64 {
-        let Some([then, blocks, paused]) = self.last.filter(|[then, ..]| now > then + 3 * interval) else { return 0 };
-        let is_stop = (2..=3).contains(&tasks::own_switches().voluntary.wrapping_sub(blocks));
-        if is_stop && paused == channel.paused() { now - then } else { 0 }
-    }
-}
-
 impl Service for Sampler {
     fn declare(&self) -> Declaration {
         Declaration {
             samples: Samples::Announced,
-            tick: Some(Duration::from_nanos(self.threads.shared.interval)),
+            tick: Some(Duration::from_nanos(self.threads.shared.interval())),
             ..Declaration::default()
         }
     }
 
-    fn tick(&self, channel: &Channel) {
+    fn tick(&self, channel: &Channel) -> Option<Duration> {
         let (shared, rounds, now) = (&self.threads.shared, &mut *self.rounds.lock(), clock::monotonic());
-        let stop = rounds.stop(now, shared.interval, channel);
+        let stop = if shared.counts_waiting { rounds.pace.stop(now, shared.interval(), channel.paused()) } else { 0 };
         if now >= rounds.next_search {
             self.threads.search();
             rounds.next_search = now + SEARCH_INTERVAL;
         }
         let Rounds { targets, rules, .. } = rounds;
         targets.extend(self.threads.targets.lock().1.drain(..).map(|target| (target, Next::At(0))));
+        shared.is_crowded.store(targets.len() > FEW_THREADS, Relaxed);
         // A thread that has its own lock may be waiting for a CPU, and the others must not wait with it.
         for (target, next) in targets.iter_mut().filter(|(_, next)| !matches!(*next, Next::At(time) if time > now)) {
             *next = target.try_lock().map_or(Next::At(0), |mut target| target.look(shared, channel, stop));
@@ -211,9 +202,9 @@ impl Service for Sampler {
             let id = gone.lock().id;
             self.threads.targets.lock().0.remove(&id);
         }
-        let end = clock::monotonic();
-        shared.last_look.store(end, Relaxed);
-        rounds.last = shared.counts_waiting.then(|| [end, tasks::own_switches().voluntary, channel.paused()]);
+        shared.last_look.store(clock::monotonic(), Relaxed);
+        shared.interval.store(rounds.pace.end_round(shared.period, channel.paused()), Relaxed);
+        Some(Duration::from_nanos(shared.interval()))
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {

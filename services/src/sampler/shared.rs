@@ -15,8 +15,8 @@ pub(super) struct Shared {
     pub pc: NodeId,
     /// What one sample stands for. Times are in nanoseconds.
     pub period: u64,
-    /// Between the guardian's looks.
-    pub interval: u64,
+    /// Between the guardian's looks, at present.
+    pub interval: AtomicU64,
     /// The CPU time between a thread's answers, as far as the kernel's tick allows.
     pub timer_interval: u64,
     pub kernel_tick: u64,
@@ -31,6 +31,8 @@ pub(super) struct Shared {
     pub names_threads: bool,
     /// The latest mean time in the run queue of any thread.
     pub queue_time: AtomicU64,
+    /// Whether there are so many threads that looking at them costs more than waking the guardian.
+    pub is_crowded: AtomicBool,
     /// When the guardian last looked.
     pub last_look: AtomicU64,
     /// Whether any thread but the first has run with the signal unblocked, and whether any has kept it blocked.
@@ -40,13 +42,17 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    pub fn interval(&self) -> u64 {
+        self.interval.load(Relaxed)
+    }
+
     /// The CPU time that an answer stands for on average.
     pub fn usual_cpu_time(&self) -> u64 {
         self.timer_interval.max(self.kernel_tick)
     }
 
     pub fn is_guardian_late(&self) -> bool {
-        self.counts_waiting && clock::monotonic() > self.last_look.load(Relaxed) + 3 * self.interval
+        self.counts_waiting && clock::monotonic() > self.last_look.load(Relaxed) + 3 * self.interval()
     }
 
     /// Whether a new thread may set its own timer, since it is not likely to block the signal.

@@ -26,6 +26,14 @@ pub(super) fn cpu_time(id: pid_t) -> Option<u64> {
     caliper_core::os::cpu_time_of(id).map(|time| time.as_nanos() as u64)
 }
 
+/// That of all threads together.
+pub(super) fn process_cpu_time() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the time can be written.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 /// The nanoseconds between the kernel's ticks.
 pub(super) fn kernel_tick() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };

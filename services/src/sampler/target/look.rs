@@ -16,12 +16,15 @@ use crate::sampler::shared::Shared;
 use crate::sampler::signal;
 use crate::sampler::tasks::{self, Doing, Status};
 
-/// A thread that has been off its CPU for fewer nanoseconds since the last look is taken to be running.
+/// A thread that has been off its CPU for fewer nanoseconds since it was last seen to run is taken to be running.
 const NOISE: u64 = 200_000;
 /// For how many nanoseconds a thread's mean time in the run queue is good.
 const QUEUE_TIME_LIFE: u64 = 50_000_000;
-/// A thread that is blocked is left alone for this part of its time there, so that sleepers cost next to nothing.
-const PARTS_OF_WAIT: u64 = 32;
+/// Among many threads, one that is blocked is left alone for this part of its time there, so that sleepers cost little.
+const PARTS_OF_WAIT: u64 = 20;
+/// Its time becomes samples when this part is unpaid, or so many nanoseconds.
+const PIECES_OF_WAIT: u64 = 4;
+const LONGEST_PIECE: u64 = 800_000_000;
 
 /// When a thread is to be looked at again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,8 +107,7 @@ impl Target {
             return Next::At(0);
         }
         let reading = Alarm::reading(self.alarm.as_ref(), cpu_time);
-        let [then, earlier_cpu_time] = self.looked.unwrap_or_default();
-        let (passed, ran) = (reading.time.saturating_sub(then), cpu_time.saturating_sub(earlier_cpu_time));
+        let (has_run, undecided) = (cpu_time > self.looked, self.ledger.undecided(&reading));
         let signals = self.alarm.as_ref().map_or(0, Alarm::signals);
         let is_waiting = self.wait.is_some_and(|wait| wait.cpu_time == cpu_time);
         if signals != self.heard.0 {
@@ -115,15 +117,15 @@ impl Target {
             self.thread.into_iter().for_each(Thread::wake);
         }
         let is_silent = cpu_time > self.heard.1 + shared.timer_interval + 2 * shared.kernel_tick;
-        let was_off_cpu = passed > ran + NOISE || self.ledger.unseen() > shared.interval;
+        let was_off_cpu = self.looked == 0 || undecided > NOISE || self.ledger.unseen() > shared.interval();
         let may_be_blocked = shared.counts_waiting && was_off_cpu && !is_waiting && self.runnable != Some(cpu_time);
         let is_queue_time_old = self.ledger.needs_queue_time && reading.time > self.queue[0] + QUEUE_TIME_LIFE;
         let questions = Questions {
             id: self.id,
             may_be_blocked,
-            doubts_timer: ran > 0 && (is_silent || !self.is_armed()),
+            doubts_timer: has_run && (is_silent || !self.is_armed()),
             needs_queue_time: may_be_blocked && (self.queue[0] == 0 || is_queue_time_old),
-            owes_much: self.wait.is_none() && self.unaccounted(&reading) > 3 * shared.interval,
+            owes_much: self.wait.is_none() && undecided > 2 * shared.interval(),
             stop: if self.was_blocked { 0 } else { stop },
         };
         if may_be_blocked || questions.doubts_timer || questions.stop > 0 {
@@ -156,8 +158,8 @@ impl Target {
         }
         // If it has gone on meanwhile, its frames and its region may have changed.
         if let Some((stack, _)) = blocked.filter(|(_, then)| *then == cpu_time) {
-            self.wait = Some(Wait { cpu_time, since: reading.time });
-            let (place, time) = (self.place(shared, stack, true, false), self.ledger.pay_blocked(shared.interval));
+            self.wait = Some(Wait { cpu_time, since: reading.time, unpaid: 0 });
+            let (place, time) = (self.place(shared, stack, true, false), self.ledger.pay_blocked(shared.interval()));
             self.pay_at(shared, Kind::Blocked, place, time);
         }
         if let Some(status) = status.filter(|_| questions.doubts_timer) {
@@ -168,14 +170,19 @@ impl Target {
 
     fn end_look(&mut self, shared: &Shared) -> Next {
         let now = *self.ledger.last();
-        (self.looked, self.was_blocked) = (Some([now.time, now.cpu_time]), self.wait.is_some());
-        let Some((wait, place)) = self.wait.zip(self.places[Kind::Blocked as usize].as_mut()) else {
+        (self.looked, self.was_blocked) = (now.cpu_time, self.wait.is_some());
+        let Some((wait, place)) = self.wait.zip(self.places[Kind::Blocked as usize].as_ref()) else {
             self.pay_unseen(shared, MOST_UNSEEN);
             return Next::At(0);
         };
         // Another thread may change the process's regions during the wait.
-        place.process_regions = shared.runtime.process_regions();
-        Next::At(now.time + (now.time.saturating_sub(wait.since) / PARTS_OF_WAIT).min(LONGEST_REST))
+        let regions = shared.runtime.process_regions();
+        let length = if shared.is_crowded.load(Relaxed) { now.time.saturating_sub(wait.since) } else { 0 };
+        if wait.unpaid > (length / PIECES_OF_WAIT).min(LONGEST_PIECE) || place.process_regions != regions {
+            self.pay_wait(shared);
+            self.places[Kind::Blocked as usize].iter_mut().for_each(|place| place.process_regions = regions);
+        }
+        Next::At(now.time + (length / PARTS_OF_WAIT).min(LONGEST_REST))
     }
 
     fn note_queue(&mut self, shared: &Shared, [time, turns]: [u64; 2]) {

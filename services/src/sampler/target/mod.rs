@@ -20,7 +20,7 @@ use super::{signal, stacks};
 use crate::code::placeless::Reason;
 
 /// The most nanoseconds for which a blocked thread is not looked at.
-const LONGEST_REST: u64 = 100_000_000;
+const LONGEST_REST: u64 = 200_000_000;
 /// After blocked time that would do for so many looks, a thread's waits count as not seen.
 const MOST_UNSEEN: u64 = 8;
 
@@ -49,6 +49,8 @@ struct Wait {
     /// It has left the call when this has changed.
     cpu_time: u64,
     since: u64,
+    /// Among many threads, a long wait becomes samples in large pieces, since each costs a visit to its thread.
+    unpaid: u64,
 }
 
 /// What is known of one thread.
@@ -67,8 +69,8 @@ pub(super) struct Target {
     /// The latest of each [`Kind`].
     places: [Option<Place>; 3],
     wait: Option<Wait>,
-    /// The time and its CPU time at the last look, unless there has been none.
-    looked: Option<[u64; 2]>,
+    /// Its CPU time at the last look, or 0 if there has been none.
+    looked: u64,
     /// Whether that look found it blocked.
     was_blocked: bool,
     /// Its CPU time when it was found runnable. It cannot block before that has changed.
@@ -101,11 +103,6 @@ impl Target {
         Some(Reading { switches: (self.id == os::thread_id()).then(tasks::own_switches), ..reading })
     }
 
-    /// At most how long the thread has been off its CPU for an unknown reason.
-    fn unaccounted(&self, now: &Reading) -> u64 {
-        self.ledger.undecided() + now.time.saturating_sub(self.ledger.last().time)
-    }
-
     /// Brings the ledger up to date, and pays for the wait that the thread is known to be in, or to have been in.
     fn advance(&mut self, shared: &Shared, reading: Reading, ticks: Ticks) {
         let passed = reading.time.saturating_sub(self.ledger.last().time);
@@ -115,17 +112,22 @@ impl Target {
         }
         let has_slept = self.wait.is_some_and(|wait| wait.cpu_time == reading.cpu_time);
         self.ledger.add_wall_time(reading, has_slept);
-        if has_slept {
+        if let Some(wait) = self.wait.as_mut().filter(|_| has_slept) {
             self.ledger.note_blocked();
-            let time = self.ledger.pay_blocked(passed.max(shared.interval));
-            self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
-        } else if self.wait.take_if(|wait| wait.cpu_time < reading.cpu_time).is_some() {
+            wait.unpaid += self.ledger.pay_blocked(passed.max(shared.interval()));
+        } else if let Some(wait) = self.wait.take_if(|wait| wait.cpu_time < reading.cpu_time) {
             // The looks that were left out, because it had slept for long, would mostly have found it there.
-            let time = self.ledger.pay_blocked_up_to(passed.saturating_sub(shared.interval).min(LONGEST_REST));
-            self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
+            let rest = self.ledger.pay_blocked_up_to(passed.saturating_sub(shared.interval()).min(LONGEST_REST));
+            self.pay_again(shared, Kind::Blocked, wait.unpaid + rest, Reason::WaitNotSeen);
         }
         let time = self.ledger.pay_astray();
         self.pay_placeless(shared, Reason::WaitingForCpu, time);
+    }
+
+    /// Pays for the present wait so far.
+    fn pay_wait(&mut self, shared: &Shared) {
+        let time = self.wait.as_mut().map_or(0, |wait| std::mem::take(&mut wait.unpaid));
+        self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
     }
 
     fn pay(&mut self, shared: &Shared, place: &Place, time: u64) {
@@ -210,6 +212,7 @@ impl Target {
         }
         if window != self.window {
             self.window = window;
+            self.pay_wait(shared);
             self.alarm.iter().for_each(|alarm| drop(alarm.collect()));
             match self.read().filter(|_| window.is_some()) {
                 Some(reading) => self.resume(shared, reading),
@@ -223,7 +226,7 @@ impl Target {
         self.ledger.skip_to(reading);
         (self.ticks, self.paid_until) = (shared.runtime.clock.now(), shared.runtime.clock.now());
         self.wait.take_if(|wait| wait.cpu_time != reading.cpu_time);
-        (self.looked, self.heard.1, self.told_at) = (None, reading.cpu_time, reading.cpu_time);
+        (self.looked, self.heard.1, self.told_at) = (0, reading.cpu_time, reading.cpu_time);
         if self.alarm.is_some() && self.doubts == 0 {
             self.arm(shared);
         }
@@ -260,7 +263,7 @@ impl Target {
     }
 
     fn pay_unseen(&mut self, shared: &Shared, looks: u64) {
-        if self.ledger.unseen() > looks * shared.interval {
+        if self.ledger.unseen() > looks * shared.interval() {
             let time = self.ledger.pay_blocked_up_to(self.ledger.unseen());
             self.pay_placeless(shared, Reason::WaitNotSeen, time);
         }
@@ -268,6 +271,7 @@ impl Target {
 
     /// Pays all that is owed. What is too little to have been observed goes to the latest place of its kind.
     fn pay_rest(&mut self, shared: &Shared, reason: Reason) {
+        self.pay_wait(shared);
         self.pay_all_running(shared, self.ledger.unpaid_cpu_time() <= 6 * shared.usual_cpu_time(), reason);
         self.pay_unseen(shared, MOST_UNSEEN);
         let time = self.ledger.pay_blocked(0);
@@ -279,12 +283,13 @@ impl Target {
     /// Brings the ledger up to now, if the thread's time counts. `status` is asked where its switches matter.
     fn catch_up(&mut self, shared: &Shared, channel: &Channel, status: impl FnOnce(libc::pid_t) -> Option<Status>) {
         let Some(mut reading) = self.follow(shared, channel).then(|| self.read()).flatten() else { return };
-        let unaccounted = self.unaccounted(&reading);
+        let unaccounted = self.ledger.undecided(&reading);
         let has_slept = self.wait.is_some_and(|wait| wait.cpu_time == reading.cpu_time);
-        if reading.switches.is_none() && shared.counts_waiting && !has_slept && unaccounted > 2 * shared.interval {
+        if reading.switches.is_none() && shared.counts_waiting && !has_slept && unaccounted > 2 * shared.interval() {
             reading.switches = status(self.id).and_then(|status| status.switches);
         }
         self.advance(shared, reading, shared.runtime.clock.now());
+        self.pay_wait(shared);
     }
 
     /// For a flush: pays all that is owed until now.
