@@ -11,7 +11,7 @@ use super::tasks;
 /// The nanoseconds between rounds, unless the period is longer.
 const INTERVALS: [u64; 2] = [5_000_000, 50_000_000];
 /// The library's threads may use one in so many parts of a CPU, or of the program's CPU time if that is more.
-const PARTS: u64 = 220;
+const PARTS: u64 = 250;
 /// Means follow about so many rounds.
 const ROUNDS: u64 = 16;
 

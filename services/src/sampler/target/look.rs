@@ -21,9 +21,9 @@ const NOISE: u64 = 200_000;
 /// For how many nanoseconds a thread's mean time in the run queue is good.
 const QUEUE_TIME_LIFE: u64 = 50_000_000;
 /// Among many threads, one that is blocked is left alone for this part of its time there, so that sleepers cost little.
-const PARTS_OF_WAIT: u64 = 20;
+const PARTS_OF_WAIT: u64 = 10;
 /// Its time becomes samples when this part is unpaid, or so many nanoseconds.
-const PIECES_OF_WAIT: u64 = 4;
+const PIECES_OF_WAIT: u64 = 2;
 const LONGEST_PIECE: u64 = 800_000_000;
 
 /// When a thread is to be looked at again.

@@ -20,7 +20,7 @@ use super::{signal, stacks};
 use crate::code::placeless::Reason;
 
 /// The most nanoseconds for which a blocked thread is not looked at.
-const LONGEST_REST: u64 = 200_000_000;
+const LONGEST_REST: u64 = 400_000_000;
 /// After blocked time that would do for so many looks, a thread's waits count as not seen.
 const MOST_UNSEEN: u64 = 8;
 
