@@ -43,7 +43,7 @@ const table = {
     const [width, numbers] = [this.box.clientWidth, columns.reduce((sum, one) => sum + one.width, 0)];
     const deepest = rows.all.reduce((most, { level }) => Math.max(most, level), 0);
     const needed = this.neededWidth + 14 * deepest + (view.isFlat ? 120 : 20);
-    const part = Math.min(needed, width < 700 ? width - columns[0].width : 0.45 * width);
+    const part = Math.min(needed, width < 700 ? width - columns[0].width : width - numbers >= 380 ? 380 : 0.45 * width);
     this.nameWidth = Math.floor(clamp(this.chosenWidth ?? Math.max(Math.min(width - numbers, Math.max(needed, width / 2)), part), 120, width - 50));
     this.indentOf = indenter(this.nameWidth * (this.nameWidth < 350 ? 0.22 : 0.4));
     this.box.style.setProperty("--name", `${this.nameWidth}px`);

@@ -3,6 +3,7 @@
 //! Its time is that of the samples. The regions' time by the clock and their calls are columns beside it. The processes of
 //! the run are added up, where `cali-query` would take their files for repeated runs.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -119,11 +120,17 @@ impl Run<'_> {
         let took = format!("The run took {:.3} s.", self.elapsed.as_secs_f64());
         let of_ranks = busiest.is_some_and(|file| global(file, "mpi.world.size", metadata).is_some());
         let what = if of_ranks { "MPI jobs, each as the mean over its ranks" } else { "processes" };
-        let source = if has_samples { "from samples, " } else { "" };
-        match timed.len() {
+        let source = if has_samples { " from samples" } else { "" };
+        // A process has a file from before `exec` too.
+        let processes: HashSet<_> =
+            timed.iter().map(|file| global(file, globals::PID, metadata).map(f64::to_bits)).collect();
+        match processes.len() {
             0 => profile.notes = vec![took],
-            1 => {}
-            count => profile.notes = vec![format!("Time: {source}sum over the threads of {count} {what}. {took}")],
+            1 if timed.len() == 1 => {}
+            1 => profile.notes = vec![format!("Time{source} is the sum over the threads of 1 process. {took}")],
+            count => {
+                profile.notes = vec![format!("Time{source} is the sum over the threads of {count} {what}. {took}")]
+            }
         }
         Ok(Some(Page::of(profile, facts)))
     }
