@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from harness import CURRENT
 from views import by_path, folded, page_data
 
 NESTED, METRIC, VALUE = 276, 2113, 65
@@ -220,3 +221,14 @@ def test_a_file_that_does_not_know_its_whole_run_is_compared_by_what_both_have(c
     assert compared(cali, "--fail-above=1", write("a.cali", [timed("main", 1)]), whole_run("b.cali", 1, 3)) == {
         "main": [1, 1]
     }
+
+
+@pytest.mark.parametrize("services", ["trace", "aggregate"])
+def test_the_files_of_services_say_themselves_what_their_numbers_mean(cali, services):
+    settings = {"SERVICES_ENABLE": f"event,timer,memstat,recorder,{services}", "RECORDER_FILENAME": "a.cali"}
+    cali.run("solver.cpp", "2", **settings, **CURRENT)
+    renamed = Path("a.cali").read_text().replace("time.duration.ns", "tau").replace("memstat.vmrss", "rho")
+    Path("b.cali").write_text(renamed)
+    known, unknown = shown(cali, "a.cali"), shown(cali, "b.cali")
+    assert unknown["isTime"] and unknown["total"] == known["total"]
+    assert [one | {"title": ""} for one in unknown["others"]] == [one | {"title": ""} for one in known["others"]]

@@ -158,7 +158,7 @@ impl Metadata {
 
     /// A hidden attribute for metadata such as `value`.
     pub fn create_key(&mut self, name: &str, value: Value<'_>) -> NodeId {
-        self.create_attribute(name, value.value_type(), Properties::SKIP_EVENTS | Properties::HIDDEN, &[])
+        self.create_attribute(name, value.value_type(), Properties::KEY, &[])
     }
 
     /// Every attribute, in the order of definition.

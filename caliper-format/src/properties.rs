@@ -40,6 +40,8 @@ impl Properties {
     pub const UNALIGNED: Self = Self(1024);
     /// The `aggregate` service keeps statistics of the values.
     pub const AGGREGATABLE: Self = Self(2048);
+    /// Those of an attribute that only describes others.
+    pub const KEY: Self = Self(Self::SKIP_EVENTS.0 | Self::HIDDEN.0);
     /// The bits that hold the scope.
     pub const SCOPE_MASK: Self = Self(60);
     const LEVEL_MASK: Self = Self(0x70000);

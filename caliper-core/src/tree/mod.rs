@@ -10,6 +10,7 @@ use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 pub use attribute::{Attribute, Builtin, FIXED_ATTRIBUTES, RegionKind};
+use caliper_format::measure::Measure;
 use caliper_format::{NodeId, Properties, Tree, Type, Value, names};
 use foldhash::fast::FixedState;
 use hashbrown::{HashMap, HashTable};
@@ -245,7 +246,15 @@ impl SharedTree {
     /// An attribute for what a service measures: its values are in the records, and trigger nothing.
     pub fn create_measurement(&self, name: &str, value_type: Type, properties: Properties) -> &'static Attribute {
         let properties = properties | Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::THREAD;
-        self.create_attribute(name.as_bytes(), value_type, properties, &[])
+        let measure = properties.has(Properties::AGGREGATABLE).then(|| Measure::named(name, None));
+        self.create_attribute(name.as_bytes(), value_type, properties, &self.metadata_of(measure.as_ref()))
+    }
+
+    /// The metadata that tells the readers of a file what an attribute's numbers mean.
+    pub fn metadata_of<'a>(&self, measure: Option<&'a Measure>) -> Vec<(&'static Attribute, Value<'a>)> {
+        let key =
+            |name: &str, value: Value<'_>| self.build(name.as_bytes(), value.value_type(), Properties::KEY, &[], None);
+        measure.into_iter().flat_map(Measure::described).map(|(name, value)| (key(name, value), value)).collect()
     }
 
     /// An attribute whose values are ticks. If the program has its own of this name, this is a second one.
@@ -253,8 +262,10 @@ impl SharedTree {
         let (value_type, unit_name) = unit.described();
         let key = self.create_attribute(b"time.unit", Type::String, Properties::SKIP_EVENTS, &[]);
         let properties = properties | Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::THREAD;
+        let measure = properties.has(Properties::AGGREGATABLE).then(|| Measure::named(name, Some(unit_name)));
+        let metadata = [self.metadata_of(measure.as_ref()), vec![(key, unit_name.into())]].concat();
         let mut by_name = self.by_name.lock();
-        let attribute = self.build(name.as_bytes(), value_type, properties, &[(key, unit_name.into())], Some(unit));
+        let attribute = self.build(name.as_bytes(), value_type, properties, &metadata, Some(unit));
         by_name.entry(attribute.node.value.parts().2).or_insert(attribute);
         attribute
     }

@@ -11,6 +11,7 @@ use caliper_core::{
     Attribute, Cause, Declaration, Flush, Keeping, RecordSink, Service, Setup, Statistic, Summary, ThreadService,
     codec, memory, settings,
 };
+use caliper_format::measure::Measure;
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 use hashbrown::HashMap;
@@ -107,13 +108,11 @@ impl Service for Aggregate {
         let (tree, mut record) = (flush.runtime.tree, RecordBuf::default());
         let attribute = |name: &[u8], value_type, source: Option<&Attribute>| {
             let unit = tree.find_attribute(b"time.unit").and_then(|key| Some((key, source?.described(key)?)));
-            tree.create_attribute(
-                name,
-                value_type,
-                Properties::AS_VALUE | Properties::THREAD | Properties::SKIP_EVENTS,
-                unit.as_slice(),
-            )
-            .id()
+            let measure =
+                Measure::named(&String::from_utf8_lossy(name), unit.map(|(_, unit)| unit.to_string()).as_deref());
+            let metadata = [tree.metadata_of(Some(&measure)), Vec::from_iter(unit)].concat();
+            let properties = Properties::AS_VALUE | Properties::THREAD | Properties::SKIP_EVENTS;
+            tree.create_attribute(name, value_type, properties, &metadata).id()
         };
         let (mut results, mut unwritten) = (HashMap::<NodeId, [NodeId; 4]>::new(), 0);
         let [count, slot] = ["count", "aggregate.slot"].map(|name| attribute(name.as_bytes(), Type::Uint, None));
