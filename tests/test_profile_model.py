@@ -232,3 +232,11 @@ def test_the_files_of_services_say_themselves_what_their_numbers_mean(cali, serv
     known, unknown = shown(cali, "a.cali"), shown(cali, "b.cali")
     assert unknown["isTime"] and unknown["total"] == known["total"]
     assert [one | {"title": ""} for one in unknown["others"]] == [one | {"title": ""} for one in known["others"]]
+
+
+@pytest.mark.parametrize("layout", ["table", f"tree({FUNCTION})"])
+def test_a_long_name_of_a_function_loses_its_arguments_first(cali, layout):
+    name = "(anonymous namespace)::hydro(View<double*> const&)::{{lambda(long)#{}}}::operator()(long) const"
+    write("a.cali", [{FUNCTION: (name.format(number),), "count": 1} for number in (1, 2)])
+    text = cali.query("-q", f"format {layout}", "a.cali")
+    assert "hydro" in text and "#1}" in text and "#2}" in text and "View" not in text

@@ -158,6 +158,11 @@ impl Columns {
                 None => columns[column].attribute.map(|id| metadata.attribute(id).value_type),
             });
             let is_number = value_type.is_some_and(|found| found.is_number() || found == Type::Addr && style.is_tree);
+            if self.text.len() > columns[column].widest
+                && columns[column].attribute.is_some_and(|id| grid::names_functions(id, metadata))
+            {
+                grid::drop_arguments(&mut self.text, columns[column].widest);
+            }
             grid::push_cell(out, &self.text, columns[column].widest, is_number);
         }
     }

@@ -2,7 +2,7 @@
 
 use caliper_format::template::Alignment;
 use caliper_format::text::{printable, push_rounded};
-use caliper_format::{Metadata, Record};
+use caliper_format::{Metadata, NodeId, Record};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 #[inline]
@@ -33,6 +33,32 @@ pub(super) fn shortened(text: &[u8], most: usize) -> std::borrow::Cow<'_, [u8]> 
     }
     let (head, tail) = (fitting(characters.chars(), most / 2 - 1), fitting(characters.chars().rev(), most / 2 - 1));
     [&text[..head], b"~~", &text[text.len() - tail..]].concat().into()
+}
+
+/// Whether an attribute's values are the names of functions.
+pub(super) fn names_functions(attribute: NodeId, metadata: &Metadata) -> bool {
+    metadata.attribute(attribute).name.starts_with("source.function#")
+}
+
+/// If a function's name is wider than `most`, replaces what its brackets hold by `~`: that of `()` first, and then that of
+/// `<>`. Its middle, where lambdas and methods differ, can then stay.
+pub(super) fn drop_arguments(name: &mut Vec<u8>, most: usize) {
+    for [open, close] in [*b"()", *b"<>"] {
+        let (mut kept, mut depth) = (Vec::new(), 0_usize);
+        for &byte in if width(name) > most { &name[..] } else { &[] } {
+            depth -= usize::from(byte == close && depth > 0);
+            match depth {
+                0 => kept.push(byte),
+                _ if kept.last() == Some(&open) => kept.push(b'~'),
+                _ => {}
+            }
+            depth += usize::from(byte == open);
+        }
+        // The bracket of `operator<` is never closed.
+        if depth == 0 && !kept.is_empty() {
+            *name = kept;
+        }
+    }
 }
 
 /// Appends a cell and the space after it.

@@ -209,6 +209,9 @@ fn print(layout: &Layout, columns: &mut Columns, ending: Ending<'_>, out: &mut d
         let (own, depth) = (&*own_rows.of(number), branches[number].depth as usize);
         label.clear();
         push_rounded(&mut label, branches[number].label);
+        if grid::names_functions(branches[number].attribute, metadata) {
+            grid::drop_arguments(&mut label, width.saturating_sub(2 * (depth - 1)));
+        }
         push_label(&mut text, &label, depth, width);
         for &row in own {
             if own.len() > 1 {
