@@ -226,7 +226,7 @@ def test_a_file_that_does_not_know_its_whole_run_is_compared_by_what_both_have(c
 @pytest.mark.parametrize("services", ["trace", "aggregate"])
 def test_the_files_of_services_say_themselves_what_their_numbers_mean(cali, services):
     settings = {"SERVICES_ENABLE": f"event,timer,memstat,recorder,{services}", "RECORDER_FILENAME": "a.cali"}
-    cali.run("solver.cpp", "2", **settings, **CURRENT)
+    cali.run("solver.cpp", "", "2", **settings, **CURRENT)
     renamed = Path("a.cali").read_text().replace("time.duration.ns", "tau").replace("memstat.vmrss", "rho")
     Path("b.cali").write_text(renamed)
     known, unknown = shown(cali, "a.cali"), shown(cali, "b.cali")
@@ -239,4 +239,11 @@ def test_a_long_name_of_a_function_loses_its_arguments_first(cali, layout):
     name = "(anonymous namespace)::hydro(View<double*> const&)::{{lambda(long)#{}}}::operator()(long) const"
     write("a.cali", [{FUNCTION: (name.format(number),), "count": 1} for number in (1, 2)])
     text = cali.query("-q", f"format {layout}", "a.cali")
-    assert "hydro" in text and "#1}" in text and "#2}" in text and "View" not in text
+    assert "hydro" in text and "1}::" in text and "2}::" in text and "View" not in text
+
+
+def test_ranks_that_a_condition_leaves_out_do_not_lower_the_mean(cali):
+    facts = {"mpi_world_size": 2, "cali_run_elapsed": 4}
+    files = [write(f"{rank}.cali", [timed("main", 4, mpi_rank=rank)], mpi_rank=rank, **facts) for rank in (0, 1)]
+    data = shown(cali, *files, query="where mpi.rank=1")
+    assert data["total"] == [4, 4] and "only rank 1" in data["warnings"][0]

@@ -80,7 +80,7 @@ impl Origin {
         let copies = numbers(globals::ELAPSED).count() as f64;
         let size = numbers(globals::RANKS).chain(numbers("mpi.world.size")).reduce(f64::max);
         Origin {
-            streams: 1,
+            streams: copies.max(1.0) as usize,
             elapsed: only(globals::ELAPSED),
             cpu: only(globals::CPU),
             unrecorded: only(globals::UNRECORDED),

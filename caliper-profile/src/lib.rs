@@ -21,6 +21,7 @@ mod frames;
 mod mean;
 mod metrics;
 mod page;
+mod process;
 mod profile;
 mod profiler;
 mod run;

@@ -41,6 +41,7 @@ pub struct Profiler {
     pub(crate) frames: Frames,
     pub(crate) metrics: Metrics,
     purpose: Purpose,
+    /// Whether WHERE may leave out rows of the main thread, so that the rest are not the whole run.
     is_filtered: bool,
     /// Its slots are the rank, the same as the groups of a rank's first query have it, and the channel of `spot`.
     finder: Finder,
@@ -67,8 +68,11 @@ impl Profiler {
             finder.slot(Wanted::name(name));
         }
         let (readings, source, stream, early, previous, folders, runs, unfit) = Default::default();
-        let (frames, metrics, is_filtered) =
-            (Frames::new(path), Metrics::new(query, wanted), !query.conditions.is_empty());
+        let (frames, metrics, is_filtered) = (
+            Frames::new(path),
+            Metrics::new(query, wanted),
+            query.conditions.iter().any(|condition| condition.name != "pthread.is_master"),
+        );
         Profiler {
             frames,
             metrics,

@@ -6,7 +6,7 @@ use crate::Frame;
 use crate::facts::Origin;
 use crate::mean::{Mean, Values};
 use crate::metrics::{MAIN, Metric, Metrics};
-use crate::stream::Process;
+use crate::process::Process;
 use crate::table::Table;
 
 /// What a run's main metric is.

@@ -168,11 +168,6 @@ impl Query {
         self.format.as_ref().is_some_and(|format| format.spec.name == name)
     }
 
-    /// Whether the result may be of only some of the records.
-    pub fn drops_records(&self) -> bool {
-        !self.conditions.is_empty() || self.limit.is_some()
-    }
-
     /// Whether it shows the attributes that SELECT does not name.
     pub fn selects_everything(&self) -> bool {
         self.select_all || self.selected.is_empty()

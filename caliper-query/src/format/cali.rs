@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use caliper_format::{Metadata, Record, RecordBuf, Writer, globals};
+use caliper_format::{Metadata, Record, Writer};
 
 use super::spec::{Ending, FormatSpec, Formatter, Intake};
 
@@ -11,15 +11,11 @@ pub(super) static SPEC: FormatSpec = FormatSpec {
     description: "A .cali stream, which can be queried again",
     extension: "cali",
     options: &[],
-    create: Ok(|_, query| Box::new(Cali { writer: Writer::default(), is_partial: query.drops_records() })),
+    create: Ok(|_, _| Box::new(Cali::default())),
 };
 
-#[derive(Debug)]
-struct Cali {
-    writer: Writer,
-    /// Whether the records no longer stand for all the time that those of the input did.
-    is_partial: bool,
-}
+#[derive(Debug, Default)]
+struct Cali(Writer);
 
 impl Formatter for Cali {
     fn intake(&self) -> Intake {
@@ -31,17 +27,14 @@ impl Formatter for Cali {
     }
 
     fn print(&mut self, row: Record<'_>, metadata: &Metadata, text: &mut Vec<u8>) -> io::Result<bool> {
-        self.writer.snapshot(metadata, row, text);
+        self.0.snapshot(metadata, row, text);
         Ok(true)
     }
 
     fn finish(mut self: Box<Self>, ending: Ending<'_>, out: &mut dyn Write) -> io::Result<()> {
-        let (mut run, mut text) = (RecordBuf::default(), Vec::new());
-        let is_partial = self.is_partial || ending.globals.len() > 1;
-        let still_holds = |id| !is_partial || ending.metadata.attribute(id).name != globals::UNRECORDED;
-        run.assign(ending.merged_globals().view(), still_holds);
+        let mut text = Vec::new();
         if !ending.globals.is_empty() {
-            self.writer.globals(ending.metadata, run.view(), &mut text);
+            self.0.globals(ending.metadata, ending.merged_globals().view(), &mut text);
         }
         out.write_all(&text)
     }
