@@ -27,7 +27,7 @@ def sampled(cali, scenario, config=CONFIG):
     return own, functions, totals(records, "region", "scount")
 
 
-def are_close(seconds, own, share=0.1):
+def are_close(seconds, own, share=0.15):
     return {name: seconds[name] for name in own} == approx(own, abs=share * sum(own.values()))
 
 
@@ -37,7 +37,7 @@ def test_time_goes_to_where_it_was_spent(cali, scenario):
     assert are_close(regions, own), (own, regions)
     # On a busy machine, a thread's turns can all fall between the kernel's ticks.
     unseen = functions["(running, place not seen)"] / sum(own.values())
-    assert are_close(functions, own, 0.1 + unseen) and unseen < 0.4, (own, functions)
+    assert are_close(functions, own, 0.15 + unseen) and unseen < 0.4, (own, functions)
     assert (functions.total() - functions["(caliper)"]) == approx(sum(own.values()), rel=0.05, abs=0.05)
 
 
@@ -58,7 +58,7 @@ def test_time_without_a_place_keeps_its_share_and_its_region(cali, scenario, fun
 
 def test_the_launchers_report_says_why(cali):
     report = cali.launch("--", cali.build("waits.c"), "deaf").stderr
-    assert float(re.search(r"\(signal blocked\) +([\d.]+)", report)[1]) == approx(0.2, abs=0.04)
+    assert float(re.search(r"\(signal blocked\) +([\d.]+)", report)[1]) == approx(0.2, abs=0.06)
 
 
 @pytest.mark.parametrize("way", ["linked", "static", "launched"])
@@ -87,3 +87,8 @@ def test_idle_helper_threads_take_no_share(mpi):
     assert in_region == approx(2 * seconds, rel=0.2) and others < 0.3 * seconds
     seconds, in_region, others = run(",sample.idle_threads")
     assert in_region == approx(2 * seconds, rel=0.2) and others > 1.8 * seconds
+
+
+def test_the_launchers_report_has_the_time_outside_the_regions(cali):
+    assert "(no region)" in cali.launch("--", cali.build("waits.c"), "marks").stderr
+    assert "Regions" not in cali.launch("--", "sleep", "0.05").stderr

@@ -25,26 +25,28 @@ FUNCTIONS(DECLARE)
 
 static volatile long sink;
 
-static long microseconds(clockid_t clock)
+static long microseconds(void)
 {
     struct timespec now;
-    clock_gettime(clock, &now);
+    clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-#define NOW() microseconds(CLOCK_MONOTONIC)
 #define TIMED(name, ...) \
     do { \
         CALI_MARK_BEGIN(#name); \
-        const long start = NOW(); \
+        const long start = microseconds(); \
         name(__VA_ARGS__); \
-        in_##name += NOW() - start; \
+        in_##name += microseconds() - start; \
         CALI_MARK_END(#name); \
     } while (0)
-#define SPIN(time) \
-    for (const long end = microseconds(CLOCK_THREAD_CPUTIME_ID) + (time); microseconds(CLOCK_THREAD_CPUTIME_ID) < end;) \
-        for (int i = 0; i < 20000; i++) \
-            sink = sink + i
+/* Repeats a brief step for about so much CPU time. Reading the CPU clock instead would end the thread's turns on a busy
+   machine before the kernel's tick. */
+#define REPEAT(time, steps, step) \
+    for (long used = 0, last = microseconds(), now; used < (time); now = microseconds(), used += now - last < 500 ? now - last : 50, last = now) \
+        for (int i = 0; i < (steps); i++) \
+            step
+#define SPIN(time) REPEAT(time, 10000, sink = sink + i)
 
 APART static void compute(long time) { SPIN(time); }
 APART static void compute_more(long time) { SPIN(time); }
@@ -54,13 +56,13 @@ APART static void spawn(pthread_t* thread, void* (*run)(void*)) { sink = pthread
 
 APART static void poll_politely(long time)
 {
-    for (const long end = NOW() + time; NOW() < end;)
+    for (const long end = microseconds() + time; microseconds() < end;)
         sched_yield();
 }
 
 APART static void poll_raw(long time)
 {
-    for (const long end = NOW() + time; NOW() < end;)
+    for (const long end = microseconds() + time; microseconds() < end;)
         syscall(SYS_sched_yield);
 }
 
@@ -186,9 +188,8 @@ static void windows(void)
 
 APART static void only_marks(long time)
 {
-    for (const long end = microseconds(CLOCK_THREAD_CPUTIME_ID) + time; microseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
-        for (int i = 0; i < 1000; i++)
-            cali_begin_region("a name that takes a while to measure"), cali_end_region("a name that takes a while to measure");
+    const char* name = "a name that takes a while to measure";
+    REPEAT(time, 200, (cali_begin_region(name), cali_end_region(name)));
 }
 
 static void marks(void) { only_marks(200000), on_threads(1, 1, two_phases); }

@@ -9,13 +9,16 @@ use crate::plan::Samples;
 
 /// How long such samples wait, unless the process's blackboard changes.
 const WAIT: Duration = Duration::from_millis(50);
+/// They wait for at least so many ticks of a service that has asked for fewer, since each visit has its cost.
+const TICKS: u32 = 10;
 
 impl Runtime {
     /// For the library's own thread: gives a service of [`crate::Plan::ticks`] its turn. It never waits for a flush.
     pub fn tick(&'static self, channel: &Channel, service: usize) -> Option<Duration> {
         let interval = channel.services[service].tick(channel);
         let (now, is_blind) = (clock::monotonic(), channel.plan.samples == Samples::Polled);
-        let is_due = Duration::from_nanos(now.saturating_sub(self.collected.load(Ordering::Relaxed))) > WAIT;
+        let wait = WAIT.max(TICKS * interval.unwrap_or_default());
+        let is_due = Duration::from_nanos(now.saturating_sub(self.collected.load(Ordering::Relaxed))) > wait;
         if (is_due || is_blind || self.has_process_changed.load(Ordering::Relaxed))
             && let Some(_control) = self.control.try_take()
         {

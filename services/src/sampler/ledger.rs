@@ -59,6 +59,12 @@ pub(super) struct Ledger {
     yielding: i64,
     /// Runnable, at a place that no observation stands for.
     astray: i64,
+    /// Of `blocked`, what may have been time after preemptions, if the kernel's count of the run queue bears that out.
+    claim: i64,
+    /// The time in the run queue that is not explained yet. It is negative until the kernel's count has been read.
+    queued: i64,
+    /// The mean time off the CPU for each time that it blocks, as far as it has been seen without preemptions.
+    block_time: Option<i64>,
     /// The mean time for which the thread waits when it wants a CPU.
     pub queue_time: u64,
     /// Whether it has been both blocked and preempted in one stretch, which takes `queue_time` to tell apart.
@@ -108,6 +114,7 @@ impl Ledger {
         let rest = change(|reading| reading.time) - yielding;
         let running = (change(|reading| reading.cpu_time) - change(|reading| reading.yields.cpu_time)).min(rest).max(0);
         self.yielding += yielding;
+        self.queued -= yielding - change(|reading| reading.yields.cpu_time);
         self.running += running;
         self.blocked += rest - running;
         self.stretch.running += running;
@@ -131,12 +138,41 @@ impl Ledger {
             self.needs_queue_time = true;
             runnable = runnable.min(preemptions.saturating_mul(self.queue_time as i64));
             self.waking += (stretch.undecided - runnable).min(blocks.saturating_mul(self.queue_time as i64));
+            self.claim += self.likely_preempted(stretch.undecided, blocks.max(1), preemptions) - runnable;
         }
         self.blocked -= runnable;
+        self.queued -= runnable;
         // A thread that gets many turns and hardly uses them is polling, and not where it is next found running.
         const LEAST_TURN: i64 = 250_000;
         let is_polling = preemptions > 4 + stretch.running / LEAST_TURN && runnable > 4 * stretch.running;
         *(if is_polling { &mut self.astray } else { &mut self.preempted }) += runnable;
+    }
+
+    /// How much of a time off the CPU may have followed preemptions. It can be negative, so that errors cancel.
+    fn likely_preempted(&mut self, time: i64, blocks: i64, preemptions: i64) -> i64 {
+        if preemptions == 0 {
+            self.block_time = Some(self.block_time.map_or(time / blocks, |mean| (3 * mean + time / blocks) / 4));
+            return 0;
+        }
+        // A thread that wakes waits for a CPU about half as long as one that has been preempted.
+        let by_counts = time / (2 * preemptions + blocks) * 2 * preemptions;
+        self.block_time.map_or(by_counts, |mean| time - mean.saturating_mul(blocks).min(2 * time.max(0)))
+    }
+
+    /// The blocked time that [`Ledger::note_queue`] may find to have been otherwise.
+    pub fn claim(&self) -> u64 {
+        self.claim.max(0) as u64
+    }
+
+    /// Takes the kernel's count of the time in the run queue and of the turns on a CPU, since the last call.
+    pub fn note_queue(&mut self, time: u64, turns: u64) {
+        self.queue_time = time.checked_div(turns).unwrap_or(self.queue_time);
+        self.needs_queue_time = false;
+        let moved = std::mem::take(&mut self.claim).min(self.queued + time as i64).min(self.blocked).max(0);
+        self.blocked -= moved;
+        self.preempted += moved;
+        // The rest has followed wake-ups, unless the thread has yet to tell of it.
+        self.queued = (self.queued + time as i64 - moved).clamp(0, time as i64);
     }
 
     /// The time off the CPU until a reading, for which it is not known yet whether the thread was blocked.
@@ -170,6 +206,11 @@ impl Ledger {
     /// For a place where the thread was running. With a `usual` of 0 it pays all, as [`Ledger::pay_blocked`] does.
     pub fn pay_running(&mut self, usual: u64) -> u64 {
         pay(&mut self.running, usual) + take(&mut self.preempted)
+    }
+
+    /// Takes time back that [`Ledger::pay_running`] has given, for the next place.
+    pub fn owe_running(&mut self, time: u64) {
+        self.preempted += time as i64;
     }
 
     /// For a place where the thread was blocked.
@@ -252,6 +293,17 @@ mod tests {
         assert_eq!(after(reading(400, 4, 0, 100)), [4, 0, 0, 396]);
         let yields = Yields { time: 390 * MS, cpu_time: MS, switches: 99 };
         assert_eq!(after(Reading { yields, ..reading(400, 4, 0, 100) }), [10, 0, 390, 0]);
+    }
+
+    #[test]
+    fn a_rare_long_wait_is_told_from_sleep_by_the_run_queue() {
+        for (queued, running) in [(0, 8), (80, 88)] {
+            let mut ledger = Ledger::default();
+            ledger.add_wall_time(reading(8, 4, 2, 0), false);
+            ledger.add_wall_time(reading(96, 8, 4, 1), false);
+            ledger.note_queue(queued * MS, 5);
+            assert_eq!(pay_all(&mut ledger).map(|time| time / MS), [running, 96 - running, 0, 0]);
+        }
     }
 
     proptest! {

@@ -209,7 +209,7 @@ impl Service for Sampler {
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         let threads = self.threads.clone();
-        Some(Box::new(Collector { threads, own: None, region: None, is_stand_in: false, strays: Vec::new(), extra: 0 }))
+        Some(Box::new(Collector { threads, own: None, region: None, is_stand_in: false, strays: Vec::new() }))
     }
 
     fn drain(&self, cause: Cause) {
@@ -242,14 +242,9 @@ struct Collector {
     is_stand_in: bool,
     /// For the stand-in: those that are left in this round, the oldest last.
     strays: Vec<Sample>,
-    /// How many marks in a row the thread has been woken for, because the guardian is late.
-    extra: u8,
 }
 
 impl Collector {
-    /// After a sample, so many marks bring the thread's ledger up to date while the guardian is late.
-    const MOST_EXTRA: u8 = 16;
-
     fn next_own(&mut self, innermost: Option<NodeId>) -> Option<Sample> {
         let (shared, mut target) = (&self.threads.shared, self.own.as_ref()?.unless_abandoned()?);
         if self.region.is_none() {
@@ -258,16 +253,7 @@ impl Collector {
             self.region = Some(region);
         }
         let next = target.next_sample(shared, self.region);
-        if next.is_some() {
-            self.extra = 0;
-        } else {
-            self.region = None;
-            let is_needed = |thread: &&Thread| thread.is_calling() && shared.is_guardian_late();
-            if let Some(thread) = target.thread.filter(|_| self.extra < Self::MOST_EXTRA).filter(is_needed) {
-                self.extra += 1;
-                thread.wake();
-            }
-        }
+        self.region = self.region.filter(|_| next.is_some());
         next
     }
 

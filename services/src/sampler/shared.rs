@@ -51,6 +51,10 @@ impl Shared {
         self.timer_interval.max(self.kernel_tick)
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded.load(Relaxed)
+    }
+
     pub fn is_guardian_late(&self) -> bool {
         self.counts_waiting && clock::monotonic() > self.last_look.load(Relaxed) + 3 * self.interval()
     }

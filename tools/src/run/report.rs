@@ -15,7 +15,7 @@ pub(super) const SECTIONS: [[&str; 5]; 2] = [
     [
         "regions",
         "runtime-profile",
-        "region.count",
+        "region.count,outside_regions",
         "Regions, in seconds summed over all threads and processes",
         "select inclusive_sum(sum#sum#time.duration) as \"Time (I)\", sum(sum#sum#time.duration) as \"Time (E)\",
          percent_total(sum#sum#time.duration) as \"Time % (E)\", sum(sum#rc.count) as Calls where path group by path format tree",
@@ -32,7 +32,7 @@ pub(super) const SECTIONS: [[&str; 5]; 2] = [
     ],
 ];
 
-/// The query's result over the profiles in a folder, unless it has no rows.
+/// The query's result over the profiles in a folder, unless it has no rows but that for the time outside all regions.
 fn section(folder: &Path, query: &str) -> Result<Option<Vec<u8>>> {
     let (mut metadata, mut text) = (Metadata::default(), Vec::new());
     let mut run = Run::new(&query.parse::<Query>()?, &mut metadata);
@@ -40,7 +40,8 @@ fn section(folder: &Path, query: &str) -> Result<Option<Vec<u8>>> {
         run.add_all(read::read_all(&std::fs::read(file)?, &mut metadata).snapshots.iter(), &mut metadata, &mut text)?;
     }
     run.finish(&mut metadata, &Default::default(), &mut text)?;
-    Ok((text.trim_ascii().contains(&b'\n')).then_some(text))
+    let has_rows = text.trim_ascii().split(|&byte| byte == b'\n').skip(1).any(|row| !row.starts_with(b"(no region)"));
+    Ok(has_rows.then_some(text))
 }
 
 /// Prints on standard error. `folder` has a folder for each of [`SECTIONS`].

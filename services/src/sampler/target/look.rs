@@ -22,9 +22,6 @@ const NOISE: u64 = 200_000;
 const QUEUE_TIME_LIFE: u64 = 50_000_000;
 /// Among many threads, one that is blocked is left alone for this part of its time there, so that sleepers cost little.
 const PARTS_OF_WAIT: u64 = 10;
-/// Its time becomes samples when this part is unpaid, or so many nanoseconds.
-const PIECES_OF_WAIT: u64 = 2;
-const LONGEST_PIECE: u64 = 800_000_000;
 
 /// When a thread is to be looked at again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,7 +87,7 @@ impl Findings {
         if questions.doubts_timer || questions.stop > 0 || questions.owes_much && findings.blocked.is_some() {
             findings.status = tasks::status(id);
         }
-        findings.queue = questions.needs_queue_time.then(|| tasks::run_queue(id));
+        findings.queue = (questions.needs_queue_time || findings.status.is_some()).then(|| tasks::run_queue(id));
         findings
     }
 }
@@ -110,25 +107,30 @@ impl Target {
         let (has_run, undecided) = (cpu_time > self.looked, self.ledger.undecided(&reading));
         let signals = self.alarm.as_ref().map_or(0, Alarm::signals);
         let is_waiting = self.wait.is_some_and(|wait| wait.cpu_time == cpu_time);
-        if signals != self.heard.0 {
+        let has_answered = signals != self.heard.0;
+        if has_answered {
             self.heard = (signals, cpu_time);
         } else if !is_waiting {
-            // Its next mark then tells how long it has been in its region.
+            // Its marks then tell how long it has been in each region.
             self.thread.into_iter().for_each(Thread::wake);
         }
         let is_silent = cpu_time > self.heard.1 + shared.timer_interval + 2 * shared.kernel_tick;
-        let was_off_cpu = self.looked == 0 || undecided > NOISE || self.ledger.unseen() > shared.interval();
+        // Of many threads that share CPUs, each is mostly off its own. One that only computes can wait for the next look.
+        let only_computes = shared.is_crowded() && has_answered && !self.ledger.needs_queue_time;
+        let was_off_cpu =
+            self.looked == 0 || undecided > NOISE && !only_computes || self.ledger.unseen() > shared.interval();
         let may_be_blocked = shared.counts_waiting && was_off_cpu && !is_waiting && self.runnable != Some(cpu_time);
         let is_queue_time_old = self.ledger.needs_queue_time && reading.time > self.queue[0] + QUEUE_TIME_LIFE;
+        let has_claim = self.ledger.claim() > shared.interval() / 2;
         let questions = Questions {
             id: self.id,
             may_be_blocked,
             doubts_timer: has_run && (is_silent || !self.is_armed()),
-            needs_queue_time: may_be_blocked && (self.queue[0] == 0 || is_queue_time_old),
+            needs_queue_time: has_claim || may_be_blocked && (self.queue[0] == 0 || is_queue_time_old),
             owes_much: self.wait.is_none() && undecided > 2 * shared.interval(),
             stop: if self.was_blocked { 0 } else { stop },
         };
-        if may_be_blocked || questions.doubts_timer || questions.stop > 0 {
+        if may_be_blocked || has_claim || questions.doubts_timer || questions.stop > 0 {
             return Next::WithFiles(questions);
         }
         self.advance(shared, reading, shared.runtime.clock.now());
@@ -138,9 +140,6 @@ impl Target {
     /// Finishes a look that has needed files.
     pub fn finish_look(&mut self, shared: &Shared, channel: &Channel, findings: Findings) -> Next {
         let Findings { questions, blocked, runnable, status, queue } = findings;
-        if let Some(queue) = queue {
-            self.note_queue(shared, queue);
-        }
         if blocked.is_some() {
             // From now on, its next mark first tells the region of that place.
             self.thread.into_iter().for_each(Thread::wake);
@@ -153,6 +152,9 @@ impl Target {
         self.runnable = runnable;
         self.advance(shared, reading, shared.runtime.clock.now());
         self.ledger.note_stop(questions.stop);
+        if let Some(queue) = queue {
+            self.note_queue(shared, queue);
+        }
         if is_blocked {
             self.ledger.note_blocked();
         }
@@ -177,8 +179,8 @@ impl Target {
         };
         // Another thread may change the process's regions during the wait.
         let regions = shared.runtime.process_regions();
-        let length = if shared.is_crowded.load(Relaxed) { now.time.saturating_sub(wait.since) } else { 0 };
-        if wait.unpaid > (length / PIECES_OF_WAIT).min(LONGEST_PIECE) || place.process_regions != regions {
+        let length = if shared.is_crowded() { now.time.saturating_sub(wait.since) } else { 0 };
+        if self.thread.is_none() || place.process_regions != regions {
             self.pay_wait(shared);
             self.places[Kind::Blocked as usize].iter_mut().for_each(|place| place.process_regions = regions);
         }
@@ -187,13 +189,9 @@ impl Target {
 
     fn note_queue(&mut self, shared: &Shared, [time, turns]: [u64; 2]) {
         let [_, earlier_time, earlier_turns] = self.queue;
-        self.queue[0] = caliper_core::clock::monotonic();
-        if turns > earlier_turns {
-            self.queue[1..].copy_from_slice(&[time, turns]);
-            self.ledger.queue_time = time.saturating_sub(earlier_time) / (turns - earlier_turns);
-            shared.queue_time.store(self.ledger.queue_time, Relaxed);
-        }
-        self.ledger.needs_queue_time = false;
+        self.queue = [self.ledger.last().time, time, turns];
+        self.ledger.note_queue(time.saturating_sub(earlier_time), turns.saturating_sub(earlier_turns));
+        shared.queue_time.store(self.ledger.queue_time, Relaxed);
     }
 
     /// A raw system call can block the signal, which would then stay pending and end a later `pselect`. Such a thread

@@ -3,6 +3,7 @@
 //! Whoever has its lock may call: the thread itself, the guardian, the file thread for the guardian, or a flush.
 
 mod look;
+mod marks;
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +13,7 @@ use caliper_core::{Channel, NO_NODE, Sample, Thread, os};
 use caliper_format::{NodeId, Value};
 
 pub(super) use self::look::{Findings, Next};
+use self::marks::Marks;
 use super::ledger::{Ledger, Periods, Reading};
 use super::mailbox::{Alarm, FEW_FRAMES};
 use super::shared::Shared;
@@ -49,7 +51,7 @@ struct Wait {
     /// It has left the call when this has changed.
     cpu_time: u64,
     since: u64,
-    /// Among many threads, a long wait becomes samples in large pieces, since each costs a visit to its thread.
+    /// It becomes samples when the thread's state is next visited, or the thread has gone on.
     unpaid: u64,
 }
 
@@ -75,8 +77,7 @@ pub(super) struct Target {
     was_blocked: bool,
     /// Its CPU time when it was found runnable. It cannot block before that has changed.
     runnable: Option<u64>,
-    /// Its CPU time at its last answer, or at the last mark that it has told of.
-    told_at: u64,
+    marks: Marks,
     alarm: Option<Alarm>,
     /// How many signals it had got at a look, and its CPU time when that number was new.
     heard: (u32, u64),
@@ -188,7 +189,7 @@ impl Target {
     fn collect(&mut self, shared: &Shared) {
         for (answer, stack) in self.alarm.as_ref().map(Alarm::collect).unwrap_or_default() {
             self.advance(shared, answer.reading, answer.ticks);
-            self.told_at = if answer.yielded == 0 { answer.reading.cpu_time } else { self.told_at };
+            self.marks.has_answered |= answer.yielded == 0;
             let place = self.place(shared, stack, answer.yielded > 0, answer.is_inside);
             let (kind, time) = match answer.yielded {
                 0 => (Kind::Running, self.ledger.pay_running(shared.usual_cpu_time())),
@@ -226,7 +227,8 @@ impl Target {
         self.ledger.skip_to(reading);
         (self.ticks, self.paid_until) = (shared.runtime.clock.now(), shared.runtime.clock.now());
         self.wait.take_if(|wait| wait.cpu_time != reading.cpu_time);
-        (self.looked, self.heard.1, self.told_at) = (0, reading.cpu_time, reading.cpu_time);
+        (self.looked, self.heard.1) = (0, reading.cpu_time);
+        self.stop_following_marks();
         if self.alarm.is_some() && self.doubts == 0 {
             self.arm(shared);
         }
@@ -272,6 +274,8 @@ impl Target {
     /// Pays all that is owed. What is too little to have been observed goes to the latest place of its kind.
     fn pay_rest(&mut self, shared: &Shared, reason: Reason) {
         self.pay_wait(shared);
+        self.stop_following_marks();
+        self.pay_unplaced(shared);
         self.pay_all_running(shared, self.ledger.unpaid_cpu_time() <= 6 * shared.usual_cpu_time(), reason);
         self.pay_unseen(shared, MOST_UNSEEN);
         let time = self.ledger.pay_blocked(0);
@@ -302,23 +306,7 @@ impl Target {
     pub fn before_change(&mut self, shared: &Shared, channel: &Channel, region: NodeId) {
         self.catch_up(shared, channel, |_| None);
         self.places.iter_mut().flatten().for_each(|place| place.region = place.region.or(Some(region)));
-        if self.window.is_some() && self.thread.is_some_and(Thread::is_calling) {
-            self.pay_for_region(shared, region);
-        }
-    }
-
-    /// At a mark: a long time in which the thread has not been found gets at least the right region. On a shared CPU
-    /// its turns can keep falling between the kernel's ticks, and the guardian can be kept from looking.
-    fn pay_for_region(&mut self, shared: &Shared, region: NodeId) {
-        let cpu_time = self.ledger.last().cpu_time;
-        if cpu_time > std::mem::replace(&mut self.told_at, cpu_time) + 2 * shared.usual_cpu_time() {
-            let place = self.places[Kind::Running as usize].as_ref();
-            let is_here = region != NO_NODE && place.is_some_and(|place| place.region == Some(region));
-            self.pay_all_running(shared, is_here, Reason::RunNotSeen);
-        }
-        if shared.is_guardian_late() && self.wait.is_none() {
-            self.pay_unseen(shared, 2);
-        }
+        self.follow_marks(shared, region);
     }
 
     /// Pays to the latest place where the thread ran if that `is_likely`, and else for a reason.
