@@ -173,3 +173,16 @@ def test_each_view_of_each_recipe_has_the_values_that_went_in(cali, seed, name):
         for side, runs in sides.items():
             shown = {tuple(row["path"].split("/")): row[side] for row in rows if row[side]}
             assert shown == approx(inclusive(own_of(runs, name)))
+
+
+@pytest.mark.parametrize("more", ["", ",outside_regions"])
+@pytest.mark.parametrize("recipe", ["report", "report,show_kernels", "report,aggregate_across_ranks", "profile"])
+def test_the_page_of_each_gpu_recipe_has_the_times_of_the_stand_in(gpu, recipe, more):
+    gpu.run(CONFIG=f"{gpu.vendor}-activity-{recipe}{more},output=run.html")
+    data = page_data(Path("run.html").read_text())
+    column = next(one for one in data["others"] if one["isTime"] and "gpu" in one["title"].lower())
+    seconds = by_path(data, column["values"])
+    seconds = seconds if column["combine"] == "inclusive" else inclusive(seconds)
+    expected = {"upload": 2e-3, "solve": 17e-3, "norm": 5e-3, "halo": 2e-3, "download": 30e-3}
+    assert {path[-1]: value for path, value in seconds.items() if path[-1] in expected} == approx(expected)
+    assert data["metric"] == "Time" and data["total"][0] == approx(sum(own or 0 for own in data["own"]))

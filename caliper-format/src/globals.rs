@@ -1,4 +1,4 @@
-//! The globals that say what a stream stands for. `docs/file-format.md` describes them.
+//! The globals that say what a stream stands for. `docs/configuration.md` describes them.
 
 /// The seconds from the start of the process until the stream was written. Of several ranks, the greatest.
 pub const ELAPSED: &str = "cali.run.elapsed";
