@@ -102,7 +102,7 @@ impl ThreadService for Walker {
         match moment.sample {
             Some(sample) => self.stack.extend(&sample.stack),
             None if moment.context == CallContext::Visitor => {}
-            None => self.rules.get_or_insert_default().walk_own(&mut self.memory, |pc| self.stack.push(pc)),
+            None => self.rules.get_or_insert_with(Rules::boxed).walk_own(&mut self.memory, |pc| self.stack.push(pc)),
         }
         if self.service.skips_internal {
             self.stack.retain(|&pc| !own::contains(pc));

@@ -91,6 +91,13 @@ pub fn function_range(address: u64) -> Option<std::ops::Range<u64>> {
 }
 
 impl Rules {
+    /// They pass through the stack on their way to the heap, which must not make the caller's frame larger.
+    #[cold]
+    #[inline(never)]
+    pub fn boxed() -> Box<Rules> {
+        Box::default()
+    }
+
     #[inline]
     pub(super) fn at(&mut self, address: u64) -> Rule {
         const BASES: [Base; 8] = {
