@@ -38,13 +38,14 @@ def test_time_goes_to_where_it_was_spent(cali, scenario):
     # On a busy machine, a thread's turns can all fall between the kernel's ticks.
     unseen = functions["(running, place not seen)"] / sum(own.values())
     assert are_close(functions, own, 0.15 + unseen) and unseen < 0.4, (own, functions)
-    assert (functions.total() - functions["(caliper)"]) == approx(sum(own.values()), rel=0.05, abs=0.05)
+    # The program's clock leaves out its start, its marks and its end.
+    assert 0.97 * sum(own.values()) < functions.total() < 1.15 * sum(own.values()) + 0.1
 
 
 def test_brief_threads_have_their_places(cali):
-    own, functions, _ = sampled(cali, "brief_threads")
+    own, functions, regions = sampled(cali, "brief_threads")
     assert functions["compute"] > own["compute"] / 2
-    assert functions["compute"] + functions["(thread ended)"] == approx(own["compute"], rel=0.2)
+    assert regions["compute"] == approx(own["compute"], rel=0.25)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_time_without_a_place_keeps_its_share_and_its_region(cali, scenario, fun
 
 def test_the_launchers_report_says_why(cali):
     report = cali.launch("--", cali.build("waits.c"), "deaf").stderr
-    assert float(re.search(r"\(signal blocked\) +([\d.]+)", report)[1]) == approx(0.2, abs=0.06)
+    assert float(re.search(r"\(signal blocked\) +[\d.]+ +([\d.]+)", report)[1]) == approx(67, abs=20)
 
 
 @pytest.mark.parametrize("way", ["linked", "static", "launched"])

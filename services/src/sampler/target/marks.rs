@@ -77,11 +77,13 @@ impl Target {
         let (ran, has_answered) =
             (now.cpu_time.saturating_sub(earlier_cpu_time), std::mem::take(&mut self.marks.has_answered));
         let is_late = shared.is_guardian_late();
+        // A brief thread may end before it is ever found running.
+        let is_new = self.places[Kind::Running as usize].is_none();
         if self.marks.is_following {
             if has_answered && ran < shared.usual_cpu_time() {
                 self.stop_following_marks();
             }
-            if has_answered || ran > 2 * shared.usual_cpu_time() || self.doubts > 0 {
+            if has_answered || is_new || ran > 2 * shared.usual_cpu_time() || self.doubts > 0 {
                 self.pay_for_region(shared, region, has_answered);
             }
             if is_late && self.wait.is_none() {
@@ -90,7 +92,7 @@ impl Target {
         }
         self.marks.close = if now.time < then + CLOSE { self.marks.close.saturating_add(1) } else { 0 };
         let may_share_cpu = shared.counts_waiting && self.queue[0] == 0 || self.ledger.queue_time > LONG_QUEUE;
-        let is_hard_to_observe = is_late || self.doubts > 0 || may_share_cpu;
+        let is_hard_to_observe = is_new || is_late || self.doubts > 0 || may_share_cpu;
         if is_hard_to_observe && self.marks.close <= MOST_CLOSE {
             self.marks.is_following = true;
             self.marks.reserve += self.ledger.pay_running(0);
