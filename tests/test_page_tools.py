@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import shell, write_profile
+from mpis import LOCAL
 from pages import PROFILE, data_of
 from playwright.sync_api import expect
 from pytest import approx
@@ -91,3 +92,10 @@ def test_the_files_of_ranks_that_could_not_meet_make_a_page(cali, mpi):
     assert {data["spread"][end][data["names"].index("odd")] for end in ("leastRank", "greatestRank")} == {0, 1}
     mpi.launch(2, cali.tool("mpi-caliquery"), "-o", "parallel.html", write_profile("other.cali", PROFILE))
     assert totals("parallel.html")["solve"] == 6
+
+
+@pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
+def test_jobs_of_different_sizes_are_each_the_mean_of_their_own_ranks(cali, mpi):
+    script = "; ".join(f"mpirun.mpich -launcher fork -n {ranks} {mpi.build('life.c')} plain" for ranks in (1, 2))
+    cali.launch("-o", "job.html", "--", "sh", "-c", script, env=LOCAL)
+    assert column("job.html", "Calls")["step"] == 1 + 1.5

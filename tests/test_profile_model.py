@@ -162,14 +162,17 @@ def test_the_time_before_a_mark_is_not_that_of_its_call_stack(cali):
     assert folded(cali.query("-q", "format folded", "a.cali")) == {("solve",): 1e9}
 
 
-@pytest.mark.parametrize("pids, seconds", [((7, 7), 3), ((7, 8), 1.5)])
-def test_appended_streams_add_up_only_if_they_are_of_one_process(cali, pids, seconds):
-    start = {"starttime_sec": 5, "starttime_nsec": 6}
-    parts = [
-        write(f"{part}.cali", [timed("main", part)], cali_run_pid=pid, **start) for part, pid in enumerate(pids, 1)
-    ]
+@pytest.mark.parametrize("is_one_file", [True, False])
+@pytest.mark.parametrize(
+    "later, seconds, mean",
+    [({}, 2, 3), ({"starttime_nsec": 7}, 2, 1.5), ({"cali_channel": "other"}, 2, 1.5), ({}, 1, 1)],
+    ids=["a later flush", "another run", "another channel", "a copy"],
+)
+def test_streams_add_up_only_if_they_are_of_one_channel(cali, is_one_file, later, seconds, mean):
+    start = {"starttime_sec": 5, "starttime_nsec": 6, "cali_channel": "spot"}
+    parts = [write("a.cali", [timed("main", 1)], **start), write("b.cali", [timed("main", seconds)], **start | later)]
     Path("both.cali").write_text("".join(Path(part).read_text() for part in parts))
-    assert shown(cali, "both.cali")["total"] == [seconds, seconds]
+    assert shown(cali, *["both.cali"] if is_one_file else parts)["total"] == [mean, mean]
 
 
 def test_the_page_names_what_is_missing(cali):
@@ -239,7 +242,7 @@ def test_a_long_name_of_a_function_loses_its_arguments_first(cali, layout):
     name = "(anonymous namespace)::hydro(View<double*> const&)::{{lambda(long)#{}}}::operator()(long) const"
     write("a.cali", [{FUNCTION: (name.format(number),), "count": 1} for number in (1, 2)])
     text = cali.query("-q", f"format {layout}", "a.cali")
-    assert "hydro" in text and "1}::" in text and "2}::" in text and "View" not in text
+    assert "hydro" in text and "#1}" in text and "#2}" in text and "View" not in text
 
 
 def test_ranks_that_a_condition_leaves_out_do_not_lower_the_mean(cali):
@@ -247,3 +250,68 @@ def test_ranks_that_a_condition_leaves_out_do_not_lower_the_mean(cali):
     files = [write(f"{rank}.cali", [timed("main", 4, mpi_rank=rank)], mpi_rank=rank, **facts) for rank in (0, 1)]
     data = shown(cali, *files, query="where mpi.rank=1")
     assert data["total"] == [4, 4] and "only rank 1" in data["warnings"][0]
+
+
+def test_a_baseline_without_the_time_after_the_last_mark_does_not_fail_the_gate(cali):
+    whole = write("b.cali", [timed("main", 1), timed("(no region)", 2)], cali_run_unrecorded=0)
+    done = cali.diff("--fail-above=1", write("a.cali", [timed("main", 1), timed("", 0.5)]), whole)
+    assert "is not compared" in done.stderr and "(no region)" not in done.stdout
+
+
+@pytest.mark.parametrize("keys, seconds", [("path", 6), ("path,mpi.rank", 3)])
+def test_a_query_over_several_files_keeps_the_time_that_no_row_has(cali, keys, seconds):
+    files = [
+        write(f"{rank}.cali", [timed("main", 1, mpi_rank=rank)], cali_run_unrecorded=2 + 2 * rank) for rank in (0, 1)
+    ]
+    assert (
+        folded(cali.query("-q", f"select sum(time.duration) group by {keys} format folded", *files))[OUTSIDE]
+        == seconds * 1e9
+    )
+
+
+def test_a_comparison_says_that_ranks_are_missing(cali):
+    file = write("a.cali", [timed("main", 1, mpi_rank=2)], mpi_world_size=4)
+    assert "only rank 2" in cali.diff(file, file).stderr
+
+
+def test_a_rank_with_no_rows_counts_as_0_unless_a_query_has_left_it_out(cali):
+    write("a.cali", [timed("main", 6, mpi_rank=0)], mpi_world_size=3, cali_run_ranks=3)
+    data = shown(cali, "a.cali")
+    assert (data["total"], data["spread"]["least"], data["warnings"]) == ([2, 2], [0, 0], [])
+    cali.query("-q", "where mpi.rank=0", "-o", "b.cali", "a.cali")
+    assert shown(cali, "b.cali")["total"] == [6, 6]
+
+
+def test_a_rank_that_lacks_what_a_condition_asks_for_counts_as_0(cali):
+    facts = {"mpi_world_size": 2, "cali_run_elapsed": 4}
+    files = [
+        write(f"{rank}.cali", [timed(name, 4, mpi_rank=rank)], mpi_rank=rank, **facts) for rank, name in enumerate("ab")
+    ]
+    for query in ["", "select sum(time.duration) group by path,mpi.rank"]:
+        assert shown(cali, *files, query=f"{query} where region=b")["total"] == [2, 2]
+
+
+def test_a_file_that_joins_runs_says_so(cali):
+    cali.query("-o", "both.cali", whole_run("a.cali", 1, 1), whole_run("b.cali", 2, 1))
+    assert "added up" in shown(cali, "both.cali")["warnings"][0]
+
+
+@pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
+def test_queries_over_reports_across_ranks_keep_the_numbers_of_their_tables(cali, mpi):
+    for run in "ab":
+        mpi.run(2, "life.c", "plain", CONFIG=f"spot,rank.stats,output=runs/{run}.cali")
+    for result in [
+        'avg("Avg time/rank")',
+        'sum("Avg time/rank")',
+        'avg("Total time")',
+        "avg(inclusive#sum#time.duration)",
+    ]:
+        query = f"select path, {result} as t group by path"
+        rows = json.loads(cali.query("-q", f"{query} format json", "runs"))
+        data = shown(cali, "runs", query=query)
+        assert data["total"][data["names"].index("step")] == pytest.approx(
+            next(row["t"] for row in rows if row.get("path", "").endswith("step"))
+        )
+    calls = shown(cali, "runs")
+    assert calls["columns"]["Calls/rank (min)"]["values"][calls["names"].index("odd")] == 0
+    assert "no amount" in cali.diff("--metric=Slowest rank", "runs", "runs", status=2).stderr

@@ -309,7 +309,7 @@ def test_a_loaded_library_keeps_its_names(cali, change, flags):
 @pytest.mark.parametrize("command", ["mv", "cp"])
 def test_a_library_that_was_loaded_anew_never_lends_its_names_to_the_old_one(cali, command, flags):
     path, _ = library(cali, "old.so", *flags), library(cali, "new.so", "-DNAME=replaced", *flags)
-    by_offset, is_kept = f"old.so+{symbols(path)['original']:#x}", command == "mv" and not flags
+    by_offset, is_kept = f"old.so+{symbols(path)['original']:#x}", command == "mv"
     steps = ["load", path, "old", "unload", "sh", f"{command} new.so old.so", "load", path, "new"]
     found = names(host(cali), *steps, warning=None if is_kept else "the file has gone or changed")
     assert (found["old"], found["new"]) == ("original" if is_kept else by_offset, "replaced")
@@ -329,3 +329,8 @@ def test_a_library_that_was_replaced_before_measuring_began(cali, flags):
     program = host(cali)
     steps = ["sh", "mv new.so old.so", "load", path, "old"]
     assert names(LINKER, "--preload", path, program, *steps, warning="has gone or changed")["old"] == by_offset
+
+
+def test_a_program_finds_the_base_of_a_library_in_its_maps(cali):
+    paths = [library(cali, f"{number}.so") for number in range(4)]
+    cali.launch("--config", "sample-profile", "--", cali.build("bases.c", linked=False), *paths)

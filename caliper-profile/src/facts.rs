@@ -60,10 +60,14 @@ pub(crate) struct Origin {
     pub ranks: Option<f64>,
     /// How many processes they can be of at most, if that is known.
     pub most_processes: Option<f64>,
+    /// For several streams, of how many processes `unrecorded` is the mean.
+    processes: Option<f64>,
+    channel: Option<String>,
     pub rank: Option<i64>,
     pub world_size: Option<usize>,
-    /// What tells its process from others.
-    pub start: Option<[u64; 3]>,
+    /// When its channel began, which a forked child shares, and the id of its process.
+    pub start: Option<[u64; 2]>,
+    pub pid: Option<u64>,
     /// Whether its records are still to come.
     pub is_early: bool,
 }
@@ -88,27 +92,60 @@ impl Origin {
             most_processes: size.or((copies > 0.0).then_some(1.0)).map(|size| size * copies.max(1.0)),
             rank: only("mpi.rank").map(|rank| rank as i64),
             world_size: only("mpi.world.size").map(|size| size as usize),
-            start: only("starttime.sec")
-                .zip(only("starttime.nsec"))
-                .map(|(sec, nsec)| [sec, nsec, only(globals::PID).unwrap_or(0.0)].map(|part| part as u64)),
+            start: only("starttime.sec").zip(only("starttime.nsec")).map(|(sec, nsec)| [sec as u64, nsec as u64]),
+            pid: only(globals::PID).map(|pid| pid as u64),
+            channel: named("cali.channel").next().map(|name| name.to_string()),
+            processes: None,
             is_early: named(globals::END_REASON).any(|reason| reason == globals::INCOMPLETE.into()),
         }
     }
 
-    /// That of two streams of one process.
-    pub fn followed_by(self, later: Origin) -> Origin {
-        Origin { unrecorded: sum(self.unrecorded, later.unrecorded), ..later }
+    /// How many processes its rows are of, as far as its globals say.
+    pub fn processes(&self) -> f64 {
+        self.processes.or(self.ranks).unwrap_or(1.0)
     }
 
-    /// That of the rows which a query has made of the records of both.
-    pub fn combined_with(self, other: Origin) -> Origin {
-        if self.is_early || self.start.is_some() && self.start == other.start {
-            return if self.is_early { other } else { self.followed_by(other) };
+    /// For globals that were written before the records that follow.
+    pub fn without_times(self) -> Origin {
+        Origin { elapsed: None, cpu: None, unrecorded: None, is_early: false, ..self }
+    }
+
+    /// Whether both streams are of one channel: of several flushes, or of a process and its forked child.
+    pub fn is_continued_by(&self, other: &Origin) -> bool {
+        self.start.is_some() && (self.start, self.rank, &self.channel) == (other.start, other.rank, &other.channel)
+    }
+
+    /// That of two such streams.
+    pub fn followed_by(self, later: Origin) -> Origin {
+        let greater = |one: Option<f64>, other| Some(one?.max(other?));
+        Origin {
+            elapsed: greater(self.elapsed, later.elapsed),
+            cpu: if self.pid == later.pid { greater(self.cpu, later.cpu) } else { sum(self.cpu, later.cpu) },
+            unrecorded: sum(self.unrecorded, later.unrecorded),
+            ..later
         }
+    }
+
+    /// That of the rows which a query has made of the records of all these streams.
+    pub fn of_all(origins: impl Iterator<Item = Origin>) -> Origin {
+        let mut apart: Vec<Origin> = Vec::new();
+        for origin in origins.map(|origin| if origin.is_early { origin.without_times() } else { origin }) {
+            let before = apart.pop_if(|before| before.is_continued_by(&origin));
+            apart.push(if let Some(before) = before { before.followed_by(origin) } else { origin });
+        }
+        apart.into_iter().reduce(Origin::combined_with).unwrap_or_default()
+    }
+
+    fn combined_with(self, other: Origin) -> Origin {
+        let [own, others] = [&self, &other].map(|origin| origin.unrecorded.map(|mean| mean * origin.processes()));
+        let processes = self.processes() + other.processes();
         Origin {
             streams: self.streams + other.streams,
             ranks: sum(self.ranks, other.ranks),
             most_processes: sum(self.most_processes, other.most_processes),
+            unrecorded: sum(own, others).map(|total| total / processes),
+            processes: Some(processes),
+            world_size: self.world_size.filter(|_| self.world_size == other.world_size),
             ..Origin::default()
         }
     }

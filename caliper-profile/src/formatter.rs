@@ -77,7 +77,7 @@ impl Formatter for OfProfile {
         globals.iter().for_each(|record| facts.add(record, metadata));
         if !self.follows_streams {
             let origins = globals.iter().map(|record| Origin::of(record, metadata));
-            self.profiler.end_with(origins.reduce(Origin::combined_with).unwrap_or_default());
+            self.profiler.end_with(Origin::of_all(origins));
         }
         self.profiler.end_runs();
         self.gather();

@@ -35,6 +35,18 @@ pub(crate) struct Mean {
     pub counts: Vec<usize>,
 }
 
+/// By what the sums of the members are divided. One that lacks a frame always counts as 0 there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Divisor {
+    /// Their number.
+    All,
+    /// The number of those that have the metric.
+    #[default]
+    Measured,
+    /// Nothing.
+    One,
+}
+
 fn widen((known, count): &mut (Extremes, usize), [least, greatest]: Extremes) {
     if *count == 0 || least.0 < known[0].0 || least.0.is_nan() {
         known[0] = least;
@@ -67,12 +79,17 @@ impl Mean {
         self.members.push(rank);
     }
 
-    /// A member that lacks a frame counts as 0 there. One that lacks a whole metric does so only if `counts_all`.
-    pub fn take(&mut self, combinings: &[Combining], counts_all: bool) -> Values {
+    pub fn take(&mut self, combinings: &[Combining], divisor: Divisor) -> Values {
         for (metric, &count) in self.counts.iter().enumerate().filter(|(metric, _)| combinings[*metric].is_additive()) {
-            self.table.divide(metric, if counts_all || metric == MAIN { self.members.len() } else { count } as f64);
+            let count = match divisor {
+                Divisor::One => 1,
+                Divisor::Measured if metric != MAIN => count,
+                _ => self.members.len(),
+            };
+            self.table.divide(metric, count as f64);
         }
-        let extremes = (!self.lacks_extremes).then(|| {
+        let has_extremes = !self.lacks_extremes && (divisor != Divisor::One || self.members.len() == 1);
+        let extremes = has_extremes.then(|| {
             (0..self.table.frames.len()).for_each(|row| self.fill_in(row));
             self.extremes.drain(..).map(|(extremes, _)| extremes).collect()
         });

@@ -69,16 +69,16 @@ impl Metric {
     }
 
     /// How well it stands for the time of a region on one rank. The least is best.
-    fn rank_as_time(&self) -> Option<impl Ord + use<>> {
+    fn rank_as_time(&self, prefers_own: bool) -> Option<impl Ord + use<>> {
         let Measure { combining, is_inclusive, .. } = self.measure;
         let times = [Measure::TIME, Measure::SAMPLED_TIME, Measure::VISIT_TIME];
         let quantity = times.into_iter().position(|time| self.is(time) && combining.is_additive())?;
-        self.measure.seconds().map(|_| (quantity, combining != Combining::MeanOfSums, !is_inclusive))
+        self.measure.seconds().map(|_| (quantity, combining != Combining::MeanOfSums, is_inclusive == prefers_own))
     }
 
     /// Whether it is the time of regions, as a sum.
     pub fn is_region_time(&self) -> bool {
-        self.rank_as_time().is_some()
+        self.rank_as_time(false).is_some()
     }
 }
 
@@ -126,7 +126,7 @@ impl Metrics {
         let result = metadata.find_attribute(&format!("{operator}#{input}"))?;
         let Role::Metric(number, _) = self.role(result.id, metadata) else { return None };
         if term == "count" {
-            return Some(Role::Weight(number));
+            return (self.all[number].measure.combining != Combining::Compound).then_some(Role::Weight(number));
         }
         let measure = Measure { combining: Combining::Identity, unit: None, ..self.all[number].measure.clone() };
         let rank = Metric { name: name.to_owned(), measure, named: None, is_hidden: true, ..self.all[number].clone() };
@@ -215,7 +215,8 @@ impl Metrics {
     }
 
     /// Of the metrics that a stream has: the wanted one, or else the time, the first that is selected, or the first sum.
-    pub fn choose(&self, present: &[usize]) -> Option<usize> {
+    /// If rows have been left out, an inclusive time would give theirs to the regions around them.
+    pub fn choose(&self, present: &[usize], is_filtered: bool) -> Option<usize> {
         let shown =
             || present.iter().map(|&number| (number, &self.all[number])).filter(|(_, metric)| !metric.is_hidden);
         if let Some(wanted) = &self.wanted {
@@ -224,7 +225,7 @@ impl Metrics {
             let asked = shown().filter(|(_, metric)| metric.named == Some(0));
             return asked.min_by_key(|(_, metric)| !is_it(metric)).map(|(number, _)| number);
         }
-        let time = shown().filter_map(|(number, metric)| Some((metric.rank_as_time()?, number))).min();
+        let time = shown().filter_map(|(number, metric)| Some((metric.rank_as_time(is_filtered)?, number))).min();
         // A key of GROUP BY is a level, and yields to the results.
         let named = shown().filter_map(|(number, metric)| {
             Some((matches!(metric.measure.combining, Combining::Level | Combining::Identity), metric.named?, number))

@@ -2,11 +2,11 @@
 
 use caliper_format::measure::{Combining, Measure};
 
-use crate::Purpose;
 use crate::frames::Frames;
 use crate::mean::{Extremes, UNKNOWN, Values};
 use crate::metrics::{MAIN, Metric, Metrics};
 use crate::table::{Cell, Table};
+use crate::{Kind, Purpose};
 
 /// One rank's numbers, or those of a report across ranks.
 #[derive(Debug)]
@@ -15,8 +15,8 @@ pub(crate) struct Process {
     pub rank: Option<i64>,
     /// How many ranks it stands for.
     pub ranks: usize,
-    /// The seconds outside all regions that no row has, if the stream says how long it is.
-    pub unrecorded: Option<f64>,
+    /// Whether it has the time before the first mark and after the last.
+    pub is_whole: bool,
 }
 
 /// What holds for all processes of a stream.
@@ -30,17 +30,42 @@ pub(crate) struct Closing<'a> {
     /// How many ranks a row is of, and by how many a sum of means is divided.
     pub ranks: f64,
     pub sums: f64,
-    /// See [`Process::unrecorded`], and whether that is the mean of several ranks.
+    /// The seconds to add outside all regions, and whether they are the mean of several ranks.
     pub unrecorded: Option<f64>,
     pub is_shared: bool,
+    /// Whether the row outside all regions has only a part of that time.
+    pub has_unrecorded: bool,
 }
 
 impl Closing<'_> {
+    /// Mends or removes the figures of a report across ranks that do not allow for what it has no row of.
+    fn correct_figures(&self, table: &mut Table, frames: &Frames) {
+        use Combining::{Derived, GreatestOfSums, Identity, LeastOfSums};
+        let is_outside =
+            |&(frame, _): &(u32, u32)| self.has_unrecorded && frames.all[frame as usize].kind == Kind::Outside;
+        let outside = table.frames.iter().position(is_outside);
+        for &number in &self.present {
+            let Metric { name, measure, .. } = &self.metrics.all[number];
+            let mean = name.strip_prefix("min#").and_then(|input| self.metrics.find(&format!("avg#{input}")));
+            if let Some(mean) = mean.filter(|_| measure.combining == LeastOfSums) {
+                let lacks_ranks = |table: &Table, row| (1.0..self.ranks).contains(&table.get(row, mean).weight);
+                let rows = Vec::from_iter((0..table.frames.len()).filter(|&row| lacks_ranks(table, row)));
+                rows.into_iter().for_each(|row| table.cell(row, number).value = 0.0);
+            }
+            if let Some(row) =
+                outside.filter(|_| matches!(measure.combining, LeastOfSums | GreatestOfSums | Derived | Identity))
+            {
+                *table.cell(row, number) = Cell::default();
+            }
+        }
+    }
+
     pub fn process(&self, mut table: Table, rank: Option<i64>, frames: &mut Frames) -> Process {
         let Closing { metrics, main, ranks, unrecorded, .. } = *self;
         self.present.iter().for_each(|&metric| settle(&mut table, metric, &metrics.all[metric], self.sums));
         let mut extremes =
             (self.wants_extremes && ranks > 1.0).then(|| extremes_across(&table, main, ranks, metrics)).flatten();
+        self.correct_figures(&mut table, frames);
         *table.column(MAIN) = std::mem::take(table.column(main));
         for &number in &self.present {
             if !is_kept(&metrics.all[number], &metrics.all[main], self.purpose) {
@@ -59,7 +84,7 @@ impl Closing<'_> {
             extremes.resize(table.frames.len(), UNKNOWN);
             (extremes[0], extremes[outside]) = (UNKNOWN, UNKNOWN);
         }
-        Process { values: Values { table, extremes }, rank, ranks: ranks as usize, unrecorded }
+        Process { values: Values { table, extremes }, rank, ranks: ranks as usize, is_whole: unrecorded.is_some() }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use caliper_format::measure::Combining;
 use serde::Serialize;
 
-use crate::mean::Mean;
+use crate::mean::{Divisor, Mean};
 use crate::metrics::{MAIN, Metric};
 use crate::run::{amounts, combinings};
 use crate::{Frame, Headline, Kind, Profiler, Run, rounded};
@@ -67,6 +67,7 @@ pub struct Profile {
 pub struct Runs {
     headline: Option<Headline>,
     mean: Mean,
+    divisor: Divisor,
     /// How many ranks the runs have had.
     sizes: BTreeSet<usize>,
     /// Which ranks those are, unless the runs differ in that or do not say.
@@ -75,18 +76,6 @@ pub struct Runs {
     times: (f64, f64, usize),
     combined_streams: usize,
     warnings: Vec<String>,
-}
-
-/// `0 to 3 and 7`.
-fn ranges(mut numbers: Vec<i64>) -> String {
-    const MOST: usize = 6;
-    numbers.sort_unstable();
-    let range = |range: &[i64]| match range {
-        [first, _, .., last] => format!("{first} to {last}"),
-        _ => range.iter().map(i64::to_string).collect::<Vec<_>>().join(", "),
-    };
-    let all: Vec<_> = numbers.chunk_by(|left, right| left + 1 == *right).map(range).take(MOST + 1).collect();
-    all[..all.len().min(MOST)].join(", ") + if all.len() > MOST { " and others" } else { "" }
 }
 
 pub(crate) fn combine(combining: Combining, is_inclusive: bool) -> &'static str {
@@ -105,6 +94,11 @@ pub(crate) fn combine(combining: Combining, is_inclusive: bool) -> &'static str 
 }
 
 impl Runs {
+    /// For the processes and jobs of one launch, which are added up.
+    pub fn added_up() -> Runs {
+        Runs { divisor: Divisor::One, ..Runs::default() }
+    }
+
     fn warn(&mut self, warning: String) {
         /// More would hide the profile.
         const MOST: usize = 5;
@@ -119,28 +113,31 @@ impl Runs {
                 format!("{} is left out, since it has {} and not {}.", run.source, run.headline.title, headline.title);
             return self.warn(warning);
         }
+        if headline.is_blank {
+            *headline = run.headline.clone();
+        }
+        let (ranks, warnings) = (run.rank_list(), run.warnings());
         self.mean.add(run.values, None, profiler.frames(), &combinings(&profiler.metrics, headline));
-        let all =
-            || Some(run.ranks).filter(|&ranks| Some(ranks) == run.world_size).map(|ranks| (0..ranks as i64).collect());
-        let ranks = Some(run.rank_numbers.clone()).filter(|numbers| !numbers.is_empty()).or_else(all).map(ranges);
         self.ranks = ranks.filter(|ranks| self.sizes.is_empty() || self.ranks.as_ref() == Some(ranks));
         self.sizes.insert(run.ranks);
         self.combined_streams = self.combined_streams.max(run.streams);
         if let Some((elapsed, cpu)) = run.elapsed.zip(run.cpu) {
             self.times = (self.times.0 + elapsed, self.times.1 + cpu, self.times.2 + 1);
         }
-        if let Some(size) = run.world_size.filter(|size| run.ranks < *size && !run.rank_numbers.is_empty()) {
-            let ranks = if run.ranks == 1 { "rank" } else { "ranks" };
-            self.warn(format!("Of the {size} ranks of the run, this has only {ranks} {}.", ranges(run.rank_numbers)));
-        }
+        warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 
     /// `4 ranks and 3 runs`, unless there is one of each.
     fn scope(&self, has_ranks: bool, runs: usize) -> Option<String> {
+        let runs = if self.divisor == Divisor::One { 1 } else { runs };
+        let what = if self.combined_streams > 1 && self.ranks.is_none() { "processes" } else { "ranks" };
         let ranks = self.sizes.first().zip(self.sizes.last()).filter(|(_, most)| has_ranks && **most > 1);
-        let ranks = ranks.map(
-            |(least, most)| if least == most { format!("{most} ranks") } else { format!("{least} to {most} ranks") },
-        );
+        let ranks =
+            ranks.map(
+                |(least, most)| {
+                    if least == most { format!("{most} {what}") } else { format!("{least} to {most} {what}") }
+                },
+            );
         ranks
             .into_iter()
             .chain((runs > 1).then(|| format!("{runs} runs")))
@@ -196,7 +193,7 @@ impl Runs {
         let Profiler { frames, metrics, .. } = profiler;
         let (mut frames, headline) = (frames.into_list(), self.headline.take().unwrap_or_else(Headline::of_empty_run));
         let combinings = combinings(&metrics, &headline);
-        let values = self.mean.take(&combinings, false);
+        let values = self.mean.take(&combinings, self.divisor);
         let table = &values.table;
         let mut rows = vec![None; frames.len()];
         table.frames.iter().zip(0_u32..).for_each(|(&(frame, _), row)| rows[frame as usize] = Some(row));

@@ -1,6 +1,6 @@
 //! Makes runs of the rows of any number of streams.
 //!
-//! Streams that one process has appended to a file are added up. The file of a single rank joins the first run in its
+//! Streams of one channel that follow each other, as those of several flushes do, are added up. The file of a single rank joins the first run in its
 //! folder that lacks that rank. Any other stream is a run.
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use crate::facts::Origin;
 use crate::frames::{Frames, Row};
 use crate::metrics::{Metrics, Reading};
 use crate::run::OpenRun;
-use crate::stream::{Context, Stream, is_timed};
+use crate::stream::{Context, Filter, Stream, is_timed};
 use crate::{Frame, Run};
 
 /// What the runs are for.
@@ -41,8 +41,7 @@ pub struct Profiler {
     pub(crate) frames: Frames,
     pub(crate) metrics: Metrics,
     purpose: Purpose,
-    /// Whether WHERE may leave out rows of the main thread, so that the rest are not the whole run.
-    is_filtered: bool,
+    filter: Filter,
     /// Its slots are the rank, the same as the groups of a rank's first query have it, and the channel of `spot`.
     finder: Finder,
     readings: Vec<Reading>,
@@ -50,8 +49,10 @@ pub struct Profiler {
     stream: Stream,
     /// The globals that a trace has before it is whole.
     early: Option<Origin>,
-    /// The stream before, which this one may continue.
-    previous: Option<(Stream, Origin)>,
+    /// The stream before, which this one may continue, with the name of its file.
+    previous: Option<(Stream, Origin, String)>,
+    /// Whether the present file has had a stream.
+    has_stream: bool,
     /// Those that may have more files, with the size of their runs.
     folders: BTreeMap<(PathBuf, Option<usize>), Folder>,
     runs: Vec<Run>,
@@ -67,23 +68,20 @@ impl Profiler {
         for name in ["mpi.rank", "rank.number", "spot.channel"] {
             finder.slot(Wanted::name(name));
         }
-        let (readings, source, stream, early, previous, folders, runs, unfit) = Default::default();
-        let (frames, metrics, is_filtered) = (
-            Frames::new(path),
-            Metrics::new(query, wanted),
-            query.conditions.iter().any(|condition| condition.name != "pthread.is_master"),
-        );
+        let (readings, source, stream, early, previous, has_stream, folders, runs, unfit) = Default::default();
+        let (frames, metrics, filter) = (Frames::new(path), Metrics::new(query, wanted), Filter::of(query));
         Profiler {
             frames,
             metrics,
             purpose,
-            is_filtered,
+            filter,
             finder,
             readings,
             source,
             stream,
             early,
             previous,
+            has_stream,
             folders,
             runs,
             unfit,
@@ -136,7 +134,6 @@ impl Profiler {
     pub fn begin_source(&mut self, name: &str) {
         self.end_source();
         self.source = name.to_owned();
-        self.close_folders(|folder| !Path::new(name).starts_with(folder));
     }
 
     /// Says that a stream ends with these globals.
@@ -146,40 +143,39 @@ impl Profiler {
 
     pub(crate) fn end_with(&mut self, origin: Origin) {
         if origin.is_early {
-            // Its times are not those of the records that follow.
-            return self.early = Some(Origin { elapsed: None, cpu: None, unrecorded: None, is_early: false, ..origin });
+            return self.early = Some(origin.without_times());
         }
         let stream = std::mem::take(&mut self.stream);
-        self.early = None;
+        (self.early, self.has_stream) = (None, true);
         self.previous = match self.previous.take() {
-            Some((mut before, its_origin))
-                if origin.start.is_some() && (origin.start, origin.rank) == (its_origin.start, its_origin.rank) =>
+            Some((mut before, its_origin, source))
+                if its_origin.is_continued_by(&origin) && !before.is_copy_of(&stream) =>
             {
                 before.extend(stream, &self.frames.all, &self.metrics);
-                Some((before, its_origin.followed_by(origin)))
+                Some((before, its_origin.followed_by(origin), source))
             }
             other => {
                 self.close_stream(other);
-                Some((stream, origin))
+                Some((stream, origin, self.source.clone()))
             }
         };
     }
 
     fn end_source(&mut self) {
-        if !self.stream.is_empty() || self.previous.is_none() && !self.source.is_empty() {
+        if !self.stream.is_empty() || !self.has_stream && !self.source.is_empty() {
             let origin = self.early.take().unwrap_or_default();
             self.end_with(origin);
         }
-        let last = self.previous.take();
-        self.close_stream(last);
+        self.has_stream = false;
         self.source.clear();
     }
 
-    fn close_stream(&mut self, ended: Option<(Stream, Origin)>) {
-        let Some((stream, origin)) = ended else { return };
-        let Profiler { frames, metrics, purpose, is_filtered, source, .. } = self;
+    fn close_stream(&mut self, ended: Option<(Stream, Origin, String)>) {
+        let Some((stream, origin, ref source)) = ended else { return };
+        self.close_folders(|folder| !Path::new(source).starts_with(folder));
+        let Profiler { frames, metrics, purpose, filter, .. } = self;
         let (headline, processes) = match stream
-            .close(&origin, Context { frames, metrics, purpose: *purpose, is_filtered: *is_filtered })
+            .close(&origin, Context { frames, metrics, purpose: *purpose, filter: *filter })
         {
             Ok((headline, processes)) if !processes.is_empty() => (headline, processes),
             other => return self.unfit = self.unfit.take().or(Some((source.clone(), other.err().unwrap_or_default()))),
@@ -193,13 +189,15 @@ impl Profiler {
             let folder = self.folders.entry((path, origin.world_size)).or_default();
             let count = folder.counts.entry(rank).or_default();
             if folder.open.get(count).is_none_or(|open| open.headline().matches(run.headline())) {
-                run = folder.open.remove(count).unwrap_or(run);
+                if let Some(open) = folder.open.remove(count) {
+                    run = open.joined_by(run);
+                }
                 place = Some((&mut folder.open, *count));
                 *count += 1;
             }
         }
         processes.into_iter().for_each(|process| run.add(process, &origin, &frames.all, metrics));
-        match place.filter(|_| !run.is_whole()) {
+        match place.filter(|_| !run.has_all_ranks()) {
             Some((open, number)) => drop(open.insert(number, run)),
             None => self.runs.push(run.close(metrics)),
         }
@@ -214,6 +212,8 @@ impl Profiler {
     /// Says that no later file is of a run that has begun.
     pub fn end_runs(&mut self) {
         self.end_source();
+        let last = self.previous.take();
+        self.close_stream(last);
         self.close_folders(|_| true);
     }
 

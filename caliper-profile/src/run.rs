@@ -1,10 +1,12 @@
 //! One run of a program: the mean over its ranks.
 
+use std::collections::BTreeSet;
+
 use caliper_format::measure::{Combining, Measure};
 
 use crate::Frame;
 use crate::facts::Origin;
-use crate::mean::{Mean, Values};
+use crate::mean::{Divisor, Mean, Values};
 use crate::metrics::{MAIN, Metric, Metrics};
 use crate::process::Process;
 use crate::table::Table;
@@ -18,7 +20,13 @@ pub struct Headline {
     pub is_time: bool,
     /// Whether it is the time of the frames, in whichever attribute.
     pub is_region_time: bool,
-    /// Whether that comes from samples.
+    /// Whether it is that time, or else a figure of it such as the greatest of the ranks.
+    pub is_of_time: bool,
+    /// Whether the time before the first mark and after the last is known, and could not be put into it.
+    pub lacks_outside: bool,
+    /// Whether the run has no rows that would say what it is.
+    pub(crate) is_blank: bool,
+    /// Whether the time comes from samples.
     pub is_sampled: bool,
     /// How its values have been combined.
     pub combining: Combining,
@@ -34,6 +42,10 @@ impl Headline {
             title: metric.title.clone(),
             is_time: metric.measure.seconds().is_some(),
             is_region_time: metric.is_region_time(),
+            is_of_time: metric.measure.seconds().is_some()
+                && (metric.is(Measure::TIME) || metric.is(Measure::SAMPLED_TIME)),
+            lacks_outside: false,
+            is_blank: false,
             is_sampled: metric.is(Measure::SAMPLED_TIME),
             combining: metric.measure.combining,
             sums_ranks: metric.sums_ranks,
@@ -47,6 +59,9 @@ impl Headline {
             title: "Time".to_owned(),
             is_time: true,
             is_region_time: true,
+            is_of_time: true,
+            lacks_outside: false,
+            is_blank: false,
             is_sampled: false,
             combining: Combining::Sum,
             sums_ranks: false,
@@ -56,7 +71,7 @@ impl Headline {
 
     /// Whether the numbers of two runs are of the same thing.
     pub fn matches(&self, other: &Headline) -> bool {
-        self.is_region_time && other.is_region_time || self.title == other.title
+        self.is_blank || other.is_blank || self.is_region_time && other.is_region_time || self.title == other.title
     }
 }
 
@@ -106,8 +121,8 @@ pub struct Run {
     pub elapsed: Option<f64>,
     /// The mean CPU time of its processes, if all files say so.
     pub cpu: Option<f64>,
-    /// How much of the time outside all regions is in no row, if all files say how long they are.
-    pub unrecorded: Option<f64>,
+    /// Whether it has the time before the first mark and after the last.
+    pub is_whole: bool,
     /// The numbers of its ranks, if its rows have them.
     pub(crate) rank_numbers: Vec<i64>,
     pub(crate) world_size: Option<usize>,
@@ -119,7 +134,49 @@ pub struct Run {
     on_the_clock: Option<usize>,
 }
 
+/// `0 to 3, 7`, from numbers in order.
+fn ranges(numbers: &[i64]) -> String {
+    const MOST: usize = 6;
+    let range = |range: &[i64]| match range {
+        [first, _, .., last] => format!("{first} to {last}"),
+        _ => range.iter().map(i64::to_string).collect::<Vec<_>>().join(", "),
+    };
+    let all: Vec<_> =
+        numbers.chunk_by(|left, right| left.checked_add(1) == Some(*right)).map(range).take(MOST + 1).collect();
+    all[..all.len().min(MOST)].join(", ") + if all.len() > MOST { " and others" } else { "" }
+}
+
 impl Run {
+    /// The numbers of its ranks as text, if they are known.
+    pub(crate) fn rank_list(&self) -> Option<String> {
+        match self.ranks {
+            _ if !self.rank_numbers.is_empty() => Some(ranges(&self.rank_numbers)),
+            ranks if Some(ranks) != self.world_size => None,
+            ranks @ ..3 => Some(ranges(&[0, 1][..ranks])),
+            ranks => Some(format!("0 to {}", ranks - 1)),
+        }
+    }
+
+    /// A sentence for each way in which its numbers are not those of one whole run.
+    pub fn warnings(&self) -> Vec<String> {
+        let size = self.world_size.filter(|size| self.ranks < *size && !self.rank_numbers.is_empty());
+        let only = if self.ranks == 1 { "is only rank" } else { "are only ranks" };
+        let missing =
+            size.map(|size| format!("Of the {size} ranks of the run, there {only} {}.", ranges(&self.rank_numbers)));
+        let is_joined = !self.source.is_empty() && self.streams > self.rank_numbers.len().max(1);
+        let joined = is_joined.then(|| {
+            format!(
+                "A query has made {} of {} runs or ranks, and rows of one path are added up.",
+                self.source, self.streams
+            )
+        });
+        let outside = self
+            .headline
+            .lacks_outside
+            .then(|| format!("{} lacks the time before the first mark and after the last.", self.headline.title));
+        missing.into_iter().chain(joined).chain(outside).collect()
+    }
+
     /// The main metric, for each frame that occurs. The first is the whole.
     pub fn amounts(&self) -> Vec<Amount> {
         amounts(&self.values.table, MAIN, self.combinings[MAIN])
@@ -154,7 +211,7 @@ impl OpenRun {
             ranks: 0,
             elapsed: Some(0.0),
             cpu: Some(0.0),
-            unrecorded: Some(0.0),
+            is_whole: true,
             rank_numbers: Vec::new(),
             world_size: origin.world_size,
             streams: origin.streams,
@@ -169,22 +226,30 @@ impl OpenRun {
         &self.run.headline
     }
 
-    pub fn is_whole(&self) -> bool {
+    /// The same run, which may now learn what its main metric is.
+    pub fn joined_by(mut self, other: OpenRun) -> OpenRun {
+        if self.run.headline.is_blank {
+            self.run.headline = other.run.headline;
+        }
+        self
+    }
+
+    pub fn has_all_ranks(&self) -> bool {
         Some(self.run.ranks) == self.run.world_size
     }
 
     pub fn add(&mut self, process: Process, origin: &Origin, frames: &[Frame], metrics: &Metrics) {
         let run = &mut self.run;
-        run.ranks += process.ranks;
+        run.ranks = run.ranks.saturating_add(process.ranks);
         run.elapsed = run.elapsed.zip(origin.elapsed).map(|(known, own)| known.max(own));
         run.cpu = run.cpu.zip(origin.cpu).map(|(known, own)| known + own);
-        run.unrecorded = run.unrecorded.zip(process.unrecorded).map(|(known, own)| known + own);
+        run.is_whole &= process.is_whole;
         self.mean.add(process.values, process.rank, frames, &combinings(metrics, &run.headline));
     }
 
     pub fn close(mut self, metrics: &Metrics) -> Run {
         let (count, combinings) = (self.mean.members.len() as f64, combinings(metrics, &self.run.headline));
-        let values = self.mean.take(&combinings, true);
+        let values = self.mean.take(&combinings, Divisor::All);
         let is_on_the_clock = |&number: &usize| {
             metrics.all[number].is(Measure::ELAPSED)
                 && matches!(combinings[number], Combining::Greatest | Combining::Level)
@@ -192,8 +257,7 @@ impl OpenRun {
         let on_the_clock = values.table.metrics().find(is_on_the_clock);
         Run {
             cpu: self.run.cpu.map(|sum| sum / count),
-            unrecorded: self.run.unrecorded.map(|sum| sum / count),
-            rank_numbers: self.mean.members.into_iter().flatten().collect(),
+            rank_numbers: Vec::from_iter(BTreeSet::from_iter(self.mean.members.into_iter().flatten())),
             on_the_clock,
             values,
             combinings,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use caliper_format::measure::{Combining, Measure};
+use caliper_query::{Condition, Query};
 
 use crate::facts::Origin;
 use crate::frames::{Frames, Row};
@@ -23,8 +24,33 @@ pub(crate) struct Context<'a> {
     pub frames: &'a mut Frames,
     pub metrics: &'a mut Metrics,
     pub purpose: Purpose,
-    /// Whether the query may have left rows out.
-    pub is_filtered: bool,
+    pub filter: Filter,
+}
+
+/// What WHERE may leave out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Filter {
+    /// Nothing of the main thread.
+    None,
+    Rows,
+    Ranks,
+}
+
+impl Filter {
+    pub fn of(query: &Query) -> Filter {
+        let keeps_main_thread =
+            |one: &Condition| (one.negated, &*one.name, &*one.value) == (false, "pthread.is_master", "true");
+        match query.conditions.iter().all(keeps_main_thread) {
+            true => Filter::None,
+            false => {
+                if query.chooses_ranks() {
+                    Filter::Ranks
+                } else {
+                    Filter::Rows
+                }
+            }
+        }
+    }
 }
 
 /// Whether a row is from the end of something that has no frame, such as an iteration.
@@ -84,6 +110,25 @@ impl Stream {
         }
     }
 
+    /// Whether both have the same numbers, as when a file is given twice.
+    pub fn is_copy_of(&self, other: &Stream) -> bool {
+        let numbers = |stream| Stream::cells(stream).map(|cell| cell.value.to_bits());
+        numbers(self).eq(numbers(other))
+    }
+
+    fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.tables.values().flat_map(|table| table.columns.iter().flatten())
+    }
+
+    /// A rank that has marked nothing has no rows, and counts as 0.
+    fn add_idle_ranks(&mut self, origin: &Origin) {
+        const MOST_RANKS: usize = 1 << 20;
+        let count = origin.world_size.filter(|&size| origin.processes() >= size as f64 && size <= MOST_RANKS);
+        if !self.is_empty() && !self.tables.contains_key(&None) {
+            (0..count.unwrap_or(0) as i64).for_each(|rank| _ = self.tables.entry(Some(rank)).or_default());
+        }
+    }
+
     /// Takes in a later stream of the same process.
     pub fn extend(&mut self, later: Stream, frames: &[Frame], metrics: &Metrics) {
         self.most_sums = self.most_sums.max(later.most_sums);
@@ -105,39 +150,52 @@ impl Stream {
     }
 
     /// How many ranks its rows are of, and by how many a sum of means is divided.
-    fn size(&self, origin: &Origin, is_filtered: bool) -> (f64, f64) {
+    fn size(&self, origin: &Origin, filter: Filter) -> (f64, f64) {
         let has_ranks = !self.tables.contains_key(&None) && !self.is_empty();
         // A mean of more sums than there are processes is one over something else, such as iterations.
         if has_ranks || origin.most_processes.is_some_and(|most| self.most_sums > most) {
             return (1.0, self.most_sums);
         }
-        let ranks = origin.ranks.filter(|_| !is_filtered || self.most_sums == 0.0).unwrap_or(1.0).max(self.most_sums);
+        let ranks = origin.ranks.filter(|_| filter != Filter::Ranks).unwrap_or(1.0).max(self.most_sums);
         (ranks, ranks)
     }
 
     /// Returns the main metric and the processes, or else the titles of the metrics that there are.
     pub fn close(mut self, origin: &Origin, context: Context<'_>) -> Result<(Headline, Vec<Process>), Vec<String>> {
-        let Context { frames, metrics, purpose, is_filtered } = context;
+        let Context { frames, metrics, purpose, filter } = context;
         self.share_out(&frames.all, metrics);
+        if filter != Filter::Ranks {
+            self.add_idle_ranks(origin);
+        }
+        let is_filtered = filter != Filter::None;
         let present = Vec::from_iter(BTreeSet::from_iter(self.tables.values().flat_map(Table::metrics)));
-        let (ranks, sums) = self.size(origin, is_filtered);
+        let (ranks, sums) = self.size(origin, filter);
         for &number in &present {
             let Metric { measure, sums_ranks, .. } = &mut metrics.all[number];
-            *sums_ranks |= ranks > 1.0 && measure.combining == Combining::Sum;
+            *sums_ranks |= ranks > 1.0 && matches!(measure.combining, Combining::Sum | Combining::SumOverRanks);
             if measure.combining == Combining::MeanOfSums && sums > ranks && !measure.is_inclusive {
                 measure.combining = Combining::Mean;
             }
         }
         let shown = present.iter().map(|&number| &metrics.all[number]).filter(|metric| !metric.is_hidden);
         let titles = || shown.clone().map(|metric| metric.title.clone()).collect();
-        let main = metrics.choose(&present).ok_or_else(titles)?;
+        let main = metrics.choose(&present, is_filtered).ok_or_else(titles)?;
         let mut headline = Headline::of(&metrics.all[main], titles());
-        if self.is_empty() && origin.elapsed.is_some() && !is_filtered {
-            headline = Headline::of_empty_run();
+        if self.is_empty() && origin.elapsed.is_some() && filter != Filter::Ranks {
+            headline = Headline { is_blank: is_filtered, ..Headline::of_empty_run() };
             self.tables.insert(None, Table::default());
         }
-        let is_clock = metrics.all[main].is(Measure::TIME) && headline.is_region_time || present.is_empty();
-        let copies = if headline.sums_ranks { ranks } else { 1.0 };
+        let is_clock = headline.is_of_time && headline.is_region_time || present.is_empty();
+        // A sum is of all the processes behind its rows, and a mean is of one.
+        let copies = match headline.combining {
+            _ if !is_clock || is_filtered => None,
+            Combining::Compound => None,
+            _ if present.is_empty() => Some(1.0),
+            Combining::MeanOfSums => Some(1.0),
+            _ => Some((origin.processes() / self.tables.len() as f64).max(1.0)),
+        };
+        headline.lacks_outside =
+            copies.is_none() && headline.is_of_time && !is_filtered && origin.unrecorded > Some(0.0);
         let closing = Closing {
             metrics,
             present,
@@ -146,7 +204,8 @@ impl Stream {
             wants_extremes: purpose == Purpose::Showing && headline.combining.is_additive(),
             ranks,
             sums,
-            unrecorded: origin.unrecorded.filter(|_| is_clock && !is_filtered).map(|mean| mean * copies),
+            unrecorded: origin.unrecorded.zip(copies).map(|(mean, copies)| mean * copies),
+            has_unrecorded: origin.unrecorded > Some(0.0),
             is_shared: ranks > 1.0 || self.tables.len() > 1,
         };
         // In a report across ranks, the rank among the globals is only the one that has written it.

@@ -28,7 +28,7 @@ impl Cell {
     pub fn merge(&mut self, other: Cell, combining: Combining) {
         use Combining::*;
         self.value = match combining {
-            Increment | Sum | MeanOfSums | Mean | Unknown => {
+            Increment | Sum | MeanOfSums | SumOverRanks | Compound | Mean | Unknown => {
                 let sum = self.value + other.value;
                 // What is left of an inclusive value may be no more than a rounding error.
                 if sum.fract() != 0.0 && sum.abs() < 1e-13 * other.value.abs() { 0.0 } else { sum }

@@ -72,10 +72,11 @@ impl<'a> Measures<'a> {
         };
         let figure =
             |quantity, combining| Measure { is_inclusive: operator.inclusive, ..Measure::new(quantity, combining) };
+        let has_samples = || metadata.attributes().iter().any(|attribute| attribute.name.ends_with("cali.sampler.pc"));
         let measure = match operator.statistic {
             Statistic::Count => Measure::named(&aggregation.result, None),
             Statistic::ScaledCount => match Measure::new(Measure::SAMPLED_TIME, Combining::Sum).declared_in(declared) {
-                Measure { unit: None, .. } => Measure::named(operator.prefix, None),
+                Measure { unit: None, .. } if has_samples() => Measure::named(operator.prefix, None),
                 time if time.seconds().is_some() => time,
                 _ => Measure::new(&aggregation.result, Combining::Sum),
             },
@@ -94,6 +95,8 @@ impl<'a> Measures<'a> {
                 figure(&aggregation.result, Combining::Identity)
             }
         };
-        measure.declared_in(declared)
+        let joins_ranks = self.query.joins_ranks && measure.combining == Combining::Sum;
+        Measure { combining: if joins_ranks { Combining::SumOverRanks } else { measure.combining }, ..measure }
+            .declared_in(declared)
     }
 }

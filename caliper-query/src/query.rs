@@ -45,6 +45,8 @@ pub struct Query {
     pub order: Vec<Order>,
     /// LIMIT.
     pub limit: Option<usize>,
+    /// Whether its records are the groups of each rank, and its groups are of all ranks.
+    pub joins_ranks: bool,
     /// FORMAT. Without it, the output is `.cali`.
     pub format: Option<Format>,
 }
@@ -161,6 +163,11 @@ impl Query {
 
     pub(crate) fn is_computed(&self, name: &str) -> bool {
         self.lets.iter().any(|computed| computed.target == name)
+    }
+
+    /// Whether WHERE asks for some of the ranks.
+    pub fn chooses_ranks(&self) -> bool {
+        self.conditions.iter().any(|condition| condition.name == "mpi.rank")
     }
 
     /// Whether FORMAT names this one.

@@ -40,7 +40,7 @@ const ATTRIBUTES: &[(&[&str], Combining, Unit, bool)] = &[
     (&["variorum.*_watts"], Level, Some(("W", 1.0)), false),
     (&["variorum.*", "umpire.*", "thread.count", "iter.count", "total.dest.ranks", "total.src.ranks"], Level, None, false),
     (&["topdown.*", "overhead.percent"], Derived, None, false),
-    (&["aggregate.slot", "mpi.rank", "rank.number", "time.offset*", "time.timestamp", "pcp.timestamp*"], Identity, None, false),
+    (&["aggregate.slot", "mpi.rank", "rank.number", "omp.thread.id", "time.offset*", "time.timestamp", "pcp.timestamp*"], Identity, None, false),
 ];
 
 /// The quantities that have several attributes, or that readers ask for. That of any other is its name.

@@ -28,6 +28,10 @@ pub enum Combining {
     GreatestOfSums,
     /// Their mean. Those of different regions add up.
     MeanOfSums,
+    /// Their sum, in a report across ranks.
+    SumOverRanks,
+    /// A sum or a mean of those two, as over runs. It adds up over regions, but says nothing of ranks.
+    Compound,
     /// A sum of what does not add up, such as levels.
     SumOfLevels,
     /// A ratio or other figure that cannot be worked out for a whole from those of its parts.
@@ -40,7 +44,7 @@ pub enum Combining {
 }
 
 /// As metadata has them.
-const COMBININGS: [(Combining, &str); 13] = [
+const COMBININGS: [(Combining, &str); 15] = [
     (Combining::Increment, "increment"),
     (Combining::Sum, "sum"),
     (Combining::Level, "level"),
@@ -50,6 +54,8 @@ const COMBININGS: [(Combining, &str); 13] = [
     (Combining::LeastOfSums, "min-of-sums"),
     (Combining::GreatestOfSums, "max-of-sums"),
     (Combining::MeanOfSums, "mean-of-sums"),
+    (Combining::SumOverRanks, "sum-over-ranks"),
+    (Combining::Compound, "compound"),
     (Combining::SumOfLevels, "sum-of-levels"),
     (Combining::Derived, "derived"),
     (Combining::Identity, "identity"),
@@ -84,7 +90,8 @@ pub struct Measure {
 impl Combining {
     /// Whether the values of different regions add up.
     pub fn is_additive(self) -> bool {
-        matches!(self, Combining::Increment | Combining::Sum | Combining::MeanOfSums)
+        use Combining::*;
+        matches!(self, Increment | Sum | MeanOfSums | SumOverRanks | Compound)
     }
 }
 
@@ -176,13 +183,14 @@ impl Measure {
             (_, kept @ (Identity | SumOfLevels)) => kept,
             // Each region would be in the sum once for every region around it.
             (Reduction::Sum, _) if inclusive && self.is_inclusive => SumOfLevels,
-            (Reduction::Sum, Increment | Sum | MeanOfSums | Unknown) => Sum,
+            (Reduction::Sum | Reduction::Mean, MeanOfSums | SumOverRanks | Compound) => Compound,
+            (Reduction::Sum, Increment | Sum | Unknown) => Sum,
             (Reduction::Sum, _) => SumOfLevels,
             (Reduction::Least, Sum | LeastOfSums) if !inclusive => LeastOfSums,
             (Reduction::Least, _) => Least,
             (Reduction::Greatest, Sum | GreatestOfSums) if !inclusive => GreatestOfSums,
             (Reduction::Greatest, _) => Greatest,
-            (Reduction::Mean, Sum | MeanOfSums) => MeanOfSums,
+            (Reduction::Mean, Sum) => MeanOfSums,
             (Reduction::Mean, _) => Mean,
             (Reduction::Any, _) => Derived,
         };

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use caliper_format::{Metadata, Record, Writer};
+use caliper_format::{Metadata, Record, RecordBuf, Writer, globals};
 
 use super::spec::{Ending, FormatSpec, Formatter, Intake};
 
@@ -11,11 +11,15 @@ pub(super) static SPEC: FormatSpec = FormatSpec {
     description: "A .cali stream, which can be queried again",
     extension: "cali",
     options: &[],
-    create: Ok(|_, _| Box::new(Cali::default())),
+    create: Ok(|_, query| Box::new(Cali { writer: Writer::default(), chooses_ranks: query.chooses_ranks() })),
 };
 
-#[derive(Debug, Default)]
-struct Cali(Writer);
+#[derive(Debug)]
+struct Cali {
+    writer: Writer,
+    /// Whether the result is of fewer ranks than the globals of the input say.
+    chooses_ranks: bool,
+}
 
 impl Formatter for Cali {
     fn intake(&self) -> Intake {
@@ -27,14 +31,16 @@ impl Formatter for Cali {
     }
 
     fn print(&mut self, row: Record<'_>, metadata: &Metadata, text: &mut Vec<u8>) -> io::Result<bool> {
-        self.0.snapshot(metadata, row, text);
+        self.writer.snapshot(metadata, row, text);
         Ok(true)
     }
 
     fn finish(mut self: Box<Self>, ending: Ending<'_>, out: &mut dyn Write) -> io::Result<()> {
-        let mut text = Vec::new();
+        let (mut run, mut text) = (RecordBuf::default(), Vec::new());
+        let still_holds = |id| !self.chooses_ranks || ending.metadata.attribute(id).name != globals::RANKS;
+        run.assign(ending.merged_globals().view(), still_holds);
         if !ending.globals.is_empty() {
-            self.0.globals(ending.metadata, ending.merged_globals().view(), &mut text);
+            self.writer.globals(ending.metadata, run.view(), &mut text);
         }
         out.write_all(&text)
     }

@@ -40,23 +40,35 @@ pub(super) fn names_functions(attribute: NodeId, metadata: &Metadata) -> bool {
     metadata.attribute(attribute).name.starts_with("source.function#")
 }
 
-/// If a function's name is wider than `most`, replaces what its brackets hold by `~`: that of `()` first, and then that of
-/// `<>`. Its middle, where lambdas and methods differ, can then stay.
-pub(super) fn drop_arguments(name: &mut Vec<u8>, most: usize) {
-    for [open, close] in [*b"()", *b"<>"] {
-        let (mut kept, mut depth) = (Vec::new(), 0_usize);
-        for &byte in if width(name) > most { &name[..] } else { &[] } {
-            depth -= usize::from(byte == close && depth > 0);
-            match depth {
-                0 => kept.push(byte),
-                _ if kept.last() == Some(&open) => kept.push(b'~'),
-                _ => {}
-            }
-            depth += usize::from(byte == open);
+/// Replaces what the outermost brackets hold by `~`, unless that is as short as the number of a template.
+fn emptied(name: &str, [open, close]: [char; 2], most_kept: usize) -> Option<String> {
+    let (mut kept, mut depth, mut start) = (String::new(), 0_usize, 0);
+    for (place, letter) in name.char_indices() {
+        if letter == close && depth == 1 {
+            kept.push_str(if place - start > most_kept { "~" } else { &name[start..place] });
         }
-        // The bracket of `operator<` is never closed.
-        if depth == 0 && !kept.is_empty() {
-            *name = kept;
+        depth -= usize::from(letter == close && depth > 0);
+        if depth == 0 {
+            kept.push(letter);
+            start = place + letter.len_utf8();
+        }
+        depth += usize::from(letter == open);
+    }
+    // The bracket of `operator<` is never closed.
+    (depth == 0).then_some(kept)
+}
+
+/// While a function's name is wider than `most`, takes out its arguments, the `operator()` of lambdas, and the arguments of
+/// templates. Its middle, where lambdas and methods differ, can then stay.
+pub(super) fn drop_arguments(name: &mut Vec<u8>, most: usize) {
+    let steps: [fn(&str) -> Option<String>; 3] = [
+        |name| emptied(name, ['(', ')'], 1),
+        |name| Some(name.replace("}::operator()", "}").replace(") const", ")")),
+        |name| emptied(name, ['<', '>'], 6),
+    ];
+    for step in steps {
+        if let Some(shorter) = (width(name) > most).then(|| step(&String::from_utf8_lossy(name))).flatten() {
+            *name = shorter.into_bytes();
         }
     }
 }

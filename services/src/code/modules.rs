@@ -20,8 +20,6 @@ use super::rules;
 
 /// How many unloaded libraries keep their addresses, and how many bytes of address space they may take together.
 const MOST_KEPT: (usize, usize) = (1000, 4 << 30);
-/// How many bytes of their files are held. The program may have deleted them to make room.
-const MOST_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug)]
 pub(super) struct Module {
@@ -82,7 +80,7 @@ type Table = Vec<Arc<Loaded>>;
 
 static TABLE: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
 static READERS: AtomicUsize = AtomicUsize::new(0);
-static PAST: Lock<Past> = Lock::new(Past { modules: Vec::new(), tables: Vec::new(), kept: (0, 0), file_bytes: 0 });
+static PAST: Lock<Past> = Lock::new(Past { modules: Vec::new(), tables: Vec::new(), kept: (0, 0) });
 
 struct Past {
     /// Oldest first, with those that are still loaded.
@@ -91,7 +89,6 @@ struct Past {
     #[allow(clippy::vec_box, reason = "readers have the addresses")]
     tables: Vec<Box<Table>>,
     kept: (usize, usize),
-    file_bytes: u64,
 }
 
 /// Whether an object is this library and nothing else.
@@ -188,7 +185,7 @@ fn load(object: Object<'_>, can_go: bool) -> Loaded {
 }
 
 impl Past {
-    /// Keeps the addresses of a library that has been unloaded, and its file where that does no harm.
+    /// Keeps the addresses of a library that has been unloaded.
     fn keep(&mut self, module: &Module) {
         let (range, kept) = (&module.range, (self.kept.0 + 1, self.kept.1 + module.range.len()));
         let has_room = kept.0 <= MOST_KEPT.0 && kept.1 <= MOST_KEPT.1;
@@ -197,14 +194,6 @@ impl Past {
             // SAFETY: the mapping replaces none.
             unsafe { libc::mmap(range.start as *mut _, range.len(), libc::PROT_NONE, flags, -1, 0) };
             self.kept = kept;
-        }
-        let Some(origin) = module.origin.get() else { return };
-        let file_bytes = self.file_bytes + origin.stamp.map_or(0, |stamp| stamp.length);
-        // From now on the file may be overwritten and then deleted, which only a build id would show.
-        if has_room && file_bytes <= MOST_FILE_BYTES && module.build_id.is_some() && !origin.is_on_nfs {
-            self.file_bytes = file_bytes;
-        } else {
-            origin.release();
         }
     }
 }

@@ -2,16 +2,25 @@
 //!
 //! Rule: names never come from another build, whatever has become of the path since.
 //!
-//! When a module is first seen, one page of its file is mapped. That keeps the file without a descriptor, also once it
-//! is deleted or replaced, and a flush that needs it enlarges the mapping with `mremap`.
+//! When a library is first seen, the file thread keeps its file open, so that it may be deleted or replaced. A mapping
+//! would do that too, but programs that look for a library's base in `/proc/self/maps` would take it for that.
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use caliper_core::lock::Lock;
+use caliper_core::descriptors::{self, KeptFile};
 use caliper_core::mappings::MappedFile;
-use memmap2::{Mmap, MmapOptions, RemapOptions};
+use memmap2::Mmap;
+use rustix::process::{Resource, getrlimit};
+
+/// It leads to the program's file whatever has become of that, unless the dynamic linker was started in its place.
+const EXECUTABLE: &str = "/proc/thread-self/exe";
+
+/// How many files are kept open, and how many bytes of them. The program may have deleted them to make room.
+const MOST_FILES: u64 = 64;
+const MOST_BYTES: u64 = 1 << 30;
 
 /// What tells one file from another, and from itself after a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,15 +48,33 @@ pub(super) struct Origin {
     pub path: PathBuf,
     /// It is missing if the file could not be opened.
     pub stamp: Option<Stamp>,
-    /// NFS keeps a deleted file under another name while it is mapped, so that its folder cannot be removed.
-    pub is_on_nfs: bool,
-    first_page: Lock<Option<Mmap>>,
+    kept: Option<&'static KeptFile>,
+}
+
+/// Keeps a file open for good, if it may well be rebuilt during a run and that does no harm.
+fn keep(file: File, path: &Path, stamp: Stamp) -> Option<&'static KeptFile> {
+    static FILES: AtomicU64 = AtomicU64::new(0);
+    static BYTES: AtomicU64 = AtomicU64::new(0);
+    let is_of_system = ["/usr", "/lib", "/lib64"].iter().any(|folder| path.starts_with(folder));
+    let is_program = Path::new(EXECUTABLE).metadata().is_ok_and(|program| Stamp::of(&program).file == stamp.file);
+    // NFS keeps a deleted file under another name while it is open, so that its folder cannot be removed.
+    let is_on_nfs = || rustix::fs::fstatfs(&file).is_ok_and(|system| system.f_type == rustix::fs::NFS_SUPER_MAGIC);
+    let most_files = || getrlimit(Resource::Nofile).current.map_or(MOST_FILES, |limit| MOST_FILES.min(limit / 16));
+    let add = |used: &AtomicU64, more, most| {
+        used.try_update(Relaxed, Relaxed, |used| Some(used + more).filter(|sum| *sum <= most)).is_ok()
+    };
+    let is_kept = !is_of_system
+        && !is_program
+        && !is_on_nfs()
+        && add(&BYTES, stamp.length, MOST_BYTES)
+        && add(&FILES, 1, most_files());
+    is_kept.then(|| KeptFile::new(file).ok()).flatten().map(|kept| &*Box::leak(Box::new(kept)))
 }
 
 impl Origin {
     /// For a module whose file cannot be had.
     pub fn without_file(path: PathBuf) -> Origin {
-        Origin { path, stamp: None, is_on_nfs: false, first_page: Lock::new(None) }
+        Origin { path, stamp: None, kept: None }
     }
 
     /// Opens a file, so it has to be a step of [`caliper_core::descriptors`]. `name` is the dynamic linker's, which is
@@ -55,34 +82,23 @@ impl Origin {
     pub fn hold(name: &Path, mapped: Option<&MappedFile>) -> Origin {
         let path = mapped.filter(|_| name.is_relative()).map_or(name, |mapped| &mapped.path);
         // These lead to files that have no path, as after `memfd_create`.
-        let other = if name.as_os_str().is_empty() { Path::new("/proc/thread-self/exe") } else { name };
+        let other = if name.as_os_str().is_empty() { Path::new(EXECUTABLE) } else { name };
         let by_path = mapped.filter(|mapped| !mapped.is_deleted).and_then(|mapped| File::open(&mapped.path).ok());
         let is_mapped = |file: Metadata| file.is_file() && mapped.is_none_or(|mapped| mapped.inode == file.ino());
         let file = by_path.or_else(|| other.metadata().is_ok_and(is_mapped).then(|| File::open(other).ok())?);
         let Some(file) = file else { return Origin::without_file(path.into()) };
-        Origin {
-            path: path.into(),
-            stamp: file.metadata().ok().as_ref().map(Stamp::of),
-            is_on_nfs: rustix::fs::fstatfs(&file).is_ok_and(|system| system.f_type == rustix::fs::NFS_SUPER_MAGIC),
-            // SAFETY: it is read only through `take_file`.
-            first_page: Lock::new(unsafe { MmapOptions::new().len(1).map_copy_read_only(&file) }.ok()),
-        }
+        let stamp = file.metadata().ok().as_ref().map(Stamp::of);
+        Origin { path: path.into(), stamp, kept: stamp.and_then(|stamp| keep(file, path, stamp)) }
     }
 
-    /// The whole file, unless it has been let go or overwritten.
-    pub fn take_file(&self) -> Option<Mmap> {
-        let (mut map, stamp) = (self.first_page.unless_abandoned()?.take()?, self.stamp?);
-        let length = usize::try_from(stamp.length).ok().filter(|&length| length >= 8)?;
-        // SAFETY: nothing refers to the mapping, and it is returned only if the file still reaches to its end.
-        unsafe { map.remap(length, RemapOptions::new().may_move(true)) }.ok()?;
-        let is_whole = caliper_core::os::is_readable(map.as_ptr().addr() + length - 8);
-        (is_whole && !stamp.is_overwritten(&self.path)).then_some(map)
-    }
-
-    /// Lets the file go.
-    pub fn release(&self) {
-        if let Some(mut page) = self.first_page.unless_abandoned() {
-            *page = None;
-        }
+    /// The whole file, if it can be had without its path and has not been overwritten.
+    pub fn map(&self) -> Option<Mmap> {
+        let map = |file: &File| match Some(Stamp::of(&file.metadata()?)) == self.stamp {
+            // SAFETY: each flush asks whether the file has been overwritten before it reads the mapping.
+            true => unsafe { Mmap::map(file) },
+            false => Err(std::io::ErrorKind::NotFound.into()),
+        };
+        let step = || self.kept.map_or_else(|| map(&File::open(EXECUTABLE)?), |kept| kept.with(map)).ok();
+        descriptors::try_privately(step).unwrap_or_else(step)
     }
 }

@@ -53,6 +53,7 @@ impl Plan {
             let local =
                 (!is_serial && settings.is_set(&LOCAL_CONFIG)).then(|| aggregating(&LOCAL_CONFIG, more)).transpose()?;
             let mut last = parsed(if is_serial { &SERIAL_CONFIG } else { &CONFIG }, more)?;
+            last.joins_ranks = local.is_some() && !last.group_by.iter().flatten().any(|key| key == "mpi.rank");
             if let (Some((name, _)), Some(keys)) = (&tag, &mut last.group_by) {
                 keys.push(name.clone());
             }

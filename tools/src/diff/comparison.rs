@@ -112,7 +112,7 @@ impl Comparison {
         let Runs { frames, headline, counts: run_counts, summary, whole, facts, is_elapsed, warnings } = runs;
         let (frame_count, mut rows) = (frames.len(), Vec::<Row>::new());
         let mut sums = summary.into_sums(frame_count);
-        sums.extend(whole.sums().filter(|_| headline.is_region_time).into_iter().flatten());
+        sums.extend(whole.sums().filter(|_| headline.is_of_time).into_iter().flatten());
         let of_whole_run = WHOLE_RUN.map(|name| Frame { name: name.to_owned(), ..Frame::default() });
         for (frame, sums) in frames.into_iter().chain(of_whole_run).zip(&sums) {
             let total = [0, 1].map(|side| sums.totals[side].mean(run_counts[side]));
@@ -132,7 +132,7 @@ impl Comparison {
         let outside = rows.iter().find(|row| row.frame.kind == Kind::Outside).map_or(0.0, |row| row.difference().abs());
         for (number, row) in rows.iter_mut().enumerate() {
             let is_noise = match number {
-                _ if !headline.is_region_time => false,
+                _ if !headline.is_of_time => false,
                 0 => outside < START_UP_NOISE && outside > row.difference().abs() / 2.0,
                 _ => {
                     (number >= frame_count || row.frame.kind == Kind::Outside)

@@ -1,6 +1,7 @@
 //! Reads the runs of both sides. Only those that still wait for ranks are in memory.
 
 use anyhow::{Result, anyhow, bail};
+use caliper_format::measure::Combining;
 use caliper_format::{Metadata, Record, Records};
 use caliper_profile::{Facts, Frame, Headline, Kind, Profiler, Purpose, Run};
 use caliper_query::Query;
@@ -39,6 +40,10 @@ struct Reader<'a> {
     on_the_clock: Option<Summary>,
     whole: Whole,
     facts: [Facts; 2],
+    /// For each side, what the first run that is not whole lacks.
+    warnings: [Vec<String>; 2],
+    /// Whether any run's time is from the clock, and whether any is from samples.
+    kinds_of_time: [bool; 2],
 }
 
 fn listed(titles: &[String]) -> String {
@@ -64,11 +69,18 @@ impl Reader<'_> {
         {
             bail!("{name} has no nested regions with the attributes of --path-attributes");
         }
+        if run.headline.combining == Combining::Identity {
+            bail!("\"{}\" names something, such as a rank, and is no amount to compare", run.headline.title);
+        }
+        if self.warnings[self.side].is_empty() {
+            self.warnings[self.side] = run.warnings();
+        }
+        self.kinds_of_time[usize::from(run.headline.is_sampled)] = true;
         self.counts[self.side] += 1;
         self.whole.add(self.side, &run);
-        self.summary.add(self.side, &amounts, run.unrecorded, frames);
+        self.summary.add(self.side, &amounts, run.is_whole, frames);
         self.on_the_clock = self.on_the_clock.take().zip(run.elapsed_amounts()).map(|(mut summary, amounts)| {
-            summary.add(self.side, &amounts, None, frames);
+            summary.add(self.side, &amounts, true, frames);
             summary
         });
         Ok(run.headline)
@@ -159,6 +171,8 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<Ru
         on_the_clock: wanted.is_none().then(Summary::default),
         whole: Whole::default(),
         facts: Default::default(),
+        warnings: Default::default(),
+        kinds_of_time: [false; 2],
     };
     let options = input::Options { tool: TOOL, threads: None, is_verbose: false, allows_progress_bar: true };
     let read = input::read_all(&sources, &options, &mut Metadata::default(), &mut reader)?;
@@ -167,9 +181,28 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<Ru
     }
     reader.enter(sources.len() - 1);
     reader.end_side();
-    let Reader { profiler, headline, counts, summary, on_the_clock, whole, facts, .. } = reader;
-    let of_side =
-        |(side, facts): (&'static str, &Facts)| facts.warnings().into_iter().map(move |text| format!("{side}: {text}"));
+    let Reader {
+        profiler,
+        headline,
+        counts,
+        summary,
+        on_the_clock,
+        whole,
+        facts,
+        warnings: of_runs,
+        kinds_of_time,
+        ..
+    } = reader;
+    let mut warnings = read.losses;
+    for ((side, of_runs), facts) in ["Base", "New"].into_iter().zip(of_runs).zip(&facts) {
+        warnings.extend(of_runs.into_iter().chain(facts.warnings()).map(|text| format!("{side}: {text}")));
+    }
+    let remarks = [
+        (kinds_of_time == [true; 2], "Some runs have samples and others times by the clock, so their trees differ."),
+        (summary.is_uneven(), "Only some files record the whole run, so the time outside all regions is not compared."),
+        (arguments.whole_run && !whole.is_known(), "Not all files record the elapsed and CPU time of their run."),
+    ];
+    warnings.extend(remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark.to_owned()));
     Ok(Runs {
         headline: headline.unwrap_or_else(|| Err(anyhow!("there are no runs")))?,
         frames: profiler.into_frames(),
@@ -177,7 +210,7 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<Ru
         is_elapsed: on_the_clock.is_some(),
         summary: on_the_clock.unwrap_or(summary),
         whole,
-        warnings: read.losses.into_iter().chain(["Base", "New"].into_iter().zip(&facts).flat_map(of_side)).collect(),
+        warnings,
         facts,
     })
 }

@@ -16,11 +16,11 @@ pub(super) struct Sums {
 #[derive(Default)]
 pub(super) struct Summary {
     by_frame: Vec<Sums>,
-    /// The whole and the outside, without the time that no row has. Older files do not tell that, so it is compared
-    /// only if all do.
-    recorded: [Sums; 2],
+    /// The whole without what is outside all regions, which is in the frame `outside`.
+    inside: Sums,
     outside: Option<usize>,
-    lacks_unrecorded: bool,
+    /// Whether any run lacks some of the time outside, as older files do, and whether any has it all.
+    kinds: [bool; 2],
 }
 
 impl Sums {
@@ -31,31 +31,30 @@ impl Sums {
 }
 
 impl Summary {
-    pub fn add(&mut self, side: usize, amounts: &[Amount], unrecorded: Option<f64>, frames: &[Frame]) {
+    pub fn add(&mut self, side: usize, amounts: &[Amount], is_whole: bool, frames: &[Frame]) {
         self.by_frame.resize(frames.len(), Sums::default());
-        self.lacks_unrecorded |= unrecorded.is_none();
+        self.kinds[usize::from(is_whole)] = true;
+        let mut inside = amounts[0].total;
         for &Amount { frame, total, own } in amounts.iter().filter(|amount| !amount.total.is_nan()) {
-            let (kind, unrecorded) = (frames[frame].kind, unrecorded.unwrap_or(0.0));
-            if kind == Kind::Region || total != 0.0 {
+            if frames[frame].kind == Kind::Region || total != 0.0 {
                 self.by_frame[frame].add(side, total, own);
             }
-            if frame == 0 {
-                self.recorded[0].add(side, total - unrecorded, own);
-            } else if kind == Kind::Outside {
-                self.outside = Some(frame);
-                if total > unrecorded * (1.0 + 1e-12) {
-                    self.recorded[1].add(side, total - unrecorded, own - unrecorded);
-                }
+            if frames[frame].kind == Kind::Outside {
+                (self.outside, inside) = (Some(frame), inside - total);
             }
         }
+        self.inside.add(side, inside, 0.0);
+    }
+
+    /// Whether the time outside all regions is not the same thing in all runs.
+    pub fn is_uneven(&self) -> bool {
+        self.kinds == [true; 2]
     }
 
     pub fn into_sums(mut self, frames: usize) -> Vec<Sums> {
         self.by_frame.resize(frames, Sums::default());
-        for (frame, sums) in [Some(0), self.outside].into_iter().flatten().zip(self.recorded) {
-            if self.lacks_unrecorded {
-                self.by_frame[frame] = sums;
-            }
+        if let Some(outside) = self.outside.filter(|_| self.is_uneven()) {
+            (self.by_frame[0], self.by_frame[outside]) = (self.inside, Sums::default());
         }
         self.by_frame
     }
@@ -76,6 +75,10 @@ impl Whole {
             }
             None => self.is_lacking = true,
         }
+    }
+
+    pub fn is_known(&self) -> bool {
+        !self.is_lacking
     }
 
     /// If all runs have them.

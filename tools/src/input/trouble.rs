@@ -34,6 +34,7 @@ impl Trouble {
     /// The rest of a sentence about a source that is not whole.
     pub fn loss(&self, has_errors: bool) -> Option<&'static str> {
         Some(match (has_errors, self.is_incomplete, self.is_inside) {
+            (true, ..) if !self.has_records => "could not be read",
             (true, ..) => "is cut off or damaged, and only what could be read is here",
             (_, true, _) => "is cut off: its run is not over, or was killed",
             (_, _, true) => "does not end with its globals, so it may be cut off",

@@ -3,7 +3,7 @@
 //! Its time is that of the samples. The regions' time by the clock and their calls are columns beside it. The processes of
 //! the run are added up, where `cali-query` would take their files for repeated runs.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use caliper_query::Query;
 /// The folder of each recipe's profiles, its name and its options.
 pub(super) const RECIPES: [[&str; 3]; 2] = [
     ["samples", "sample-profile", "callpath,source.module=false"],
-    ["regions", "runtime-profile", "region.count,time.inclusive"],
+    ["regions", "runtime-profile", "region.count,time.inclusive,outside_regions"],
 ];
 
 const MARKED_TIME: &str = "Region's time";
@@ -44,8 +44,12 @@ fn marked_time(metadata: &mut Metadata) -> NodeId {
 }
 
 /// Adds the rows of regions, with `marked` in the place of their times.
-fn add_regions(files: &[Contents], marked: NodeId, metadata: &Metadata, profiler: &mut Profiler) {
-    let measures: Vec<_> = metadata.attributes().iter().map(|attribute| Measure::of(attribute, metadata)).collect();
+fn add_regions(
+    files: &[&Contents],
+    (marked, measures): (NodeId, &[Measure]),
+    metadata: &Metadata,
+    profiler: &mut Profiler,
+) {
     let time = |id| Some(&measures[metadata.attribute(id).index]).filter(|measure| measure.quantity == Measure::TIME);
     let mut row = RecordBuf::default();
     for record in files.iter().flat_map(|file| file.snapshots.iter()) {
@@ -95,21 +99,33 @@ impl Run<'_> {
         let query: Query = if has_samples { "select *, count as Samples" } else { "" }.parse()?;
         let mut profiler = Profiler::new(&query, None, None, Purpose::Showing);
         profiler.catch_up(metadata);
-        timed.iter().flat_map(|file| file.snapshots.iter()).for_each(|record| profiler.add(record, metadata));
         // Without marks, the columns would only have what lies outside all regions.
         let has_calls = |record: Record<'_>| record.values().any(|(id, _)| metadata.attribute(id).name == CALLS);
-        if has_samples && regions.iter().flat_map(|file| file.snapshots.iter()).any(has_calls) {
-            add_regions(&regions, marked, metadata, &mut profiler);
+        let has_marks = has_samples && regions.iter().flat_map(|file| file.snapshots.iter()).any(has_calls);
+        let measures: Vec<_> = metadata.attributes().iter().map(|attribute| Measure::of(attribute, metadata)).collect();
+        // A process has a file from before `exec` too, and a job has the id of its first rank.
+        let mut processes = BTreeMap::<_, [Vec<&Contents>; 2]>::new();
+        for (kind, files) in [timed, &regions].into_iter().enumerate().take(1 + usize::from(has_marks)) {
+            for file in files {
+                processes.entry(global(file, globals::PID, metadata).map(f64::to_bits)).or_default()[kind].push(file);
+            }
+        }
+        processes.retain(|_, [timed, _]| !timed.is_empty());
+        for [timed, regions] in processes.values() {
+            timed.iter().flat_map(|file| file.snapshots.iter()).for_each(|record| profiler.add(record, metadata));
+            add_regions(regions, (marked, &measures), metadata, &mut profiler);
+            if let Some(record) = timed.iter().flat_map(|file| file.globals.iter()).last() {
+                profiler.end_stream(record, metadata);
+            }
         }
 
         // The process that has done the most gives the title and the metadata.
         let cpu = |file: &&Contents| global(file, globals::CPU, metadata).unwrap_or(0.0);
         let busiest = timed.iter().max_by(|one, other| cpu(one).total_cmp(&cpu(other)));
-        let (mut facts, mut facts_of_all, mut runs) = (Facts::default(), Facts::default(), Runs::default());
+        let (mut facts, mut facts_of_all, mut runs) = (Facts::default(), Facts::default(), Runs::added_up());
         timed.iter().flat_map(|file| file.globals.iter()).for_each(|record| facts_of_all.add(record, metadata));
         if let Some(record) = busiest.and_then(|file| file.globals.iter().last()) {
             facts.add(record, metadata);
-            profiler.end_stream(record, metadata);
         }
         facts.0.entry("executable".to_owned()).or_insert_with(|| vec![self.program.to_owned()]);
         profiler.end_runs();
@@ -121,9 +137,6 @@ impl Run<'_> {
         let of_ranks = busiest.is_some_and(|file| global(file, "mpi.world.size", metadata).is_some());
         let what = if of_ranks { "MPI jobs, each as the mean over its ranks" } else { "processes" };
         let source = if has_samples { " from samples" } else { "" };
-        // A process has a file from before `exec` too.
-        let processes: HashSet<_> =
-            timed.iter().map(|file| global(file, globals::PID, metadata).map(f64::to_bits)).collect();
         match processes.len() {
             0 => profile.notes = vec![took],
             1 if timed.len() == 1 => {}

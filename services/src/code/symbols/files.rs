@@ -70,7 +70,7 @@ impl Files {
             Some(id) => has_id(bytes, id),
             None => Some(stamp) == origin.stamp,
         };
-        match origin.take_file().zip(origin.stamp) {
+        match origin.map().zip(origin.stamp) {
             Some((map, stamp)) if fits(&map, stamp) => self.keep(&origin.path, stamp, map),
             _ => self.open(&origin.path, fits),
         }
