@@ -1,11 +1,12 @@
 """What lies outside all regions has a row under cali-run, and with outside_regions. See programs/outside.c."""
 
 import re
+from pathlib import Path
 
 import hatchet
 import pytest
 import thicket
-from harness import read, table
+from harness import read, row, table
 from mpis import Mpi
 
 OUTSIDE = "(no region)"
@@ -39,6 +40,12 @@ def test_the_rows_add_up_to_the_run(cali, way):
     assert float(facts["cali.run.unrecorded"]) == 0
 
 
+def test_the_report_without_options_has_the_row(cali):
+    done = cali.launch("--", program(cali, True))
+    own = own_times(done)
+    assert row(done.stderr.replace(OUTSIDE, "outside"), "outside")[0] > own["before"] + own["after"]
+
+
 def test_a_pause_is_not_outside(cali):
     own = own_times(cali.launch("--config", CSV + ",spot(output=run.cali)", "--", program(cali, True), "pause"))
     elapsed = float(read("run.cali")[1]["cali.run.elapsed"])
@@ -46,7 +53,7 @@ def test_a_pause_is_not_outside(cali):
 
 
 @pytest.mark.parametrize("has_marks", [True, False])
-def test_all_threads_bring_their_bytes_and_a_helper_no_time(cali, has_marks):
+def test_all_threads_bring_their_bytes_and_no_idle_time(cali, has_marks):
     config = CSV + ",io.bytes,alloc.stats,spot(output=run.cali)"
     done = cali.launch("--config", config, "--", program(cali, has_marks), "threads")
     outside = rows()[OUTSIDE]
@@ -67,6 +74,40 @@ def test_a_script_is_reported_only_if_nothing_in_it_is(cali):
         script = f"{program(cali, has_marks)}; /bin/true; exit 0"
         report = cali.launch("--config", "runtime-report", "--", "sh", "-c", script).stderr
         assert (report.count("Path"), report.count(OUTSIDE), "work" in report) == (1, 1, has_marks)
+
+
+def test_only_the_programs_that_have_something_are_reported_each_with_its_name(cali):
+    marked, config = program(cali, True), "runtime-report,io.bytes"
+    report = cali.launch("--config", config, "--", "sh", "-c", f"sleep 0; /bin/echo abc >out; {marked}; exit 0").stderr
+    assert re.findall(r"^(\S+) \(process \d+\):\nPath", report, re.M) == ["echo", Path(marked).name]
+    assert report.count("Path") == 2
+    for command in (["sleep", "0"], [marked]):
+        assert cali.launch("--config", config, "--", *command).stderr.startswith("Path")
+
+
+def uncovered(messages):
+    ((covered, elapsed),) = re.findall(r"covers ([\d.]+) s of the run's ([\d.]+) s", messages)
+    assert float(covered) > 0.18
+    return float(elapsed) - float(covered)
+
+
+def test_the_launcher_says_what_a_script_adds_to_the_run(cali):
+    done = cali.launch("--config", CSV, "--", "sh", "-c", f"sleep 0.4; {program(cali, True)}; exit 0")
+    assert uncovered(done.stderr) > 0.39 and "MPI" not in done.stderr
+
+
+def test_the_launcher_says_what_follows_the_end_of_mpi(cali):
+    ranked = cali.build("outside.c", "-DMARKS", "-DRANKS", compiler="mpicc.mpich")
+    done = Mpi("mpich", cali).launch(2, cali.tool("cali-run"), "--config", CSV, "--", ranked, "tail")
+    assert uncovered(done.stderr) > 0.39 and "MPI_Finalize" in done.stderr
+
+
+def test_only_a_region_has_visits(cali):
+    cali.run("outside.c", "values", flags=["-DMARKS"], CONFIG=CSV + ",region.stats,io.bytes")
+    steps = rows()["steps"]
+    assert (steps["Visits"], steps["Bytes written"]) == ("1", "30")
+    times = [float(steps[f"Nsec/visit ({name})"]) / 1e9 for name in ("min", "avg", "max")]
+    assert times == pytest.approx([float(steps["Time (I)"])] * 3, abs=1e-4) and min(times) > 0.03
 
 
 def test_a_linked_program_keeps_its_rows(cali):

@@ -169,3 +169,9 @@ def test_the_name_of_the_output_chooses_a_page(cali, recipe):
 
 def test_a_recipe_that_has_no_page_says_so(cali):
     assert "spot cannot write a page" in cali.run("solver.cpp", "spot,output=run.html", "1").stderr
+
+
+@pytest.mark.parametrize("recipe", ["openmp-report", "mpi-report"])
+def test_text_is_not_written_under_the_name_of_a_page(cali, recipe):
+    assert "so run.txt gets its usual output" in cali.run("solver.cpp", f"{recipe},output=run.html", "1").stderr
+    assert Path("run.txt").read_text() and not Path("run.html").exists()

@@ -31,6 +31,25 @@ def test_the_times_count_from_the_start_of_the_process(cali, recipe):
     assert own["before"] + own["after"] + 0.1 < unrecorded < elapsed - own["inside"]
 
 
+@pytest.mark.parametrize("clock", ["wall", "cpu"])
+def test_the_time_before_sampling_begins_is_unrecorded(cali, clock):
+    own = run(cali, "late", f"sample-profile,sample.clock={clock},output=run.cali")
+    elapsed, cpu, unrecorded = times("run.cali")
+    if clock == "wall":
+        assert own["before"] + 0.1 < unrecorded < elapsed - own["inside"] - own["after"]
+    else:
+        assert 0.1 < unrecorded <= min(cpu, own["cpu"])
+
+
+def test_a_rank_without_marks_is_known_and_counted(cali):
+    program = cali.build("outside.c", "-DMARKS", "-DRANKS", compiler="mpicc.mpich")
+    Mpi("mpich", cali).launch(2, program, "idle", CONFIG="event-trace(output=t%mpi.rank%.cali),spot(output=run.cali)")
+    for rank in "01":
+        records, facts = read(f"t{rank}.cali")
+        assert (bool(records), facts["cali.run.rank"], facts["mpi.world.size"]) == (rank == "0", rank, "2")
+    assert read("run.cali")[1]["cali.run.ranks"] == "2" and "cali.run.rank" not in read("run.cali")[1]
+
+
 def test_a_pause_is_not_unrecorded(cali):
     own = run(cali, "pause", "spot,output=run.cali")
     elapsed, _, unrecorded = times("run.cali")

@@ -31,6 +31,14 @@ def test_shares_are_given_only_where_the_work_is_seen(cali, compiler):
     assert done.stderr.count("static loops") == (compiler == "gcc")
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_time_of_work_that_is_not_seen_is_explained(cali, compiler):
+    done = static_loop(cali, "runtime-profile,openmp.times,output.format=json,output=stdout", LLVM, compiler)
+    rows = {record.get("path"): record for record in json.loads(done.stdout)}
+    assert rows["main/shared"]["Time (work)"] > 0.01 and ("Time (work)" in rows["main/fixed"]) == (compiler == "clang")
+    assert len(re.findall(r'"Time \(work\)" is empty in some rows.*static loops', done.stderr)) == (compiler == "gcc")
+
+
 @pytest.mark.parametrize("env, numbers, cause", [(LLVM, 4, "GCC's static loops"), ({}, 2, "no interface for tools")])
 def test_the_reason_follows_the_report_and_is_in_the_file(cali, env, numbers, cause):
     report = static_loop(cali, "openmp-report(output=stdout),spot(output=run.cali,openmp.efficiency)", env).stdout

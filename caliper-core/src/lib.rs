@@ -29,7 +29,7 @@ pub mod schedule;
 pub mod settings;
 mod summary;
 mod tree;
-mod uptime;
+pub mod uptime;
 
 pub use event::{Event, EventKind};
 pub use plan::{

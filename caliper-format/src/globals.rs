@@ -8,6 +8,8 @@ pub const CPU: &str = "cali.run.cpu";
 pub const UNRECORDED: &str = "cali.run.unrecorded";
 /// In a report across ranks, how many it has the data of.
 pub const RANKS: &str = "cali.run.ranks";
+/// The rank of MPI that the stream is of. `mpi.rank` is in each record, but a stream may have none.
+pub const RANK: &str = "cali.run.rank";
 /// The id of the process. A forked child has the start time of its parent, so this tells their streams apart.
 pub const PID: &str = "cali.run.pid";
 /// Why the stream was written.

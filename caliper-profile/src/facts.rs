@@ -90,7 +90,7 @@ impl Origin {
             unrecorded: only(globals::UNRECORDED),
             ranks: only(globals::RANKS).filter(|ranks| *ranks >= 1.0 && copies <= 1.0),
             most_processes: size.or((copies > 0.0).then_some(1.0)).map(|size| size * copies.max(1.0)),
-            rank: only("mpi.rank").map(|rank| rank as i64),
+            rank: only("mpi.rank").or(only(globals::RANK)).map(|rank| rank as i64),
             world_size: only("mpi.world.size").map(|size| size as usize),
             start: only("starttime.sec").zip(only("starttime.nsec")).map(|(sec, nsec)| [sec as u64, nsec as u64]),
             pid: only(globals::PID).map(|pid| pid as u64),

@@ -57,6 +57,7 @@ static void* worker(void* unused)
     region(1);
     put(300);
     free(block = malloc(7000000));
+    rest(150);
     return unused;
 }
 
@@ -84,7 +85,10 @@ int main(int argc, char** argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 #endif
-    inside = region(30);
+    if (!strcmp(name, "late"))
+        compute();
+    if (rank == 0 || strcmp(name, "idle"))
+        inside = region(30);
     if (!strcmp(name, "threads")) {
         pthread_t threads[2];
         pthread_create(threads, NULL, worker, NULL), pthread_create(threads + 1, NULL, helper, NULL);
@@ -107,6 +111,16 @@ int main(int argc, char** argv)
         cali_resume();
     } else if (!strcmp(name, "resume")) {
         cali_resume();
+    } else if (!strcmp(name, "values")) {
+        const cali_id_t phase = cali_create_attribute("stage", CALI_TYPE_INT, CALI_ATTR_DEFAULT);
+        CALI_MARK_LOOP_BEGIN(steps, "steps");
+        for (int i = 0; i < 3; i++) {
+            CALI_MARK_ITERATION_BEGIN(steps, i);
+            cali_begin_int(phase, i), put(10), cali_end(phase);
+            rest(10);
+            CALI_MARK_ITERATION_END(steps);
+        }
+        CALI_MARK_LOOP_END(steps);
     } else if (!strcmp(name, "clear")) {
         cali_flush(CALI_FLUSH_CLEAR_BUFFERS);
         region(1);
@@ -116,6 +130,8 @@ int main(int argc, char** argv)
     printf("before=%f inside=%f after=%f cpu=%f\n", before, inside, after, seconds(CLOCK_PROCESS_CPUTIME_ID));
 #ifdef RANKS
     MPI_Finalize();
+    if (!strcmp(name, "tail"))
+        rest(400);
 #endif
     return 0;
 }

@@ -29,6 +29,8 @@ const NO_LEAD_IN: Ticks = 1;
 #[derive(Debug, Default)]
 pub(super) struct Coverage {
     lead_in_end: AtomicU64,
+    /// The nanoseconds of CPU time that the process had used by then.
+    lead_in_cpu: AtomicU64,
     /// See [`Reading::recorded`].
     recorded: AtomicU64,
     /// The active and the recorded time whose data has been cleared, or is the parent's.
@@ -38,7 +40,16 @@ pub(super) struct Coverage {
 impl Coverage {
     pub fn note_start(&self, now: Ticks, is_in_window: bool) {
         let end = if is_in_window { now } else { NO_LEAD_IN };
-        _ = self.lead_in_end.compare_exchange(NOT_STARTED, end, Ordering::Relaxed, Ordering::Relaxed);
+        if self.lead_in_end.compare_exchange(NOT_STARTED, end, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+            self.lead_in_cpu.store(uptime::cpu_time().as_nanos() as u64, Ordering::Relaxed);
+        }
+    }
+
+    pub fn lead_in_cpu_time(&self) -> Duration {
+        match self.lead_in_end.load(Ordering::Relaxed) {
+            NOT_STARTED | NO_LEAD_IN => Duration::ZERO,
+            _ => Duration::from_nanos(self.lead_in_cpu.load(Ordering::Relaxed)),
+        }
     }
 
     pub fn note_recorded(&self, time: Ticks) {
@@ -98,15 +109,20 @@ impl Runtime {
         channel.plan.has_durations().then(|| Duration::from_nanos(if is_whole { 0 } else { rate.nanoseconds(rest()) }))
     }
 
+    /// Whether the process writes only what has [findings](super::Service::has_findings).
+    pub(super) fn needs_findings(&self) -> bool {
+        self.skips_empty_output.load(Ordering::Relaxed) && !self.stands_for_run.load(Ordering::Relaxed)
+    }
+
     /// Whether the threads are to give a channel all that they have measured, up to this moment. A process that writes
     /// nothing without records gets none in this way, unless it stands for the run. The caller has `control`.
     pub(super) fn prepare_to_cover(&'static self, channel: &Channel) -> bool {
         if !channel.covers_all {
             return false;
-        } else if self.skips_empty_output.load(Ordering::Relaxed) && !self.stands_for_run.load(Ordering::Relaxed) {
+        } else if self.needs_findings() {
             self.visit_threads(|state, _| state.hand_over(|other| other.id == channel.id));
             channel.services.iter().for_each(|service| service.seal());
-            if !channel.services.iter().any(|service| service.has_records()) {
+            if !channel.services.iter().any(|service| service.has_findings()) {
                 return false;
             }
         }

@@ -1,7 +1,7 @@
 //! Flushes: collecting a channel's data from all threads, and writing it. Threads go on annotating meanwhile.
 
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use caliper_format::{NodeId, Record, RecordBuf, Value, globals};
 
@@ -89,8 +89,10 @@ impl Flush<'_> {
         if ![0, crate::os::thread_identity()].contains(&self.runtime.only_writer.load(Ordering::SeqCst)) {
             return;
         }
-        let mut services = self.channel.family().flat_map(|member| &member.services);
-        let has_records = !self.open_regions.is_empty() || services.any(|service| service.has_records());
+        let (mut services, needs_findings) =
+            (self.channel.family().flat_map(|member| &member.services), self.runtime.needs_findings());
+        let has_records = !self.open_regions.is_empty()
+            || services.any(|service| if needs_findings { service.has_findings() } else { service.has_records() });
         self.runtime.has_data.fetch_or(has_records, Ordering::Relaxed);
         self.runtime.has_covered.fetch_or(has_records && self.channel.covers_all, Ordering::Relaxed);
         if has_records || !self.runtime.skips_empty_output.load(Ordering::Relaxed) {
@@ -137,6 +139,12 @@ impl Flush<'_> {
         matches!(self.cause, Cause::Signal { deadline, .. } if Instant::now() > deadline)
     }
 
+    /// The wall time and the CPU time before the channel's start, if its data stands for that and has no durations.
+    pub fn time_before_start(&self) -> Option<[Duration; 2]> {
+        let wall = || Duration::from_nanos(self.rate.nanoseconds(self.runtime.lead_in(self.channel, &self.rate)));
+        (!self.channel.plan.has_durations()).then(|| [wall(), self.channel.coverage.lead_in_cpu_time()])
+    }
+
     /// What the channel's services have not been able to measure.
     pub fn unmeasured(&self) -> impl Iterator<Item = Unmeasured> {
         self.channel.services.iter().filter_map(|service| service.unmeasured())
@@ -180,6 +188,9 @@ impl Flush<'_> {
             }
         }
         description.add_changing(globals::PID, Value::Uint(std::process::id().into()));
+        if let Some(&(_, rank)) = runtime.rank.get() {
+            description.add_changing(globals::RANK, rank);
+        }
         let reason = match self.cause {
             Cause::Request => "flush",
             Cause::Checkpoint => "checkpoint",

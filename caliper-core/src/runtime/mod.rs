@@ -87,6 +87,8 @@ pub struct Runtime {
     pub skips_empty_output: AtomicBool,
     /// Whether a channel that [covers all](Channel::covers_all) writes in spite of that, since no other process has.
     pub stands_for_run: AtomicBool,
+    /// Whether other processes of the run may print reports too, so that each has to name its program.
+    pub is_one_of_several: AtomicBool,
     /// Whether any flush has had a record.
     pub has_data: AtomicBool,
     /// Whether one of a channel that covers all has.
@@ -156,6 +158,7 @@ impl Runtime {
             is_own_process: fork::cleared_at_fork(),
             skips_empty_output: false.into(),
             stands_for_run: false.into(),
+            is_one_of_several: false.into(),
             has_data: false.into(),
             has_covered: false.into(),
             forking_since: 0.into(),

@@ -191,6 +191,11 @@ pub trait Service: Send + Sync {
         false
     }
 
+    /// Whether they have anything for which a process should write that `cali-run` has only reached on its way.
+    fn has_findings(&self) -> bool {
+        self.has_records()
+    }
+
     /// Gives the sealed records to `sink`. One that only ever adds records starts at `mark`, and advances it.
     fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn RecordSink) {}
 

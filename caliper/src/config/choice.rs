@@ -118,10 +118,16 @@ impl Choice {
         if format.is_some_and(|format| format.values.iter().any(|(word, _)| word == "html")) {
             self.decide(&[("output.format".to_owned(), "html".to_owned())], true, specs, remarks);
         } else if self.value("output.format").is_none() && !own_text.any(|(_, text)| text.contains("html")) {
+            let mut clauses = self.recipe.queries.iter().flat_map(|(_, query)| &query.items);
+            let is_text = clauses.any(|(_, text)| text.contains("format table") || text.contains("format tree"));
+            let file =
+                file.rsplit_once('.').filter(|_| is_text).map_or(file.to_owned(), |(stem, _)| format!("{stem}.txt"));
             remarks.warn(format!(
                 "{} cannot write a page, so {file} gets its usual output. runtime-report can, and cali-query makes one from a .cali file",
                 self.recipe.name
             ));
+            let outputs = self.values.iter_mut().chain(&mut self.queried).filter(|(option, _)| option.name == "output");
+            outputs.for_each(|(_, value)| value.clone_from(&file));
         }
     }
 

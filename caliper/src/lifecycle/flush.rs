@@ -76,6 +76,7 @@ pub(super) fn at_mpi_finalize(process: &Process) {
         process.runtime.channels().iter().filter(|channel| channel.plan.has(&mpi::RANKS) && channel.is_written())
     {
         channel.flushes_on_exit.store(false, Ordering::Relaxed);
+        run_log::note_final_report();
     }
 }
 
@@ -111,11 +112,10 @@ fn write_last(process: &Process, cause: Cause) {
     }
     let (channels, start) = (process.runtime.channels(), Instant::now());
     let mut due: Vec<_> = channels.iter().filter(|channel| is_due(channel, cause)).collect();
-    if process.has_launcher
-        && process.runtime.skips_empty_output.load(Ordering::Relaxed)
-        && due.iter().any(|channel| channel.covers_all)
-    {
-        process.runtime.stands_for_run.store(run_log::is_only_one_to_cover(), Ordering::Relaxed);
+    if process.has_launcher && due.iter().any(|channel| channel.covers_all) {
+        let is_only_one = run_log::is_only_one_to_cover();
+        process.runtime.stands_for_run.store(is_only_one, Ordering::Relaxed);
+        process.runtime.is_one_of_several.store(!is_only_one, Ordering::Relaxed);
     }
     process.runtime.end_run(!due.is_empty(), cause);
     if cause == Cause::Exit && !due.is_empty() {

@@ -4,18 +4,20 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use caliper_core::Channel;
 use caliper_core::descriptors::{KeptFile, privately, try_privately};
 use caliper_core::lock::Lock;
 use caliper_core::settings::{self, Sources};
+use caliper_core::{Channel, clock, uptime};
 use caliper_services::Unwritten;
 
 use super::process::Process;
 
 /// It is used only within a step on files.
 static KEPT: Lock<Option<KeptFile>> = Lock::new(None);
+/// By the monotonic clock, when the reports across ranks have ended, or 0.
+static FINALIZED: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn path() -> &'static Path {
     static PATH: OnceLock<PathBuf> = OnceLock::new();
@@ -39,14 +41,22 @@ pub(super) fn start() {
     append(&first_lines());
 }
 
-/// Whether this is the process that the launcher has started, and no profile has covered any other.
+/// For a report across ranks that has been written in `MPI_Finalize`.
+pub(super) fn note_final_report() {
+    FINALIZED.store(clock::monotonic(), Ordering::Relaxed);
+}
+
+/// Whether this is the process that the launcher has started, and no profile has covered any other, nor the program
+/// that this one was before `exec`.
 pub(super) fn is_only_one_to_cover() -> bool {
     let (path, first) = (path(), first_lines());
     let read = || {
-        let (mut file, mut text) = (File::open(path).ok()?, Vec::new());
-        (&file).take(first.len() as u64).read_to_end(&mut text).ok()?;
-        (text == first.as_bytes()).then(|| file.read_to_end(&mut text).ok())??;
-        Some(text.split(|&byte| byte == b'\n').all(|line| line != b"covered"))
+        let (mut file, mut text) = (File::open(path).ok()?, String::new());
+        (&file).take(first.len() as u64).read_to_string(&mut text).ok()?;
+        (text == first).then(|| file.read_to_string(&mut text).ok())??;
+        let ((earlier, later), own) = (text.rsplit_once(&first)?, format!("covered {} ", std::process::id()));
+        let mut of_others = earlier.lines().chain(later.lines().filter(|line| !line.starts_with(&own)));
+        Some(!of_others.any(|line| line.starts_with("covered ")))
     };
     privately(read).unwrap_or(false)
 }
@@ -63,8 +73,8 @@ pub(super) fn keep_open() {
     });
 }
 
-/// Tells the launcher whether the process is a rank and has had data, what it could not write, and its windows in
-/// nanoseconds since 1970.
+/// Tells the launcher whether the process is a rank and has had data, what its output covers by the monotonic clock,
+/// what it could not write, and its windows in nanoseconds since 1970.
 pub(super) fn report(process: &Process) {
     let (runtime, mut lines) = (process.runtime, String::new());
     if !process.has_launcher {
@@ -76,8 +86,12 @@ pub(super) fn report(process: &Process) {
     if runtime.has_data.load(Ordering::Relaxed) {
         lines += "data\n";
     }
-    if runtime.has_covered.load(Ordering::Relaxed) {
-        lines += "covered\n";
+    let finalized = Some(FINALIZED.load(Ordering::Relaxed)).filter(|&time| time > 0);
+    if runtime.has_covered.load(Ordering::Relaxed) || finalized.is_some() {
+        let (elapsed, now) = (uptime::elapsed().as_nanos() as u64, clock::monotonic());
+        lines +=
+            &format!("covered {} {} {}\n", std::process::id(), now.saturating_sub(elapsed), finalized.unwrap_or(now));
+        lines.extend(finalized.map(|_| "finalized\n"));
     }
     for Unwritten { wanted, is_saved, is_denied } in caliper_services::take_unwritten() {
         let name = wanted.as_os_str().as_encoded_bytes().escape_ascii();

@@ -36,6 +36,8 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 
 struct Shared {
     choice: Choice,
+    /// Whether it has rows for calls of input and output outside all regions. Nearly every process makes some.
+    has_stray_calls: bool,
     /// What threads have handed over since the last flush began.
     incoming: Lock<Table>,
     /// A flush reads its own reference, so that the lock is never held for long.
@@ -52,6 +54,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let choice = Choice { runtime, names, is_whole };
     Ok(Box::new(Aggregate(Arc::new(Shared {
         choice,
+        has_stray_calls: setup.settings.flag(&settings::OUTSIDE)
+            && [&crate::io::SPEC, &crate::event::SPEC].iter().all(|spec| spec.is_in(setup)),
         incoming: Lock::default(),
         sealed: Lock::default(),
         dropped: 0.into(),
@@ -96,6 +100,21 @@ impl Service for Aggregate {
 
     fn has_records(&self) -> bool {
         self.0.sealed.unless_abandoned().is_some_and(|table| table.iter().next().is_some())
+    }
+
+    fn has_findings(&self) -> bool {
+        let (tree, mut context) = (self.0.choice.runtime.tree, RecordBuf::default());
+        // Such a row has only the time of calls that have moved no byte, or the time between them.
+        let mut is_void = |mut key: &[u8], metrics: &[Metric]| {
+            codec::decode(&mut key, &mut context, |_, value| value);
+            let nodes = context.nodes.iter().flat_map(|&id| tree.get(id).branch());
+            let is_no_mark = |own: &Attribute| own.has(Properties::SKIP_EVENTS) || own.name == crate::io::REGION;
+            nodes.map(|node| tree.attribute(node.attribute)).all(is_no_mark)
+                && metrics.iter().all(|metric| tree.attribute(metric.attribute()).time_unit.is_some())
+        };
+        self.0.sealed.unless_abandoned().is_some_and(|table| {
+            table.iter().any(|(key, _, metrics)| !self.0.has_stray_calls || !is_void(key, metrics))
+        })
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {

@@ -19,6 +19,8 @@ settings! { pub(crate) SETTINGS:
     INCLUDE = "CALI_EVENT_INCLUDE_REGIONS", "", "A filter: only these regions trigger.";
     EXCLUDE = "CALI_EVENT_EXCLUDE_REGIONS", "", "A filter: these regions do not trigger.";
     BRANCHES = "CALI_EVENT_INCLUDE_BRANCHES", "", "A filter: only these regions and all inside them trigger.";
+    REGION_VISITS = "CALI_EVENT_VISIT_ONLY_REGIONS", "false",
+        "Gives region.count, and in a profile the inclusive duration, only to the ends of regions, and not to those of iterations or other values.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -44,6 +46,7 @@ struct EventService {
     rules: Arc<Rules>,
     branches: Option<Arc<RegionFilter>>,
     marks: bool,
+    visits_only_regions: bool,
     count: &'static Attribute,
 }
 
@@ -76,6 +79,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         rules: Arc::new(rules),
         branches: filter(&BRANCHES).map(Arc::new),
         marks: settings.flag(&SNAPSHOT_INFO),
+        visits_only_regions: settings.flag(&REGION_VISITS),
         count: setup.runtime.builtin.region_count,
     }))
 }
@@ -106,6 +110,7 @@ impl Service for EventService {
             branches: branches.map(|filter| Box::new(move |name: &[u8]| filter.matches(name)) as _),
         };
         let fields = self.marks.then_some(Field::Event).into_iter().chain([Field::Visit(self.count)]).collect();
-        Declaration { events: Some(trigger), fields, ..Declaration::default() }
+        let visits_only_regions = self.visits_only_regions;
+        Declaration { events: Some(trigger), fields, visits_only_regions, ..Declaration::default() }
     }
 }

@@ -20,9 +20,11 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Takes a snapshot before and after each call for input and output, with io.region (read, write or metadata), io.filesystem, io.mount.point, and io.bytes.read or io.bytes.written.",
     create,
     obstacle: hooks::obstacle,
-    measures: &["io.bytes.", "io.region"],
+    measures: &["io.bytes.", REGION],
     ..ServiceSpec::PLAIN
 };
+
+pub(crate) const REGION: &str = "io.region";
 
 static IO: Topic = Topic("input and output");
 static DEMAND: Demand = Demand::new();
@@ -55,7 +57,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         let text = |name: &str, properties| {
             tree.create_attribute(name.as_bytes(), Type::String, properties | Properties::THREAD, &[])
         };
-        let region = text("io.region", Properties::DEFAULT);
+        let region = text(REGION, Properties::DEFAULT);
         Attributes {
             region,
             filesystem: text("io.filesystem", Properties::SKIP_EVENTS),

@@ -15,10 +15,12 @@ use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use across::Across;
 use caliper_core::settings::{Settings, Sources};
 use caliper_core::{Amender, Cause, Declaration, Flush, Service, Setup, Topic, log, settings, warn};
+use caliper_format::text::printable;
 use caliper_format::{Properties, RecordBuf};
 use caliper_query::{FormatSpec, NO_REGION, Notes, Query, SyntaxError};
 pub use merge::Merger;
@@ -150,6 +152,8 @@ struct Report {
     plan: Arc<Plan>,
     /// A recipe's queries name attributes that a run may well lack.
     shows_warnings: bool,
+    /// Whether it is a table or a tree on a standard stream, which the processes of a run share.
+    is_shared_text: bool,
 }
 
 struct Reporter {
@@ -162,8 +166,10 @@ struct Reporter {
 fn create(setup: &Setup<'_>, topic: Option<&'static Topic>) -> Result<Box<dyn Service>, String> {
     let (settings, mut plan) = (setup.settings, Plan::new(setup.settings)?);
     plan.explain_gaps(setup);
-    let output = Output::new(setup, &place(settings), settings.flag(&APPEND))?;
-    let report = Arc::new(Report { output, plan: Arc::new(plan), shows_warnings: !settings.is_recipe });
+    let place = place(settings);
+    let output = Output::new(setup, &place, settings.flag(&APPEND))?;
+    let is_shared_text = matches!(place, Place::Stream(_)) && plan.prints_text();
+    let report = Arc::new(Report { output, plan: Arc::new(plan), shows_warnings: !settings.is_recipe, is_shared_text });
     let across = settings.flag(&ACROSS_RANKS).then(|| Across::new(setup, &report));
     let topics = topic.into_iter().chain(across.as_ref().map(|_| &RANKS)).collect();
     Ok(Box::new(Reporter { report, across, topics, names_outside: settings.flag(&NAMES_OUTSIDE) }))
@@ -196,6 +202,11 @@ impl Content for Printing<'_> {
 
     fn write(&mut self, out: &mut dyn Write, _: bool) -> io::Result<()> {
         let (Printing(report, flush), mut out) = (self, BufWriter::with_capacity(64 << 10, out));
+        if report.is_shared_text && flush.runtime.is_one_of_several.load(Ordering::Relaxed) {
+            let program = caliper_core::mappings::program();
+            let name = program.file_name().unwrap_or_default().as_encoded_bytes();
+            writeln!(out, "{} (process {}):", printable(name), std::process::id())?;
+        }
         let mut work = Work::new(flush, &mut out);
         report.plan.print(flush, &mut work)?;
         report.tell(&work.remarks, flush);

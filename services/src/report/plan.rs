@@ -107,6 +107,11 @@ impl Plan {
         }
     }
 
+    /// Whether the report of a process on its own is a table or a tree.
+    pub fn prints_text(&self) -> bool {
+        ["table", "tree"].iter().any(|name| self.serial[0].last.has_format(name))
+    }
+
     /// Prints the report of a process on its own.
     pub fn print(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<()> {
         let (pipeline, companion) = (&self.serial[usize::from(flush.has_unfinished())], flush.of_companion());

@@ -1,6 +1,6 @@
 //! The run's times over the ranks of a report: the greatest elapsed time, and the means of the others.
 
-use caliper_format::globals::{CPU, ELAPSED, RANKS, UNRECORDED};
+use caliper_format::globals::{CPU, ELAPSED, RANK, RANKS, UNRECORDED};
 use caliper_format::{Metadata, Properties, RecordBuf, Records, Type, Value};
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,8 @@ impl RunTotals {
     pub fn in_globals(&self, own: &Records, metadata: &mut Metadata) -> RecordBuf {
         let mut globals = RecordBuf::default();
         if let Some(first) = own.iter().next() {
-            globals.assign(first, |id| !TIMES.contains(&metadata.attribute(id).name.as_str()));
+            let is_of_one = |name: &str| TIMES.contains(&name) || name == RANK && self.ranks > 1;
+            globals.assign(first, |id| !is_of_one(&metadata.attribute(id).name));
         }
         let mut add = |name, value_type: Type, value: Value<'_>| {
             let properties = Properties::GLOBAL | Properties::AS_VALUE | Properties::SKIP_EVENTS;

@@ -170,8 +170,8 @@ impl Gaps {
                 self.add(name(id), cause, false);
                 dropped.push(id);
             }
-            // The row may have lacked some of them from the start.
-            if let Some(rule) = met.filter(|_| dropped.len() > 1) {
+            // The row may have lacked some or all of them from the start.
+            if let Some(rule) = met {
                 let is_explained = |name| self.0.iter().any(|gap| gap.names.contains(name));
                 let results = query.aggregations.iter().filter(|own| rule.drops(own) && !is_explained(&own.result));
                 Vec::from_iter(results).iter().for_each(|own| self.add(&own.result, &rule.cause, false));

@@ -29,7 +29,7 @@ use caliper_core::{
     CallContext, Cause, Channel, Declaration, Description, Flush, NO_NODE, Sample, Samples, Service, Setup, Thread,
     ThreadService, clock, descriptors, os, settings,
 };
-use caliper_format::{NodeId, Properties, Value};
+use caliper_format::{NodeId, Properties, Value, globals};
 use hashbrown::HashMap;
 use libc::pid_t;
 use shared::Shared;
@@ -221,8 +221,13 @@ impl Service for Sampler {
         }
     }
 
-    fn describe(&self, _: &Flush<'_>, description: &mut Description) {
+    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
         description.add("sample.frequency", Value::Int(self.frequency.round() as i64), &[]);
+        // A linked program is sampled only from its first call to the library.
+        if let Some([wall, cpu]) = flush.time_before_start() {
+            let time = if self.threads.shared.counts_waiting { wall } else { cpu };
+            description.add_changing(globals::UNRECORDED, Value::Double(time.as_secs_f64()));
+        }
     }
 
     fn forked(&self) {

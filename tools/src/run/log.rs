@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::Duration;
 
 #[derive(Debug, Default)]
 pub(super) struct Log {
@@ -20,6 +21,25 @@ pub(super) struct Log {
     pub lost: BTreeSet<String>,
     /// The times in which any process was collecting, in nanoseconds since 1970.
     windows: Vec<[u64; 2]>,
+    /// Whether a report has ended at `MPI_Finalize`.
+    pub has_finalized: bool,
+    /// The processes whose output stands for their whole life until then, and those times by the monotonic clock.
+    covered_processes: BTreeSet<u32>,
+    covered: Vec<[u64; 2]>,
+}
+
+fn interval(from: &str, until: &str) -> Option<[u64; 2]> {
+    Some([from.parse().ok()?, until.parse().ok()?])
+}
+
+/// Sorts intervals, and makes one of those that overlap.
+fn join(intervals: &mut Vec<[u64; 2]>) {
+    intervals.sort_unstable();
+    intervals.dedup_by(|later, earlier| {
+        let overlaps = later[0] <= earlier[1];
+        earlier[1] = earlier[1].max(if overlaps { later[1] } else { 0 });
+        overlaps
+    });
 }
 
 impl Log {
@@ -42,19 +62,25 @@ impl Log {
                         log.lost.insert(name);
                     }
                 }
-                ["window", from, until] => {
-                    log.windows.extend(from.parse().ok().zip(until.parse().ok()).map(<[u64; 2]>::from))
+                ["window", from, until] => log.windows.extend(interval(from, until)),
+                ["finalized"] => log.has_finalized = true,
+                ["covered", process, from, until] => {
+                    log.covered_processes.extend(process.parse::<u32>());
+                    log.covered.extend(interval(from, until));
                 }
                 _ => {}
             }
         }
-        log.windows.sort_unstable();
-        log.windows.dedup_by(|later, earlier| {
-            let overlaps = later[0] <= earlier[1];
-            earlier[1] = earlier[1].max(if overlaps { later[1] } else { 0 });
-            overlaps
-        });
+        join(&mut log.windows);
+        join(&mut log.covered);
         log
+    }
+
+    /// The time that the profiles stand for, unless there are none or they have the whole life of the `program`.
+    pub fn covered_part(&self, program: u32) -> Option<Duration> {
+        let is_part = self.has_finalized || !self.covered.is_empty() && !self.covered_processes.contains(&program);
+        is_part
+            .then(|| Duration::from_nanos(self.covered.iter().map(|[from, until]| until.saturating_sub(*from)).sum()))
     }
 
     /// The text of `NAME_collection_periods.log`: a line with the start and the end of each window.

@@ -177,6 +177,26 @@ impl<'a> Launch<'a> {
         }
     }
 
+    /// Says so if the user's recipes lack much of the run. The launcher's own report and page have samples of a script.
+    fn point_out_uncovered(&self, pid: u32, log: &Log, ending: &Ending) {
+        let (elapsed, has_recipes) = (ending.elapsed, !self.flags.config.is_empty() || self.has_own_config);
+        let is_first = caliper_core::process::launched_rank().is_none_or(|rank| rank == 0);
+        let is_much =
+            |covered: &Duration| elapsed.saturating_sub(*covered) > Duration::from_millis(100).max(elapsed / 10);
+        if has_recipes
+            && is_first
+            && ending.status.code().is_some()
+            && let Some(covered) = log.covered_part(pid).filter(is_much)
+        {
+            self.flags.say(format_args!(
+                "the profile covers {:.3} s of the run's {:.3} s. The rest lies {}in programs with nothing to measure, such as a script",
+                covered.as_secs_f64(),
+                elapsed.as_secs_f64(),
+                if log.has_finalized { "after the start of MPI_Finalize, or " } else { "" }
+            ));
+        }
+    }
+
     fn data(&self) -> &Path {
         self.folders.data(self.flags.has_timeline())
     }
@@ -188,6 +208,7 @@ impl<'a> Launch<'a> {
         if traces.is_empty() || ending.status.code().is_some() {
             self.explain(log, ending);
         }
+        self.point_out_uncovered(pid, log, ending);
         let is_taken =
             |start: &_| flags.formats().iter().any(|format| Results { flags, start }.main_file(*format).exists());
         let results = Results { flags, start: &self.naming.start(pid, is_taken) };

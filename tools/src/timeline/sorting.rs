@@ -77,7 +77,7 @@ impl Facts {
                 .map(|seconds| u64::from(seconds) * 1_000_000_000 + u64::from(number("starttime.nsec").unwrap_or(0))),
             are_early: text("cali.end.reason").is_some_and(|reason| reason == "incomplete"),
             pid: number("os.pid"),
-            rank: number("mpi.rank"),
+            rank: number("mpi.rank").or(number(caliper_format::globals::RANK)),
             host: text("hostname"),
             program: text("executable"),
             windows: text("cali.collection.windows").map(|windows| windows.split(',').filter_map(window).collect()),

@@ -1,8 +1,8 @@
 //! What a thread has measured since its last event, for a profile that [covers all](Channel::covers_all) of the run.
 //!
 //! A snapshot gives its time to the regions that are open, so only a closing one shows what follows the last mark. The
-//! main thread also gets the time from before it was measured. Time outside all regions counts for the main thread and
-//! for threads that mark regions. That of any other is idle time, such as that of MPI's helpers or of a waiting team.
+//! main thread also gets the time from before it was measured. Any other thread's time outside all regions counts only
+//! between its marks, as in every profile. The rest is idle time, such as that of MPI's helpers or of a waiting team.
 
 use caliper_format::{RecordBuf, Value};
 
@@ -19,7 +19,7 @@ use crate::runtime::{Channel, Thread};
 #[derive(Default)]
 pub(super) struct Outside {
     is_main: bool,
-    /// Whether that time does not count for it.
+    /// Whether it has marked no region, so that its time between the calls that hooks see does not count.
     pub is_idle: bool,
     /// For the main thread, until it has been charged: for how long the channel was active before the thread knew of it.
     unseen: Option<Ticks>,
@@ -62,7 +62,7 @@ impl State {
         let (runtime, own) = (self.runtime, &self.channels[position]);
         let lead_in = own.outside.unseen.map(|unseen| unseen + runtime.lead_in(&own.channel, &runtime.clock.rate()));
         // The edge of a window has ended the regions, so what is left lies outside them.
-        let last = own.channel.inactive_since().filter(|_| !own.outside.is_idle);
+        let last = own.channel.inactive_since().filter(|_| own.outside.is_main);
         let time = lead_in.unwrap_or(0) + last.map_or(0, |last| last.saturating_sub(own.previous));
         if time == 0 {
             return None;
@@ -80,7 +80,7 @@ impl State {
     /// Whether the time since its last event is the thread's own to charge, and not only spent beside another's regions.
     fn has_time_of_its_own(&mut self, position: usize) -> bool {
         let ([_, _, shared, _], own) = (self.tips(), &self.channels[position]);
-        !own.outside.is_idle && own.outer == NO_NODE && shared == NO_NODE || self.is_in_own_region()
+        own.outside.is_main && own.outer == NO_NODE && shared == NO_NODE || self.is_in_own_region()
     }
 
     /// Gives the channel all that the thread has measured until now. The thread has caught up with the channel.
