@@ -57,8 +57,9 @@ def constructs(cali, name, options, compiler="clang"):
     env = environment({**CURRENT, "CONFIG": f"{PROFILE},openmp.times,{options}"})
     program = cali.build("constructs.c", "-fopenmp", compiler=compiler)
     done = shell(program, name, env={**env, "LD_PRELOAD": "libomp.so.5", "KMP_TEAMS_THREAD_LIMIT": "2"})
-    # Only there does a team spend a whole region outside all work.
-    assert done.stderr.count("\n") == done.stderr.count('"Time (work)" is empty in some rows') == (name == "single")
+    # In these, a team may spend all its time in some region outside OpenMP's work.
+    sentences = int(name in ("single", "nowait"))
+    assert done.stderr.count("\n") == done.stderr.count('"Time (work)" is empty in some rows') <= sentences
     return by_path(done)
 
 
