@@ -41,6 +41,11 @@ def test_the_time_before_sampling_begins_is_unrecorded(cali, clock):
         assert 0.1 < unrecorded <= min(cpu, own["cpu"])
 
 
+def test_the_samples_from_before_exec_are_not_unrecorded(cali):
+    cali.launch("--config", "sample-profile", "--", "sh", "-c", "sleep 0.05; exec sleep 0.05")
+    assert {times(path)[2] for path in Path().glob("*.cali")} == {0}
+
+
 def test_a_rank_without_marks_is_known_and_counted(cali):
     program = cali.build("outside.c", "-DMARKS", "-DRANKS", compiler="mpicc.mpich")
     Mpi("mpich", cali).launch(2, program, "idle", CONFIG="event-trace(output=t%mpi.rank%.cali),spot(output=run.cali)")

@@ -91,6 +91,8 @@ struct Rounds {
 struct Sampler {
     threads: Arc<Threads>,
     frequency: f64,
+    /// Under `cali-run` sampling begins with the program, and what the process ran before `exec` has its own output.
+    has_launcher: bool,
     rounds: Lock<Rounds>,
     _shares: [Option<Share>; 2],
 }
@@ -130,7 +132,14 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         strays: Lock::default(),
     };
     let threads = Threads { shared, channel_id: setup.id, channel: OnceLock::new(), targets: Lock::default() };
-    Ok(Box::new(Sampler { threads: Arc::new(threads), frequency, rounds: Lock::default(), _shares: shares }))
+    let has_launcher = std::env::var_os(settings::RUN_LOG.name).is_some_and(|log| !log.is_empty());
+    Ok(Box::new(Sampler {
+        threads: Arc::new(threads),
+        frequency,
+        has_launcher,
+        rounds: Lock::default(),
+        _shares: shares,
+    }))
 }
 
 impl Threads {
@@ -225,7 +234,11 @@ impl Service for Sampler {
         description.add("sample.frequency", Value::Int(self.frequency.round() as i64), &[]);
         // A linked program is sampled only from its first call to the library.
         if let Some([wall, cpu]) = flush.time_before_start() {
-            let time = if self.threads.shared.counts_waiting { wall } else { cpu };
+            let time = match self.threads.shared.counts_waiting {
+                _ if self.has_launcher => Duration::ZERO,
+                true => wall,
+                false => cpu,
+            };
             description.add_changing(globals::UNRECORDED, Value::Double(time.as_secs_f64()));
         }
     }
