@@ -102,8 +102,8 @@ def test_the_launcher_says_what_follows_the_end_of_mpi(cali):
     assert uncovered(done.stderr) > 0.39 and "MPI_Finalize" in done.stderr
 
 
-def test_only_a_region_has_visits(cali):
-    cali.run("outside.c", "values", flags=["-DMARKS"], CONFIG=CSV + ",region.stats,io.bytes")
+def test_a_call_for_output_is_no_visit(cali):
+    cali.run("outside.c", "writes", flags=["-DMARKS"], CONFIG=CSV + ",region.stats,io.bytes")
     steps = rows()["steps"]
     assert (steps["Visits"], steps["Bytes written"]) == ("1", "30")
     times = [float(steps[f"Nsec/visit ({name})"]) / 1e9 for name in ("min", "avg", "max")]

@@ -134,8 +134,6 @@ pub struct Declaration {
     pub samples: Samples,
     /// What it adds to each snapshot.
     pub fields: Vec<Field>,
-    /// Whether only regions have visits, and not iterations or the program's other values.
-    pub visits_only_regions: bool,
     /// Whether its `measure` has to run at each snapshot. That rules the quick path out.
     pub measures: bool,
     /// How it keeps snapshots.
@@ -209,7 +207,6 @@ pub struct Plan {
     pub(crate) iterations: Option<IterationTrigger>,
     pub(crate) samples: Samples,
     pub(crate) marks_events: bool,
-    visits_only_regions: bool,
     fields: Vec<(&'static Attribute, Quantity)>,
     keys: Option<Test<Attribute>>,
     topics: Vec<&'static Topic>,
@@ -232,7 +229,6 @@ impl Plan {
             mode: SnapshotMode::General,
             scopes,
             marks_events: all_fields().any(|(_, field)| matches!(field, Field::Event)),
-            visits_only_regions: declarations.iter().any(|own| own.visits_only_regions),
             fields: fields.collect(),
             samples: declarations.iter().map(|own| own.samples).max().unwrap_or_default(),
             topics: declarations.iter().flat_map(|own| own.topics.iter().copied()).collect(),
@@ -360,10 +356,8 @@ impl Plan {
 
     /// Whether an event is of something that is visited. Anything else would add to the region around it.
     #[inline]
-    fn has_visits(&self, event: &Event<'_>) -> bool {
-        !event.is_call
-            && event.attribute.has_visits()
-            && (!self.visits_only_regions || event.attribute.has(Properties::NESTED))
+    fn has_visits(event: &Event<'_>) -> bool {
+        !event.is_call && event.attribute.has_visits()
     }
 
     /// The other fields that the snapshot of an event has, or one with no event.
@@ -371,12 +365,12 @@ impl Plan {
     pub(crate) fn values(&self, event: Option<&Event<'_>>) -> impl Iterator<Item = (&'static Attribute, Quantity)> {
         self.fields.iter().copied().filter(move |(_, quantity)| match *quantity {
             Quantity::One => {
-                event.is_some_and(|event| event.kind == EventKind::End && !event.is_clipped && self.has_visits(event))
+                event.is_some_and(|event| event.kind == EventKind::End && !event.is_clipped && Self::has_visits(event))
             }
             Quantity::Since(Start::Begin { of_sets, of_visits_only }) => event.is_some_and(|event| {
                 event.began >= self.origin
                     && (event.kind == EventKind::End || of_sets)
-                    && (!of_visits_only || self.has_visits(event))
+                    && (!of_visits_only || Self::has_visits(event))
             }),
             _ => true,
         })

@@ -111,16 +111,11 @@ int main(int argc, char** argv)
         cali_resume();
     } else if (!strcmp(name, "resume")) {
         cali_resume();
-    } else if (!strcmp(name, "values")) {
-        const cali_id_t phase = cali_create_attribute("stage", CALI_TYPE_INT, CALI_ATTR_DEFAULT);
-        CALI_MARK_LOOP_BEGIN(steps, "steps");
-        for (int i = 0; i < 3; i++) {
-            CALI_MARK_ITERATION_BEGIN(steps, i);
-            cali_begin_int(phase, i), put(10), cali_end(phase);
-            rest(10);
-            CALI_MARK_ITERATION_END(steps);
-        }
-        CALI_MARK_LOOP_END(steps);
+    } else if (!strcmp(name, "writes")) {
+        CALI_MARK_BEGIN("steps");
+        for (int i = 0; i < 3; i++)
+            put(10), rest(10);
+        CALI_MARK_END("steps");
     } else if (!strcmp(name, "clear")) {
         cali_flush(CALI_FLUSH_CLEAR_BUFFERS);
         region(1);

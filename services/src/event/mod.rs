@@ -19,8 +19,6 @@ settings! { pub(crate) SETTINGS:
     INCLUDE = "CALI_EVENT_INCLUDE_REGIONS", "", "A filter: only these regions trigger.";
     EXCLUDE = "CALI_EVENT_EXCLUDE_REGIONS", "", "A filter: these regions do not trigger.";
     BRANCHES = "CALI_EVENT_INCLUDE_BRANCHES", "", "A filter: only these regions and all inside them trigger.";
-    REGION_VISITS = "CALI_EVENT_VISIT_ONLY_REGIONS", "false",
-        "Gives region.count, and in a profile the inclusive duration, only to the ends of regions, and not to those of iterations or other values.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -46,7 +44,6 @@ struct EventService {
     rules: Arc<Rules>,
     branches: Option<Arc<RegionFilter>>,
     marks: bool,
-    visits_only_regions: bool,
     count: &'static Attribute,
 }
 
@@ -79,7 +76,6 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         rules: Arc::new(rules),
         branches: filter(&BRANCHES).map(Arc::new),
         marks: settings.flag(&SNAPSHOT_INFO),
-        visits_only_regions: settings.flag(&REGION_VISITS),
         count: setup.runtime.builtin.region_count,
     }))
 }
@@ -110,7 +106,6 @@ impl Service for EventService {
             branches: branches.map(|filter| Box::new(move |name: &[u8]| filter.matches(name)) as _),
         };
         let fields = self.marks.then_some(Field::Event).into_iter().chain([Field::Visit(self.count)]).collect();
-        let visits_only_regions = self.visits_only_regions;
-        Declaration { events: Some(trigger), fields, visits_only_regions, ..Declaration::default() }
+        Declaration { events: Some(trigger), fields, ..Declaration::default() }
     }
 }
