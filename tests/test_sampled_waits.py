@@ -1,10 +1,15 @@
 """With the wall clock, samples add up to each thread's life and go to where it was. See programs/waits.c."""
 
+import ctypes
+import os
 import re
+import shutil
+import struct
 from collections import Counter
+from pathlib import Path
 
 import pytest
-from harness import CURRENT, environment, matching, read, shell, totals
+from harness import CURRENT, ROOT, environment, matching, read, shell, totals
 from pytest import approx
 
 FUNCTION = "source.function#cali.sampler.pc"
@@ -40,6 +45,62 @@ def test_time_goes_to_where_it_was_spent(cali, scenario):
     assert are_close(functions, own, 0.15 + unseen) and unseen < 0.4, (own, functions)
     # The program's clock leaves out its start, its marks and its end.
     assert 0.97 * sum(own.values()) < functions.total() < 1.15 * sum(own.values()) + 0.1
+
+
+@pytest.mark.parametrize("scenario", ["brief_and_long_waits", "unmarked_waits"])
+def test_brief_waits_are_not_charged_to_the_next_long_one(cali, scenario):
+    own, functions, regions = sampled(cali, scenario)
+    # Each of the two naps can be wrong by the longest time between two looks.
+    assert functions["nap"] == approx(own["nap"], abs=0.12), (own, functions)
+    assert functions["poll_sleeping"] > 0.1 * own["poll_sleeping"] and functions.total() > 0.97 * sum(own.values())
+    assert scenario == "unmarked_waits" or are_close(regions, own, 0.1), (own, regions)
+
+
+def has_task_clock():
+    """Whether perf_event_open gives this process its own task clock, and no filter of seccomp is in the way."""
+    if not re.search(r"Seccomp:\s0", Path("/proc/self/status").read_text()):
+        return False
+    software, task_clock, only_user_code, perf_event_open = 1, 1, 0b110_0000, 298
+    event = struct.pack("IIQ24xQ16x", software, 64, task_clock, only_user_code)
+    descriptor = ctypes.CDLL(None).syscall(perf_event_open, event, 0, -1, -1, 0)
+    if descriptor >= 0:
+        os.close(descriptor)
+    return descriptor >= 0
+
+
+@pytest.mark.parametrize("scenario", ["reads_its_cpu_clock", "dodges_ticks"])
+def test_a_thread_that_runs_between_the_kernels_ticks_has_its_places(cali, scenario):
+    if not has_task_clock():
+        pytest.skip("perf_event_open is not allowed")
+    own, functions, _ = sampled(cali, scenario)
+    assert functions["(running, place not seen)"] < 0.1 * sum(own.values()), (own, functions)
+    assert all(functions[name] > 0.6 * own[name] for name in own), (own, functions)
+
+
+def test_sampling_never_calls_the_programs_allocator_from_a_yield_or_a_signal(cali):
+    library = cali.build("yielding_allocator.c", "-shared", "-fPIC", "-DLIBRARY", linked=False)
+    copies = [shutil.copy(library, f"./copy{number}.so") for number in range(20)]
+    program = cali.build("yielding_allocator.c", "-ldl", linked=False)
+    assert cali.launch("--config", CONFIG, "--", program, *copies).stdout == "0\n"
+    assert any("yield_with_lock" in path_of(record) for record in read("run.cali")[0])
+
+
+@pytest.mark.parametrize("way", ["linked", "static"])
+def test_the_programs_functions_are_not_taken_for_the_librarys(cali, way):
+    static = [str(cali.prefix / "lib/libcaliper.a"), "-ldl", "-lm"] if way == "static" else []
+    variables = environment({"CONFIG": f"{CONFIG},sample.clock=cpu", **CURRENT})
+    shell(cali.build("lookalikes.cpp", *static, linked=not static), env=variables)
+    seconds = totals(read("run.cali")[0], FUNCTION, "scount")
+    for function in ("solve<int>", "cali_brate"):
+        assert sum(time for name, time in seconds.items() if function in name) > 0.05, seconds
+
+
+def test_the_whole_c_interface_is_known_by_name(cali):
+    source = (ROOT / "services/src/code/own.rs").read_text()
+    families = tuple(re.findall(r'"(\w+)"', re.search(r"const FAMILIES.*?= \[(.*?)\];", source, re.S)[1]))
+    known = {f"cali_{name}" for name in re.findall(r"\w+", re.search(r'const FUNCTIONS.*?"(.*?)"', source, re.S)[1])}
+    exported = re.findall(r" T (_?cali_\w+)", shell("nm", "-D", cali.prefix / "lib/libcaliper.so").stdout)
+    assert {name for name in exported if not name.startswith(families)} == known
 
 
 def test_brief_threads_have_their_places(cali):

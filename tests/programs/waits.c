@@ -18,27 +18,33 @@
 #include <unistd.h>
 
 #define APART __attribute__((noipa))
-#define FUNCTIONS(each) each(compute) each(compute_more) each(nap) each(poll_politely) each(poll_raw) each(join) each(spawn)
+#define FUNCTIONS(each) each(compute) each(compute_more) each(nap) each(poll_politely) each(poll_raw) each(join) each(spawn) \
+    each(poll_sleeping) each(burn) each(burn_more)
 #define DECLARE(name) static atomic_long in_##name;
 #define PRINT(name) if (in_##name) printf(#name "=%f\n", in_##name * 1e-6);
 FUNCTIONS(DECLARE)
 
 static volatile long sink;
+static int has_marks = 1;
 
-static long microseconds(void)
+static long read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+static long microseconds(void) { return read_clock(CLOCK_MONOTONIC); }
+
 #define TIMED(name, ...) \
     do { \
-        CALI_MARK_BEGIN(#name); \
+        if (has_marks) \
+            CALI_MARK_BEGIN(#name); \
         const long start = microseconds(); \
         name(__VA_ARGS__); \
         in_##name += microseconds() - start; \
-        CALI_MARK_END(#name); \
+        if (has_marks) \
+            CALI_MARK_END(#name); \
     } while (0)
 /* Repeats a brief step for about so much CPU time. Reading the CPU clock instead would end the thread's turns on a busy
    machine before the kernel's tick. */
@@ -64,6 +70,12 @@ APART static void poll_raw(long time)
 {
     for (const long end = microseconds() + time; microseconds() < end;)
         syscall(SYS_sched_yield);
+}
+
+APART static void poll_sleeping(long time)
+{
+    for (const long end = microseconds() + time; microseconds() < end;)
+        usleep(20);
 }
 
 /* Keeps this thread, and those that it starts, to one CPU. With `all`, the library's threads too. */
@@ -123,6 +135,48 @@ static void alternate(int rounds, long work, long sleep)
 
 static void naps_on_a_shared_cpu(void) { share_a_cpu(), alternate(20, 8000, 12000); }
 static void quick_naps(void) { alternate(1000, 200, 300); }
+
+/* Without marks, only the functions tell the two kinds of wait apart. */
+static void brief_and_long_waits(void)
+{
+    for (int i = 0; i < 2; i++) {
+        TIMED(poll_sleeping, 300000);
+        TIMED(nap, 100000);
+    }
+}
+
+static void unmarked_waits(void) { cali_init(), has_marks = 0, brief_and_long_waits(); }
+
+#define BURN(time) \
+    for (const long end = read_clock(CLOCK_THREAD_CPUTIME_ID) + (time); read_clock(CLOCK_THREAD_CPUTIME_ID) < end;) \
+        for (int i = 0; i < 50000; i++) \
+            sink = sink + i
+
+APART static void burn(long time) { BURN(time); }
+APART static void burn_more(long time) { BURN(time); }
+
+static void reads_its_cpu_clock(void)
+{
+    share_a_cpu();
+    for (int i = 0; i < 2; i++) {
+        TIMED(burn, 90000);
+        TIMED(burn_more, 40000);
+    }
+}
+
+/* Computes only early between two ticks of the kernel, which come at multiples of their interval. */
+static void dodges_ticks(void)
+{
+    struct timespec resolution;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    const long tick = resolution.tv_nsec / 1000;
+    share_a_cpu(), has_marks = 0;
+    for (const long end = microseconds() + 10000000; in_compute < 250000 && microseconds() < end;) {
+        if (microseconds() % tick < tick / 4)
+            TIMED(compute, tick / 2);
+        usleep(tick - microseconds() % tick + 20);
+    }
+}
 
 static void* two_phases(void* unused)
 {
@@ -201,6 +255,10 @@ int main(int argc, char** argv)
     SCENARIO(raw_yields);
     SCENARIO(naps_on_a_shared_cpu);
     SCENARIO(quick_naps);
+    SCENARIO(brief_and_long_waits);
+    SCENARIO(unmarked_waits);
+    SCENARIO(reads_its_cpu_clock);
+    SCENARIO(dodges_ticks);
     SCENARIO(crowd);
     SCENARIO(brief_threads);
     SCENARIO(stopped);

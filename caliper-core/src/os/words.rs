@@ -25,6 +25,8 @@ pub(crate) struct Words {
     pub unhandled: Cell<u64>,
     /// Whether it is in a step that uses the library's files.
     pub uses_files: Cell<bool>,
+    /// See [`crate::tls::with_sampler_words`].
+    pub of_sampler: Cell<[u32; 6]>,
 }
 
 impl Words {

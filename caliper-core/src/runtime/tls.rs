@@ -1,5 +1,6 @@
 //! What the calling thread is doing in the library, and the two ways to enter it. A signal handler may call.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,9 +25,25 @@ pub(super) fn set_thread(thread: Option<&'static Thread>) {
 }
 
 /// Whether the calling thread is in a call to the library. In a signal handler: whether it interrupted one.
+///
+/// During a mark on the quick path this calls the system's unwinder, which can lock and allocate.
 #[inline]
 pub fn is_inside() -> bool {
     with_words(|words| words.depth.get() > 0) || thread().is_some_and(Thread::is_busy)
+}
+
+/// [`is_inside`] with no call to anything, for code that interrupts the program at any point. A mark on the quick path
+/// counts only `with_quick_marks`, and then also if a signal handler has left it by `longjmp`.
+#[inline]
+pub fn seems_inside(with_quick_marks: bool) -> bool {
+    with_words(|words| words.depth.get() > 0) || with_quick_marks && thread().is_some_and(|own| own.gate.is_busy())
+}
+
+/// Uses the words that the sampler has for the calling thread. They start as zeros. Unlike `thread_local!`, this never
+/// calls the program's `malloc`.
+#[inline]
+pub fn with_sampler_words<R>(act: impl FnOnce(&Cell<[u32; 6]>) -> R) -> R {
+    with_words(|words| act(&words.of_sampler))
 }
 
 /// Whether the calling thread is flushing or changing the channels.

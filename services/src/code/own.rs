@@ -4,13 +4,42 @@
 //! the program, its functions are told by their symbols. A signal handler may call [`contains`].
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::OnceLock;
 
 use object::{Object as _, ObjectSymbol, SymbolKind};
 
 use super::modules;
 use super::object::{Object, with_all};
+use super::symbols::files::{Elf, Files};
+
+/// How the names of whole families of our C and Fortran functions start.
+const FAMILIES: [&str; 7] = [
+    "cali_impl_",
+    "_cali_variant_",
+    "__caliper_mod_",
+    "cali_Annotation_",
+    "cali_ScopeAnnotation_",
+    "cali_BufferedRegionProfile_",
+    "cali_ConfigManager_",
+];
+/// The rest of the C interface, without `cali_`. The program may have functions that start so too.
+const FUNCTIONS: &str = "\
+    SHROUD_memory_destructor ShroudCopyStringAndFree activate_channel attribute_name attribute_properties \
+    attribute_type begin begin_byname begin_comm_region begin_double begin_double_byname begin_int begin_int_byname \
+    begin_phase begin_region begin_string begin_string_byname caliper_version channel_flush channel_get \
+    channel_is_active channel_pull_snapshot channel_push_snapshot config_allow_read_env config_preset config_set \
+    configset_set create_attribute create_attribute_with_metadata create_channel create_configset \
+    datatracker_allocate datatracker_allocate_dimensional datatracker_free datatracker_track \
+    datatracker_track_dimensional datatracker_untrack deactivate_channel delete_channel delete_configset end \
+    end_byname end_comm_region end_phase end_region find_all_in_snapshot find_attribute find_first_in_snapshot flush \
+    get get_current_region_or init is_initialized make_empty_variant make_loop_iteration_attribute make_variant \
+    make_variant_from_bool make_variant_from_double make_variant_from_int make_variant_from_int64 \
+    make_variant_from_ptr make_variant_from_string make_variant_from_type make_variant_from_uint mpi_init pause \
+    prop2string push_snapshot resume safe_end_string set set_double set_double_byname set_global_double_byname \
+    set_global_int_byname set_global_string_byname set_global_uint_byname set_int set_int_byname set_string \
+    set_string_byname string2prop string2type type2string unpack_snapshot variant_compare variant_eq \
+    variant_get_data variant_get_ptr variant_get_size variant_get_type variant_is_empty variant_pack variant_to_bool \
+    variant_to_double variant_to_int variant_to_int64 variant_to_type variant_to_uint variant_unpack";
 
 /// Sorted.
 static RANGES: OnceLock<Vec<Range<u64>>> = OnceLock::new();
@@ -24,11 +53,27 @@ pub fn contains(address: u64) -> bool {
     next.into_iter().chain(SHIM.get()).any(|range| range.contains(&address))
 }
 
+/// Whether [`contains`] knows the library's code. It does not in a stripped program with the static library.
+pub fn is_known() -> bool {
+    RANGES.get().is_some_and(|ranges| !ranges.is_empty())
+}
+
 /// Whether a function, by its demangled name, is one of those that the library's headers define.
 pub fn is_of_headers(function: &str) -> bool {
-    let name = function.split(['(', '<']).next().unwrap_or(function);
-    // The name of a template's instance starts with the type of its result.
-    name.split(' ').any(|word| word.starts_with("cali::") || word.starts_with("cali_impl_"))
+    // The name of a template's instance starts with the type of its result, which has to be passed over.
+    let (mut start, mut depth) = (0, 0_usize);
+    for (at, character) in function.char_indices() {
+        match character {
+            '<' => depth += 1,
+            '>' => depth = depth.saturating_sub(1),
+            _ if depth > 0 => {}
+            '(' => break,
+            ' ' if function[..at].ends_with("operator") || function[at..].starts_with(" [") => break,
+            ' ' => start = at + 1,
+            _ => {}
+        }
+    }
+    function[start..].starts_with("cali::") || function[start..].starts_with("cali_impl_")
 }
 
 fn range_of(object: Object<'_>) -> Range<u64> {
@@ -55,7 +100,8 @@ pub fn find() {
         ranges.extend(list().into_iter().filter(is_own).map(range_of));
     });
     if let Some(host) = modules::find(here).filter(|_| !ranges.iter().any(|range| range.contains(&here))) {
-        let (functions, bias) = (linked_functions(&host.origin().path), host.bias as u64);
+        let (functions, bias) =
+            (Files::default().of_module(&host, host.origin()).map(linked_functions), host.bias as u64);
         ranges.extend(functions.into_iter().flatten().map(|range| range.start + bias..range.end + bias));
     }
     ranges.sort_by_key(|range| range.start);
@@ -63,7 +109,8 @@ pub fn find() {
 }
 
 fn is_of_c_interface(symbol: &str) -> bool {
-    ["cali_", "_cali_", "__caliper_mod_"].iter().any(|start| symbol.starts_with(start))
+    FAMILIES.iter().any(|start| symbol.starts_with(start))
+        || symbol.strip_prefix("cali_").is_some_and(|rest| FUNCTIONS.split(' ').any(|name| name == rest))
 }
 
 fn is_of_our_crates(symbol: &str) -> bool {
@@ -83,11 +130,7 @@ fn is_rust(symbol: &str) -> bool {
 
 /// The library's functions in a file that it is linked into. In a program that uses the C interface, the Rust
 /// functions between two of ours are from the crates that we use.
-fn linked_functions(path: &Path) -> Option<Vec<Range<u64>>> {
-    // SAFETY: programs and libraries are not changed in place while they run.
-    let map = || unsafe { memmap2::Mmap::map(&std::fs::File::open(path).ok()?) }.ok();
-    let map = caliper_core::descriptors::try_privately(map).unwrap_or_else(map)?;
-    let file = object::File::parse(&*map).ok()?;
+fn linked_functions(file: Elf<'_>) -> Vec<Range<u64>> {
     let symbols = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
     let mut functions: Vec<_> =
         symbols.filter_map(|symbol| Some((symbol.address(), symbol.size(), symbol.name().ok()?))).collect();
@@ -103,5 +146,34 @@ fn linked_functions(path: &Path) -> Option<Vec<Range<u64>>> {
         }
         goes_on = is_own || goes_on && has_c_interface && is_rust(name);
     }
-    Some(ranges)
+    ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_of_headers;
+
+    #[test]
+    fn only_a_functions_own_name_makes_it_the_headers() {
+        for name in [
+            "cali::Function::Function(char const*)",
+            "cali::Annotation& cali::Annotation::begin<int>(int)",
+            "std::pair<int, long> cali::split<unsigned int>(unsigned int)",
+            "cali::Variant::operator bool() const",
+            "cali::Variant::operator<(cali::Variant const&)",
+            "cali_impl_begin [a.c]",
+        ] {
+            assert!(is_of_headers(name), "{name}");
+        }
+        for name in [
+            "cali::Variant solve<int>(int)",
+            "cali::Variant const* (anonymous namespace)::solve<int>(int)",
+            "cali::Box<int> Mesh<int, cali::Variant>::solve<int>",
+            "Mesh::operator cali::Variant() const",
+            "solve(int, cali::Variant)",
+            "cali_solve",
+        ] {
+            assert!(!is_of_headers(name), "{name}");
+        }
+    }
 }

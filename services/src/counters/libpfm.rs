@@ -16,11 +16,10 @@ use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use perf_event_open_sys::bindings as perf;
 
 use super::group::{Counter, Counting, Trial};
-use super::ring::Ring;
+use super::ring::{REGISTERS, Ring, STACK_BYTES, take_stack};
 use super::{data_source, encoding};
 use crate::ServiceSpec;
-use crate::code::memory::CopiedStack;
-use crate::code::unwind::{Registers, Rules};
+use crate::code::unwind::Rules;
 
 settings! { SETTINGS:
     EVENTS = "CALI_LIBPFM_EVENTS", "cycles", "The events, by their names in libpfm, separated by commas.";
@@ -55,10 +54,6 @@ const FIELDS: [(&str, u32); 11] = [
     ("data_src", perf::PERF_SAMPLE_DATA_SRC),
     ("transaction", perf::PERF_SAMPLE_TRANSACTION),
 ];
-/// How much of its stack a sample has, for callpath.
-const STACK_BYTES: u32 = 16 << 10;
-/// The frame, stack and instruction pointers of x86-64, as `sample_regs_user` numbers them.
-const REGISTERS: u64 = 0b111 << 6;
 
 struct Sampling {
     runtime: &'static Runtime,
@@ -182,16 +177,6 @@ struct Sampler {
     rules: Option<Box<Rules>>,
 }
 
-/// Takes a sample's registers and stack off the front of its words.
-fn take_stack<'a>(words: &mut &'a [u64]) -> Option<(Registers, CopiedStack<'a>)> {
-    let has_registers = *words.split_off_first()? != 0;
-    let registers = words.split_off(..3 * usize::from(has_registers))?;
-    let size = *words.split_off_first()? as usize / 8;
-    let (stack, used) = (words.split_off(..size)?, if size > 0 { *words.split_off_first()? as usize / 8 } else { 0 });
-    let &[bp, sp, pc] = registers else { return None };
-    Some((Registers { pc, sp, bp: Some(bp) }, CopiedStack { start: sp, words: stack.get(..used)? }))
-}
-
 impl Sampler {
     fn read(&mut self, counter: usize) -> Option<Sample> {
         let (sampling, mut words) = (&*self.sampling, &self.body[..]);
@@ -230,7 +215,7 @@ impl ThreadService for Sampler {
         self.rings.iter_mut().for_each(|ring| while ring.take(&mut self.body).is_some() {});
         let new = self.counting.group.iter().flat_map(|group| &group.descriptors).skip(self.rings.len());
         let mapped = new
-            .map(|event| Ring::new(event, if self.sampling.has_stacks { 256 } else { 32 }))
+            .map(|event| Ring::new(event.number(), if self.sampling.has_stacks { 256 } else { 32 }))
             .try_for_each(|ring| ring.map(|ring| self.rings.push(ring)));
         if let Some(error) = mapped.err().filter(|_| log::is_first("libpfm's buffer")) {
             warn!("libpfm: A thread is not sampled, because it gets no buffer: {error}. See ulimit -l.");

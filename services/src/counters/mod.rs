@@ -7,5 +7,5 @@ mod group;
 pub(crate) mod libpfm;
 pub(crate) mod papi;
 mod papi_library;
-mod ring;
+pub(crate) mod ring;
 pub(crate) mod topdown;

@@ -1,14 +1,31 @@
 //! The buffer in which the kernel leaves an event's samples.
 
 use std::io;
+use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::os::page_size;
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
-use crate::descriptor::Descriptor;
+use crate::code::memory::CopiedStack;
+use crate::code::unwind::Registers;
 
-pub(super) struct Ring {
+/// How much of its stack a sample has, for callpath.
+pub(crate) const STACK_BYTES: u32 = 16 << 10;
+/// The frame, stack and instruction pointers of x86-64, as `sample_regs_user` numbers them.
+pub(crate) const REGISTERS: u64 = 0b111 << 6;
+
+/// Takes a sample's registers and stack off the front of its words.
+pub(crate) fn take_stack<'a>(words: &mut &'a [u64]) -> Option<(Registers, CopiedStack<'a>)> {
+    let has_registers = *words.split_off_first()? != 0;
+    let registers = words.split_off(..3 * usize::from(has_registers))?;
+    let size = *words.split_off_first()? as usize / 8;
+    let (stack, used) = (words.split_off(..size)?, if size > 0 { *words.split_off_first()? as usize / 8 } else { 0 });
+    let &[bp, sp, pc] = registers else { return None };
+    Some((Registers { pc, sp, bp: Some(bp) }, CopiedStack { start: sp, words: stack.get(..used)? }))
+}
+
+pub(crate) struct Ring {
     header: *mut perf_event_mmap_page,
     /// A power of two.
     words: u64,
@@ -20,14 +37,22 @@ pub(super) struct Ring {
 unsafe impl Send for Ring {}
 
 impl Ring {
-    /// It gets fewer pages than it asks for where the limit on locked memory is near.
-    pub fn new(event: &Descriptor, pages: u64) -> io::Result<Ring> {
+    /// It gets fewer pages than it asks for where the limit on locked memory is near. It keeps the event open.
+    pub fn new(event: RawFd, pages: u64) -> io::Result<Ring> {
         let (size, access) = (((pages + 1) * page_size()) as usize, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the mapping is new.
-        match unsafe { libc::mmap(std::ptr::null_mut(), size, access, libc::MAP_SHARED, event.number(), 0) } {
+        match unsafe { libc::mmap(std::ptr::null_mut(), size, access, libc::MAP_SHARED, event, 0) } {
             libc::MAP_FAILED if pages > 4 => Ring::new(event, pages / 2),
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             header => Ok(Ring { header: header.cast(), words: pages * page_size() / 8, process: std::process::id() }),
+        }
+    }
+
+    /// Whether there is no record.
+    pub fn is_empty(&self) -> bool {
+        // SAFETY: the header is mapped, and both words are aligned.
+        unsafe {
+            AtomicU64::from_ptr(&raw mut (*self.header).data_head).load(Ordering::Acquire) == (*self.header).data_tail
         }
     }
 

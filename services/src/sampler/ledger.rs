@@ -56,6 +56,8 @@ pub(super) struct Ledger {
     blocked: i64,
     /// About how much of `blocked` is of the second kind, which no look can tell from running.
     waking: i64,
+    /// How much of `blocked` is from before the last mark that the thread has told of.
+    before_mark: i64,
     yielding: i64,
     /// Runnable, at a place that no observation stands for.
     astray: i64,
@@ -203,7 +205,7 @@ impl Ledger {
         self.preempted += time;
     }
 
-    /// For a place where the thread was running. With a `usual` of 0 it pays all, as [`Ledger::pay_blocked`] does.
+    /// For a place where the thread was running. With a `usual` of 0 it pays all.
     pub fn pay_running(&mut self, usual: u64) -> u64 {
         pay(&mut self.running, usual) + take(&mut self.preempted)
     }
@@ -213,16 +215,26 @@ impl Ledger {
         self.preempted += time as i64;
     }
 
-    /// For a place where the thread was blocked.
-    pub fn pay_blocked(&mut self, usual: u64) -> u64 {
-        self.waking = 0;
-        pay(&mut self.blocked, usual)
+    /// The blocked time that is owed from before the last call of [`Ledger::note_mark`].
+    pub fn before_mark(&self) -> u64 {
+        self.before_mark.max(0) as u64
+    }
+
+    pub fn note_mark(&mut self) {
+        self.before_mark = self.blocked;
+    }
+
+    /// Pays all but so much of the blocked time.
+    pub fn pay_blocked_beyond(&mut self, kept: u64) -> u64 {
+        self.pay_blocked_up_to((self.blocked - kept as i64).max(0) as u64)
     }
 
     /// Pays blocked time, up to a limit.
     pub fn pay_blocked_up_to(&mut self, limit: u64) -> u64 {
         let amount = self.blocked.clamp(0, limit as i64);
         self.blocked -= amount;
+        self.waking = self.waking.min(self.blocked.max(0));
+        self.before_mark = self.before_mark.min(self.blocked);
         amount as u64
     }
 
@@ -276,7 +288,7 @@ mod tests {
     }
 
     fn pay_all(ledger: &mut Ledger) -> [u64; 4] {
-        [ledger.pay_running(0), ledger.pay_blocked(0), ledger.pay_other_yields(), ledger.pay_astray()]
+        [ledger.pay_running(0), ledger.pay_blocked_beyond(0), ledger.pay_other_yields(), ledger.pay_astray()]
     }
 
     fn after(reading: Reading) -> [u64; 4] {
@@ -315,7 +327,7 @@ mod tests {
                 (time, cpu_time) = (time + on + off, cpu_time + on);
                 (voluntary, involuntary) = (voluntary + blocks, involuntary + preemptions);
                 ledger.add_wall_time(reading(time, cpu_time, voluntary, involuntary), false);
-                paid += if blocks > 1 { ledger.pay_blocked(5 * MS) } else { ledger.pay_running(4 * MS) };
+                paid += if blocks > 1 { ledger.pay_blocked_up_to(5 * MS) } else { ledger.pay_running(4 * MS) };
             }
             prop_assert_eq!(paid + pay_all(&mut ledger).iter().sum::<u64>(), time * MS);
         }

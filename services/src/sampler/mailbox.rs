@@ -180,7 +180,8 @@ extern "C" fn handle(_: c_int, details: *mut siginfo_t, context: *mut c_void) {
     if mailbox.yield_start.swap(0, Relaxed) == 0 {
         // SAFETY: the kernel passes a valid context.
         let at = unsafe { Registers::of_handler(context) };
-        mailbox.answer(None, at, own::contains(at.pc) || tls::is_inside(), 0);
+        // The stack shows a quick mark, if the library's code is known.
+        mailbox.answer(None, at, own::contains(at.pc) || tls::seems_inside(!own::is_known()), 0);
     }
 }
 

@@ -4,6 +4,7 @@
 //! samples, to the places where the thread is found. It is found in three ways:
 //!
 //! - *Running*, by a timer on its CPU time and a signal handler (`mailbox`). The time after a preemption goes with that.
+//!   A thread that the timer keeps missing also gets a `probe`.
 //! - *Yielding*, by a hook (`yields`).
 //! - *Blocked*, by the guardian, which looks at each thread at intervals and reads it from outside (`target`).
 //!
@@ -13,6 +14,7 @@
 mod ledger;
 mod mailbox;
 mod pace;
+mod probe;
 mod shared;
 mod signal;
 mod stacks;

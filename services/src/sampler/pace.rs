@@ -4,7 +4,7 @@
 //! looks, so it rests for as long as keeps it within a budget. Only the places of short waits get fewer observations.
 
 use caliper_core::clock::{self, Ticks};
-use caliper_core::descriptors;
+use caliper_core::{descriptors, uptime};
 
 use super::tasks;
 
@@ -52,7 +52,7 @@ impl Pace {
     /// Ends a round, and returns the nanoseconds until the next.
     pub fn end_round(&mut self, period: u64, paused: Ticks) -> u64 {
         let spent = descriptors::own_threads().into_iter().filter(|&id| id != 0).filter_map(tasks::cpu_time).sum();
-        let (used, blocks) = (tasks::process_cpu_time(), tasks::own_switches().voluntary);
+        let (used, blocks) = (uptime::cpu_time().as_nanos() as u64, tasks::own_switches().voluntary);
         let now = Round { time: clock::monotonic(), spent, used, blocks, paused };
         if let Some(last) = self.last.replace(now) {
             let cpus = (now.used.saturating_sub(last.used) / (now.time - last.time).max(1)).max(1);

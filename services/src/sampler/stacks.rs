@@ -32,6 +32,8 @@ fn is_called_for_us(address: u64) -> bool {
         libc::memset as _,
         libc::syscall as _,
         libc::clock_gettime as _,
+        libc::nanosleep as _,
+        libc::clock_nanosleep as _,
         libc::__errno_location as _,
         libc::pthread_getspecific as _,
         _pthread_cleanup_push as _,

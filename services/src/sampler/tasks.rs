@@ -26,14 +26,6 @@ pub(super) fn cpu_time(id: pid_t) -> Option<u64> {
     caliper_core::os::cpu_time_of(id).map(|time| time.as_nanos() as u64)
 }
 
-/// That of all threads together.
-pub(super) fn process_cpu_time() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the time can be written.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
 /// The nanoseconds between the kernel's ticks.
 pub(super) fn kernel_tick() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
@@ -85,6 +77,8 @@ fn read<'a>(id: pid_t, file: &str, room: &'a mut [u8]) -> &'a [u8] {
 pub(super) struct Status {
     mask: u64,
     pub is_blocked: bool,
+    /// Whether seccomp filters its system calls.
+    pub is_filtered: bool,
     pub switches: Option<Switches>,
 }
 
@@ -105,6 +99,7 @@ pub(super) fn status(id: pid_t) -> Option<Status> {
     Some(Status {
         mask: number("SigBlk:\t", 16).unwrap_or(0),
         is_blocked: !field("State:\t")?.starts_with('R'),
+        is_filtered: number("Seccomp:\t", 10).is_some_and(|mode| mode != 0),
         switches: counts.map(|(voluntary, involuntary)| Switches { voluntary, involuntary }),
     })
 }

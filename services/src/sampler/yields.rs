@@ -2,6 +2,8 @@
 //!
 //! A thread that polls with that call, as MPI does on a shared CPU, stays runnable and hardly runs. So the kernel does
 //! not tell where it is, and its timer does not expire. The hook times each call, and answers when a period ends in one.
+//!
+//! An allocator may yield while it holds its lock. So nothing here waits, allocates or uses `thread_local!`, which can.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -24,32 +26,30 @@ const CPU_TIME: u64 = 2_000;
 /// The calling thread's mailboxes, one for each channel that samples. Further channels know nothing of its yields.
 #[derive(Clone, Copy)]
 struct Own {
-    /// [`ASSIGNMENTS`] as of when they were looked for.
-    assignments: u32,
     thread: libc::pid_t,
+    /// Their positions in [`MAILBOXES`], counted from 1.
     numbers: [u32; 4],
 }
 
-const NONE: Own = Own { assignments: 0, thread: 0, numbers: [u32::MAX; _] };
-
-thread_local!(static OWN: Cell<Own> = const { Cell::new(NONE) });
-
 impl Own {
+    /// They are kept in the thread's words, after [`ASSIGNMENTS`] as of when they were looked for.
     fn get() -> Own {
-        let assignments = ASSIGNMENTS.load(Acquire);
-        if OWN.get().assignments != assignments {
-            let mut own = Own { assignments, thread: os::thread_id(), ..NONE };
-            let is_own =
-                |mailbox: &Mailbox| mailbox.thread.load(Acquire) == own.thread && mailbox.period.load(Relaxed) > 0;
-            let found = MAILBOXES.iter().filter(|(_, mailbox)| is_own(mailbox));
-            own.numbers.iter_mut().zip(found).for_each(|(place, (number, _))| *place = number as u32);
-            OWN.set(own);
+        let (assignments, [known, thread, numbers @ ..]) =
+            (ASSIGNMENTS.load(Acquire), tls::with_sampler_words(Cell::get));
+        if known == assignments {
+            return Own { thread: thread.cast_signed(), numbers };
         }
-        OWN.get()
+        let mut own = Own { thread: os::thread_id(), numbers: [0; _] };
+        let is_own = |mailbox: &Mailbox| mailbox.thread.load(Acquire) == own.thread && mailbox.period.load(Relaxed) > 0;
+        let found = MAILBOXES.iter().filter(|(_, mailbox)| is_own(mailbox));
+        own.numbers.iter_mut().zip(found).for_each(|(place, (number, _))| *place = number as u32 + 1);
+        let [a, b, c, d] = own.numbers;
+        tls::with_sampler_words(|words| words.set([assignments, own.thread.cast_unsigned(), a, b, c, d]));
+        own
     }
 
     fn mailboxes(self) -> impl Iterator<Item = &'static Mailbox> {
-        let all = self.numbers.into_iter().map_while(|number| MAILBOXES.get(number as usize));
+        let all = self.numbers.into_iter().map_while(|number| MAILBOXES.get(number.checked_sub(1)? as usize));
         all.filter(move |mailbox| mailbox.thread.load(Relaxed) == self.thread)
     }
 }
@@ -81,7 +81,7 @@ fn around_yield(call: Caught) -> usize {
 #[cold]
 #[inline(never)]
 fn answer(mailbox: &Mailbox, function: u64, periods: u64) {
-    let is_inside = tls::is_inside();
+    let is_inside = tls::seems_inside(false);
     tls::guarded(|| {
         let _signals = HeldSignals::all();
         Registers::with_own(|at| mailbox.answer(Some(function), at, is_inside, periods));

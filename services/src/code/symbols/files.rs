@@ -1,5 +1,6 @@
 //! The ELF files that describe a module: its own, and those with its debug information, in the places where debuggers
-//! look. Only flushes call. Files stay mapped, and one of another build is never used.
+//! look. Flushes call, and start-up where the library is linked statically.
+//! Files stay mapped, and one of another build is never used.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -15,11 +16,11 @@ use crate::code::origin::{Origin, Stamp};
 /// Where distributions keep debug files.
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
-pub(super) type Elf<'a> = object::read::elf::ElfFile64<'a, NativeEndian>;
+pub(in crate::code) type Elf<'a> = object::read::elf::ElfFile64<'a, NativeEndian>;
 
 /// The files that have been mapped for one module.
 #[derive(Default)]
-pub(super) struct Files(Vec<(PathBuf, Stamp)>);
+pub(in crate::code) struct Files(Vec<(PathBuf, Stamp)>);
 
 pub(super) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))

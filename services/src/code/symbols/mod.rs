@@ -7,7 +7,7 @@ mod debug;
 mod demangle;
 mod dwarf;
 mod elf;
-mod files;
+pub(super) mod files;
 mod namesakes;
 mod scopes;
 mod split;

@@ -7,14 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use caliper_core::{Channel, Thread, log, os, warn};
 
-use super::{Kind, LONGEST_REST, MOST_UNSEEN, Target, Wait};
-use crate::code::memory::OtherStack;
+use super::sighting::{self, Sighting};
+use super::{Kind, LONGEST_REST, Place, Target, Wait};
 use crate::code::placeless::Reason;
 use crate::code::unwind::Rules;
 use crate::sampler::mailbox::Alarm;
+use crate::sampler::probe::Probe;
 use crate::sampler::shared::Shared;
 use crate::sampler::signal;
-use crate::sampler::tasks::{self, Doing, Status};
+use crate::sampler::tasks::{self, Status};
 
 /// A thread that has been off its CPU for fewer nanoseconds since it was last seen to run is taken to be running.
 const NOISE: u64 = 200_000;
@@ -40,6 +41,8 @@ pub(in crate::sampler) struct Questions {
     id: libc::pid_t,
     may_be_blocked: bool,
     doubts_timer: bool,
+    /// Its timer is set and does not expire.
+    wants_probe: bool,
     needs_queue_time: bool,
     /// Much is about to be paid for a wait, if there is one. That must not be the time after a preemption.
     owes_much: bool,
@@ -51,43 +54,36 @@ pub(in crate::sampler) struct Questions {
 #[derive(Default)]
 pub(in crate::sampler) struct Findings {
     questions: Questions,
-    /// Its stack, and its CPU time before that was read.
-    blocked: Option<(Vec<u64>, u64)>,
+    blocked: Option<Sighting>,
     /// Its CPU time before it was found runnable.
     runnable: Option<u64>,
     status: Option<Status>,
     queue: Option<[u64; 2]>,
+    /// What has come of asking for one.
+    probe: Option<Option<Probe>>,
 }
 
 impl Findings {
     /// Only for the file thread.
     pub fn gather(questions: Questions, shared: &Shared, rules: &mut Rules) -> Findings {
         let (id, mut findings) = (questions.id, Findings { questions, ..Findings::default() });
-        if let Some(cpu_time) = questions.may_be_blocked.then(|| tasks::cpu_time(id)).flatten() {
-            match tasks::doing(id) {
-                Doing::Running => findings.runnable = Some(cpu_time),
-                Doing::Unknown => {
-                    let is_blocked = tasks::status(id).is_some_and(|status| status.is_blocked);
-                    findings.blocked = is_blocked.then(|| (vec![Reason::WaitNotSeen.address()], cpu_time));
-                }
-                Doing::Waiting(at) => {
-                    // It takes the whole stack to tell that a thread is idle.
-                    let (mut memory, mut stack, mut may_be_idle) = (OtherStack::default(), Vec::new(), true);
-                    for pc in rules.frames(at, &mut memory) {
-                        stack.push(pc);
-                        may_be_idle = may_be_idle && shared.runtimes.may_be_idle(pc);
-                        if !may_be_idle && stack.len() >= shared.depth {
-                            break;
-                        }
-                    }
-                    findings.blocked = Some((stack, cpu_time));
-                }
+        if questions.may_be_blocked {
+            match sighting::find(id, shared, rules) {
+                Ok(sighting) => findings.blocked = Some(sighting),
+                Err(runnable) => findings.runnable = runnable,
             }
         }
         if questions.doubts_timer || questions.stop > 0 || questions.owes_much && findings.blocked.is_some() {
             findings.status = tasks::status(id);
         }
         findings.queue = (questions.needs_queue_time || findings.status.is_some()).then(|| tasks::run_queue(id));
+        // A long system call also keeps the timer silent. A filter of seccomp might end the process for the attempt.
+        let shares_cpu = findings.queue.is_some_and(|[time, turns]| time > shared.kernel_tick || turns == 0);
+        let may_ask = findings.status.as_ref().is_some_and(|own| !own.blocks(signal::NUMBER) && !own.is_filtered);
+        if questions.wants_probe && shares_cpu && may_ask {
+            // The interval is no round number, so as not to keep in step with the program.
+            findings.probe = Some(Probe::open(id, shared.usual_cpu_time() / 1000 * 743));
+        }
         findings
     }
 }
@@ -110,9 +106,6 @@ impl Target {
         let has_answered = signals != self.heard.0;
         if has_answered {
             self.heard = (signals, cpu_time);
-        } else if !is_waiting {
-            // Its marks then tell how long it has been in each region.
-            self.thread.into_iter().for_each(Thread::wake);
         }
         let is_silent = cpu_time > self.heard.1 + shared.timer_interval + 2 * shared.kernel_tick;
         // Of many threads that share CPUs, each is mostly off its own. One that only computes can wait for the next look.
@@ -126,24 +119,27 @@ impl Target {
             id: self.id,
             may_be_blocked,
             doubts_timer: has_run && (is_silent || !self.is_armed()),
+            wants_probe: is_silent && self.is_armed() && self.probe.is_none() && !self.lacks_probe,
             needs_queue_time: has_claim || may_be_blocked && (self.queue[0] == 0 || is_queue_time_old),
             owes_much: self.wait.is_none() && undecided > 2 * shared.interval(),
             stop: if self.was_blocked { 0 } else { stop },
         };
+        self.marks.noted = may_be_blocked.then(Vec::new);
         if may_be_blocked || has_claim || questions.doubts_timer || questions.stop > 0 {
+            // Its marks then tell the region of what is found.
+            self.thread.into_iter().for_each(Thread::wake);
             return Next::WithFiles(questions);
         }
         self.advance(shared, reading, shared.runtime.clock.now());
+        if !only_computes {
+            self.looked_at = reading.time;
+        }
         self.end_look(shared)
     }
 
     /// Finishes a look that has needed files.
     pub fn finish_look(&mut self, shared: &Shared, channel: &Channel, findings: Findings) -> Next {
-        let Findings { questions, blocked, runnable, status, queue } = findings;
-        if blocked.is_some() {
-            // From now on, its next mark first tells the region of that place.
-            self.thread.into_iter().for_each(Thread::wake);
-        }
+        let Findings { questions, blocked, runnable, status, queue, probe } = findings;
         let cpu_time = self.follow(shared, channel).then(|| tasks::cpu_time(self.id)).flatten();
         let Some(cpu_time) = cpu_time else { return Next::At(0) };
         let mut reading = Alarm::reading(self.alarm.as_ref(), cpu_time);
@@ -158,11 +154,12 @@ impl Target {
         if is_blocked {
             self.ledger.note_blocked();
         }
-        // If it has gone on meanwhile, its frames and its region may have changed.
-        if let Some((stack, _)) = blocked.filter(|(_, then)| *then == cpu_time) {
-            self.wait = Some(Wait { cpu_time, since: reading.time, unpaid: 0 });
-            let (place, time) = (self.place(shared, stack, true, false), self.ledger.pay_blocked(shared.interval()));
-            self.pay_at(shared, Kind::Blocked, place, time);
+        if let Some(sighting) = blocked {
+            self.pay_sighting(shared, sighting);
+        }
+        (self.looked_at, self.marks.noted) = (reading.time, None);
+        if let Some(probe) = probe {
+            (self.lacks_probe, self.probe) = (probe.is_none(), probe);
         }
         if let Some(status) = status.filter(|_| questions.doubts_timer) {
             self.check_timer(shared, &status, cpu_time);
@@ -170,11 +167,48 @@ impl Target {
         self.end_look(shared)
     }
 
+    /// Pays a wait that has just been found for the time since the last look.
+    fn pay_sighting(&mut self, shared: &Shared, sighting: Sighting) {
+        let now = *self.ledger.last();
+        let is_still_there = sighting.cpu_time == now.cpu_time;
+        let Some(region) = (if is_still_there { Some(None) } else { self.marks.region_during(sighting.span) }) else {
+            return;
+        };
+        let place = self.place(shared, sighting.stack, true, false);
+        let mut place = Place { region, process_regions: sighting.process_regions, ..place };
+        // The library mostly waits for the very look that finds it, so that stands for no earlier time.
+        let is_library = place.stack[0] == Reason::Library.address();
+        if is_library && !is_still_there {
+            return;
+        } else if is_library {
+            self.pay_all_blocked(shared);
+        }
+        let latest = self.places[Kind::Blocked as usize].as_ref();
+        if !sighting.is_sure && latest.is_none_or(|latest| latest.stack != place.stack) {
+            place.stack.truncate(1);
+            place.is_idle |= latest.is_some_and(|latest| latest.is_idle);
+        }
+        // A look that comes late says nothing of the time before the thread last ran.
+        let from = self.looked_at.max(self.ran_at.min(now.time.saturating_sub(2 * shared.interval())));
+        // A helper that is idle when it is first found is taken to have been so before.
+        let is_new_helper = place.is_idle && latest.is_none();
+        let stands_for = if is_new_helper { u64::MAX >> 1 } else { now.time.saturating_sub(from) };
+        let time = self.ledger.pay_blocked_up_to(stands_for);
+        self.pay_wait(shared);
+        self.pay_brief_waits(shared, shared.interval());
+        self.pay_at(shared, Kind::Blocked, place, time);
+        self.wait = is_still_there.then_some(Wait { cpu_time: now.cpu_time, since: now.time, unpaid: 0 });
+        self.waits_briefly = !is_library;
+    }
+
     fn end_look(&mut self, shared: &Shared) -> Next {
+        self.collect_probed(shared);
+        self.marks.looks = self.marks.looks.saturating_add(1);
+        self.thread.into_iter().for_each(Thread::wake);
         let now = *self.ledger.last();
         (self.looked, self.was_blocked) = (now.cpu_time, self.wait.is_some());
         let Some((wait, place)) = self.wait.zip(self.places[Kind::Blocked as usize].as_ref()) else {
-            self.pay_unseen(shared, MOST_UNSEEN);
+            self.pay_unseen(shared);
             return Next::At(0);
         };
         // Another thread may change the process's regions during the wait.
@@ -201,6 +235,7 @@ impl Target {
         self.heard.1 = cpu_time;
         let reason = if status.blocks(signal::NUMBER) {
             self.alarm.iter().for_each(Alarm::disarm);
+            self.probe = None;
             self.doubts = (self.doubts + 3).min(30);
             // glibc blocks all signals for a moment, as in `pthread_create`.
             had_doubts.then_some(Reason::SignalBlocked).inspect(|_| shared.note_blocked_signal())

@@ -17,6 +17,8 @@ const CLOSE: u64 = 2_000_000;
 /// A thread that waits for a CPU for so many nanoseconds on average shares it.
 const LONG_QUEUE: u64 = 300_000;
 const MOST_UNPLACED: usize = 16;
+/// So many marks are noted while the guardian searches for a wait.
+const MOST_NOTED: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Marks {
@@ -25,6 +27,10 @@ pub(super) struct Marks {
     /// Whether it has been woken for the next.
     is_following: bool,
     close: u8,
+    /// How many looks there have been since. Each has woken it, so it has passed no mark from the first of them on.
+    pub looks: u8,
+    /// While the guardian searches for a wait: when each mark came, and the region until then.
+    pub noted: Option<Vec<(u64, NodeId)>>,
     /// Whether its timer has answered since.
     pub has_answered: bool,
     /// The running time of regions that were too brief to be found. It is kept for the next brief one that is.
@@ -33,12 +39,30 @@ pub(super) struct Marks {
     unplaced: Vec<(NodeId, u64)>,
 }
 
+impl Marks {
+    /// Whether the thread has passed no mark without telling, since its last look or mark.
+    pub fn are_all_told(&self) -> bool {
+        self.is_following || self.looks > 0
+    }
+
+    /// Ends the notes. Returns the region during a span of time if that is known, with `None` for the present one.
+    pub fn region_during(&mut self, [from, until]: [u64; 2]) -> Option<Option<NodeId>> {
+        let noted = self.noted.take()?;
+        match noted.iter().find(|(time, _)| *time >= from) {
+            Some(&(time, region)) => (time > until).then_some(Some(region)),
+            None => (noted.len() < MOST_NOTED).then_some(None),
+        }
+    }
+}
+
 impl Target {
     /// For the thread's state, which is up to date and in this region.
     pub(super) fn follow_marks(&mut self, shared: &Shared, region: NodeId) {
         let Some(thread) = self.thread.filter(|thread| self.window.is_some() && thread.is_calling()) else { return };
         self.note_mark(shared, region);
-        if self.marks.is_following {
+        let noted = self.marks.noted.as_mut().filter(|noted| noted.len() < MOST_NOTED);
+        let is_noting = noted.map(|noted| noted.push((self.ledger.last().time, region))).is_some();
+        if self.marks.is_following || is_noting {
             thread.wake();
         }
     }
@@ -71,11 +95,26 @@ impl Target {
         }
     }
 
+    /// Keeps the blocked time of a region that has lasted for several looks from going to a later one.
+    fn settle_waits(&mut self, shared: &Shared, region: NodeId) {
+        let is_here = self.places[Kind::Blocked as usize].as_ref().is_some_and(|place| place.region == Some(region));
+        if !(is_here && self.waits_briefly) {
+            // One interval may be from before the first of those looks, or from the end of the latest wait.
+            let time = self.ledger.pay_blocked_beyond(self.ledger.before_mark() + shared.interval());
+            self.pay_placeless(shared, Reason::WaitNotSeen, time);
+        }
+        if is_here {
+            let time = self.ledger.pay_blocked_beyond(self.ledger.before_mark());
+            self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
+        }
+    }
+
     fn note_mark(&mut self, shared: &Shared, region: NodeId) {
         let now = *self.ledger.last();
         let [then, earlier_cpu_time] = std::mem::replace(&mut self.marks.last, [now.time, now.cpu_time]);
         let (ran, has_answered) =
             (now.cpu_time.saturating_sub(earlier_cpu_time), std::mem::take(&mut self.marks.has_answered));
+        self.ran_at = now.time;
         let is_late = shared.is_guardian_late();
         // A brief thread may end before it is ever found running.
         let is_new = self.places[Kind::Running as usize].is_none();
@@ -86,10 +125,11 @@ impl Target {
             if has_answered || is_new || ran > 2 * shared.usual_cpu_time() || self.doubts > 0 {
                 self.pay_for_region(shared, region, has_answered);
             }
-            if is_late && self.wait.is_none() {
-                self.pay_unseen(shared, 2);
-            }
         }
+        if std::mem::take(&mut self.marks.looks) >= 2 || is_late && self.marks.is_following {
+            self.settle_waits(shared, region);
+        }
+        self.ledger.note_mark();
         self.marks.close = if now.time < then + CLOSE { self.marks.close.saturating_add(1) } else { 0 };
         let may_share_cpu = shared.counts_waiting && self.queue[0] == 0 || self.ledger.queue_time > LONG_QUEUE;
         let is_hard_to_observe = is_new || is_late || self.doubts > 0 || may_share_cpu;

@@ -1,9 +1,13 @@
 //! One thread that is sampled: pays the time in its [`Ledger`] to the places where it is found, as samples.
 //!
+//! A wait gets no more than the time between the looks that have found it. Blocked time beyond that was spent in waits
+//! too brief to be found each time, and never goes to a later wait.
+//!
 //! Whoever has its lock may call: the thread itself, the guardian, the file thread for the guardian, or a flush.
 
 mod look;
 mod marks;
+mod sighting;
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,6 +20,7 @@ pub(super) use self::look::{Findings, Next};
 use self::marks::Marks;
 use super::ledger::{Ledger, Periods, Reading};
 use super::mailbox::{Alarm, FEW_FRAMES};
+use super::probe::Probe;
 use super::shared::Shared;
 use super::tasks::{self, Status};
 use super::{signal, stacks};
@@ -73,12 +78,23 @@ pub(super) struct Target {
     wait: Option<Wait>,
     /// Its CPU time at the last look, or 0 if there has been none.
     looked: u64,
-    /// Whether that look found it blocked.
+    /// Since when a wait that the next look finds can have lasted.
+    looked_at: u64,
+    /// When it last told of itself, and so was not blocked.
+    ran_at: u64,
+    /// Whether its latest blocked place is recent and was soon left, and so stands for other brief waits.
+    waits_briefly: bool,
+    /// Whether the last look found it blocked.
     was_blocked: bool,
     /// Its CPU time when it was found runnable. It cannot block before that has changed.
     runnable: Option<u64>,
     marks: Marks,
     alarm: Option<Alarm>,
+    probe: Option<Probe>,
+    /// Whether the kernel has refused it a probe.
+    lacks_probe: bool,
+    /// Whether its timer has answered since the probe's samples were last taken. Those are then not needed.
+    has_ticked: bool,
     /// How many signals it had got at a look, and its CPU time when that number was new.
     heard: (u32, u64),
     /// How often it must yet be seen to run with the signal unblocked. During a `pselect` the kernel shows that call's mask.
@@ -115,7 +131,8 @@ impl Target {
         self.ledger.add_wall_time(reading, has_slept);
         if let Some(wait) = self.wait.as_mut().filter(|_| has_slept) {
             self.ledger.note_blocked();
-            wait.unpaid += self.ledger.pay_blocked(passed.max(shared.interval()));
+            wait.unpaid += self.ledger.pay_blocked_up_to(passed);
+            self.waits_briefly &= reading.time < wait.since + 2 * shared.interval();
         } else if let Some(wait) = self.wait.take_if(|wait| wait.cpu_time < reading.cpu_time) {
             // The looks that were left out, because it had slept for long, would mostly have found it there.
             let rest = self.ledger.pay_blocked_up_to(passed.saturating_sub(shared.interval()).min(LONGEST_REST));
@@ -190,6 +207,8 @@ impl Target {
         for (answer, stack) in self.alarm.as_ref().map(Alarm::collect).unwrap_or_default() {
             self.advance(shared, answer.reading, answer.ticks);
             self.marks.has_answered |= answer.yielded == 0;
+            self.ran_at = answer.reading.time;
+            self.has_ticked |= answer.yielded == 0;
             let place = self.place(shared, stack, answer.yielded > 0, answer.is_inside);
             let (kind, time) = match answer.yielded {
                 0 => (Kind::Running, self.ledger.pay_running(shared.usual_cpu_time())),
@@ -204,6 +223,21 @@ impl Target {
         }
     }
 
+    /// Shares the running time among the places that its probe has found. The ledger has to be up to date.
+    fn collect_probed(&mut self, shared: &Shared) {
+        let Some(probe) = &mut self.probe else { return };
+        let is_wanted = !std::mem::take(&mut self.has_ticked) && self.marks.are_all_told();
+        let stacks = probe.take_stacks(if is_wanted { shared.depth.max(FEW_FRAMES) } else { 0 });
+        if is_wanted && !stacks.is_empty() {
+            self.marks.has_answered = true;
+            let (time, count) = (self.ledger.pay_running(0), stacks.len() as u64);
+            self.ledger.owe_running(time % count);
+            for stack in stacks {
+                self.pay_at(shared, Kind::Running, self.place(shared, stack, false, false), time / count);
+            }
+        }
+    }
+
     /// Follows the channel's collection windows, and takes the answers. Returns whether its time counts now.
     fn follow(&mut self, shared: &Shared, channel: &Channel) -> bool {
         let window = channel.is_active().then(|| channel.paused()).filter(|_| !self.has_ended);
@@ -212,7 +246,7 @@ impl Target {
             self.collect(shared);
         }
         if window != self.window {
-            self.window = window;
+            (self.window, self.probe, self.marks.noted) = (window, None, None);
             self.pay_wait(shared);
             self.alarm.iter().for_each(|alarm| drop(alarm.collect()));
             match self.read().filter(|_| window.is_some()) {
@@ -227,7 +261,7 @@ impl Target {
         self.ledger.skip_to(reading);
         (self.ticks, self.paid_until) = (shared.runtime.clock.now(), shared.runtime.clock.now());
         self.wait.take_if(|wait| wait.cpu_time != reading.cpu_time);
-        (self.looked, self.heard.1) = (0, reading.cpu_time);
+        (self.looked, self.looked_at, self.heard.1) = (0, reading.time, reading.cpu_time);
         self.stop_following_marks();
         if self.alarm.is_some() && self.doubts == 0 {
             self.arm(shared);
@@ -264,11 +298,29 @@ impl Target {
         }
     }
 
-    fn pay_unseen(&mut self, shared: &Shared, looks: u64) {
-        if self.ledger.unseen() > looks * shared.interval() {
+    /// Pays the blocked time that looks have kept missing.
+    fn pay_unseen(&mut self, shared: &Shared) {
+        if self.ledger.unseen() > MOST_UNSEEN * shared.interval() {
             let time = self.ledger.pay_blocked_up_to(self.ledger.unseen());
             self.pay_placeless(shared, Reason::WaitNotSeen, time);
+            self.waits_briefly = false;
         }
+    }
+
+    /// Pays blocked time that is not that of a wait which has been found, but for so much.
+    fn pay_brief_waits(&mut self, shared: &Shared, kept: u64) {
+        let time = self.ledger.pay_blocked_beyond(kept);
+        if self.waits_briefly {
+            self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
+        } else {
+            self.pay_placeless(shared, Reason::WaitNotSeen, time);
+        }
+    }
+
+    fn pay_all_blocked(&mut self, shared: &Shared) {
+        self.pay_brief_waits(shared, 2 * shared.interval());
+        let time = self.ledger.pay_blocked_beyond(0);
+        self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
     }
 
     /// Pays all that is owed. What is too little to have been observed goes to the latest place of its kind.
@@ -277,9 +329,7 @@ impl Target {
         self.stop_following_marks();
         self.pay_unplaced(shared);
         self.pay_all_running(shared, self.ledger.unpaid_cpu_time() <= 6 * shared.usual_cpu_time(), reason);
-        self.pay_unseen(shared, MOST_UNSEEN);
-        let time = self.ledger.pay_blocked(0);
-        self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
+        self.pay_all_blocked(shared);
         let time = self.ledger.pay_other_yields();
         self.pay_again(shared, Kind::Yielding, time, Reason::WaitingForCpu);
     }
@@ -293,6 +343,7 @@ impl Target {
             reading.switches = status(self.id).and_then(|status| status.switches);
         }
         self.advance(shared, reading, shared.runtime.clock.now());
+        self.collect_probed(shared);
         self.pay_wait(shared);
     }
 
