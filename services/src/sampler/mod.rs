@@ -6,7 +6,7 @@
 //! - *Running*, by a timer on its CPU time and a signal handler (`mailbox`). The time after a preemption goes with that.
 //!   A thread that the timer keeps missing also gets a `probe`.
 //! - *Yielding*, by a hook (`yields`).
-//! - *Blocked*, by the guardian, which looks at each thread at intervals and reads it from outside (`target`).
+//! - *Blocked*, by the guardian, which looks at each thread at intervals and reads it from outside (`thread`).
 //!
 //! So a thread's samples add up to its life even if the guardian is late or the kernel's tick is slow.
 #![allow(unsafe_code, reason = "timers and signals")]
@@ -18,8 +18,8 @@ mod probe;
 mod shared;
 mod signal;
 mod stacks;
-mod target;
 mod tasks;
+mod thread;
 mod yields;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,7 +35,7 @@ use caliper_format::{NodeId, Properties, Value, globals};
 use hashbrown::HashMap;
 use libc::pid_t;
 use shared::Shared;
-use target::{Findings, Next, Target};
+use thread::{Findings, Next, Target};
 
 use crate::ServiceSpec;
 use crate::code::hooks::Share;
