@@ -115,28 +115,27 @@ impl<'a> Cursor<'a> {
         Some(digits as f64 / divisor)
     }
 
-    /// Passes over digits, and says whether there were any.
-    #[inline(always)]
-    fn skip_digits(&mut self) -> bool {
-        let start = self.0.len();
-        while let Some(&next) = self.0.first_chunk() {
-            let count = Digits::new(next).count();
-            self.0 = &self.0[count..];
-            if count < 8 {
-                break;
-            }
-        }
-        self.0.len() < start
-    }
-
-    /// Passes over the next value if it is digits with at most one point, and perhaps an exponent.
+    /// Passes over `=` and the next value, if that is digits with at most one point, and perhaps an exponent.
     #[inline(always)]
     pub fn skip_decimal(&mut self) -> bool {
-        let mut ahead = *self;
-        let is_plain = ahead.skip_digits() && (!ahead.eat(b".") || ahead.skip_digits());
-        ahead.exponent();
-        is_plain && ahead.is_at_separator() && {
-            *self = ahead;
+        // Within a window of known size, no step needs a check of its own.
+        let Some(window @ [b'=', ..]) = self.0.first_chunk::<64>() else { return false };
+        let digits = |start: usize| Digits::new(*window[start & 31..].first_chunk().unwrap_or(&[0; 8])).count();
+        let mut end = 1 + digits(1);
+        end += if end == 9 { digits(end) } else { 0 };
+        if window[end] == b'.' && (2..=13).contains(&end) {
+            let start = end + 1;
+            end = start + digits(start);
+            if end == start + 8 {
+                end += digits(end);
+                end += if end == start + 16 { digits(end) } else { 0 };
+            }
+            if let [b'e', b'-', b'0'..=b'9', b'0'..=b'9', ..] = window[end..] {
+                end += 4;
+            }
+        }
+        end > 1 && matches!(window[end], b'=' | b'\n') && {
+            self.0 = &self.0[end..];
             true
         }
     }

@@ -53,6 +53,8 @@ struct Column {
     attribute: NodeId,
     value_type: Type,
     is_wanted: bool,
+    /// Whether it is a number that is not wanted.
+    is_skipped: bool,
 }
 
 #[derive(Debug, Default)]
@@ -133,7 +135,9 @@ impl<'a> Shapes<'a> {
                 }
                 while cursor.eat(b"=") {
                     let (attribute, value_type) = scope.stream.attribute(cursor.id()?)?;
-                    self.attributes.push(Column { attribute, value_type, is_wanted: (scope.is_wanted)(attribute) });
+                    let is_wanted = (scope.is_wanted)(attribute);
+                    let is_skipped = !is_wanted && value_type.is_number();
+                    self.attributes.push(Column { attribute, value_type, is_wanted, is_skipped });
                 }
                 if is_first && cursor.eat(b",data") {
                     self.listed = (&start[..start.len() - cursor.0.len()], first..self.attributes.len());
@@ -158,14 +162,15 @@ impl<'a> Shapes<'a> {
         let number = self.read(cursor, scope)?;
         let (shape, mut is_regular) = (&self.all[number], true);
         values.clear();
-        for &Column { attribute, value_type, is_wanted } in &self.attributes[shape.attributes.clone()] {
+        for &Column { attribute, value_type, is_wanted, is_skipped } in &self.attributes[shape.attributes.clone()] {
+            if is_skipped && !keeps_all && cursor.skip_decimal() {
+                continue;
+            }
             if !cursor.eat(b"=") {
                 return Err(Problem::Uneven);
             }
             if !(is_wanted || keeps_all) {
-                if !(value_type.is_number() && cursor.skip_decimal()) {
-                    *cursor = read_value(*cursor, value_type, |_| ())?.1;
-                }
+                *cursor = read_value(*cursor, value_type, |_| ())?.1;
             } else if value_type == Type::Uint
                 && let Some(number) = cursor.plain_integer()
             {

@@ -176,7 +176,9 @@ impl Buffer {
         }
         if self.bytes.capacity() - self.bytes.len() < Self::HEADROOM {
             let _signals = HeldSignals::all();
-            self.bytes.reserve_exact((4 * self.whole + 2 * Self::HEADROOM).min(self.shared.store.limit - self.whole));
+            // Pages cost nothing until they are used, while each move leaves used ones behind.
+            let more = if self.whole == 0 { 2 * Self::HEADROOM } else { (4 * self.whole).max(1 << 20) };
+            self.bytes.reserve_exact(more.min(self.shared.store.limit - self.whole));
         }
         self.bytes.truncate(self.whole);
         if self.whole == 0 {

@@ -35,6 +35,8 @@ impl Chunk {
         match &self.storage {
             Storage::Memory(bytes) => Ok(bytes),
             Storage::Spilled { file, offset, length } => {
+                // Chunks differ a little in length, which is no reason to move the buffer.
+                buffer.reserve_exact(length.next_multiple_of(64 << 10).saturating_sub(buffer.len()));
                 buffer.resize(*length, 0);
                 privately(|| file.with(|file| file.read_exact_at(buffer, *offset))).map(|()| &buffer[..])
             }

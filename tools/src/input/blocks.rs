@@ -11,7 +11,7 @@ use super::Source;
 /// A block is one thread's work at a time, and with its output it should fit that core's cache.
 const BLOCK: usize = 64 << 10;
 /// The first rounds are short, so that work starts early and a small input touches little memory.
-const ROUND: RangeInclusive<usize> = 4 * BLOCK..=16 * BLOCK;
+const ROUND: RangeInclusive<usize> = 2 * BLOCK..=16 * BLOCK;
 
 #[derive(Debug)]
 pub(super) struct Block {

@@ -89,7 +89,7 @@ pub(crate) fn read_all<C: Consumer + Send>(
     consumer: &mut C,
 ) -> Result<Outcome> {
     let (progress, started) = (ProgressBar::hidden(), Instant::now());
-    let ((send_full, full), (send_empty, empty)) = (mpsc::sync_channel(0), mpsc::channel());
+    let ((send_full, full), (send_empty, empty)) = (mpsc::sync_channel(1), mpsc::channel());
     let (mut cutter, mut outliner) = (Cutter::new(sources, &progress), Outliner::default());
     // There is work while the thread starts, and a small input needs none.
     let first = cutter.next(None).map(|round| outliner.outline(round));
