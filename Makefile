@@ -3,7 +3,8 @@
 #                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none
 # make dist                  packs an install as target/dist/*.tar.gz
 # make test                  installs what the tests need, and runs all but the slow ones
-# make reliability-tests     runs the slow tests: real programs alone and with the library, random endings, and lost runs
+# make reliability-tests     runs the slow tests: real programs alone and with the library, random endings, lost runs,
+#                            samples on shared CPUs, packaging, and large inputs
 # make sanitizer-tests       runs the tests of the core and the services under AddressSanitizer and ThreadSanitizer
 # make lint                  checks formatting and warnings in every language
 # make bench PEER=DIR        measures beside an installed LLNL Caliper; CASES="annotate query" chooses
@@ -29,7 +30,8 @@ TOOLS := cali-query cali-run cali-export cali-diff cali2traceevent cali-stat mpi
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
-RELIABILITY := $(addprefix tests/,transparency.py test_stress.py test_losses.py test_mpi_roll_call.py test_signals.py test_harm.py test_lammps.py)
+RELIABILITY := $(addprefix tests/,transparency.py test_stress.py test_losses.py test_mpi_roll_call.py test_signals.py test_harm.py \
+    test_lammps.py test_sampled_waits.py test_symbols.py test_packaging.py test_scopes_and_sizes.py test_tool_sizes.py)
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
@@ -140,13 +142,13 @@ lint: dependencies stage
 	$(CARGO) clippy --workspace --all-targets --all-features --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked --lib
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -fopenmp -isystem "$$(echo "$(VENV)"/lib/*/site-packages/nvidia/cu13/include)" -DSDK_VERSION=500 \
-	    $(filter-out bench/mpi.c tests/stand_ins/check_%,$(wildcard caliper-c/preload/*.c examples/*.c bench/*.c tests/programs/*.c tests/stand_ins/*.c))
+	    $(filter-out bench/mpi.c tests/stand_ins/check_%,$(wildcard caliper-c/preload/*.c examples/*.c bench/*.c tests/programs/*.c tests/programs/names/*.c tests/stand_ins/*.c))
 	for compiler in mpicc.openmpi mpicc.mpich; do \
-	    $$compiler -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c examples/mpi/*.c tests/programs/mpi/*.c || exit; \
+	    $$compiler -fsyntax-only -Wall -Wextra -Werror -fopenmp -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c examples/mpi/*.c tests/programs/mpi/*.c || exit; \
 	done
 	mpicxx.mpich -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include tests/programs/mpi/*.cpp
 	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -isystem /usr/include/trilinos \
-	    $(wildcard examples/*.cpp bench/*.cpp tests/programs/*.cpp tests/programs/kokkos/*.cpp)
+	    $(wildcard examples/*.cpp bench/*.cpp tests/programs/*.cpp tests/programs/kokkos/*.cpp tests/programs/names/*.cpp)
 	mkdir -p "$(TARGET)/lint"
 	gfortran -fsyntax-only -std=f2008 -Wall -Wextra -Werror -J"$(TARGET)/lint" -I"$(TARGET)/lint" -I"$(STAGE)/include" -Icaliper-fortran \
 	    caliper-fortran/caliper_mod.f90 $(wildcard examples/*.[fF]90 bench/*.f90 tests/programs/*.[fF]90)

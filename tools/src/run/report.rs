@@ -40,7 +40,11 @@ fn section(folder: &Path, query: &str) -> Result<Option<Vec<u8>>> {
         run.add_all(read::read_all(&std::fs::read(file)?, &mut metadata).snapshots.iter(), &mut metadata, &mut text)?;
     }
     run.finish(&mut metadata, &Default::default(), &mut text)?;
-    let has_rows = text.trim_ascii().split(|&byte| byte == b'\n').skip(1).any(|row| !row.starts_with(b"(no region)"));
+    let has_rows = text
+        .trim_ascii()
+        .split(|&byte| byte == b'\n')
+        .skip(1)
+        .any(|row| !row.starts_with(caliper_query::NO_REGION.as_bytes()));
     Ok(has_rows.then_some(text))
 }
 
