@@ -15,6 +15,8 @@ from pytest import approx
 FUNCTION = "source.function#cali.sampler.pc"
 PATH = "source.function#callpath.address"
 CONFIG = "sample-profile,callpath,sample.frequency=1000,output=run.cali"
+# The most seconds between two looks at a thread.
+LONGEST_LOOK = 0.05
 
 
 def path_of(record):
@@ -40,11 +42,13 @@ def are_close(seconds, own, share=0.15):
 def test_time_goes_to_where_it_was_spent(cali, scenario):
     own, functions, regions = sampled(cali, scenario)
     assert are_close(regions, own), (own, regions)
+    # A nap that ends while its stack is read has only its innermost function.
+    functions["nap"] += functions.pop("clock_nanosleep", 0) if "nap" in own else 0
     # On a busy machine, a thread's turns can all fall between the kernel's ticks.
     unseen = functions["(running, place not seen)"] / sum(own.values())
     assert are_close(functions, own, 0.15 + unseen) and unseen < 0.4, (own, functions)
     # The program's clock leaves out its start, its marks and its end.
-    assert 0.97 * sum(own.values()) < functions.total() < 1.15 * sum(own.values()) + 0.1
+    assert 0.97 * sum(own.values()) - LONGEST_LOOK < functions.total() < 1.15 * sum(own.values()) + 0.1
 
 
 @pytest.mark.parametrize("scenario", ["brief_and_long_waits", "unmarked_waits"])
@@ -52,7 +56,8 @@ def test_brief_waits_are_not_charged_to_the_next_long_one(cali, scenario):
     own, functions, regions = sampled(cali, scenario)
     # Each of the two naps can be wrong by the longest time between two looks.
     assert functions["nap"] == approx(own["nap"], abs=0.12), (own, functions)
-    assert functions["poll_sleeping"] > 0.1 * own["poll_sleeping"] and functions.total() > 0.97 * sum(own.values())
+    assert functions["poll_sleeping"] > 0.1 * own["poll_sleeping"]
+    assert functions.total() > 0.97 * sum(own.values()) - LONGEST_LOOK
     assert scenario == "unmarked_waits" or are_close(regions, own, 0.1), (own, regions)
 
 
