@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use caliper_query::{FormatSpec, Notes, drain};
 
+use crate::frames::outward;
 use crate::{Facts, Profile, Purpose, formatter};
 
 /// The format `folded`.
@@ -29,8 +30,7 @@ fn print(profile: Profile, _: Facts, notes: &mut Notes, out: &mut dyn Write) -> 
         // Not all readers take fractions.
         let value = if headline.is_time { (value * 1e9).round() } else { value };
         if value > 0.0 && !is_left_out[number] {
-            let outward = std::iter::successors(Some(number), |&inner| Some(frames[inner].parent));
-            let mut path: Vec<_> = outward.take_while(|&outer| outer > 0).map(|outer| names[outer].as_str()).collect();
+            let mut path: Vec<_> = outward(number, &frames).map(|outer| names[outer].as_str()).collect();
             path.reverse();
             writeln!(text, "{} {value}", path.join(";"))?;
             drain(&mut text, out)?;

@@ -34,6 +34,11 @@ pub struct Frame {
     pub kind: Kind,
 }
 
+/// The numbers of a frame and of those around it, innermost first, without the whole.
+pub(crate) fn outward(frame: usize, frames: &[Frame]) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(frame), |&inner| Some(frames[inner].parent)).take_while(|&outer| outer > 0)
+}
+
 const CALL_STACK: &str = "source.function#callpath.address";
 /// What can name the place of a sample, the best first.
 const SAMPLED: [&str; 4] = [

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use caliper_format::measure::Combining;
 use serde::Serialize;
 
+use crate::frames::outward;
 use crate::mean::{Divisor, Mean};
 use crate::metrics::{MAIN, Metric};
 use crate::run::{amounts, combinings};
@@ -253,8 +254,8 @@ impl Runs {
 fn with_parents(listed: &[usize], frames: &[Frame]) -> (Vec<usize>, Vec<usize>) {
     let (mut kept, mut numbers) = (vec![0], vec![0; frames.len()]);
     for &frame in listed {
-        let (first, outward) = (kept.len(), std::iter::successors(Some(frame), |&inner| Some(frames[inner].parent)));
-        kept.extend(outward.take_while(|&outer| outer > 0 && numbers[outer] == 0));
+        let first = kept.len();
+        kept.extend(outward(frame, frames).take_while(|&outer| numbers[outer] == 0));
         kept[first..].reverse();
         (first..kept.len()).for_each(|number| numbers[kept[number]] = number);
     }

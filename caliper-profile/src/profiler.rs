@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use caliper_format::{Metadata, Record, Value};
-use caliper_query::{Finder, Query, ValueLocation, Wanted};
+use caliper_query::{Finder, Query, RANK_NUMBER, ValueLocation, Wanted};
 use hashbrown::HashMap;
 
 use crate::facts::Origin;
@@ -65,7 +65,7 @@ impl Profiler {
     /// a `path`, the tree has the regions, and in those the functions of samples and the kernels.
     pub fn new(query: &Query, path: Option<&[String]>, wanted: Option<&str>, purpose: Purpose) -> Profiler {
         let mut finder = Finder::default();
-        for name in ["mpi.rank", "rank.number", "spot.channel"] {
+        for name in ["mpi.rank", RANK_NUMBER, "spot.channel"] {
             finder.slot(Wanted::name(name));
         }
         let (readings, source, stream, early, previous, has_stream, folders, runs, unfit) = Default::default();

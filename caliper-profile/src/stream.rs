@@ -40,15 +40,12 @@ impl Filter {
     pub fn of(query: &Query) -> Filter {
         let keeps_main_thread =
             |one: &Condition| (one.negated, &*one.name, &*one.value) == (false, "pthread.is_master", "true");
-        match query.conditions.iter().all(keeps_main_thread) {
-            true => Filter::None,
-            false => {
-                if query.chooses_ranks() {
-                    Filter::Ranks
-                } else {
-                    Filter::Rows
-                }
-            }
+        if query.conditions.iter().all(keeps_main_thread) {
+            Filter::None
+        } else if query.chooses_ranks() {
+            Filter::Ranks
+        } else {
+            Filter::Rows
         }
     }
 }

@@ -6,6 +6,7 @@ use caliper_format::measure::Combining;
 use hashbrown::HashMap;
 
 use crate::Frame;
+use crate::frames::outward;
 
 /// What some values have combined to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,10 +73,9 @@ impl Default for Table {
 impl Table {
     /// A frame's row, which is added, with those around it, if it is new.
     pub fn row(&mut self, frame: usize, frames: &[Frame]) -> usize {
-        let (mut row, outward) = (0, std::iter::successors(Some(frame), |&inner| Some(frames[inner].parent)));
-        let is_new =
-            |&outer: &usize| outer > 0 && self.rows.get(&(outer as u32)).inspect(|known| row = **known).is_none();
-        for new in Vec::from_iter(outward.take_while(is_new)).into_iter().rev() {
+        let mut row = 0;
+        let is_new = |&outer: &usize| self.rows.get(&(outer as u32)).inspect(|known| row = **known).is_none();
+        for new in Vec::from_iter(outward(frame, frames).take_while(is_new)).into_iter().rev() {
             self.frames.push((new as u32, row));
             row = self.frames.len() as u32 - 1;
             self.rows.insert(new as u32, row);

@@ -104,7 +104,7 @@ pub(super) fn tag_record(tag: &Tag, metadata: &mut Metadata) -> RecordBuf {
 /// Adds `rank.number` and `rank.count`, which the groups of a first query have for the last to read.
 pub(super) fn add_rank(position: Position, record: &mut RecordBuf, metadata: &mut Metadata) {
     let properties = Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::HIDDEN;
-    for (name, number) in [("rank.number", position.rank), ("rank.count", position.size)] {
+    for (name, number) in [(caliper_query::RANK_NUMBER, position.rank), ("rank.count", position.size)] {
         record.push(metadata.create_attribute(name, Type::Uint, properties, &[]), number.into());
     }
 }
