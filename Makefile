@@ -58,7 +58,8 @@ install: all
 	    "$(ROOT)/share/cmake/caliper" "$(ROOT)/share/man/man1" "$(ROOT)/share/bash-completion/completions" \
 	    "$(ROOT)/share/zsh/site-functions" "$(ROOT)/share/fish/vendor_completions.d"
 	@install -Cm 644 caliper-c/include/caliper/*.h "$(ROOT)/include/caliper"
-	@install -Cm 644 caliper-c/include/caliper/common/*.h "$(ROOT)/include/caliper/common"
+	@install -Cm 644 caliper-c/include/caliper/common/* "$(ROOT)/include/caliper/common"
+	@install -DCm 644 -t "$(ROOT)/include/caliper/reader" caliper-c/include/caliper/reader/*.h
 	@install -Cm 644 caliper-fortran/* $(if $(FC),"$(BUILT)/fortran/caliper_mod.mod") "$(ROOT)/include/caliper/fortran"
 	@install -Cm 755 "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
 	@ln -sf libcaliper.so.2 "$(ROOT)/lib/libcaliper.so"

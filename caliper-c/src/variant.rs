@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use caliper::{Properties, Type, Value, guarded};
 
-use crate::convert::{array, text};
+use crate::convert::{Sink, array, send, text};
 
 /// The low byte of the first word is the type. For a string or blob, three bytes of a checksum and the length follow.
 #[repr(C)]
@@ -15,6 +15,8 @@ pub struct Variant {
 }
 
 impl Variant {
+    pub const EMPTY: Variant = Variant { type_and_size: 0, bits: 0 };
+
     fn value_type(self) -> Option<Type> {
         Type::from_number(self.type_and_size & 0xFF)
     }
@@ -234,6 +236,16 @@ pub unsafe extern "C" fn cali_variant_unpack(
     }
     read.into_iter().filter(|_| is_valid).for_each(|read| *read += length);
     if is_valid { Variant { type_and_size, bits } } else { Variant::default() }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_spell_value(variant: Variant, sink: Sink, context: *mut c_void) {
+    let mut spelled = Vec::new();
+    // SAFETY: the caller's variant is valid, and its function takes its context.
+    unsafe {
+        guarded(|| variant.value().map(|value| caliper_format::text::push_escaped(&mut spelled, value)));
+        send(sink, context, &spelled);
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -47,6 +47,21 @@ pub(crate) fn configure(destination: &str, verbosity: impl FnOnce() -> u32) {
     }
 }
 
+/// Whether the settings have said where messages go.
+pub fn is_configured() -> bool {
+    SINK.get().is_some()
+}
+
+/// The greatest level of the messages that are shown.
+pub fn verbosity() -> u32 {
+    VERBOSITY.load(Ordering::Relaxed)
+}
+
+/// See [`verbosity`].
+pub fn set_verbosity(level: u32) {
+    VERBOSITY.store(level, Ordering::Relaxed);
+}
+
 /// Writes a line if the verbosity is at least `level`. Use [`warn!`](crate::warn) and [`inform!`](crate::inform).
 pub fn write(level: u32, message: Arguments<'_>) {
     if level <= VERBOSITY.load(Ordering::Relaxed) {

@@ -24,6 +24,8 @@ mod async_event;
 mod attribute;
 mod channel;
 mod config;
+#[doc(hidden)]
+pub mod inspect;
 mod lifecycle;
 mod manager;
 mod mark;

@@ -44,23 +44,33 @@ private:
     cali_id_t m_id;
 };
 
+/* Gets the records of a flush. */
+typedef std::function<void(CaliperMetadataAccessInterface&, const std::vector<Entry>&)> SnapshotFlushFn;
+
+/* The objects of earlier headers are smaller, so the linker must not give their code these functions, or the reverse. */
+#ifdef __GNUC__
+#define CALI_IMPL_NO_SYMBOL __attribute__((__always_inline__))
+#else
+#define CALI_IMPL_NO_SYMBOL
+#endif
+
 /* It holds nothing, so make one wherever it is needed. The first starts the library. */
-class Caliper
+class Caliper : public CaliperMetadataAccessInterface
 {
 public:
-    Caliper()
+    CALI_IMPL_NO_SYMBOL Caliper()
     {
         if (!is_initialized())
             cali_init();
     }
 
-    static Caliper instance() { return Caliper(); }
+    CALI_IMPL_NO_SYMBOL static Caliper instance() { return Caliper(); }
     static bool is_initialized() { return cali_is_initialized() != 0; }
     operator bool() const { return true; }
 
     /* If the name is taken, this gives the attribute that has it. */
     Attribute create_attribute(const std::string& name, cali_attr_type type, int properties = CALI_ATTR_DEFAULT,
-                               int count = 0, const Attribute* keys = nullptr, const Variant* values = nullptr)
+                               int count = 0, const Attribute* keys = nullptr, const Variant* values = nullptr) override
     {
         Lists metadata;
         for (int position = 0; position < count; ++position)
@@ -69,15 +79,50 @@ public:
                                                              metadata.ids.data(), metadata.values.data()));
     }
 
-    Attribute get_attribute(const std::string& name) const { return Attribute(cali_find_attribute(name.c_str())); }
-    Attribute get_attribute(cali_id_t id) const { return cali_attribute_name(id) ? Attribute(id) : Attribute(); }
+    Attribute get_attribute(const std::string& name) const override { return Attribute(cali_find_attribute(name.c_str())); }
+    Attribute get_attribute(cali_id_t id) const override { return Attribute(cali_attribute_name(id) ? id : CALI_INV_ID); }
 
-    std::vector<Attribute> get_all_attributes() const
+    std::vector<Attribute> get_all_attributes() const override
     {
         std::vector<Attribute> all;
         for (cali_id_t id = CALI_INV_ID; (id = cali_impl_attribute_after(id)) != CALI_INV_ID;)
             all.emplace_back(id);
         return all;
+    }
+
+    /* The context tree. Strings are copied. */
+
+    Node* node(cali_id_t id) const override { return cali_impl_node(id); }
+
+    Node* make_tree_entry(const Attribute& key, const Variant& value, Node* parent = nullptr)
+    {
+        return cali_impl_child_node(parent, key.id(), value.c_variant());
+    }
+
+    Node* make_tree_entry(const Attribute& key, std::size_t count, const Variant values[], Node* parent = nullptr)
+    {
+        for (std::size_t position = 0; position < count; ++position)
+            parent = make_tree_entry(key, values[position], parent);
+        return parent;
+    }
+
+    Node* make_tree_entry(std::size_t count, const Node* nodes[], Node* parent = nullptr) override
+    {
+        for (std::size_t position = 0; position < count; ++position)
+            parent = make_tree_entry(Attribute(nodes[position]->attribute()), nodes[position]->data(), parent);
+        return parent;
+    }
+
+    /* Appends the values that are stored as such, and then one branch under `parent` with the others. */
+    void make_record(std::size_t count, const Attribute keys[], const Variant values[], SnapshotBuilder& record, Node* parent = nullptr)
+    {
+        for (std::size_t position = 0; position < count; ++position)
+            if (keys[position].store_as_value())
+                record.append(keys[position], values[position]);
+            else
+                parent = make_tree_entry(keys[position], values[position], parent);
+        if (!impl::Nodes::is_root(parent))
+            record.append(Entry(parent));
     }
 
     /* The thread's or the process's blackboard, as the attribute's scope says. */
@@ -86,7 +131,20 @@ public:
     void set(const Attribute& key, const Variant& value) { cali_impl_set_value(CALI_INV_ID, key.id(), value.c_variant()); }
     void end(const Attribute& key) { cali_end(key.id()); }
     void end_with_value_check(const Attribute& key, const Variant& value) { cali_impl_end_value(key.id(), value.c_variant()); }
-    Entry get(const Attribute& key) { return Entry(key, cali_get(key.id())); }
+    Entry get(const Attribute& key) { return look_up(Channel(), key, CALI_IMPL_OF_ATTRIBUTE); }
+
+    /* The whole branch that has the attribute's values, or its value if that is stored as such. */
+    Entry get_blackboard_entry(const Attribute& key) { return look_up(Channel(), key, CALI_IMPL_OF_BRANCH); }
+
+    /* The thread's innermost region, or else the process's. */
+    Entry get_path_node() { return look_up(Channel(), Attribute(), CALI_IMPL_OF_PATH); }
+
+    /* Appends the thread's and the process's blackboard, with an entry for each branch. */
+    void pull_context(SnapshotBuilder& record)
+    {
+        const std::vector<Entry> context = Records(Channel(), CALI_IMPL_COPY_CONTEXT).next();
+        record.append(context.size(), context.data());
+    }
 
     /* A get and then a set. */
     Variant exchange(const Attribute& key, const Variant& value)
@@ -97,12 +155,8 @@ public:
     }
 
     /* An entry for each global value, and for each that the channel has. */
-    std::vector<Entry> get_globals(Channel channel = Channel())
-    {
-        std::vector<Entry> globals;
-        cali_impl_visit_globals(channel.id(), add_entry, &globals);
-        return globals;
-    }
+    std::vector<Entry> get_globals(Channel channel) { return with_outer(Records(channel, CALI_IMPL_COPY_GLOBALS).next()); }
+    std::vector<Entry> get_globals() override { return get_globals(Channel()); }
 
     /* A channel's own blackboard. A global there is in that channel's output alone. */
 
@@ -119,7 +173,7 @@ public:
     }
 
     void end(Channel channel, const Attribute& key) { cali_impl_channel_end(channel.id(), key.id()); }
-    Entry get(Channel channel, const Attribute& key) { return Entry(key, cali_channel_get(channel.id(), key.id())); }
+    Entry get(Channel channel, const Attribute& key) { return channel ? look_up(channel, key, CALI_IMPL_OF_ATTRIBUTE) : Entry(); }
 
     /* Blocks of memory as in cali_datatracker.h, with values that describe them, for one channel or for all. */
 
@@ -175,35 +229,45 @@ public:
         cali_channel_push_snapshot(channel.id(), 0, lists.count(), lists.ids.data(), lists.values.data());
     }
 
-    /* The same in every active channel that has the async_event service. */
+    /* The same without one entry of the blackboard, which an extra entry usually goes on from. */
+    void push_snapshot_replace(Channel channel, SnapshotView extra, const Entry& replaced)
+    {
+        cali_impl_push_replacing(channel.id(), extra.data(), extra.size(), &replaced);
+    }
+
+    /* The same as push_snapshot in every active channel that has the async_event service. */
     void async_event(SnapshotView extra)
     {
         const Lists lists(extra);
         cali_impl_push_async(lists.count(), lists.ids.data(), lists.values.data());
     }
 
-    /* Takes a snapshot for the caller: an entry for each value, innermost first. */
+    /* Takes a snapshot for the caller: an entry for each value, innermost first, or for each branch if room is short. */
     void pull_snapshot(Channel channel, SnapshotView extra, SnapshotBuilder& snapshot)
     {
-        std::vector<Entry> entries(extra.begin(), extra.end());
-        cali_impl_visit_snapshot(channel.id(), add_entry, &entries);
-        snapshot.append(entries.size(), entries.data());
+        snapshot.append(extra);
+        const std::vector<Entry> branches = Records(channel, CALI_IMPL_COPY_SNAPSHOT).next(), values = with_outer(branches);
+        const std::vector<Entry>& fitting = snapshot.size() + values.size() <= snapshot.capacity() ? values : branches;
+        snapshot.append(fitting.size(), fitting.data());
     }
 
-    void make_record(std::size_t count, const Attribute keys[], const Variant values[], SnapshotBuilder& record)
+    /* Gives the records in the channel's buffers to a function, and leaves them there. It may do anything, and throw. */
+    void flush(Channel channel, SnapshotView, SnapshotFlushFn process)
     {
-        for (std::size_t position = 0; position < count; ++position)
-            record.append(keys[position], values[position]);
+        Records records(channel, CALI_IMPL_COPY_BUFFERED);
+        for (std::vector<Entry> record; records.next(record);)
+            process(*this, record);
     }
 
     /* Writes the channel's output. The extra values can fill the %attribute% fields of its file name. */
     void flush_and_write(Channel channel, SnapshotView extra = SnapshotView())
     {
-        for (const Entry& entry : extra)
-            begin(channel, Attribute(entry.attribute()), entry.value());
+        const Lists lists(extra);
+        for (std::size_t position = 0; position < lists.ids.size(); ++position)
+            begin(channel, Attribute(lists.ids[position]), lists.values[position]);
         cali_channel_flush(channel.id(), 0);
-        for (const Entry& entry : extra)
-            end(channel, Attribute(entry.attribute()));
+        for (std::size_t position = lists.ids.size(); position > 0; --position)
+            end(channel, Attribute(lists.ids[position - 1]));
     }
 
 private:
@@ -219,17 +283,62 @@ private:
 
         void add(const Entry& entry)
         {
-            ids.push_back(entry.attribute());
-            values.push_back(entry.value().c_variant());
+            if (entry.is_immediate())
+                return add(entry.attribute(), entry.value());
+            for (const Node* node : impl::Nodes::branch(entry.branch()))
+                add(node->attribute(), node->data());
+        }
+
+        void add(cali_id_t id, const Variant& value)
+        {
+            ids.push_back(id);
+            values.push_back(value.c_variant());
         }
 
         int count() const { return static_cast<int>(ids.size()); }
     };
 
-    static int add_entry(void* entries, cali_id_t id, cali_variant_t value) noexcept
+    class Records
     {
-        static_cast<std::vector<Entry>*>(entries)->emplace_back(Attribute(id), value);
-        return 1;
+    public:
+        Records(Channel channel, int which) : m_copy(cali_impl_records_new(channel.id(), which), cali_impl_records_delete) {}
+
+        bool next(std::vector<Entry>& record)
+        {
+            const Entry* entries = nullptr;
+            std::size_t count = 0;
+            const bool has_more = cali_impl_records_next(m_copy.get(), &entries, &count);
+            record.assign(entries, entries + count);
+            return has_more;
+        }
+
+        std::vector<Entry> next()
+        {
+            std::vector<Entry> record;
+            next(record);
+            return record;
+        }
+
+    private:
+        std::unique_ptr<cali_impl_records, void (*)(cali_impl_records*)> m_copy;
+    };
+
+    static Entry look_up(Channel channel, const Attribute& key, int which)
+    {
+        Entry found;
+        cali_impl_blackboard_entry(channel.id(), key.id(), which, &found);
+        return found;
+    }
+
+    static std::vector<Entry> with_outer(const std::vector<Entry>& record)
+    {
+        std::vector<Entry> values;
+        for (const Entry& entry : record) {
+            values.push_back(entry);
+            for (Node* node = entry.branch(); node && !impl::Nodes::is_root(node = node->parent());)
+                values.push_back(Entry::outer(node));
+        }
+        return values;
     }
 };
 

@@ -12,7 +12,10 @@ namespace cali {
 class SnapshotView
 {
 public:
-    SnapshotView() {}
+    typedef Entry* iterator;
+    typedef const Entry* const_iterator;
+
+    SnapshotView() = default;
     SnapshotView(std::size_t count, const Entry* entries) : m_entries(entries), m_count(count) {}
     SnapshotView(const Entry& entry) : SnapshotView(1, &entry) {}
 
@@ -23,14 +26,21 @@ public:
     bool empty() const { return m_count == 0; }
     const Entry& operator[](std::size_t position) const { return m_entries[position]; }
 
-    /* The attribute's first entry, or an empty one. */
+    /* The attribute's innermost value in the first entry that has one, or an empty entry. */
     Entry get(const Attribute& wanted) const
     {
-        const Entry* found = std::find_if(begin(), end(), [&](const Entry& entry) { return entry.count(wanted) > 0; });
-        return found == end() ? Entry() : *found;
+        Entry found;
+        for (std::size_t position = 0; position < m_count && found.empty(); ++position)
+            found = m_entries[position].get(wanted);
+        return found;
     }
 
-    Entry get_immediate_entry(const Attribute& wanted) const { return wanted.store_as_value() ? get(wanted) : Entry(); }
+    /* The same without a look into branches. */
+    Entry get_immediate_entry(const Attribute& wanted) const
+    {
+        const Entry* found = std::find_if(begin(), end(), [&](const Entry& entry) { return entry.is_immediate() && entry.count(wanted); });
+        return found == end() ? Entry() : *found;
+    }
 
 private:
     const Entry* m_entries = nullptr;
@@ -41,28 +51,40 @@ private:
 class SnapshotBuilder
 {
 public:
-    SnapshotBuilder() {}
-    SnapshotBuilder(std::size_t capacity, Entry* entries) : m_entries(entries), m_capacity(capacity) {}
+    SnapshotBuilder() = default;
+    SnapshotBuilder(std::size_t capacity, Entry* entries) : m_entries(entries), m_room(capacity) {}
 
-    std::size_t capacity() const { return m_capacity; }
-    std::size_t size() const { return m_offered - skipped(); }
-    std::size_t skipped() const { return m_offered > m_capacity ? m_offered - m_capacity : 0; }
-    SnapshotView view() const { return SnapshotView(size(), m_entries); }
+    std::size_t capacity() const { return m_room; }
+    std::size_t size() const { return m_used; }
+    std::size_t skipped() const { return m_refused; }
+    SnapshotView view() const { return { m_used, m_entries }; }
 
     void append(SnapshotView entries)
     {
         for (const Entry& entry : entries)
-            if (m_offered++ < m_capacity)
-                m_entries[m_offered - 1] = entry;
+            m_used == m_room ? void(++m_refused) : void(m_entries[m_used++] = entry);
     }
 
-    void append(const Entry& entry) { append(SnapshotView(entry)); }
+    void append(const Entry& entry) { append(1, &entry); }
     void append(std::size_t count, const Entry* entries) { append(SnapshotView(count, entries)); }
-    void append(const Attribute& attribute, const Variant& value) { append(Entry(attribute, value)); }
+
+    void append(const Attribute& attribute, const Variant& value)
+    {
+        const Entry immediate(attribute, value);
+        append(immediate);
+    }
+
+    /* Takes out the first entry that equals this one. */
+    void remove(const Entry& unwanted)
+    {
+        Entry *const last = m_entries + m_used, *const found = std::find(m_entries, last, unwanted);
+        if (found != last)
+            m_used = static_cast<std::size_t>(std::copy(found + 1, last, found) - m_entries);
+    }
 
 private:
     Entry* m_entries = nullptr;
-    std::size_t m_capacity = 0, m_offered = 0;
+    std::size_t m_room = 0, m_used = 0, m_refused = 0;
 };
 
 /* A builder together with its array. */
@@ -73,13 +95,13 @@ public:
     FixedSizeSnapshotRecord(const FixedSizeSnapshotRecord&) = delete;
     FixedSizeSnapshotRecord& operator=(const FixedSizeSnapshotRecord&) = delete;
 
-    SnapshotBuilder& builder() { return m_builder; }
-    SnapshotView view() const { return m_builder.view(); }
-    void reset() { m_builder = SnapshotBuilder(Capacity, m_entries); }
+    SnapshotBuilder& builder() { return m_filling; }
+    SnapshotView view() const { return { m_filling.size(), m_array }; }
+    void reset() { m_filling = { Capacity, m_array }; }
 
 private:
-    Entry m_entries[Capacity];
-    SnapshotBuilder m_builder;
+    Entry m_array[Capacity];
+    SnapshotBuilder m_filling;
 };
 
 } // namespace cali

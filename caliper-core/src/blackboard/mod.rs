@@ -37,8 +37,8 @@ pub(crate) const UNBUILT: NodeId = NodeId(u32::MAX);
 #[derive(Debug)]
 struct Deferred {
     tip: &'static Frame,
-    /// By the attribute's index: its turn, its value, and the time.
-    sets: HashMap<u32, (u64, Value<'static>, Ticks)>,
+    /// By the attribute's index: its turn, a node with its value, and the time.
+    sets: HashMap<u32, (u64, &'static Node, Ticks)>,
     count: u64,
 }
 
@@ -136,11 +136,16 @@ impl Blackboard {
 
     /// The same for one that is not stored as a value. It leaves deferred sets as they are.
     pub fn get_in_tree(&self, attribute: &Attribute) -> Option<Value<'static>> {
+        self.node_of(attribute).map(|node| node.value)
+    }
+
+    /// The node of that value. One whose set is deferred has no parent.
+    pub fn node_of(&self, attribute: &Attribute) -> Option<&'static Node> {
         let branch = branch_of(attribute).filter(|_| self.frames.has_any_of(attribute))?;
         let set = self.deferred[branch].as_ref().and_then(|deferred| deferred.sets.get(&attribute.index));
         let mut nodes = self.built_tip(branch).open().map(|(_, node)| node);
-        set.map(|&(_, value, _)| value)
-            .or_else(|| Some(nodes.find(|node| attribute.includes(self.tree.attribute(node.attribute)))?.value))
+        set.map(|&(_, node, _)| node)
+            .or_else(|| nodes.find(|node| attribute.includes(self.tree.attribute(node.attribute))))
     }
 
     /// Adds a value inside the present one, at no particular time.
@@ -196,9 +201,7 @@ impl Blackboard {
         let tip = std::mem::replace(&mut self.tips[branch], self.unbuilt);
         let deferred = self.deferred[branch].get_or_insert_with(|| Deferred { tip, sets: HashMap::new(), count: 0 });
         deferred.count += 1;
-        deferred
-            .sets
-            .insert(attribute.index, (deferred.count, self.tree.child(None, attribute.id(), value).value, now));
+        deferred.sets.insert(attribute.index, (deferred.count, self.tree.child(None, attribute.id(), value), now));
         self.frames.expect_one_of(attribute);
     }
 
@@ -207,14 +210,14 @@ impl Blackboard {
         let Some(Deferred { tip, sets, .. }) = self.deferred[branch].take() else { return };
         let (mut left, mut kept) = (sets.clone(), Vec::new());
         for (frame, node) in tip.open().filter(|(frame, _)| left.remove(&frame.index()).is_none()) {
-            kept.push((frame.index(), (0, node.value, frame.began.get())));
+            kept.push((frame.index(), (0, node, frame.began.get())));
         }
         kept.reverse();
         kept.extend(sets);
         kept.sort_by_key(|(_, (turn, ..))| *turn);
         let mut tip = self.roots[branch];
-        for (index, (_, value, began)) in kept {
-            tip = self.child(tip, self.tree.attribute_at(index).expect("it has had a value"), value);
+        for (index, (_, node, began)) in kept {
+            tip = self.child(tip, self.tree.attribute_at(index).expect("it has had a value"), node.value);
             tip.began.set(began);
         }
         self.tips[branch] = tip;

@@ -188,7 +188,13 @@ impl SharedTree {
     /// The attribute with this id, which must have come from this tree.
     #[inline]
     pub fn attribute(&self, id: NodeId) -> &'static Attribute {
-        self.get(id).defines.get().and_then(|&index| self.attribute_at(index)).expect("ids come from the tree")
+        self.try_attribute(id).expect("ids come from the tree")
+    }
+
+    /// The attribute that a node of this tree defines, if it defines one.
+    #[inline]
+    pub fn try_attribute(&self, id: NodeId) -> Option<&'static Attribute> {
+        self.get(id).defines.get().and_then(|&index| self.attribute_at(index))
     }
 
     /// The attribute with this [`Attribute::index`], if there is one.

@@ -30,6 +30,16 @@ pub(crate) fn control<R>(act: impl FnOnce(&'static Process) -> R) -> Option<R> {
     as_controller(|| act(process()))
 }
 
+/// The runtime, for reading what needs no lock.
+pub(crate) fn runtime() -> Option<&'static caliper_core::Runtime> {
+    PROCESS.get().map(|process| process.runtime).or_else(|| with_state(|state| state.runtime()))
+}
+
+/// Reads the settings of the log, and starts nothing.
+pub(crate) fn configure_log() {
+    on_own_stack(|| (!is_initialized()).then(|| SOURCES.lock().resolve().0.configure_log()));
+}
+
 /// Starts the runtime and the channels that the environment configures. The first annotation does this too.
 pub fn init() {
     with_state(|_| ());

@@ -1,48 +1,109 @@
-/* The key of a value. cali::Caliper creates and finds them. */
+/* The key of a value. cali::Caliper and cali::CaliperMetadataDB create and find them. */
 #ifndef CALI_ATTRIBUTE_H
 #define CALI_ATTRIBUTE_H
 
-#include "../cali_impl.h"
-#include "Variant.h"
+#include "Node.h"
 
 namespace cali {
 
-class Attribute
+namespace impl {
+
+/* Before C++17, only a template can define its constants in a header. */
+template <typename Unused> struct FixedAttributes {
+    static constexpr cali_id_t NAME_ATTR_ID = 8, TYPE_ATTR_ID = 9, PROP_ATTR_ID = 10;
+};
+
+#if __cplusplus < 201703L
+template <typename Unused> constexpr cali_id_t FixedAttributes<Unused>::NAME_ATTR_ID;
+template <typename Unused> constexpr cali_id_t FixedAttributes<Unused>::TYPE_ATTR_ID;
+template <typename Unused> constexpr cali_id_t FixedAttributes<Unused>::PROP_ATTR_ID;
+#endif
+
+} // namespace impl
+
+/* An attribute is the node that has its name. That node's ancestors have its type, properties and metadata. */
+class Attribute : public impl::FixedAttributes<void>
 {
 public:
-    constexpr Attribute() : m_id(CALI_INV_ID) {}
-    explicit constexpr Attribute(cali_id_t id) : m_id(id) {}
+    constexpr Attribute() : m_word(CALI_INV_ID) {}
 
-    operator bool() const { return m_id != CALI_INV_ID; }
-    cali_id_t id() const { return m_id; }
-    const char* name_c_str() const { return cali_attribute_name(m_id); }
-    std::string name() const { return name_c_str() ? name_c_str() : ""; }
-    cali_attr_type type() const { return cali_attribute_type(m_id); }
-    int properties() const { return cali_attribute_properties(m_id); }
+    /* One of the runtime. */
+    explicit constexpr Attribute(cali_id_t id) : m_word(impl::Nodes::tag(id) ? CALI_INV_ID : id) {}
+
+    static bool is_attribute(const Node* node) { return node ? node->attribute() == NAME_ATTR_ID : false; }
+
+    /* An empty one unless the node defines an attribute. */
+    static Attribute make_attribute(Node* node)
+    {
+        Attribute made;
+        if (is_attribute(node))
+            made.m_word = impl::Nodes::is_of_runtime(node) && node->id() <= UINT32_MAX ? node->id() : impl::Nodes::word(node);
+        return made;
+    }
+
+    operator bool() const { return m_word != CALI_INV_ID; }
+    cali_id_t id() const { return held() ? held()->id() : m_word; }
+    Node* node() const { return held() || !*this ? held() : cali_impl_node(m_word); }
+
+    const char* name_c_str() const
+    {
+        return held() ? static_cast<const char*>(held()->data().data()) : *this ? cali_attribute_name(m_word) : nullptr;
+    }
+
+    std::string name() const { return held() ? held()->data().to_string() : name_c_str() ? name_c_str() : ""; }
+    cali_attr_type type() const { return is_of_runtime() ? cali_attribute_type(m_word) : described(TYPE_ATTR_ID).to_attr_type(); }
+
+    int properties() const
+    {
+        return is_of_runtime() ? cali_attribute_properties(m_word) : static_cast<int>(described(PROP_ATTR_ID).c_variant().value.v_int);
+    }
 
     /* The value that its metadata gives to `key`. */
-    Variant get(const Attribute& key) const { return cali_impl_attribute_metadata(m_id, key.m_id); }
+    Variant get(const Attribute& key) const
+    {
+        return is_of_runtime() ? Variant(cali_impl_attribute_metadata(m_word, key.id())) : described(key.id());
+    }
 
     bool store_as_value() const { return has(CALI_ATTR_ASVALUE); }
+    bool is_autocombineable() const { return !has(CALI_ATTR_ASVALUE | CALI_ATTR_NOMERGE); }
     bool skip_events() const { return has(CALI_ATTR_SKIP_EVENTS); }
     bool is_hidden() const { return has(CALI_ATTR_HIDDEN); }
     bool is_nested() const { return has(CALI_ATTR_NESTED); }
     bool is_global() const { return has(CALI_ATTR_GLOBAL); }
     int level() const { return (properties() & CALI_ATTR_LEVEL_MASK) / CALI_ATTR_LEVEL_1; }
 
-    friend bool operator==(const Attribute& a, const Attribute& b) { return a.m_id == b.m_id; }
-    friend bool operator!=(const Attribute& a, const Attribute& b) { return a.m_id != b.m_id; }
-    friend bool operator<(const Attribute& a, const Attribute& b) { return a.m_id < b.m_id; }
+    friend bool operator==(const Attribute& a, const Attribute& b) { return a.m_word == b.m_word; }
+    friend bool operator!=(const Attribute& a, const Attribute& b) { return a.m_word != b.m_word; }
+    friend bool operator<(const Attribute& a, const Attribute& b) { return b.id() > a.id(); }
 
+    /* One of a database is shown as JSON. */
     friend std::ostream& operator<<(std::ostream& out, const Attribute& attribute)
     {
-        return out << attribute.name() << " (" << cali_type2string(attribute.type()) << ")";
+        if (!attribute.held())
+            return out << attribute.name() << " (" << cali_type2string(attribute.type()) << ")";
+        char flags[256] = "";
+        cali_prop2string(attribute.properties(), flags, sizeof flags);
+        const std::string fields[][2] = { { "name", attribute.name() }, { "type", cali_type2string(attribute.type()) }, { "properties", flags } };
+        out << "{ \"id\" : " << attribute.id();
+        for (const auto& field : fields)
+            out << ", \"" << field[0] << "\" : \"" << field[1] << '"';
+        return out << " }";
     }
 
 private:
-    bool has(int flag) const { return (properties() & flag) != 0; }
+    friend class Entry;
 
-    cali_id_t m_id;
+    bool is_of_runtime() const { return impl::Nodes::tag(m_word) == 0; }
+    Node* held() const { return impl::Nodes::tag(m_word) == impl::Nodes::NODE ? impl::Nodes::at(m_word) : nullptr; }
+    bool has(int flags) const { return (properties() & flags) != 0; }
+
+    Variant described(cali_id_t key) const
+    {
+        const Node* found = impl::Nodes::find(held(), key);
+        return found ? found->data() : Variant();
+    }
+
+    uint64_t m_word;
 };
 
 } // namespace cali

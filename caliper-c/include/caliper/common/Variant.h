@@ -2,6 +2,7 @@
 #ifndef CALI_VARIANT_H
 #define CALI_VARIANT_H
 
+#include "../cali_impl_tree.h"
 #include "cali_variant.h"
 
 #include <cstdio>
@@ -125,6 +126,33 @@ public:
 
     Variant& min(const Variant& other) { return *this = empty() || (other && other.is_less(*this)) ? other : *this; }
     Variant& max(const Variant& other) { return *this = empty() || (other && is_less(other)) ? other : *this; }
+
+    /* A number's quotient in its own type. Anything else, and an integer over 0, gives an empty variant. */
+    Variant div(unsigned count) const
+    {
+        if (type() == CALI_TYPE_DOUBLE)
+            return Variant(to_double() / count);
+        const bool is_whole = count > 0 && (type() == CALI_TYPE_INT || type() == CALI_TYPE_UINT);
+        return !is_whole ? Variant() : type() == CALI_TYPE_INT ? Variant(to_int64() / int64_t(count)) : Variant(to_uint() / count);
+    }
+
+    /* Takes one more value into three statistics, which start anew while `least` is empty. */
+    static void update_minmaxsum(const Variant& value, Variant& least, Variant& greatest, Variant& sum)
+    {
+        if (!least)
+            greatest = sum = Variant();
+        least.min(value);
+        greatest.max(value);
+        sum += value;
+    }
+
+    /* As a .cali file spells it. */
+    std::ostream& write_cali(std::ostream& out) const
+    {
+        std::vector<std::string> spelled;
+        cali_impl_spell_value(m_value, impl::collect, &spelled);
+        return out << impl::first(spelled);
+    }
 
     friend bool operator==(const Variant& a, const Variant& b) { return cali_variant_eq(a.m_value, b.m_value); }
     friend bool operator!=(const Variant& a, const Variant& b) { return !(a == b); }

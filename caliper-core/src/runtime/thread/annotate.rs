@@ -78,7 +78,7 @@ impl State {
     }
 
     /// Uses a blackboard without changing its values.
-    fn read<R>(
+    pub(super) fn read<R>(
         &mut self,
         target: Target<'_>,
         is_shared: bool,
@@ -110,11 +110,7 @@ impl State {
 
     /// The value of the thread's innermost region, or else of the process's.
     pub fn current_region(&mut self) -> Option<Value<'static>> {
-        let innermost = |blackboard: &mut Blackboard| {
-            let (frame, _) = blackboard.open(REGIONS).find(|(_, attribute)| attribute.has(Properties::NESTED))?;
-            Some(frame.node?.value)
-        };
-        [false, true].into_iter().find_map(|is_shared| self.read(Target::Scope, is_shared, innermost))
+        self.path_node().map(|node| node.value)
     }
 
     /// Calls `act` with the value in the attribute's type. A number that the type cannot hold stays as it is.

@@ -17,6 +17,7 @@ mod events;
 mod hooks;
 mod leaving_out;
 mod names;
+mod nodes;
 mod outer;
 mod outside;
 mod quick;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use caliper_format::{Properties, Record, RecordBuf, Value};
+use caliper_format::{NodeId, Properties, Record, RecordBuf, Value};
 
 use super::State;
 use super::channels::ThreadChannel;
@@ -19,6 +19,8 @@ pub(super) struct Occasion<'a> {
     pub is_late: bool,
     pub event: Option<Event<'a>>,
     pub extra: Option<Record<'a>>,
+    /// A branch of the blackboards, or the attribute of a value there, that the snapshot lacks.
+    pub left_out: Option<NodeId>,
     pub sample: Option<&'a Sample>,
     pub is_discarded: bool,
     /// Known where the snapshot goes straight to the program.
@@ -114,7 +116,7 @@ impl State {
 
     /// Builds a snapshot for one channel in `self.snapshot`, and lets its services keep it.
     pub(super) fn take_snapshot(&mut self, position: usize, occasion: Occasion<'_>) {
-        let Occasion { now, is_late, event, extra, sample, is_discarded, rate } = occasion;
+        let Occasion { now, is_late, event, extra, left_out, sample, is_discarded, rate } = occasion;
         self.settle(position, false);
         self.capture_rest(position);
         let (mut tips, runtime) = (self.tips(), self.runtime);
@@ -122,6 +124,11 @@ impl State {
         let ThreadChannel { channel, previous, parts, part_of, outer, .. } = &mut self.channels[position];
         let (plan, snapshot, previous) = (&channel.plan, &mut self.snapshot, std::mem::replace(previous, now));
         let is_nested = plan.capture(tips, *outer, self.rest.view(), snapshot);
+        if let Some(left_out) = left_out {
+            let whole = std::mem::take(snapshot);
+            snapshot.assign(whole.view(), |attribute| attribute != left_out);
+            snapshot.nodes.retain(|&tip| tip != left_out);
+        }
         if let Some(extra) = extra {
             snapshot.extend(extra);
         }
