@@ -246,6 +246,7 @@ impl Drop for ValueGuard {
     #[inline]
     fn drop(&mut self) {
         self.0.end();
+        crate::mark::keep_callers_frame();
     }
 }
 

@@ -50,3 +50,10 @@ macro_rules! mark {
 }
 
 pub(crate) use mark;
+
+/// Follows a guard's end. Were that the last call of the program's function, it would become a jump, and the call path
+/// would lack the function.
+#[inline(always)]
+pub(crate) fn keep_callers_frame() {
+    std::hint::black_box(());
+}

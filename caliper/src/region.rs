@@ -6,7 +6,7 @@ use caliper_core::{Ending, QuickMarks, RegionKind, Target, Which};
 use caliper_format::{NodeId, Value};
 
 use crate::lifecycle::with_state;
-use crate::mark::mark;
+use crate::mark::{keep_callers_frame, mark};
 use crate::{Attribute, ValueGuard};
 
 /// Begins a region. Prefer [`region!`](crate::region!) where the region is a block.
@@ -110,6 +110,7 @@ impl Drop for Region {
     #[inline]
     fn drop(&mut self) {
         end_scope(self.scope);
+        keep_callers_frame();
     }
 }
 

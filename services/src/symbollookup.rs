@@ -10,10 +10,10 @@ use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 
-use crate::ServiceSpec;
-use crate::code::own;
+use crate::code::headers;
 use crate::code::placeless::{self, Reason};
 use crate::code::symbols::{self, Meaning, Place};
+use crate::{ServiceSpec, sampler};
 
 settings! { SETTINGS:
     ATTRIBUTES = "CALI_SYMBOLLOOKUP_ATTRIBUTES", "", "The attributes with addresses. Without any, all that have class.symboladdress.";
@@ -44,54 +44,83 @@ pub(crate) fn address_attribute(runtime: &Runtime, name: &str, properties: Prope
     runtime.tree.create_attribute(name.as_bytes(), Type::Addr, properties, class.as_slice())
 }
 
-/// What an address is. The code of the library's headers is compiled into the program, and is left out of a path. As a
-/// single address it is the library's, and one that stands for a [`Reason`] has that as its function and module.
-fn meaning_of(address: u64, is_in_path: bool) -> Arc<Meaning> {
-    if let Some(reason) = placeless::name(address) {
-        let place = Place { function: reason.into(), file: reason.into(), line: 0 };
-        return Arc::new(Meaning { module: reason.into(), places: vec![place] });
-    }
-    let meaning = symbols::look_up(address);
-    match meaning.places.iter().position(|place| own::is_of_headers(&place.function)) {
-        Some(end) if is_in_path => {
-            Arc::new(Meaning { module: meaning.module.clone(), places: meaning.places[..end].to_vec() })
-        }
-        Some(_) => meaning_of(Reason::Library.address(), false),
-        None => meaning,
-    }
+/// What an address is. One that stands for a [`Reason`] has that as its function and module.
+fn look_up(address: u64) -> Arc<Meaning> {
+    let Some(reason) = placeless::name(address) else { return symbols::look_up(address) };
+    let place = Place { function: reason.into(), file: reason.into(), line: 0 };
+    Arc::new(Meaning { module: reason.into(), places: vec![place] })
+}
+
+/// Which of the functions at an address is the outermost of the library's headers. The file counts only for one that
+/// is inlined, since compilers give a header's lines to some instructions of the function around it.
+fn first_of_headers(meaning: &Meaning) -> Option<usize> {
+    let mut places = meaning.places.iter().enumerate();
+    places.position(|(at, place)| headers::is_of_headers(&place.function) || at > 0 && headers::is_header(&place.file))
+}
+
+/// What a single address is. The code of the headers is the library's, though it is compiled into the program.
+fn meaning_of(address: u64) -> Arc<Meaning> {
+    let meaning = look_up(address);
+    if first_of_headers(&meaning).is_some() { look_up(Reason::Library.address()) } else { meaning }
 }
 
 type Branch = Option<&'static Node>;
 
+/// What a branch of addresses means.
+#[derive(Clone, Copy, Default)]
+struct Translated {
+    branch: Branch,
+    /// Whether it ends in the headers, or in a standard library that they have called. Neither is in `branch`.
+    is_in_headers: bool,
+}
+
 /// Turns branches of addresses into branches of what they mean, each node once.
 pub(crate) struct Translation {
     tree: &'static SharedTree,
-    done: HashMap<NodeId, Branch>,
+    /// The attribute that tells a sample.
+    pc: Option<NodeId>,
+    done: HashMap<NodeId, Translated>,
 }
 
 impl Translation {
     pub fn new(flush: &Flush<'_>) -> Translation {
         symbols::prepare(flush);
-        Translation { tree: flush.runtime.tree, done: HashMap::new() }
+        let tree = flush.runtime.tree;
+        Translation { tree, pc: tree.find_attribute(sampler::PC.as_bytes()).map(Attribute::id), done: HashMap::new() }
     }
 
-    /// `extend` adds the meaning of one of the attribute's addresses to that of those outside it.
+    /// `tip` is one of the record's nodes, and `extend` adds the meaning of one of the attribute's addresses to that of
+    /// those outside it. The path of a sample in the headers ends as that of one in the library does.
     pub fn of_branch(
         &mut self,
+        record: &RecordBuf,
         tip: NodeId,
         attribute: &Attribute,
         extend: impl Fn(Branch, &Meaning) -> Branch,
     ) -> Branch {
         let new: Vec<_> = self.tree.get(tip).branch().take_while(|node| !self.done.contains_key(&node.id)).collect();
         for node in new.into_iter().rev() {
-            let outer = node.parent.and_then(|parent| self.done[&parent.id]);
-            let is_address = node.attribute == attribute.id();
-            self.done.insert(
-                node.id,
-                if is_address { extend(outer, &meaning_of(node.value.parts().1, true)) } else { outer },
-            );
+            let outer = node.parent.map(|parent| self.done[&parent.id]).unwrap_or_default();
+            let meaning = (node.attribute == attribute.id()).then(|| look_up(node.value.parts().1));
+            self.done.insert(node.id, meaning.map_or(outer, |meaning| outer.with(&meaning, &extend)));
         }
-        self.done[&tip]
+        let Translated { branch, is_in_headers } = self.done[&tip];
+        let is_sample = || record.view().values().any(|(id, _)| Some(id) == self.pc);
+        if is_in_headers && is_sample() { extend(branch, &look_up(Reason::Library.address())) } else { branch }
+    }
+}
+
+impl Translated {
+    /// The same with one more frame. What the headers call back of the program's stays in the path.
+    fn with(self, frame: &Meaning, extend: impl Fn(Branch, &Meaning) -> Branch) -> Translated {
+        let end = first_of_headers(frame);
+        let places = frame.places[..end.unwrap_or(frame.places.len())].iter();
+        let is_called_for_us =
+            |place: &&Place| headers::is_standard(&place.function) || headers::is_of_system(&frame.module);
+        let places: Vec<_> =
+            places.skip_while(|place| self.is_in_headers && is_called_for_us(place)).cloned().collect();
+        let is_in_headers = end.is_some() || places.is_empty();
+        Translated { branch: extend(self.branch, &Meaning { module: frame.module.clone(), places }), is_in_headers }
     }
 }
 
@@ -143,12 +172,12 @@ impl Lookups {
         let address = record.view().values().find(|(id, _)| *id == self.source.id()).map(|(_, value)| value.parts().1);
         let found = match address {
             Some(address) => *self.by_address.entry(address).or_insert_with(|| {
-                let meaning = meaning_of(address, false);
+                let meaning = meaning_of(address);
                 extended(tree, results, None, &meaning.module, meaning.places.last()?)
             }),
             None if self.source.has(Properties::AS_VALUE) => None,
             None => record.nodes.iter().find_map(|&tip| {
-                self.in_tree.of_branch(tip, self.source, |outer, meaning| {
+                self.in_tree.of_branch(record, tip, self.source, |outer, meaning| {
                     meaning
                         .places
                         .iter()

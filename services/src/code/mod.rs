@@ -3,6 +3,7 @@
 
 mod bypass;
 mod eh_frame;
+pub mod headers;
 pub mod hooks;
 pub mod memory;
 mod modules;

@@ -58,24 +58,6 @@ pub fn is_known() -> bool {
     RANGES.get().is_some_and(|ranges| !ranges.is_empty())
 }
 
-/// Whether a function, by its demangled name, is one of those that the library's headers define.
-pub fn is_of_headers(function: &str) -> bool {
-    // The name of a template's instance starts with the type of its result, which has to be passed over.
-    let (mut start, mut depth) = (0, 0_usize);
-    for (at, character) in function.char_indices() {
-        match character {
-            '<' => depth += 1,
-            '>' => depth = depth.saturating_sub(1),
-            _ if depth > 0 => {}
-            '(' => break,
-            ' ' if function[..at].ends_with("operator") || function[at..].starts_with(" [") => break,
-            ' ' => start = at + 1,
-            _ => {}
-        }
-    }
-    function[start..].starts_with("cali::") || function[start..].starts_with("cali_impl_")
-}
-
 fn range_of(object: Object<'_>) -> Range<u64> {
     object.range().start as u64..object.range().end as u64
 }
@@ -113,17 +95,21 @@ fn is_of_c_interface(symbol: &str) -> bool {
         || symbol.strip_prefix("cali_").is_some_and(|rest| FUNCTIONS.split(' ').any(|name| name == rest))
 }
 
-fn is_of_our_crates(symbol: &str) -> bool {
+/// Whether a function of Rust, by its demangled name, is in one of our crates, or drops one of their types.
+pub(super) fn is_in_our_crates(function: &str) -> bool {
     const CRATES: [&str; 6] =
         ["caliper", "caliper_c", "caliper_core", "caliper_format", "caliper_query", "caliper_services"];
-    symbol.contains("caliper") && {
-        let name = addr2line::demangle(symbol, gimli::DW_LANG_Rust).unwrap_or_default();
-        name.trim_start_matches('<').split_once("::").is_some_and(|(first, _)| CRATES.contains(&first))
-    }
+    let name = function.strip_prefix("core::ptr::drop_in_place").unwrap_or(function);
+    name.trim_start_matches([':', '<']).split_once("::").is_some_and(|(first, _)| CRATES.contains(&first))
+}
+
+fn is_of_our_crates(symbol: &str) -> bool {
+    symbol.contains("caliper")
+        && addr2line::demangle(symbol, gimli::DW_LANG_Rust).is_some_and(|name| is_in_our_crates(&name))
 }
 
 /// Whether a symbol is Rust's, in either of its manglings. The older one ends in a hash of 16 digits.
-fn is_rust(symbol: &str) -> bool {
+pub(super) fn is_rust(symbol: &str) -> bool {
     let symbol = symbol.split(".llvm.").next().unwrap_or(symbol);
     symbol.starts_with("_R") || symbol.len().checked_sub(20).and_then(|at| symbol.get(at..at + 3)) == Some("17h")
 }
@@ -147,33 +133,4 @@ fn linked_functions(file: Elf<'_>) -> Vec<Range<u64>> {
         goes_on = is_own || goes_on && has_c_interface && is_rust(name);
     }
     ranges
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_of_headers;
-
-    #[test]
-    fn only_a_functions_own_name_makes_it_the_headers() {
-        for name in [
-            "cali::Function::Function(char const*)",
-            "cali::Annotation& cali::Annotation::begin<int>(int)",
-            "std::pair<int, long> cali::split<unsigned int>(unsigned int)",
-            "cali::Variant::operator bool() const",
-            "cali::Variant::operator<(cali::Variant const&)",
-            "cali_impl_begin [a.c]",
-        ] {
-            assert!(is_of_headers(name), "{name}");
-        }
-        for name in [
-            "cali::Variant solve<int>(int)",
-            "cali::Variant const* (anonymous namespace)::solve<int>(int)",
-            "cali::Box<int> Mesh<int, cali::Variant>::solve<int>",
-            "Mesh::operator cali::Variant() const",
-            "solve(int, cali::Variant)",
-            "cali_solve",
-        ] {
-            assert!(!is_of_headers(name), "{name}");
-        }
-    }
 }

@@ -141,7 +141,7 @@ fn has_varying_frame(code: Range<u64>, memory: &mut impl Memory) -> bool {
 }
 
 /// If an address follows a call: where that leads, if the instruction tells.
-fn callee_before(address: u64, memory: &mut impl Memory) -> Option<Option<u64>> {
+pub fn callee_before(address: u64, memory: &mut impl Memory) -> Option<Option<u64>> {
     let past = |end: u64, distance| end.wrapping_add_signed(i32::from_le_bytes(distance).into());
     function_range(address.wrapping_sub(1))?;
     match bytes_at::<7>(address - 7, memory)? {

@@ -54,6 +54,8 @@ settings! { SETTINGS:
         "How the names of those libraries' files start.";
 }
 
+pub(crate) const PC: &str = "cali.sampler.pc";
+
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "sampler",
     description: "Takes snapshots of every thread at regular times, with its place in the code as cali.sampler.pc.",
@@ -116,7 +118,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     ];
     let shared = Shared {
         runtime,
-        pc: crate::symbollookup::address_attribute(runtime, "cali.sampler.pc", Properties::AS_VALUE).id(),
+        pc: crate::symbollookup::address_attribute(runtime, PC, Properties::AS_VALUE).id(),
         period,
         interval: pace::least_interval(period).into(),
         timer_interval: Some(period / 4).filter(|&part| part > kernel_tick).unwrap_or(LEAST_TIMER_INTERVAL),

@@ -4,12 +4,10 @@
 
 use caliper_core::settings::split_list;
 
+use crate::code::headers::SYSTEM;
 use crate::code::own;
 use crate::code::placeless::Reason;
 use crate::code::unwind::{function_range, with_file_name};
-
-/// How the names of the libraries start that any thread may have on its stack.
-const SYSTEM: [&str; 7] = ["libc.so", "libpthread.so", "ld-linux", "linux-vdso", "libstdc++", "libc++", "libgcc_s"];
 
 fn is_in<T: AsRef<str>>(libraries: &[T], address: u64) -> bool {
     with_file_name(address, |file| libraries.iter().any(|start| file.starts_with(start.as_ref().as_bytes())))

@@ -1,5 +1,5 @@
 //! The ELF files that describe a module: its own, and those with its debug information, in the places where debuggers
-//! look. Flushes call, and start-up where the library is linked statically.
+//! look. Flushes call, and start-up for call paths and where the library is linked statically.
 //! Files stay mapped, and one of another build is never used.
 
 use std::ffi::OsStr;
