@@ -22,7 +22,12 @@ public:
     explicit Scope(const char* name) : m_scope(cali_impl_begin_scope(Kind, name, name ? strlen(name) : 0)) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
-    ~Scope() { cali_impl_end_scope(m_scope); }
+
+    ~Scope()
+    {
+        cali_impl_end_scope(m_scope);
+        CALI_IMPL_KEEP_FRAME;
+    }
 
 private:
     unsigned m_scope;
@@ -59,6 +64,7 @@ public:
         {
             if (m_attribute != CALI_INV_ID)
                 cali_end(m_attribute);
+            CALI_IMPL_KEEP_FRAME;
         }
 
     private:
@@ -77,6 +83,7 @@ public:
     {
         if (m_is_open)
             cali_impl_end_innermost(CALI_IMPL_LOOP);
+        CALI_IMPL_KEEP_FRAME;
         m_is_open = false;
     }
 
@@ -121,6 +128,7 @@ public:
     Annotation& begin(const Variant& value = Variant(true))
     {
         cali_impl_begin_value(CALI_INV_ID, id_for(value.type()), value.c_variant());
+        CALI_IMPL_KEEP_FRAME;
         return *this;
     }
 
@@ -129,6 +137,7 @@ public:
         if (!text)
             return begin(Variant());
         cali_impl_begin_string(id_for(CALI_TYPE_STRING), text, strlen(text));
+        CALI_IMPL_KEEP_FRAME;
         return *this;
     }
 
@@ -136,6 +145,7 @@ public:
     Annotation& set(const Variant& value)
     {
         cali_impl_set_value(CALI_INV_ID, id_for(value.type()), value.c_variant());
+        CALI_IMPL_KEEP_FRAME;
         return *this;
     }
 
@@ -157,6 +167,7 @@ public:
         const cali_id_t found = id != CALI_INV_ID ? id : cali_find_attribute(m_name.c_str());
         if (found != CALI_INV_ID)
             cali_end(found);
+        CALI_IMPL_KEEP_FRAME;
     }
 
 private:
@@ -192,7 +203,12 @@ public:
 
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
-    ~Guard() { m_id != CALI_INV_ID ? cali_end(m_id) : Annotation(m_name.c_str()).end(); }
+
+    ~Guard()
+    {
+        m_id != CALI_INV_ID ? cali_end(m_id) : Annotation(m_name.c_str()).end();
+        CALI_IMPL_KEEP_FRAME;
+    }
 
 private:
     cali_id_t m_id;

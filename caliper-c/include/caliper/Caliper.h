@@ -127,10 +127,30 @@ public:
 
     /* The thread's or the process's blackboard, as the attribute's scope says. */
 
-    void begin(const Attribute& key, const Variant& value) { cali_impl_begin_value(CALI_INV_ID, key.id(), value.c_variant()); }
-    void set(const Attribute& key, const Variant& value) { cali_impl_set_value(CALI_INV_ID, key.id(), value.c_variant()); }
-    void end(const Attribute& key) { cali_end(key.id()); }
-    void end_with_value_check(const Attribute& key, const Variant& value) { cali_impl_end_value(key.id(), value.c_variant()); }
+    void begin(const Attribute& key, const Variant& value)
+    {
+        cali_impl_begin_value(CALI_INV_ID, key.id(), value.c_variant());
+        CALI_IMPL_KEEP_FRAME;
+    }
+
+    void set(const Attribute& key, const Variant& value)
+    {
+        cali_impl_set_value(CALI_INV_ID, key.id(), value.c_variant());
+        CALI_IMPL_KEEP_FRAME;
+    }
+
+    void end(const Attribute& key)
+    {
+        cali_end(key.id());
+        CALI_IMPL_KEEP_FRAME;
+    }
+
+    void end_with_value_check(const Attribute& key, const Variant& value)
+    {
+        cali_impl_end_value(key.id(), value.c_variant());
+        CALI_IMPL_KEEP_FRAME;
+    }
+
     Entry get(const Attribute& key) { return look_up(Channel(), key, CALI_IMPL_OF_ATTRIBUTE); }
 
     /* The whole branch that has the attribute's values, or its value if that is stored as such. */

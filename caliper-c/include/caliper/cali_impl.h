@@ -19,6 +19,13 @@
 #define CALI_IMPL_UNUSED
 #endif
 
+/* Follows a mark. As the last call of a function, that would become a jump, and its call path would lack the function. */
+#ifdef __GNUC__
+#define CALI_IMPL_KEEP_FRAME __asm__ __volatile__("")
+#else
+#define CALI_IMPL_KEEP_FRAME (void) 0
+#endif
+
 enum {
     CALI_IMPL_ANNOTATION,
     CALI_IMPL_FUNCTION,
@@ -44,11 +51,25 @@ cali_id_t cali_impl_begin_loop(const char* name); /* Returns the attribute of it
 CALI_IMPL_INLINE void cali_impl_mark_begin(unsigned kind, const char* name)
 {
     cali_impl_begin(kind, name, name ? strlen(name) : 0);
+    CALI_IMPL_KEEP_FRAME;
 }
 
 CALI_IMPL_INLINE void cali_impl_mark_end(unsigned kind, const char* name)
 {
     cali_impl_end(kind, name, name ? strlen(name) : 0);
+    CALI_IMPL_KEEP_FRAME;
+}
+
+CALI_IMPL_INLINE void cali_impl_mark_statement_end(void)
+{
+    cali_impl_end_innermost(CALI_IMPL_STATEMENT);
+    CALI_IMPL_KEEP_FRAME;
+}
+
+CALI_IMPL_INLINE void cali_impl_mark_loop_end(void)
+{
+    cali_impl_end_loop(NULL, 0);
+    CALI_IMPL_KEEP_FRAME;
 }
 
 /* With CALI_INV_ID for the channel, the attribute's scope chooses the blackboard. */

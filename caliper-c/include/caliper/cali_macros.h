@@ -34,11 +34,11 @@ extern "C++" {
 #define CALI_WRAP_STATEMENT(name, ...)                                                                                 \
     cali_impl_mark_begin(CALI_IMPL_STATEMENT, (name));                                                                 \
     __VA_ARGS__;                                                                                                       \
-    cali_impl_end_innermost(CALI_IMPL_STATEMENT)
+    cali_impl_mark_statement_end()
 
 /* A loop and its iterations. `id` is an identifier that ties them together. The begin is a declaration. */
 #define CALI_MARK_LOOP_BEGIN(id, name) CALI_IMPL_UNUSED cali_id_t cali_iteration_of_##id = cali_impl_begin_loop(name)
-#define CALI_MARK_LOOP_END(id) cali_impl_end_loop(NULL, 0)
+#define CALI_MARK_LOOP_END(id) cali_impl_mark_loop_end()
 #define CALI_MARK_ITERATION_END(id) cali_end(cali_iteration_of_##id)
 
 #ifndef __cplusplus
