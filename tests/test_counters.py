@@ -72,5 +72,5 @@ def test_a_hardware_counter_is_counted_or_named(cali, service, setting, name, at
 
 def test_measurement_template(cali):
     settings = {"SERVICES_ENABLE": "event,measurement_template,trace,recorder", "MEASUREMENT_TEMPLATE_NAMES": "demo"}
-    records = cali.records("phases.cpp", **settings)
+    records = cali.records("parcels.cpp", **settings)
     assert sum(int(r["measurement.demo"]) for r in records) == int(records[-1]["measurement.val.demo"])

@@ -75,14 +75,15 @@ def test_a_channel_that_did_not_ask_sees_no_call(cali):
 
 def test_thread_trace(cali):
     records = cali.records("threads.cpp", CONFIG_PROFILE="thread-trace")
-    assert matching(records, "pthread.id", where={"my_thread_id": "49", "pthread.is_master": "false"})
-    assert matching(records, where={"function": "main", "pthread.is_master": "true", "local": "99"})
-    assert len(matching(records, "event.set#pthread.id")) == 5
+    ends = matching(records, "event.end#function")
+    is_main = {r["depth"]: r["pthread.is_master"] for r in ends}
+    assert is_main == {"0": "true", "6": "false", "18": "false", "27": "false"}
+    assert len(matching(ends, "pthread.id")) == len(matching(records, "event.set#pthread.id")) == 4
 
 
 def test_main_thread_only(cali):
     report = cali.run("threads.cpp", CONFIG="runtime-report,main_thread_only").stderr
-    assert row(report, "main") and "thread_proc" not in report
+    assert row(report, "main") and "dive" not in report
 
 
 def test_a_jump_out_of_a_write_costs_no_region(cali):

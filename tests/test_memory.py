@@ -8,17 +8,17 @@ from harness import CURRENT, matching, read
 
 @pytest.mark.parametrize("switch", ["ALLOC_RESOLVE_ADDRESSES", "ALLOC_TRACK_RANGES"])
 def test_addresses_in_a_named_block(cali, switch):
-    records = cali.records("addresses.c", SERVICES_ENABLE="alloc:recorder:trace", **{switch: "true"})
-    found = [(r.get("alloc.uid#ptr_in"), r.get("alloc.label#ptr_in"), r.get("alloc.index#ptr_in")) for r in records[1:]]
-    assert found == [("1", "field", "0"), ("1", "field", "41"), (None,) * 3, (None,) * 3]
-    assert not matching(records, "alloc.uid#ptr_out")
+    stops = matching(cali.records("addresses.c", SERVICES_ENABLE="alloc,trace,recorder", **{switch: "true"}), "cursor")
+    found = [tuple(r.get(f"alloc.{fact}#cursor") for fact in ("uid", "label", "index")) for r in stops]
+    outside = (None,) * 3
+    assert found == [outside, ("1", "row", "0"), ("1", "row", "10"), ("1", "row", "28"), outside, outside]
 
 
-@pytest.mark.parametrize(("how", "last"), [("malloc", "167"), ("calloc", "41"), ("realloc", "167")])
-def test_addresses_in_the_heap(cali, how, last):
+@pytest.mark.parametrize(("how", "middle", "last"), [("malloc", 83, 231), ("calloc", 10, 28), ("realloc", 83, 231)])
+def test_addresses_in_the_heap(cali, how, middle, last):
     switches = {"ALLOC_TRACK_ALLOCATIONS": "false", "ALLOC_RESOLVE_ADDRESSES": "true"}
-    records = cali.records("addresses.c", how, SERVICES_ENABLE="alloc:sysalloc:recorder:trace", **switches)
-    assert [r.get("alloc.index#ptr_in") for r in records] == ["0", last, None]
+    records = cali.records("addresses.c", how, SERVICES_ENABLE="sysalloc,alloc,trace,recorder", **switches)
+    assert [r.get("alloc.index#cursor") for r in records] == [None, "0", str(middle), str(last), None, None]
 
 
 @pytest.mark.parametrize("services", ["alloc", "alloc,sysalloc"])

@@ -15,7 +15,7 @@ TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
 def assert_traces(program, **variables):
     shell(program, env={"CALI_CONFIG": "event-trace,output=run.cali", **variables})
-    assert read("run.cali")[1]["global.int"] == "1337"
+    assert read("run.cali")[1]["outdoors"] == "-11"
 
 
 def build_with_cmake(finding, target, *options, languages="C", source=CLIENT):
@@ -59,7 +59,7 @@ def test_as_part_of_a_cmake_build(finding):
     build_with_cmake(finding, "caliper::caliper")
     assert_traces("build/client")
     shell("cmake", "--install", "build", "--prefix", "installed")
-    assert matching(expanded(shell("installed/bin/cali-query", "-e", "run.cali").stdout), "iteration")
+    assert matching(expanded(shell("installed/bin/cali-query", "-e", "run.cali").stdout), "shelf")
 
 
 def flags_of_pkg_config(prefix, *options):
@@ -77,7 +77,7 @@ def test_the_archive_works_wherever_it_is_unpacked():
     prefix = Path(top).rename("moved").resolve()
     shell("cc", CLIENT, "-o", "client", *flags_of_pkg_config(prefix))
     assert_traces("./client", LD_LIBRARY_PATH=f"{prefix}/lib")
-    assert matching(expanded(shell(prefix / "bin/cali-query", "-e", "run.cali").stdout), "iteration")
+    assert matching(expanded(shell(prefix / "bin/cali-query", "-e", "run.cali").stdout), "shelf")
 
 
 @pytest.mark.parametrize("source", ["c_api.c", "regions.f90"])

@@ -117,9 +117,11 @@ def test_json_stays_json(cali):
 @pytest.mark.parametrize("names", [{}, CURRENT], ids=str)
 @pytest.mark.parametrize("key", ["region", "function"])
 def test_one_query_serves_both_generations_of_names(cali, names, key):
-    cali.run("two_loops.cpp", CONFIG="event-trace,output=run.cali", **names)
-    table = cali.query("-q", f"select {key},count() where event.end#{key}=foo group by {key} format table", "run.cali")
-    assert row(table, "foo") == [10]
+    cali.run("parcels.cpp", CONFIG="event-trace,output=run.cali", **names)
+    table = cali.query(
+        "-q", f"select {key},count() where event.end#{key}=deliver group by {key} format table", "run.cali"
+    )
+    assert row(table, "deliver") == [11]
 
 
 @pytest.mark.parametrize("topic", ["calql", "let", "select", "format", "configs", "services", "spot", "trace"])

@@ -40,7 +40,7 @@ def test_an_old_file_with_bootstrap_nodes_and_an_attribute_that_is_defined_late(
 
 
 def test_concatenated_runs(cali):
-    cali.run("two_loops.cpp", CONFIG="event-trace,output=run.cali")
+    cali.run("parcels.cpp", CONFIG="event-trace,output=run.cali")
     both = Path("run.cali").read_text() + SHOP.read_text()
     assert cali.query("-e", stdin=both) == cali.query("-e", "run.cali", SHOP)
 

@@ -97,7 +97,7 @@ def test_a_separate_debug_file(cali):
 
 def test_the_call_path_of_a_snapshot(cali):
     records = cali.records("addresses.c", SERVICES_ENABLE="callpath,trace,recorder", CALLPATH_USE_NAME="true")
-    assert [r["callpath.regname"].split("/")[-2:] for r in records] == [["main", "probe"]] * 3
+    assert [r["callpath.regname"].split("/")[-2:] for r in records] == [["main", "probe"]] * 6
 
 
 def test_a_sample_has_its_cpu(cali):

@@ -37,22 +37,22 @@ def test_timeseries_has_a_profile_for_each_interval(cali):
 
 
 def test_textlog(cali):
-    settings = {"TEXTLOG_TRIGGER": "iteration", "TEXTLOG_FORMATSTRING": "%loop.id%:%[2r]iteration%"}
-    lines = cali.run("two_loops.cpp", SERVICES_ENABLE="event,textlog", **settings).stdout.splitlines()
-    assert lines == ["A: 0", "A: 1", "A: 2", "B: 0", "B: 1", "B: 2", "B: 3"]
+    settings = {"TEXTLOG_TRIGGER": "door", "TEXTLOG_FORMATSTRING": "%street%:%[2r]door%"}
+    lines = cali.run("parcels.cpp", SERVICES_ENABLE="event,textlog", **settings).stdout.splitlines()
+    assert lines == ["Quay: 8", "Quay:15", "Quay:31", "Mill Lane: 2", "Mill Lane:15"]
 
 
 def test_env(cali):
     settings = {"SERVICES_ENABLE": "env,event,trace,recorder", "RECORDER_FILENAME": "run.cali", "ENV_EXTRA": "COLOUR"}
-    cali.run("two_loops.cpp", env={"COLOUR": "red"}, **settings)
+    cali.run("parcels.cpp", env={"COLOUR": "red"}, **settings)
     records, run = read("run.cali")
     assert (run["env.COLOUR"], run["env.machine"]) == ("red", os.uname().machine)
     assert {r["env.hostname"] for r in records} == {os.uname().nodename}
 
 
 def test_statistics_and_debug_count_the_same_begins(cali):
-    messages = cali.run("two_loops.cpp", SERVICES_ENABLE="statistics,debug").stderr
-    begins = 2 + 7 + 10
+    messages = cali.run("parcels.cpp", SERVICES_ENABLE="statistics,debug").stderr
+    begins = 2 + 5 + 11
     assert re.search(rf"begin events: +{begins}\n", messages)
     assert len(re.findall(r"begin \(", messages)) == begins
 
@@ -67,15 +67,15 @@ def test_statistics_and_debug_count_the_same_begins(cali):
 )
 def test_a_profile_in_a_configuration_file(cali, saved):
     Path("caliper.config").write_bytes(saved.encode())
-    assert cali.run("two_loops.cpp").stderr == "" and not Path("run.cali").exists()
-    cali.run("two_loops.cpp", CONFIG_PROFILE="mine")
-    assert len(matching(read("run.cali")[0], "event.end#function")) == 10
+    assert cali.run("parcels.cpp").stderr == "" and not Path("run.cali").exists()
+    cali.run("parcels.cpp", CONFIG_PROFILE="mine")
+    assert len(matching(read("run.cali")[0], "event.end#function")) == 11
 
 
 def test_the_environment_weighs_more_than_a_file(cali):
     Path("other.config").write_text("CALI_CONFIG=event-trace,output=run.cali\nCALI_NAMES=classic\n")
-    cali.run("two_loops.cpp", CONFIG_FILE="other.config", **CURRENT)
-    assert len(matching(read("run.cali")[0], "event.end#region")) == 10
+    cali.run("parcels.cpp", CONFIG_FILE="other.config", **CURRENT)
+    assert len(matching(read("run.cali")[0], "event.end#region")) == 11
 
 
 def test_the_portable_clock_agrees_with_the_programs_own(cali):

@@ -56,9 +56,11 @@ pub fn is_of_headers(function: &str) -> bool {
         || own::is_in_our_crates(function)
 }
 
-/// Whether a source file is one of the library's headers. With `-g1`, an inlined function's name has no namespace.
+/// Whether a source file is a header of the library's, or of the crate `caliper`. With line tables alone, as from `-g1`,
+/// an inlined function's name has no namespace.
 pub fn is_header(file: &str) -> bool {
-    Path::new(file).ancestors().skip(1).take(3).any(|folder| folder.ends_with("include/caliper"))
+    let sources = if file.ends_with(".rs") { "caliper/src" } else { "include/caliper" };
+    Path::new(file).ancestors().skip(1).take(2).any(|folder| folder.ends_with(sources))
 }
 
 /// Whether a function, by its demangled name, is of the standard library of C++ or Rust, or of a crate like it.

@@ -99,7 +99,7 @@ fn is_of_c_interface(symbol: &str) -> bool {
 pub(super) fn is_in_our_crates(function: &str) -> bool {
     const CRATES: [&str; 6] =
         ["caliper", "caliper_c", "caliper_core", "caliper_format", "caliper_query", "caliper_services"];
-    let name = function.strip_prefix("core::ptr::drop_in_place").unwrap_or(function);
+    let name = function.trim_start_matches("core::ptr::").strip_prefix("drop_in_place").unwrap_or(function);
     name.trim_start_matches([':', '<']).split_once("::").is_some_and(|(first, _)| CRATES.contains(&first))
 }
 
