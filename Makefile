@@ -1,7 +1,8 @@
 # make demo                  builds, and runs an example through the main job
 # make install PREFIX=DIR    installs; NAMES=current makes the names of Caliper 2.10 and later the default, and
-#                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none
-# make dist                  packs an install as target/dist/*.tar.gz
+#                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none,
+#                            LIBDIR=lib64 chooses the libraries' folder, and ADIAK_DIR=DIR the Adiak for CMake to pass on
+# make dist                  packs an install for glibc 2.28 and later as target/dist/*.tar.gz
 # make test                  installs what the tests need, and runs all but the slow ones
 # make reliability-tests     runs the slow tests: real programs alone and with the library, random endings, lost runs,
 #                            samples on shared CPUs, packaging, and large inputs
@@ -10,6 +11,7 @@
 # make bench PEER=DIR        measures beside an installed LLNL Caliper; CASES="annotate query" chooses
 
 PREFIX ?= /usr/local
+LIBDIR ?= lib
 NAMES ?= classic
 CARGO ?= cargo
 PYTHON ?= python3
@@ -23,28 +25,45 @@ MPICC := $(or $(if $(filter /usr/bin/mpicc /bin/mpicc,$(MPICC)),$(wildcard /usr/
 endif
 TARGET := $(shell realpath -m "$(or $(CARGO_TARGET_DIR),target)")
 BUILT := $(TARGET)/release
+# The oldest glibc for the archive. Only linking depends on it, so `dist` sets LINK_ROOT and shares all that is compiled.
+GLIBC := 2.28
+DIST_SYSROOT ?= $$(caliper-c/package/find-sysroot $(GLIBC) "$(TARGET)/glibc-$(GLIBC)")
+LINK_ROOT :=
+LINKED := $(BUILT)$(if $(LINK_ROOT),/dist)
+# Debian's compilers would look in their own system's folders before those of the root.
+SYSROOT_FLAGS := --sysroot=% -B%/usr/lib64 -L%/usr/lib64 -L%/lib64 -Wl,--allow-shlib-undefined
+sysroot_flags = $(if $(LINK_ROOT),$(foreach flag,$(SYSROOT_FLAGS),"$1$(subst %,$(LINK_ROOT),$(flag))"))
 # The install that the demo, the tests and the benchmark use.
 STAGE := $(TARGET)/prefix
 VENV := $(TARGET)/venv
-TOOLS := cali-query cali-run cali-export cali-diff cali2traceevent cali-stat mpi-caliquery
+TOOLS := $(shell cat caliper-c/package/tools.txt)
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
+# LIBDIR from the prefix on, or nothing if it is outside. Such a one in the environment is meant for something else.
+LIB := $(shell top=$$(realpath -ms "$(PREFIX)/") && lib="$(or $(strip $(LIBDIR)),lib)" && \
+    { [ -z "$${lib%%/*}" ] || lib="$$top/$$lib"; } && realpath -ms --relative-base="$$top" "$$lib" | grep -v -e '^/' -e '^\.$$')
+LIB := $(or $(LIB),$(if $(filter environment,$(origin LIBDIR)),lib))
 RELIABILITY := $(addprefix tests/,transparency.py test_stress.py test_losses.py test_mpi_roll_call.py test_signals.py test_harm.py \
-    test_lammps.py test_sampled_waits.py test_symbols.py test_packaging.py test_scopes_and_sizes.py test_tool_sizes.py)
+    test_lammps.py test_sampled_waits.py test_symbols.py test_packaging.py test_cmake_adiak.py test_spack.py test_scopes_and_sizes.py test_tool_sizes.py)
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
+CARGO_RELEASE = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran install wheel-parts dist stage demo dependencies test checks reliability-tests rust-tests loom-tests sanitizer-tests lint bench clean
+.PHONY: all fortran check-libdir install wheel-parts dist stage demo dependencies test checks reliability-tests rust-tests loom-tests sanitizer-tests lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
-	CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)" build --release --locked -p caliper-c -p caliper-tools
-	$(CC) -shared -o "$(BUILT)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(LDFLAGS) $(FORTRAN_OBJECT) \
+	$(CARGO_RELEASE) build --release --locked -p caliper-c -p caliper-tools
+ifneq ($(LINK_ROOT),)
+	$(CARGO_RELEASE) rustc --release --locked -p caliper-tools --bin caliper-tools -- $(call sysroot_flags,-Clink-arg=)
+	@install -Dt "$(LINKED)" "$(BUILT)/caliper-tools"
+endif
+	$(CC) -shared -o "$(LINKED)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(sysroot_flags) $(LDFLAGS) $(FORTRAN_OBJECT) \
 	    -Wl,--version-script,caliper-c/package/exports.map -Wl,--gc-sections,--strip-debug,-z,nodelete,-z,now,-z,defs \
 	    -Wl,--whole-archive "$(BUILT)/libcaliper_c.a" -Wl,--no-whole-archive,--as-needed -lpthread -ldl -lm
-	$(CC) -O2 -shared -fPIC -fvisibility=hidden -o "$(BUILT)/libcaliper-preload.so" $(LDFLAGS) caliper-c/preload/*.c \
+	$(CC) -O2 -shared -fPIC -fvisibility=hidden -o "$(LINKED)/libcaliper-preload.so" $(sysroot_flags) $(LDFLAGS) caliper-c/preload/*.c \
 	    -Wl,-z,nodelete,-z,now,-z,defs,--as-needed -ldl
 
 # Compilers agree on no option for the module's folder, but all default to the working one.
@@ -52,26 +71,33 @@ fortran:
 	@mkdir -p "$(BUILT)/fortran"
 	cd "$(BUILT)/fortran" && $(FC) -O2 -fPIC -c "$(CURDIR)/caliper-fortran/caliper_mod.f90"
 
+check-libdir:
+	$(if $(LIB),,$(error LIBDIR is a folder in $(PREFIX), such as lib64, and not "$(LIBDIR)"))
+
 # Files that have not changed keep their times, so that programs are not compiled again for nothing.
-install: all
-	@install -d "$(ROOT)/bin" "$(ROOT)/include/caliper/common" "$(ROOT)/include/caliper/fortran" "$(ROOT)/lib/pkgconfig" \
+install: check-libdir all
+	$(if $(ADIAK_DIR),@test -d "$(ADIAK_DIR)" || echo "warning: ADIAK_DIR is $(ADIAK_DIR) but that is no folder" >&2)
+	@install -d "$(ROOT)/bin" "$(ROOT)/include/caliper/fortran" "$(ROOT)/$(LIB)" \
 	    "$(ROOT)/share/cmake/caliper" "$(ROOT)/share/man/man1" "$(ROOT)/share/bash-completion/completions" \
 	    "$(ROOT)/share/zsh/site-functions" "$(ROOT)/share/fish/vendor_completions.d"
-	@install -Cm 644 caliper-c/include/caliper/*.h "$(ROOT)/include/caliper"
-	@install -Cm 644 caliper-c/include/caliper/common/* "$(ROOT)/include/caliper/common"
-	@install -DCm 644 -t "$(ROOT)/include/caliper/reader" caliper-c/include/caliper/reader/*.h
+	@set -e; for header in $$(cd caliper-c && find include -name '*.h' -o -name '*.hpp'); do \
+	    install -DCm 644 "caliper-c/$$header" "$(ROOT)/$$header"; \
+	done
 	@install -Cm 644 caliper-fortran/* $(if $(FC),"$(BUILT)/fortran/caliper_mod.mod") "$(ROOT)/include/caliper/fortran"
-	@install -Cm 755 "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
-	@ln -sf libcaliper.so.2 "$(ROOT)/lib/libcaliper.so"
+	@install -Cm 755 "$(LINKED)/libcaliper.so.2" "$(LINKED)/libcaliper-preload.so" "$(ROOT)/$(LIB)"
+	@ln -sf libcaliper.so.2 "$(ROOT)/$(LIB)/libcaliper.so"
 	@# ar would try to read Rust's bitcode with whichever LLVM is installed.
 	@# A program may be a tool of OpenMP or Kokkos itself.
-	@objcopy -w -W ompt_start_tool -W 'kokkosp_*' --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(ROOT)/lib/libcaliper.a"
-	@$(if $(FC),$(AR) rs "$(ROOT)/lib/libcaliper.a" $(FORTRAN_OBJECT))
+	@objcopy -w -W ompt_start_tool -W 'kokkosp_*' --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(BUILT)/libcaliper.a"
+	@$(if $(FC),$(AR) rs "$(BUILT)/libcaliper.a" $(FORTRAN_OBJECT))
+	@install -Cm 644 "$(BUILT)/libcaliper.a" "$(ROOT)/$(LIB)"
 	@install -DCm 644 services/src/mpi/shim.c "$(ROOT)/share/caliper/mpi_shim.c"
-	@install -Cm 644 caliper-c/package/caliper.pc "$(ROOT)/lib/pkgconfig"
-	@install -Cm 644 caliper-c/package/*.cmake "$(ROOT)/share/cmake/caliper"
+	@printf 'set(caliper_INSTALL_%s [==[%s]==])\n' LIBDIR "$(LIB)" ADIAK_DIR "$(if $(ADIAK_DIR),$$(realpath -ms "$(ADIAK_DIR)"))" \
+	    > "$(BUILT)/caliper-install.cmake"
+	@install -Cm 644 caliper-c/package/*.cmake "$(BUILT)/caliper-install.cmake" "$(ROOT)/share/cmake/caliper"
+	@install -m 755 "$(LINKED)/caliper-tools" "$(ROOT)/bin/cali-query"
+	@caliper-c/package/make-links "$(ROOT)" "$(LIB)" > /dev/null
 	@set -e; for tool in $(TOOLS); do \
-	    install -m 755 "$(BUILT)/caliper-tools" "$(ROOT)/bin/$$tool"; \
 	    "$(ROOT)/bin/$$tool" --man > "$(ROOT)/share/man/man1/$$tool.1"; \
 	    "$(ROOT)/bin/$$tool" --completions bash > "$(ROOT)/share/bash-completion/completions/$$tool"; \
 	    "$(ROOT)/bin/$$tool" --completions zsh > "$(ROOT)/share/zsh/site-functions/_$$tool"; \
@@ -87,18 +113,23 @@ wheel-parts: all
 	    -C link-arg="$(BUILT)/libcaliper.so.2" -C link-arg='-Wl,-rpath,$$ORIGIN' -C strip=symbols
 	@install -D "$(BUILT)/libpycaliper_native.so" "$(ROOT)/lib/_native.so"
 	@install "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
-	@set -e; for tool in $(TOOLS); do install -D "$(BUILT)/caliper-tools" "$(ROOT)/bin/$$tool"; done
+	@install -D "$(BUILT)/caliper-tools" "$(ROOT)/bin/cali-query"
+	@set -e; for tool in $(filter-out cali-query,$(TOOLS)); do \
+	    $(CC) -O2 -s -DTOOL="\"$$tool\"" -o "$(ROOT)/bin/$$tool" $(LDFLAGS) caliper-python/tool.c; \
+	done
 
 dist:
 	@rm -rf "$(TARGET)/dist" "$(TARGET)/$(DIST)"
-	@$(MAKE) --no-print-directory install PREFIX="$(TARGET)/$(DIST)" DESTDIR=
+	@root="$(DIST_SYSROOT)" && $(MAKE) --no-print-directory install PREFIX="$(TARGET)/$(DIST)" DESTDIR= ADIAK_DIR= \
+	    LIBDIR="$(or $(LIB),$(LIBDIR))" LINK_ROOT="$${root:+$$(realpath -m "$$root")}"
+	$(if $(DIST_SYSROOT),caliper-c/package/check-glibc $(GLIBC) "$(TARGET)/$(DIST)"/bin/cali-query "$(TARGET)/$(DIST)/$(LIB)"/libcaliper*)
 	@install -Dm 644 -t "$(TARGET)/$(DIST)/share/doc/caliper" README.md LICENSE-*
 	@cp -r docs examples "$(TARGET)/$(DIST)/share/doc/caliper"
 	@mkdir "$(TARGET)/dist"
 	tar -C "$(TARGET)" --owner=0 --group=0 --remove-files -czf "$(TARGET)/dist/$(DIST).tar.gz" "$(DIST)"
 
 stage:
-	@$(MAKE) --no-print-directory install PREFIX="$(STAGE)" DESTDIR= NAMES=classic
+	@$(MAKE) --no-print-directory install PREFIX="$(STAGE)" DESTDIR= LIBDIR=lib ADIAK_DIR= NAMES=classic
 
 demo: stage
 	$(CC) -O2 -o "$(TARGET)/heat" examples/heat.c -I"$(STAGE)/include" -L"$(STAGE)/lib" -Wl,-rpath,"$(STAGE)/lib" -lcaliper
@@ -142,8 +173,8 @@ lint: dependencies stage
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --all-features --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked --lib
-	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -fopenmp -isystem "$$(echo "$(VENV)"/lib/*/site-packages/nvidia/cu13/include)" -DSDK_VERSION=500 \
-	    $(filter-out bench/mpi.c tests/stand_ins/check_%,$(wildcard caliper-c/preload/*.c examples/*.c bench/*.c tests/programs/*.c tests/programs/names/*.c tests/stand_ins/*.c))
+	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -fopenmp -isystem "$$(echo "$(VENV)"/lib/*/site-packages/nvidia/cu13/include)" -DSDK_VERSION=500 -DTOOL='""' \
+	    $(filter-out bench/mpi.c tests/stand_ins/check_%,$(wildcard caliper-c/preload/*.c caliper-python/*.c examples/*.c bench/*.c tests/programs/*.c tests/programs/names/*.c tests/stand_ins/*.c))
 	for compiler in mpicc.openmpi mpicc.mpich; do \
 	    $$compiler -fsyntax-only -Wall -Wextra -Werror -fopenmp -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c examples/mpi/*.c tests/programs/mpi/*.c || exit; \
 	done

@@ -1,4 +1,4 @@
-//! The commands. They share nearly all their code, so one program is built, and installed under each name.
+//! The commands. They share nearly all their code, so one program is built, and linked under each name.
 
 use std::process::ExitCode;
 
@@ -7,9 +7,11 @@ use clap::Parser;
 
 type Tool = (&'static str, fn(&str) -> ExitCode);
 
+const QUERY: Tool = ("cali-query", |name| conclude(name, query::Arguments::parse().run()));
+
 const TOOLS: [Tool; 7] = [
     ("mpi-caliquery", |name| conclude(name, query::run_with_mpi())),
-    ("cali-query", |name| conclude(name, query::Arguments::parse().run())),
+    QUERY,
     ("cali-run", |_| run::main()),
     ("cali-export", |name| conclude(name, export::Arguments::parse().run())),
     ("cali-diff", |_| diff::main()),
@@ -24,10 +26,13 @@ fn tool_of(file: std::path::PathBuf) -> Option<Tool> {
 }
 
 fn main() -> ExitCode {
-    // A link may have any name, and under `ld.so PROGRAM` the executable is the loader. A copy with none of
-    // the names is cali-query.
-    let called = || std::env::args_os().next().map(Into::into).and_then(tool_of);
-    let (name, main) = std::env::current_exe().ok().and_then(tool_of).or_else(called).unwrap_or(TOOLS[1]);
+    if let Some(status) = run::witness() {
+        return status;
+    }
+    // A symbolic link may have any name, and under `ld.so PROGRAM` the executable is the loader. In a wheel, the other
+    // tools run cali-query under their names. A copy with none of the names is cali-query.
+    let file = std::env::current_exe().ok().and_then(tool_of).filter(|(name, _)| *name != QUERY.0);
+    let (name, main) = file.or_else(|| std::env::args_os().next().map(Into::into).and_then(tool_of)).unwrap_or(QUERY);
     caliper_query::register_formats(&query::FORMATS);
     main(name)
 }

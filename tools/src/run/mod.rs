@@ -345,8 +345,10 @@ fn run(flags: &Flags) -> Result<ExitCode> {
 
 /// The whole command.
 pub fn main() -> ExitCode {
-    if std::env::args_os().next().is_some_and(|name| name == supervisor::WITNESS) {
-        return supervisor::witness();
-    }
     run(&Flags::parse()).unwrap_or_else(|error| conclude(TOOL, Err(error)))
+}
+
+/// Runs `cali-run`'s witness of signals, if this process was started as that.
+pub fn witness() -> Option<ExitCode> {
+    std::env::args_os().next().is_some_and(|name| name == supervisor::WITNESS).then(supervisor::witness)
 }

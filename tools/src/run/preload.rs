@@ -13,17 +13,18 @@ use object::{Endianness, FileKind, elf};
 
 const LIBRARY: &str = "libcaliper-preload.so";
 
-/// In an install it is in `lib` beside `bin`, and from a wheel it is in the package.
+/// An install has it in `lib` and `lib64` beside `bin`, of which a packager may keep one, or a folder such as
+/// `lib/x86_64-linux-gnu`. From a wheel it is in the package.
 fn library() -> Result<PathBuf> {
     let tool = std::env::current_exe()?;
-    let lib = tool.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib");
-    let pythons = lib.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let packages =
-        pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site).join("pycaliper")));
-    let found =
-        std::iter::once(lib.clone()).chain(packages).map(|folder| folder.join(LIBRARY)).find(|path| path.is_file());
+    let prefix = tool.ancestors().nth(2).unwrap_or(Path::new("/"));
+    let libs = ["lib", "lib64"].map(|name| prefix.join(name));
+    let inner = libs.iter().flat_map(|lib| lib.read_dir().into_iter().flatten().flatten()).flat_map(|entry| {
+        ["site-packages/pycaliper", "dist-packages/pycaliper", ""].map(|package| entry.path().join(package))
+    });
+    let found = libs.iter().cloned().chain(inner).map(|folder| folder.join(LIBRARY)).find(|path| path.is_file());
     found.with_context(|| {
-        format!("{LIBRARY} is not in {}: cali-run has to stay in the bin folder of its install", lib.display())
+        format!("{LIBRARY} is not in {}: cali-run has to stay in the bin folder of its install", libs[0].display())
     })
 }
 

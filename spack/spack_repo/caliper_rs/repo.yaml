@@ -1,0 +1,3 @@
+repo:
+  namespace: caliper_rs
+  api: v2.0
