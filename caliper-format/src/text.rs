@@ -5,6 +5,26 @@ use std::io::Write;
 
 use crate::{Type, Value};
 
+/// The number that a text starts with, such as 20 for `20px`. That is how LLNL Caliper reads what users type.
+pub fn leading_number(text: &str) -> Option<f64> {
+    const LONGEST: usize = 64;
+    let text = text.trim_start();
+    if let Some(digits) = text.strip_prefix("0x") {
+        return u32::from_str_radix(digits, 16).ok().map(f64::from);
+    }
+    let longest = (1..=text.len().min(LONGEST)).rev().find_map(|length| text.get(..length)?.parse::<f64>().ok());
+    longest.filter(|number| number.is_finite())
+}
+
+/// The truth value that a word spells. Any number but 0 is true.
+pub fn parse_flag(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "t" | "yes" | "on" => Some(true),
+        "false" | "f" | "no" | "off" => Some(false),
+        other => leading_number(other).map(|number| number.abs() >= 1.0),
+    }
+}
+
 /// Appends a value with nothing lost: a double has six decimals if those give it back, and else all its digits.
 #[inline(always)]
 pub fn push_exact(out: &mut Vec<u8>, value: Value<'_>) {

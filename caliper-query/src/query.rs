@@ -49,6 +49,8 @@ pub struct Query {
     pub joins_ranks: bool,
     /// FORMAT. Without it, the output is `.cali`.
     pub format: Option<Format>,
+    /// A message for each part of its text that was wrong, and has cost only itself.
+    pub warnings: Vec<String>,
 }
 
 /// `target = computation(inputs, factor) IF condition`.

@@ -238,9 +238,9 @@ impl Run {
         metadata: &mut Metadata,
         each: impl FnMut(&mut Run, Records, &mut Metadata) -> io::Result<()>,
     ) -> io::Result<Notes> {
-        let mut notes = Notes::default();
+        let mut notes = Notes { warnings: self.query.warnings.clone(), ..Notes::default() };
         if self.observed.any_record {
-            notes.warnings = notes::warnings(&self.query, &self.expectations, &self.observed.seen, metadata);
+            notes.warnings.extend(notes::warnings(&self.query, &self.expectations, &self.observed.seen, metadata));
         }
         self.overflowed.extend(self.observed.overflowed.then(|| "a sum of LET".to_owned()));
         self.give_groups(metadata, each)?;

@@ -1,4 +1,6 @@
 //! The grammar of CalQL. Clauses come in any order and may be repeated, which is how option specs add to a query.
+//!
+//! An error turns a report off. So what LLNL Caliper lets through is no error, but at most one of the query's warnings.
 
 mod format;
 mod tokens;
@@ -7,7 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use caliper_format::spelling::hint;
-use caliper_format::text::printable;
+use caliper_format::text::{leading_number, printable};
 use tokens::{Tokens, Word};
 use unicode_width::UnicodeWidthStr;
 
@@ -57,7 +59,7 @@ const CLAUSES: [(&str, Clause); 8] = [
     ("group", grouping),
     ("order", ordering),
     ("limit", limit),
-    ("format", |tokens, query| format::format(tokens).map(|format| query.format = Some(format))),
+    ("format", |tokens, query| format::format(tokens, query).map(|format| query.format = Some(format))),
 ];
 
 impl FromStr for Query {
@@ -68,10 +70,13 @@ impl FromStr for Query {
             return Err(Tokens::new("").error_at(0, format!("the query is longer than {LONGEST} bytes")));
         }
         let (mut tokens, mut query) = (Tokens::new(text), Query::default());
+        if tokens::has_open_quote(text) {
+            warn(&mut query, "a quote is never closed, so it takes the rest of the query".to_owned());
+        }
         while !tokens.is_at_end() {
             if let Some((_, clause)) = CLAUSES.iter().find(|(keyword, _)| tokens.keyword(keyword)) {
                 checked(&mut tokens, &mut query, *clause)?;
-            } else if !tokens.eat(";") {
+            } else if !tokens.eat(";") && !tokens.keyword("") {
                 let word = tokens.word("a clause, such as SELECT or WHERE")?;
                 let hint = hint(&word.text, CLAUSES.map(|(keyword, _)| keyword));
                 return Err(
@@ -80,6 +85,13 @@ impl FromStr for Query {
             }
         }
         Ok(query)
+    }
+}
+
+fn warn(query: &mut Query, warning: String) {
+    const MOST: usize = 20;
+    if query.warnings.len() < MOST && !query.warnings.contains(&warning) {
+        query.warnings.push(warning);
     }
 }
 
@@ -106,20 +118,30 @@ fn attribute_name(word: Word) -> String {
 }
 
 /// The arguments of a call, checked against the function's signature: what it means, its attributes and its factor.
-fn call<T: Copy>(tokens: &mut Tokens<'_>, name: &Word, functions: &[Signature<T>]) -> Parsed<(T, Vec<String>, f64)> {
+fn call<T: Copy>(
+    tokens: &mut Tokens<'_>,
+    name: &Word,
+    functions: &[Signature<T>],
+    query: &mut Query,
+) -> Parsed<(T, Vec<String>, f64)> {
     let Some(function) = functions.iter().find(|function| function.name.eq_ignore_ascii_case(&name.text)) else {
         let hint = hint(&name.text, functions.iter().map(|function| function.name));
         return Err(tokens.error_at(name.offset, format!("unknown operator \"{}\"{hint}", name.text)));
     };
     let mut inputs = Vec::new();
-    tokens.arguments(|tokens| tokens.word("an argument").map(|word| inputs.push(word)))?;
+    tokens.arguments(|tokens| {
+        tokens.try_word("").map(|word| inputs.push(word)).ok_or_else(|| tokens.expected("an argument"))
+    })?;
     let factors = inputs.split_off(inputs.len().min(*function.inputs.end()));
     if !function.inputs.contains(&inputs.len()) || !function.factors.contains(&factors.len()) {
         let usage = format!("{}({})", function.name, function.parameters);
         return Err(tokens.error_at(name.offset, format!("wrong number of arguments: the operator is {usage}")));
     }
     let number = |word: &Word| {
-        let factor = word.text.parse().ok().filter(|factor: &f64| factor.is_finite());
+        let factor = leading_number(&word.text);
+        if let Some(factor) = factor.filter(|&factor| word.text.parse() != Ok(factor)) {
+            warn(query, format!("\"{}\" in {} is taken as {factor:?}", word.text, function.name));
+        }
         factor.ok_or_else(|| tokens.error_at(word.offset, format!("expected a number, not \"{}\"", word.text)))
     };
     let factor = factors.first().map_or(Ok(1.0), number)?;
@@ -128,7 +150,7 @@ fn call<T: Copy>(tokens: &mut Tokens<'_>, name: &Word, functions: &[Signature<T>
 
 /// Adds the aggregation that starts with `name`, and returns the name of its result.
 fn aggregation(tokens: &mut Tokens<'_>, name: &Word, query: &mut Query) -> Parsed<String> {
-    let (operator, inputs, factor) = call(tokens, name, &AGGREGATIONS)?;
+    let (operator, inputs, factor) = call(tokens, name, &AGGREGATIONS, query)?;
     Ok(query.aggregate(Aggregation { operator, result: operator.result_name(&inputs), inputs, factor }))
 }
 
@@ -146,14 +168,20 @@ fn column(tokens: &mut Tokens<'_>, query: &mut Query) -> Parsed<String> {
 }
 
 fn selection(tokens: &mut Tokens<'_>, query: &mut Query) -> Parsed<()> {
-    if tokens.eat("*") {
+    let name = (!tokens.eat("*")).then(|| column(tokens, query)).transpose()?;
+    let mut after = |keyword, signs, what| {
+        let word = tokens.keyword(keyword).then(|| tokens.try_word(signs).ok_or_else(|| tokens.expected(what)));
+        word.map(|word| word.map(|word| word.text)).transpose()
+    };
+    let (alias, unit) = (after("as", tokens::SIGNS, "a name for the column")?, after("unit", "=", "a unit")?);
+    let Some(name) = name else {
         query.select_all = true;
+        if alias.is_some() || unit.is_some() {
+            warn(query, "AS and UNIT have no effect on *".to_owned());
+        }
         return Ok(());
-    }
-    let name = column(tokens, query)?;
-    let mut after =
-        |keyword, what| tokens.keyword(keyword).then(|| tokens.word(what).map(|word| word.text)).transpose();
-    let selected = Selected { name, alias: after("as", "a name for the column")?, unit: after("unit", "a unit")? };
+    };
+    let selected = Selected { name, alias, unit };
     if !query.selected.contains(&selected) {
         query.selected.push(selected);
     }
@@ -169,11 +197,12 @@ fn computation(tokens: &mut Tokens<'_>, query: &mut Query) -> Parsed<()> {
         return Err(tokens.expected("\"=\""));
     }
     let name = tokens.word("an operator, such as scale")?;
-    let (computation, inputs, factor) = call(tokens, &name, &COMPUTATIONS)?;
-    if computation == Computation::Truncate && factor == 0.0 {
-        return Err(tokens.error_at(name.offset, "the step of truncate cannot be 0"));
-    }
+    let (computation, inputs, factor) = call(tokens, &name, &COMPUTATIONS, query)?;
     let condition = tokens.keyword("if").then(|| condition(tokens)).transpose()?;
+    if computation == Computation::Truncate && factor == 0.0 {
+        warn(query, format!("the step of truncate cannot be 0, so \"{}\" is left out", target.text));
+        return Ok(());
+    }
     query.lets.push(Let { target: target.text, computation, inputs, factor, condition });
     Ok(())
 }
@@ -213,8 +242,9 @@ fn by(tokens: &mut Tokens<'_>) -> Parsed<()> {
 
 fn grouping(tokens: &mut Tokens<'_>, query: &mut Query) -> Parsed<()> {
     by(tokens)?;
-    let keys = query.group_by.get_or_insert_default();
-    tokens.list(|tokens| tokens.word("an attribute").map(|word| keys.push(attribute_name(word))))
+    tokens.sparse_list(|tokens| {
+        tokens.word("an attribute").map(|word| query.group_by.get_or_insert_default().push(attribute_name(word)))
+    })
 }
 
 fn ordering(tokens: &mut Tokens<'_>, query: &mut Query) -> Parsed<()> {

@@ -3,9 +3,9 @@
 use nom::Parser;
 use nom::branch::alt;
 use nom::character::complete::{anychar, char, none_of, satisfy};
-use nom::combinator::consumed;
+use nom::combinator::{consumed, eof, not, opt};
 use nom::multi::{fold_many0, fold_many1};
-use nom::sequence::{delimited, preceded};
+use nom::sequence::{delimited, preceded, terminated};
 
 use super::SyntaxError;
 
@@ -15,7 +15,7 @@ pub(super) struct Word {
     pub text: String,
     /// Its byte offset in the query.
     pub offset: usize,
-    /// Whether it has neither quotes nor escapes, as a keyword must.
+    /// Whether it has neither quotes nor escapes, as NOT must.
     pub is_bare: bool,
 }
 
@@ -26,16 +26,35 @@ pub(super) struct Tokens<'a> {
     rest: &'a str,
 }
 
-fn spelled(input: &str) -> nom::IResult<&str, (&str, String), ()> {
+/// What ends a word besides white space, `,;()` and the end of the query. In an argument, no sign compares.
+pub(super) const SIGNS: &str = "=<>";
+
+/// A quote that is never closed takes all the rest.
+fn spelled<'a>(input: &'a str, signs: &str) -> nom::IResult<&'a str, (&'a str, String), ()> {
     let escaped = || preceded(char('\\'), anychar);
     let append = |mut text: String, character| {
         text.push(character);
         text
     };
-    let quoted = delimited(char('"'), fold_many0(alt((escaped(), none_of("\"\\"))), String::new, append), char('"'));
-    let not_before_equals = nom::sequence::terminated(char('!'), nom::combinator::not(char('=')));
-    let bare = alt((escaped(), not_before_equals, satisfy(|c| !c.is_whitespace() && !",;=<>()\"\\!".contains(c))));
-    consumed(fold_many1(alt((quoted, bare.map(String::from))), String::new, |text, more| text + &more)).parse(input)
+    let quoted =
+        delimited(char('"'), fold_many0(alt((escaped(), none_of("\"\\"))), String::new, append), opt(char('"')));
+    let not_before_equals = terminated(char('!'), not(satisfy(|c| c == '=' && signs.contains(c))));
+    let is_plain = |c: char| !c.is_whitespace() && !",;()\"\\!".contains(c) && !signs.contains(c);
+    let bare = alt((escaped(), not_before_equals, satisfy(is_plain))).map(String::from);
+    let last_backslash = (char('\\'), eof).map(|_| String::new());
+    consumed(fold_many1(alt((quoted, bare, last_backslash)), String::new, |text, more| text + &more)).parse(input)
+}
+
+/// Whether the last quote is never closed.
+pub(super) fn has_open_quote(query: &str) -> bool {
+    let (mut characters, mut is_open) = (query.chars(), false);
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => drop(characters.next()),
+            other => is_open ^= other == '"',
+        }
+    }
+    is_open
 }
 
 impl<'a> Tokens<'a> {
@@ -57,11 +76,7 @@ impl<'a> Tokens<'a> {
 
     /// An error that says what should have come here.
     pub fn expected(self, what: &str) -> SyntaxError {
-        let is_unclosed = self.rest.starts_with('"') && spelled(self.rest).is_err();
-        self.error_at(
-            self.offset(),
-            if is_unclosed { "this quote is never closed".into() } else { format!("expected {what}") },
-        )
+        self.error_at(self.offset(), format!("expected {what}"))
     }
 
     /// Passes over punctuation, if it is next.
@@ -76,22 +91,26 @@ impl<'a> Tokens<'a> {
     /// Passes over a keyword in any letter case, if it is next.
     pub fn keyword(&mut self, keyword: &str) -> bool {
         let mut ahead = *self;
-        let is_next = ahead.try_word().is_some_and(|word| word.is_bare && word.text.eq_ignore_ascii_case(keyword));
+        let is_next = ahead.try_word(SIGNS).is_some_and(|word| {
+            // Only NOT stands where a name could.
+            (word.is_bare || keyword != "not") && word.text.eq_ignore_ascii_case(keyword)
+        });
         if is_next {
             *self = ahead;
         }
         is_next
     }
 
-    fn try_word(&mut self) -> Option<Word> {
-        let (rest, (typed, text)) = spelled(self.rest).ok()?;
+    /// The next word, which one of `signs` can end.
+    pub fn try_word(&mut self, signs: &str) -> Option<Word> {
+        let (rest, (typed, text)) = spelled(self.rest, signs).ok()?;
         let word = Word { is_bare: typed == text, text, offset: self.offset() };
         self.rest = rest.trim_start();
         Some(word)
     }
 
     pub fn word(&mut self, what: &str) -> Result<Word, SyntaxError> {
-        self.try_word().ok_or_else(|| self.expected(what))
+        self.try_word(SIGNS).ok_or_else(|| self.expected(what))
     }
 
     /// One or more items with commas between them.
@@ -103,10 +122,22 @@ impl<'a> Tokens<'a> {
         Ok(())
     }
 
-    /// Any number of items in parentheses. No parentheses are as good as empty ones.
+    /// Any number of items with commas between them, of which some may be empty.
+    pub fn sparse_list(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<(), SyntaxError>,
+    ) -> Result<(), SyntaxError> {
+        self.list(
+            |tokens| {
+                if tokens.is_at_end() || tokens.is_next(",") || tokens.is_next(")") { Ok(()) } else { item(tokens) }
+            },
+        )
+    }
+
+    /// Such a list in parentheses. No parentheses are as good as empty ones.
     pub fn arguments(&mut self, item: impl FnMut(&mut Self) -> Result<(), SyntaxError>) -> Result<(), SyntaxError> {
-        if self.eat("(") && !self.eat(")") {
-            self.list(item)?;
+        if self.eat("(") {
+            self.sparse_list(item)?;
             if !self.eat(")") {
                 return Err(self.expected("\",\" or \")\""));
             }
