@@ -107,6 +107,26 @@ fn punctuation(name: &str) -> Option<[&'static str; 3]> {
     })
 }
 
+/// A double as `%g` and C++'s streams write it. Lists are text, so runs compare equal only if they spell them alike.
+fn six_digits(number: f64) -> String {
+    let scientific = format!("{number:.5e}");
+    let Some((mantissa, Ok(exponent))) =
+        scientific.split_once('e').map(|(digits, power)| (digits, power.parse::<i32>()))
+    else {
+        return if number.is_nan() && number.is_sign_negative() {
+            "-nan".to_owned()
+        } else {
+            scientific.to_lowercase()
+        };
+    };
+    let trimmed = |digits: &str| digits.trim_end_matches('0').trim_end_matches('.').to_owned();
+    match exponent {
+        5 => format!("{number:.0}"),
+        -4..5 => trimmed(&format!("{number:.*}", (5 - exponent) as usize)),
+        _ => format!("{}e{exponent:+03}", trimmed(mantissa)),
+    }
+}
+
 unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
     // SAFETY: the caller has a C string or a null pointer.
     if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
@@ -178,7 +198,10 @@ impl DataType {
                 text.extend(after.bytes());
             } else if let Some(number) = self.number(raw) {
                 // Writing to a vector cannot fail.
-                let _ = write!(text, "{number}");
+                let _ = match number {
+                    Value::Double(number) => write!(text, "{}", six_digits(number)),
+                    whole => write!(text, "{whole}"),
+                };
             } else if !self.name().is_empty() {
                 text.extend(bytes(raw.pointer.cast()));
             }
