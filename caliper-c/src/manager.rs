@@ -3,12 +3,15 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use caliper::{ConfigManager, Recipe, on_own_stack, reference};
+use caliper_core::warn;
 
 use crate::capsule::{Capsule, Message};
 use crate::convert::{Sink, send, text};
 
 const ALLOW_EXTRA: c_int = 1;
 const ONLY_CHECK: c_int = 2;
+const KEEP_KNOWN: c_int = 4;
+const ONLY_WARN: c_int = 8;
 
 #[derive(Default)]
 struct Managed {
@@ -61,7 +64,7 @@ macro_rules! methods {
 }
 
 methods! {
-    cali_ConfigManager_add(manager, config) = manager.add(config);
+    cali_ConfigManager_add(manager, config) = manager.add_known(config);
     cali_ConfigManager_add_config_spec(manager, spec) = manager.add_recipe_spec(spec);
     cali_ConfigManager_add_option_spec(manager, spec) = manager.add_option_spec(spec);
     cali_ConfigManager_set_default_parameter(manager, option, value) = manager.set_default(None, option, value);
@@ -102,8 +105,12 @@ pub unsafe extern "C" fn cali_impl_manager_read(
     let allows_extra = flags & ALLOW_EXTRA != 0;
     // SAFETY: the caller has a capsule, a C string, and functions that take their contexts.
     unsafe {
-        let read = with(capsule, |Managed { manager, .. }| match flags & ONLY_CHECK {
+        let read = with(capsule, |Managed { manager, error }| match flags & (ONLY_CHECK | KEEP_KNOWN) {
             0 => manager.parse(&text(config), allows_extra),
+            KEEP_KNOWN => manager.parse_known(&text(config)).inspect(|parsed| match flags & ONLY_WARN {
+                0 => *error = parsed.unknown.first().map(ToString::to_string).or(error.take()),
+                _ => parsed.unknown.iter().for_each(|unknown| warn!("{unknown}")),
+            }),
             _ => manager.check(&text(config), allows_extra),
         });
         match read {
@@ -118,6 +125,45 @@ pub unsafe extern "C" fn cali_impl_manager_read(
         }
     }
     false
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_manager_define(
+    capsule: Option<&Capsule>,
+    spec: *const c_char,
+    sink: Sink,
+    context: *mut c_void,
+) {
+    // SAFETY: the caller has a capsule, a C string, and a function that takes its context.
+    unsafe {
+        let names = with(capsule, |Managed { manager, error }| {
+            manager.define_recipes(&text(spec)).map_err(|cause| *error = Some(cause.to_string())).unwrap_or_default()
+        });
+        names.iter().flatten().for_each(|name| send(sink, context, name.as_bytes()));
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_define_global(
+    spec: *const c_char,
+    has_controller: bool,
+    sink: Sink,
+    context: *mut c_void,
+) {
+    // SAFETY: the caller has a C string, and a function that takes its context.
+    unsafe {
+        let names = on_own_stack(|| {
+            let defined = ConfigManager::define_global_recipes(&text(spec), has_controller);
+            defined.map_err(|error| warn!("add_global_config_specs: {error}")).unwrap_or_default()
+        });
+        names.iter().flatten().for_each(|name| send(sink, context, name.as_bytes()));
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cali_impl_warn(message: *const c_char) {
+    // SAFETY: the caller has a C string.
+    on_own_stack(|| warn!("{}", unsafe { text(message) }));
 }
 
 /// Functions for the bindings that take one C string, and send any number of strings back.

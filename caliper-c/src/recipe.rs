@@ -11,7 +11,10 @@ fn answer(recipe: &Recipe, topic: c_uint, level: &str) -> Vec<String> {
     let flat = |pairs: Vec<(String, String)>| pairs.into_iter().flat_map(|(name, value)| [name, value]).collect();
     match topic {
         0 => vec![recipe.name().to_owned()],
-        1 => recipe.options().flat_map(|(name, value)| [name, value]).map(str::to_owned).collect(),
+        1 => {
+            let own = recipe.options().map(|(name, value)| (name.to_owned(), value.to_owned()));
+            flat(own.chain(recipe.other_values().iter().cloned()).collect())
+        }
         2 => recipe.enabled_options().map(str::to_owned).collect(),
         3 => flat(recipe.own_settings()),
         4 => flat(recipe.option_settings()),

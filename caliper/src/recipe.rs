@@ -29,6 +29,11 @@ impl Recipe {
         self.choice.values.iter().map(|(option, value)| (option.name.as_str(), value.as_str()))
     }
 
+    /// The defaults and shared options that hold for it, though it has no option of their names.
+    pub fn other_values(&self) -> &[(String, String)] {
+        &self.choice.others
+    }
+
     /// The options that are on.
     pub fn enabled_options(&self) -> impl Iterator<Item = &str> {
         self.choice.enabled().map(|(option, _)| option.name.as_str())

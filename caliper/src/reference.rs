@@ -34,7 +34,7 @@ pub fn service(name: &str) -> Option<String> {
 
 /// What a config string means: the services, settings, queries and files of each recipe. Warnings come second.
 pub fn explain(manager: &ConfigManager, config: &str) -> Result<(String, Vec<String>), ConfigError> {
-    let parsed = manager.check(config, false)?;
+    let parsed = manager.check_strictly(config)?;
     let (mut blocks, mut warnings) =
         (Vec::from_iter(Some(parsed.help + "\n").filter(|help| help.len() > 1)), parsed.warnings);
     for recipe in &parsed.recipes {

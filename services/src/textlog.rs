@@ -17,6 +17,7 @@ settings! { SETTINGS:
     FORMAT = "CALI_TEXTLOG_FORMATSTRING", "",
         "The line, in which %attribute% stands for a value. Without one, the triggers and time.inclusive.duration.";
     FILENAME = "CALI_TEXTLOG_FILENAME", "stdout", "stdout, stderr, or a file name, in which %attribute% stands for a value.";
+    DIRECTORY = "CALI_TEXTLOG_DIRECTORY", "", "The file's folder, which is created if it is missing.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -36,7 +37,7 @@ struct Shared {
 }
 
 fn place(settings: &Settings) -> Place {
-    Place::named("", settings.text(&FILENAME))
+    Place::named(settings.text(&DIRECTORY), settings.text(&FILENAME))
 }
 
 /// `name=value` for each trigger and then the time, in 80 columns.

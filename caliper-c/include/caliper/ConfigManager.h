@@ -4,6 +4,8 @@
 
 #include "ChannelController.h"
 
+#include <cstdlib>
+
 namespace cali {
 
 /* Copies share one manager. */
@@ -40,8 +42,13 @@ public:
 
         void update_channel_config(config_map_t& settings) const
         {
+            config_map_t of_spec = pairs(CALI_IMPL_OWN_SETTINGS);
             for (const auto& added : pairs(CALI_IMPL_OPTION_SETTINGS)) {
                 std::string& value = settings[added.first];
+                /* A controller that has made a file's name from `output` keeps it. */
+                const bool is_output = added.first.find("_FILENAME") != std::string::npos && added.second == get("output");
+                if (is_output && value != of_spec[added.first])
+                    continue;
                 value = added.first == "CALI_SERVICES_ENABLE" ? value + "," + added.second : added.second;
             }
         }
@@ -85,11 +92,7 @@ public:
         CheckArgsFn check_args;
     };
 
-    ConfigManager() : m_shared(std::make_shared<Shared>())
-    {
-        for (const ConfigInfo& info : global_specs())
-            add_config_spec(info);
-    }
+    ConfigManager() : m_shared(std::make_shared<Shared>()) { m_shared->infos = globals().infos; }
 
     explicit ConfigManager(const char* config) : ConfigManager() { add(config); }
 
@@ -97,12 +100,20 @@ public:
     ConfigManager(const ConfigManager&) = default;
     ConfigManager& operator=(const ConfigManager&) = default;
 
-    /* Returns whether there has been no error. The name=value pairs that are no option go to `extra`. */
-    bool add(const char* config) { return keep(parse(config)); }
-    bool add(const char* config, argmap_t& extra) { return keep(parse(config, &extra)); }
+    /* Returns whether there has been no error. An unknown word outside parentheses is one, but the rest is added. */
+    bool add(const char* config) { return keep(controllers(config, CALI_IMPL_KEEP_KNOWN)); }
 
-    /* As add, but leaves the controllers to the caller. */
-    ChannelList parse(const char* config) { return parse(config, nullptr); }
+    /* The words and name=value pairs that are no option go to `extra`, also those of earlier calls. A word has an empty
+       value, and a name that `extra` has already keeps its own. */
+    bool add(const char* config, argmap_t& extra)
+    {
+        const bool is_right = keep(controllers(config, CALI_IMPL_ALLOW_EXTRA));
+        extra.insert(m_shared->extra.begin(), m_shared->extra.end());
+        return is_right;
+    }
+
+    /* As add, but leaves the controllers to the caller, and an unknown word only gets a warning. */
+    ChannelList parse(const char* config) { return controllers(config, CALI_IMPL_KEEP_KNOWN | CALI_IMPL_ONLY_WARN); }
 
     /* What is wrong with a config string, or an empty string. */
     std::string check(const char* config, bool allow_extra = false) const
@@ -131,15 +142,13 @@ public:
         cali_ConfigManager_set_default_parameter_for_config(handle(), recipe, option, value);
     }
 
-    void add_config_spec(const char* json) { cali_ConfigManager_add_config_spec(handle(), json); }
+    void add_config_spec(const char* json) { add_config_spec(ConfigInfo { json, nullptr, nullptr }); }
     void add_option_spec(const char* json) { cali_ConfigManager_add_option_spec(handle(), json); }
 
     void add_config_spec(const ConfigInfo& info)
     {
-        std::size_t position = available_config_specs().size();
-        add_config_spec(info.spec);
-        for (const std::vector<std::string> names = available_config_specs(); position < names.size(); ++position)
-            m_shared->infos[names[position]] = info;
+        for (const std::string& name : ask(cali_impl_manager_define, info.spec))
+            m_shared->infos[name] = info;
     }
 
     /* Defines the recipes and options of a JSON file. */
@@ -196,6 +205,7 @@ private:
         cali_ConfigManager manager;
         std::map<std::string, ConfigInfo> infos;
         ChannelList channels;
+        argmap_t extra;
 
         Shared() { cali_ConfigManager_new(&manager); }
         Shared(const Shared&) = delete;
@@ -209,10 +219,45 @@ private:
         std::string error;
     };
 
-    static std::vector<ConfigInfo>& global_specs()
+    struct Globals {
+        std::map<std::string, ConfigInfo> infos;
+        ChannelList configured; /* The program's own controllers that CALI_CONFIG has named. */
+    };
+
+    static Globals& globals()
     {
-        static std::vector<ConfigInfo>& specs = *new std::vector<ConfigInfo>(); /* Destructors may make managers. */
-        return specs;
+        static Globals& all = *new Globals(); /* Destructors may make managers. */
+        return all;
+    }
+
+    static void flush_configured()
+    {
+        ChannelList channels;
+        channels.swap(globals().configured);
+        for (const ChannelPtr& channel : channels)
+            channel->flush();
+    }
+
+    /* The library runs the recipes of CALI_CONFIG but for those with a controller of the program's own. */
+    static void start_configured(const std::vector<std::string>& names)
+    {
+        const char* config = std::getenv("CALI_CONFIG");
+        if (!config)
+            return;
+        const ConfigManager manager;
+        for (const Options& recipe : manager.read(config, CALI_IMPL_ONLY_CHECK | CALI_IMPL_ALLOW_EXTRA).recipes) {
+            const ConfigInfo info = manager.info_of(recipe);
+            if (!info.create || !std::count(names.begin(), names.end(), recipe.name()))
+                continue;
+            const std::string error = info.check_args ? info.check_args(recipe) : std::string();
+            if (!error.empty()) {
+                cali_impl_warn(("CALI_CONFIG: error: " + error).c_str());
+            } else if (const ChannelPtr channel = manager.controller(recipe)) {
+                globals().configured.push_back(channel);
+                channel->start();
+                std::atexit(flush_configured);
+            }
+        }
     }
 
     static void take(void* recipes, cali_impl_recipe* recipe) noexcept
@@ -239,16 +284,16 @@ private:
         return reading;
     }
 
-    ChannelList parse(const char* config, argmap_t* extra)
+    ChannelList controllers(const char* config, int flags)
     {
-        const Reading reading = read(config, extra ? CALI_IMPL_ALLOW_EXTRA : 0);
+        const Reading reading = read(config, flags);
         ChannelList channels;
         if (!reading.error.empty()) {
             cali_impl_manager_fail(handle(), reading.error.c_str());
             return channels;
         }
         for (const auto& pair : impl::paired(reading.texts))
-            (*extra)[pair.first] = pair.second;
+            m_shared->extra[pair.first] = pair.second;
         for (const Options& recipe : reading.recipes)
             if (ChannelPtr channel = controller(recipe))
                 channels.push_back(channel);
@@ -286,11 +331,18 @@ private:
     std::shared_ptr<Shared> m_shared;
 };
 
-/* Gives every cali::ConfigManager that is made from now on these recipes. A null pointer ends the list. */
+/* Defines recipes for every manager that is made from now on and, before the first mark, for CALI_CONFIG. A null pointer
+   ends the list. */
 inline void add_global_config_specs(const ConfigManager::ConfigInfo** infos)
 {
-    for (; infos && *infos; ++infos)
-        ConfigManager::global_specs().push_back(**infos);
+    std::vector<std::string> names;
+    for (; infos && *infos; ++infos) {
+        std::size_t position = names.size();
+        cali_impl_define_global((*infos)->spec, (*infos)->create != nullptr, impl::collect, &names);
+        for (; position < names.size(); ++position)
+            ConfigManager::globals().infos[names[position]] = **infos;
+    }
+    ConfigManager::start_configured(names);
 }
 
 } // namespace cali

@@ -12,13 +12,19 @@ extern "C" {
 typedef void cali_impl_question(cali_ConfigManager* manager, const char* text, cali_impl_sink sink, void* context);
 cali_impl_question cali_impl_manager_recipes, cali_impl_manager_description, cali_impl_manager_documentation;
 
+/* Each defines recipes from JSON, for one manager or for all, and answers with their names. */
+cali_impl_question cali_impl_manager_define;
+void cali_impl_define_global(const char* spec, bool has_controller, cali_impl_sink sink, void* context);
+
 void cali_impl_manager_load(cali_ConfigManager* manager, const char* file);
 void cali_impl_manager_fail(cali_ConfigManager* manager, const char* message);
+void cali_impl_warn(const char* message);
 
 /* One recipe of a config string, with its options. */
 typedef struct cali_impl_recipe cali_impl_recipe;
 
-enum { CALI_IMPL_ALLOW_EXTRA = 1, CALI_IMPL_ONLY_CHECK = 2 };
+/* With KEEP_KNOWN, an unknown word does not fail the rest. It becomes the manager's error, or with ONLY_WARN a warning. */
+enum { CALI_IMPL_ALLOW_EXTRA = 1, CALI_IMPL_ONLY_CHECK = 2, CALI_IMPL_KEEP_KNOWN = 4, CALI_IMPL_ONLY_WARN = 8 };
 
 /* Gives `take` each recipe, and `sink` the names and values that are no option. If it fails, `sink` gets the cause. */
 bool cali_impl_manager_read(cali_ConfigManager* manager, const char* config, int flags,

@@ -12,6 +12,7 @@ use std::time::Duration;
 use caliper_format::Properties;
 use caliper_format::names::Generation;
 use caliper_format::spelling::hint;
+pub use caliper_format::text::parse_flag;
 use file::Profiles;
 
 use crate::{log, warn};
@@ -104,15 +105,6 @@ fn normal(name: &str) -> String {
     name.trim().to_ascii_uppercase()
 }
 
-/// The truth value that a word spells.
-pub fn parse_flag(text: &str) -> Option<bool> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "true" | "t" | "yes" | "on" | "1" => Some(true),
-        "false" | "f" | "no" | "off" | "0" => Some(false),
-        _ => None,
-    }
-}
-
 /// The items of a list, without the space around them.
 pub fn split_list<'a>(text: &'a str, separators: &'a [char]) -> impl Iterator<Item = &'a str> {
     text.split(separators).map(|item| item.trim().trim_matches('"')).filter(|item| !item.is_empty())
@@ -153,7 +145,8 @@ impl Sources {
         };
         let (mut values, mut problems) = (self.presets.clone(), Vec::new());
         let first = with_strongest(&values);
-        let profiles = Profiles::read(first.text(&CONFIG_FILE), first.is_set(&CONFIG_FILE), &mut problems);
+        let (files, wanted) = (first.text(&CONFIG_FILE), first.text(&CONFIG_PROFILE));
+        let profiles = Profiles::read(files, first.is_set(&CONFIG_FILE), wanted, &mut problems);
         values.extend(profiles.get("default").into_iter().flatten().cloned());
         for name in split_list(with_strongest(&values).text(&CONFIG_PROFILE), &[',', ':']) {
             match profiles.get(name) {

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use caliper_core::settings::parse_flag;
-use caliper_services::RegionFilter;
-
 use super::grammar::Pairs;
 use super::remarks::Remarks;
 use super::request::Given;
-use super::spec::{OptionSpec, RecipeSpec, Specs, tests_in};
+use super::spec::{OptionSpec, Origin, RecipeSpec, tests_in};
+use super::specs::Specs;
+use super::values;
 
 #[derive(Debug)]
 pub(crate) struct Choice {
@@ -20,40 +19,12 @@ pub(crate) struct Choice {
     pub queried: Vec<(Arc<OptionSpec>, String)>,
     /// All that the recipe takes.
     pub offered: Vec<Arc<OptionSpec>>,
+    /// Values for options that it lacks. A controller of the program's own may still ask for them.
+    pub others: Pairs,
     pub globals: Pairs,
     /// The recipe's own services that cannot work here.
     pub left_out: Vec<String>,
     pub companion: Option<Box<Choice>>,
-}
-
-/// The value in its plain form if the option's type allows it, and else what it should be.
-fn checked(option: &OptionSpec, value: &str) -> Result<String, String> {
-    if !option.values.is_empty() {
-        let words = || option.values.iter().map(|(word, _)| word.as_str()).collect::<Vec<_>>().join(" or ");
-        let found = option.values.iter().find(|(word, _)| word.eq_ignore_ascii_case(value));
-        return found.map(|(_, meaning)| meaning.clone()).ok_or_else(words);
-    }
-    let (is_valid, expected) = match option.kind.as_str() {
-        "bool" => return parse_flag(value).map(|flag| flag.to_string()).ok_or("true or false".to_owned()),
-        "filter" => {
-            let parsed = value.parse::<RegionFilter>();
-            return parsed.map(|_| value.to_owned()).map_err(|cause| format!("a region filter: {cause}"));
-        }
-        "periods" => {
-            let parsed = caliper_core::schedule::Schedule::parse(value, "nsec");
-            return parsed.map(|_| value.to_owned()).map_err(|cause| format!("collection periods, but {cause}"));
-        }
-        "int" => (value.parse::<i64>().is_ok(), "a whole number"),
-        "count" => (value.parse::<u32>().is_ok(), "a whole number that is not negative"),
-        "seconds" => (value.parse().is_ok_and(|number: f64| (0.0..1e9).contains(&number)), "a number of seconds"),
-        "frequency" => (value.parse().is_ok_and(|number: f64| (1.0..=1e4).contains(&number)), "1 to 10000"),
-        "double" => (value.parse::<f64>().is_ok(), "a number"),
-        "level" => {
-            (value.eq_ignore_ascii_case("phase") || value.parse().is_ok_and(|level: u8| level < 8), "0 to 7, or phase")
-        }
-        _ => (true, ""),
-    };
-    if is_valid { Ok(value.to_owned()) } else { Err(expected.to_owned()) }
 }
 
 fn is_on(option: &OptionSpec, value: &str) -> bool {
@@ -74,10 +45,10 @@ fn has_only_empty_columns(option: &OptionSpec) -> bool {
 impl Choice {
     /// Of several values for one option, the first counts. Those for options that the recipe lacks are passed over.
     pub(super) fn new(recipe: &Arc<RecipeSpec>, given: Given, specs: &Specs, remarks: &mut Remarks) -> Choice {
-        let (values, queried, globals, left_out) = Default::default();
+        let (values, queried, others, globals, left_out) = Default::default();
         let offered = specs.options_of(recipe).cloned().collect();
         let mut choice =
-            Choice { recipe: recipe.clone(), values, queried, offered, globals, left_out, companion: None };
+            Choice { recipe: recipe.clone(), values, queried, offered, others, globals, left_out, companion: None };
         choice.leave_out(recipe.additions.services.unconditional(), remarks);
         choice.decide(&given.options, false, specs, remarks);
         choice.choose_format(specs, remarks);
@@ -114,6 +85,10 @@ impl Choice {
             return;
         };
         let format = specs.option(&self.recipe, "output.format");
+        // The settings of a user's recipe may have any query.
+        if format.is_none() && self.recipe.queries.is_empty() && self.recipe.origin != Origin::BuiltIn {
+            return;
+        }
         let mut own_text = self.recipe.queries.iter().flat_map(|(_, query)| &query.items);
         if format.is_some_and(|format| format.values.iter().any(|(word, _)| word == "html")) {
             self.decide(&[("output.format".to_owned(), "html".to_owned())], true, specs, remarks);
@@ -153,13 +128,15 @@ impl Choice {
         for (name, value) in values {
             let Some(option) = specs.option(&recipe, name) else {
                 remarks.is_unavailable(name, value);
+                if self.others.iter().all(|(other, _)| other != name) {
+                    self.others.push((name.clone(), value.clone()));
+                }
                 continue;
             };
             if self.values.iter().chain(&self.queried).any(|(decided, _)| decided.name == option.name) {
                 continue;
             }
-            let invalid = |expected| format!("Invalid value \"{value}\" for {name}: expected {expected}");
-            let Some(value) = remarks.keep(checked(option, value).map_err(invalid)) else { continue };
+            let Some(value) = values::usable(&recipe, option, value, remarks) else { continue };
             if is_on(option, &value) {
                 if let Some(cause) = self.obstacle(option) {
                     if !(is_implied && self.lacks_service_of(option)) {
@@ -224,6 +201,11 @@ impl Choice {
             }
         }
         Some(Choice::new(recipe, given, specs, remarks))
+    }
+
+    /// Whether the program's own code makes its channel.
+    pub fn has_controller(&self) -> bool {
+        self.recipe.origin == Origin::Global { has_controller: true }
     }
 
     /// The options that are on, with their values.

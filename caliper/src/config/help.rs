@@ -1,6 +1,6 @@
 //! What the specs say of their recipes, as text for `help` in a config string and for the tools.
 
-use super::spec::Specs;
+use super::specs::Specs;
 
 /// Lines of names and descriptions, with the descriptions aligned.
 pub fn listing<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>, indent: &str) -> String {
@@ -19,11 +19,7 @@ pub(crate) fn options<'a>(specs: &'a Specs, recipe: &str) -> Vec<(&'a str, &'a s
 
 /// A recipe's description and options, if there is one with this name or alias.
 pub(crate) fn recipe(specs: &Specs, name: &str) -> Option<String> {
-    let is_meant = |known: &String| {
-        let aliases = specs.recipe(known).into_iter().flat_map(|recipe| &recipe.aliases);
-        aliases.chain([known]).any(|own| own.eq_ignore_ascii_case(name))
-    };
-    let recipe = specs.recipes.iter().find(|recipe| is_meant(&recipe.name))?;
+    let recipe = specs.recipe(name)?;
     let options = listing(options(specs, &recipe.name), "   ");
     Some(format!("{}\n {}\n  Options:\n{}", recipe.name, recipe.description, options.trim_end()))
 }

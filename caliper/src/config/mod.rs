@@ -14,9 +14,13 @@ mod remarks;
 mod request;
 mod rules;
 mod spec;
+mod specs;
 mod translate;
 pub(crate) mod unavailable;
+mod values;
 
 pub(crate) use choice::Choice;
 pub use remarks::ConfigError;
+pub(crate) use remarks::Remarks;
 pub(crate) use rules::{Rules, choices, timeseries_profile};
+pub(crate) use specs::Specs;

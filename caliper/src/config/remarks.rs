@@ -9,12 +9,15 @@ use super::unavailable;
 #[error("{0}")]
 pub struct ConfigError(pub(crate) String);
 
+/// Many programs exit if their manager has an error, so only what LLNL Caliper also refuses is one.
 #[derive(Debug, Default)]
 pub(crate) struct Remarks {
-    /// The user's mistakes. A manager refuses the string, and `CALI_CONFIG` goes on without the part.
+    /// A manager refuses the string, and `CALI_CONFIG` goes on without the part.
     pub errors: Vec<String>,
-    /// Parts that are right, but cannot be served.
+    /// Parts that are left out, and cost only themselves.
     pub warnings: Vec<String>,
+    /// The user's mistakes that get only a warning. A tool that checks a string before the run refuses them.
+    pub mistakes: Vec<String>,
 }
 
 impl Remarks {
@@ -27,6 +30,12 @@ impl Remarks {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
+    }
+
+    /// Notes a mistake that is no reason to lose the run.
+    pub fn tolerate(&mut self, mistake: String) {
+        self.mistakes.push(mistake.clone());
+        self.warn(mistake);
     }
 
     /// Whether Caliper has an option of this name that this library lacks. Asking for one gets a warning.

@@ -7,10 +7,11 @@ use caliper_format::names::Generation;
 
 use super::choice::Choice;
 use super::grammar::Pairs;
-use super::help;
 use super::remarks::Remarks;
 use super::request::{Given, Request};
-use super::spec::Specs;
+use super::spec::RecipeSpec;
+use super::specs::Specs;
+use super::{help, metadata, values};
 
 /// What holds for the config strings that are still to come.
 #[derive(Clone, Debug)]
@@ -24,8 +25,10 @@ pub(crate) struct Rules {
 /// All that is right in a config string, and remarks on the rest.
 pub(crate) struct Reading {
     pub choices: Vec<Choice>,
-    /// Pairs that are no option.
+    /// What is for the program.
     pub extra: Pairs,
+    /// A message for each word that is neither ours nor the program's.
+    pub unknown: Vec<String>,
     pub help: String,
     pub remarks: Remarks,
 }
@@ -39,7 +42,7 @@ impl Reading {
 
 impl Rules {
     pub fn built_in() -> Rules {
-        Rules { specs: os::on_own_stack(Specs::built_in), defaults: Vec::new(), globals: Vec::new() }
+        Rules { specs: os::on_own_stack(Specs::shared), defaults: Vec::new(), globals: Vec::new() }
     }
 
     /// Reads a config string, and keeps what it says for later ones, even if it has errors.
@@ -51,6 +54,12 @@ impl Rules {
         let (mut remarks, mut choices) = (Remarks::default(), Vec::new());
         let request = Request::read(config, &mut self.specs, allows_extra, &mut remarks);
         self.globals.extend(request.shared.globals);
+        let accepts = |recipe: &RecipeSpec, (name, value): &(String, String)| {
+            self.specs.option(recipe, name).is_some_and(|option| values::checked(option, value).is_ok())
+        };
+        let is_meant = Vec::from_iter(
+            request.shared.options.iter().map(|pair| request.recipes.iter().any(|(recipe, _)| accepts(recipe, pair))),
+        );
         for (recipe, own) in request.recipes {
             let defaults = |scope: Option<&str>| {
                 let is_in_scope = |name: &Option<String>| {
@@ -58,16 +67,27 @@ impl Rules {
                 };
                 self.defaults.iter().rev().filter(|(name, _)| is_in_scope(name)).map(|(_, pair)| pair.clone()).collect()
             };
-            let options =
-                [own.options, request.shared.options.clone(), defaults(Some(&recipe.name)), defaults(None)].concat();
-            let given = Given { options, globals: [&self.globals[..], &own.globals].concat() };
-            let choice = Choice::new(&recipe, given, &self.specs, &mut remarks);
-            let checked = caliper_services::check_queries(&choice.sources(generation).as_set());
-            choices.extend(remarks.keep(checked.map(|()| choice).map_err(|cause| format!("{}: {cause}", recipe.name))));
+            // In `runtime-report,runtime-profile,output.format=json`, the format is for the recipe that has it.
+            let is_for_another =
+                |pair: &(String, String)| self.specs.option(&recipe, &pair.0).is_some() && !accepts(&recipe, pair);
+            let shared = request
+                .shared
+                .options
+                .iter()
+                .zip(&is_meant)
+                .filter(|(pair, is_meant)| !(**is_meant && is_for_another(pair)));
+            let shared = shared.map(|(pair, _)| pair.clone()).collect();
+            let options = [own.options, shared, defaults(Some(&recipe.name)), defaults(None)].concat();
+            let preset = options.iter().chain(&recipe.defaults).rev().filter(|(name, _)| name == "metadata");
+            let preset = Vec::from_iter(preset.flat_map(|(_, arguments)| metadata::read(arguments, &mut remarks)));
+            let given = Given { options, globals: [&preset[..], &self.globals, &own.globals].concat() };
+            let mut choice = Choice::new(&recipe, given, &self.specs, &mut remarks);
+            choice.check_queries(generation, &mut remarks);
+            choices.push(choice);
         }
         self.defaults.extend(request.shared.options.into_iter().rev().map(|pair| (None, pair)));
         let help: Vec<_> = request.help.iter().filter_map(|name| help::recipe(&self.specs, name)).collect();
-        Reading { choices, extra: request.extra, help: help.join("\n\n"), remarks }
+        Reading { choices, extra: request.extra, unknown: request.unknown, help: help.join("\n\n"), remarks }
     }
 }
 

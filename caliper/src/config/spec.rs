@@ -1,14 +1,14 @@
 //! The specs of recipes and options. `docs/configuration.md` describes their JSON.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use caliper_format::spelling::hint;
 use serde_json::Value;
 
 use super::conditions::{Conditional, Test};
 use super::first_release;
 use super::grammar::excerpt;
-use super::json::{self, items, pairs, string, strings};
+use super::json::{items, names, pairs, string};
+use super::remarks::Remarks;
 
 /// Services and settings that a recipe or an option adds to a channel.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,8 @@ pub(crate) struct OptionSpec {
     pub description: String,
     /// `bool`, `int`, `count`, `double`, `seconds`, `frequency`, `level`, `filter`, or anything else for text.
     pub kind: String,
+    /// Whether it also takes a value of another kind. LLNL Caliper checks no type but that which is spelled `bool`.
+    pub takes_any: bool,
     /// If there are any, the only values that it takes, each with what it stands for.
     pub values: Vec<(String, String)>,
     /// What `{NAME}` stands for if it has no value.
@@ -43,8 +45,22 @@ pub(crate) struct OptionSpec {
     pub globals: Vec<(String, String)>,
 }
 
+/// Who has defined a recipe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    BuiltIn,
+    /// The program, for all managers and `CALI_CONFIG`.
+    Global {
+        /// Whether the program's own code makes its channel.
+        has_controller: bool,
+    },
+    /// The program or a file, for one manager.
+    Manager,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct RecipeSpec {
+    pub origin: Origin,
     pub name: String,
     pub aliases: Vec<String>,
     pub description: String,
@@ -66,7 +82,7 @@ fn name(spec: &Value) -> Result<String, String> {
 
 fn additions(spec: &Value) -> Result<Additions, String> {
     Ok(Additions {
-        services: Conditional::read(&spec["services"], |item| Some([item.as_str()?.to_owned()]))?,
+        services: Conditional::read(&spec["services"], |item| item.is_string().then(|| names(item)))?,
         config: Conditional::read(&spec["config"], |item| Some(pairs(item)))?,
     })
 }
@@ -87,27 +103,33 @@ fn selection(item: &Value) -> String {
     item.as_str().map_or_else(|| string(&item["expr"]) + &suffix("as") + &suffix("unit"), str::to_owned)
 }
 
+const KEYWORDS: [&str; 6] = ["let", "select", "aggregate", "where", "group by", "order by"];
+
+/// The text of an object that has a list for each of its clauses.
+fn clauses(lists: &Value) -> Value {
+    let clause = |keyword: &str| {
+        let listed: Vec<_> = items(&lists[keyword]).iter().map(selection).filter(|item| !item.is_empty()).collect();
+        if listed.is_empty() { String::new() } else { format!(" {keyword} {}", listed.join(",")) }
+    };
+    KEYWORDS.map(clause).concat().into()
+}
+
 /// Either `{"local": "clauses"}` or `[{"level": "local", "select": [...]}]`.
 fn queries(spec: &Value, had_templates: fn(&str) -> bool) -> Result<Queries, String> {
     let read = |level: &str, lines: &Value| {
-        let mut query = Conditional::read(lines, |line| Some([line.as_str()?.to_owned() + " "]))?;
+        let joined = KEYWORDS.iter().any(|keyword| !lines[keyword].is_null()).then(|| clauses(lines));
+        let mut query =
+            Conditional::read(joined.as_ref().unwrap_or(lines), |line| Some([line.as_str()?.to_owned() + " "]))?;
         if had_templates(level) {
             first_release::upgrade(&mut query);
         }
         Ok((level.to_owned(), query))
     };
-    let Value::Array(levels) = spec else {
+    if !spec.is_array() && !spec["level"].is_string() {
         return spec.as_object().into_iter().flatten().map(|(level, lines)| read(level, lines)).collect();
-    };
-    let level = |clauses: &Value| {
-        let clause = |keyword: &str| {
-            let listed: Vec<_> = items(&clauses[keyword]).iter().map(selection).collect();
-            if listed.is_empty() { String::new() } else { format!(" {keyword} {}", listed.join(",")) }
-        };
-        let name = clauses["level"].as_str().ok_or("a query lacks its \"level\"")?;
-        read(name, &["let", "select", "aggregate", "where", "group by", "order by"].map(clause).concat().into())
-    };
-    levels.iter().map(level).collect()
+    }
+    let level = |lists: &Value| read(lists["level"].as_str().ok_or("a query lacks its \"level\"")?, &clauses(lists));
+    items(spec).iter().map(level).collect()
 }
 
 impl OptionSpec {
@@ -117,12 +139,13 @@ impl OptionSpec {
         Ok(Arc::new(OptionSpec {
             description: string(&spec["description"]),
             kind: string(&spec["type"]).to_lowercase().replace("boolean", "bool"),
+            takes_any: ["boolean", "int", "double"].contains(&string(&spec["type"]).as_str()),
             values: pairs(&spec["values"]),
             default: string(&spec["default"]),
             category: string(&spec["category"]),
             additions: additions(spec).map_err(named)?,
-            inherits: strings(&spec["inherit"]),
-            replaces: strings(&spec["replaces"]),
+            inherits: names(&spec["inherit"]),
+            replaces: names(&spec["replaces"]),
             companion: spec["companion"].as_str().map(str::to_owned),
             forward: spec["forward"].as_str().map(str::to_owned),
             queries: queries(&spec["query"], |level| matches!(level, "start" | "end")).map_err(named)?,
@@ -133,145 +156,25 @@ impl OptionSpec {
 }
 
 impl RecipeSpec {
-    pub fn read(spec: &Value) -> Result<Arc<RecipeSpec>, String> {
+    pub fn read(spec: &Value, origin: Origin, remarks: &mut Remarks) -> Result<Arc<RecipeSpec>, String> {
         let name = name(spec)?;
         let named = |cause| format!("{name}: {cause}");
+        let (options, nameless): (Vec<_>, _) = items(&spec["options"]).iter().partition(|own| self::name(own).is_ok());
+        if !nameless.is_empty() {
+            remarks.tolerate(format!("{name}: an option without a \"name\" is left out"));
+        }
         Ok(Arc::new(RecipeSpec {
-            aliases: strings(&spec["alias"]),
+            origin,
+            aliases: names(&spec["alias"]),
             description: string(&spec["description"]),
-            categories: strings(&spec["categories"]),
+            categories: names(&spec["categories"]),
             additions: additions(spec).map_err(named)?,
             classic: additions(&spec["classic"]).map_err(named)?,
             defaults: pairs(&spec["defaults"]),
-            options: items(&spec["options"]).iter().map(OptionSpec::read).collect::<Result<_, _>>()?,
+            options: options.into_iter().map(OptionSpec::read).collect::<Result<_, _>>()?,
             queries: queries(&spec["query"], |_| true).map_err(named)?,
             globals: pairs(&spec["globals"]),
             name,
         }))
-    }
-}
-
-/// The recipes and the shared options that a manager knows.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Specs {
-    pub recipes: Vec<Arc<RecipeSpec>>,
-    pub options: Vec<Arc<OptionSpec>>,
-    /// Recipes that only measure for another channel.
-    pub companions: Vec<Arc<RecipeSpec>>,
-}
-
-impl Specs {
-    pub fn built_in() -> Specs {
-        const FILES: &[&str] = &[
-            include_str!("recipes/options.json"),
-            include_str!("recipes/options-counters.json"),
-            include_str!("recipes/options-insight.json"),
-            include_str!("recipes/options-resources.json"),
-            include_str!("recipes/companions.json"),
-            include_str!("recipes/event-trace.json"),
-            include_str!("recipes/loop-report.json"),
-            include_str!("recipes/mpi.json"),
-            include_str!("recipes/runtime-profile.json"),
-            include_str!("recipes/runtime-report.json"),
-            include_str!("recipes/sampling.json"),
-            include_str!("recipes/spot.json"),
-            include_str!("recipes/cuda.json"),
-            include_str!("recipes/rocm.json"),
-            include_str!("recipes/runtimes.json"),
-        ];
-        static READ: LazyLock<Specs> = LazyLock::new(|| {
-            let mut specs = Specs::default();
-            // They are strict JSON in which every scalar is a string, and serde_json reads that twice as fast.
-            let parsed = |file: &&str| serde_json::from_str(file).map_err(|error| error.to_string());
-            FILES.iter().try_for_each(|file| specs.add_parsed(parsed(file)?)).expect("a test reads the built-in specs");
-            specs
-        });
-        READ.clone()
-    }
-
-    /// Adds a recipe, a list of recipes, or an object with lists of `configs`, `options` and `companions`.
-    pub fn add(&mut self, text: &str) -> Result<(), String> {
-        self.add_parsed(json::parse(text)?)
-    }
-
-    fn add_parsed(&mut self, parsed: Value) -> Result<(), String> {
-        let is_collection = parsed.is_object()
-            && parsed["name"].is_null()
-            && ["options", "configs", "companions"].iter().any(|list| !parsed[list].is_null());
-        if is_collection {
-            self.add_options(&parsed["options"])?;
-            self.companions
-                .extend(items(&parsed["companions"]).iter().map(RecipeSpec::read).collect::<Result<Vec<_>, _>>()?);
-        }
-        for spec in items(if is_collection { &parsed["configs"] } else { &parsed }) {
-            let recipe = RecipeSpec::read(spec)?;
-            if self.recipe(&recipe.name).is_some() {
-                return Err(format!("{} already exists", recipe.name));
-            }
-            self.recipes.push(recipe);
-        }
-        Ok(())
-    }
-
-    pub fn add_option_spec(&mut self, text: &str) -> Result<(), String> {
-        self.add_options(&json::parse(text)?)
-    }
-
-    pub fn load(&mut self, file: &str) -> Result<(), String> {
-        let text = caliper_core::descriptors::read_to_string(file)
-            .map_err(|error| format!("Could not open file {file}: {error}"))?;
-        self.add(&text).map_err(|cause| format!("{file}: {cause}"))
-    }
-
-    /// Adds an option or a list of them. Each replaces any that has its name.
-    fn add_options(&mut self, specs: &Value) -> Result<(), String> {
-        for spec in items(specs) {
-            let option = OptionSpec::read(spec)?;
-            self.options.retain(|other| !other.name.eq_ignore_ascii_case(&option.name));
-            self.options.push(option);
-        }
-        Ok(())
-    }
-
-    pub fn recipe(&self, name: &str) -> Option<&Arc<RecipeSpec>> {
-        self.recipes
-            .iter()
-            .find(|recipe| [&recipe.name].into_iter().chain(&recipe.aliases).any(|own| own.eq_ignore_ascii_case(name)))
-    }
-
-    /// A recipe's own options, and then the shared ones of its categories.
-    pub fn options_of<'a>(&'a self, recipe: &'a RecipeSpec) -> impl Iterator<Item = &'a Arc<OptionSpec>> + Clone {
-        let is_offered = |option: &&Arc<OptionSpec>| {
-            recipe.categories.contains(&option.category) && !recipe.options.iter().any(|own| own.name == option.name)
-        };
-        recipe.options.iter().chain(self.options.iter().filter(is_offered))
-    }
-
-    pub fn option<'a>(&'a self, recipe: &'a RecipeSpec, name: &str) -> Option<&'a Arc<OptionSpec>> {
-        self.options_of(recipe).find(|option| option.name.eq_ignore_ascii_case(name))
-    }
-
-    /// Checks a test against the options that it may mean.
-    pub fn check<'a>(test: &Test, known: impl Iterator<Item = &'a Arc<OptionSpec>> + Clone) -> Result<(), String> {
-        let Test { option: name, values } = test;
-        let meant = known.clone().filter(|option| option.name.eq_ignore_ascii_case(name));
-        if meant.clone().next().is_none() {
-            let hint = hint(name, known.map(|option| option.name.as_str()));
-            return Err(format!("a condition names the unknown option {name}{hint}"));
-        }
-        let can_be = |option: &OptionSpec, value: &str| match &option.values[..] {
-            [] => option.kind != "bool",
-            listed => listed.iter().any(|(_, meaning)| meaning == value),
-        };
-        let mut words = values.iter().filter(|value| !["true", "false"].contains(&value.as_str()));
-        match words.find(|value| !meant.clone().any(|option| can_be(option, value))) {
-            Some(value) => Err(format!("a condition asks for {name}={value}, a value that it never has")),
-            None => Ok(()),
-        }
-    }
-
-    /// The options of any recipe.
-    pub fn all_options(&self) -> impl Iterator<Item = &Arc<OptionSpec>> + Clone {
-        self.options.iter().chain(self.recipes.iter().flat_map(|recipe| &recipe.options))
     }
 }

@@ -1,11 +1,12 @@
 //! The settings, queries and globals that a recipe and its options come to.
 
-use caliper_core::settings::{SERVICES, Settings, Sources};
+use caliper_core::settings::{SERVICES, Settings, Sources, split_list};
 use caliper_format::Value;
 use caliper_format::names::Generation;
 
 use super::choice::Choice;
 use super::grammar::Pairs;
+use super::remarks::Remarks;
 use super::spec::{Additions, Queries};
 
 /// The names of a query's results, with commas between them.
@@ -37,7 +38,25 @@ impl Choice {
     }
 
     pub fn option_settings(&self) -> Pairs {
-        self.combined(self.option_additions())
+        [self.output_settings(), self.combined(self.option_additions())].concat()
+    }
+
+    /// What `output` means to each service that writes. The settings of options weigh more.
+    fn output_settings(&self) -> Pairs {
+        let Some(output) = self.value("output") else { return Pairs::new() };
+        let of_options = self.combined(self.option_additions());
+        let mut all = self.combined([(&self.recipe.additions, "")].into_iter().chain(self.option_additions()));
+        let services = all.pop().map(|(_, listed)| listed).unwrap_or_default();
+        let has = |service: &str| split_list(&services, &[',', ':', ' ']).any(|own| own.eq_ignore_ascii_case(service));
+        let mut writers = vec!["RECORDER", "REPORT", "MPIREPORT"];
+        // Its lines would be in the way of the others' file.
+        writers.extend((has("TEXTLOG") && !writers.iter().any(|writer| has(writer))).then_some("TEXTLOG"));
+        // An empty name stands for the service's default, unless the recipe has a file of its own.
+        let has_file = |name: &String| all.iter().any(|(own, value)| own == name && value != "stderr");
+        (writers.iter().map(|writer| format!("CALI_{writer}_FILENAME")))
+            .filter(|name| of_options.iter().all(|(own, _)| own != name) && !(output.is_empty() && has_file(name)))
+            .map(|name| (name, output.to_owned()))
+            .collect()
     }
 
     /// What `{name}` stands for in a spec's text, if anything.
@@ -88,7 +107,7 @@ impl Choice {
     fn clauses(&self, queries: &Queries, level: &str, own: Option<&str>) -> Vec<String> {
         let at_level = queries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(level));
         let texts = at_level.map(|(_, query)| String::from_iter(query.chosen(|name| self.value(name)).cloned()));
-        texts.map(|text| self.filled_in(text.trim_end(), own)).collect()
+        texts.map(|text| self.filled_in(&text, own).trim_end().trim_end_matches(',').to_owned()).collect()
     }
 
     /// The clauses that the options have for one level, each after a line break.
@@ -156,12 +175,38 @@ impl Choice {
             let works = |service: &&str| name != SERVICES.name || !self.left_out.iter().any(|other| other == service);
             sources.set(&name, &value.split(',').filter(works).collect::<Vec<_>>().join(","));
         }
+        self.output_settings().iter().for_each(|(name, value)| sources.set(name, value));
         for (name, query) in QUERIES.iter().zip(self.queries().into_iter().chain(self.series_queries())) {
             if let Some(query) = query {
                 sources.set(name, &query);
             }
         }
         sources
+    }
+
+    /// Leaves out the clauses of each option that would spoil a query, and with it the whole report.
+    pub(super) fn check_queries(&mut self, generation: Generation, remarks: &mut Remarks) {
+        let check = |choice: &Choice| caliper_services::check_queries(&choice.sources(generation).as_set());
+        let mut warnings = check(self);
+        if warnings.is_err() {
+            let queried = std::mem::take(&mut self.queried);
+            warnings = check(self);
+            for (option, value) in queried {
+                self.queried.push((option.clone(), value));
+                match check(self) {
+                    Err(cause) if warnings.is_ok() => {
+                        remarks
+                            .tolerate(format!("{}: the option {} is left out: {cause}", self.recipe.name, option.name));
+                        self.queried.pop();
+                        self.values.retain(|(other, _)| other.name != option.name);
+                    }
+                    outcome => warnings = outcome,
+                }
+            }
+        }
+        // The report warns of these itself.
+        let warnings = warnings.unwrap_or_else(|cause| vec![cause]);
+        remarks.mistakes.extend(warnings.iter().map(|warning| format!("{}: {warning}", self.recipe.name)));
     }
 
     /// The name and the settings of its channel, and of any second one that measures for it.

@@ -69,13 +69,14 @@ pub(super) fn start_configured(process: &Process, settings: &Settings) -> Vec<Ar
             rules.defaults.push((None, ("outside_regions".to_owned(), "true".to_owned())));
         }
         let reading = rules.read(settings.text(recipes), false, process.runtime.generation);
-        let (errors, warnings) = (&reading.remarks.errors, &reading.remarks.warnings);
+        let (errors, warnings) = ([&reading.remarks.errors[..], &reading.unknown].concat(), &reading.remarks.warnings);
         errors.iter().for_each(|error| warn!("CALI_CONFIG: error: {error}"));
         reading.print_warnings_and_help();
         if reading.choices.is_empty() && errors.is_empty() && warnings.is_empty() && reading.help.is_empty() {
             warn!("CALI_CONFIG names no recipe, such as runtime-report, so it measures nothing");
         }
-        channels.extend(reading.choices.iter().map(|choice| create_recipe_channel(process, choice)));
+        let choices = reading.choices.iter().filter(|choice| !choice.has_controller());
+        channels.extend(choices.map(|choice| create_recipe_channel(process, choice)));
     }
     channels.iter().for_each(|channel| activate(process, channel));
     channels

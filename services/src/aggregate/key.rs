@@ -1,9 +1,12 @@
 //! What of a snapshot is its key, and what is a metric.
 
+use std::collections::BTreeSet;
+
+use caliper_core::lock::Lock;
 use caliper_core::settings::split_list;
 use caliper_core::{Attribute, Node, Runtime, codec};
 use caliper_format::{NodeId, Properties, Record, RecordBuf, names};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::{callpath, symbollookup};
 
@@ -14,6 +17,8 @@ pub(super) struct Choice {
     pub names: Vec<String>,
     /// Whether the names are all of the key. Otherwise it also has everything that is in the tree.
     pub is_whole: bool,
+    /// The attributes of the tree that a whole key has left out.
+    pub omitted: Lock<BTreeSet<NodeId>>,
 }
 
 impl Choice {
@@ -51,6 +56,8 @@ pub(super) struct Keys {
     uses: HashMap<NodeId, Use>,
     /// For a whole key: the part of each branch that belongs to it.
     projected: HashMap<NodeId, Option<&'static Node>>,
+    /// Those of [`Choice::omitted`] that this thread has put there.
+    omitted: HashSet<NodeId>,
     record: RecordBuf,
     positions: Vec<(NodeId, usize)>,
     bytes: Vec<u8>,
@@ -71,6 +78,9 @@ impl Keys {
         for node in new.into_iter().rev() {
             let outer = node.parent.and_then(|parent| self.projected[&parent.id]);
             let is_key = self.use_of(node.attribute, choice).is_key;
+            if !is_key && self.omitted.insert(node.attribute) {
+                choice.omitted.lock().insert(node.attribute);
+            }
             self.projected
                 .insert(node.id, if is_key { Some(tree.child(outer, node.attribute, node.value)) } else { outer });
         }

@@ -1,6 +1,7 @@
 //! The aggregate service: statistics for each distinct context, over all threads.
 
 mod key;
+mod omitted;
 mod table;
 
 use std::sync::Arc;
@@ -9,20 +10,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use caliper_core::lock::Lock;
 use caliper_core::{
     Attribute, Cause, Declaration, Flush, Keeping, RecordSink, Service, Setup, Statistic, Summary, ThreadService,
-    codec, memory, settings,
+    codec, log, memory, settings, warn,
 };
 use caliper_format::measure::Measure;
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 use key::{Choice, Keys};
+use omitted::Needs;
 use table::{CHECKED_ROWS, Metric, ROW_BYTES, Table};
 
 use crate::ServiceSpec;
 
 settings! { SETTINGS:
     KEY = "CALI_AGGREGATE_KEY", "",
-        "Attributes that tell contexts apart. With classic names they are the whole key; otherwise, and in recipes, they are added to all that is in the tree.";
+        "Attributes that tell contexts apart. With classic names they are the whole key; otherwise, in recipes, and with * among them, they are added to all that is in the tree.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -36,6 +38,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 
 struct Shared {
     choice: Choice,
+    needs: Needs,
     /// Whether it has rows for calls of input and output outside all regions. Nearly every process makes some.
     has_stray_calls: bool,
     /// What threads have handed over since the last flush began.
@@ -50,10 +53,15 @@ struct Aggregate(Arc<Shared>);
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (runtime, names) = (setup.runtime, Choice::names_in(setup.settings.text(&KEY)));
-    let is_whole = runtime.generation == Generation::Classic && !setup.settings.is_recipe && !names.is_empty();
-    let choice = Choice { runtime, names, is_whole };
+    let is_whole = runtime.generation == Generation::Classic
+        && !setup.settings.is_recipe
+        && !names.is_empty()
+        && names.iter().all(|name| name != "*");
+    let needs = if is_whole { Needs::new(setup, &names) } else { Needs::default() };
+    let choice = Choice { runtime, names, is_whole, omitted: Lock::default() };
     Ok(Box::new(Aggregate(Arc::new(Shared {
         choice,
+        needs,
         has_stray_calls: setup.settings.flag(&settings::OUTSIDE)
             && [&crate::io::SPEC, &crate::event::SPEC].iter().all(|spec| spec.is_in(setup)),
         incoming: Lock::default(),
@@ -125,6 +133,12 @@ impl Service for Aggregate {
             table = Arc::new(collector.table);
         }
         let (tree, mut record) = (flush.runtime.tree, RecordBuf::default());
+        let omitted = self.0.choice.omitted.unless_abandoned().map(|omitted| omitted.clone()).unwrap_or_default();
+        if let Some(warning) =
+            self.0.needs.warning(omitted.iter().map(|&id| tree.attribute(id))).filter(|warning| log::is_first(warning))
+        {
+            warn!("{}: {warning}", flush.channel.name);
+        }
         let attribute = |name: &[u8], value_type, source: Option<&Attribute>| {
             let unit = tree.find_attribute(b"time.unit").and_then(|key| Some((key, source?.described(key)?)));
             let measure =

@@ -75,6 +75,7 @@ mod of_mpi {
         CONFIG = "CALI_MPIREPORT_CONFIG", "", "The query across ranks.";
         LOCAL_CONFIG = "CALI_MPIREPORT_LOCAL_CONFIG", "", "A query that aggregates on each rank first.";
         FILENAME = "CALI_MPIREPORT_FILENAME", "stdout", "stdout, stderr, or a file name, in which %attribute% stands for a value.";
+        DIRECTORY = "CALI_MPIREPORT_DIRECTORY", "", "The file's folder, which is created if it is missing.";
         APPEND = "CALI_MPIREPORT_APPEND", "false", "Adds to the file instead of replacing it.";
         ON_FINALIZE = "CALI_MPIREPORT_WRITE_ON_FINALIZE", "true",
             "Writes when MPI is finalized, even after a flush or without CALI_CHANNEL_FLUSH_ON_EXIT.";
@@ -126,9 +127,16 @@ pub fn parse_query(text: &str) -> Result<Query, SyntaxError> {
     text.parse()
 }
 
-/// What is wrong with the queries that the settings give to a report, if anything is.
-pub fn check_queries(settings: &Settings) -> Result<(), String> {
-    Plan::new(settings).map(drop)
+/// The warnings about the queries that the settings give to a report, or what is wrong with them.
+pub fn check_queries(settings: &Settings) -> Result<Vec<String>, String> {
+    Plan::new(settings).map(|plan| plan.warnings().cloned().collect())
+}
+
+/// The query that reads the records, for each report of a channel.
+pub(crate) fn first_queries(setup: &Setup<'_>) -> Vec<Query> {
+    let of_report = SPEC.is_in(setup).then(|| Plan::new(setup.settings));
+    let of_mpi = MPI_SPEC.is_in(setup).then(|| Plan::new(&of_mpireport(setup.settings)));
+    of_report.into_iter().chain(of_mpi).flatten().map(|plan| plan.pipelines[0].first().clone()).collect()
 }
 
 pub(crate) fn place(settings: &Settings) -> Place {
@@ -166,6 +174,7 @@ struct Reporter {
 fn create(setup: &Setup<'_>, topic: Option<&'static Topic>) -> Result<Box<dyn Service>, String> {
     let (settings, mut plan) = (setup.settings, Plan::new(setup.settings)?);
     plan.explain_gaps(setup);
+    plan.warnings().filter(|note| log::is_first(note)).for_each(|note| warn!("{}: report: {note}", setup.channel));
     let place = place(settings);
     let output = Output::new(setup, &place, settings.flag(&APPEND))?;
     let is_shared_text = matches!(place, Place::Stream(_)) && plan.prints_text();

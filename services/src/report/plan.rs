@@ -50,9 +50,16 @@ impl Plan {
             query.ok_or_else(|| format!("{} has no operator, such as count()", setting.name))
         };
         let pipeline = |is_serial: bool, more: &str| {
-            let local =
-                (!is_serial && settings.is_set(&LOCAL_CONFIG)).then(|| aggregating(&LOCAL_CONFIG, more)).transpose()?;
+            let mut local =
+                (!is_serial && settings.is_set(&LOCAL_CONFIG)).then(|| parsed(&LOCAL_CONFIG, more)).transpose()?;
             let mut last = parsed(if is_serial { &SERIAL_CONFIG } else { &CONFIG }, more)?;
+            // Without an operator, the first query only computes and chooses records for the last.
+            if let Some(mut first) = local.take_if(|local| local.aggregations.is_empty()) {
+                first.lets.retain(|computed| last.lets.iter().all(|own| own.target != computed.target));
+                last.lets.splice(..0, first.lets);
+                last.conditions.extend(first.conditions);
+                last.warnings.extend(first.warnings);
+            }
             last.joins_ranks = local.is_some() && !last.group_by.iter().flatten().any(|key| key == "mpi.rank");
             if let (Some((name, _)), Some(keys)) = (&tag, &mut last.group_by) {
                 keys.push(name.clone());
@@ -91,6 +98,15 @@ impl Plan {
             title: settings.flag(&SUMMARY).then(|| settings.text(&TITLE).to_owned()),
             series: settings.flag(&SERIES).then(series).transpose()?,
         })
+    }
+
+    /// What is wrong in its queries, and costs only itself.
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        let pipelines = [&self.pipelines[0], &self.serial[0]].into_iter();
+        let queries = pipelines.flat_map(|pipeline| pipeline.local.iter().chain([&pipeline.last]));
+        queries
+            .chain(self.series.iter().flat_map(|series| [&series.local, &series.last]))
+            .flat_map(|query| &query.warnings)
     }
 
     /// Has the report say why a column is empty, if it is a recipe's. A user's own query gets warnings instead.

@@ -68,7 +68,7 @@ fn check(flags: &Flags) -> Result<(), String> {
             .map_err(|cause| format!("--collection-period: {cause}"))?;
     }
     let parsed =
-        ConfigManager::new().check(&flags.config.join(","), false).map_err(|error| format!("--config: {error}"))?;
+        ConfigManager::new().check_strictly(&flags.config.join(",")).map_err(|error| format!("--config: {error}"))?;
     if parsed.recipes.is_empty() && !flags.config.is_empty() {
         let cause = parsed.warnings.first().map_or("it names no recipe, such as runtime-report", String::as_str);
         return Err(format!("--config: {cause}"));
