@@ -182,7 +182,11 @@ public:
 
     /* The same for the recipes that every manager has. */
 
-    static std::vector<std::string> available_configs() { return ConfigManager().available_config_specs(); }
+    static std::vector<std::string> available_configs()
+    {
+        const ConfigManager manager;
+        return manager.ask(cali_impl_manager_recipes, "");
+    }
 
     static std::vector<std::string> get_config_docstrings()
     {
