@@ -42,6 +42,20 @@ def test_textlog(cali):
     assert lines == ["Quay: 8", "Quay:15", "Quay:31", "Mill Lane: 2", "Mill Lane:15"]
 
 
+@pytest.mark.parametrize(("ending", "last"), [("%[2r]door", "15"), ("%door% at 5% off", "15 at 5% off")])
+def test_the_last_field_of_a_line_needs_no_closing_sign(cali, ending, last):
+    settings = {"TEXTLOG_TRIGGER": "door", "TEXTLOG_FORMATSTRING": f"%street% {ending}"}
+    assert cali.run("parcels.cpp", SERVICES_ENABLE="event,textlog", **settings).stdout.endswith(f"Mill Lane {last}\n")
+
+
+def test_the_log_has_the_sizes_of_the_tree_and_the_blackboards(cali):
+    assert "blackboard" not in cali.run("parcels.cpp", LOG_VERBOSITY="1").stderr
+    log = cali.run("parcels.cpp", LOG_VERBOSITY="2").stderr
+    # Two streets, a delivery in each, and the note.
+    assert "Thread blackboard: 5 paths" in log and int(re.search(r"Metadata tree: (\d+) nodes", log)[1]) > 5
+    assert re.search(r"Metadata memory pool: [1-9]\d* KiB", log) and "Process blackboard" in log
+
+
 def test_env(cali):
     settings = {"SERVICES_ENABLE": "env,event,trace,recorder", "RECORDER_FILENAME": "run.cali", "ENV_EXTRA": "COLOUR"}
     cali.run("parcels.cpp", env={"COLOUR": "red"}, **settings)

@@ -29,6 +29,11 @@ pub fn limit() -> usize {
     LIMIT.load(Relaxed)
 }
 
+/// How many bytes count towards the limit.
+pub(crate) fn taken() -> usize {
+    TAKEN.load(Relaxed)
+}
+
 /// Whether the system would give so many bytes more, and enough for a flush besides.
 #[cold]
 pub fn has_room(bytes: usize) -> bool {

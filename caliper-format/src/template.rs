@@ -40,6 +40,13 @@ pub fn parse(template: &str) -> Result<Vec<Piece>, String> {
     Ok(pieces)
 }
 
+/// [`parse`] for a line of output, whose last field needs no closing `%` if it is one word: `%loop%: %[4]iteration`.
+pub fn parse_line(template: &str) -> Result<Vec<Piece>, String> {
+    let last = template.rsplit('%').next().unwrap_or_default();
+    let is_name = last.starts_with(|first: char| first.is_alphabetic() || first == '[') && !last.contains(' ');
+    if is_name && template.matches('%').count() % 2 == 1 { parse(&format!("{template}%")) } else { parse(template) }
+}
+
 fn parse_field(field: &str) -> Result<Piece, String> {
     let Some((before, (layout, after))) = field.split_once('[').and_then(|(a, b)| Some((a, b.split_once(']')?))) else {
         return Ok(Piece::Field { name: field.to_owned(), width: 0, alignment: Alignment::Left });

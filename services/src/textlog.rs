@@ -58,7 +58,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         return Err(format!("{} names no attribute", TRIGGER.name));
     }
     let line =
-        if settings.is_set(&FORMAT) { template::parse(settings.text(&FORMAT))? } else { default_line(&triggers) };
+        if settings.is_set(&FORMAT) { template::parse_line(settings.text(&FORMAT))? } else { default_line(&triggers) };
     let shared = Shared { runtime: setup.runtime, triggers, line, file: LogFile::new(setup, &place(settings))? };
     Ok(Box::new(TextLog { shared: Arc::new(shared), is_due: false }))
 }

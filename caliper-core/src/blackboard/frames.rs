@@ -99,6 +99,10 @@ impl Frames {
         Frames { guesses: [root; GUESSES], chunks: Vec::new(), numbers: HashTable::new(), has_frames: Vec::new() }
     }
 
+    pub fn count(&self) -> usize {
+        self.numbers.len()
+    }
+
     pub fn has_any_of(&self, attribute: &Attribute) -> bool {
         self.has_frames.get(attribute.index as usize) == Some(&true)
     }

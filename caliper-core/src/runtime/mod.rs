@@ -17,6 +17,7 @@ mod stopping;
 mod thread;
 mod tick;
 pub mod tls;
+mod usage;
 mod windows;
 
 use std::hash::Hash;

@@ -52,7 +52,7 @@ settings! { pub OF_PROCESS:
     CONFIG_FILE = "CALI_CONFIG_FILE", "caliper.config", "Configuration files, separated by commas.";
     CONFIG_PROFILE = "CALI_CONFIG_PROFILE", "", "Profiles to take from those files or from the built-in ones.";
     NAMES = "CALI_NAMES", DEFAULT_NAMES, "The generation of built-in attribute names: classic or current.";
-    VERBOSITY = "CALI_LOG_VERBOSITY", "0", "0 shows warnings; 1 also shows what the library does.";
+    VERBOSITY = "CALI_LOG_VERBOSITY", "0", "0 shows warnings; 1 also shows what the library does, and 2 the sizes of its tree and blackboards at the end.";
     LOG_FILE = "CALI_LOG_LOGFILE", "stderr", "Where messages go: stderr, stdout, none, or the end of a file.";
     ATTRIBUTE_PROPERTIES = "CALI_CALIPER_ATTRIBUTE_PROPERTIES", "",
         "Properties that replace those the program gives, as in region=process_scope:nested,step=asvalue.";

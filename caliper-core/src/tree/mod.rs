@@ -147,6 +147,10 @@ impl SharedTree {
         tree
     }
 
+    pub(crate) fn node_count(&self) -> usize {
+        self.nodes.count()
+    }
+
     /// The node with this id, if there is one.
     #[inline]
     pub fn try_get(&self, id: NodeId) -> Option<&'static Node> {

@@ -23,7 +23,7 @@ fn argument((name, parameter): (&str, Parameter), text: &str) -> Result<Argument
         Parameter::Attributes => {
             Argument::Attributes(text.split(',').map(|name| name.trim().replace("prop:nested", PATH)).collect())
         }
-        Parameter::Template => Argument::Template(template::parse(text)?),
+        Parameter::Template => Argument::Template(template::parse_line(text)?),
         Parameter::Text => Argument::Text(text.to_owned()),
     })
 }

@@ -132,6 +132,9 @@ fn write_last(process: &Process, cause: Cause) {
         run_log::append(&format!("written {folder}\n"));
     }
     run_log::report(process);
+    if cause == Cause::Exit {
+        process.runtime.log_usage();
+    }
     inform!("Finished");
     let_others_write(cause, start);
 }

@@ -144,7 +144,7 @@ impl Arguments {
         ];
         let mut format = flags.into_iter().find(|(is_given, _)| *is_given).and_then(|(_, name)| Format::named(name));
         if let Some((format, line)) = format.as_mut().zip(self.format.as_ref()) {
-            format.set("format", Argument::Template(template::parse(line)?));
+            format.set("format", Argument::Template(template::parse_line(line)?));
         }
         Ok(format)
     }

@@ -308,6 +308,10 @@ impl State {
         self.thread.expect("a state is made with its thread")
     }
 
+    pub(super) fn frame_count(&self) -> usize {
+        self.blackboard.frames.count()
+    }
+
     /// What a service keeps for the thread apart from any channel. It goes when the thread does.
     pub fn extension<T: Any + Send + Default>(&mut self) -> &mut T {
         let known = self.extensions.iter().position(|extension| extension.is::<T>());
