@@ -14,6 +14,9 @@
 #endif
 #endif
 
+/* Every build has the sampler. */
+#define CALIPER_HAVE_SAMPLER 1
+
 /* Defined by this implementation, and not by LLNL's. */
 #define CALIPER_IN_RUST 1
 

@@ -35,6 +35,9 @@ typedef struct s_cali_SHROUD_capsule_data {
     int idtor;
 } cali_SHROUD_capsule_data;
 
+/* The `type` of every array that the library gives. */
+#define SH_TYPE_OTHER 32
+
 /* A message: `addr.ccharp` is a C string of `elem_len` bytes, which `cxx` owns. */
 typedef struct s_cali_SHROUD_array {
     cali_SHROUD_capsule_data cxx;
