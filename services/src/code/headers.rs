@@ -14,8 +14,8 @@ use super::object::{Object, with_all};
 use super::symbols::files::Files;
 use super::{modules, own};
 
-/// How the symbols of `caliper_mod` start with GNU's, Intel's and NVIDIA's, and LLVM's compilers.
-const FORTRAN: [&str; 3] = ["__caliper_mod_", "caliper_mod_", "_QMcaliper_mod"];
+/// How the symbols of `caliper_mod` start with GNU's, Intel's, NVIDIA's and LLVM's compilers.
+const FORTRAN: [&str; 4] = ["__caliper_mod_MOD_", "caliper_mod_mp_", "caliper_mod_cali_", "_QMcaliper_modP"];
 /// How those of the namespace `cali` start: of a function, of a const method, and of a lambda in either.
 const MANGLED: [&str; 4] = ["_ZN4cali", "_ZNK4cali", "_ZZN4cali", "_ZZNK4cali"];
 /// How the names of the libraries start that any thread may have on its stack.
@@ -178,6 +178,7 @@ mod tests {
             "solve(int, cali::Variant)",
             "cali_solve",
             "caliper_demo::main",
+            "__caliper_mod_extras_MOD_timed_solve",
             "core::ptr::drop_in_place<app::Timed<caliper::region::Loop>>",
         ] {
             assert!(!is_of_headers(name), "{name}");
