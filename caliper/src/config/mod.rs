@@ -4,6 +4,7 @@
 //! be used on any thread and before the runtime starts, but not in a signal handler.
 
 mod choice;
+mod columns;
 mod conditions;
 mod first_release;
 mod grammar;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::columns::{self, quoted};
 use super::conditions::{Conditional, Test};
 use super::first_release;
 use super::grammar::excerpt;
@@ -93,10 +94,6 @@ pub(super) fn tests_in<'a>(additions: &'a Additions, queries: &'a Queries) -> im
     additions.services.tests.iter().chain(&additions.config.tests).chain(of_queries)
 }
 
-fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
-}
-
 /// An item of SELECT: its text, or an object with `expr`, `as` and `unit`.
 fn selection(item: &Value) -> String {
     let suffix = |key: &str| item[key].as_str().map(|text| format!(" {key} {}", quoted(text))).unwrap_or_default();
@@ -125,7 +122,7 @@ fn queries(spec: &Value, had_templates: fn(&str) -> bool) -> Result<Queries, Str
         }
         Ok((level.to_owned(), query))
     };
-    if !spec.is_array() && !spec["level"].is_string() {
+    if !spec[0].is_object() && !spec["level"].is_string() {
         return spec.as_object().into_iter().flatten().map(|(level, lines)| read(level, lines)).collect();
     }
     let level = |lists: &Value| read(lists["level"].as_str().ok_or("a query lacks its \"level\"")?, &clauses(lists));
@@ -148,7 +145,9 @@ impl OptionSpec {
             replaces: names(&spec["replaces"]),
             companion: spec["companion"].as_str().map(str::to_owned),
             forward: spec["forward"].as_str().map(str::to_owned),
-            queries: queries(&spec["query"], |level| matches!(level, "start" | "end")).map_err(named)?,
+            queries: queries(&spec["query"], |level| matches!(level, "start" | "end"))
+                .and_then(|own| columns::added(&spec["columns"], own))
+                .map_err(named)?,
             globals: pairs(&spec["globals"]),
             name,
         }))
@@ -172,7 +171,9 @@ impl RecipeSpec {
             classic: additions(&spec["classic"]).map_err(named)?,
             defaults: pairs(&spec["defaults"]),
             options: options.into_iter().map(OptionSpec::read).collect::<Result<_, _>>()?,
-            queries: queries(&spec["query"], |_| true).map_err(named)?,
+            queries: queries(&spec["query"], |_| true)
+                .and_then(|own| columns::added(&spec["columns"], own))
+                .map_err(named)?,
             globals: pairs(&spec["globals"]),
             name,
         }))

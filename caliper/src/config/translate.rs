@@ -222,8 +222,9 @@ impl Choice {
 
     /// Passes on the globals of its specs, and then those of the config string.
     pub fn for_each_global(&self, mut describe: impl FnMut(&str, Value<'_>)) {
-        let switches =
-            self.enabled().filter(|(option, _)| option.kind == "bool").map(|(option, _)| option.name.as_str());
+        // To LLNL Caliper, an option of the type `boolean` is no switch, and runs should compare equal.
+        let switches = self.enabled().filter(|(option, _)| option.kind == "bool" && !option.takes_any);
+        let switches = switches.map(|(option, _)| option.name.as_str());
         let ([.., last], [_, series]) = (self.queries(), self.series_queries());
         let fields = [
             ("{metrics}", metrics(last)),
