@@ -40,10 +40,17 @@ proptest! {
     #[test]
     fn a_spec_that_is_taken_can_be_named(key in soup(), value in soup()) {
         let mut manager = ConfigManager::new();
-        if manager.add_recipe_spec(&format!("{{{key}: {value}, name: mine}}")).is_ok() {
-            prop_assert!(reference::recipe(&manager, "mine").is_some());
-            drop(manager.check("mine", false));
+        for name in manager.define_recipes(&format!("{{{key}: {value}, name: mine}}")).unwrap_or_default() {
+            prop_assert!(reference::recipe(&manager, &name).is_some());
+            drop(manager.check(&name, false));
         }
+    }
+
+    #[test]
+    fn no_metadata_costs_the_recipe(arguments in soup()) {
+        let escaped = arguments.replace('\\', "\\\\").replace('"', "\\\"");
+        let parsed = ConfigManager::new().check(&format!("spot,metadata=\"{escaped}\""), false);
+        prop_assert_eq!(parsed.map(|parsed| parsed.recipes.len()), Ok(1));
     }
 
     #[test]

@@ -12,7 +12,8 @@ extern "C" {
 cali_ConfigManager* cali_ConfigManager_new(cali_ConfigManager* manager);
 void cali_ConfigManager_delete(cali_ConfigManager* manager);
 
-/* Adds the recipes of a config string, such as "runtime-report(output=stdout),spot". On an error it adds none. */
+/* Adds the recipes of a config string, such as "runtime-report(output=stdout),spot". On an error it adds none,
+   unless that is only an unknown word outside parentheses. */
 void cali_ConfigManager_add(cali_ConfigManager* manager, const char* config);
 
 /* Whether any call has failed, and the latest one's message. Free that with cali_SHROUD_memory_destructor. */

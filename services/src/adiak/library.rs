@@ -272,3 +272,19 @@ pub(super) fn read() {
 pub(super) fn facts() -> BTreeMap<Vec<u8>, Fact> {
     FACTS.unless_abandoned().map(|facts| facts.clone()).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn doubles_are_spelled_as_printf_does() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let edges = [0.0, -0.0, 1.0, 1e5, 1e6, 999_999.5, 1e-4, 9.999_999e-5, f64::NAN, f64::NEG_INFINITY];
+        let others = std::iter::repeat_with(|| (random.f64() - 0.5) * 10_f64.powi(random.i32(-9..12))).take(2000);
+        for number in edges.into_iter().chain(others) {
+            let mut text = [0_u8; 32];
+            // SAFETY: the buffer has that length, and the format takes one double.
+            let length = unsafe { libc::snprintf(text.as_mut_ptr().cast(), text.len(), c"%g".as_ptr(), number) };
+            assert_eq!(super::six_digits(number).as_bytes(), &text[..length as usize], "{number}");
+        }
+    }
+}
