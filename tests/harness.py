@@ -19,8 +19,9 @@ CURRENT = {"NAMES": "current"}
 
 
 def environment(settings):
-    """A bare environment in which each setting X is the variable CALI_X."""
-    return {"PATH": "/usr/bin:/bin", **{f"CALI_{key}": value for key, value in settings.items()}}
+    """A bare environment in which each setting X is the variable CALI_X. No pmcd of the system is within reach."""
+    variables = {f"CALI_{key}": value for key, value in settings.items()}
+    return {"PATH": "/usr/bin:/bin", "PMCD_SOCKET": "no-pmcd", **variables}
 
 
 def need(program):

@@ -34,6 +34,7 @@ VALUES = {
     "target_loops": "steps",
     "time_interval": "0.001",
     "top": "20",
+    "umpire.filter": "HOST",
 }
 
 

@@ -11,7 +11,7 @@ from options import offered, with_option
 from pytest import approx
 
 # The program uses none of these, and the machine may lack them. Their own tests check what is said then.
-ABSENT = re.compile("this CPU has no|OpenMP|Kokkos|CUPTI|rocprofiler-sdk|NVTX|ROCTx|to start MPI")
+ABSENT = re.compile("this CPU has no|OpenMP|Kokkos|CUPTI|rocprofiler-sdk|NVTX|ROCTx|to start MPI|Co-Pilot|Umpire")
 
 
 @pytest.mark.parametrize(("recipe", "option"), offered())
@@ -117,8 +117,8 @@ def test_a_manager_refuses_a_typo(cali):
 
 
 def test_an_unavailable_option_costs_only_itself(cali):
-    done = cali.run("solver.cpp", "runtime-report,umpire.totals,output=stdout")
-    assert row(done.stdout, "solve") and "umpire.totals" in done.stderr
+    done = cali.run("solver.cpp", "runtime-report,rocm.counters=1,output=stdout")
+    assert row(done.stdout, "solve") and "rocm.counters" in done.stderr
 
 
 def test_explain_names_services_queries_and_files_and_creates_nothing(cali):

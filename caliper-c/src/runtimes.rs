@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use caliper::{ConfigManager, on_own_stack};
-use caliper_services::runtimes::kokkos;
+use caliper_services::runtimes::{kokkos, kokkos_lookup};
 
 use crate::nvtx::narrow;
 
@@ -58,6 +58,36 @@ pub extern "C" fn kokkosp_print_help() {
 #[unsafe(no_mangle)]
 pub extern "C" fn kokkosp_finalize_library() {
     on_own_stack(|| MANAGER.lock().ok()?.take().map(|manager| manager.flush()));
+}
+
+/// `Kokkos_Profiling_SpaceHandle`: the name of a memory space.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Space([u8; 64]);
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kokkosp_allocate_data(space: Space, label: *const c_char, address: *const c_void, size: u64) {
+    let space = space.0.split(|&byte| byte == 0).next().unwrap_or_default();
+    // SAFETY: it is null or a C string.
+    kokkos_lookup::allocated(space, &unsafe { narrow(label) }, address.addr() as u64, size);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn kokkosp_deallocate_data(_: Space, _: *const c_char, address: *const c_void) {
+    kokkos_lookup::deallocated(address.addr() as u64);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn kokkosp_begin_deep_copy(
+    _: Space,
+    _: *const c_char,
+    destination: *const c_void,
+    _: Space,
+    _: *const c_char,
+    source: *const c_void,
+    size: u64,
+) {
+    kokkos_lookup::copying(destination.addr() as u64, source.addr() as u64, size);
 }
 
 /// A begin is also given a device and a place for an id, and an end that id. Nothing here needs them.

@@ -11,6 +11,23 @@ pub fn launched_rank() -> Option<u32> {
     VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
+/// Whether the process is the first rank on its host, or no rank at all. Under a launcher that does not number the
+/// ranks of a host, only rank 0 is.
+pub fn is_first_on_host() -> bool {
+    // An mpirun inside a job passes the batch system's variables on, so those come last.
+    const VARIABLES: [&str; 8] = [
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        "MV2_COMM_WORLD_LOCAL_RANK",
+        "MPI_LOCALRANKID",
+        "PALS_LOCAL_RANKID",
+        "PMI_LOCAL_RANK",
+        "JSM_NAMESPACE_LOCAL_RANK",
+        "FLUX_TASK_LOCAL_ID",
+        "SLURM_LOCALID",
+    ];
+    VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()).or_else(launched_rank).unwrap_or(0) == 0
+}
+
 /// A hash that is the same on all ranks of a job, and another in the next job. Not every launcher gives one: Hydra,
 /// which MPICH has, does not.
 pub fn job_hash() -> Option<u64> {

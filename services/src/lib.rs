@@ -22,8 +22,10 @@ mod loop_monitor;
 mod loop_statistics;
 mod measurement_template;
 mod memory;
+mod meter;
 pub mod mpi;
 mod output;
+mod pcp;
 mod pthread;
 mod recorder;
 mod region_monitor;
@@ -38,7 +40,9 @@ mod textlog;
 mod timer;
 pub mod timeseries;
 mod trace;
+mod umpire;
 mod validator;
+mod variorum;
 pub mod words;
 
 pub use async_event::ASYNC_EVENTS;
@@ -71,14 +75,21 @@ pub const SERVICES: &[ServiceSpec] = &[
     gpu::cupti::TRACE_SPEC,
     runtimes::ompt::SPEC,
     runtimes::kokkos::SPEC,
+    runtimes::kokkos_lookup::SPEC,
     runtimes::forward::NVTX,
     runtimes::forward::ROCTX,
+    runtimes::forward::VTUNE,
     memory::sysalloc::SPEC,
     timer::TIMER,
     timer::TIMESTAMP,
     counters::papi::SPEC,
     counters::libpfm::SPEC,
     counters::topdown::SPEC,
+    mpi::variables::SPEC,
+    pcp::SPEC,
+    pcp::MEMORY_SPEC,
+    variorum::SPEC,
+    umpire::SPEC,
     memory::alloc::SPEC,
     memory::memstat::SPEC,
     memory::memusage::SPEC,

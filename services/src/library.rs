@@ -63,16 +63,19 @@ fn checked(result: *mut c_void) -> Option<*mut c_void> {
 /// Declares a struct of a library's functions, with `load`, which fails if one is missing.
 #[macro_export]
 macro_rules! functions {
-    ($(#[$doc:meta])* $visibility:vis struct $name:ident { $($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)* }) => {
+    ($(#[$doc:meta])* $visibility:vis struct $name:ident $fields:tt) => {
+        $crate::functions! { $(#[$doc])* $visibility extern "C" struct $name $fields }
+    };
+    ($(#[$doc:meta])* $visibility:vis extern $abi:tt struct $name:ident { $($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)* }) => {
         $(#[$doc])*
-        $visibility struct $name { $($visibility $field: unsafe extern "C" fn($($argument),*) $(-> $result)?,)* }
+        $visibility struct $name { $($visibility $field: unsafe extern $abi fn($($argument),*) $(-> $result)?,)* }
 
         impl $name {
             $visibility fn load(library: $crate::library::Library) -> Option<$name> {
                 Some($name { $($field: {
                     let address = library.address($symbol)?;
                     // SAFETY: each function has the type that the library's header gives it.
-                    unsafe { std::mem::transmute::<*mut std::ffi::c_void, unsafe extern "C" fn($($argument),*) $(-> $result)?>(address) }
+                    unsafe { std::mem::transmute::<*mut std::ffi::c_void, unsafe extern $abi fn($($argument),*) $(-> $result)?>(address) }
                 },)* })
             }
         }

@@ -150,6 +150,9 @@ pub struct Moment<'a> {
     pub runtime: &'static Runtime,
     /// The thread's way to nodes of the tree.
     pub nodes: &'a mut NodeCache,
+    /// Add one to have a record of its own kept beside the snapshot, such as one for each allocator. It gets the same
+    /// context and time of day, and no other measurement.
+    pub side_records: Vec<RecordBuf>,
 }
 
 /// A channel's instance of a service. Any thread may call it.

@@ -267,6 +267,14 @@ impl SharedTree {
         measure.into_iter().flat_map(Measure::described).map(|(name, value)| (key(name, value), value)).collect()
     }
 
+    /// What an attribute's numbers mean, by its metadata or else by its name.
+    pub fn measure_of(&self, attribute: &Attribute) -> Measure {
+        let described = || attribute.node.branch();
+        let value =
+            |key: &str| described().find(|node| self.attribute(node.attribute).name == key).map(|node| node.value);
+        Measure::from_metadata(&attribute.name, value)
+    }
+
     /// An attribute whose values are ticks. If the program has its own of this name, this is a second one.
     pub fn create_time_attribute(&self, name: &str, unit: TimeUnit, properties: Properties) -> &'static Attribute {
         let (value_type, unit_name) = unit.described();

@@ -15,7 +15,7 @@ const BYTE: Unit = Some(("Byte", 1.0));
 #[rustfmt::skip]
 const ATTRIBUTES: &[(&[&str], Combining, Unit, bool)] = &[
     (&["time.duration.ns", "cupti.host.duration", "rocm.host.duration"], Increment, NSEC, false),
-    (&["time.duration", "overhead.time"], Increment, SEC, false),
+    (&["time.duration", "overhead.time", "pcp.time.duration"], Increment, SEC, false),
     (&["report.t", "rs.t", "scount"], Sum, SEC, false),
     (&["time.inclusive.duration.ns"], Increment, NSEC, true),
     (&["time.inclusive.duration"], Increment, SEC, true),
@@ -34,9 +34,10 @@ const ATTRIBUTES: &[(&[&str], Combining, Unit, bool)] = &[
     (&["papi.*", "libpfm.counter.*", "topdown.slots", "topdown.*.slots", "measurement.*"], Increment, None, false),
     (&["io.bytes.*", "mem.bytes.*", "cupti.memcpy.bytes", "cupti.uvm.bytes", "rocm.bytes"], Increment, BYTE, false),
     (&["mpi.msg.size", "mpi.send.size", "mpi.recv.size", "mpi.coll.size"], Increment, BYTE, false),
-    (&["alloc.size", "alloc.total_size", "malloc.bytes"], Increment, BYTE, false),
+    (&["alloc.size", "alloc.total_size", "malloc.bytes", "kokkos.size"], Increment, BYTE, false),
     (&["alloc.region.highwatermark", "alloc.tally", "malloc.total.bytes", "mem.active", "mem.rss"], Level, BYTE, false),
     (&["memstat.*"], Level, Some(("pages", 1.0)), false),
+    (&["umpire.*.size", "umpire.total.hwm", "umpire.alloc.highwatermark"], Level, BYTE, false),
     (&["variorum.*_watts"], Level, Some(("W", 1.0)), false),
     (&["variorum.*", "umpire.*", "thread.count", "iter.count", "total.dest.ranks", "total.src.ranks"], Level, None, false),
     (&["topdown.*", "overhead.percent"], Derived, None, false),

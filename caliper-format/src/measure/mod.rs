@@ -122,15 +122,18 @@ impl Measure {
 
     /// What an attribute's metadata says, or else the table.
     pub fn of(attribute: &Attribute, metadata: &Metadata) -> Measure {
-        let value = |key| metadata.described(attribute.id, key);
+        Measure::from_metadata(&attribute.name, |key| metadata.described(attribute.id, key))
+    }
+
+    /// The same for an attribute with this name, and this `value` for each key of metadata.
+    pub fn from_metadata<'a>(name: &str, value: impl Fn(&'static str) -> Option<Value<'a>>) -> Measure {
         let text = |key| value(key).map(|value| value.to_string());
         let Some(combining) = text(Self::COMBINING_KEY) else {
-            return Measure::named(&attribute.name, text("time.unit").as_deref())
-                .declared_in(text(Metadata::UNIT).as_deref());
+            return Measure::named(name, text("time.unit").as_deref()).declared_in(text(Metadata::UNIT).as_deref());
         };
         let known = COMBININGS.into_iter().find(|(_, name)| *name == combining);
         Measure {
-            quantity: text(Self::QUANTITY_KEY).unwrap_or_else(|| attribute.name.clone()),
+            quantity: text(Self::QUANTITY_KEY).unwrap_or_else(|| name.to_owned()),
             unit: text(Self::UNIT_KEY).zip(value(Self::SCALE_KEY).map_or(Some(1.0), Value::as_double)),
             is_inclusive: value(Self::INCLUSIVE_KEY) == Some(Value::Bool(true)),
             combining: known.map_or(Combining::Derived, |(combining, _)| combining),

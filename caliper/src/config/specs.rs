@@ -48,6 +48,7 @@ impl Specs {
             include_str!("recipes/options-counters.json"),
             include_str!("recipes/options-insight.json"),
             include_str!("recipes/options-resources.json"),
+            include_str!("recipes/options-libraries.json"),
             include_str!("recipes/companions.json"),
             include_str!("recipes/event-trace.json"),
             include_str!("recipes/loop-report.json"),

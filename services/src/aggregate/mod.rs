@@ -12,7 +12,7 @@ use caliper_core::{
     Attribute, Cause, Declaration, Flush, Keeping, RecordSink, Service, Setup, Statistic, Summary, ThreadService,
     codec, log, memory, settings, warn,
 };
-use caliper_format::measure::Measure;
+use caliper_format::measure::{Measure, Reduction};
 use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 use hashbrown::HashMap;
@@ -139,10 +139,12 @@ impl Service for Aggregate {
         {
             warn!("{}: {warning}", flush.channel.name);
         }
-        let attribute = |name: &[u8], value_type, source: Option<&Attribute>| {
-            let unit = tree.find_attribute(b"time.unit").and_then(|key| Some((key, source?.described(key)?)));
-            let measure =
-                Measure::named(&String::from_utf8_lossy(name), unit.map(|(_, unit)| unit.to_string()).as_deref());
+        let attribute = |name: &[u8], value_type, source: Option<(&Attribute, Reduction)>| {
+            let unit = tree.find_attribute(b"time.unit").and_then(|key| Some((key, source?.0.described(key)?)));
+            let measure = match source {
+                Some((source, reduction)) => tree.measure_of(source).reduced(reduction, false),
+                None => Measure::named(&String::from_utf8_lossy(name), None),
+            };
             let metadata = [tree.metadata_of(Some(&measure)), Vec::from_iter(unit)].concat();
             let properties = Properties::AS_VALUE | Properties::THREAD | Properties::SKIP_EVENTS;
             tree.create_attribute(name, value_type, properties, &metadata).id()
@@ -163,13 +165,14 @@ impl Service for Aggregate {
                 let attributes = results.entry(metric.attribute()).or_insert_with(|| {
                     let source = tree.attribute(metric.attribute());
                     [
-                        ("min#", source.value_type),
-                        ("max#", source.value_type),
-                        ("sum#", source.value_type),
-                        ("avg#", Type::Double),
+                        ("min#", source.value_type, Reduction::Least),
+                        ("max#", source.value_type, Reduction::Greatest),
+                        ("sum#", source.value_type, Reduction::Sum),
+                        ("avg#", Type::Double, Reduction::Mean),
                     ]
-                    .map(|(prefix, value_type)| {
-                        attribute(&[prefix.as_bytes(), source.node.value.parts().2].concat(), value_type, Some(source))
+                    .map(|(prefix, value_type, reduction)| {
+                        let name = [prefix.as_bytes(), source.node.value.parts().2].concat();
+                        attribute(&name, value_type, Some((source, reduction)))
                     })
                 });
                 attributes

@@ -5,6 +5,7 @@ mod bypass;
 mod eh_frame;
 pub mod headers;
 pub mod hooks;
+mod linkage;
 pub mod memory;
 mod modules;
 mod object;
@@ -17,5 +18,6 @@ pub mod unwind;
 mod watch;
 
 pub use bypass::bypass_thread_sanitizer;
+pub use linkage::{SymbolSearch, rebind};
 pub use object::{Inherited, definition, is_imported};
 pub use watch::{keep_addresses_unique, notice_libraries, observe, watch};

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use caliper_core::settings::Setting;
+use caliper_core::{Setup, warn};
 use regex_lite::Regex;
 
 use crate::words::word;
@@ -15,7 +17,16 @@ pub struct RegionFilter {
 }
 
 impl RegionFilter {
-    pub(super) fn matches(&self, name: &[u8]) -> bool {
+    /// The one that a setting gives, if it gives any. A fault in it gets a warning.
+    pub(crate) fn of_setting(setup: &Setup<'_>, setting: &Setting) -> Option<RegionFilter> {
+        let parsed = setup.settings.is_set(setting).then(|| setup.settings.text(setting).parse()).transpose();
+        parsed.unwrap_or_else(|cause| {
+            warn!("{}: {} is not used: {cause}", setup.channel, setting.name);
+            None
+        })
+    }
+
+    pub(crate) fn matches(&self, name: &[u8]) -> bool {
         self.names.iter().any(|wanted| wanted.as_bytes() == name)
             || self.prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
             || self.patterns.iter().any(|pattern| pattern.is_match(&String::from_utf8_lossy(name)))

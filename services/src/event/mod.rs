@@ -49,13 +49,7 @@ struct EventService {
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let settings = setup.settings;
-    let filter = |setting: &Setting| {
-        let parsed = settings.is_set(setting).then(|| settings.text(setting).parse()).transpose();
-        parsed.unwrap_or_else(|cause| {
-            caliper_core::warn!("{}: {} is not used: {cause}", setup.channel, setting.name);
-            None
-        })
-    };
+    let filter = |setting: &Setting| RegionFilter::of_setting(setup, setting);
     let level = |text: &str| {
         if text.eq_ignore_ascii_case("phase") { Some(4) } else { text.parse().ok().filter(|level| *level < 8) }
     };

@@ -72,6 +72,7 @@ fn is_awaited() -> bool {
 /// Catches up with MPI, and tells the other ranks which reports this one has.
 pub fn notice(runtime: Option<&'static Runtime>) {
     presence::notice(runtime);
+    crate::meter::read_all();
     announce();
 }
 
@@ -156,6 +157,7 @@ pub fn meet_finally(runtime: &'static Runtime) {
         roll_call::discard_announcements();
     }
     roll_call::withdraw(|_| true);
+    super::variables::close();
     presence::end();
 }
 

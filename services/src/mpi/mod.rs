@@ -15,6 +15,7 @@ mod shim;
 mod table;
 mod tool;
 mod tracing;
+pub(crate) mod variables;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;

@@ -277,3 +277,75 @@ void cali_shim_disconnect(uintptr_t link)
     MPI_Comm comm = HANDLE(MPI_Comm, link);
     PMPI_Comm_free(&comm);
 }
+
+/* MPI_T's performance variables */
+
+static MPI_T_pvar_session session;
+
+/* Returns how many there are, or -1. Open MPI takes the thread level that MPI_T is asked for as the program's own. */
+int cali_shim_open_variables(void)
+{
+    int level, count = 0;
+    PMPI_Query_thread(&level);
+    if (PMPI_T_init_thread(level, &level) != MPI_SUCCESS)
+        return -1;
+    if (PMPI_T_pvar_get_num(&count) != MPI_SUCCESS || PMPI_T_pvar_session_create(&session) != MPI_SUCCESS) {
+        PMPI_T_finalize();
+        return -1;
+    }
+    return count;
+}
+
+struct variable {
+    char name[256];
+    int class, type;
+};
+
+/* The class and the type are positions in these lists. The type is -1 unless it is a number of the process or of a
+   communicator. */
+int cali_shim_describe_variable(int index, struct variable* variable)
+{
+    _Static_assert(sizeof(int) == 4 && sizeof(long) == 8 && sizeof(MPI_Count) == 8, "sizes");
+    const int classes[] = { MPI_T_PVAR_CLASS_STATE,         MPI_T_PVAR_CLASS_LEVEL,        MPI_T_PVAR_CLASS_SIZE,
+                            MPI_T_PVAR_CLASS_PERCENTAGE,    MPI_T_PVAR_CLASS_HIGHWATERMARK, MPI_T_PVAR_CLASS_LOWWATERMARK,
+                            MPI_T_PVAR_CLASS_COUNTER,       MPI_T_PVAR_CLASS_AGGREGATE,    MPI_T_PVAR_CLASS_TIMER };
+    const MPI_Datatype types[] = { MPI_INT, MPI_UNSIGNED, MPI_COUNT, MPI_UNSIGNED_LONG, MPI_UNSIGNED_LONG_LONG, MPI_DOUBLE };
+    int length = sizeof variable->name, no_length = 0, class, bind, other;
+    MPI_Datatype type;
+    MPI_T_enum words;
+    if (PMPI_T_pvar_get_info(index, variable->name, &length, &other, &class, &type, &words, NULL, &no_length, &bind, &other,
+                             &other, &other) != MPI_SUCCESS)
+        return 0;
+    for (variable->class = 0; variable->class < 9 && classes[variable->class] != class;)
+        variable->class++;
+    for (variable->type = 5; variable->type >= 0 && types[variable->type] != type;)
+        variable->type--;
+    if (bind != MPI_T_BIND_NO_OBJECT && bind != MPI_T_BIND_MPI_COMM)
+        variable->type = -1;
+    return 1;
+}
+
+/* Returns the number of its elements, or 0. One that is of a communicator is that of MPI_COMM_WORLD. */
+int cali_shim_start_variable(int index, uintptr_t* word)
+{
+    MPI_Comm world = MPI_COMM_WORLD;
+    MPI_T_pvar_handle handle;
+    int count = 0;
+    if (PMPI_T_pvar_handle_alloc(session, index, &world, &handle, &count) != MPI_SUCCESS)
+        return 0;
+    const int status = PMPI_T_pvar_start(session, handle);
+    *word = (uintptr_t) handle;
+    /* One that always runs cannot be started. */
+    return status == MPI_SUCCESS || status == MPI_T_ERR_PVAR_NO_STARTSTOP ? count : 0;
+}
+
+int cali_shim_read_variable(uintptr_t word, void* elements)
+{
+    return PMPI_T_pvar_read(session, HANDLE(MPI_T_pvar_handle, word), elements) == MPI_SUCCESS;
+}
+
+void cali_shim_close_variables(void)
+{
+    PMPI_T_pvar_session_free(&session);
+    PMPI_T_finalize();
+}

@@ -80,8 +80,30 @@ functions! {
     }
 }
 
+#[repr(C)]
+pub(super) struct Variable {
+    pub name: [u8; 256],
+    /// Positions in the lists of `cali_shim_describe_variable`.
+    pub class: c_int,
+    pub value_type: c_int,
+}
+
+functions! {
+    /// MPI_T, which earlier shims lack.
+    pub(super) struct ToolInterface {
+        open = c"cali_shim_open_variables": fn() -> c_int;
+        describe = c"cali_shim_describe_variable": fn(c_int, &mut Variable) -> c_int;
+        start = c"cali_shim_start_variable": fn(c_int, &mut usize) -> c_int;
+        read = c"cali_shim_read_variable": fn(usize, *mut u64) -> c_int;
+        close = c"cali_shim_close_variables": fn();
+    }
+}
+
 pub(super) struct Shim {
     pub call: Functions,
+    pub variables: Option<ToolInterface>,
+    /// The address of Open MPI's pointer to the MTL component that it uses.
+    pub transport: Option<usize>,
     pub names: Option<NameService>,
     pub facts: Facts,
 }
@@ -141,7 +163,9 @@ impl Shim {
             let mut facts = Facts::default();
             // SAFETY: it has this type in both versions, and only fills them in.
             unsafe { std::mem::transmute::<*mut c_void, unsafe extern "C" fn(&mut Facts)>(describe)(&mut facts) };
-            Some(Shim { call: Functions::load(library)?, names: NameService::load(library), facts })
+            let (names, variables) = (NameService::load(library), ToolInterface::load(library));
+            let transport = library.address(c"ompi_mtl_base_selected_component").map(|address| address.addr());
+            Some(Shim { call: Functions::load(library)?, variables, transport, names, facts })
         };
         library.ok().flatten().and_then(load).ok_or_else(|| format!("the shim for {wanted} cannot be loaded. {remedy}"))
     }

@@ -1,28 +1,57 @@
-//! The nvtx and roctx services: regions as the ranges that the vendors' own tools show.
+//! The nvtx, roctx and vtune services: regions as the ranges that the vendors' own tools show.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use caliper_core::{Attribute, CallContext, Declaration, EventKind, Node, Notice, Service, Thread, ThreadService, os};
-use caliper_format::{NodeId, Properties};
+use caliper_core::settings::split_list;
+use caliper_core::{
+    Attribute, CallContext, Declaration, EventKind, Node, Notice, Service, Setup, Thread, ThreadService, os, settings,
+};
+use caliper_format::{Properties, Type};
 
-use super::nvtx;
-use crate::ServiceSpec;
+use super::{itt, nvtx};
 use crate::library::{Library, functions};
+use crate::{RegionFilter, ServiceSpec};
 
 pub(crate) const NVTX: ServiceSpec = ServiceSpec {
     name: "nvtx",
     description: "Makes each region a range of NVTX.",
-    create: |_| nvtx::attach().map(|()| Box::new(Forward { push: nvtx::push, pop: nvtx::pop }) as _),
+    create: |_| nvtx::attach().map(|()| Forward::of_all(|_, name| nvtx::push(name), |_| nvtx::pop())),
     ..ServiceSpec::PLAIN
 };
 
 pub(crate) const ROCTX: ServiceSpec = ServiceSpec {
     name: "roctx",
     description: "Makes each region a range of ROCTx.",
-    create: |_| roctx().map(|_| Box::new(Forward { push: push_roctx, pop: pop_roctx }) as _),
+    create: |_| roctx().map(|_| Forward::of_all(|_, name| push_roctx(name), |_| pop_roctx())),
     ..ServiceSpec::PLAIN
 };
+
+settings! { VTUNE_SETTINGS:
+    TRIGGERS = "CALI_VTUNE_BINDING_TRIGGER_ATTRIBUTES", "", "The string attributes whose values become tasks. Without any, those of regions do.";
+    INCLUDE = "CALI_VTUNE_BINDING_INCLUDE_REGIONS", "", "A filter: only these regions become tasks.";
+    EXCLUDE = "CALI_VTUNE_BINDING_EXCLUDE_REGIONS", "", "A filter: these regions do not become tasks.";
+}
+
+pub(crate) const VTUNE: ServiceSpec = ServiceSpec {
+    name: "vtune",
+    description: "Makes each region a task of Intel's ITT API, which VTune shows, with its attribute as the domain.",
+    settings: VTUNE_SETTINGS,
+    create: create_vtune,
+    ..ServiceSpec::PLAIN
+};
+
+fn create_vtune(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    itt::attach()?;
+    let listed = setup.settings.text(&TRIGGERS);
+    let selection = Selection {
+        attributes: split_list(listed, &[',']).chain(split_list(listed, &[',', ':'])).map(str::to_owned).collect(),
+        needs_strings: true,
+        include: RegionFilter::of_setting(setup, &INCLUDE),
+        exclude: RegionFilter::of_setting(setup, &EXCLUDE),
+    };
+    Ok(Box::new(Forward { push: itt::begin_task, pop: itt::end_task, selection: Arc::new(selection) }))
+}
 
 functions! {
     struct Roctx {
@@ -53,17 +82,47 @@ fn pop_roctx() {
     roctx().into_iter().for_each(|roctx| _ = unsafe { (roctx.pop)() });
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Forward {
-    push: fn(&CStr),
-    pop: fn(),
+    push: fn(&Attribute, &CStr),
+    pop: fn(&Attribute),
+    selection: Arc<Selection>,
 }
 
-/// The vendors' tools know the calls to their own runtimes.
-fn is_forwarded(attribute: &Attribute) -> bool {
-    attribute.has(Properties::NESTED)
-        && !attribute.has(Properties::SKIP_EVENTS)
-        && !["rocm.", "cupti."].iter().any(|start| attribute.name.starts_with(start))
+impl Forward {
+    fn of_all(push: fn(&Attribute, &CStr), pop: fn(&Attribute)) -> Box<dyn Service> {
+        Box::new(Forward { push, pop, selection: Arc::default() })
+    }
+}
+
+/// What is forwarded. The default is every region.
+#[derive(Default)]
+struct Selection {
+    attributes: Vec<String>,
+    needs_strings: bool,
+    include: Option<RegionFilter>,
+    exclude: Option<RegionFilter>,
+}
+
+impl Selection {
+    fn has_attribute(&self, attribute: &Attribute) -> bool {
+        // The vendors' tools know the calls to their own runtimes.
+        let is_region = attribute.has(Properties::NESTED)
+            && !["rocm.", "cupti."].iter().any(|start| attribute.name.starts_with(start));
+        let is_chosen = if self.attributes.is_empty() {
+            is_region
+        } else {
+            self.attributes.iter().any(|name| *name == attribute.name)
+        };
+        is_chosen
+            && !attribute.has(Properties::SKIP_EVENTS)
+            && (!self.needs_strings || attribute.value_type == Type::String)
+    }
+
+    fn has_name(&self, name: &CStr) -> bool {
+        let matches = |filter: &RegionFilter| filter.matches(name.to_bytes());
+        self.include.as_ref().is_none_or(matches) && !self.exclude.as_ref().is_some_and(matches)
+    }
 }
 
 impl Service for Forward {
@@ -72,7 +131,7 @@ impl Service for Forward {
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        Some(Box::new(Ranges { tool: *self, owner: 0, open: Vec::new() }))
+        Some(Box::new(Ranges { tool: self.clone(), owner: 0, open: Vec::new() }))
     }
 }
 
@@ -80,8 +139,8 @@ struct Ranges {
     tool: Forward,
     /// The identity of the thread.
     owner: usize,
-    /// The attributes and values of the regions that have been pushed.
-    open: Vec<(NodeId, CString)>,
+    /// The attributes and values of the regions that are open, also of those that the filters keep back.
+    open: Vec<(&'static Attribute, CString)>,
 }
 
 impl ThreadService for Ranges {
@@ -90,29 +149,38 @@ impl ThreadService for Ranges {
     }
 
     fn listens_to(&self, attribute: &Attribute, _: Option<&'static Node>) -> bool {
-        is_forwarded(attribute)
+        self.tool.selection.has_attribute(attribute)
     }
 
     fn on_event(&mut self, notice: &mut Notice<'_>) {
         let event = &notice.event;
         // A range can be pushed and popped only by its own thread.
-        if !is_forwarded(event.attribute) || self.owner != os::thread_identity() {
+        if !self.tool.selection.has_attribute(event.attribute) || self.owner != os::thread_identity() {
             return;
         }
-        let region =
-            (event.attribute.id(), CString::new(event.value.to_string().replace('\0', " ")).unwrap_or_default());
-        let ended = self
-            .open
-            .iter()
-            .rposition(|open| if event.kind == EventKind::Set { open.0 == region.0 } else { *open == region });
+        let name = CString::new(event.value.to_string().replace('\0', " ")).unwrap_or_default();
+        let ended = self.open.iter().rposition(|(attribute, open)| {
+            attribute.id() == event.attribute.id() && (event.kind == EventKind::Set || *open == name)
+        });
         if let Some(depth) = ended.filter(|_| event.kind != EventKind::Begin) {
             // Ranges must nest, so those inside it go too, and come again.
-            self.open[depth..].iter().for_each(|_| (self.tool.pop)());
+            self.shown_from(depth).rev().for_each(|(attribute, _)| (self.tool.pop)(attribute));
             self.open.remove(depth);
-            self.open[depth..].iter().for_each(|(_, name)| (self.tool.push)(name));
+            self.show_from(depth);
         }
         if event.kind != EventKind::End {
-            (self.tool.push)(&self.open.push_mut(region).1);
+            self.open.push((event.attribute, name));
+            self.show_from(self.open.len() - 1);
         }
+    }
+}
+
+impl Ranges {
+    fn shown_from(&self, depth: usize) -> impl DoubleEndedIterator<Item = &(&'static Attribute, CString)> {
+        self.open[depth..].iter().filter(|(_, name)| self.tool.selection.has_name(name))
+    }
+
+    fn show_from(&self, depth: usize) {
+        self.shown_from(depth).for_each(|(attribute, name)| (self.tool.push)(attribute, name));
     }
 }

@@ -36,7 +36,7 @@ thread_local!(static OPEN: RefCell<Vec<Option<Value<'static>>>> = const { RefCel
 const VARIABLES: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
 
 /// Names this library as the tool of a Kokkos that has yet to start, unless the user has named another.
-fn offer() {
+pub(super) fn offer() {
     let Some(file) = library::own_file() else { return };
     // A wrapper such as `timeout` has named this library too, without knowing which variable its child reads.
     let is_chosen = VARIABLES.iter().filter_map(std::env::var_os).any(|tool| tool != file)
@@ -71,17 +71,21 @@ impl Service for Kokkos {
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn RecordSink) {
-        if !IS_TOOL.load(Ordering::Relaxed)
-            && matches!(flush.cause, Cause::Exit | Cause::Request | Cause::Finalize)
-            && log::is_first(SPEC.name)
-        {
-            let ([new, old], file) = (VARIABLES, library::own_file().unwrap_or("libcaliper.so".into()));
-            warn!(
-                "{}: Kokkos has not loaded this library. Set {new}={}, or {old} before Kokkos 3.7",
-                flush.channel.name,
-                file.display()
-            );
-        }
+        warn_unless_tool(flush);
+    }
+}
+
+pub(super) fn warn_unless_tool(flush: &Flush<'_>) {
+    if !IS_TOOL.load(Ordering::Relaxed)
+        && matches!(flush.cause, Cause::Exit | Cause::Request | Cause::Finalize)
+        && log::is_first(SPEC.name)
+    {
+        let ([new, old], file) = (VARIABLES, library::own_file().unwrap_or("libcaliper.so".into()));
+        warn!(
+            "{}: Kokkos has not loaded this library. Set {new}={}, or {old} before Kokkos 3.7",
+            flush.channel.name,
+            file.display()
+        );
     }
 }
 

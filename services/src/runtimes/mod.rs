@@ -2,7 +2,9 @@
 #![allow(unsafe_code, reason = "their interfaces are in C")]
 
 pub(crate) mod forward;
+mod itt;
 pub mod kokkos;
+pub mod kokkos_lookup;
 mod nvtx;
 pub mod ompt;
 pub mod team;

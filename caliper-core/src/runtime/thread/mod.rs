@@ -387,6 +387,11 @@ impl State {
         self.channels[..self.active].iter().map(|own| (&*own.channel, own.resumed))
     }
 
+    /// Who is using it.
+    pub fn call_context(&self) -> CallContext {
+        self.context
+    }
+
     /// Leaves the state as a new thread should find it.
     pub(super) fn retire(&mut self) {
         self.take_samples(crate::plan::Samples::Announced);

@@ -9,7 +9,7 @@ use super::channels::ThreadChannel;
 use crate::blackboard::{REGIONS, UNALIGNED, UNBUILT};
 use crate::clock::{Rate, Ticks};
 use crate::event::Event;
-use crate::plan::{Keeping, NO_NODE, Quantity, Samples, SnapshotMode, Tips};
+use crate::plan::{Keeping, NO_NODE, Quantity, Samples, SnapshotMode, Start, Tips};
 use crate::runtime::{Channel, Moment, Sample};
 
 /// What a snapshot is taken for.
@@ -145,7 +145,8 @@ impl State {
             snapshot.push(attribute.id(), rate.as_ref().map_or(value, |rate| attribute.finished(value, rate)));
         }
         let (is_kept, context, nodes) = (!is_discarded, self.context, &mut self.nodes);
-        let mut moment = Moment { now, is_late, event, extra, sample, context, is_kept, runtime, nodes };
+        let side_records = Vec::new();
+        let mut moment = Moment { now, is_late, event, extra, sample, context, is_kept, runtime, nodes, side_records };
         for (service, _) in channel.services.iter().zip(&plan.declarations).filter(|(_, declared)| declared.measures) {
             service.measure(&mut moment, snapshot);
         }
@@ -159,6 +160,28 @@ impl State {
         }
         if is_kept {
             parts.iter_mut().for_each(|part| part.keep(snapshot.view()));
+            if !moment.side_records.is_empty() {
+                let records = moment.side_records;
+                self.keep_side_records(position, tips, now, &records);
+            }
+        }
+    }
+
+    /// See [`Moment::side_records`].
+    #[cold]
+    fn keep_side_records(&mut self, position: usize, tips: Tips, now: Ticks, records: &[RecordBuf]) {
+        let ThreadChannel { channel, parts, outer, .. } = &mut self.channels[position];
+        let (plan, mut whole) = (&channel.plan, RecordBuf::default());
+        for record in records {
+            whole.clear();
+            plan.capture(tips, *outer, self.rest.view(), &mut whole);
+            for (attribute, quantity) in plan.values(None) {
+                if let Quantity::Since(start @ (Start::Clock | Start::Channel)) = quantity {
+                    whole.push(attribute.id(), Value::Uint(now.saturating_sub(plan.starts(0, 0)[start.position()])));
+                }
+            }
+            whole.extend(record.view());
+            parts.iter_mut().for_each(|part| part.keep(whole.view()));
         }
     }
 

@@ -1,0 +1,24 @@
+//! Handlers that run at `exit` before another library shuts down. Our own last flush comes after all have.
+#![allow(unsafe_code, reason = "the C library's lists of handlers")]
+
+use std::ffi::{c_int, c_void};
+
+use caliper_core::os;
+
+unsafe extern "C" {
+    fn __cxa_thread_atexit_impl(handler: extern "C" fn(), argument: *mut c_void, library: *const c_void) -> c_int;
+}
+
+/// Runs it first of all if the main thread calls `exit` or returns. Other threads cannot ask for that.
+pub(crate) fn before_main_thread_exits(handler: extern "C" fn()) {
+    if os::thread_id() == os::main_thread_id() {
+        // SAFETY: the handler takes no notice of its argument, and any address in this library stands for the library.
+        unsafe { __cxa_thread_atexit_impl(handler, std::ptr::null_mut(), handler as *const c_void) };
+    }
+}
+
+/// Runs it before the handlers and static destructors that have been registered so far, whichever thread calls `exit`.
+pub(crate) fn before_earlier_handlers(handler: extern "C" fn()) {
+    // SAFETY: this library is never unloaded.
+    unsafe { libc::atexit(handler) };
+}
