@@ -37,9 +37,9 @@ def test_timeseries_has_a_profile_for_each_interval(cali):
 
 
 def test_textlog(cali):
-    settings = {"TEXTLOG_TRIGGER": "door", "TEXTLOG_FORMATSTRING": "%street%:%[2r]door%"}
+    settings = {"TEXTLOG_TRIGGER": "door", "TEXTLOG_FORMATSTRING": "%[5]street%:%[2]door%"}
     lines = cali.run("parcels.cpp", SERVICES_ENABLE="event,textlog", **settings).stdout.splitlines()
-    assert lines == ["Quay: 8", "Quay:15", "Quay:31", "Mill Lane: 2", "Mill Lane:15"]
+    assert lines == ["Quay : 8", "Quay :15", "Quay :31", "Mill Lane: 2", "Mill Lane:15"]
 
 
 @pytest.mark.parametrize(("ending", "last"), [("%[2r]door", "15"), ("%door% at 5% off", "15 at 5% off")])

@@ -4,6 +4,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub enum Alignment {
+    /// None was given. That is to the left, but for the numbers in the library's own lines.
+    Natural,
     Left,
     Right,
     Centre,
@@ -49,13 +51,13 @@ pub fn parse_line(template: &str) -> Result<Vec<Piece>, String> {
 
 fn parse_field(field: &str) -> Result<Piece, String> {
     let Some((before, (layout, after))) = field.split_once('[').and_then(|(a, b)| Some((a, b.split_once(']')?))) else {
-        return Ok(Piece::Field { name: field.to_owned(), width: 0, alignment: Alignment::Left });
+        return Ok(Piece::Field { name: field.to_owned(), width: 0, alignment: Alignment::Natural });
     };
     let (digits, alignment) = match layout.split_at_checked(layout.len().saturating_sub(1)) {
         Some((digits, "l")) => (digits, Alignment::Left),
         Some((digits, "r")) => (digits, Alignment::Right),
         Some((digits, "c")) => (digits, Alignment::Centre),
-        _ => (layout, Alignment::Left),
+        _ => (layout, Alignment::Natural),
     };
     let width = digits.trim().parse().map_err(|_| {
         format!("\"[{layout}]\" in \"%{field}%\" is not a width up to {}, such as [8] or [8r]", u16::MAX)
@@ -67,7 +69,7 @@ impl Alignment {
     /// How many of `spare` columns go before the value, and how many after it.
     pub fn split(self, spare: usize) -> (usize, usize) {
         match self {
-            Alignment::Left => (0, spare),
+            Alignment::Natural | Alignment::Left => (0, spare),
             Alignment::Right => (spare, 0),
             Alignment::Centre => (spare / 2, spare - spare / 2),
         }

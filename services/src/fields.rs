@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use caliper_core::SharedTree;
-use caliper_format::template::Piece;
+use caliper_format::template::{Alignment, Piece};
 use caliper_format::{Record, Value, names};
 
 /// The values that a name means in a record, outermost first, in the unit that the name asks for.
@@ -43,6 +43,9 @@ pub(crate) fn fill(
                     _ => value.to_string().replace('\0', ""),
                 };
                 let text = found.iter().flatten().map(shown).collect::<Vec<_>>().join("/");
+                let is_number = matches!(found.as_deref(), Some([Value::Int(_) | Value::Uint(_) | Value::Double(_)]));
+                let alignment =
+                    if *alignment == Alignment::Natural && is_number { Alignment::Right } else { *alignment };
                 let (before, after) = alignment.split(usize::from(*width).saturating_sub(text.chars().count()));
                 // Writing to a string cannot fail.
                 let _ = write!(filled, "{:before$}{text}{:after$}", "", "");

@@ -20,8 +20,10 @@ const FORTRAN: [&str; 4] = ["__caliper_mod_MOD_", "caliper_mod_mp_", "caliper_mo
 const MANGLED: [&str; 4] = ["_ZN4cali", "_ZNK4cali", "_ZZN4cali", "_ZZNK4cali"];
 /// How the names of the libraries start that any thread may have on its stack.
 pub const SYSTEM: [&str; 7] = ["libc.so", "libpthread.so", "ld-linux", "linux-vdso", "libstdc++", "libc++", "libgcc_s"];
-const STANDARD: [&str; 8] =
-    ["std::", "__gnu_cxx::", "operator new", "operator delete", "core::", "alloc::", "hashbrown::", "psm::"];
+/// What the compiler of Rust makes for `catch_unwind`.
+const CATCH: &str = "__rust_try";
+const STANDARD: [&str; 9] =
+    ["std::", "__gnu_cxx::", "operator new", "operator delete", "core::", "alloc::", "hashbrown::", "psm::", CATCH];
 
 fn starts_with_any(name: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| name.starts_with(start))
@@ -127,8 +129,8 @@ impl Approach {
             }
             if starts_with_any(name, &MANGLED) || name.contains("cali_impl_mark_") || is_of_fortran_module(name) {
                 self.headers.push(start..start + symbol.size());
-            } else if own::is_rust(name) {
-                let name = addr2line::demangle(name, gimli::DW_LANG_Rust).unwrap_or_default();
+            } else if own::is_rust(name) || name.starts_with(CATCH) {
+                let name = addr2line::demangle(name, gimli::DW_LANG_Rust).unwrap_or_else(|| name.to_owned());
                 // Threads start in `std::sys`, and the program's own closures are inlined there.
                 if is_standard(&name) && !name.starts_with("std::sys::") {
                     self.standard.push(start..start + symbol.size());
