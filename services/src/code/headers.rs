@@ -83,7 +83,7 @@ pub struct Approach {
     /// In a Rust program, the generic functions of its standard library, which may lie between two of our frames.
     standard: Vec<Range<u64>>,
     /// The start and the symbol of each function that a program can call in C or Fortran, sorted.
-    entries: Vec<(u64, &'static str)>,
+    entries: Vec<(u64, String)>,
 }
 
 fn has(ranges: &[Range<u64>], address: u64) -> bool {
@@ -122,7 +122,7 @@ impl Approach {
         for symbol in symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0) {
             let (name, start) = (symbol.name().unwrap_or_default(), symbol.address() + module.bias as u64);
             if name.starts_with("cali_") || is_of_fortran_module(name) {
-                self.entries.push((start, name));
+                self.entries.push((start, name.to_owned()));
             }
             if own::contains(start) {
                 continue;
@@ -147,9 +147,9 @@ impl Approach {
     }
 
     /// The symbols of the function of the C or Fortran interface that starts at an address.
-    pub fn entries_at(&self, address: u64) -> impl Iterator<Item = &'static str> {
+    pub fn entries_at(&self, address: u64) -> impl Iterator<Item = &str> {
         let from = &self.entries[self.entries.partition_point(|(start, _)| *start < address)..];
-        from.iter().take_while(move |(start, _)| *start == address).map(|(_, name)| *name)
+        from.iter().take_while(move |(start, _)| *start == address).map(|(_, name)| name.as_str())
     }
 }
 
