@@ -82,7 +82,9 @@ struct Shared {
 impl Shared {
     fn with<R>(&self, may_wait: bool, act: impl FnOnce(&mut Gauge) -> R) -> Option<R> {
         (self.process == std::process::id()).then_some(())?;
-        let mut gauge = if may_wait { self.gauge.unless_abandoned() } else { self.gauge.try_lock() }?;
+        os::hold_signals();
+        // The holder may be waiting for the dynamic linker, whose lock a constructor with marks has.
+        let mut gauge = if may_wait { self.gauge.unless_stuck() } else { self.gauge.try_lock() }?;
         Some(act(&mut gauge))
     }
 }

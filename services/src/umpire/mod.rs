@@ -38,7 +38,9 @@ static HAS_EXITED: AtomicBool = AtomicBool::new(false);
 
 /// Uses the latest reading, which is a new one if the caller `may_call` C++. Gives nothing if there is no Umpire.
 fn with_allocators<R>(may_call: bool, act: impl FnOnce(&[Allocator]) -> R) -> Option<R> {
-    let mut umpire = if may_call { UMPIRE.unless_abandoned() } else { UMPIRE.try_lock() }?;
+    os::hold_signals();
+    // The holder may be waiting for the dynamic linker, whose lock a constructor with marks has.
+    let mut umpire = if may_call { UMPIRE.unless_stuck() } else { UMPIRE.try_lock() }?;
     let umpire = umpire.get_or_insert_default();
     if may_call && !HAS_EXITED.load(Ordering::SeqCst) {
         let _errno = KeepErrno::now();
