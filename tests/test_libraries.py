@@ -158,11 +158,22 @@ def test_umpire_in_reports_and_traces(cali, pools):
     rows = pooled(",umpire.allocators,umpire.filter=pool")
     assert set(rows) == {None, "pool"} and rows[None]["Ump MB (Total)"] == approx(0.48)
 
+    shell(program, env=environment({"CONFIG": "spot,umpire.totals,umpire.allocators,output=run.cali"}))
+    assert column("max#imax#umpt.size")["plain"] == 2
+    assert column("avg#imax#ump.hwm", **{"umpire.alloc.name": "HOST"})["plain"] == 3
+
     settings = {"SERVICES_ENABLE": "event,timer,trace,recorder,umpire", "UMPIRE_PER_ALLOCATOR_STATISTICS": "true"}
     shell(program, env=environment({**settings, "RECORDER_FILENAME": "t.cali", **CURRENT}))
     (end,) = matching(read("t.cali")[0], where={"event.end#region": "pooled"})
     beside = matching(read("t.cali")[0], "umpire.alloc.name", where={"time.offset.ns": end["time.offset.ns"]})
     assert [r["umpire.alloc.name"] for r in beside] == ["HOST", "pool"]
+
+
+def test_an_umpire_that_is_loaded_and_closed_later(cali, pools):
+    program = cali.build("umpire/plugin_host.c")
+    assert shell(program, pools("-shared"), env=environment(profile("umpire"))).stderr == ""
+    sizes = column("max#umpire.total.size")
+    assert "before" not in sizes and (sizes["pooled"], sizes["after"]) == (6000016, 4000016)
 
 
 def test_an_umpire_that_comes_and_goes_between_two_marks(pools):

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import HERE, row, shell
+from harness import HERE, read, row, shell, totals
 from meters import clear, column, measure, profile, warnings
 from pytest import approx
 
@@ -102,11 +102,16 @@ def test_no_count_is_doubled_or_lost(cali, pmcd, script, counts):
     assert not any(column("sum#pcp.test.events", other) for other in Path().glob("run?*.cali"))
 
 
+def test_threads_that_mark_at_once_share_the_counts(cali, pmcd):
+    run(cali, pmcd, "+main 0:1 team -main", **counting())
+    assert sum(totals(read("run.cali")[0], None, "sum#pcp.test.events").values()) == 201
+
+
 def test_a_stopped_channel_counts_nothing(cali, pmcd):
     manager = {"MANAGER": "runtime-report,mem.bandwidth,output=stdout"}
     script = f"start +main {READS}:1000 +first -first stop {READS}:7000 start +second -second {WRITES}:1000 -main"
-    *_, read, written = row(run(cali, pmcd, script, env=manager).stdout, "main")
-    assert read == written > 0
+    *_, reads, writes = row(run(cali, pmcd, script, env=manager).stdout, "main")
+    assert reads == writes > 0
 
 
 def test_the_bandwidth_of_every_channel_and_socket_counts_once(cali, pmcd):
@@ -114,9 +119,9 @@ def test_the_bandwidth_of_every_channel_and_socket_counts_once(cali, pmcd):
     run(cali, pmcd, script, **profile("pcp.memory,pcp", PCP_METRICS="test.events"))
     assert (column("mem.bytes.read"), column("mem.bytes.written")) == ({"copy": 256e6}, {"copy": 128e6})
     done = run(cali, pmcd, script, CONFIG="runtime-report,mem.bandwidth,output=stdout")
-    seconds, *_, read, written = row(done.stdout, "copy")
+    seconds, *_, reads, writes = row(done.stdout, "copy")
     assert "MB/s (r)" in done.stdout and "MB/s (w)" in done.stdout and done.stderr == ""
-    assert read == approx(256 / seconds, rel=0.5) and read == approx(2 * written)
+    assert reads == approx(256 / seconds, rel=0.5) and reads == approx(2 * writes)
 
 
 def test_one_rank_reads_for_its_host(mpi, pmcd):

@@ -4,6 +4,7 @@
      key=VALUE      sets the attribute "key"          rest          sleeps for 30 ms
      thread, fork   runs the rest up to "done" there  start, stop   those of a manager for $MANAGER
      close          closes every descriptor but 0-2   exit          ends the program at once
+     team           four threads at once add 1 to cell 0 in each of 50 regions
      kill=PID       ends the test's pmcd
      unshare        makes the library end its threads and start new ones
      late           ends the region "late" in an exit handler, which runs after all others  */
@@ -37,6 +38,16 @@ static int lowest_free_descriptor(void)
     return number;
 }
 
+static void* count_steps(void* nothing)
+{
+    for (int step = 0; step < 50; step++) {
+        CALI_MARK_BEGIN("step");
+        __atomic_fetch_add(cells(), 1, __ATOMIC_SEQ_CST);
+        CALI_MARK_END("step");
+    }
+    return nothing;
+}
+
 static void* follow(void* argument)
 {
     for (char** word = argument; *word && strcmp(*word, "done"); word++) {
@@ -54,6 +65,12 @@ static void* follow(void* argument)
             kill(atoi(*word + 5), SIGKILL);
         } else if (!strcmp(*word, "rest")) {
             usleep(30000);
+        } else if (!strcmp(*word, "team")) {
+            pthread_t team[4];
+            for (int member = 0; member < 4; member++)
+                pthread_create(team + member, NULL, count_steps, NULL);
+            for (int member = 0; member < 4; member++)
+                pthread_join(team[member], NULL);
         } else if (!strcmp(*word, "start")) {
             cali_ConfigManager_start(&manager);
         } else if (!strcmp(*word, "stop")) {
