@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import CURRENT, FILES, matching, read, row
+from harness import CURRENT, FILES, matching, read, row, shell
 
 COUNTS = "select count() group by path format tree"
 REPORT = "runtime-report(output=stdout,region.count)"
@@ -269,3 +269,22 @@ def test_so_does_one_that_drops_the_regions_from_a_file(cali):
     settings = {"SERVICES_ENABLE": "event,aggregate,recorder", "AGGREGATE_KEY": "oven"}
     assert "CALI_NAMES=current" in calls(cali, **settings).stderr
     assert not calls(cali, NAMES="classic", **settings).stderr
+
+
+def test_so_does_the_want_of_offsets(cali):
+    query = "select max(time.offset.ns)"
+    spec = recipe("report", services=["event", "timestamp", "trace", "report"], config={"CALI_REPORT_CONFIG": query})
+    calls(cali, CONFIG_PROFILE="serial-trace", RECORDER_FILENAME="run.cali")
+    for done in [
+        calls(cali, "recipe", spec, "add", "mine"),
+        cali.try_query("-q", query, "run.cali"),
+        shell(cali.tool("cali2traceevent"), "run.cali"),
+    ]:
+        assert done.stderr.count("CALI_NAMES=current") == 1
+    assert not calls(cali, "recipe", spec, "add", "mine", **CURRENT).stderr
+
+
+def test_files_in_latin_1(cali):
+    Path("caliper.config").write_bytes(b"# Gr\xf6\xdfe [mine]\nCALI_CONFIG=load(a.json),mine,metadata(file=a.json)")
+    Path("a.json").write_bytes(recipe("recorder", defaults={"output": "run.cali"}).encode()[:-1] + b', "by": "\xe9"}')
+    assert not calls(cali, CONFIG_PROFILE="mine").stderr and read("run.cali")[1]["name"] == "mine"

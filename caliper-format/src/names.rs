@@ -38,6 +38,9 @@ pub const INCLUSIVE_DURATION: Renamed =
 /// The time since the channel was created.
 pub const OFFSET: Renamed = Renamed { classic: "time.offset", current: "time.offset.ns", nanoseconds: Some(1e3) };
 
+/// Why records of the `timestamp` service lack [`OFFSET`], for a warning.
+pub const WHY_NO_OFFSET: &str = "under the classic names, timestamp adds it only with CALI_TIMER_OFFSET=true. With CALI_NAMES=current it always does";
+
 const ALL: [Renamed; 6] = [FUNCTION, ANNOTATION, STATEMENT, DURATION, INCLUSIVE_DURATION, OFFSET];
 
 /// Prefixes of derived names whose values keep the unit of what they derive from.

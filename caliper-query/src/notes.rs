@@ -1,6 +1,7 @@
 //! What the user should hear about a query, besides its result.
 
 use caliper_format::measure::Measure;
+use caliper_format::names;
 use caliper_format::spelling::hint;
 use caliper_format::{Attribute, Metadata};
 
@@ -111,6 +112,11 @@ pub(crate) fn warnings(query: &Query, expectations: &[Expectation], seen: &[bool
                 " (it is a global)".to_owned()
             }
             _ if query.is_result(name) => " (results exist only after the records are grouped)".to_owned(),
+            None if names::means(name, names::OFFSET.classic)
+                && metadata.find_attribute(names::DURATION.classic).is_some() =>
+            {
+                format!(" ({})", names::WHY_NO_OFFSET)
+            }
             _ => hint(name, known.chain(results).map(String::as_str)),
         };
         let warning = format!("no record has the attribute \"{name}\"{remark}");

@@ -167,6 +167,23 @@ impl Query {
         self.lets.iter().any(|computed| computed.target == name)
     }
 
+    /// The attributes that it reads by name, and [`PATH`] if it needs the regions.
+    pub fn inputs(&self) -> Vec<String> {
+        let conditions =
+            self.conditions.iter().chain(self.lets.iter().filter_map(|computed| computed.condition.as_ref()));
+        let named = (self.group_by.iter().flatten())
+            .chain(conditions.map(|condition| &condition.name))
+            .chain(self.selected.iter().map(|selected| &selected.name))
+            .chain(self.lets.iter().flat_map(|computed| &computed.inputs))
+            .chain(self.aggregations.iter().flat_map(|aggregation| &aggregation.inputs))
+            .chain(self.format.iter().flat_map(|format| format.attributes()));
+        let has_own_path = self.format.as_ref().is_some_and(|format| format.path().is_some());
+        let implies_path = !has_own_path && ["tree", "folded", "html"].iter().any(|name| self.has_format(name))
+            || self.aggregations.iter().any(|aggregation| aggregation.operator.inclusive)
+            || self.lets.iter().any(|computed| computed.inputs.is_empty());
+        named.cloned().chain(implies_path.then(|| PATH.to_owned())).collect()
+    }
+
     /// Whether WHERE asks for some of the ranks.
     pub fn chooses_ranks(&self) -> bool {
         self.conditions.iter().any(|condition| condition.name == "mpi.rank")

@@ -90,6 +90,13 @@ fn classic(setup: &Setup<'_>) -> Timer {
     let unit = [TimeUnit::Seconds, TimeUnit::Microseconds][settings.choice(&UNIT, &["sec", "usec"])];
     let duration = |name| tree.create_time_attribute(name, unit, Properties::AGGREGATABLE);
     let offset = || tree.create_time_attribute(names::OFFSET.classic, TimeUnit::WholeMicroseconds, Properties::DEFAULT);
+    // A report of the user's own says so itself, but a recipe's has no warnings about absent attributes.
+    if settings.is_recipe && !settings.is_set(&OFFSET) && !TIMER.is_in(setup) {
+        let mut inputs = crate::report::first_queries(setup).into_iter().flat_map(|query| query.inputs());
+        if let Some(name) = inputs.find(|name| names::means(name, names::OFFSET.classic)) {
+            warn!("{}: no record will have {name}: {}", setup.channel, names::WHY_NO_OFFSET);
+        }
+    }
     let is_inclusive =
         settings.flag(if settings.is_set(&INCLUSIVE) { &INCLUSIVE } else { &crate::event::SNAPSHOT_INFO });
     Timer {

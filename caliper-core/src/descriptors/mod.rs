@@ -67,9 +67,9 @@ pub fn read_settings(path: impl AsRef<Path>) -> std::io::Result<Vec<u8>> {
     bytes.unwrap_or_else(|| read(path))
 }
 
-/// The same for text.
+/// The same for text. A byte that is not UTF-8, as in a comment in Latin-1, costs only its character.
 pub fn read_to_string(path: impl AsRef<Path>) -> std::io::Result<String> {
-    std::io::read_to_string(&read_settings(path)?[..])
+    Ok(String::from_utf8_lossy(&read_settings(path)?).into_owned())
 }
 
 /// Starts the file thread, unless it runs, and has it keep the standard streams as they are now.

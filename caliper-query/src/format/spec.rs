@@ -99,7 +99,7 @@ impl Format {
     }
 
     /// The attributes that its arguments name.
-    pub fn attributes(&self) -> Vec<&String> {
+    pub(crate) fn attributes(&self) -> Vec<&String> {
         let mut all = Vec::new();
         for (_, argument) in &self.arguments {
             match argument {

@@ -17,21 +17,6 @@ pub(super) struct Needs {
     has_unknown_reader: bool,
 }
 
-fn names_in(query: &Query) -> Vec<String> {
-    let conditions =
-        query.conditions.iter().chain(query.lets.iter().filter_map(|computed| computed.condition.as_ref()));
-    let named = (query.group_by.iter().flatten())
-        .chain(conditions.map(|condition| &condition.name))
-        .chain(query.selected.iter().map(|selected| &selected.name))
-        .chain(query.lets.iter().flat_map(|computed| &computed.inputs))
-        .chain(query.format.iter().flat_map(|format| format.attributes()));
-    let has_own_path = query.format.as_ref().is_some_and(|format| format.path().is_some());
-    let implies_path = !has_own_path && ["tree", "folded", "html"].iter().any(|name| query.has_format(name))
-        || query.aggregations.iter().any(|aggregation| aggregation.operator.inclusive)
-        || query.lets.iter().any(|computed| computed.inputs.is_empty());
-    named.cloned().chain(implies_path.then(|| PATH.to_owned())).collect()
-}
-
 impl Needs {
     pub fn new(setup: &Setup<'_>, key: &[String]) -> Needs {
         let queries = report::first_queries(setup);
@@ -40,7 +25,7 @@ impl Needs {
         // Whoever has chosen the names, or has put regions into the key, knows what the key is.
         let is_of_regions = |name: &String| name == PATH || name.ends_with("region") || names::is_classic_region(name);
         let is_deliberate = setup.settings.is_set(&settings::NAMES) || key.iter().any(is_of_regions);
-        Needs { names: queries.iter().flat_map(names_in).collect(), has_unknown_reader: has_all && !is_deliberate }
+        Needs { names: queries.iter().flat_map(Query::inputs).collect(), has_unknown_reader: has_all && !is_deliberate }
     }
 
     /// The warning, if the key has `omitted` any attribute that is needed.

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use caliper_format::Metadata;
+use caliper_format::{Metadata, names};
 use clap::CommandFactory;
 use reading::Reader;
 
-use crate::command::{Documents, Output, check_apart, refuse_page};
+use crate::command::{Documents, Output, check_apart, refuse_page, say};
 use crate::export::spool_folder;
 use crate::input::{self, Source};
 use crate::timeline::spool::Spool;
@@ -75,6 +75,9 @@ impl Arguments {
         let read = input::read_all(&sources, &options, &mut metadata, &mut reader)?;
         if read.has_errors && reader.files.iter().all(|file| file.is_empty) {
             bail!("nothing could be read, so nothing is written");
+        }
+        if reader.files.iter().all(|file| file.is_empty) && metadata.find_attribute(names::DURATION.classic).is_some() {
+            say(options.tool, format_args!("warning: no record has time.offset: {}", names::WHY_NO_OFFSET));
         }
         let count = events::write(&self, reader, &read.globals, &metadata, Output::open(path.as_deref())?)?;
         eprintln!("Done. {count} records written. Total {:.2}s.", started.elapsed().as_secs_f64());
