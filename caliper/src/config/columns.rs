@@ -6,10 +6,9 @@
 use caliper_query::AGGREGATIONS;
 use serde_json::Value;
 
-use super::conditions::Conditional;
+use super::conditions::{Conditional, Queries};
 use super::grammar::excerpt;
 use super::json::{names, pairs};
-use super::spec::Queries;
 
 #[derive(Clone, Debug)]
 struct Clause {

@@ -32,6 +32,9 @@ pub(crate) struct Conditional<T> {
     pub tests: Vec<Test>,
 }
 
+/// CalQL clauses by level, each in pieces that are joined as they are.
+pub(crate) type Queries = Vec<(String, Conditional<String>)>;
+
 impl<T> Default for Conditional<T> {
     fn default() -> Self {
         Conditional { items: Vec::new(), tests: Vec::new() }

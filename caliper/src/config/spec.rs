@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::columns::{self, quoted};
-use super::conditions::{Conditional, Test};
+use super::conditions::{Conditional, Queries, Test};
 use super::first_release;
 use super::grammar::excerpt;
 use super::json::{items, names, pairs, string};
@@ -17,9 +17,6 @@ pub(crate) struct Additions {
     pub services: Conditional<String>,
     pub config: Conditional<(String, String)>,
 }
-
-/// CalQL clauses by level, each in pieces that are joined as they are.
-pub(crate) type Queries = Vec<(String, Conditional<String>)>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct OptionSpec {

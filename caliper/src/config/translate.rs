@@ -5,9 +5,10 @@ use caliper_format::Value;
 use caliper_format::names::Generation;
 
 use super::choice::Choice;
+use super::conditions::Queries;
 use super::grammar::Pairs;
 use super::remarks::Remarks;
-use super::spec::{Additions, Queries};
+use super::spec::Additions;
 
 /// The names of a query's results, with commas between them.
 fn metrics(query: Option<String>) -> String {
