@@ -18,6 +18,7 @@ mod mpi;
 mod node;
 mod nvtx;
 mod preload;
+mod reader;
 mod recipe;
 mod region_profile;
 mod runtimes;

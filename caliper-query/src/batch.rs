@@ -222,6 +222,27 @@ impl<'a> Batch<'a> {
     }
 }
 
+/// A record with what LET has added.
+#[inline]
+pub(crate) fn with_computed<'a>(
+    run: &Run,
+    variables: &Variables<'a>,
+    observed: &mut Observed,
+    extended: &'a mut RecordBuf,
+) -> Record<'a> {
+    if run.formulas.is_empty() {
+        return variables.record;
+    }
+    let answers = |id| run.finder.answers(id, variables.metadata).iter();
+    extended.assign(variables.record, |id| !answers(id).any(|&(slot, found)| found.is_own && variables.computed[slot]));
+    for attribute in run.formulas.iter().filter_map(|formula| formula.append(variables, extended)) {
+        if !observed.computed.contains(&attribute) {
+            observed.computed.push(attribute);
+        }
+    }
+    extended.view()
+}
+
 /// Renders or keeps a record with what LET has added. `line` and the result are the number of its line's layout.
 #[inline]
 fn print(
@@ -231,18 +252,7 @@ fn print(
     part: &mut Part,
     extended: &mut RecordBuf,
 ) -> Option<usize> {
-    let (mut record, metadata) = (variables.record, variables.metadata);
-    if !run.formulas.is_empty() {
-        let is_replaced =
-            |id| run.finder.answers(id, metadata).iter().any(|&(slot, found)| found.is_own && variables.computed[slot]);
-        extended.assign(record, |id| !is_replaced(id));
-        for attribute in run.formulas.iter().filter_map(|formula| formula.append(variables, extended)) {
-            if !part.observed.computed.contains(&attribute) {
-                part.observed.computed.push(attribute);
-            }
-        }
-        record = extended.view();
-    }
+    let (record, metadata) = (with_computed(run, variables, &mut part.observed, extended), variables.metadata);
     // Records that are kept come after the lines, and are rendered as they are printed.
     if run.printer.streams && run.printer.intake == Intake::Lines && part.lines.has_room() {
         return Some(run.printer.render(record, line, metadata, &mut part.lines));

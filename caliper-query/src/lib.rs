@@ -23,6 +23,7 @@
 mod aggregate;
 mod batch;
 mod compute;
+mod feed;
 mod filter;
 mod finder;
 mod format;
@@ -38,6 +39,7 @@ mod variables;
 
 pub use aggregate::Moments;
 pub use batch::{Batch, Part};
+pub use feed::Feed;
 pub use finder::{Finder, ValueLocation, Wanted};
 pub use format::{
     Argument, Ending, Format, FormatSpec, Formatter, Heading, Intake, Line, Parameter, Sheet, as_text, drain, formats,

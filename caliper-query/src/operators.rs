@@ -75,7 +75,7 @@ pub struct Signature<T> {
     /// How many attributes it takes.
     pub inputs: RangeInclusive<usize>,
     /// How many numbers follow them.
-    pub(crate) factors: RangeInclusive<usize>,
+    pub factors: RangeInclusive<usize>,
 }
 
 type Arity = (&'static str, RangeInclusive<usize>, RangeInclusive<usize>);

@@ -65,7 +65,7 @@ public:
     }
 
     CALI_IMPL_NO_SYMBOL static Caliper instance() { return Caliper(); }
-    static bool is_initialized() { return cali_is_initialized() != 0; }
+    static bool is_initialized() { return static_cast<bool>(cali_is_initialized()); }
     operator bool() const { return true; }
 
     /* If the name is taken, this gives the attribute that has it. */

@@ -3,6 +3,7 @@
 #define CALI_COLLECTIVEOUTPUTCHANNEL_H
 
 #include "ConfigManager.h"
+#include "common/OutputStream.h"
 
 #include <mpi.h>
 
@@ -44,15 +45,33 @@ public:
     virtual void stop() { m_controller->stop(); }
 
     /* Writes the report where the config says. */
-    virtual void collective_flush(MPI_Comm comm) { flush(comm, nullptr, nullptr); }
+    virtual void collective_flush(MPI_Comm comm)
+    {
+        OutputStream unset;
+        collective_flush(unset, comm);
+    }
 
     /* Writes it to the stream of the communicator's rank 0. */
     std::ostream& collective_flush(std::ostream& out, MPI_Comm comm)
     {
-        std::vector<std::string> report;
-        flush(comm, impl::collect, &report);
-        return out << impl::first(report);
+        OutputStream given;
+        given.set_stream(&out);
+        collective_flush(given, comm);
+        return out;
     }
+
+    /* The same. With a stream that has no destination, it goes where the config says. */
+    virtual void collective_flush(OutputStream& out, MPI_Comm comm)
+    {
+        std::vector<std::string> report;
+        flush(comm, out.type() == OutputStream::None ? nullptr : impl::collect, &report);
+        if (!impl::first(report).empty())
+            *out.stream() << impl::first(report) << std::flush;
+    }
+
+protected:
+    /* For a channel of the program's own, which overrides start, stop and the flush to an OutputStream. */
+    CollectiveOutputChannel() = default;
 
 private:
     friend class MpiChannelManager;

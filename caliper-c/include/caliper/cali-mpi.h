@@ -1,10 +1,15 @@
-/* For MPI programs. They need nothing of this: the library finds MPI by itself. */
+/* For MPI programs. To be measured they need nothing of this: the library finds MPI by itself. */
 #ifndef CALI_CALI_MPI_H
 #define CALI_CALI_MPI_H
 
 #include <mpi.h>
 
 #ifdef __cplusplus
+/* cali::aggregate_over_mpi and cali::collective_flush */
+extern "C++" {
+#include "reader/ImplMpi.h"
+}
+
 extern "C" {
 #endif
 

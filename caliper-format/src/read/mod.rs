@@ -6,7 +6,7 @@
 //! 2. [`Stream::define`] adds them to a [`Metadata`], in order.
 //! 3. [`Stream::records`] parses the other lines.
 //!
-//! [`read_all`] does all three for text that is in memory.
+//! [`Stream::read`] does all three for a block, and [`read_all`] for text that is in memory.
 
 mod cursor;
 mod definition;
@@ -17,7 +17,7 @@ pub use definition::{Definition, definitions, find_definition, first_definition}
 pub use records::{Hints, Line};
 pub use stream::Stream;
 
-use crate::{Metadata, Records, Type};
+use crate::{Metadata, NodeId, Records, Type};
 
 /// What every line of a stream starts with.
 pub const RECORD_START: &[u8] = b"__rec=";
@@ -58,25 +58,52 @@ pub struct Contents {
     pub problems: Vec<(u64, Problem)>,
 }
 
+/// What a line has given.
+#[derive(Clone, Copy, Debug)]
+pub enum Item<'a> {
+    /// A node, which is in the tree now.
+    Node(NodeId),
+    /// A record.
+    Line(Line<'a>),
+}
+
+impl Stream {
+    /// Takes all three steps for the next whole lines, which begin at the byte `start` of the stream. `each` gets what
+    /// they have, in order, with the byte offset of its line.
+    pub fn read(
+        &mut self,
+        text: &[u8],
+        start: u64,
+        metadata: &mut Metadata,
+        mut each: impl FnMut(u64, Result<Item<'_>, Problem>),
+    ) {
+        let mut done = 0;
+        for definition in definitions(text).map(Some).chain([None]) {
+            let line = definition.as_ref().map_or(text.len()..text.len(), |(line, _)| line.clone());
+            self.records(&text[done..line.start], metadata, |offset, read| {
+                each(start + (done + offset) as u64, read.map(Item::Line))
+            });
+            match (definition, start + line.start as u64) {
+                (Some((_, Ok(definition))), position) => {
+                    self.define(definition, position, metadata, |position, added| each(position, added.map(Item::Node)))
+                }
+                (Some((_, Err(problem))), position) => each(position, Err(problem)),
+                (None, _) => {}
+            }
+            done = line.end;
+        }
+    }
+}
+
 /// Reads a whole text on the calling thread.
 pub fn read_all(text: &[u8], metadata: &mut Metadata) -> Contents {
     let (mut contents, mut stream) = (Contents::default(), Stream::default());
-    let mut done = 0;
-    for definition in definitions(text).map(Some).chain([None]) {
-        let line = definition.as_ref().map_or(text.len()..text.len(), |(line, _)| line.clone());
-        stream.records(&text[done..line.start], metadata, |offset, read| match read {
-            Ok(Line::Snapshot { record, .. }) => contents.snapshots.push(record),
-            Ok(Line::Globals(record)) => contents.globals.push(record),
-            Err(problem) => contents.problems.push(((done + offset) as u64, problem)),
-        });
-        match definition {
-            Some((_, Ok(definition))) => stream.define(definition, line.start as u64, metadata, |position, added| {
-                contents.problems.extend(added.err().map(|problem| (position, problem)))
-            }),
-            Some((_, Err(problem))) => contents.problems.push((line.start as u64, problem)),
-            None => contents.problems.extend(stream.finish()),
-        }
-        done = line.end;
-    }
+    stream.read(text, 0, metadata, |position, read| match read {
+        Ok(Item::Line(Line::Snapshot { record, .. })) => contents.snapshots.push(record),
+        Ok(Item::Line(Line::Globals(record))) => contents.globals.push(record),
+        Ok(Item::Node(_)) => {}
+        Err(problem) => contents.problems.push((position, problem)),
+    });
+    contents.problems.extend(stream.finish());
     contents
 }

@@ -116,6 +116,30 @@ impl Printer {
         Ok(())
     }
 
+    /// Prints one row of a format that [streams](Printer::streams). `lines` keeps the layouts from call to call.
+    pub fn print_row(
+        &mut self,
+        row: Record<'_>,
+        metadata: &Metadata,
+        lines: &mut Lines,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        if self.is_full() {
+            return Ok(());
+        } else if self.intake == Intake::Rows {
+            return self.formatter.print(row, metadata, out).map(|is_shown| self.printed += usize::from(is_shown));
+        }
+        let line = lines.shapes.get(row, || (self.formatter.line(row, metadata), 0));
+        if !line.is_empty() {
+            lines.text.clear();
+            line.fill(row, &mut lines.text);
+            let start = self.start(out)?;
+            out.extend_from_slice(&lines.text[start..]);
+            self.printed += 1;
+        }
+        Ok(())
+    }
+
     /// Takes in the next rows of the result, and prints them if they need no others. Each of `stream_ends` has the
     /// number of rows before it, and its globals.
     pub fn add(

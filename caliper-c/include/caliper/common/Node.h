@@ -31,7 +31,7 @@ public:
 
     Node* first_child() const
     {
-        if (m_tree == OF_RUNTIME)
+        if (m_tree[0] == OF_RUNTIME)
             cali_impl_make_all_nodes();
         return m_links.head.load();
     }
@@ -54,7 +54,7 @@ private:
     Variant m_value;
     Tree::Node m_links;
     mutable std::atomic<const Node*> m_key_node { nullptr };
-    uint32_t m_tree = OF_PROGRAM, m_index = 0;
+    uint32_t m_tree[2] = { OF_PROGRAM, 0 }; /* which it is in, and its place there */
 };
 
 namespace impl {
@@ -67,16 +67,13 @@ struct Nodes {
     static uint64_t word(const Node* node, uint64_t tag = NODE) { return node ? tag << 62 | reinterpret_cast<uintptr_t>(node) >> 2 : CALI_INV_ID; }
     static Node* at(uint64_t word) { return reinterpret_cast<Node*>(static_cast<uintptr_t>(word << 2)); }
 
-    static bool is_of_runtime(const Node* node) { return node->m_tree == Node::OF_RUNTIME; }
-    static bool is_of_program(const Node* node) { return node->m_tree == Node::OF_PROGRAM; }
+    static bool is_of_runtime(const Node* node) { return node->m_tree[0] == Node::OF_RUNTIME; }
+    static bool is_of_program(const Node* node) { return node->m_tree[0] == Node::OF_PROGRAM; }
     static bool is_root(const Node* node) { return !node || node->m_key == CALI_INV_ID; }
 
     /* The node that defines a node's attribute. One that the program has made knows it only once it has been told. */
     static const Node* key(const Node* node) { return node->m_key_node.load(); }
     static void set_key(const Node* node, const Node* key) { node->m_key_node.store(key); }
-
-    /* Differs between any two nodes that the library has ever made. */
-    static uint64_t serial(const Node* node) { return uint64_t(node->m_tree) << 32 | node->m_index; }
 
     /* The innermost node of a branch that has this attribute. */
     static Node* find(Node* tip, cali_id_t attribute)

@@ -35,7 +35,7 @@ public:
     {}
 
     bool empty() const { return type() == CALI_TYPE_INV; }
-    operator bool() const { return !empty(); }
+    operator bool() const { return type() != CALI_TYPE_INV; }
     cali_attr_type type() const { return static_cast<cali_attr_type>(m_value.type_and_size & CALI_VARIANT_TYPE_MASK); }
     bool has_unmanaged_data() const { return type() == CALI_TYPE_STRING || type() == CALI_TYPE_USR; }
     cali_variant_t c_variant() const { return m_value; }

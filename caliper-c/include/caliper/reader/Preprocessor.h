@@ -1,0 +1,49 @@
+/* The first step of a query: LET. */
+#ifndef CALI_PREPROCESSOR_H
+#define CALI_PREPROCESSOR_H
+
+#include "ImplQuery.h"
+
+namespace cali {
+
+/* Copies share the step. Any thread may use it. */
+class Preprocessor
+{
+public:
+    Preprocessor(const QuerySpec& spec)
+    {
+        if (!spec.preprocess_ops.empty())
+            m_stage = std::make_shared<impl::Stage>(impl::Spelling(spec).text, CALI_IMPL_LET_STEP);
+    }
+
+    /* The record with the computed values after it, in place of those that it had. Their attributes are made in `db`. */
+    EntryList process(CaliperMetadataAccessInterface& db, const EntryList& record)
+    {
+        EntryList computed, extended;
+        if (m_stage)
+            m_stage->act(CALI_IMPL_COMPUTE, db, record, [&](const cali_impl_result& result) {
+                computed.assign(result.entries, result.entries + (result.row_count ? result.rows->end : 0));
+            });
+        extended.reserve(record.size() + computed.size());
+        extended.assign(record.begin(), record.end());
+        impl::Copier copier(db);
+        for (const Entry& given : computed) {
+            const Entry value = copier.entry(given);
+            const auto is_replaced = [&](const Entry& old) { return old.is_immediate() && old.attribute() == value.attribute(); };
+            extended.erase(std::remove_if(extended.begin(), extended.end(), is_replaced), extended.end());
+            extended.push_back(value);
+        }
+        return extended;
+    }
+
+    void operator()(CaliperMetadataAccessInterface& db, const EntryList& record, SnapshotProcessFn next) { next(db, process(db, record)); }
+
+    static const QuerySpec::FunctionSignature* preprocess_defs() { return impl::functions(CALI_IMPL_COMPUTATIONS); }
+
+private:
+    std::shared_ptr<impl::Stage> m_stage;
+};
+
+} // namespace cali
+
+#endif
