@@ -157,6 +157,7 @@ def test_a_parsed_query_as_data(cali):
         *["sum#k: K", "sum#k: kg", "column-width: 9"],
     ]
     assert reader(cali, "describe", "select summ(x)").stderr.startswith('7: unknown operator "summ"')
+    assert 'no option "colour"' in reader(cali, "describe", "format table(colour=red)").stderr
 
 
 def test_a_query_that_is_made_by_hand(cali, mill):

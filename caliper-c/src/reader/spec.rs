@@ -4,9 +4,10 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::OnceLock;
 
 use caliper::{guarded, on_own_stack};
+use caliper_core::{log, warn};
 use caliper_format::template::{Alignment, Piece};
 use caliper_query::{
-    AGGREGATIONS, Argument, COMPUTATIONS, Comparison, Condition, Parameter, Query, Signature, formats,
+    AGGREGATIONS, Argument, COMPUTATIONS, Comparison, Condition, Parameter, Query, Signature, SyntaxError, formats,
 };
 
 use crate::convert::{Sink, array, send};
@@ -71,6 +72,13 @@ fn functions(kind: usize) -> Vec<Function> {
 pub extern "C" fn cali_impl_functions(kind: usize) -> *const Function {
     static TABLES: [OnceLock<Vec<Function>>; 3] = [const { OnceLock::new() }; _];
     guarded(|| TABLES[kind].get_or_init(|| functions(kind)).as_ptr()).unwrap_or_default()
+}
+
+/// Parses a query, and tells the user of the parts that are left out.
+pub fn parse(text: &str) -> Result<Query, SyntaxError> {
+    let mut query = caliper_services::parse_query(text)?;
+    query.warnings.drain(..).filter(|warning| log::is_first(warning)).for_each(|warning| warn!("query: {warning}"));
+    Ok(query)
 }
 
 /// The number of its `QuerySpec::Condition::Op`, the name and the value.
@@ -173,7 +181,7 @@ pub unsafe extern "C" fn cali_impl_parse_query(text: *const c_char, length: usiz
     on_own_stack(|| {
         // SAFETY: the caller has that many bytes.
         let text = String::from_utf8_lossy(unsafe { array(text.cast(), length) });
-        match caliper_services::parse_query(&text) {
+        match parse(&text) {
             Ok(query) => rows.add_query(&query, &text),
             Err(error) => rows.add("error", [error.offset.to_string(), error.message]),
         }

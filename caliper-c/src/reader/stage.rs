@@ -12,6 +12,7 @@ use caliper_query::{Feed, Notes, Query, Run, parse_aggregations};
 
 use super::database::{Mirror, Strings};
 use super::import::Importer;
+use super::spec::parse;
 use super::{Kind, NEEDS_KEYS, Outcome, Results};
 use crate::convert::array;
 use crate::node::Entry;
@@ -60,9 +61,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    fn new(mut whole: Query, step: Step) -> Stage {
-        // CalQL has no other way to spell a key with no attribute.
-        whole.group_by.iter_mut().for_each(|keys| keys.retain(|key| !key.is_empty()));
+    fn new(whole: Query, step: Step) -> Stage {
         let (all, none) = (whole.clone(), Query::default());
         let mut own = match step {
             Step::All => all,
@@ -171,7 +170,7 @@ fn reported<T: Default>(result: io::Result<T>) -> T {
 pub unsafe extern "C" fn cali_impl_stage_new(text: *const c_char, length: usize, step: Step) -> Option<Box<Stage>> {
     let create = || {
         // SAFETY: the caller has that many bytes.
-        let parsed = caliper_services::parse_query(&String::from_utf8_lossy(unsafe { array(text.cast(), length) }));
+        let parsed = parse(&String::from_utf8_lossy(unsafe { array(text.cast(), length) }));
         let query = parsed.inspect_err(|error| warn!("This query gives no result: {error}")).ok()?;
         Some(Box::new(Stage::new(query, step)))
     };

@@ -30,7 +30,7 @@ public:
             add("aggregate", call(operation, CALI_IMPL_AGGREGATIONS));
         if (takes_all(spec.aggregate))
             add("aggregate", "count()");
-        add_keys(spec.groupby);
+        add_keys(spec.groupby, spec.aggregate.selection != spec.aggregate.None);
         add_columns(spec);
         for (const QuerySpec::SortSpec& key : listed(spec.sort))
             if (key.order != QuerySpec::SortSpec::None)
@@ -83,12 +83,12 @@ private:
 
     void add(const char* keyword, const std::string& item) { text.append(" ").append(keyword).append(" ").append(item); }
 
-    void add_keys(const QuerySpec::AttributeSelection& keys)
+    void add_keys(const QuerySpec::AttributeSelection& keys, bool aggregates)
     {
         if (takes_all(keys))
             return;
-        /* The empty name is no key. */
-        add("group by", keys.use_path ? "path" : "\"\"");
+        if (keys.use_path || (aggregates && listed(keys).empty()))
+            add("group by", keys.use_path ? "path" : "none");
         for (const std::string& key : listed(keys))
             add("group by", as_word(key));
     }
