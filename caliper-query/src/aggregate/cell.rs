@@ -124,7 +124,7 @@ impl Moments {
         self.merge(&Moments { count, mean: number, deviations: 0.0 });
     }
 
-    fn merge(&mut self, other: &Moments) {
+    pub(super) fn merge(&mut self, other: &Moments) {
         if other.count > 0 {
             let (distance, share) = (other.mean - self.mean, other.count as f64 / (self.count + other.count) as f64);
             self.deviations += other.deviations + distance * distance * self.count as f64 * share;

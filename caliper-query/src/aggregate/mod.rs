@@ -75,6 +75,9 @@ impl Aggregator {
                 Term::Value(name) => (Term::Value(slot(name)), query.is_computed(name)),
                 Term::OneIf(name) => (Term::OneIf(slot(name)), query.is_computed(name)),
                 Term::One => (Term::One, false),
+                Term::Spread(name, parts) => {
+                    (Term::Spread(slot(name), parts.each_ref().map(&mut slot)), query.is_computed(name))
+                }
                 Term::Ranked(number, value) => (Term::Ranked(slot(number), slot(value)), false),
             };
             let partial = need.partial.as_ref().filter(|_| !is_computed).map(&mut slot);
@@ -113,8 +116,20 @@ impl Aggregator {
     pub fn add(&self, variables: &Variables<'_>, table: &mut Table, group: usize) {
         for (input, cell) in self.inputs.iter().zip(&mut table.cells[group * self.blank.len()..]) {
             let slot = match (input.partial, &input.term) {
+                (Some(count), &Term::Spread(_, [sum, variance])) if variables.get(count).is_some() => {
+                    if let ([Some(count), Some(sum), Some(variance)], Cell::Moments(moments)) =
+                        ([count, sum, variance].map(|slot| variables.get(slot)?.as_double()), cell)
+                    {
+                        moments.merge(&Moments {
+                            count: count as u64,
+                            mean: sum / count,
+                            deviations: variance * count,
+                        });
+                    }
+                    continue;
+                }
                 (Some(slot), _) if !matches!(variables.places[slot], ValueLocation::Missing) => slot,
-                (_, &Term::Value(slot)) => slot,
+                (_, &Term::Value(slot) | &Term::Spread(slot, _)) => slot,
                 (_, &Term::OneIf(slot)) if variables.get(slot).and_then(Value::as_double).is_none() => continue,
                 (_, &Term::Ranked(number, value)) => {
                     let pair = variables.get(number).zip(variables.get(value));

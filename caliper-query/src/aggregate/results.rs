@@ -16,6 +16,8 @@ pub(super) enum Term<Name> {
     One,
     /// The two as [`ranked`] joins them.
     Ranked(Name, Name),
+    /// A value. A record that is itself a result has their count as the partial, and these two as their sum and variance.
+    Spread(Name, [Name; 2]),
 }
 
 /// One cell of each group.
@@ -47,6 +49,10 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
     let sum = || Cell::Sum(Sum::default());
     let value = |position: usize| Term::Value(inputs[position].clone());
     let own_result = || (!operator.inclusive).then(|| operator.result_name(inputs));
+    // The terms of `output_names`. An inclusive one has the groups below it already.
+    let partial_sum = |prefix: &str, position: usize| {
+        need(sum(), value(position), (!operator.inclusive).then(|| format!("{prefix}#{}", inputs[position])))
+    };
     let chosen = |wins| vec![need(Cell::Chosen(Chosen::new(wins)), value(0), own_result())];
     let greatest = |term| need(Cell::Chosen(Chosen::new(Some(Ordering::Greater))), term, None);
     let of_rank = || Term::Ranked(inputs[0].clone(), RANK_NUMBER.to_owned());
@@ -54,10 +60,11 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
         Statistic::Count => vec![need(sum(), Term::One, own_result())],
         Statistic::ScaledCount => vec![need(sum(), Term::One, Some(format!("scount#{}", aggregation.factor)))],
         Statistic::Sum => vec![need(sum(), value(0), own_result())],
-        Statistic::Scale => vec![need(sum(), value(0), None)],
-        Statistic::Ratio => vec![need(sum(), value(0), None), need(sum(), value(1), None)],
+        Statistic::Scale => vec![partial_sum("scsum", 0)],
+        Statistic::Ratio => vec![partial_sum("sr.sum", 0), partial_sum("sr.sum", 1)],
         Statistic::PercentTotal => {
-            vec![Need { inclusive: false, ..need(sum(), value(0), None) }, need(sum(), value(0), None)]
+            let part = need(sum(), value(0), Some(output_names(aggregation).swap_remove(0)));
+            vec![Need { inclusive: false, ..part.clone() }, part]
         }
         Statistic::Min => chosen(Some(Ordering::Less)),
         Statistic::Max => chosen(Some(Ordering::Greater)),
@@ -66,7 +73,11 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
             need(sum(), value(0), Some(format!("avg.sum#{}", inputs[0]))),
             need(sum(), Term::OneIf(inputs[0].clone()), Some(format!("avg.count#{}", inputs[0]))),
         ],
-        Statistic::Variance => vec![need(Cell::Moments(Box::default()), value(0), None)],
+        Statistic::Variance => {
+            let [count, total] = ["var.count", "var.sum"].map(|prefix| format!("{prefix}#{}", inputs[0]));
+            let spread = Term::Spread(inputs[0].clone(), [total, operator.result_name(inputs)]);
+            vec![need(Cell::Moments(Box::default()), spread, Some(count))]
+        }
         Statistic::ValueCount => vec![need(sum(), Term::OneIf(inputs[0].clone()), None)],
         Statistic::MeanOver => vec![need(sum(), value(0), None), greatest(value(1))],
         Statistic::Imbalance => vec![need(sum(), value(0), None), greatest(value(1)), greatest(value(0))],

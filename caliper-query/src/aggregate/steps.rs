@@ -20,8 +20,9 @@ impl Aggregator {
     /// A step for each cell, if they do all that [`Aggregator::add`] does. `record` is one of the shape.
     pub fn steps(&self, by_slot: &[Option<Step>], record: Record<'_>) -> Option<Vec<Step>> {
         let steps = self.inputs.iter().map(|input| match (input.partial, &input.term) {
+            (Some(count), Term::Spread(..)) if by_slot[count] != Some(Step::Nothing) => None,
             (Some(slot), _) if by_slot[slot] != Some(Step::Nothing) => by_slot[slot],
-            (_, &Term::Value(slot)) => by_slot[slot],
+            (_, &Term::Value(slot) | &Term::Spread(slot, _)) => by_slot[slot],
             (_, &Term::OneIf(slot)) => by_slot[slot].map(|step| match step {
                 Step::Value(position) if record.value(position).as_double().is_none() => Step::Nothing,
                 Step::Nothing => Step::Nothing,
