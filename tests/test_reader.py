@@ -45,7 +45,7 @@ def mill():
 def test_a_query_gives_what_cali_query_does(cali, mill, scenario):
     for query in QUERIES:
         assert reader(cali, scenario, query, mill).stdout == cali.query("-q", query, mill), query
-    for query in ("format expand", "select count() format table"):
+    for query in ("format expand", "format tree", "select count() format table"):
         assert reader(cali, scenario, query, SHOP).stdout == cali.query("-q", query, SHOP), query
 
 
@@ -60,6 +60,18 @@ def test_files_whose_ids_differ_are_merged(cali, scenario):
     files = [write_profile(f"{n}.cali", {f"only{n}": 1, "shared": [n] * 700}) for n in range(1, 7)]
     query = "select sum(time.duration) where region=shared group by none format expand"
     assert reader(cali, scenario, query, *files).stdout == "sum#time.duration=14700.000000\n"
+
+
+def test_results_are_taken_up_by_the_same_operators(cali, mill):
+    other = write_profile("other.cali", {"mill": [100, 300], "sift/shake": [5, 7]})
+    operators = ["variance({0})", "scale({0},3)", "ratio({0},mpi.rank)", "percent_total({0})", "avg({0})"]
+    query = f"select path,{','.join(operators)},inclusive_percent_total({{0}}) group by path".format("time.duration")
+    parts = [Path(f"part{n}.cali") for n in range(2)]
+    for part, source in zip(parts, (mill, other), strict=True):
+        part.write_text(reader(cali, "steps", query, source).stdout)
+    merged = reader(cali, "steps", f"{query} format table", *parts).stdout
+    assert merged == cali.query("-q", f"{query} format table", mill, other)
+    assert row(merged, "mill") == pytest.approx([14843.1875, 1209, 201.5, 100 * 403 / 539, 100.75, 100 * 431 / 539])
 
 
 def test_groups_stay_after_a_flush(cali, mill):

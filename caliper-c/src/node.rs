@@ -25,7 +25,8 @@ pub struct Node {
     parent: AtomicPtr<Node>,
     next_sibling: AtomicPtr<Node>,
     first_child: AtomicPtr<Node>,
-    /// The node that defines the attribute. It is null for the fixed ones, and until the program's nodes are told.
+    /// The node that defines the attribute. It is null for the fixed ones, and until the program's nodes are told. In a
+    /// database, a node that defines an attribute has the previous such node here, so that copies keep their order.
     key: AtomicPtr<Node>,
     /// No two trees of a process ever have the same number.
     pub tree: u32,

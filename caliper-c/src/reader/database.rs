@@ -53,7 +53,9 @@ impl Mirror {
         for id in (self.nodes.count()..metadata.node_count()).map(|index| NodeId(index as u32)) {
             let caliper_format::Node { attribute, parent, value } = metadata.node(id);
             let parent = parent.map_or(&*self.root, |parent| self.get(parent));
-            let key = (attribute > NodeId::PROPERTIES).then(|| self.get(attribute));
+            let previous = metadata.try_attribute(id).and_then(|own| metadata.attributes()[..own.index].last());
+            let key = previous.map_or(attribute, |previous| previous.id);
+            let key = (key > NodeId::PROPERTIES).then(|| self.get(key));
             self.nodes.push(Node::new((id.0.into(), id), attribute.0.into(), key, strings.keep(value), parent));
             self.get(id).link();
         }
@@ -177,5 +179,6 @@ pub unsafe extern "C" fn cali_impl_db_merge(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_db_sizes(db: &Database, sizes: &mut [usize; 2]) {
-    *sizes = [db.mirror.nodes.count(), db.lock().strings.all.len()];
+    const FIXED_NAMES: usize = 3;
+    *sizes = [db.mirror.nodes.count(), db.lock().strings.all.len() - FIXED_NAMES];
 }

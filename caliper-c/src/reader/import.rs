@@ -39,7 +39,7 @@ impl Importer {
             let fixed = [NodeId::NAME, NodeId::TYPE, NodeId::PROPERTIES]
                 .into_iter()
                 .find(|id| node.attribute == Id::from(id.0));
-            let needed = [if fixed.is_some() { None } else { Some(node.key()?) }, node.parent()];
+            let needed = [if fixed.is_some() { node.key() } else { Some(node.key()?) }, node.parent()];
             if let Some(missing) = needed.into_iter().flatten().find(|needed| self.known(needed).is_none()) {
                 waiting.push(missing);
                 continue;

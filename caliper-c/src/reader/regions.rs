@@ -47,21 +47,16 @@ impl Regions {
         }
     }
 
-    /// The names that a branch is charged to: its own regions, or their paths.
+    /// The names that a branch is charged to: its own regions, or their paths. Exclusive sums look only at its tip.
     fn charged(&self, tip: NodeId, is_inclusive: bool, is_nested: bool) -> Vec<Vec<u8>> {
         let nests = |id| self.metadata.attribute(id).properties.has(Properties::NESTED);
         let is_wanted = |id| {
             self.attribute.as_ref().map_or(nests(id), |name| names::means(name, &self.metadata.attribute(id).name))
         };
-        let mut regions = self
-            .metadata
-            .branch(tip)
-            .map(|(_, node)| node)
-            .filter(|node| nests(node.attribute) || is_wanted(node.attribute))
-            .peekable();
-        if !is_inclusive && !regions.peek().is_some_and(|innermost| is_wanted(innermost.attribute)) {
+        if !is_inclusive && !is_wanted(self.metadata.node(tip).attribute) {
             return Vec::new();
         }
+        let regions = self.metadata.branch(tip).map(|(_, node)| node);
         let name = |node: caliper_format::Node<'_>| match node.value {
             caliper_format::Value::String(bytes) => bytes.to_vec(),
             value => value.to_string().into(),

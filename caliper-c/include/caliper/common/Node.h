@@ -71,7 +71,7 @@ struct Nodes {
     static bool is_of_program(const Node* node) { return node->m_tree[0] == Node::OF_PROGRAM; }
     static bool is_root(const Node* node) { return !node || node->m_key == CALI_INV_ID; }
 
-    /* The node that defines a node's attribute. One that the program has made knows it only once it has been told. */
+    /* The node that defines a node's attribute, unless that is a fixed one. One that the program has made has to be told. */
     static const Node* key(const Node* node) { return node->m_key_node.load(); }
     static void set_key(const Node* node, const Node* key) { node->m_key_node.store(key); }
 

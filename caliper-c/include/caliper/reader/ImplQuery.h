@@ -194,7 +194,8 @@ private:
         return copy;
     }
 
-    Attribute key_of(const Node* node) { return Nodes::key(node) ? attribute(Nodes::key(node)) : m_db.get_attribute(node->attribute()); }
+    static bool has_key(const Node* node) { return node->attribute() > Attribute::PROP_ATTR_ID; }
+    Attribute key_of(const Node* node) { return has_key(node) ? attribute(Nodes::key(node)) : m_db.get_attribute(node->attribute()); }
 
     Attribute attribute(const Node* definition)
     {
@@ -204,8 +205,8 @@ private:
             return existing;
         std::vector<Attribute> keys;
         std::vector<Variant> values;
-        for (const Node* described : Nodes::branch(definition))
-            if (Nodes::key(described)) {
+        for (const Node* described : Nodes::branch(definition->parent()))
+            if (has_key(described)) {
                 keys.push_back(key_of(described));
                 values.push_back(described->data());
             }

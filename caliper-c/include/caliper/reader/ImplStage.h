@@ -108,7 +108,8 @@ inline void look_up_keys(const CaliperMetadataAccessInterface& db, const std::ve
         waiting.pop_back();
         if (Nodes::is_root(node) || !Nodes::is_of_program(node) || !seen.insert(node).second)
             continue;
-        Nodes::set_key(node, db.get_attribute(node->attribute()).node());
+        const bool is_fixed = node->attribute() >= Attribute::NAME_ATTR_ID && node->attribute() <= Attribute::PROP_ATTR_ID;
+        Nodes::set_key(node, is_fixed ? nullptr : db.get_attribute(node->attribute()).node());
         waiting.insert(waiting.end(), { node->parent(), Nodes::key(node) });
     }
 }
