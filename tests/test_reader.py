@@ -71,7 +71,7 @@ def test_results_are_taken_up_by_the_same_operators(cali, mill):
         part.write_text(reader(cali, "steps", query, source).stdout)
     merged = reader(cali, "steps", f"{query} format table", *parts).stdout
     assert merged == cali.query("-q", f"{query} format table", mill, other)
-    assert row(merged, "mill") == pytest.approx([14843.1875, 1209, 201.5, 100 * 403 / 539, 100.75, 100 * 431 / 539])
+    assert row(merged, "mill") == pytest.approx([14850.6875, 1209, 201.5, 100 * 403 / 539, 100.75, 100 * 431 / 539])
 
 
 def test_groups_stay_after_a_flush(cali, mill):

@@ -19,19 +19,20 @@ public:
     /* The record with the computed values after it, in place of those that it had. Their attributes are made in `db`. */
     EntryList process(CaliperMetadataAccessInterface& db, const EntryList& record)
     {
-        EntryList computed, extended;
-        if (m_stage)
-            m_stage->act(CALI_IMPL_COMPUTE, db, record, [&](const cali_impl_result& result) {
-                computed.assign(result.entries, result.entries + (result.row_count ? result.rows->end : 0));
-            });
-        extended.reserve(record.size() + computed.size());
-        extended.assign(record.begin(), record.end());
+        if (!m_stage)
+            return record;
+        EntryList extended;
+        m_stage->act(CALI_IMPL_COMPUTE, db, record, [&](const cali_impl_result& result) {
+            const std::size_t count = result.row_count ? result.rows->end : 0;
+            extended.reserve(record.size() + count);
+            extended.assign(record.begin(), record.end());
+            extended.insert(extended.end(), result.entries, result.entries + count);
+        });
         impl::Copier copier(db);
-        for (const Entry& given : computed) {
-            const Entry value = copier.entry(given);
-            const auto is_replaced = [&](const Entry& old) { return old.is_immediate() && old.attribute() == value.attribute(); };
-            extended.erase(std::remove_if(extended.begin(), extended.end(), is_replaced), extended.end());
-            extended.push_back(value);
+        for (auto value = extended.begin() + static_cast<std::ptrdiff_t>(record.size()); value != extended.end(); ++value) {
+            const cali_id_t key = (*value = copier.entry(*value)).attribute();
+            const auto is_replaced = [key](const Entry& old) { return old.is_immediate() && old.attribute() == key; };
+            value = extended.erase(std::remove_if(extended.begin(), value, is_replaced), value);
         }
         return extended;
     }
