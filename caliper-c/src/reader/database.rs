@@ -12,7 +12,7 @@ use super::NEEDS_KEYS;
 use super::import::Importer;
 use crate::convert::{INVALID_ID, Id, array};
 use crate::node::{Entry, Node, OF_RUNTIME, push_entries};
-use crate::variant::{Variant, variant};
+use crate::variant::Variant;
 
 /// The bytes of strings and blobs, each with a NUL after it. They stay where they are.
 #[derive(Debug, Default)]
@@ -152,7 +152,8 @@ pub unsafe extern "C" fn cali_impl_db_child(db: &Database, parent: Id, attribute
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cali_impl_db_keep(db: &Database, value: Variant) -> Variant {
     // SAFETY: the caller's variant is valid.
-    guarded(|| variant(Some(db.lock().strings.keep(unsafe { value.value() }?))).into()).flatten().unwrap_or_default()
+    let given = unsafe { value.value() };
+    guarded(|| Some(Variant::from(db.lock().strings.keep(given?)))).flatten().unwrap_or_default()
 }
 
 /// `merged` has room for `count` entries. Returns how many it has got.

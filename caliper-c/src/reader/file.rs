@@ -54,15 +54,18 @@ impl Reader {
             records.push(record);
         });
         db.mirror.catch_up(metadata, strings);
-        let mut read = records.iter();
+        let mut turns = 0..records.len();
         for (kind, id) in items.drain(..) {
             match kind {
                 Kind::Node => results.entries.push(Entry::branch(db.mirror.get(id))),
-                _ => db.mirror.entries(read.next().expect("each has its record"), strings, &mut results.entries),
+                _ => db.mirror.entries(
+                    records.get(turns.next().expect("each has its record")),
+                    strings,
+                    &mut results.entries,
+                ),
             }
             results.end_row(kind);
         }
-        drop(read);
         records.clear();
         (*offset, *lines) = (*offset + length as u64, *lines + line_ends(text));
         rest.drain(..length);
