@@ -115,7 +115,8 @@ fn spelled(argument: &Argument) -> String {
     let piece = |piece: &Piece| match piece {
         Piece::Text(text) => text.replace('%', "%%"),
         Piece::Field { name, width: 0, .. } => format!("%{name}%"),
-        Piece::Field { name, width, alignment: Alignment::Left } => format!("%[{width}]{name}%"),
+        Piece::Field { name, width, alignment: Alignment::Natural } => format!("%[{width}]{name}%"),
+        Piece::Field { name, width, alignment: Alignment::Left } => format!("%[{width}l]{name}%"),
         Piece::Field { name, width, alignment: Alignment::Right } => format!("%[{width}r]{name}%"),
         Piece::Field { name, width, alignment: Alignment::Centre } => format!("%[{width}c]{name}%"),
     };
