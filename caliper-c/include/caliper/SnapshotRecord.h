@@ -16,21 +16,21 @@ public:
     typedef const Entry* const_iterator;
 
     SnapshotView() = default;
-    SnapshotView(std::size_t count, const Entry* entries) : m_entries(entries), m_count(count) {}
+    SnapshotView(std::size_t count, const Entry* entries) : m_entries(entries), m_entry_count(count) {}
     SnapshotView(const Entry& entry) : SnapshotView(1, &entry) {}
 
     const Entry* begin() const { return m_entries; }
-    const Entry* end() const { return m_entries + m_count; }
+    const Entry* end() const { return m_entries + m_entry_count; }
     const Entry* data() const { return m_entries; }
-    std::size_t size() const { return m_count; }
-    bool empty() const { return m_count == 0; }
+    std::size_t size() const { return m_entry_count; }
+    bool empty() const { return m_entry_count == 0; }
     const Entry& operator[](std::size_t position) const { return m_entries[position]; }
 
     /* The attribute's innermost value in the first entry that has one, or an empty entry. */
     Entry get(const Attribute& wanted) const
     {
         Entry found;
-        for (std::size_t position = 0; position < m_count && found.empty(); ++position)
+        for (std::size_t position = 0; position < m_entry_count && found.empty(); ++position)
             found = m_entries[position].get(wanted);
         return found;
     }
@@ -44,7 +44,7 @@ public:
 
 private:
     const Entry* m_entries = nullptr;
-    std::size_t m_count = 0;
+    std::size_t m_entry_count = 0;
 };
 
 /* Fills the caller's array, and counts the entries that find no room. */
