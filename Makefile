@@ -1,4 +1,4 @@
-# make demo                  builds, and runs an example through the main job
+# make demo                  makes a quick build, and runs an example through the main job
 # make install PREFIX=DIR    installs; NAMES=current makes the names of Caliper 2.10 and later the default, and
 #                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none,
 #                            LIBDIR=lib64 chooses the libraries' folder, and ADIAK_DIR=DIR the Adiak for CMake to pass on
@@ -24,7 +24,8 @@ MPICC := $(shell command -v mpicc)
 MPICC := $(or $(if $(filter /usr/bin/mpicc /bin/mpicc,$(MPICC)),$(wildcard /usr/bin/mpicc.openmpi /usr/bin/mpicc.mpich)),$(MPICC))
 endif
 TARGET := $(shell realpath -m "$(or $(CARGO_TARGET_DIR),target)")
-BUILT := $(TARGET)/release
+CARGO_PROFILE := release
+BUILT := $(TARGET)/$(CARGO_PROFILE)
 # The oldest glibc for the archive. Only linking depends on it, so `dist` sets LINK_ROOT and shares all that is compiled.
 GLIBC := 2.28
 DIST_SYSROOT ?= $$(caliper-c/package/find-sysroot $(GLIBC) "$(TARGET)/glibc-$(GLIBC)")
@@ -33,8 +34,9 @@ LINKED := $(BUILT)$(if $(LINK_ROOT),/dist)
 # Debian's compilers would look in their own system's folders before those of the root.
 SYSROOT_FLAGS := --sysroot=% -B%/usr/lib64 -L%/usr/lib64 -L%/lib64 -Wl,--allow-shlib-undefined
 sysroot_flags = $(if $(LINK_ROOT),$(foreach flag,$(SYSROOT_FLAGS),"$1$(subst %,$(LINK_ROOT),$(flag))"))
-# The install that the demo, the tests and the benchmark use.
+# The install that the tests and the benchmark use.
 STAGE := $(TARGET)/prefix
+DEMO := $(TARGET)/demo/prefix
 VENV := $(TARGET)/venv
 TOOLS := $(shell cat caliper-c/package/tools.txt)
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
@@ -47,7 +49,7 @@ LIB := $(or $(LIB),$(if $(filter environment,$(origin LIBDIR)),lib))
 RELIABILITY := $(addprefix tests/,transparency.py test_stress.py test_losses.py test_mpi_roll_call.py test_signals.py test_harm.py \
     test_lammps.py test_sampled_waits.py test_symbols.py test_packaging.py test_cmake_adiak.py test_spack.py test_scopes_and_sizes.py test_tool_sizes.py)
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
-CARGO_RELEASE = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
+CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
@@ -55,9 +57,9 @@ unexport CC
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
-	$(CARGO_RELEASE) build --release --locked -p caliper-c -p caliper-tools
+	$(CONFIGURED_CARGO) build --profile $(CARGO_PROFILE) --locked -p caliper-c -p caliper-tools
 ifneq ($(LINK_ROOT),)
-	$(CARGO_RELEASE) rustc --release --locked -p caliper-tools --bin caliper-tools -- $(call sysroot_flags,-Clink-arg=)
+	$(CONFIGURED_CARGO) rustc --profile $(CARGO_PROFILE) --locked -p caliper-tools --bin caliper-tools -- $(call sysroot_flags,-Clink-arg=)
 	@install -Dt "$(LINKED)" "$(BUILT)/caliper-tools"
 endif
 	$(CC) -shared -o "$(LINKED)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(sysroot_flags) $(LDFLAGS) $(FORTRAN_OBJECT) \
@@ -109,7 +111,7 @@ install: check-libdir all
 
 # The compiled files of pycaliper, for caliper-python/build_hook.py.
 wheel-parts: all
-	PYO3_PYTHON="$(PYTHON)" "$(CARGO)" rustc --release --locked -p caliper-python -- \
+	PYO3_PYTHON="$(PYTHON)" "$(CARGO)" rustc --profile $(CARGO_PROFILE) --locked -p caliper-python -- \
 	    -C link-arg="$(BUILT)/libcaliper.so.2" -C link-arg='-Wl,-rpath,$$ORIGIN' -C strip=symbols
 	@install -D "$(BUILT)/libpycaliper_native.so" "$(ROOT)/lib/_native.so"
 	@install "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
@@ -131,12 +133,14 @@ dist:
 stage:
 	@$(MAKE) --no-print-directory install PREFIX="$(STAGE)" DESTDIR= LIBDIR=lib ADIAK_DIR= NAMES=classic
 
-demo: stage
-	$(CC) -O2 -o "$(TARGET)/heat" examples/heat.c -I"$(STAGE)/include" -L"$(STAGE)/lib" -Wl,-rpath,"$(STAGE)/lib" -lcaliper
+demo:
+	@$(MAKE) --no-print-directory install PREFIX="$(DEMO)" DESTDIR= LIBDIR=lib ADIAK_DIR= NAMES=classic CARGO_PROFILE=demo
+	$(CC) -O2 -o "$(TARGET)/heat" examples/heat.c -I"$(DEMO)/include" -L"$(DEMO)/lib" -Wl,-rpath,"$(DEMO)/lib" -lcaliper
 	@echo; echo "A profile:"
 	CALI_CONFIG=runtime-report "$(TARGET)/heat"
 	@echo; echo "The start of a trace:"
-	CALI_CONFIG=event-trace,output=stdout "$(TARGET)/heat" | "$(STAGE)/bin/cali-query" -e | head -n 8
+	CALI_CONFIG=event-trace,output=stdout "$(TARGET)/heat" | "$(DEMO)/bin/cali-query" -e | head -n 8
+	@echo; echo "This was a quick build. To measure your own programs, use the optimised one of: make install PREFIX=DIR"
 
 dependencies:
 	@tests/install-dependencies "$(VENV)"
