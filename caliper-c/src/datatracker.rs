@@ -3,9 +3,11 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use caliper::{MemoryBlock, guarded};
+use caliper_core::Callback;
 
 use crate::attribute::pairs;
 use crate::convert::{INVALID_ID, Id, array, bytes, channel};
+use crate::events::{Block, tell_of_block};
 use crate::variant::Variant;
 
 fn in_channel(block: MemoryBlock, id: Id) -> Option<MemoryBlock> {
@@ -34,11 +36,17 @@ pub unsafe extern "C" fn cali_impl_track(
         let block = in_channel(MemoryBlock::new(start, element_size, count(dimensions, rank)), channel_id);
         block.zip(bytes(label)).map(|(block, label)| block.track(label, pairs(detail_count, ids, values)))
     });
+    if !label.is_null() {
+        let count = detail_count.try_into().unwrap_or(0);
+        let block = Block { start, label, element_size, rank, dimensions, count, attributes: ids, values };
+        tell_of_block(channel_id, Callback::TrackMemory, &block);
+    }
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_untrack(channel_id: Id, start: usize) {
     guarded(|| in_channel(MemoryBlock::new(start, 0, 0), channel_id).map(MemoryBlock::untrack));
+    tell_of_block(channel_id, Callback::UntrackMemory, &Block { start, ..Block::default() });
 }
 
 #[unsafe(no_mangle)]

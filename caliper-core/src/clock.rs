@@ -163,6 +163,17 @@ impl Rate {
         (scaled >> Self::FRACTION_BITS) as u64
     }
 
+    /// The reverse of [`Rate::convert`].
+    pub fn to_ticks(&self, time: f64, unit: TimeUnit) -> Ticks {
+        let seconds = match unit {
+            TimeUnit::Nanoseconds => time / 1e9,
+            TimeUnit::WholeMicroseconds | TimeUnit::Microseconds => time / 1e6,
+            TimeUnit::Seconds => time,
+            TimeUnit::UnixSeconds => time + 0.5 - self.unix_seconds_at_zero,
+        };
+        self.ticks(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    }
+
     /// Ticks in a unit, rounded to the nanosecond.
     #[inline(always)]
     pub fn convert(&self, ticks: Ticks, unit: TimeUnit) -> Value<'static> {

@@ -37,9 +37,9 @@ pub use plan::{
 };
 pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{
-    Amender, Call, CallContext, Callbacks, Cause, Channel, ChannelSpec, Description, Ending, Flush, HookNotice, Marks,
-    Moment, Notice, QuickMarks, Runtime, Sample, Service, Setup, State, Target, Thread, ThreadService, Unmeasured,
-    Which, fork, stop_calling_thread, tier, tls,
+    Amender, Arguments, Call, CallContext, Callback, Callbacks, Cause, Channel, ChannelSpec, Description, Ending,
+    Flush, HookNotice, Marks, Moment, Notice, QuickMarks, Results, Runtime, Sample, Service, Setup, State, Subscriber,
+    Subscription, Target, Thread, ThreadService, Unmeasured, Which, as_program, fork, stop_calling_thread, tier, tls,
 };
 pub use summary::{Statistic, Summary};
 pub use tree::{Attribute, Builtin, FIXED_ATTRIBUTES, Node, NodeCache, RegionKind, SharedTree};

@@ -10,7 +10,7 @@ struct Immediate {
 }
 
 /// A view of one record.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Record<'a> {
     /// The branches of the tree that the record refers to.
     pub nodes: &'a [NodeId],

@@ -36,7 +36,7 @@ impl AsyncEvent {
         let name = with_state(|state| {
             let attribute = name_attribute(state, "async.begin");
             let name = state.lasting(attribute, Value::String(name.as_ref()));
-            push(state, takes_async_events, [(Attribute::from_index(attribute.index), name)]);
+            state.push_async_event(takes_async_events, [(attribute.index, name)].into_iter());
             name.parts().2
         });
         AsyncEvent { name: name.unwrap_or_default(), began: clock::monotonic() }
@@ -55,10 +55,9 @@ impl AsyncEvent {
             let clipped: Vec<_> =
                 takers.filter(|(_, resumed)| *resumed != 0).map(|(channel, resumed)| (channel.id, resumed)).collect();
             let values = |duration: u64| attributes.into_iter().zip([Value::String(self.name), duration.into()]);
-            push(
-                state,
+            state.push_async_event(
                 |channel| takes_async_events(channel) && clipped.iter().all(|(id, _)| *id != channel.id),
-                values(duration),
+                values(duration).map(|(attribute, value)| (attribute.index(), value)),
             );
             for (id, resumed) in clipped {
                 let in_window = clock.rate().nanoseconds(clock.now().saturating_sub(resumed));
@@ -70,5 +69,6 @@ impl AsyncEvent {
 
 /// Takes a snapshot with these extra values in every active channel that has the async_event service.
 pub fn push_async_event<'a>(extra: impl IntoIterator<Item = (Attribute, Value<'a>)>) {
-    with_state(|state| push(state, takes_async_events, extra));
+    let extra = extra.into_iter().map(|(attribute, value)| (attribute.index(), value));
+    with_state(|state| state.push_async_event(takes_async_events, extra));
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use caliper_core::settings::Sources;
-use caliper_core::{Cause, Runtime, State, Target, log, warn};
-use caliper_format::{NodeId, Type, Value};
+use caliper_core::{Arguments, Callback, Cause, Results, Runtime, State, Subscription, Target, log, warn};
+use caliper_format::{NodeId, RecordBuf, Type, Value};
 use caliper_services::mpi;
 
-use crate::lifecycle::{self, Process, control, with_state};
+use crate::lifecycle::{self, Process, control, guarded, with_state};
 use crate::{Attribute, ConfigError, Snapshot};
 
 /// How [`Channel::create`] goes about it.
@@ -128,7 +128,7 @@ impl Channel {
 
     /// Empties its buffers without writing them.
     pub fn clear(&self) {
-        control(|process| process.runtime.collect(&self.0, Cause::Request, true, |_| ()));
+        control(|process| process.runtime.clear(&self.0, Cause::Request));
     }
 
     /// Writes the result of a CalQL query over its records to `out`.
@@ -186,11 +186,23 @@ impl Channel {
 
     /// Takes a snapshot with the channel's measurements, and returns it instead of keeping it.
     pub fn pull_snapshot(&self) -> Snapshot {
+        if let Some(subscription) = self.0.subscription(&[Callback::Snapshot]) {
+            return guarded(|| self.pull_with_callbacks(subscription)).flatten().unwrap_or_default();
+        }
         let pull = |state: &mut State| {
             let runtime = state.runtime();
             Snapshot::new(state.pull_snapshot(&self.0), runtime)
         };
         with_state(pull).unwrap_or_default()
+    }
+
+    fn pull_with_callbacks(&self, subscription: &Subscription) -> Option<Snapshot> {
+        let (mut snapshot, mut added) = (RecordBuf::default(), Results::default());
+        with_state(|state| snapshot.extend(state.pull_snapshot(&self.0)))?;
+        let (record, results) = (snapshot.view(), Some(&mut added));
+        subscription.call(Callback::Snapshot, Arguments { record, results, ..Arguments::default() });
+        added.records.iter().for_each(|added| snapshot.extend(added));
+        with_state(|state| Snapshot::new(snapshot.view(), state.runtime()))
     }
 
     /// Adds a value to the channel's own blackboard.

@@ -22,6 +22,8 @@
 mod advice;
 mod async_event;
 mod attribute;
+#[doc(hidden)]
+pub mod callbacks;
 mod channel;
 mod config;
 #[doc(hidden)]

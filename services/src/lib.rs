@@ -1,6 +1,7 @@
 //! Caliper's services. To add one, write its module and name it in [`SERVICES`].
 #![deny(unsafe_code)]
 
+pub mod added;
 mod adiak;
 mod aggregate;
 mod async_event;
@@ -135,7 +136,7 @@ impl Service for Failed {
 /// The services that a channel's settings ask for.
 pub fn create(setup: &Setup<'_>) -> Vec<Box<dyn Service>> {
     let (channel, wanted) = (setup.channel, setup.settings.services());
-    for name in wanted.iter().filter(|name| find(name).is_none()) {
+    for name in wanted.iter().filter(|name| find(name).is_none() && added::find(name).is_none()) {
         warn!(
             "{channel}: the service \"{name}\" is not available{}",
             hint(name, SERVICES.iter().map(|spec| spec.name))
@@ -158,7 +159,8 @@ pub fn places(settings: &Settings) -> Vec<Place> {
 
 /// See [`ServiceSpec::obstacle`].
 pub fn obstacle(service: &str) -> Option<String> {
-    find(service).map_or_else(|| Some(format!("the service {service} is not available")), |spec| (spec.obstacle)())
+    let unknown = || added::find(service).is_none().then(|| format!("the service {service} is not available"));
+    find(service).map_or_else(unknown, |spec| (spec.obstacle)())
 }
 
 /// See [`ServiceSpec::start_early`].

@@ -26,3 +26,17 @@ pub fn word<'a>(separators: &str, input: &'a str) -> IResult<&'a str, String, ()
         alt((quoted, escaped().map(String::from), satisfy(is_plain).map(String::from), inner_space, last_backslash));
     delimited(multispace0, fold_many1(piece, String::new, |text, more| text + &more), multispace0).parse(input)
 }
+
+/// The words of a list, without those that are empty. It fails at a quote that is not closed.
+pub fn list(separators: &str, mut input: &str) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    loop {
+        input = input.trim_start_matches(|character: char| character.is_whitespace() || separators.contains(character));
+        if input.is_empty() {
+            return Some(words);
+        }
+        let (rest, item) = word(separators, input).ok()?;
+        words.push(item);
+        input = rest;
+    }
+}

@@ -14,6 +14,10 @@ namespace cali {
 /* Never defined. A pointer to one stands for a channel's id. */
 struct ChannelBody;
 
+namespace impl {
+template <typename Unused> struct ChannelEvents;
+}
+
 /* A handle of a channel. cali::create_channel makes one. */
 class Channel
 {
@@ -35,6 +39,21 @@ public:
         std::vector<std::string> name;
         cali_impl_channel_name(m_id, impl::collect, &name);
         return impl::first(name);
+    }
+
+    /* The program's callbacks. ChannelEvents.h lists them. */
+    typedef impl::ChannelEvents<void> Events;
+    template <typename Own = Events> Own& events() const { return Own::of(*this); }
+
+    /* A copy of the settings that it was given, from wherever they came. */
+    RuntimeConfig config() const
+    {
+        std::vector<std::string> texts;
+        cali_impl_channel_settings(m_id, impl::collect, &texts);
+        RuntimeConfig settings;
+        settings.import(impl::paired(texts));
+        settings.allow_read_env(false);
+        return settings;
     }
 
     friend bool operator==(const Channel& a, const Channel& b) { return a.m_id == b.m_id; }
@@ -66,7 +85,24 @@ public:
 
     CALI_IMPL_NO_SYMBOL static Caliper instance() { return Caliper(); }
     static bool is_initialized() { return static_cast<bool>(cali_is_initialized()); }
-    operator bool() const { return true; }
+
+    /* Any call is safe in a signal handler, except the one that starts the library. This is false until that has been. */
+    CALI_IMPL_NO_SYMBOL static Caliper sigsafe_instance() { return Caliper(nullptr); }
+    bool is_signal() const { return false; }
+    operator bool() const { return cali_impl_has_runtime(); }
+
+    /* Deletes all channels, after writing those that the end of the program would write. */
+    void finalize()
+    {
+        for (Channel channel : get_all_channels())
+            cali_impl_channel_close(channel.id());
+    }
+
+    /* Ends the run now. Later calls are harmless. */
+    static void release() { cali_impl_finish(0); }
+
+    /* CaliperService.h has it. */
+    template <typename Service> static void add_services(const Service* list);
 
     /* If the name is taken, this gives the attribute that has it. */
     Attribute create_attribute(const std::string& name, cali_attr_type type, int properties = CALI_ATTR_DEFAULT,
@@ -291,6 +327,8 @@ public:
     }
 
 private:
+    CALI_IMPL_NO_SYMBOL explicit Caliper(std::nullptr_t) {}
+
     struct Lists {
         std::vector<cali_id_t> ids;
         std::vector<cali_variant_t> values;
@@ -363,5 +401,7 @@ private:
 };
 
 } // namespace cali
+
+#include "ChannelEvents.h"
 
 #endif

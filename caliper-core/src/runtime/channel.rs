@@ -1,14 +1,14 @@
 //! A channel: one configuration of services, with its own data and output. Any thread may use one.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use caliper_format::{Properties, RecordBuf, Type, Value};
 
 use super::coverage::Coverage;
 use super::windows::Windows;
-use super::{Runtime, Service, Setup, ThreadService};
+use super::{Callback, Runtime, Service, Setup, Subscription, ThreadService};
 use crate::blackboard::Blackboard;
 use crate::clock::Ticks;
 use crate::inform;
@@ -45,6 +45,8 @@ pub struct Channel {
     pub id: u64,
     /// Its name.
     pub name: String,
+    /// What it was created from.
+    pub settings: Settings,
     /// How often it writes its files while the program runs.
     pub checkpoint_interval: Option<Duration>,
     /// Whether it is written when the program ends.
@@ -56,6 +58,8 @@ pub struct Channel {
     /// Whether it is a profile that also has the time before the first mark, and all that follows each thread's last.
     pub covers_all: bool,
     pub(super) services: Vec<Box<dyn Service>>,
+    /// The program's callbacks, once it has asked for any.
+    pub subscription: OnceLock<&'static Subscription>,
     /// When it was created, since 1970.
     pub created: Duration,
     pub(super) windows: Windows,
@@ -90,12 +94,14 @@ impl Channel {
         let channel = Channel {
             id,
             name: name.to_owned(),
+            settings: settings.clone(),
             checkpoint_interval: settings.seconds(&settings::CHECKPOINT),
             flushes_on_exit: settings.flag(&settings::FLUSH_ON_EXIT).into(),
             companion: companion.cloned(),
             covers_all: settings.flag(&settings::OUTSIDE) && plan.is_profile() && plan.events.is_some(),
             plan,
             services,
+            subscription: OnceLock::new(),
             created: started,
             windows: Windows::new(&runtime.switch, settings),
             coverage: Coverage::default(),
@@ -147,6 +153,12 @@ impl Channel {
         if let Some(mut blackboard) = self.blackboard.unless_abandoned() {
             blackboard.capture(record);
         }
+    }
+
+    /// Its subscription, if that has any of these callbacks.
+    #[inline]
+    pub fn subscription(&self, callbacks: &[Callback]) -> Option<&'static Subscription> {
+        self.subscription.get().copied().filter(|subscription| subscription.has(callbacks))
     }
 
     /// It and its companion.

@@ -34,7 +34,11 @@ impl Runtime {
             let thread = tls::thread().or_else(|| self.adopt(|| self.idle_unless_stuck()))?;
             self.enter_unless_stuck(thread, context, act)
         };
-        tls::guarded(enter).flatten().or_else(|| self.drop_call())
+        let result = tls::guarded(enter).flatten().or_else(|| self.drop_call())?;
+        if let Some(thread) = tls::thread().filter(|_| context == CallContext::Caller) {
+            thread.call_back();
+        }
+        Some(result)
     }
 
     /// Gives the calling thread a state if it is the main one, which counts whether or not it marks.

@@ -7,7 +7,8 @@ use caliper_format::{NodeId, Record, RecordBuf, Value, globals};
 
 use super::coverage::Reading;
 use super::stopping::visit;
-use super::{Amender, Channel, Description, Runtime, Unmeasured};
+use super::subscription::Supplied;
+use super::{Amender, Arguments, Callback, Channel, Description, Runtime, Unmeasured};
 use crate::clock::Rate;
 use crate::plan::Samples;
 use crate::recording::{RecordSink, Replay};
@@ -51,6 +52,7 @@ pub struct Flush<'a> {
     reading: Reading,
     /// The blackboard of the thread that asked.
     context: RecordBuf,
+    supplied: Option<&'a Supplied>,
 }
 
 /// Adds the rank to records that lack it, and what services have for them.
@@ -92,6 +94,7 @@ impl Flush<'_> {
         let (mut services, needs_findings) =
             (self.channel.family().flat_map(|member| &member.services), self.runtime.needs_findings());
         let has_records = !self.open_regions.is_empty()
+            || self.supplied.is_some_and(|supplied| !supplied.records.is_empty())
             || services.any(|service| if needs_findings { service.has_findings() } else { service.has_records() });
         self.runtime.has_data.fetch_or(has_records, Ordering::Relaxed);
         self.runtime.has_covered.fetch_or(has_records && self.channel.covers_all, Ordering::Relaxed);
@@ -100,17 +103,27 @@ impl Flush<'_> {
         }
     }
 
-    /// Gives the channel's records to `sink`. Where the channel [only appends](crate::Plan::only_appends), they start at
-    /// `mark`, which is 0 at first and then as the last call left it.
+    /// Whether it can go on where an earlier flush has stopped.
+    pub fn only_appends(&self) -> bool {
+        self.channel.plan.only_appends()
+            && self.supplied.is_none()
+            && self.channel.subscription(&[Callback::Flush, Callback::Postprocess]).is_none()
+    }
+
+    /// Gives the channel's records to `sink`. Where it [only appends](Flush::only_appends), they start at `mark`, which is
+    /// 0 at first and then as the last call left it.
     pub fn records(&self, mark: &mut u64, mut sink: &mut dyn FnMut(Record<'_>)) {
         self.records_into(mark, &mut sink);
     }
 
     /// The same for any sink.
     pub fn records_into(&self, mark: &mut u64, sink: &mut dyn RecordSink) {
-        let amenders = self.channel.services.iter().filter_map(|service| service.amender(self)).collect();
+        // Records that callbacks have edited were amended before.
+        let services = if self.supplied.is_some_and(|own| own.is_all) { &[] } else { &self.channel.services[..] };
+        let amenders = services.iter().filter_map(|service| service.amender(self)).collect();
         let mut sink = Amending { sink, amenders, rank: self.runtime.rank.get().copied(), copy: RecordBuf::default() };
-        self.channel.services.iter().for_each(|service| service.records(self, mark, &mut sink));
+        services.iter().for_each(|service| service.records(self, mark, &mut sink));
+        self.supplied.into_iter().flat_map(|own| own.records.iter()).for_each(|record| sink.record(record));
     }
 
     /// The same flush of the channel's companion, if it has one.
@@ -119,6 +132,7 @@ impl Flush<'_> {
             channel: self.channel.companion.as_deref()?,
             open_regions: &[],
             context: RecordBuf::default(),
+            supplied: None,
             ..*self
         })
     }
@@ -232,14 +246,35 @@ impl Runtime {
         clear: bool,
         act: impl FnOnce(&Flush<'_>) -> R,
     ) -> R {
-        self.collect_for(channel, (cause, false), clear, act)
+        let subscription = self.subscription_for(channel, cause);
+        let supplied = subscription.and_then(|_| self.supplied_records(channel, cause));
+        let supplied = supplied.as_ref().or_else(|| channel.subscription.get()?.last_records.get());
+        let result = self.collect_for(channel, (cause, false), clear, supplied, act);
+        if subscription.is_some() {
+            self.call_at_flush(channel, Callback::PostFlush, None);
+        }
+        Self::tell_of_clearing(channel, clear);
+        result
     }
 
-    fn collect_for<R>(
+    /// Empties a channel's buffers without writing them.
+    pub fn clear(&'static self, channel: &Channel, cause: Cause) {
+        self.collect_for(channel, (cause, false), true, None, |_| ());
+        Self::tell_of_clearing(channel, true);
+    }
+
+    fn tell_of_clearing(channel: &Channel, clear: bool) {
+        if let Some(subscription) = channel.subscription(&[Callback::Clear]).filter(|_| clear) {
+            subscription.call(Callback::Clear, Arguments::default());
+        }
+    }
+
+    pub(super) fn collect_for<R>(
         &'static self,
         channel: &Channel,
         (cause, is_backup): (Cause, bool),
         clear: bool,
+        supplied: Option<&Supplied>,
         act: impl FnOnce(&Flush<'_>) -> R,
     ) -> R {
         channel.family().flat_map(|member| &member.services).for_each(|service| service.drain(cause));
@@ -250,6 +285,11 @@ impl Runtime {
         }
         let (covers_all, main) = (self.prepare_to_cover(channel), crate::os::main_thread_id());
         let (mut peeked, mut is_whole) = (0, false);
+        let leaves_regions_open = match cause {
+            Cause::Checkpoint | Cause::Finalize => true,
+            Cause::Exit => !self.has_ended.load(Ordering::Relaxed),
+            _ => false,
+        };
         self.visit_threads(|state, is_caller| {
             state.prepare_for_flush();
             let before = open_regions.len();
@@ -259,7 +299,7 @@ impl Runtime {
                     true => open_regions.extend(state.peek_all(channel)),
                     false => state.charge_all(channel),
                 }
-            } else if matches!(cause, Cause::Checkpoint | Cause::Finalize) {
+            } else if leaves_regions_open {
                 state.refresh();
                 match is_backup {
                     true => open_regions.extend(state.peek_open_region(channel)),
@@ -280,10 +320,14 @@ impl Runtime {
             warn!("A thread is stuck inside an annotation, so its latest data is missing from this flush");
         }
         let services = || channel.family().flat_map(|member| &member.services);
-        services().for_each(|service| service.seal());
+        // What has come since the callbacks were given the records stays for the next flush.
+        if !supplied.is_some_and(|supplied| supplied.is_all) {
+            services().for_each(|service| service.seal());
+        }
         let (open_regions, rate) = (&open_regions[..], self.clock.rate());
         let reading = self.read_clocks(channel, peeked, is_whole);
-        let result = act(&Flush { runtime: self, channel, cause, is_backup, open_regions, rate, reading, context });
+        let result =
+            act(&Flush { runtime: self, channel, cause, is_backup, open_regions, rate, reading, context, supplied });
         if clear {
             channel.coverage.restart(reading);
             services().for_each(|service| service.clear());
@@ -293,13 +337,22 @@ impl Runtime {
 
     /// Writes a [backup](Flush::is_backup) of a channel's output.
     pub fn back_up(&'static self, channel: &Channel) {
-        self.collect_for(channel, (Cause::Checkpoint, true), false, |flush| flush.write());
+        self.collect_for(channel, (Cause::Checkpoint, true), false, None, |flush| flush.write());
     }
 
     /// Writes a channel's output. With `clear`, its buffers then start again.
     pub fn flush(&'static self, channel: &Channel, cause: Cause, clear: bool) {
         inform!("{}: Flushing Caliper data", channel.name);
-        self.collect(channel, cause, clear, |flush| flush.write());
+        if self.subscription_for(channel, cause).is_some() {
+            self.call_at_flush(channel, Callback::WriteOutput, None);
+        }
+        if channel.plan.writes() {
+            self.collect(channel, cause, clear, |flush| flush.write());
+        } else {
+            // Nothing reads the records, so no callback is asked for any.
+            self.collect_for(channel, (cause, false), clear, None, |flush| flush.write());
+            Self::tell_of_clearing(channel, clear);
+        }
         channel.is_written.store(cause != Cause::Checkpoint, Ordering::Relaxed);
         if let count @ 1.. = self.interrupted_calls.load(Ordering::Relaxed)
             && cause != Cause::Checkpoint

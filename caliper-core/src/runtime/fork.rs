@@ -184,6 +184,7 @@ impl Paused {
         self.runtime.change_channels(|channels| {
             for channel in channels {
                 channel.services.iter().for_each(|service| service.forked());
+                channel.subscription.get().inspect(|subscription| subscription.forked());
                 self.runtime.restart_coverage(channel);
                 channel.dropped.store(0, Ordering::Relaxed);
                 channel.has_unfinished.store(false, Ordering::Relaxed);

@@ -14,6 +14,7 @@ mod longjmp;
 mod process_blackboard;
 mod service;
 mod stopping;
+mod subscription;
 mod thread;
 mod tick;
 pub mod tls;
@@ -35,6 +36,7 @@ use process_blackboard::ProcessBlackboard;
 pub use service::{
     Amender, CallContext, HookNotice, Moment, Notice, Sample, Service, Setup, ThreadService, Unmeasured,
 };
+pub use subscription::{Arguments, Callback, Results, Subscriber, Subscription, as_program};
 pub use thread::{Call, Ending, Marks, QuickMarks, State, Target, Thread, Which, tier};
 use windows::Switch;
 
@@ -81,6 +83,8 @@ pub struct Runtime {
     idle_threads: Lock<Vec<&'static Thread>>,
     can_fence: bool,
     callbacks: Callbacks,
+    /// Whether the program has ever asked for a channel's callbacks.
+    has_subscriptions: AtomicBool,
     /// Whether this is the child of a `fork` that has not annotated. Hooks leave it alone.
     pub is_dormant: AtomicBool,
     is_own_process: &'static AtomicBool,
@@ -155,6 +159,7 @@ impl Runtime {
             idle_threads: Lock::default(),
             can_fence: os::can_fence_all_threads(),
             callbacks,
+            has_subscriptions: false.into(),
             is_dormant: false.into(),
             is_own_process: fork::cleared_at_fork(),
             skips_empty_output: false.into(),
@@ -276,7 +281,8 @@ impl Runtime {
     }
 
     /// Removes a channel, with the data that it has not written.
-    pub fn delete_channel(&self, channel: &Channel) {
+    pub fn delete_channel(&'static self, channel: &Channel) {
+        self.finish_callbacks(channel);
         let _control = self.control.take();
         inform!("Releasing channel {}", channel.name);
         self.change_channels(|channels| {

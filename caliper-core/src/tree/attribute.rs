@@ -8,7 +8,7 @@ use caliper_format::names::{self, Generation};
 use caliper_format::{NodeId, Properties, Scope, Type, Value};
 
 use super::{Node, SharedTree};
-use crate::clock::{Rate, TimeUnit};
+use crate::clock::{Clock, Rate, TimeUnit};
 
 /// A key of the blackboard.
 #[derive(Debug)]
@@ -76,6 +76,15 @@ impl Attribute {
     pub fn finished<'v>(&self, value: Value<'v>, rate: &Rate) -> Value<'v> {
         match (value, self.time_unit) {
             (Value::Uint(ticks), Some(unit)) => rate.convert(ticks, unit),
+            _ => value,
+        }
+    }
+
+    /// The reverse: a value that the program gives as buffers hold it.
+    #[inline]
+    pub(crate) fn buffered<'v>(&self, value: Value<'v>, clock: &Clock) -> Value<'v> {
+        match self.time_unit.and_then(|unit| Some((unit, value.converted(Type::Double)?))) {
+            Some((unit, Value::Double(time))) => Value::Uint(clock.rate().to_ticks(time, unit)),
             _ => value,
         }
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use caliper_core::settings::{self, Settings, Sources};
-use caliper_core::{Channel, ChannelSpec, log, warn};
+use caliper_core::{Callback, Channel, ChannelSpec, log, warn};
 use caliper_services::mpi;
 
 use super::process::Process;
-use super::threads;
+use super::{callbacks, threads};
 use crate::advice;
 use crate::config::{self, Choice, Rules};
 
@@ -38,6 +38,10 @@ fn create(
     // From now on, the start and the end of MPI are seen.
     mpi::watch(Some(process.runtime), process.mpi_events);
     mpi::notice(Some(process.runtime));
+    // Those of the environment's channels wait until the start has let go of its lock.
+    if process.configured.get().is_some() {
+        callbacks::register(&channel, &callbacks::added_services(&channel));
+    }
     channel
 }
 
@@ -53,7 +57,8 @@ pub(crate) fn create_recipe_channel(process: &Process, choice: &Choice) -> Arc<C
     settings.is_recipe = true;
     let companion = choice.companion.as_ref().map(|companion| create_recipe_channel(process, companion));
     let channel = create(process, &choice.recipe.name, &settings, 1, companion);
-    channel.flushes_on_exit.store(channel.plan.writes(), Ordering::Relaxed);
+    let writes = channel.plan.writes() || channel.subscription(&[Callback::WriteOutput]).is_some();
+    channel.flushes_on_exit.store(writes, Ordering::Relaxed);
     choice.for_each_global(|name, value| channel.describe(process.runtime, name, value));
     channel
 }

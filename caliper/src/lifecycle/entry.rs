@@ -11,7 +11,7 @@ use caliper_services::runtimes::ompt;
 
 use super::process::{PROCESS, Process, SOURCES, as_controller, is_initialized, is_stray_child};
 use super::start::{MPI_EVENTS, process};
-use super::{early, flush, signals, wakeup};
+use super::{callbacks, early, flush, signals, wakeup};
 
 /// Uses the calling thread's state.
 #[inline]
@@ -22,7 +22,11 @@ pub(crate) fn with_state<R>(act: impl FnOnce(&mut State) -> R) -> Option<R> {
         _ if is_stray_child() => None,
         runtime => runtime.with_thread(act),
     };
-    guarded(enter).flatten()
+    let result = guarded(enter).flatten()?;
+    if let Some(thread) = tls::thread() {
+        thread.call_back();
+    }
+    Some(result)
 }
 
 /// Uses the runtime from outside the calling thread's state, as all must that waits for other threads.
@@ -73,6 +77,9 @@ pub fn resume() {
 pub fn finish(signal: Option<i32>) {
     if is_initialized() {
         control(|process| {
+            if signal.is_none() {
+                callbacks::finish(process);
+            }
             flush::end_run(process, signal.and_then(|signal| signals::cause(process, signal)).unwrap_or(Cause::Exit))
         });
     }

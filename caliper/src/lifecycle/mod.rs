@@ -3,10 +3,11 @@
 //! The first call starts it, whichever thread makes it and however early. It ends after the program's own exit
 //! handlers and destructors. Nothing is freed then, so later calls are harmless.
 //!
-//! Each file uses only those before it: `process`, `wakeup`, `run_log`, `flush`, `schedule`,
+//! Each file uses only those before it: `process`, `wakeup`, `run_log`, `flush`, `callbacks`, `schedule`,
 //! `signals`, `leave`, `interpose`, `guardian`, `threads`, `fork`, `exit`, `channels`, `early`, `start`,
 //! `entry`, `launched`. Only `channels` and `early` read recipes.
 
+mod callbacks;
 mod channels;
 mod early;
 mod entry;
@@ -26,9 +27,10 @@ mod threads;
 mod wakeup;
 
 pub use caliper_core::tls::{guarded, on_own_stack};
+pub(crate) use callbacks::{finish_at_exit, register};
 pub(crate) use channels::{activate, create_channel, create_recipe_channel};
 pub(crate) use entry::{configure_log, control, expect_mpi_finalize, runtime, with_state};
 pub use entry::{finish, init, openmp_tool, pause, preset, read_environment, resume, set, warn_of_misuse};
 pub(crate) use flush::flush_channels;
 pub use process::is_initialized;
-pub(crate) use process::{Process, generation};
+pub(crate) use process::{Process, generation, running};

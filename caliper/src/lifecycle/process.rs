@@ -56,6 +56,11 @@ pub fn is_initialized() -> bool {
     IS_READY.load(Ordering::Acquire)
 }
 
+/// The runtime, if this process has one already.
+pub(crate) fn running() -> Option<&'static Runtime> {
+    PROCESS.get().map(|process| process.runtime).filter(|runtime| !runtime.is_stray_child())
+}
+
 pub(super) fn is_launched() -> bool {
     LAUNCHED_PID.load(Ordering::SeqCst) != 0
 }

@@ -4,19 +4,22 @@
 //! channels of the environment exist. The callbacks are here because they can be that first caller.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::clock::{self, Clock};
 use caliper_core::settings::{self, Sources};
 use caliper_core::tls::{guarded, on_own_stack};
-use caliper_core::{Callbacks, Cause, Runtime, descriptors, os, sanitizer};
+use caliper_core::{Callback, Callbacks, Cause, Runtime, descriptors, os, sanitizer};
 use caliper_services::mpi::{self, Events};
 
 use super::process::{
     IS_READY, LIFECYCLE_LOCK, PROCESS, Process, SOURCES, as_controller, is_initialized, register_thread_destructor,
 };
-use super::{channels, early, exit, flush, fork, guardian, signals};
+use super::{callbacks, channels, early, exit, flush, fork, guardian, signals};
+
+/// The identity of the thread that is letting the program's own services into the channels of the environment, or 0.
+static REGISTERING: AtomicUsize = AtomicUsize::new(0);
 
 #[inline]
 pub(super) fn process() -> &'static Process {
@@ -28,13 +31,16 @@ pub(super) fn process() -> &'static Process {
 
 #[cold]
 fn start() -> &'static Process {
+    if let Some(process) = PROCESS.get().filter(|_| REGISTERING.load(Ordering::SeqCst) == os::thread_identity()) {
+        return process;
+    }
     sanitizer::notice();
     let _ignored = sanitizer::Ignored::now();
     descriptors::follow_redirections();
     fork::register();
     // Naming the constructors and the destructor keeps the linker from dropping them from a static link.
     std::hint::black_box([&AT_LOAD, &early::AT_LOAD, &exit::AT_EXIT]);
-    let _lock = LIFECYCLE_LOCK.lock();
+    let lock = LIFECYCLE_LOCK.lock();
     let mut new_settings = None;
     let process = PROCESS.get_or_init(|| {
         let settings = new_settings.insert(channels::resolve(&SOURCES.lock()));
@@ -59,10 +65,24 @@ fn start() -> &'static Process {
             has_ended: false.into(),
         }
     });
-    if let Some(settings) = new_settings {
-        process.configured.get_or_init(|| channels::start_configured(process, &settings));
-        IS_READY.store(true, Ordering::Release);
+    let started =
+        new_settings.map(|settings| process.configured.get_or_init(|| channels::start_configured(process, &settings)));
+    let added = started.into_iter().flatten().map(|channel| (channel, callbacks::added_services(channel)));
+    let added: Vec<_> = added.filter(|(_, services)| !services.is_empty()).collect();
+    if !added.is_empty() {
+        REGISTERING.store(os::thread_identity(), Ordering::SeqCst);
+        drop(lock);
+        added.iter().for_each(|(channel, services)| callbacks::register(channel, services));
+        REGISTERING.store(0, Ordering::SeqCst);
+    } else if REGISTERING.load(Ordering::SeqCst) != 0 {
+        drop(lock);
+        // The program's service may itself be waiting for this thread.
+        let start = Instant::now();
+        while REGISTERING.load(Ordering::SeqCst) != 0 && start.elapsed() < Duration::from_secs(1) {
+            os::sleep(Duration::from_micros(100));
+        }
     }
+    IS_READY.store(true, Ordering::Release);
     process
 }
 
@@ -70,6 +90,7 @@ extern "C" fn on_thread_exit(_: *mut libc::c_void) {
     if process().runtime.is_stray_child() {
         return;
     }
+    process().runtime.call_all(Callback::ReleaseThread);
     on_own_stack(|| {
         process().runtime.release_thread();
         guardian::thread_exits();

@@ -26,7 +26,8 @@ impl RegionFilter {
         })
     }
 
-    pub(crate) fn matches(&self, name: &[u8]) -> bool {
+    /// Whether it has this name.
+    pub fn matches(&self, name: &[u8]) -> bool {
         self.names.iter().any(|wanted| wanted.as_bytes() == name)
             || self.prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
             || self.patterns.iter().any(|pattern| pattern.is_match(&String::from_utf8_lossy(name)))

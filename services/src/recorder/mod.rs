@@ -143,7 +143,7 @@ struct Stream<'a> {
 
 impl Content for Stream<'_> {
     fn can_continue(&self) -> bool {
-        self.flush.channel.plan.only_appends()
+        self.flush.only_appends()
     }
 
     fn write(&mut self, out: &mut dyn Write, continues: bool) -> io::Result<()> {

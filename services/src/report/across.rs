@@ -98,7 +98,7 @@ pub(crate) fn catch_up((key, number): JobName, cleared: u64, runtime: &'static R
     if (1..=cleared).contains(&report.first_final.load(Ordering::SeqCst))
         && report.cleared.load(Ordering::SeqCst) < cleared
     {
-        runtime.collect(&channel, Cause::Finalize, true, |_| ());
+        runtime.clear(&channel, Cause::Finalize);
     }
     runtime.flush(&channel, Cause::Finalize, false);
     true

@@ -26,6 +26,18 @@ pub enum Target<'a> {
 pub(super) struct Change<'a> {
     pub state: &'a mut State,
     subject: Subject<'a>,
+    pub stage: Stage,
+}
+
+/// How much of an annotation a change makes. The [backlog](super::backlog) explains the halves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// All of it. Callbacks hear of it afterwards.
+    Whole,
+    /// All of it if no callback is due, and else the first half.
+    First,
+    /// The second half, with the time of the first.
+    Second(Ticks),
 }
 
 enum Subject<'a> {
@@ -38,9 +50,13 @@ enum Subject<'a> {
 impl State {
     /// Adds a value inside the attribute's present one.
     pub fn begin(&mut self, target: Target<'_>, attribute: &'static Attribute, value: Value<'_>) {
+        if self.backlog.has_half_mark {
+            return self.queue_annotation(EventKind::Begin, target, attribute, Some(value));
+        }
         self.with_fitted(attribute, value, |state, value| {
             state.change(target, attribute, |change| {
                 if !change.leaves_out_begin(attribute, value) {
+                    change.stage = Stage::First;
                     change.begin(attribute, value);
                 }
             })
@@ -49,9 +65,13 @@ impl State {
 
     /// Replaces the attribute's innermost value, or begins one.
     pub fn set(&mut self, target: Target<'_>, attribute: &'static Attribute, value: Value<'_>) {
+        if self.backlog.has_half_mark {
+            return self.queue_annotation(EventKind::Set, target, attribute, Some(value));
+        }
         self.with_fitted(attribute, value, |state, value| {
             state.change(target, attribute, |change| {
                 if !change.leaves_out_set(attribute, value) {
+                    change.stage = Stage::First;
                     change.set(attribute, value);
                 }
             })
@@ -60,7 +80,13 @@ impl State {
 
     /// Removes the attribute's innermost value, or the innermost that equals `expected`.
     pub fn end(&mut self, target: Target<'_>, attribute: &'static Attribute, expected: Option<Value<'_>>) {
-        self.change(target, attribute, |change| change.end(attribute, expected));
+        if self.backlog.has_half_mark {
+            return self.queue_annotation(EventKind::End, target, attribute, expected);
+        }
+        self.change(target, attribute, |change| {
+            change.stage = Stage::First;
+            change.end(attribute, expected);
+        });
     }
 
     /// Begins and ends a region at one moment.
@@ -161,7 +187,8 @@ impl State {
             }
             Target::Channel(channel) => {
                 if let Some(mut blackboard) = channel.blackboard.unless_abandoned() {
-                    act(&mut Change { state: self, subject: Subject::Channel(channel, &mut blackboard) });
+                    let subject = Subject::Channel(channel, &mut blackboard);
+                    act(&mut Change { state: self, subject, stage: Stage::Whole });
                 }
                 if channel.plan.scopes.channel {
                     self.runtime.mark_threads_stale(None);
@@ -187,12 +214,12 @@ impl Drop for Change<'_> {
 
 impl<'a> Change<'a> {
     pub fn own(state: &'a mut State) -> Change<'a> {
-        Change { state, subject: Subject::Thread }
+        Change { state, subject: Subject::Thread, stage: Stage::Whole }
     }
 
     pub fn of_process(state: &'a mut State) -> Option<Change<'a>> {
         state.process.locked = Some(state.runtime.process.lock()?);
-        let change = Change { state, subject: Subject::Process };
+        let change = Change { state, subject: Subject::Process, stage: Stage::Whole };
         // Another thread may have changed it since this one entered.
         if change.state.active > 0 && change.state.thread().gate.is_stale() {
             change.state.follow_process();
@@ -209,10 +236,28 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// The id of the channel whose own blackboard it is.
+    pub fn channel(&self) -> Option<u64> {
+        if let Subject::Channel(channel, _) = self.subject { Some(channel.id) } else { None }
+    }
+
+    /// Makes the second half of an annotation. An end leaves open what its callbacks have begun.
+    pub fn complete(&mut self, kind: EventKind, attribute: &'static Attribute, value: Value<'_>, now: Ticks) {
+        self.stage = Stage::Second(now);
+        match (kind, branch_of(attribute)) {
+            (EventKind::Begin, _) => _ = self.begin(attribute, value),
+            (EventKind::Set, _) => self.set(attribute, value),
+            (EventKind::End, None) => self.end_value(attribute, false),
+            (EventKind::End, Some(branch)) => self.end_alone(branch, attribute, value),
+        }
+    }
+
     /// Lets the channels take their snapshots, and returns the time, or 0 if none did.
     #[inline]
     pub fn announce(&mut self, event: Event<'_>, delivery: Delivery<'_>) -> Ticks {
-        if delivery.route == 0 {
+        if let Stage::Second(now) = self.stage {
+            return now;
+        } else if delivery.route == 0 {
             return 0;
         }
         let branch = branch_of(event.attribute).and_then(|branch| self.blackboard().tip(branch).node);
@@ -275,17 +320,23 @@ impl<'a> Change<'a> {
         let Some(branch) = branch_of(attribute) else {
             let delivery = self.delivery_of_value(&event);
             let (now, region) = (self.announce(event, delivery), self.blackboard().tip(REGIONS).id);
-            self.blackboard().values.begin(attribute, value, now, region);
-            self.value_has_changed(delivery.route);
+            if !self.waits_for_callbacks(&event, now) {
+                self.blackboard().values.begin(attribute, value, now, region);
+                self.value_has_changed(delivery.route);
+            }
             return now;
         };
         let parent = self.blackboard().tip(branch);
         let frame = self.blackboard().child(parent, attribute, value);
         let delivery = self.delivery_of_frame(&event, frame);
-        frame.began.set(self.announce(Event { node: frame.node, ..event }, delivery));
-        self.blackboard().tips[branch] = frame;
-        self.branch_has_changed(delivery.route);
-        frame.began.get()
+        let event = Event { node: frame.node, ..event };
+        let now = self.announce(event, delivery);
+        if !self.waits_for_callbacks(&event, now) {
+            frame.began.set(now);
+            self.blackboard().tips[branch] = frame;
+            self.branch_has_changed(delivery.route);
+        }
+        now
     }
 
     fn set(&mut self, attribute: &'static Attribute, value: Value<'_>) {
@@ -294,6 +345,9 @@ impl<'a> Change<'a> {
             let event = event(self.blackboard().values.innermost(attribute.index).map_or(0, |held| held.began));
             let delivery = self.delivery_of_value(&event);
             let now = self.announce(event, delivery);
+            if self.waits_for_callbacks(&event, now) {
+                return;
+            }
             self.blackboard().values.set(attribute, value, now);
             return self.value_has_changed(delivery.route);
         };
@@ -303,8 +357,11 @@ impl<'a> Change<'a> {
             && route & TRIGGERS == 0
         {
             let old = (route != 0).then(|| self.blackboard().find(attribute)).flatten();
-            let now =
-                self.announce(event(old.map_or(0, |old| old.began.get())), Delivery { route, ..Delivery::default() });
+            let event = event(old.map_or(0, |old| old.began.get()));
+            let now = self.announce(event, Delivery { route, ..Delivery::default() });
+            if self.waits_for_callbacks(&event, now) {
+                return;
+            }
             self.blackboard().set(attribute, value, now);
             return self.branch_has_changed(if branch == REGIONS { SLOW } else { route });
         }
@@ -313,6 +370,9 @@ impl<'a> Change<'a> {
         let delivery = self.delivery_of_frame(&event, new);
         let (now, old_route) =
             (self.announce(event, delivery), old.map_or(0, |old| self.state.route_of_frame(old, attribute)));
+        if self.waits_for_callbacks(&event, now) {
+            return;
+        }
         self.blackboard().replace(branch, old, new);
         new.began.set(now);
         self.branch_has_changed(delivery.route | old_route);
@@ -330,9 +390,12 @@ impl<'a> Change<'a> {
         );
         let delivery = self.delivery_of_frame(&event, frame);
         let mark = delivery.mark.filter(|_| !is_unfinished);
-        self.announce(Event { is_unfinished, node: Some(node), ..event }, Delivery { mark, time, ..delivery });
-        self.blackboard().replace(branch, Some(frame), parent);
-        self.branch_has_changed(delivery.route);
+        let event = Event { is_unfinished, node: Some(node), ..event };
+        let now = self.announce(event, Delivery { mark, time, ..delivery });
+        if !self.waits_for_callbacks(&event, now) {
+            self.blackboard().replace(branch, Some(frame), parent);
+            self.branch_has_changed(delivery.route);
+        }
     }
 
     /// Ends the innermost value of an attribute that is stored as a value. It must have one.
@@ -344,12 +407,13 @@ impl<'a> Change<'a> {
         let event =
             Event::new(EventKind::End, attribute, Value::from_parts(held.value_type, held.bits, &bytes), held.began);
         let delivery = self.delivery_of_value(&event);
-        self.announce(
-            Event { is_unfinished, ..event },
-            Delivery { mark: delivery.mark.filter(|_| !is_unfinished), ..delivery },
-        );
+        let event = Event { is_unfinished, ..event };
+        let now = self.announce(event, Delivery { mark: delivery.mark.filter(|_| !is_unfinished), ..delivery });
+        let waits = self.waits_for_callbacks(&event, now);
         self.state.bytes = bytes;
-        self.blackboard().values.end(attribute);
-        self.value_has_changed(delivery.route);
+        if !waits {
+            self.blackboard().values.end(attribute);
+            self.value_has_changed(delivery.route);
+        }
     }
 }

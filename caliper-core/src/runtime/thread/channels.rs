@@ -14,7 +14,7 @@ use crate::event::began_in_window;
 use crate::os;
 use crate::plan::{NO_NODE, Samples, SnapshotMode};
 use crate::recording::{Hint, Journal, Mark, Tallies};
-use crate::runtime::{CallContext, Channel, Thread, ThreadService};
+use crate::runtime::{CallContext, Callback, Channel, Subscription, Thread, ThreadService};
 use crate::tree::Node;
 
 /// A thread's share of one channel. The fields that the quick path uses come first.
@@ -54,16 +54,12 @@ pub(super) struct ThreadChannel {
     /// The same for some nodes.
     in_branch: HashMap<NodeId, bool>,
     pub outside: Outside,
+    /// The channel's subscription, if it has callbacks for snapshots.
+    pub subscription: Option<&'static Subscription>,
 }
 
 impl ThreadChannel {
-    fn new(
-        channel: &Arc<Channel>,
-        thread: &Thread,
-        previous: Ticks,
-        paused: Ticks,
-        has_counter: bool,
-    ) -> ThreadChannel {
+    fn new(channel: &Arc<Channel>, thread: &Thread, previous: Ticks, paused: Ticks) -> ThreadChannel {
         let (plan, mut parts) = (&channel.plan, Vec::new());
         let mut add = |part| {
             parts.push(part);
@@ -73,16 +69,10 @@ impl ThreadChannel {
         let hearing = part_of.iter().zip(&plan.declarations).filter(|(_, declared)| declared.hears_hooks);
         let (level, has_inclusive_times) =
             (plan.levels().find_map(|service| part_of[service]), plan.has_inclusive_times());
-        let tier = match plan.mode {
-            _ if plan.events.is_none() => tier::IDLE,
-            SnapshotMode::Tally if has_counter && level.is_none() && !has_inclusive_times => tier::TALLY,
-            SnapshotMode::Journal if has_counter => tier::JOURNAL,
-            _ => tier::FULL,
-        };
         let (tallies, journal, room, amount_hint, own, in_branch) = Default::default();
         ThreadChannel {
             mode: plan.mode,
-            tier,
+            tier: tier::FULL,
             outer: NO_NODE,
             previous,
             tallies,
@@ -103,7 +93,21 @@ impl ThreadChannel {
             is_inside: true,
             in_branch,
             outside: Outside::new(channel, thread, previous),
+            subscription: None,
         }
+    }
+
+    /// Chooses how its snapshots are taken. Its tallies and its journal must be settled.
+    fn choose_mode(&mut self, has_counter: bool) {
+        let plan = &self.channel.plan;
+        self.subscription = self.channel.subscription(Callback::OF_SNAPSHOTS);
+        self.mode = if self.subscription.is_some() { SnapshotMode::General } else { plan.mode };
+        self.tier = match self.mode {
+            _ if plan.events.is_none() => tier::IDLE,
+            SnapshotMode::Tally if has_counter && self.level.is_none() && !self.has_inclusive_times => tier::TALLY,
+            SnapshotMode::Journal if has_counter => tier::JOURNAL,
+            _ => tier::FULL,
+        };
     }
 
     /// Counts a snapshot in the tally at a position. With an attribute, the amount is a value of that.
@@ -246,13 +250,15 @@ impl State {
                 Some(position) => &mut self.channels[position],
                 None => {
                     let previous = self.started.max(channel.plan.origin + paused);
-                    self.channels.push_mut(ThreadChannel::new(channel, thread, previous, paused, has_counter))
+                    self.channels.push_mut(ThreadChannel::new(channel, thread, previous, paused))
                 }
             };
             own.is_starting = !own.is_active || own.paused != paused;
             own.previous += paused - std::mem::replace(&mut own.paused, paused);
             own.is_active = channel.is_active();
+            own.choose_mode(has_counter);
         }
+        self.backlog.follow(channels.iter().map(Arc::as_ref));
         self.channels.sort_by_key(|own| (!own.is_active, own.channel.plan.events.is_none(), own.channel.id));
         self.active = self.channels.partition_point(|own| own.is_active);
         self.polls_samples = self.channels.iter().any(|own| own.channel.plan.samples == Samples::Polled);

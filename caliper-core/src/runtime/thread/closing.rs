@@ -8,7 +8,7 @@
 
 use caliper_format::{NodeId, Properties, Value};
 
-use super::annotate::Change;
+use super::annotate::{Change, Stage};
 use super::{State, Target};
 use crate::blackboard::{Blackboard, Frame, REGIONS, branch_of};
 use crate::clock::Ticks;
@@ -64,6 +64,15 @@ impl Change<'_> {
             self.close_inside((frame, own));
         }
         self.end_frame(branch, frame, false, 0);
+    }
+
+    /// Ends the innermost frame with this value, if there is one. Those inside it stay open.
+    pub(super) fn end_alone(&mut self, branch: usize, attribute: &Attribute, value: Value<'_>) {
+        let is_it = |(frame, _): &(&Frame, _)| frame.index() == attribute.index && frame.has_value(value);
+        let mut open = self.blackboard().open(branch).take(if branch == REGIONS { SEARCH_DEPTH } else { usize::MAX });
+        if let Some((frame, _)) = open.find(is_it) {
+            self.end_frame(branch, frame, false, 0);
+        }
     }
 
     #[cold]
@@ -141,14 +150,9 @@ impl State {
     pub fn end_alone(&mut self, region: &Node) {
         let attribute = self.runtime.tree.attribute(region.attribute);
         self.change(Target::Scope, attribute, |change| {
-            if change.leaves_out_end(attribute) {
-                return;
-            }
-            let mut open = change.blackboard().open(REGIONS).take(SEARCH_DEPTH);
-            if let Some((frame, _)) =
-                open.find(|(frame, _)| frame.index() == attribute.index && frame.has_value(region.value))
-            {
-                change.end_frame(REGIONS, frame, false, 0);
+            if !change.leaves_out_end(attribute) {
+                change.stage = Stage::First;
+                change.end_alone(REGIONS, attribute, region.value);
             }
         });
     }
@@ -169,6 +173,7 @@ impl State {
 
     /// Closes the regions that this thread has left open.
     pub(in crate::runtime) fn close_regions(&mut self) {
+        self.drop_callbacks();
         self.prepare_for_flush();
         Change::own(self).close_all();
     }

@@ -10,6 +10,7 @@
 //! So services see the same, in the same order, whichever path was taken.
 
 mod annotate;
+mod backlog;
 mod channels;
 mod clipping;
 mod closing;
@@ -31,6 +32,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicUsize,
 use std::time::Duration;
 
 pub use annotate::Target;
+use backlog::Backlog;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use channels::ThreadChannel;
 pub(super) use closing::inherit;
@@ -88,6 +90,10 @@ pub struct Thread {
     /// Whether its state is taken as it is, because it will never finish the call that it is in.
     pub(super) has_stopped: AtomicBool,
     has_jumped: AtomicBool,
+    /// Whether callbacks are due when it leaves its gate, and whether those of a new thread are among them.
+    pub(super) has_backlog: AtomicBool,
+    pub(super) is_new: AtomicBool,
+    pub(super) runs_callback: AtomicBool,
     id: AtomicI32,
     identity: AtomicUsize,
     runtime: &'static Runtime,
@@ -106,6 +112,7 @@ impl Thread {
             (holds_signals, tips, built_regions, tier, is_owned, is_stuck, has_stopped, has_jumped, id, identity),
             gate,
         ) = (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
+        let (has_backlog, is_new, runs_callback) = Default::default();
         let thread = &*Box::leak(Box::new(Thread {
             holds_signals,
             tips,
@@ -115,6 +122,9 @@ impl Thread {
             is_stuck,
             has_stopped,
             has_jumped,
+            has_backlog,
+            is_new,
+            runs_callback,
             id,
             identity,
             runtime,
@@ -129,6 +139,10 @@ impl Thread {
         self.id.store(if is_stand_in { 0 } else { os::thread_id() }, Ordering::Relaxed);
         self.identity.store(os::thread_identity(), Ordering::Relaxed);
         self.is_owned.store(true, Ordering::SeqCst);
+        let has_subscriptions = self.runtime.has_subscriptions.load(Ordering::Relaxed);
+        self.has_backlog.store(has_subscriptions, Ordering::Relaxed);
+        self.is_new.store(has_subscriptions, Ordering::Relaxed);
+        self.runs_callback.store(false, Ordering::Relaxed);
         self.gate.mark_stale();
     }
 
@@ -254,6 +268,7 @@ pub struct State {
     started: Ticks,
     outer: Option<&'static Node>,
     extensions: Vec<Box<dyn Any + Send>>,
+    backlog: Backlog,
     nodes: NodeCache,
     /// This and the next three are scratch space.
     snapshot: RecordBuf,
@@ -288,6 +303,7 @@ impl State {
             started: 0,
             outer: None,
             extensions,
+            backlog: Backlog::default(),
             nodes,
             snapshot,
             rest,
@@ -348,7 +364,11 @@ impl State {
     ) -> &'static Attribute {
         self.find_attribute(name).unwrap_or_else(|| match memory::is_short() && !properties.has(Properties::GLOBAL) {
             true => self.stand_in_attribute(value_type),
-            false => self.runtime.tree.create_attribute(name, value_type, properties, metadata),
+            false => {
+                let attribute = self.runtime.tree.create_attribute(name, value_type, properties, metadata);
+                self.queue_new_attributes();
+                attribute
+            }
         })
     }
 
@@ -394,6 +414,7 @@ impl State {
 
     /// Leaves the state as a new thread should find it.
     pub(super) fn retire(&mut self) {
+        self.backlog.is_closed = true;
         self.take_samples(crate::plan::Samples::Announced);
         self.close_regions();
         self.charge_at_end();
@@ -411,6 +432,7 @@ impl State {
     fn forget_values(&mut self) {
         self.blackboard.clear();
         self.extensions.clear();
+        self.backlog = Backlog::default();
         [false, true].into_iter().for_each(|is_shared| self.follow_left_out(is_shared, false));
         (self.outer, self.process.ownership) = (None, None);
         self.runtime.process.give_up(self.thread());

@@ -152,7 +152,8 @@ impl State {
         parent: Option<&'static Node>,
     ) -> u64 {
         let (builtin, tree) = (&self.runtime.builtin, self.runtime.tree);
-        let mut route = if self.polls_samples || self.active > ROUTED_CHANNELS { SLOW } else { 0 };
+        let is_slow = self.polls_samples || self.active > ROUTED_CHANNELS || self.backlog.hears_of(attribute);
+        let mut route = if is_slow { SLOW } else { 0 };
         // The quick path tells a loop from an iteration by how it is stored, which a setting can change.
         let is_count = attribute.has(Properties::AS_VALUE) && matches!(attribute.value_type, Type::Int | Type::Uint);
         let of_loops = match (attribute.index == builtin.loops().index, builtin.is_iteration(attribute)) {

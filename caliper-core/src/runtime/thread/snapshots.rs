@@ -158,22 +158,24 @@ impl State {
         if event.is_some_and(|event| event.is_clipped) {
             snapshot.push(runtime.clipped_attribute().id(), Value::Uint(1));
         }
-        if is_kept {
-            parts.iter_mut().for_each(|part| part.keep(snapshot.view()));
-            if !moment.side_records.is_empty() {
-                let records = moment.side_records;
-                self.keep_side_records(position, tips, now, &records);
-            }
+        let side_records = moment.side_records;
+        // A snapshot that goes straight to the program gets its callbacks there.
+        let subscription = self.channels[position].subscription.filter(|_| rate.is_none());
+        if !subscription.is_some_and(|subscription| self.queue_snapshot(subscription, occasion)) && is_kept {
+            self.channels[position].parts.iter_mut().for_each(|part| part.keep(self.snapshot.view()));
+        }
+        if is_kept && !side_records.is_empty() {
+            self.keep_side_records(position, tips, now, &side_records);
         }
     }
 
     /// See [`Moment::side_records`].
     #[cold]
     fn keep_side_records(&mut self, position: usize, tips: Tips, now: Ticks, records: &[RecordBuf]) {
-        let ThreadChannel { channel, parts, outer, .. } = &mut self.channels[position];
-        let (plan, mut whole) = (&channel.plan, RecordBuf::default());
+        let mut whole = RecordBuf::default();
         for record in records {
-            whole.clear();
+            let ThreadChannel { channel, parts, outer, subscription, .. } = &mut self.channels[position];
+            let plan = &channel.plan;
             plan.capture(tips, *outer, self.rest.view(), &mut whole);
             for (attribute, quantity) in plan.values(None) {
                 if let Quantity::Since(start @ (Start::Clock | Start::Channel)) = quantity {
@@ -182,6 +184,9 @@ impl State {
             }
             whole.extend(record.view());
             parts.iter_mut().for_each(|part| part.keep(whole.view()));
+            if let Some(subscription) = *subscription {
+                self.show_later(subscription, Record::default(), whole.view());
+            }
         }
     }
 
@@ -220,10 +225,11 @@ impl State {
     /// Keeps a sample's first snapshot for all its others at once, if nothing would tell them apart: the channel keeps
     /// only statistics, and no service has added a value.
     fn repeat_snapshot(&mut self, position: usize, sample: &Sample) -> bool {
-        let ThreadChannel { channel, parts, .. } = &mut self.channels[position];
+        let ThreadChannel { channel, parts, subscription, .. } = &mut self.channels[position];
         let mut keeps = channel.plan.declarations.iter().map(|declared| declared.keeps);
         let count = |record: &RecordBuf| record.view().values().len();
-        let are_alike = keeps.all(|keeps| matches!(keeps, Keeping::Nothing | Keeping::Statistics))
+        let are_alike = subscription.is_none()
+            && keeps.all(|keeps| matches!(keeps, Keeping::Nothing | Keeping::Statistics))
             && count(&self.snapshot) == count(&self.rest) + count(&sample.values);
         if are_alike {
             parts.iter_mut().for_each(|part| part.keep_many(self.snapshot.view(), sample.count - 1, &[]));
@@ -240,18 +246,24 @@ impl State {
         if !self.active_channels().any(|(channel, _)| is_wanted(channel)) {
             return;
         }
-        let (mut record, mut branch) = (std::mem::take(&mut self.extra), None);
+        let mut record = std::mem::take(&mut self.extra);
+        self.fill_record(&mut record, extra);
+        self.snapshot_where(is_wanted, Some(record.view()));
+        self.extra = record;
+    }
+
+    /// Makes a record of values that come with their attributes' indexes.
+    pub(super) fn fill_record<'a>(&mut self, record: &mut RecordBuf, extra: impl Iterator<Item = (u32, Value<'a>)>) {
+        let mut branch = None;
         record.clear();
         for (index, value) in extra {
             let Some(attribute) = self.attribute_at(index) else { continue };
             self.with_fitted(attribute, value, |state, value| match attribute.has(Properties::AS_VALUE) {
-                true => record.push(attribute.id(), value),
+                true => record.push(attribute.id(), attribute.buffered(value, &state.runtime.clock)),
                 false => branch = Some(state.node(branch, attribute, value)),
             });
         }
         record.nodes.extend(branch.map(|node| node.id));
-        self.snapshot_where(is_wanted, Some(record.view()));
-        self.extra = record;
     }
 
     /// Takes a snapshot with these extra values in each active channel that `is_wanted`.

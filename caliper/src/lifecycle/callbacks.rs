@@ -1,0 +1,71 @@
+//! The start and the end of the program's own services and callbacks.
+//!
+//! Callbacks use the program's static objects, so they finish before those are destroyed: at the very start of `exit`,
+//! as in LLNL Caliper. The rest of the run ends after them.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use caliper_core::{Arguments, Callback, Channel, as_program, os, tls};
+use caliper_services::added::{self, Register};
+use caliper_services::mpi;
+
+use super::process::{PROCESS, Process, as_controller};
+
+/// The services of the program's own that a channel has, in the order of its setting.
+pub(super) fn added_services(channel: &Channel) -> Vec<Register> {
+    channel.settings.services().iter().filter_map(|name| added::find(name)).collect()
+}
+
+/// Lets those services connect their callbacks to a channel. The caller holds no lock.
+pub(crate) fn register(channel: &Channel, services: &[Register]) {
+    services.iter().for_each(|register| as_program(|| register(channel.id)));
+    if let Some(subscription) = channel.subscription(&[Callback::PostInit]) {
+        subscription.call_last_time(Callback::PostInit, Arguments::default());
+    }
+}
+
+unsafe extern "C" {
+    fn __cxa_thread_atexit_impl(
+        run: extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+        library: *const c_void,
+    ) -> c_int;
+}
+
+/// Has [`finish`] run when the program begins to exit.
+pub(crate) fn finish_at_exit() {
+    static HAS_DESTRUCTOR: AtomicBool = AtomicBool::new(false);
+    static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
+    extern "C" fn at_exit() {
+        if let Some(process) = PROCESS.get().filter(|process| !process.runtime.is_stray_child() && !tls::is_inside()) {
+            as_controller(|| finish(process));
+        }
+    }
+    extern "C" fn destructor(_: *mut c_void) {
+        at_exit();
+    }
+    // `exit` first runs the destructors of its own thread. The handler is for an exit on another.
+    if os::thread_id() == os::main_thread_id() && !HAS_DESTRUCTOR.swap(true, Ordering::Relaxed) {
+        // SAFETY: the function is never unloaded, and the last address is one of this library's.
+        unsafe { __cxa_thread_atexit_impl(destructor, std::ptr::null_mut(), std::ptr::from_ref(&HAS_HANDLER).cast()) };
+    }
+    if !HAS_HANDLER.swap(true, Ordering::Relaxed) {
+        // SAFETY: as above.
+        unsafe { libc::atexit(at_exit) };
+    }
+}
+
+/// Runs the last callbacks of all channels.
+pub(super) fn finish(process: &Process) {
+    if process.is_idle_child() || process.has_ended.load(Ordering::SeqCst) {
+        return;
+    }
+    for channel in process.runtime.channels() {
+        if channel.subscription(Callback::OF_FLUSHES).is_some() && channel.flushes_on_exit.load(Ordering::Relaxed) {
+            mpi::notice(Some(process.runtime));
+            process.runtime.call_for_last_flush(&channel);
+        }
+        process.runtime.finish_callbacks(&channel);
+    }
+}
