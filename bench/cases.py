@@ -161,6 +161,8 @@ CASES = [
     Case("sampling-200-sleepers", "% at 1kHz", 1, sampling_cost(1, asleep=200), 1),
     Case("sampling-naps", "% at 1kHz", 1, sampling_cost(1, nap=1000), 1),
     Case("service-callpath", "ns/pair", 3, added("marks", 50_000, PATHS)),
+    Case("service-callbacks", "ns/pair", 1, shaped("shapes.cpp", "bridged", {})),
+    Case("service-callbacks-profile", "ns/pair", 1, shaped("shapes.cpp", "bridged", REPORT)),
     Case("service-heap", "ns/pair", 3, added("heap", 3_000_000, HEAP)),
     Case("service-heap-snapshots", "ns/pair", 3, added("heap", 1_000_000, BLOCKS)),
     Case("service-read", "ns/call", 3, added("read", 1_000_000, IO)),

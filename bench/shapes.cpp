@@ -9,7 +9,9 @@
      by-name     a number that is set and a string that is begun, both by name
      guards      an annotation that is made anew for each region
      values      a number that is stored as a value, and set before each four regions
-     settings    four attributes that are set by name in turn, one before each region */
+     settings    four attributes that are set by name in turn, one before each region
+     bridged     steps, with callbacks that count each begin and end */
+#include <caliper/Caliper.h>
 #include <caliper/cali.h>
 
 #include <cstdint>
@@ -54,6 +56,15 @@ static void steps()
         four_functions();
     }
     CALI_CXX_MARK_LOOP_END(loop);
+}
+
+static void bridged()
+{
+    static long depth;
+    cali::Channel channel = cali::Caliper().get_channel(cali::create_channel("bridge", 0, {}));
+    channel.events().pre_begin_evt.connect([](auto, auto, auto&, auto&) { depth++; });
+    channel.events().pre_end_evt.connect([](auto, auto, auto&, auto&) { depth--; });
+    steps();
 }
 
 static void phases()
@@ -170,7 +181,7 @@ int main(int argc, char** argv)
     const std::map<std::string, void (*)()> shapes = {
         { "steps", steps },     { "phases", phases },         { "branching", branching }, { "recursion", recursion },
         { "kernels", kernels }, { "attributes", attributes }, { "by-name", by_name },     { "guards", guards },
-        { "values", values },   { "settings", settings },
+        { "values", values },   { "settings", settings },     { "bridged", bridged },
     };
     if (argc < 3 || !shapes.count(argv[1]))
         return 2;
