@@ -106,7 +106,8 @@ pub(crate) fn warnings(query: &Query, expectations: &[Expectation], seen: &[bool
             continue;
         }
         let known = attributes.iter().map(|attribute| &attribute.name).chain(&aliases);
-        let results = query.aggregations.iter().map(|aggregation| &aggregation.result);
+        // What is made of the missing attribute cannot have been meant in its place.
+        let results = query.aggregations.iter().filter(|own| !own.inputs.contains(name)).map(|own| &own.result);
         let remark = match metadata.find_attribute(name) {
             Some(attribute) if attribute.properties.has(caliper_format::Properties::GLOBAL) => {
                 " (it is a global)".to_owned()
