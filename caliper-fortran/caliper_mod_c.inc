@@ -101,6 +101,26 @@ interface
     character(kind=c_char), intent(in) :: region(*)
   end function
 
+  subroutine c_cali_begin_region(text) bind(c, name="cali_begin_region")
+    import
+    character(kind=c_char), intent(in) :: text(*)
+  end subroutine
+
+  subroutine c_cali_end_region(text) bind(c, name="cali_end_region")
+    import
+    character(kind=c_char), intent(in) :: text(*)
+  end subroutine
+
+  subroutine c_cali_begin_phase(text) bind(c, name="cali_begin_phase")
+    import
+    character(kind=c_char), intent(in) :: text(*)
+  end subroutine
+
+  subroutine c_cali_end_phase(text) bind(c, name="cali_end_phase")
+    import
+    character(kind=c_char), intent(in) :: text(*)
+  end subroutine
+
   subroutine c_cali_end_byname(text) bind(c, name="cali_end_byname")
     import
     character(kind=c_char), intent(in) :: text(*)
