@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use caliper::inspect::{self, Found, Wanted};
 use caliper::{Channel, Snapshot, guarded};
 use caliper_core::SharedTree;
-use caliper_format::{NodeId, Record, RecordBuf, Type, Value};
+use caliper_format::{NodeId, RecordBuf, Type, Value};
 
 use crate::convert::{INVALID_ID, Id, array, attribute, channel, id};
-use crate::node::{Content, Entry, Node, OF_RUNTIME, push_entries};
+use crate::node::{Content, Entry, Node, OF_RUNTIME};
 use crate::snapshot::{packed, unpacked};
 use crate::variant::Variant;
 
@@ -88,14 +88,6 @@ pub fn find(id: Id) -> Option<&'static Node> {
         _ => tree.try_get(NodeId((id - PLAIN_IDS).try_into().ok()?))?.id,
     };
     Some(mirror(tree, index))
-}
-
-/// Appends a record of the runtime as entries. Their strings are the record's own.
-#[inline]
-#[allow(dead_code)]
-pub fn entries_of(tree: &SharedTree, record: Record<'_>, entries: &mut Vec<Entry>) {
-    let immediate = |attribute, value| Entry::of_runtime(attribute_id(tree, attribute), value);
-    push_entries(record, |id| Entry::branch(mirror(tree, id)), immediate, entries);
 }
 
 /// Appends entries to a record of the runtime. Those of other trees, and of attributes that do not exist, are left out.

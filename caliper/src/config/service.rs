@@ -7,7 +7,7 @@ pub(crate) fn service_spec(spec: &str) -> Result<(String, Vec<(String, String)>)
     if !spec.trim_start().starts_with('{') {
         return Ok((spec.to_owned(), Vec::new()));
     }
-    let spec = json::parse(spec)?;
+    let spec = json::parse(spec, json::Lists::Items)?.0.into_iter().next().unwrap_or_default();
     let settings = json::items(&spec["config"]).iter();
     let settings = settings.map(|setting| (json::string(&setting["name"]), json::string(&setting["value"])));
     Ok((json::string(&spec["name"]), settings.collect()))
