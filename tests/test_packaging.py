@@ -156,8 +156,9 @@ def test_the_archive_runs_on_glibc_2_28(unpacked):
         assert row(shell(*tool, unpacked / "bin/cali-query", "-T", "run.cali").stdout, "diffuse")
 
     Path("plain.c").write_text(
-        "#include <gnu/libc-version.h>\n#include <stdio.h>\n#include <time.h>\n"
-        "int main(void) { while (clock() < CLOCKS_PER_SEC / 5) {} puts(gnu_get_libc_version()); }\n"
+        "#include <gnu/libc-version.h>\n#include <stdio.h>\n#include <time.h>\nvolatile int step;\n"
+        "int main(void) { while (clock() < CLOCKS_PER_SEC / 5) for (step = 0; step < 1000000; step++) {}\n"
+        "puts(gnu_get_libc_version()); }\n"
     )
     shell("cc", *old, "plain.c", "-o", "plain")
     done = shell(unpacked / "bin/cali-run", "--", "./plain", env=environment({}))
