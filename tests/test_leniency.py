@@ -38,12 +38,48 @@ def recipe(service, **more):
         ("quick", "[quick=]"),
         ('mesh="a, b",quick,mesh=c,shape( 1,(2) )', "[mesh=c][quick=][shape= 1,(2) ]"),
         ("top=left,checkpoint=never,overhead=low", "[checkpoint=never][overhead=low][top=left]"),
+        ("top,checkpoint,flush.wait=x", "[checkpoint=][flush.wait=x][top=]"),
+        ("selected_regions=a,rank.stats=foo,thread.stats=x", "[rank.stats=foo][selected_regions=a][thread.stats=x]"),
+        ("Level=3,TOP=1,Load(5),Spot(3),Help", "[Help=][Level=3][Load=5][Spot=3][TOP=1]"),
         ("Level=high,Spot=1,LOAD=5,level=0", "[LOAD=5][Level=high][Spot=1]"),
     ],
 )
 def test_the_program_gets_its_own_words(cali, words, expected):
     done = calls(cali, "extra", f"{REPORT},{words}")
     assert (done.answers, done.stderr, row(done.stdout, "knead")[-1]) == (expected, "", 3)
+
+
+@pytest.mark.parametrize("word", ["OUTPUT=mesh.vtk", "Output", "OutDir=mesh"])
+def test_a_programs_word_never_names_the_output(cali, word):
+    Path("mesh.vtk").write_text("cells")
+    assert row(calls(cali, "extra", f"runtime-report,{word}").stderr, "knead")
+    assert os.listdir() == ["mesh.vtk"] and Path("mesh.vtk").read_text() == "cells"
+
+
+def test_what_caliper_lacks_counts_for_both(cali):
+    done = calls(cali, "extra", "Runtime-Report,output=stdout,top=1,nest_threads=0")
+    assert (done.answers, len(done.stdout.splitlines())) == ("[Runtime-Report=][nest_threads=0][top=1]", 2)
+
+
+def test_a_wrong_default_for_what_caliper_lacks_is_a_warning(cali):
+    done = calls(cali, "default", "rank.stats", "x", "add", REPORT)
+    assert (done.answers, row(done.stdout, "knead")[-1]) == ("", 3) and '"x" for rank.stats' in done.stderr
+
+
+@pytest.mark.parametrize("name", ["top", "overhead", "rank.stats"])
+def test_a_users_option_takes_the_place_of_one_that_caliper_lacks(cali, name):
+    spec = {"name": name, "type": "bool", "category": "metric", "query": {"local": "select scale(count,2) as Twice"}}
+    done = calls(cali, "option", json.dumps(spec), "extra", f"runtime-report,output=stdout,{name}")
+    assert (done.answers, done.stderr, row(done.stdout, "knead")[-1]) == ("", "", 6)
+    assert "\n  knead" in done.stdout
+
+
+@pytest.mark.parametrize("columns", [[{"title": "a"}], [{"key": "a", "width": 8}]])
+def test_foreign_columns_cost_only_themselves(cali, columns):
+    option = json.dumps({"name": "own", "type": "bool", "category": "metric", "columns": columns})
+    spec = recipe("report", columns=columns, query=columns, categories=["metric"])
+    done = calls(cali, "option", option, "recipe", spec, "add", "mine,own")
+    assert (done.answers, row(done.stdout, "knead"), done.stderr.count("is left out")) == ("", [3], 3)
 
 
 def test_a_program_can_turn_its_word_into_a_recipe(cali):
@@ -82,6 +118,7 @@ def test_what_caliper_refuses_is_still_an_error(cali, part, message):
         ("metadata(a=f(x)y)", "Expected a comma"),
         ("metadata(file=),metadata(),metadata", ""),
         ("load(empty.json)", "defines nothing"),
+        ("selected_regions=a", "the option is left out"),
         ("level=9", "0 to 7"),
         ("max_column_width=30px", "so 30 is used"),
         ("max_column_width=-1", "so 0 is used"),
@@ -107,8 +144,10 @@ def test_a_missing_file_of_metadata_does_not_stop_the_tools(cali):
     assert "aggregate" in cali.query("--explain", "spot,metadata(file=absent.json)")
 
 
-def test_metadata_is_spelled_as_in_caliper(cali):
-    Path("facts.json").write_text('{"grid": [4, 8,\n "z"], "node": {"gpus": [{"id": 0}], "tags": {}, "ghz": 2.50}}')
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_metadata_is_spelled_as_in_caliper(cali, newline):
+    facts = '{"grid": [4, 8,\n "z"], "node": {"gpus": [{"id": 0}], "tags": {}, "ghz": 2.50}}'
+    Path("facts.json").write_text(facts, newline=newline)
     config = "spot(output=run.cali),metadata(file=facts.json),metadata(unset=,site=north)"
     calls(cali, "default", "metadata", "shift=late", "add", config)
     run = read("run.cali")[1]
@@ -265,8 +304,9 @@ def test_a_key_that_drops_what_the_report_needs_names_the_setting(cali, key, que
     assert not reported(cali, query, AGGREGATE_KEY=key, **CURRENT).stderr
 
 
-def test_so_does_one_that_drops_the_regions_from_a_file(cali):
-    settings = {"SERVICES_ENABLE": "event,aggregate,recorder", "AGGREGATE_KEY": "oven"}
+@pytest.mark.parametrize("key", ["oven", "comm.region"])
+def test_so_does_one_that_drops_the_regions_from_a_file(cali, key):
+    settings = {"SERVICES_ENABLE": "event,aggregate,recorder", "AGGREGATE_KEY": key}
     assert "CALI_NAMES=current" in calls(cali, **settings).stderr
     assert not calls(cali, NAMES="classic", **settings).stderr
 

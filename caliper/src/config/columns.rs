@@ -9,6 +9,9 @@ use serde_json::Value;
 use super::conditions::{Conditional, Queries};
 use super::grammar::excerpt;
 use super::json::{names, pairs};
+use super::remarks::Remarks;
+
+const KEYS: [&str; 8] = ["operator", "of", "as", "unit", "from", "ranks", "key", "at"];
 
 #[derive(Clone, Debug)]
 struct Clause {
@@ -22,8 +25,11 @@ pub(super) fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }
 
-/// The clauses of one column. Anything without the keys that one needs gives none.
+/// The clauses of one column. Anything with other keys, or without those that one needs, gives none.
 fn clauses(column: &Value) -> Option<Vec<Clause>> {
+    if column.as_object()?.keys().any(|key| !KEYS.contains(&key.as_str())) {
+        return None;
+    }
     let (key, operator, ranks) = (column["key"].as_str(), column["operator"].as_str(), pairs(&column["ranks"]));
     let of = key.or(column["of"].as_str()).or(operator.map(|_| ""))?;
     let arguments = Vec::from_iter(of.split(',').map(str::trim).filter(|argument| !argument.is_empty()));
@@ -60,14 +66,19 @@ fn clauses(column: &Value) -> Option<Vec<Clause>> {
 }
 
 /// A spec's queries with its columns. These are shown first, and can be made from what the queries compute.
-pub(super) fn added(columns: &Value, queries: Queries) -> Result<Queries, String> {
+pub(super) fn added(name: &str, columns: &Value, queries: Queries, remarks: &mut Remarks) -> Queries {
     // LLNL Caliper passes over the key, so a spec may have it for something else.
     if !columns[0].is_object() {
-        return Ok(queries);
+        return queries;
     }
-    let malformed =
-        |cause| format!("{cause}, or a column lacks \"of\" or a known \"operator\": {}", excerpt(&columns.to_string()));
-    let mut all = Conditional::read(columns, clauses).map_err(malformed)?;
+    let Ok(mut all) = Conditional::read(columns, clauses) else {
+        remarks.tolerate(format!(
+            "{name}: \"columns\" is left out. Each item must be a condition, or have \"of\", \"key\" or a known \"operator\", and no keys but {}: {}",
+            KEYS.join(", "),
+            excerpt(&columns.to_string())
+        ));
+        return queries;
+    };
     let (mut first, mut last) = (Queries::new(), Queries::new());
     for (conditions, Clause { level, shows, text }) in all.items {
         let part = if shows { &mut first } else { &mut last };
@@ -77,5 +88,5 @@ pub(super) fn added(columns: &Value, queries: Queries) -> Result<Queries, String
         });
         part[position].1.items.push((conditions, text));
     }
-    Ok([first, queries, last].concat())
+    [first, queries, last].concat()
 }

@@ -124,6 +124,8 @@ impl<'a> Reader<'a> {
 
 /// The objects or lists of a text, with commas between them, and its flaws. It fails if the text starts with neither.
 pub(super) fn parse(text: &str, lists: Lists) -> Result<(Vec<Value>, Vec<Flaw>), String> {
+    // Line ends also reach the values, in strings and in verbatim lists.
+    let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     let (mut reader, mut values) = (Reader { text, lists, flaws: Vec::new() }, Vec::new());
     let mut rest = text.trim_start_matches('\u{feff}');
     loop {

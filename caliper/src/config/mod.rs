@@ -6,6 +6,7 @@
 mod choice;
 mod columns;
 mod conditions;
+mod extensions;
 mod first_release;
 mod grammar;
 pub(crate) mod help;

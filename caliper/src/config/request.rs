@@ -13,9 +13,6 @@ use super::{metadata, unavailable, values};
 const LONGEST: usize = 256 << 10;
 const MOST_RECIPES: usize = 256;
 
-/// Options that LLNL Caliper lacks, and whose names a program may well have for arguments of its own.
-const PLAIN_ADDITIONS: [&str; 3] = ["checkpoint", "overhead", "top"];
-
 /// Values of options, and globals.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Given {
@@ -42,6 +39,24 @@ fn items<'a>(text: &'a str, remarks: &mut Remarks) -> Vec<(String, Argument<'a>)
     let valueless = items.extract_if(.., |(_, argument)| *argument == Argument::Missing);
     remarks.errors.extend(valueless.map(|(name, _)| format!("Expected a value after \"{name}=\"")).chain(error));
     items
+}
+
+/// Adds the specs of the files that `load` names.
+fn load(argument: &Argument<'_>, specs: &mut Specs, remarks: &mut Remarks) -> Result<(), String> {
+    match argument {
+        Argument::Nested(list) => grammar::words(list)?.iter().try_for_each(|file| specs.load(file, remarks)),
+        Argument::Value(file) => specs.load(file, remarks),
+        _ => Err("load needs a file, as in load(recipes.json)".to_owned()),
+    }
+}
+
+/// Whether LLNL Caliper keeps an item from the program. It matches names exactly.
+fn is_reserved(name: &str, argument: &Argument<'_>, specs: &Specs) -> bool {
+    let is_alias = |alias: &String| alias == name && !matches!(argument, Argument::Value(_));
+    name == "metadata"
+        || specs.recipes.iter().any(|recipe| recipe.name == name || recipe.aliases.iter().any(is_alias))
+        || specs.all_options().any(|option| option.name == name && !option.is_extension)
+        || unavailable::options().any(|known| known == name)
 }
 
 impl Given {
@@ -71,21 +86,24 @@ impl Request {
             remarks.errors.push(format!("The config string is longer than {} KiB", LONGEST >> 10));
             return request;
         }
-        let is_load = |(name, argument): &(String, Argument<'_>)| {
-            name == "load"
-                || name.eq_ignore_ascii_case("load") && (!allows_extra || matches!(argument, Argument::Nested(_)))
-        };
-        let (loads, items): (Vec<_>, Vec<_>) = items(text, remarks).into_iter().partition(is_load);
-        for (_, argument) in loads {
-            let files = match argument {
-                Argument::Nested(list) => grammar::words(list),
-                Argument::Value(file) => Ok(vec![file]),
-                _ => Err("load needs a file, as in load(recipes.json)".to_owned()),
-            };
-            let loaded = files.and_then(|files| files.iter().try_for_each(|file| specs.load(file, remarks)));
-            remarks.keep(loaded);
+        let mut items = items(text, remarks);
+        for (name, argument) in items.iter().filter(|(name, _)| name.eq_ignore_ascii_case("load")) {
+            if name == "load" || !allows_extra {
+                let loaded = load(argument, specs, remarks);
+                remarks.keep(loaded);
+            } else if let Argument::Nested(_) = argument {
+                // The word is the program's, so it need not name a file.
+                _ = load(argument, specs, remarks);
+            }
         }
-        items.into_iter().for_each(|(name, argument)| request.add(name, argument, specs, allows_extra, remarks));
+        items.retain(|(name, _)| name != "load");
+        for (name, argument) in items {
+            if allows_extra && !is_reserved(&name, &argument, specs) {
+                request.add_extra(name, argument, specs, remarks);
+            } else if !name.eq_ignore_ascii_case("load") {
+                request.add(name, argument, specs, remarks);
+            }
+        }
         if request.recipes.len() > MOST_RECIPES {
             remarks.errors.push(format!("The config string has more than {MOST_RECIPES} recipes"));
             request.recipes.clear();
@@ -101,45 +119,48 @@ impl Request {
         request
     }
 
-    fn add(&mut self, name: String, argument: Argument<'_>, specs: &Specs, allows_extra: bool, remarks: &mut Remarks) {
-        let recipe_names = || specs.recipes.iter().map(|recipe| recipe.name.as_str());
-        let (text, is_pair) = (argument.text(), matches!(argument, Argument::Value(_)));
-        let is_option = |same: fn(&str, &str) -> bool| specs.all_options().any(|option| same(&option.name, &name));
-        // The program gets each pair that it would get from LLNL Caliper, also one that means something here.
-        let is_reserved = name == "metadata"
-            || recipe_names().chain(unavailable::options().map(|name| -> &str { name })).any(|known| known == name)
-            || is_option(|one, other| one == other) && !PLAIN_ADDITIONS.contains(&name.as_str());
-        let is_for_program = allows_extra && is_pair && !is_reserved;
-        if is_for_program {
-            self.extra.push((name.clone(), text.to_owned()));
+    /// Gives an item to the program. If it is also right for this library, it counts here too. But an option in another
+    /// letter case never does: a program's `OUTPUT=mesh.vtk` must not become the report's file.
+    fn add_extra(&mut self, name: String, argument: Argument<'_>, specs: &Specs, remarks: &mut Remarks) {
+        let (text, value) = (argument.text(), argument.clone().into_value());
+        self.extra.push((name.clone(), text.to_owned()));
+        let is_recipe = !matches!(argument, Argument::Value(_))
+            && specs.recipe(&name).is_some_and(|recipe| {
+                let mut trial = Remarks::default();
+                Given::read(text, recipe, specs, &mut trial);
+                trial.errors.is_empty()
+            });
+        if is_recipe
+            || name.eq_ignore_ascii_case("metadata") && matches!(argument, Argument::Nested(_))
+            || name == "help" && (text.is_empty() || specs.recipe(text.trim()).is_some())
+            || specs.all_options().any(|option| option.name == name && values::checked(option, &value).is_ok())
+        {
+            self.add(name, argument, specs, remarks);
         }
-        if let Some(recipe) = specs.recipe(&name).filter(|_| !is_for_program) {
-            if is_pair {
+    }
+
+    fn add(&mut self, name: String, argument: Argument<'_>, specs: &Specs, remarks: &mut Remarks) {
+        let recipe_names = || specs.recipes.iter().map(|recipe| recipe.name.as_str());
+        let text = argument.text();
+        if let Some(recipe) = specs.recipe(&name) {
+            if let Argument::Value(_) = argument {
                 remarks
                     .errors
                     .push(format!("{0} takes its options in parentheses, as in {0}(output=stdout)", recipe.name));
             } else {
                 self.recipes.push((recipe.clone(), Given::read(text, recipe, specs, remarks)));
             }
-        } else if name.eq_ignore_ascii_case("metadata") && !is_for_program {
+        } else if name.eq_ignore_ascii_case("metadata") {
             self.shared.globals.extend(metadata::read(text, remarks));
         } else if name.eq_ignore_ascii_case("help") {
             match specs.recipe(text.trim()) {
                 Some(recipe) => self.help.push(recipe.name.clone()),
                 None if text.is_empty() => self.help = recipe_names().map(str::to_owned).collect(),
-                None if allows_extra => {}
                 None => self.unknown.push(format!("Unknown config: {text}{}", hint(text, recipe_names()))),
             }
-            self.extra.extend((allows_extra && !is_for_program).then(|| (name, text.to_owned())));
-        } else if is_option(str::eq_ignore_ascii_case) {
-            let mut meant = specs.all_options().filter(|option| option.name.eq_ignore_ascii_case(&name));
-            if !is_for_program || meant.any(|option| values::checked(option, text).is_ok()) {
-                self.shared.options.push((name, argument.into_value()));
-            }
-        } else if is_for_program || remarks.is_unavailable(&name, &argument.clone().into_value()) {
-        } else if allows_extra {
-            self.extra.push((name, text.to_owned()));
-        } else {
+        } else if specs.all_options().any(|option| option.name.eq_ignore_ascii_case(&name)) {
+            self.shared.options.push((name, argument.into_value()));
+        } else if !remarks.is_unavailable(&name, &argument.into_value()) {
             let aliases = specs.recipes.iter().flat_map(|recipe| &recipe.aliases);
             let ours = aliases.chain(specs.all_options().map(|option| &option.name)).map(String::as_str);
             let others = unavailable::options().chain(["metadata", "load", "help"]);

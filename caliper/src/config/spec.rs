@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::columns::{self, quoted};
 use super::conditions::{Conditional, Queries, Test};
-use super::first_release;
 use super::grammar::excerpt;
 use super::json::{items, names, pairs, string};
 use super::remarks::Remarks;
+use super::{extensions, first_release};
 
 /// Services and settings that a recipe or an option adds to a channel.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,8 @@ pub(crate) struct OptionSpec {
     pub kind: String,
     /// Whether it also takes a value of another kind. LLNL Caliper checks no type but that which is spelled `bool`.
     pub takes_any: bool,
+    /// Whether it is one of the built-in [`extensions`].
+    pub is_extension: bool,
     /// If there are any, the only values that it takes, each with what it stands for.
     pub values: Vec<(String, String)>,
     /// What `{NAME}` stands for if it has no value.
@@ -127,13 +129,14 @@ fn queries(spec: &Value, had_templates: fn(&str) -> bool) -> Result<Queries, Str
 }
 
 impl OptionSpec {
-    pub fn read(spec: &Value) -> Result<Arc<OptionSpec>, String> {
+    pub fn read(spec: &Value, origin: Origin, remarks: &mut Remarks) -> Result<Arc<OptionSpec>, String> {
         let name = name(spec)?;
         let named = |cause| format!("{name}: {cause}");
         Ok(Arc::new(OptionSpec {
             description: string(&spec["description"]),
             kind: string(&spec["type"]).to_lowercase().replace("boolean", "bool"),
             takes_any: ["boolean", "int", "double"].contains(&string(&spec["type"]).as_str()),
+            is_extension: origin == Origin::BuiltIn && extensions::OPTIONS.contains(&name.as_str()),
             values: pairs(&spec["values"]),
             default: string(&spec["default"]),
             category: string(&spec["category"]),
@@ -143,7 +146,7 @@ impl OptionSpec {
             companion: spec["companion"].as_str().map(str::to_owned),
             forward: spec["forward"].as_str().map(str::to_owned),
             queries: queries(&spec["query"], |level| matches!(level, "start" | "end"))
-                .and_then(|own| columns::added(&spec["columns"], own))
+                .map(|own| columns::added(&name, &spec["columns"], own, remarks))
                 .map_err(named)?,
             globals: pairs(&spec["globals"]),
             name,
@@ -159,6 +162,12 @@ impl RecipeSpec {
         if !nameless.is_empty() {
             remarks.tolerate(format!("{name}: an option without a \"name\" is left out"));
         }
+        // LLNL Caliper passes over a recipe's `query`, so a spec may have the key for something else.
+        let mut query = &spec["query"];
+        if query[0].is_object() && items(query).iter().all(|lists| lists["level"].is_null()) {
+            remarks.tolerate(format!("{name}: \"query\" is left out, because it has no \"level\""));
+            query = &Value::Null;
+        }
         Ok(Arc::new(RecipeSpec {
             origin,
             aliases: names(&spec["alias"]),
@@ -167,9 +176,9 @@ impl RecipeSpec {
             additions: additions(spec).map_err(named)?,
             classic: additions(&spec["classic"]).map_err(named)?,
             defaults: pairs(&spec["defaults"]),
-            options: options.into_iter().map(OptionSpec::read).collect::<Result<_, _>>()?,
-            queries: queries(&spec["query"], |_| true)
-                .and_then(|own| columns::added(&spec["columns"], own))
+            options: options.into_iter().map(|own| OptionSpec::read(own, origin, remarks)).collect::<Result<_, _>>()?,
+            queries: queries(query, |_| true)
+                .map(|own| columns::added(&name, &spec["columns"], own, remarks))
                 .map_err(named)?,
             globals: pairs(&spec["globals"]),
             name,

@@ -62,11 +62,12 @@ impl Specs {
             include_str!("recipes/runtimes.json"),
         ];
         static READ: LazyLock<Specs> = LazyLock::new(|| {
-            let mut specs = Specs::default();
+            let (mut specs, mut remarks) = (Specs::default(), Remarks::default());
             // They are strict JSON in which every scalar is a string, and serde_json reads that twice as fast.
             let parsed = |file: &&str| serde_json::from_str(file).map_err(|error| error.to_string());
-            let add = |file| specs.add_parsed(&parsed(file)?, Origin::BuiltIn, &mut Remarks::default()).map(drop);
+            let add = |file| specs.add_parsed(&parsed(file)?, Origin::BuiltIn, &mut remarks).map(drop);
             FILES.iter().try_for_each(add).expect("a test reads the built-in specs");
+            debug_assert!(remarks.warnings.is_empty(), "{remarks:?}");
             specs
         });
         READ.clone()
@@ -107,7 +108,7 @@ impl Specs {
     fn add_parsed(&mut self, parsed: &Value, origin: Origin, remarks: &mut Remarks) -> Result<Vec<String>, String> {
         let (is_collection, mut names) = (Specs::is_collection(parsed), Vec::new());
         if is_collection {
-            self.add_options(&parsed["options"])?;
+            self.add_options(&parsed["options"], origin, remarks)?;
             for spec in items(&parsed["companions"]) {
                 self.companions.push(RecipeSpec::read(spec, origin, remarks)?);
             }
@@ -125,7 +126,7 @@ impl Specs {
     }
 
     pub fn add_option_spec(&mut self, text: &str, remarks: &mut Remarks) -> Result<(), String> {
-        parsed(text, &[], remarks)?.iter().try_for_each(|specs| self.add_options(specs))
+        parsed(text, &[], remarks)?.iter().try_for_each(|specs| self.add_options(specs, Origin::Manager, remarks))
     }
 
     /// As [`Specs::add`], but a file need not define anything.
@@ -142,9 +143,9 @@ impl Specs {
     }
 
     /// Adds an option or a list of them. Each replaces any that has its name.
-    fn add_options(&mut self, specs: &Value) -> Result<(), String> {
+    fn add_options(&mut self, specs: &Value, origin: Origin, remarks: &mut Remarks) -> Result<(), String> {
         for spec in items(specs) {
-            let option = OptionSpec::read(spec)?;
+            let option = OptionSpec::read(spec, origin, remarks)?;
             self.options.retain(|other| other.name != option.name);
             self.options.push(option);
         }
@@ -156,12 +157,15 @@ impl Specs {
         named(self.recipes.iter().map(|recipe| (&recipe.name, recipe)).chain(aliases), name)
     }
 
-    /// A recipe's own options, and then the shared ones of its categories.
+    /// A recipe's own options, and then the shared ones of its categories. Of two with one name the recipe's counts,
+    /// unless that is an extension and the other is the user's.
     pub fn options_of<'a>(&'a self, recipe: &'a RecipeSpec) -> impl Iterator<Item = &'a Arc<OptionSpec>> + Clone {
-        let is_offered = |option: &&Arc<OptionSpec>| {
-            recipe.categories.contains(&option.category) && !recipe.options.iter().any(|own| own.name == option.name)
-        };
-        recipe.options.iter().chain(self.options.iter().filter(is_offered))
+        let shared = self.options.iter().filter(|option| recipe.categories.contains(&option.category));
+        let of_user = shared.clone().filter(|option| !option.is_extension);
+        let is_kept =
+            move |own: &&Arc<OptionSpec>| !own.is_extension || of_user.clone().all(|other| other.name != own.name);
+        let own = recipe.options.iter().filter(is_kept);
+        own.clone().chain(shared.filter(move |option| own.clone().all(|own| own.name != option.name)))
     }
 
     /// A recipe of a user's takes `output` even without its category.

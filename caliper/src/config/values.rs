@@ -49,8 +49,8 @@ fn nearest(option: &OptionSpec, value: &str) -> Option<String> {
     }
 }
 
-/// The value to go on with. A wrong one is an error only where LLNL Caliper checks it too: for a switch, and for a
-/// profile's format.
+/// The value to go on with. A wrong one is an error only where LLNL Caliper checks it too: for its switches, and
+/// for a profile's format.
 pub(super) fn usable(recipe: &RecipeSpec, option: &OptionSpec, value: &str, remarks: &mut Remarks) -> Option<String> {
     let invalid = match checked(option, value) {
         Ok(value) => return Some(value),
@@ -61,7 +61,7 @@ pub(super) fn usable(recipe: &RecipeSpec, option: &OptionSpec, value: &str, rema
     match &nearest {
         Some(nearest) if nearest == value => remarks.tolerate(invalid),
         Some(nearest) => remarks.tolerate(format!("{invalid}, so {nearest} is used")),
-        None if option.kind == "bool" || is_format => remarks.errors.push(invalid),
+        None if !option.is_extension && (option.kind == "bool" || is_format) => remarks.errors.push(invalid),
         None => remarks.tolerate(format!("{invalid}, so the option is left out")),
     }
     nearest

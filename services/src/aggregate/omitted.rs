@@ -23,7 +23,9 @@ impl Needs {
         let has_all = recorder::SPEC.is_in(setup)
             || queries.iter().any(|query| query.group_by.is_none() && query.selects_everything());
         // Whoever has chosen the names, or has put regions into the key, knows what the key is.
-        let is_of_regions = |name: &String| name == PATH || name.ends_with("region") || names::is_classic_region(name);
+        let is_of_regions = |name: &String| {
+            name == PATH || name.rsplit('#').next() == Some(names::ANNOTATION.current) || names::is_classic_region(name)
+        };
         let is_deliberate = setup.settings.is_set(&settings::NAMES) || key.iter().any(is_of_regions);
         Needs { names: queries.iter().flat_map(Query::inputs).collect(), has_unknown_reader: has_all && !is_deliberate }
     }

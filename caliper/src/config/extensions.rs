@@ -1,0 +1,33 @@
+//! The built-in options that LLNL Caliper lacks.
+//!
+//! A program that was written for that library may use these names for arguments or options of its own. So the program
+//! still gets them, its own options take their place, and a wrong value is never an error.
+
+/// Their names.
+pub(super) const OPTIONS: &[&str] = &[
+    "checkpoint",
+    "collection_period",
+    "collection_period_unit",
+    "cuda.copies",
+    "cuda.kernels",
+    "flush.wait",
+    "mem.timeline",
+    "nest_threads",
+    "outside_regions",
+    "overhead",
+    "rank.rows",
+    "rank.stats",
+    "rocm.copies",
+    "rocm.kernels",
+    "sample.clock",
+    "sample.idle_threads",
+    "selected_regions",
+    "thread.stats",
+    "top",
+    "topdown-counters.all",
+    "topdown-counters.toplevel",
+    "trace.cuda.driver",
+    "trace.hip",
+    "trace.hsa",
+    "trace.mpi.messages",
+];
