@@ -60,7 +60,8 @@ def test_a_marks_path_ends_in_its_function(cali, source, command):
             file, line = record["source.file#callpath.address"][-1], record["source.line#callpath.address"][-1]
             assert Path(file).parent == SOURCES and record["sourceloc#callpath.address"][-1] == f"{file}:{line}"
     assert ends(records(program, CALLPATH_SKIP_FRAMES="2")) == expected(source)
-    assert ends(records(program, CALLPATH_SKIP_FRAMES="4")) == Counter(expected(source)) - Counter(with_snapshot=1)
+    deep = Counter(expected(source)) - Counter(with_snapshot=1, with_runtime=3)
+    assert ends(records(program, CALLPATH_SKIP_FRAMES="4")) - Counter({"": 3}) == deep
 
 
 def test_a_marks_line_is_that_of_the_macro(cali):
@@ -83,9 +84,10 @@ def test_frames_beyond_the_librarys_four_are_the_programs(cali, command):
 
     at_five = lost("5")
     assert at_five["with_region"] == at_five["with_function_guard"] == at_five["with_scope"] == [1, 1]
-    # LLNL Caliper has a fifth frame where these take a value, and only two for a snapshot.
-    assert at_five["with_loop_guard"] == [1, 0, 1, 1] and at_five["with_annotation"] == [1, 0, 1]
+    # LLNL Caliper has a fifth frame where these take a value, three for cali::Caliper and two for a snapshot.
+    assert at_five["with_loop_guard"] == [1, 0, 1, 1] and at_five["with_annotation"] == [0, 0, 1]
     assert at_five["with_value_guard"] == [0, 1] and at_five["with_snapshot"] == [3]
+    assert at_five["with_runtime"] == [2, 2, 2]
     assert not records(program, CALLPATH_SKIP_FRAMES="100")
 
 
@@ -133,3 +135,41 @@ def test_a_samples_skipped_frames_start_at_the_sample(cali):
     found = records(cali.build("shares.cpp"), "regions", CALLPATH_SKIP_FRAMES="1", **SAMPLES)
     heavy = matching(found, where={"source.function#cali.sampler.pc": "physics::heavy(int)"})
     assert heavy and {r[FUNCTIONS][-1] for r in heavy} == {"main"}
+
+
+@pytest.mark.parametrize("command", ["g++ -O0", "clang++ -O2 -gline-tables-only"])
+def test_the_programs_own_folder_and_namespace_stay_its_own(cali, command):
+    program = build(cali, "neighbours.cpp", command)
+    marks = [r[FUNCTIONS][-1] for r in records(program)]
+    assert len(marks) == 4 and all("timed_kernel" in name for name in marks[:2])
+    assert all("solve" in name for name in marks[2:])
+    sampled = " ".join(r["source.function#cali.sampler.pc"] for r in records(program, **SAMPLES))
+    assert "timed_kernel" in sampled and "solve" in sampled
+
+
+@pytest.mark.parametrize("command", ["g++ -O0", "clang++ -O2 -gline-tables-only"])
+def test_a_callback_inside_a_mark_stays_the_programs(cali, command):
+    found = records(build(cali, "neighbours.cpp", f"{command} -DCALLBACK"), **SAMPLES)
+    inside = [r[FUNCTIONS] for r in found if "on_begin" in r["source.function#cali.sampler.pc"]]
+    assert inside and all("on_begin" in path[-1] and "main" in path for path in inside)
+
+
+def code_of_headers():
+    """The lists that services/src/code/headers.rs should have."""
+    folder, lists = ROOT / "caliper-c/include/caliper", {"HEADERS": set(), "NAMES": set()}
+    calling_back = ("reader/", "AnnotationBinding.h", "CaliperService.h", "ChannelEvents.h", "callback.hpp")
+    of_class, of_function = r"(?:class|struct) (\w+)[^;\n]*", r"\w[^(\n]* (\w+)\((?:[^;\n]*\)(?: noexcept)?|.*\})"
+    definition = rf"^(?:template <.*?>\s)?(?:{of_class}|{of_function})$"
+    for header in folder.rglob("*.h*"):
+        name, found = str(header.relative_to(folder)), re.findall(definition, header.read_text(), re.M)
+        if not name.startswith(calling_back) and any(function or "cali_" not in type for type, function in found):
+            lists["HEADERS"].add(name)
+            lists["NAMES"] |= {word for pair in found for word in pair if word and "cali_" not in word}
+    inlined = [file.name for file in (ROOT / "caliper/src").glob("*.rs") if "#[inline" in file.read_text()]
+    return {**lists, "OF_CRATE": set(inlined)}
+
+
+def test_the_code_of_the_headers_is_known_by_name():
+    source = (ROOT / "services/src/code/headers.rs").read_text()
+    for name, words in code_of_headers().items():
+        assert set(re.search(rf'const {name}: &str =\s*"(.*?)"', source, re.S)[1].replace("\\", "").split()) == words

@@ -200,23 +200,35 @@ pub unsafe extern "C" fn cali_set(id: Id, data: *const c_void, size: usize) {
 }
 
 /// Functions for the C++ headers. With an invalid id for the channel, the attribute's scope chooses the blackboard.
+///
+/// `cali::Caliper` has entries of its own, by which a call path tells its marks from those of `cali::Annotation`. Their
+/// arguments are in another order, so that the compiler does not give two entries one address.
 macro_rules! with_variant {
-    ($($function:ident = $method:ident;)*) => {$(
+    ($($function:ident, $of_caliper:ident = $method:ident;)*) => {$(
+        with_variant!($function(channel_id: Id, id: Id, variant: Variant) = $method(channel_id, id, variant));
+        with_variant!($of_caliper(id: Id, variant: Variant, channel_id: Id) = $method(channel_id, id, variant));
+    )*};
+    ($function:ident($($name:ident: $type:ty),*) = $method:ident($channel:ident, $id:ident, $variant:ident)) => {
         #[unsafe(no_mangle)]
-        pub unsafe extern "C" fn $function(channel_id: Id, id: Id, variant: Variant) {
+        pub unsafe extern "C" fn $function($($name: $type),*) {
             // SAFETY: the caller's variant is valid.
-            match unsafe { variant.value() } {
+            match unsafe { $variant.value() } {
                 None => caliper::warn_of_misuse("A call with an empty value is ignored"),
-                Some(value) if channel_id == INVALID_ID => attribute(id).$method(value),
-                Some(value) => channel(channel_id).iter().for_each(|channel| channel.$method(attribute(id), value)),
+                Some(value) if $channel == INVALID_ID => attribute($id).$method(value),
+                Some(value) => channel($channel).iter().for_each(|channel| channel.$method(attribute($id), value)),
             }
         }
-    )*};
+    };
 }
 
 with_variant! {
-    cali_impl_begin_value = begin;
-    cali_impl_set_value = set;
+    cali_impl_begin_value, cali_impl_caliper_begin = begin;
+    cali_impl_set_value, cali_impl_caliper_set = set;
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cali_impl_caliper_end(id: Id, channel_id: Id) {
+    if channel_id == INVALID_ID { attribute(id).end() } else { cali_impl_channel_end(channel_id, id) }
 }
 
 #[unsafe(no_mangle)]

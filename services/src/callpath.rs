@@ -41,8 +41,11 @@ const COUNTER_SAMPLE_DEPTH: usize = 3;
 /// frame of the program is lost: `cali_begin_int` is also the iteration of a `cali::Loop`.
 fn depth_of(entry: &str) -> usize {
     match entry {
+        "cali_impl_push_replacing" => 1,
         "cali_push_snapshot" | "cali_channel_push_snapshot" | "cali_channel_pull_snapshot" => 2,
-        "cali_begin_int" | "cali_impl_begin_value" | "cali_impl_set_value" => 5,
+        "cali_impl_caliper_begin" | "cali_impl_caliper_set" | "cali_impl_caliper_end" | "cali_impl_end_value" => 3,
+        "cali_impl_async_begin" | "cali_impl_async_end" => 3,
+        "cali_begin_int" | "cali_impl_begin_string" | "cali_impl_begin_value" | "cali_impl_set_value" => 5,
         _ if headers::is_of_fortran_module(entry) => 5 + usize::from(entry.contains("scopeannotation_begin")),
         _ => USUAL_DEPTH,
     }

@@ -23,7 +23,11 @@ public:
     }
 
     /* Does nothing if it never began. */
-    void end() { cali_impl_async_end(&m_event); }
+    void end()
+    {
+        cali_impl_async_end(&m_event);
+        CALI_IMPL_KEEP_FRAME;
+    }
 
 private:
     cali_impl_async m_event;

@@ -165,19 +165,19 @@ public:
 
     void begin(const Attribute& key, const Variant& value)
     {
-        cali_impl_begin_value(CALI_INV_ID, key.id(), value.c_variant());
+        cali_impl_caliper_begin(key.id(), value.c_variant(), CALI_INV_ID);
         CALI_IMPL_KEEP_FRAME;
     }
 
     void set(const Attribute& key, const Variant& value)
     {
-        cali_impl_set_value(CALI_INV_ID, key.id(), value.c_variant());
+        cali_impl_caliper_set(key.id(), value.c_variant(), CALI_INV_ID);
         CALI_IMPL_KEEP_FRAME;
     }
 
     void end(const Attribute& key)
     {
-        cali_end(key.id());
+        cali_impl_caliper_end(key.id(), CALI_INV_ID);
         CALI_IMPL_KEEP_FRAME;
     }
 
@@ -219,16 +219,23 @@ public:
     void begin(Channel channel, const Attribute& key, const Variant& value)
     {
         if (channel)
-            cali_impl_begin_value(channel.id(), key.id(), value.c_variant());
+            cali_impl_caliper_begin(key.id(), value.c_variant(), channel.id());
+        CALI_IMPL_KEEP_FRAME;
     }
 
     void set(Channel channel, const Attribute& key, const Variant& value)
     {
         if (channel)
-            cali_impl_set_value(channel.id(), key.id(), value.c_variant());
+            cali_impl_caliper_set(key.id(), value.c_variant(), channel.id());
+        CALI_IMPL_KEEP_FRAME;
     }
 
-    void end(Channel channel, const Attribute& key) { cali_impl_channel_end(channel.id(), key.id()); }
+    void end(Channel channel, const Attribute& key)
+    {
+        channel ? cali_impl_caliper_end(key.id(), channel.id()) : cali_impl_channel_end(CALI_INV_ID, key.id());
+        CALI_IMPL_KEEP_FRAME;
+    }
+
     Entry get(Channel channel, const Attribute& key) { return channel ? look_up(channel, key, CALI_IMPL_OF_ATTRIBUTE) : Entry(); }
 
     /* Blocks of memory as in cali_datatracker.h, with values that describe them, for one channel or for all. */
@@ -251,7 +258,12 @@ public:
         memory_region_begin(Channel(), start, label, element_size, rank, dimensions, count, keys, values);
     }
 
-    void memory_region_end(Channel channel, const void* start) { cali_impl_untrack(channel.id(), reinterpret_cast<uintptr_t>(start)); }
+    void memory_region_end(Channel channel, const void* start)
+    {
+        cali_impl_untrack(channel.id(), reinterpret_cast<uintptr_t>(start));
+        CALI_IMPL_KEEP_FRAME;
+    }
+
     void memory_region_end(const void* start) { memory_region_end(Channel(), start); }
 
     /* Channels */
@@ -289,6 +301,7 @@ public:
     void push_snapshot_replace(Channel channel, SnapshotView extra, const Entry& replaced)
     {
         cali_impl_push_replacing(channel.id(), extra.data(), extra.size(), &replaced);
+        CALI_IMPL_KEEP_FRAME;
     }
 
     /* The same as push_snapshot in every active channel that has the async_event service. */

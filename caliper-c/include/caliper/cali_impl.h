@@ -79,6 +79,11 @@ void cali_impl_end_value(cali_id_t attribute, cali_variant_t expected);
 void cali_impl_channel_end(cali_id_t channel, cali_id_t attribute);
 CALI_IMPL_HOT void cali_impl_begin_string(cali_id_t attribute, const char* text, size_t length);
 
+/* The same for cali::Caliper, whose marks count as fewer frames in CALI_CALLPATH_SKIP_FRAMES. */
+CALI_IMPL_HOT void cali_impl_caliper_begin(cali_id_t attribute, cali_variant_t value, cali_id_t channel);
+CALI_IMPL_HOT void cali_impl_caliper_set(cali_id_t attribute, cali_variant_t value, cali_id_t channel);
+CALI_IMPL_HOT void cali_impl_caliper_end(cali_id_t attribute, cali_id_t channel);
+
 CALI_IMPL_HOT cali_id_t cali_impl_find_attribute(const char* name, size_t length);
 cali_variant_t cali_impl_attribute_metadata(cali_id_t attribute, cali_id_t key);
 cali_id_t cali_impl_attribute_after(cali_id_t previous); /* CALI_INV_ID comes before the first and after the last. */

@@ -2,10 +2,13 @@
 //! `caliper`, and a `caliper_mod` that the user has compiled. LLNL Caliper has all that in its library.
 //!
 //! A function that has a frame of its own is told by its symbol, when a call path is recorded. One that is inlined,
-//! or is in a library that was loaded later, is told by its name or its file at a flush.
+//! or is in a library that was loaded later, is told by its name or its file at a flush. Programs have
+//! their own functions in the namespace `cali` and their own folders called `caliper`, so ours are listed, and a test
+//! compares the lists with the headers. Those that call the program's code are left out, since that may be inlined in
+//! them: the reader's, and those of callbacks.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 use object::{Object as _, ObjectSymbol, SymbolKind};
@@ -18,6 +21,23 @@ use super::{modules, own};
 const FORTRAN: [&str; 4] = ["__caliper_mod_MOD_", "caliper_mod_mp_", "caliper_mod_cali_", "_QMcaliper_modP"];
 /// How those of the namespace `cali` start: of a function, of a const method, and of a lambda in either.
 const MANGLED: [&str; 4] = ["_ZN4cali", "_ZNK4cali", "_ZZN4cali", "_ZZNK4cali"];
+/// The headers that have code, in the folder `caliper`.
+const HEADERS: &str = "\
+    Annotation.h AsyncEvent.h BufferedRegionProfile.h Caliper.h ChannelController.h CollectiveOutputChannel.h \
+    ConfigManager.h MpiChannelManager.h RegionProfile.h SnapshotRecord.h cali.h cali_impl.h common/Attribute.h \
+    common/CaliperMetadataAccessInterface.h common/Entry.h common/Log.h common/Node.h common/OutputStream.h \
+    common/RuntimeConfig.h common/StringConverter.h common/Variant.h common/lockfree-tree.hpp";
+/// Their classes and functions, in the namespace `cali` or one of the [`INNER`] ones.
+const NAMES: &str = "\
+    Annotation Attribute BufferedRegionProfile Caliper CaliperMetadataAccessInterface Channel ChannelController \
+    CollectiveOutputChannel ConfigEntries ConfigManager ConfigSet Entry EntryLimits FixedAttributes \
+    FixedSizeSnapshotRecord Function LockfreeIntrusiveTree Log LogLines Loop MpiChannelManager NamesCommunicators \
+    Node Nodes OutputStream RegionProfile RuntimeConfig Scope ScopeAnnotation SnapshotBuilder SnapshotView \
+    StringConverter TimedAsyncEvent Variant add_global_config_specs collect create_channel create_configset first \
+    get_path_entry make_collective_output_channel paired setting_name write_report_for_query";
+const INNER: [&str; 2] = ["impl", "util"];
+/// The files in `caliper/src` with functions that are inlined in Rust programs.
+const OF_CRATE: &str = "attribute.rs mark.rs region.rs";
 /// How the names of the libraries start that any thread may have on its stack.
 pub const SYSTEM: [&str; 7] = ["libc.so", "libpthread.so", "ld-linux", "linux-vdso", "libstdc++", "libc++", "libgcc_s"];
 /// What the compiler of Rust makes for `catch_unwind`.
@@ -27,6 +47,26 @@ const STANDARD: [&str; 9] =
 
 fn starts_with_any(name: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| name.starts_with(start))
+}
+
+fn is_listed(list: &str, name: &str) -> bool {
+    list.split(' ').any(|listed| listed == name)
+}
+
+/// Whether the parts of a qualified name that follow `cali` are those of one of the [`NAMES`].
+fn is_of_our_names<'a>(mut parts: impl Iterator<Item = &'a str>) -> bool {
+    parts.find(|part| !INNER.contains(part)).is_some_and(|name| is_listed(NAMES, name))
+}
+
+/// The same for a symbol, in which each part follows its length.
+fn is_mangled_of_headers(symbol: &str) -> bool {
+    let Some(mut rest) = MANGLED.iter().find_map(|start| symbol.strip_prefix(start)) else { return false };
+    is_of_our_names(std::iter::from_fn(|| {
+        let (length, tail) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
+        let part;
+        (part, rest) = tail.split_at_checked(length.parse().ok()?)?;
+        Some(part)
+    }))
 }
 
 /// A demangled name without the type of the result, which that of a template's instance starts with.
@@ -53,7 +93,12 @@ pub fn is_of_fortran_module(symbol: &str) -> bool {
 
 /// Whether a function, by its demangled name, is one of the library's that is compiled into programs.
 pub fn is_of_headers(function: &str) -> bool {
-    starts_with_any(without_result(function), &["cali::", "cali_impl_"])
+    let name = without_result(function);
+    let parts = name
+        .strip_prefix("cali::")
+        .map(|rest| rest.split("::").filter_map(|part| part.split(['<', '(', '[', ' ']).next()));
+    parts.is_some_and(is_of_our_names)
+        || name.starts_with("cali_impl_")
         || is_of_fortran_module(function)
         || own::is_in_our_crates(function)
 }
@@ -61,8 +106,15 @@ pub fn is_of_headers(function: &str) -> bool {
 /// Whether a source file is a header of the library's, or of the crate `caliper`. With line tables alone, as from `-g1`,
 /// an inlined function's name has no namespace.
 pub fn is_header(file: &str) -> bool {
-    let sources = if file.ends_with(".rs") { "caliper/src" } else { "include/caliper" };
-    Path::new(file).ancestors().skip(1).take(2).any(|folder| folder.ends_with(sources))
+    let mut path = PathBuf::new();
+    for part in Path::new(file).components() {
+        if part != Component::ParentDir || !path.pop() {
+            path.push(part);
+        }
+    }
+    let (folder, list) = if file.ends_with(".rs") { ("caliper/src", OF_CRATE) } else { ("caliper", HEADERS) };
+    let mut folders = path.ancestors().skip(1).take(2).filter(|above| above.ends_with(folder));
+    folders.any(|folder| path.strip_prefix(folder).is_ok_and(|name| is_listed(list, &name.to_string_lossy())))
 }
 
 /// Whether a function, by its demangled name, is of the standard library of C++ or Rust, or of a crate like it.
@@ -127,7 +179,7 @@ impl Approach {
             if own::contains(start) {
                 continue;
             }
-            if starts_with_any(name, &MANGLED) || name.contains("cali_impl_mark_") || is_of_fortran_module(name) {
+            if is_mangled_of_headers(name) || name.contains("cali_impl_mark_") || is_of_fortran_module(name) {
                 self.headers.push(start..start + symbol.size());
             } else if own::is_rust(name) || name.starts_with(CATCH) {
                 let name = addr2line::demangle(name, gimli::DW_LANG_Rust).unwrap_or_else(|| name.to_owned());
@@ -155,14 +207,14 @@ impl Approach {
 
 #[cfg(test)]
 mod tests {
-    use super::{is_of_headers, is_standard};
+    use super::{is_header, is_mangled_of_headers, is_of_headers, is_standard};
 
     #[test]
     fn only_a_functions_own_name_makes_it_the_headers() {
         for name in [
             "cali::Function::Function(char const*)",
             "cali::Annotation& cali::Annotation::begin<int>(int)",
-            "std::pair<int, long> cali::split<unsigned int>(unsigned int)",
+            "std::pair<int, long> cali::impl::paired<unsigned int>(unsigned int)",
             "cali::Variant::operator bool() const",
             "cali::Variant::operator<(cali::Variant const&)",
             "cali_impl_begin [a.c]",
@@ -178,6 +230,10 @@ mod tests {
             "cali::Box<int> Mesh<int, cali::Variant>::solve<int>",
             "Mesh::operator cali::Variant() const",
             "solve(int, cali::Variant)",
+            "cali::app::solve()",
+            "cali::solve(cali::Variant)",
+            "cali::LoopNest::run()",
+            "cali::app::Loop::run()",
             "cali_solve",
             "caliper_demo::main",
             "__caliper_mod_extras_MOD_timed_solve",
@@ -185,6 +241,17 @@ mod tests {
         ] {
             assert!(!is_of_headers(name), "{name}");
         }
+    }
+
+    #[test]
+    fn symbols_and_files_are_matched_whole() {
+        assert!(["_ZN4cali4impl5ScopeILj1EED2Ev", "_ZNK4cali4Loop9iterationEi"].into_iter().all(is_mangled_of_headers));
+        assert!(
+            !["_ZN4cali3app5solveEv", "_ZN4cali8LoopNest3runEv", "_ZN4cali99"].into_iter().any(is_mangled_of_headers)
+        );
+        assert!(["/opt/include/caliper/common/Variant.h", "caliper/reader/../Caliper.h"].into_iter().all(is_header));
+        let others = ["include/caliper/timed.h", "include/caliper/mesh/Node.h", "caliper/src/kernel.rs", "Caliper.h"];
+        assert!(!others.into_iter().any(is_header));
     }
 
     #[test]
