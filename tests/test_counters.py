@@ -38,6 +38,13 @@ def test_libpfm_counts_page_faults(cali):
     assert 2 <= totals(records, "region", "libpfm.counter.page-faults")["outer/inner"] <= 5e6 / 4096 + 50
 
 
+def test_a_counters_growth_is_not_given_to_an_earlier_sample(cali):
+    settings = {**COUNTING, "SERVICES_ENABLE": "event,sampler,libpfm,trace,recorder", "LIBPFM_EVENTS": "task-clock"}
+    records = cali.records("shares.cpp", "regions", **settings)
+    counted = matching(records, "libpfm.counter.task-clock")
+    assert matching(records, "cali.sampler.pc") and counted and not matching(counted, "cali.sampler.pc")
+
+
 def test_libpfm_samples_with_call_paths(cali):
     settings = {
         "LIBPFM_EVENTS": "task-clock",

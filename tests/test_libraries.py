@@ -181,6 +181,39 @@ def test_an_umpire_that_comes_and_goes_between_two_marks(pools):
     assert read("run.cali")[1]["umpire.highwatermark.HOST"] == "2000000"
 
 
+@pytest.mark.parametrize("chosen", ["", "HOST,outer", "inner,outer"])
+def test_umpire_counts_each_allocation_once(pools, chosen):
+    shell(pools(), "wrapped", env=environment(profile("umpire", UMPIRE_ALLOCATOR_FILTER=chosen)))
+    assert column("max#umpire.total.count")["wrapped"] == (10 if "inner" in chosen else 11)
+
+
+@pytest.mark.skipif("REAL_UMPIRE" in os.environ, reason="few releases have destroyAllocator")
+def test_umpire_follows_allocators_that_are_destroyed(pools):
+    settings = profile("umpire", UMPIRE_PER_ALLOCATOR_STATISTICS="true")
+    assert shell(pools(), "replaced", env=environment(settings)).stderr == ""
+    assert column("max#umpire.alloc.current.size", **{"umpire.alloc.name": "late"}) == {"replaced": 200, "1": 200}
+    assert [column("max#umpire.total.size")[region] - 2000000 for region in "012"] == [300, 200, 100]
+    assert [read("run.cali")[1][f"umpire.highwatermark.{name}"] for name in ("early", "late")] == ["300", "200"]
+
+
+def test_an_umpire_that_has_gone_before_the_first_mark_is_not_called(pools):
+    done = shell(pools(), "briefly", env={**environment(profile("umpire")), "AT_EXIT": "1"})
+    assert "taken during exit" in done.stderr and column("count") == {"last": 1}
+
+
+def test_a_sample_has_no_values_of_a_later_time(pools):
+    program, others = pools(), "sampler,umpire,memstat,memusage,measurement_template,trace,recorder"
+    settings = {"RECORDER_FILENAME": "run.cali", "MEASUREMENT_TEMPLATE_NAMES": "demo", **CURRENT}
+    assert shell(program, "sampled", env=environment({"SERVICES_ENABLE": f"event,{others}", **settings})).stderr == ""
+    records, values = read("run.cali")[0], {"umpire.total.size", "memstat.vmrss", "malloc.bytes", "measurement.demo"}
+    samples, (end,) = matching(records, "cali.sampler.pc"), matching(records, where={"event.end#region": "sampled"})
+    assert samples and not any(values & set(sample) for sample in samples)
+    assert values < set(end) and end["umpire.total.size"] == "3000000"
+
+    lines = warnings(shell(program, "sampled", env=environment({"SERVICES_ENABLE": others, **settings})))
+    assert len(lines) == 4 and all("the channel takes only samples" in line for line in lines)
+
+
 @pytest.mark.parametrize(
     ("flags", "options", "cause"),
     [

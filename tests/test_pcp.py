@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import HERE, read, row, shell, totals
+from harness import HERE, matching, read, row, shell, totals
 from meters import clear, column, measure, profile, warnings
 from pytest import approx
 
@@ -107,6 +107,14 @@ def test_threads_that_mark_at_once_share_the_counts(cali, pmcd):
     assert sum(totals(read("run.cali")[0], None, "sum#pcp.test.events").values()) == 201
 
 
+def test_samples_leave_the_counts_to_the_next_mark(cali, pmcd):
+    settings = {**counting(), "SERVICES_ENABLE": "event,sampler,pcp,trace,recorder"}
+    run(cali, pmcd, "+main rest rest 0:7 -main", SAMPLER_CLOCK="wall", **settings)
+    records = read("run.cali")[0]
+    assert matching(records, "cali.sampler.pc") and not matching(records, "cali.sampler.pc", "pcp.test.events")
+    assert totals(records, "region", "pcp.test.events")["main"] == 7
+
+
 def test_a_stopped_channel_counts_nothing(cali, pmcd):
     manager = {"MANAGER": "runtime-report,mem.bandwidth,output=stdout"}
     script = f"start +main {READS}:1000 +first -first stop {READS}:7000 start +second -second {WRITES}:1000 -main"
@@ -132,6 +140,13 @@ def test_one_rank_reads_for_its_host(mpi, pmcd):
     assert ranks == {0} and done.stderr == ""
     report = mpi.launch(2, *command, CONFIG="runtime-report,mem.read.bandwidth,output=stdout").stdout
     assert all(f"{word} MemBW (r) (MB/s)" in report for word in ("Avg", "Max", "Total"))
+
+
+def test_one_rank_warns_for_its_host(mpi):
+    command = ["env", "PMCD_SOCKET=no-socket", mpi.build("variables.c")]
+    done = mpi.launch(2, *command, CONFIG="runtime-report,mem.bandwidth,umpire.totals,output=stdout")
+    pcp, umpire = warnings(done)
+    assert "cannot be reached" in pcp and "no Umpire was found" in umpire
 
 
 def test_a_metric_that_cannot_be_read_costs_only_itself(cali, pmcd):

@@ -25,6 +25,7 @@ mod measurement_template;
 mod memory;
 mod meter;
 pub mod mpi;
+mod only_samples;
 mod output;
 mod pcp;
 mod pthread;
@@ -142,14 +143,21 @@ pub fn create(setup: &Setup<'_>) -> Vec<Box<dyn Service>> {
             hint(name, SERVICES.iter().map(|spec| spec.name))
         );
     }
-    let create = |spec: &ServiceSpec| {
-        let created = (spec.create)(setup).inspect(|_| inform!("{channel}: Registered {} service", spec.name));
-        created.unwrap_or_else(|cause| {
-            warn!("{channel}: the {} service is off: {cause}", spec.name);
-            Box::new(Failed(Unmeasured { attributes: spec.measures, cause, is_told: true }))
-        })
-    };
-    SERVICES.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)).map(create).collect()
+    let mut services: Vec<Box<dyn Service>> = Vec::new();
+    for spec in SERVICES.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)) {
+        match (spec.create)(setup) {
+            Ok(service) => {
+                inform!("{channel}: Registered {} service", spec.name);
+                services.push(service);
+                services.extend(only_samples::OnlySamples::beside(spec, setup));
+            }
+            Err(cause) => {
+                warn!("{channel}: the {} service is off: {cause}", spec.name);
+                services.push(Box::new(Failed(Unmeasured { attributes: spec.measures, cause, is_told: true })));
+            }
+        }
+    }
+    services
 }
 
 /// Where a channel with these settings will write.

@@ -17,6 +17,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "An example. Adds measurement.val.NAME, the microseconds so far times the name's length, and its growth as measurement.NAME.",
     settings: SETTINGS,
     create,
+    skips_samples: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -55,7 +56,11 @@ impl Service for Template {
 }
 
 impl ThreadService for Template {
-    fn measure(&mut self, _: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+    fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+        // A sample is of an earlier time than this reading.
+        if moment.sample.is_some() {
+            return;
+        }
         let microseconds = self.start.elapsed().as_micros() as u64;
         for counter in &mut self.counters {
             let value = counter.speed * microseconds;

@@ -32,6 +32,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     measures: &["variorum."],
+    skips_samples: true,
     ..ServiceSpec::PLAIN
 };
 

@@ -135,6 +135,16 @@ impl Counting {
     pub fn new(counters: &Arc<[Counter]>) -> Counting {
         Counting { counters: counters.clone(), group: None }
     }
+
+    pub fn add_growth(&mut self, snapshot: &mut RecordBuf) {
+        let is_wanted = self.counters.first().is_some_and(|counter| counter.attribute.is_some());
+        let growth = self.group.as_mut().filter(|_| is_wanted).and_then(Group::growth);
+        for (counter, count) in self.counters.iter().zip(growth.into_iter().flatten()) {
+            if let Some(attribute) = counter.attribute {
+                snapshot.push(attribute, Value::Uint(count));
+            }
+        }
+    }
 }
 
 impl ThreadService for Counting {
@@ -146,13 +156,9 @@ impl ThreadService for Counting {
         }
     }
 
-    fn measure(&mut self, _: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        let is_wanted = self.counters.first().is_some_and(|counter| counter.attribute.is_some());
-        let growth = self.group.as_mut().filter(|_| is_wanted).and_then(Group::growth);
-        for (counter, count) in self.counters.iter().zip(growth.into_iter().flatten()) {
-            if let Some(attribute) = counter.attribute {
-                snapshot.push(attribute, Value::Uint(count));
-            }
+    fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+        if moment.sample.is_none() {
+            self.add_growth(snapshot);
         }
     }
 }

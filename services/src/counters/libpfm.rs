@@ -66,6 +66,13 @@ struct Sampling {
     lost: AtomicU64,
 }
 
+impl Sampling {
+    /// Whether a branch is that of one of these samples.
+    fn has_made(&self, tip: NodeId) -> bool {
+        self.runtime.tree.get(tip).branch().any(|node| self.names.iter().any(|name| name.id == node.id))
+    }
+}
+
 struct Libpfm {
     counters: Arc<[Counter]>,
     sampling: Option<Arc<Sampling>>,
@@ -223,7 +230,11 @@ impl ThreadService for Sampler {
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        self.counting.measure(moment, snapshot);
+        // Its own samples are taken in before the thread's next event, so their counts stay in the right region.
+        let is_own = |sample: &Sample| sample.values.nodes.iter().any(|&tip| self.sampling.has_made(tip));
+        if moment.sample.is_none_or(is_own) {
+            self.counting.add_growth(snapshot);
+        }
     }
 
     fn next_sample(&mut self, sample: &mut Sample) -> bool {

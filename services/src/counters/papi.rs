@@ -22,6 +22,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds papi.NAME, the events since the thread's previous snapshot.",
     settings: SETTINGS,
     create,
+    skips_samples: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -140,6 +141,9 @@ impl ThreadService for Reader {
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+        if moment.sample.is_some() {
+            return;
+        }
         self.direct.measure(moment, snapshot);
         self.read(moment.context, Some(snapshot));
     }

@@ -21,6 +21,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     create,
     obstacle,
     measures: &["topdown."],
+    skips_samples: true,
     ..ServiceSpec::PLAIN
 };
 

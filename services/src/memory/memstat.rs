@@ -14,6 +14,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds the process's pages: memstat.vmsize in all, memstat.vmrss in memory, and memstat.data for data and stacks.",
     create,
     measures: &["memstat."],
+    skips_samples: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -67,7 +68,10 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 }
 
 impl Service for MemStat {
-    fn measure(&self, _: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+    fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
+        if moment.sample.is_some() {
+            return;
+        }
         let values = self.attributes.into_iter().zip(self.pages.now().into_iter().flatten());
         values.for_each(|(attribute, pages)| snapshot.push(attribute, pages.into()));
     }

@@ -5,6 +5,9 @@ use std::ffi::{c_int, c_void};
 
 use caliper_core::os;
 
+use crate::code::memory::OwnStack;
+use crate::code::unwind::{Rules, function_range};
+
 unsafe extern "C" {
     fn __cxa_thread_atexit_impl(handler: extern "C" fn(), argument: *mut c_void, library: *const c_void) -> c_int;
 }
@@ -21,4 +24,14 @@ pub(crate) fn before_main_thread_exits(handler: extern "C" fn()) {
 pub(crate) fn before_earlier_handlers(handler: extern "C" fn()) {
     // SAFETY: this library is never unloaded.
     unsafe { libc::atexit(handler) };
+}
+
+/// Whether the calling thread is inside `exit`, so that static objects may have been destroyed. It walks the stack,
+/// which needs [`crate::code::keep_addresses_unique`].
+pub(crate) fn has_begun() -> bool {
+    // In a program that is not position-independent, the address that the linker gives may be a stub's.
+    let start = crate::code::definition("exit").map_or((libc::exit as *const ()).addr(), |(start, _)| start);
+    let (Some(exit), mut is_inside) = (function_range(start as u64), false) else { return false };
+    Rules::boxed().walk_own(&mut OwnStack::default(), |pc| is_inside |= exit.contains(&pc));
+    is_inside
 }

@@ -26,6 +26,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     measures: &["mpit."],
+    skips_samples: true,
     ..ServiceSpec::PLAIN
 };
 

@@ -2,9 +2,11 @@
 //! since Umpire is mostly linked statically and without its C interface.
 //!
 //! Rule: no exception can reach us, and Umpire is not used once `exit` may have destroyed it. All functions are
-//! `noexcept` but two: `getInstance` is called when the instance exists, and `getAllocator` for an id that does.
+//! `noexcept` but two: `getInstance` is called when the instance exists, and `getAllocator` for an id that does. A
+//! handle is used only while Umpire lists its id, since the program can destroy an allocator. No id is used twice.
 #![allow(unsafe_code, reason = "its interface is in C++")]
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::{MaybeUninit, transmute};
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -32,6 +34,7 @@ const SYMBOLS: [&str; 14] = [
 const DELETE: &str = "_ZdlPv";
 
 const NOT_FOUND: &str = "no Umpire was found in the program. A program that links it statically must not be stripped";
+const TOO_LATE: &str = "its first snapshot with Umpire was taken during exit, when Umpire may be gone";
 
 /// `std::vector<int>`.
 #[repr(C)]
@@ -108,12 +111,13 @@ pub(super) struct Statistics {
 }
 
 pub(super) struct Allocator {
-    id: c_int,
     handle: Handle,
     pub name: String,
     strategy: usize,
-    /// The position of the allocator that it takes its memory from.
-    pub parent: Option<usize>,
+    /// The id of the allocator that it takes its memory from.
+    parent: Option<c_int>,
+    /// Whether it cuts its allocations out of larger ones. Otherwise each is also one of its parent's.
+    pub is_pool: bool,
     /// As of the latest reading.
     pub statistics: Statistics,
 }
@@ -124,8 +128,24 @@ pub(super) struct Umpire {
     search: SymbolSearch,
     functions: Option<Result<Functions, String>>,
     instance: Option<usize>,
-    /// In the order in which they were made. Umpire never drops one.
-    pub allocators: Vec<Allocator>,
+    /// Whether it was first seen when its destructor may have run.
+    is_too_late: bool,
+    /// Those that exist, by id, which is the order in which they were made.
+    allocators: BTreeMap<c_int, Allocator>,
+    /// For each name that an allocator has had, the greatest.
+    pub high_water_marks: BTreeMap<String, u64>,
+}
+
+/// Whether an `AllocationStrategy` is a pool, by the name of its class. A `SlotPool` has a block for each allocation.
+///
+/// # Safety
+/// The object exists.
+unsafe fn is_pool(strategy: usize) -> bool {
+    // SAFETY: the word before its virtual functions is null or its `type_info`, whose second word is the name.
+    let class = unsafe { (*(strategy as *const *const *const [*const c_char; 2])).sub(1).read().as_ref() };
+    // SAFETY: as above.
+    let name = class.map(|&[_, name]| unsafe { CStr::from_ptr(name) }.to_string_lossy()).unwrap_or_default();
+    name.contains("Pool") && !name.contains("SlotPool") || name.contains("Monotonic")
 }
 
 impl Umpire {
@@ -134,17 +154,31 @@ impl Umpire {
         match &self.functions {
             None => Some(NOT_FOUND.to_owned()),
             Some(Err(cause)) => Some(cause.clone()),
-            Some(Ok(_)) => None,
+            Some(Ok(_)) => self.is_too_late.then(|| TOO_LATE.to_owned()),
         }
     }
 
+    pub fn allocators(&self) -> impl Iterator<Item = &Allocator> {
+        self.allocators.values()
+    }
+
+    /// The allocator that one takes its memory from. It is the older of the two.
+    pub fn parent(&self, allocator: &Allocator) -> Option<&Allocator> {
+        self.allocators.get(&allocator.parent?)
+    }
+
     /// Brings the allocators up to date, unless Umpire is not there. `on_first_use` runs once it has been constructed.
-    pub fn read(&mut self, on_first_use: fn()) {
+    /// Nothing tells whether it has been destroyed since, so before that `may_be_gone` is asked.
+    pub fn read(&mut self, may_be_gone: fn() -> bool, on_first_use: fn()) {
         if self.functions.is_none() {
             self.functions = self.search.next(&SYMBOLS).map(|(file, addresses)| Functions::new(&file, addresses));
         }
         let Some(Ok(call)) = &self.functions else { return };
         if call.guard.is_some_and(|guard| guard.load(Ordering::Acquire) == 0) {
+            return;
+        }
+        self.is_too_late = self.is_too_late || self.instance.is_none() && may_be_gone();
+        if self.is_too_late {
             return;
         }
         // SAFETY: see the module. The vector's block is ours to delete.
@@ -160,22 +194,26 @@ impl Umpire {
                 ids.extend(std::slice::from_raw_parts(listed.first, listed.end.offset_from_unsigned(listed.first)));
                 (call.delete)(listed.first.cast());
             }
-            if ids.len() != self.allocators.len() {
-                ids.sort_unstable();
-                for id in ids {
-                    if self.allocators.iter().all(|known| known.id != id) && (call.has_id)(instance, id) {
-                        let handle = (call.allocator)(instance, id);
-                        let name = CStr::from_ptr(*(call.name)(&handle)).to_string_lossy().into_owned();
-                        let (strategy, parent) = ((call.strategy)(&handle), (call.parent)(&handle));
-                        let parent = self.allocators.iter().position(|known| known.strategy == parent);
-                        let statistics = Statistics::default();
-                        self.allocators.push(Allocator { id, handle, name, strategy, parent, statistics });
-                    }
+            ids.sort_unstable();
+            self.allocators.retain(|id, _| ids.binary_search(id).is_ok());
+            for id in ids {
+                if !self.allocators.contains_key(&id) && (call.has_id)(instance, id) {
+                    let handle = (call.allocator)(instance, id);
+                    let name = CStr::from_ptr(*(call.name)(&handle)).to_string_lossy().into_owned();
+                    let (strategy, parent) = ((call.strategy)(&handle), (call.parent)(&handle));
+                    let parent = self.allocators.range(..id).find(|(_, older)| older.strategy == parent);
+                    let (parent, is_pool) = (parent.map(|(&id, _)| id), is_pool(strategy));
+                    let statistics = Statistics::default();
+                    self.high_water_marks.entry(name.clone()).or_default();
+                    self.allocators.insert(id, Allocator { handle, name, strategy, parent, is_pool, statistics });
                 }
             }
-            for allocator in &mut self.allocators {
+            for allocator in self.allocators.values_mut() {
                 let [current, actual, high_water_mark, count] = call.statistics.map(|get| get(&allocator.handle));
                 allocator.statistics = Statistics { current, actual, high_water_mark, count };
+                if let Some(greatest) = self.high_water_marks.get_mut(&allocator.name) {
+                    *greatest = high_water_mark.max(*greatest);
+                }
             }
         }
     }

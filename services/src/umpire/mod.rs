@@ -29,6 +29,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     measures: &["umpire."],
+    skips_samples: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -37,23 +38,28 @@ static UMPIRE: Lock<Option<Umpire>> = Lock::new(None);
 static HAS_EXITED: AtomicBool = AtomicBool::new(false);
 
 /// Uses the latest reading, which is a new one if the caller `may_call` C++. Gives nothing if there is no Umpire.
-fn with_allocators<R>(may_call: bool, act: impl FnOnce(&[Allocator]) -> R) -> Option<R> {
+fn with_allocators<R>(may_call: bool, act: impl FnOnce(&Umpire) -> R) -> Option<R> {
+    with_allocators_unless(exit::has_begun, may_call, act)
+}
+
+/// See [`Umpire::read`] for `may_be_gone`.
+fn with_allocators_unless<R>(may_be_gone: fn() -> bool, may_call: bool, act: impl FnOnce(&Umpire) -> R) -> Option<R> {
     os::hold_signals();
     // The holder may be waiting for the dynamic linker, whose lock a constructor with marks has.
     let mut umpire = if may_call { UMPIRE.unless_stuck() } else { UMPIRE.try_lock() }?;
     let umpire = umpire.get_or_insert_default();
     if may_call && !HAS_EXITED.load(Ordering::SeqCst) {
         let _errno = KeepErrno::now();
-        os::on_own_stack(|| umpire.read(|| exit::before_earlier_handlers(read_for_the_last_time)));
+        os::on_own_stack(|| umpire.read(may_be_gone, || exit::before_earlier_handlers(read_for_the_last_time)));
     }
-    umpire.failure().is_none().then(|| act(&umpire.allocators))
+    umpire.failure().is_none().then(|| act(umpire))
 }
 
 /// It runs before Umpire's destructor.
 extern "C" fn read_for_the_last_time() {
     // A signal handler may have called `exit` in the middle of a reading.
     if !tls::is_inside() {
-        tls::on_own_stack(|| with_allocators(true, |_| stop_reading()));
+        tls::on_own_stack(|| with_allocators_unless(|| false, true, |_| stop_reading()));
     }
     stop_reading();
 }
@@ -78,6 +84,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         // For an Umpire that comes and goes between two snapshots, if another thread calls `exit`.
         exit::before_earlier_handlers(stop_reading);
     }
+    // Where stacks cannot be walked, only a first reading during exit is at risk.
+    _ = crate::code::keep_addresses_unique(setup.runtime);
     let (tree, settings) = (setup.runtime.tree, setup.settings);
     let level = |name| tree.create_measurement(name, Type::Uint, Properties::AGGREGATABLE).id();
     let per_allocator = || {
@@ -109,16 +117,22 @@ impl UmpireService {
         self.filter.is_empty() || self.filter.contains(&allocator.name)
     }
 
-    /// The size, the high-water mark and the count. A pool's bytes are in those of the allocator that it draws from.
-    fn totals(&self, all: &[Allocator]) -> [u64; 3] {
+    /// The size, the high-water mark and the count. An allocator's bytes are in those of the one that it draws from,
+    /// and so are its allocations unless there is a pool on the way.
+    fn totals(&self, umpire: &Umpire) -> [u64; 3] {
         let mut totals = [0; 3];
-        for allocator in all.iter().filter(|allocator| self.is_chosen(allocator)) {
-            let mut parents = std::iter::successors(allocator.parent, |&parent| all[parent].parent);
-            if !parents.any(|parent| self.is_chosen(&all[parent])) {
+        for allocator in umpire.allocators().filter(|allocator| self.is_chosen(allocator)) {
+            let is_in_chosen = |passes: fn(&Allocator) -> bool| {
+                let parent = |&child: &&Allocator| passes(child).then(|| umpire.parent(child)).flatten();
+                std::iter::successors(Some(allocator), parent).skip(1).any(|parent| self.is_chosen(parent))
+            };
+            if !is_in_chosen(|_| true) {
                 totals[0] += allocator.statistics.current;
                 totals[1] += allocator.statistics.high_water_mark;
             }
-            totals[2] += allocator.statistics.count;
+            if !is_in_chosen(|child| !child.is_pool) {
+                totals[2] += allocator.statistics.count;
+            }
         }
         totals
     }
@@ -126,7 +140,7 @@ impl UmpireService {
     fn failure(&self) -> Option<String> {
         let umpire = UMPIRE.try_lock()?;
         let umpire = umpire.as_ref()?;
-        let names = Vec::from_iter(umpire.allocators.iter().map(|allocator| allocator.name.as_str()));
+        let names = Vec::from_iter(umpire.high_water_marks.keys().map(String::as_str));
         umpire.failure().or_else(|| match self.filter.iter().find(|name| !names.contains(&name.as_str())) {
             _ if names.is_empty() => Some("the program has not made an allocator of Umpire".to_owned()),
             Some(name) => Some(format!("Umpire has no allocator {name}. It has {}", names.join(", "))),
@@ -139,17 +153,17 @@ impl Service for UmpireService {
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
         // Elsewhere the latest reading may be long out of date.
         let is_caller = moment.context == CallContext::Caller;
-        if !is_caller && !HAS_EXITED.load(Ordering::SeqCst) {
+        if moment.sample.is_some() || !is_caller && !HAS_EXITED.load(Ordering::SeqCst) {
             return;
         }
-        with_allocators(is_caller, |all| {
-            let chosen = || all.iter().filter(|allocator| self.is_chosen(allocator));
+        with_allocators(is_caller, |umpire| {
+            let chosen = || umpire.allocators().filter(|allocator| self.is_chosen(allocator));
             if !self.filter.is_empty() && chosen().next().is_none() {
                 return;
             }
             self.totals
                 .into_iter()
-                .zip(self.totals(all))
+                .zip(self.totals(umpire))
                 .for_each(|(attribute, total)| snapshot.push(attribute, total.into()));
             let Some((name, levels)) = self.per_allocator else { return };
             for allocator in chosen() {
@@ -178,10 +192,9 @@ impl Service for UmpireService {
     }
 
     fn describe(&self, _: &Flush<'_>, description: &mut Description) {
-        with_allocators(false, |all| {
-            for Allocator { name, statistics, .. } in all.iter().filter(|_| self.describes) {
-                description
-                    .add_changing(&format!("umpire.highwatermark.{name}"), Value::Uint(statistics.high_water_mark));
+        with_allocators(false, |umpire| {
+            for (name, &greatest) in umpire.high_water_marks.iter().filter(|_| self.describes) {
+                description.add_changing(&format!("umpire.highwatermark.{name}"), Value::Uint(greatest));
             }
         });
     }

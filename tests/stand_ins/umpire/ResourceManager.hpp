@@ -1,6 +1,7 @@
 // As much of Umpire's interface as the umpire service and pools.cpp use, with the same mangled names.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -48,9 +49,20 @@ public:
         return make(name, parent.own, block);
     }
 
+    // One that passes each allocation on.
+    template <typename Wrapper>
+    Allocator makeAllocator(const std::string& name, Allocator parent)
+    {
+        return make(name, parent.own, 0);
+    }
+
+    void destroyAllocator(const std::string& name);
+
 private:
     Allocator make(const std::string& name, strategy::AllocationStrategy* parent, std::size_t block);
-    std::vector<strategy::AllocationStrategy*> all;
+    std::map<int, strategy::AllocationStrategy*> all;
+    // The first two ids are those of Umpire's own allocators, which it does not list.
+    int next_id = 2;
 };
 
 } // namespace umpire

@@ -1,0 +1,6 @@
+#pragma once
+
+namespace umpire::strategy
+{
+class NamedAllocationStrategy;
+}
