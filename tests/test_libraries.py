@@ -210,8 +210,10 @@ def test_a_sample_has_no_values_of_a_later_time(pools):
     assert samples and not any(values & set(sample) for sample in samples)
     assert values < set(end) and end["umpire.total.size"] == "3000000"
 
-    lines = warnings(shell(program, "sampled", env=environment({"SERVICES_ENABLE": others, **settings})))
-    assert len(lines) == 4 and all("the channel takes only samples" in line for line in lines)
+    alone = environment({"SERVICES_ENABLE": f"symbollookup,{others}", **settings})
+    lines = warnings(shell(program, "sampled", env=alone))
+    assert len(lines) == 4 and all("right for regions, but not for functions" in line for line in lines)
+    assert matching(read("run.cali")[0], "cali.sampler.pc", "memstat.vmrss", "measurement.demo")
 
 
 @pytest.mark.parametrize(

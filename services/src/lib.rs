@@ -25,7 +25,6 @@ mod measurement_template;
 mod memory;
 mod meter;
 pub mod mpi;
-mod only_samples;
 mod output;
 mod pcp;
 mod pthread;
@@ -54,6 +53,7 @@ use caliper_format::spelling::hint;
 pub use code::{Inherited, is_imported, notice_libraries};
 pub use event::RegionFilter;
 pub use memory::block::{Block, BlockChange, BlockNews, LABELS};
+pub use meter::exit::{before_earlier_handlers, before_main_thread_exits};
 pub use output::{Draft, Place, Unwritten, backup, close, leave_names_to_children, take_unwritten};
 pub use report::{Merger, check_queries, meets_ranks, parse_query, run_query};
 pub use spec::ServiceSpec;
@@ -143,21 +143,23 @@ pub fn create(setup: &Setup<'_>) -> Vec<Box<dyn Service>> {
             hint(name, SERVICES.iter().map(|spec| spec.name))
         );
     }
-    let mut services: Vec<Box<dyn Service>> = Vec::new();
-    for spec in SERVICES.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)) {
-        match (spec.create)(setup) {
-            Ok(service) => {
-                inform!("{channel}: Registered {} service", spec.name);
-                services.push(service);
-                services.extend(only_samples::OnlySamples::beside(spec, setup));
-            }
-            Err(cause) => {
-                warn!("{channel}: the {} service is off: {cause}", spec.name);
-                services.push(Box::new(Failed(Unmeasured { attributes: spec.measures, cause, is_told: true })));
-            }
+    let has = |specs: &[ServiceSpec]| specs.iter().any(|spec| spec.is_in(setup));
+    let create = |spec: &ServiceSpec| {
+        let created = (spec.create)(setup).inspect(|_| inform!("{channel}: Registered {} service", spec.name));
+        let is_read_late =
+            || has(&[sampler::SPEC]) && !has(&[event::SPEC]) && has(&[symbollookup::SPEC, callpath::SPEC]);
+        if created.is_ok() && spec.reads_the_present && is_read_late() {
+            warn!(
+                "{channel}: the values of {} are right for regions, but not for functions, because they are read after the samples",
+                spec.name
+            );
         }
-    }
-    services
+        created.unwrap_or_else(|cause| {
+            warn!("{channel}: the {} service is off: {cause}", spec.name);
+            Box::new(Failed(Unmeasured { attributes: spec.measures, cause, is_told: true }))
+        })
+    };
+    SERVICES.iter().filter(|spec| wanted.iter().any(|name| name == spec.name)).map(create).collect()
 }
 
 /// Where a channel with these settings will write.

@@ -17,7 +17,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "An example. Adds measurement.val.NAME, the microseconds so far times the name's length, and its growth as measurement.NAME.",
     settings: SETTINGS,
     create,
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -57,8 +57,7 @@ impl Service for Template {
 
 impl ThreadService for Template {
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        // A sample is of an earlier time than this reading.
-        if moment.sample.is_some() {
+        if moment.defers_readings {
             return;
         }
         let microseconds = self.start.elapsed().as_micros() as u64;

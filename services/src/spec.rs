@@ -29,8 +29,8 @@ pub struct ServiceSpec {
     pub own_events: &'static [&'static str],
     /// The starts of the names of attributes that only it gives. Without it, a report says why their columns are empty.
     pub measures: &'static [&'static str],
-    /// Whether it reads values of the present, and so adds nothing to a [sample](caliper_core::Moment::sample).
-    pub skips_samples: bool,
+    /// Whether it reads values that are not known for the time of a [sample](caliper_core::Moment::defers_readings).
+    pub reads_the_present: bool,
 }
 
 impl ServiceSpec {
@@ -45,7 +45,7 @@ impl ServiceSpec {
         place: |_| None,
         own_events: &[],
         measures: &[],
-        skips_samples: false,
+        reads_the_present: false,
     };
 
     /// Whether a channel's settings ask for it.

@@ -32,7 +32,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     measures: &["variorum."],
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 

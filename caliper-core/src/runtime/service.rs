@@ -142,6 +142,9 @@ pub struct Moment<'a> {
     pub extra: Option<Record<'a>>,
     /// The earlier sample that the snapshot stands for, if it is not of the present.
     pub sample: Option<&'a Sample>,
+    /// Whether a service should leave its readings to the next event, since this is an earlier sample. In a channel
+    /// without events it is false, and they are right for the sample's region but not for its function.
+    pub defers_readings: bool,
     /// Who takes it.
     pub context: CallContext,
     /// Whether it goes to the channel's buffers.

@@ -3,7 +3,6 @@
 //! Callbacks use the program's static objects, so they finish before those are destroyed: at the very start of `exit`,
 //! as in LLNL Caliper. The rest of the run ends after them.
 
-use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use caliper_core::{Arguments, Callback, Channel, as_program, os, tls};
@@ -25,14 +24,6 @@ pub(crate) fn register(channel: &Channel, services: &[Register]) {
     }
 }
 
-unsafe extern "C" {
-    fn __cxa_thread_atexit_impl(
-        run: extern "C" fn(*mut c_void),
-        argument: *mut c_void,
-        library: *const c_void,
-    ) -> c_int;
-}
-
 /// Has [`finish`] run when the program begins to exit.
 pub(crate) fn finish_at_exit() {
     static HAS_DESTRUCTOR: AtomicBool = AtomicBool::new(false);
@@ -42,17 +33,11 @@ pub(crate) fn finish_at_exit() {
             as_controller(|| finish(process));
         }
     }
-    extern "C" fn destructor(_: *mut c_void) {
-        at_exit();
-    }
-    // `exit` first runs the destructors of its own thread. The handler is for an exit on another.
     if os::thread_id() == os::main_thread_id() && !HAS_DESTRUCTOR.swap(true, Ordering::Relaxed) {
-        // SAFETY: the function is never unloaded, and the last address is one of this library's.
-        unsafe { __cxa_thread_atexit_impl(destructor, std::ptr::null_mut(), std::ptr::from_ref(&HAS_HANDLER).cast()) };
+        caliper_services::before_main_thread_exits(at_exit);
     }
     if !HAS_HANDLER.swap(true, Ordering::Relaxed) {
-        // SAFETY: as above.
-        unsafe { libc::atexit(at_exit) };
+        caliper_services::before_earlier_handlers(at_exit);
     }
 }
 

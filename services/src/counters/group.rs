@@ -157,7 +157,7 @@ impl ThreadService for Counting {
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        if moment.sample.is_none() {
+        if !moment.defers_readings {
             self.add_growth(snapshot);
         }
     }

@@ -232,7 +232,7 @@ impl ThreadService for Sampler {
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
         // Its own samples are taken in before the thread's next event, so their counts stay in the right region.
         let is_own = |sample: &Sample| sample.values.nodes.iter().any(|&tip| self.sampling.has_made(tip));
-        if moment.sample.is_none_or(is_own) {
+        if !moment.defers_readings || moment.sample.is_some_and(is_own) {
             self.counting.add_growth(snapshot);
         }
     }

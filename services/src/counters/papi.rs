@@ -22,7 +22,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds papi.NAME, the events since the thread's previous snapshot.",
     settings: SETTINGS,
     create,
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -141,7 +141,7 @@ impl ThreadService for Reader {
     }
 
     fn measure(&mut self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        if moment.sample.is_some() {
+        if moment.defers_readings {
             return;
         }
         self.direct.measure(moment, snapshot);

@@ -21,7 +21,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     create,
     obstacle,
     measures: &["topdown."],
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 

@@ -14,7 +14,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     description: "Adds the process's pages: memstat.vmsize in all, memstat.vmrss in memory, and memstat.data for data and stacks.",
     create,
     measures: &["memstat."],
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -69,7 +69,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 
 impl Service for MemStat {
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        if moment.sample.is_some() {
+        if moment.defers_readings {
             return;
         }
         let values = self.attributes.into_iter().zip(self.pages.now().into_iter().flatten());

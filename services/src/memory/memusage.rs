@@ -13,7 +13,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "memusage",
     description: "Adds malloc.total.bytes, which malloc has from the system, and malloc.bytes, their growth since the previous snapshot.",
     create,
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -59,7 +59,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 impl Service for MemUsage {
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
         // Asking takes the heap's locks, which a thread that is anywhere in the program may hold already.
-        if moment.context == CallContext::Caller && moment.sample.is_none() {
+        if moment.context == CallContext::Caller && !moment.defers_readings {
             let bytes = self.bytes();
             snapshot.push(self.total, bytes.into());
             snapshot.push(self.growth, Value::Int(bytes.wrapping_sub(self.last.swap(bytes, Ordering::Relaxed)) as i64));

@@ -13,7 +13,7 @@ unsafe extern "C" {
 }
 
 /// Runs it first of all if the main thread calls `exit` or returns. Other threads cannot ask for that.
-pub(crate) fn before_main_thread_exits(handler: extern "C" fn()) {
+pub fn before_main_thread_exits(handler: extern "C" fn()) {
     if os::thread_id() == os::main_thread_id() {
         // SAFETY: the handler takes no notice of its argument, and any address in this library stands for the library.
         unsafe { __cxa_thread_atexit_impl(handler, std::ptr::null_mut(), handler as *const c_void) };
@@ -21,7 +21,7 @@ pub(crate) fn before_main_thread_exits(handler: extern "C" fn()) {
 }
 
 /// Runs it before the handlers and static destructors that have been registered so far, whichever thread calls `exit`.
-pub(crate) fn before_earlier_handlers(handler: extern "C" fn()) {
+pub fn before_earlier_handlers(handler: extern "C" fn()) {
     // SAFETY: this library is never unloaded.
     unsafe { libc::atexit(handler) };
 }

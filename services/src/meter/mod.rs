@@ -4,7 +4,7 @@
 //! threads are true, and a snapshot has nothing from before its thread's previous one.
 //!
 //! A [`Source`] is read only in calls that the program makes: at marks, where MPI starts and ends, at flushes, and when
-//! `exit` begins. A snapshot that is taken anywhere else gets what has been read until then, and a sample nothing.
+//! `exit` begins. A snapshot that is taken anywhere else gets what has been read until then.
 
 mod count;
 pub(crate) mod exit;
@@ -162,7 +162,7 @@ impl Service for Meter {
     }
 
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
-        if moment.sample.is_some() {
+        if moment.defers_readings {
             return;
         }
         let is_caller = moment.context == CallContext::Caller;

@@ -26,7 +26,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     measures: &["mpit."],
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 

@@ -28,7 +28,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     measures: &["pcp.", "mem.bytes."],
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -37,7 +37,7 @@ pub(crate) const MEMORY_SPEC: ServiceSpec = ServiceSpec {
     description: "Adds mem.bytes.read and mem.bytes.written, the host's traffic to memory, from Performance Co-Pilot.",
     create: create_memory,
     measures: SPEC.measures,
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 

@@ -109,11 +109,7 @@ impl Selection {
         // The vendors' tools know the calls to their own runtimes.
         let is_region = attribute.has(Properties::NESTED)
             && !["rocm.", "cupti."].iter().any(|start| attribute.name.starts_with(start));
-        let is_chosen = if self.attributes.is_empty() {
-            is_region
-        } else {
-            self.attributes.iter().any(|name| *name == attribute.name)
-        };
+        let is_chosen = if self.attributes.is_empty() { is_region } else { self.attributes.contains(&attribute.name) };
         is_chosen
             && !attribute.has(Properties::SKIP_EVENTS)
             && (!self.needs_strings || attribute.value_type == Type::String)

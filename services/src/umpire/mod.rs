@@ -29,7 +29,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     settings: SETTINGS,
     create,
     measures: &["umpire."],
-    skips_samples: true,
+    reads_the_present: true,
     ..ServiceSpec::PLAIN
 };
 
@@ -153,7 +153,7 @@ impl Service for UmpireService {
     fn measure(&self, moment: &mut Moment<'_>, snapshot: &mut RecordBuf) {
         // Elsewhere the latest reading may be long out of date.
         let is_caller = moment.context == CallContext::Caller;
-        if moment.sample.is_some() || !is_caller && !HAS_EXITED.load(Ordering::SeqCst) {
+        if moment.defers_readings || !is_caller && !HAS_EXITED.load(Ordering::SeqCst) {
             return;
         }
         with_allocators(is_caller, |umpire| {

@@ -146,7 +146,20 @@ impl State {
         }
         let (is_kept, context, nodes) = (!is_discarded, self.context, &mut self.nodes);
         let side_records = Vec::new();
-        let mut moment = Moment { now, is_late, event, extra, sample, context, is_kept, runtime, nodes, side_records };
+        let defers_readings = sample.is_some() && plan.events.is_some();
+        let mut moment = Moment {
+            now,
+            is_late,
+            event,
+            extra,
+            sample,
+            defers_readings,
+            context,
+            is_kept,
+            runtime,
+            nodes,
+            side_records,
+        };
         for (service, _) in channel.services.iter().zip(&plan.declarations).filter(|(_, declared)| declared.measures) {
             service.measure(&mut moment, snapshot);
         }
