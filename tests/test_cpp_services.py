@@ -1,5 +1,6 @@
 """Channel::events, and services in C++."""
 
+import re
 import signal
 
 import pytest
@@ -29,6 +30,19 @@ def test_callbacks_see_each_mark_with_the_blackboard_before_and_after(cali, scop
     visit = ["begin solve in main", "begun solve in solve", "end solve in solve"]
     printed = lines(cali, "steps", "echo", CALIPER_ATTRIBUTE_DEFAULT_SCOPE=scope)
     assert printed == ["begin main in -", "begun main in main", *visit * 3, "end main in main"]
+
+
+@pytest.mark.parametrize("scope", ["thread", "process"])
+@pytest.mark.parametrize("recipe", ["event-trace", "runtime-profile,output.format=cali", "spot,timeseries,loop.stats"])
+def test_callbacks_in_a_loop_change_no_record(cali, recipe, scope):
+    def recorded(services):
+        done = run(cali, "loop", services, CONFIG=f"{recipe},output=run.cali", CALIPER_ATTRIBUTE_DEFAULT_SCOPE=scope)
+        varies = re.compile("time|duration|ls\\.|os\\.|iter_per")
+        return done.stdout, [{key: r[key] for key in r if not varies.search(key)} for r in read("run.cali")[0]]
+
+    printed, records = recorded("echo")
+    assert re.findall(r"(?m)^(?:begin|end) (\d)", printed) == [str(step) for step in range(8) for _ in "be"]
+    assert records and records == recorded("")[1]
 
 
 def test_values_and_wrong_marks_keep_a_bridge_balanced(cali):
@@ -134,7 +148,7 @@ def test_the_example_bridge(cali, setting, heard):
 
 @pytest.mark.parametrize(
     ("act", "status", "solves"),
-    [("throw", 0, 3), ("flush", 0, 3), ("wait", 0, 3), ("exit", 0, 1), ("kill", -signal.SIGTERM, 1)],
+    [("throw", 0, 3), ("flush", 0, 3), ("wait", 0, 3), ("exit", 0, 2), ("kill", -signal.SIGTERM, 2)],
 )
 def test_whatever_a_callback_does_the_run_is_kept(cali, act, status, solves):
     done = run(cali, "steps", f"{TRACE},unruly", UNRULY_ACT=act, RECORDER_FILENAME="run.cali", status=status)

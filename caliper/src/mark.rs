@@ -4,6 +4,8 @@
 //! registers that a later one needs. They are `extern "C"` because such a function cannot unwind, which lets a call of
 //! it become a jump.
 
+use caliper_format::NodeId;
+
 /// Makes a mark, and returns from the function. The first expression tries the `marks` of some tier, and the second is the slow path.
 macro_rules! mark {
     (|$marks:ident, $($argument:ident: $kind:ty),*| -> $result:ty { $quick:expr, $slow:expr }) => {{
@@ -27,7 +29,8 @@ macro_rules! mark {
         #[inline(never)]
         #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
         extern "C" fn slowly($($argument: $kind),*) -> $result {
-            $slow
+            let halves = QuickMarks::get().and_then(|marks| marks.in_halves(|$marks| $quick.is_some()));
+            halves.map_or_else(|| $slow, $crate::mark::Outcome::of)
         }
         let Some(marks) = QuickMarks::get() else {
             std::hint::cold_path();
@@ -50,6 +53,21 @@ macro_rules! mark {
 }
 
 pub(crate) use mark;
+
+/// What a mark returns, from the node that it is of.
+pub(crate) trait Outcome {
+    fn of(node: NodeId) -> Self;
+}
+
+impl Outcome for () {
+    fn of(_: NodeId) {}
+}
+
+impl Outcome for u32 {
+    fn of(node: NodeId) -> u32 {
+        node.0
+    }
+}
 
 /// Follows a guard's end. Were that the last call of the program's function, it would become a jump, and the call path
 /// would lack the function.

@@ -165,7 +165,7 @@ struct Mirror : AnnotationBinding {
     }
 };
 
-// Does what a callback can do wrong, at the end of "solve".
+// Does what a callback can do wrong, at the ends of "solve" from the second on.
 static void unruly(Caliper*, Channel* channel)
 {
     const std::string act = channel->config().get("unruly", "act").to_string();
@@ -174,7 +174,9 @@ static void unruly(Caliper*, Channel* channel)
         pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
         if (sigismember(&blocked, SIGTERM))
             say("signals are blocked");
-        if (name.to_string() != "solve")
+        // The first visit has taken the slow path.
+        static int visits = 0;
+        if (name.to_string() != "solve" || ++visits < 2)
             return;
         errno = EDOM;
         if (act == "throw")
@@ -242,6 +244,13 @@ int main(int, char** argv)
         CALI_MARK_BEGIN("forgotten");
         CALI_MARK_END("outer");
         CALI_MARK_END("never");
+    } else if (scenario == "loop") {
+        CALI_CXX_MARK_LOOP_BEGIN(loop, "steps");
+        for (int step = 0; step < 8; ++step) {
+            CALI_CXX_MARK_LOOP_ITERATION(loop, step);
+            steps(1);
+        }
+        CALI_CXX_MARK_LOOP_END(loop);
     } else if (scenario == "life") {
         Annotation("level").set(1);
         std::thread([] { CALI_CXX_MARK_SCOPE("worker"); }).join();

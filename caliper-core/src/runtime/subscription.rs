@@ -6,12 +6,13 @@
 
 use std::any::Any;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering, compiler_fence, fence};
 use std::time::{Duration, Instant};
 
 use caliper_format::{Record, RecordBuf, Records, Value};
 
 use super::{Cause, Channel, Runtime, tls};
+use crate::event::EventKind;
 use crate::lock::Lock;
 use crate::os::{self, KeepErrno, NoCancellation};
 use crate::tree::Attribute;
@@ -55,6 +56,11 @@ impl Callback {
     /// Those that take part in the output.
     pub const OF_FLUSHES: &[Callback] =
         &[Self::PreFlush, Self::Flush, Self::PostFlush, Self::Postprocess, Self::WriteOutput];
+
+    /// The one that comes before a mark changes the blackboard.
+    pub(super) fn before(kind: EventKind) -> Callback {
+        [Self::PreBegin, Self::PreSet, Self::PreEnd][kind as usize]
+    }
 
     const fn bit(self) -> u32 {
         1 << self as u32
@@ -122,11 +128,17 @@ impl std::fmt::Debug for Subscription {
 }
 
 /// Runs the program's code from a step of the library that holds no lock.
+#[inline]
 pub fn as_program(act: impl FnOnce()) {
     let (_errno, _cancellation) = (KeepErrno::now(), NoCancellation::now());
     let (was_controlling, thread) = (tls::is_controlling(), tls::thread());
     tls::set_controlling(false);
-    let was_running = thread.is_some_and(|thread| thread.runs_callback.swap(true, Ordering::SeqCst));
+    let was_running = thread.is_some_and(|thread| thread.runs_callback.load(Ordering::Relaxed));
+    if let Some(thread) = thread {
+        thread.runs_callback.store(true, Ordering::Relaxed);
+        // As for a gate, the other side supplies the fence where it can.
+        if thread.gate.allows_quick_entry() { compiler_fence(Ordering::SeqCst) } else { fence(Ordering::SeqCst) }
+    }
     act();
     if let Some(thread) = thread {
         thread.runs_callback.store(was_running, Ordering::Release);
@@ -299,6 +311,9 @@ impl Runtime {
         self.change_channels(|_| ());
         if last & Callback::Finish.bit() == 0 {
             return;
+        }
+        if self.can_fence {
+            os::fence_all_threads();
         }
         let running = || {
             let live = self.threads.iter().map(|(_, thread)| thread).filter(|own| own.is_owned.load(Ordering::SeqCst));

@@ -20,16 +20,16 @@ use crate::tree::Attribute;
 /// A begin, set or end.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Annotation {
-    kind: EventKind,
-    attribute: &'static Attribute,
-    value: Option<Value<'static>>,
+    pub kind: EventKind,
+    pub attribute: &'static Attribute,
+    pub value: Option<Value<'static>>,
     /// The channel whose own blackboard it is for.
-    channel: Option<u64>,
+    pub channel: Option<u64>,
 }
 
 /// Buffers that go from one snapshot to the next.
 #[derive(Debug, Default)]
-struct Snapshot {
+pub(super) struct Snapshot {
     trigger: RecordBuf,
     record: RecordBuf,
     /// The record with times in place of ticks.
@@ -39,7 +39,7 @@ struct Snapshot {
 }
 
 #[derive(Debug)]
-enum Step {
+pub(super) enum Step {
     /// An annotation that has come while an earlier one was half made.
     Annotate(Annotation),
     /// The second half of one, with the time of the first.
@@ -51,7 +51,7 @@ enum Step {
 
 /// A step that is made outside the gate.
 #[derive(Debug)]
-enum Call {
+pub(super) enum Call {
     Mark(Callback, Annotation),
     Snapshot(Box<Snapshot>),
     AsyncEvent(Box<Snapshot>),
@@ -63,12 +63,14 @@ enum Call {
 pub(super) struct Backlog {
     /// Those of all channels, each with whether its channel has been started.
     subscriptions: Vec<(&'static Subscription, bool)>,
+    /// If only one has callbacks for marks.
+    pub only_listener: Option<&'static Subscription>,
     /// The steps of the present entry, oldest first.
     new: Vec<Step>,
     /// Whether a mark among those is half made.
     pub has_half_mark: bool,
     /// The steps of earlier entries. The last is next.
-    stack: Vec<Step>,
+    pub stack: Vec<Step>,
     #[allow(clippy::vec_box, reason = "steps hold them, and should stay small")]
     spare: Vec<Box<Snapshot>>,
     /// Whether the thread is ending, so that nothing can wait.
@@ -80,6 +82,9 @@ impl Backlog {
         self.subscriptions.clear();
         self.subscriptions
             .extend(channels.filter_map(|channel| Some((*channel.subscription.get()?, channel.is_started()))));
+        let mut listeners =
+            self.subscriptions.iter().filter(|(own, is_started)| *is_started && own.has(Callback::OF_MARKS));
+        self.only_listener = listeners.next().filter(|_| listeners.next().is_none()).map(|(own, _)| *own);
     }
 
     /// Whether the events of an attribute have callbacks.
@@ -111,14 +116,12 @@ impl Change<'_> {
         let value = event.node.map_or_else(|| state.kept(event.attribute, event.value), |node| node.value);
         let annotation = Annotation { kind: event.kind, attribute: event.attribute, value: Some(value), channel };
         state.queue_new_attributes();
-        let before = [Callback::PreBegin, Callback::PreSet, Callback::PreEnd][event.kind as usize];
-        state.queue_mark(before, annotation);
+        state.queue_mark(Callback::before(event.kind), annotation);
         let waits = stage == Stage::First && !event.is_unfinished && !state.backlog.new.is_empty();
         if waits {
             state.queue(Step::Complete(annotation, now));
             state.backlog.has_half_mark = true;
-            // A journal expects the next change of a value to be this one.
-            state.values_version += 2 * u64::from(event.attribute.has(Properties::AS_VALUE));
+            state.expect_other_values(event.attribute);
         }
         if event.kind == EventKind::Begin {
             state.queue_mark(Callback::PostBegin, annotation);
@@ -130,6 +133,11 @@ impl Change<'_> {
 impl State {
     fn can_call_back(&self) -> bool {
         self.context == CallContext::Caller && !self.backlog.is_closed
+    }
+
+    /// After the first half of a mark. A journal would take the next change of any value for the second.
+    pub(super) fn expect_other_values(&mut self, attribute: &Attribute) {
+        self.values_version += 2 * u64::from(attribute.has(Properties::AS_VALUE));
     }
 
     fn queue(&mut self, step: Step) {
@@ -340,14 +348,16 @@ impl Thread {
     #[inline]
     pub fn call_back(&self) {
         if self.has_backlog.load(Ordering::Relaxed) {
-            self.work_off_backlog();
+            self.work_off_backlog(None);
         }
     }
 
+    /// Makes the new steps, and any above `floor` in the stack.
     #[cold]
-    fn work_off_backlog(&self) {
-        let (runtime, mut floor, mut seen) = (self.runtime, None, None);
-        if self.is_new.swap(false, Ordering::Relaxed) {
+    pub(super) fn work_off_backlog(&self, mut floor: Option<usize>) {
+        let (runtime, mut seen) = (self.runtime, None);
+        if self.is_new.load(Ordering::Relaxed) {
+            self.is_new.store(false, Ordering::Relaxed);
             // Its first mark is half made, and must not be taken for one of the callback's.
             floor = tls::guarded(|| self.enter(State::set_steps_aside)).flatten();
             runtime.call_all(Callback::CreateThread);

@@ -259,6 +259,7 @@ impl State {
             own.choose_mode(has_counter);
         }
         self.backlog.follow(channels.iter().map(Arc::as_ref));
+        thread.has_one_listener.store(self.backlog.only_listener.is_some(), Ordering::Relaxed);
         self.channels.sort_by_key(|own| (!own.is_active, own.channel.plan.events.is_none(), own.channel.id));
         self.active = self.channels.partition_point(|own| own.is_active);
         self.polls_samples = self.channels.iter().any(|own| own.channel.plan.samples == Samples::Polled);

@@ -15,6 +15,7 @@ mod channels;
 mod clipping;
 mod closing;
 mod events;
+mod halves;
 mod hooks;
 mod leaving_out;
 mod names;
@@ -94,6 +95,8 @@ pub struct Thread {
     pub(super) has_backlog: AtomicBool,
     pub(super) is_new: AtomicBool,
     pub(super) runs_callback: AtomicBool,
+    has_one_listener: AtomicBool,
+    halves: halves::Halves,
     id: AtomicI32,
     identity: AtomicUsize,
     runtime: &'static Runtime,
@@ -112,7 +115,7 @@ impl Thread {
             (holds_signals, tips, built_regions, tier, is_owned, is_stuck, has_stopped, has_jumped, id, identity),
             gate,
         ) = (Default::default(), Gate::new(State::new(runtime), runtime.can_fence));
-        let (has_backlog, is_new, runs_callback) = Default::default();
+        let (has_backlog, is_new, runs_callback, has_one_listener, halves) = Default::default();
         let thread = &*Box::leak(Box::new(Thread {
             holds_signals,
             tips,
@@ -125,6 +128,8 @@ impl Thread {
             has_backlog,
             is_new,
             runs_callback,
+            has_one_listener,
+            halves,
             id,
             identity,
             runtime,

@@ -29,6 +29,8 @@ pub mod tier {
     pub const JOURNAL: u8 = 2;
     /// Any plan. These steps also search for frames, and change values that are not innermost.
     pub const FULL: u8 = 3;
+    /// The same for a mark that has callbacks. See [`super::QuickMarks::in_halves`].
+    pub const HALVES: u8 = 4;
 }
 
 /// An attribute, as the quick path knows it.
@@ -64,6 +66,11 @@ impl QuickMarks {
     #[inline(always)]
     pub fn get() -> Option<QuickMarks> {
         tls::thread().map(|thread| Marks(thread, PhantomData))
+    }
+
+    #[inline(always)]
+    pub(super) fn thread(self) -> &'static Thread {
+        self.0
     }
 
     /// The tier to try first.
@@ -138,7 +145,7 @@ impl<const TIER: u8> Marks<TIER> {
                         }
                         let label = name.map(|name| Label::new(index, Value::String(name)));
                         // The name says it all where only the tip is looked at.
-                        let is_it = |frame: &Frame| TIER != tier::FULL && name.is_some() || frame.index() == index;
+                        let is_it = |frame: &Frame| TIER < tier::FULL && name.is_some() || frame.index() == index;
                         on_blackboard!(is_shared, step.end_node(branch, is_it, label))
                     }
                     (is_shared, Storage::Value(slot)) if name.is_none() => {
@@ -219,7 +226,7 @@ fn move_times(mut tip: &Frame, old: &Frame, mut new_tip: &Frame) {
 }
 
 impl<const TIER: u8> Step<'_, TIER> {
-    const IS_FULL: bool = TIER == tier::FULL;
+    const IS_FULL: bool = TIER >= tier::FULL;
 
     /// Whether an attribute is the process's, and where its values are.
     #[inline(always)]
@@ -365,7 +372,8 @@ impl<const TIER: u8> Step<'_, TIER> {
             _ => return None,
         };
         let began = old.as_ref().map_or(Some(0), |old| (old.value_type == slot.value_type).then_some(old.began))?;
-        let (is_new, bits) = (old.is_none(), value.map_or(0, |value| value.parts().1));
+        let going = old.as_ref().filter(|_| TIER == tier::HALVES).map_or(0, |old| old.bits);
+        let (is_new, bits) = (old.is_none(), value.map_or(going, |value| value.parts().1));
         let now = self.record(&slot.route, &slot.mark(kind, bits, began))?;
         self.state.values_version = self.state.values_version.wrapping_add(1);
         let blackboard = self.blackboard(is_shared)?;
@@ -383,7 +391,9 @@ impl<const TIER: u8> Step<'_, TIER> {
     #[inline(always)]
     fn record(&mut self, route: &Cell<u64>, mark: &Mark) -> Option<Ticks> {
         let route = self.state.routing.current(route);
-        if TIER == tier::TALLY && route == TALLIES {
+        if TIER == tier::HALVES {
+            self.state.record_half(self.tips, route, mark)
+        } else if TIER == tier::TALLY && route == TALLIES {
             let own = self.state.channels.first_mut()?;
             let tally = own.tallies.position(mark.hint, self.tips, own.outer, mark.word)?;
             let tally = own.tallies.at(tally)?;

@@ -3,7 +3,7 @@
 //! All that they need is found first, and only then is anything changed. Nothing allocates, locks, waits or panics.
 
 use super::channels::ThreadChannel;
-use super::routing::{LOOPS, SLOW, TRIGGERS};
+use super::routing::{HEARD, LOOPS, TRIGGERS};
 use super::{SharedTips, State};
 use crate::blackboard::UNBUILT;
 use crate::clock::{Clock, Ticks};
@@ -83,7 +83,7 @@ impl State {
 
     #[inline(never)]
     fn record_for_all(&mut self, tips: &SharedTips, route: u64, mark: &Mark) -> Option<Ticks> {
-        (route < SLOW).then_some(())?;
+        (route < HEARD).then_some(())?;
         let (tips, now) = (tips.get(), self.runtime.clock.now());
         for position in triggered(route) {
             let own = self.channels.get_mut(position)?;

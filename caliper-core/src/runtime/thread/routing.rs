@@ -18,15 +18,17 @@ use crate::recording::{Hint, Mark, Word};
 use crate::tree::{Attribute, Builtin, Node, RegionKind};
 
 /// Each of the lowest so many bits says that the channel at that position triggers.
-pub(super) const ROUTED_CHANNELS: usize = 28;
+pub(super) const ROUTED_CHANNELS: usize = 27;
 pub(super) const TRIGGERS: u64 = (1 << ROUTED_CHANNELS) - 1;
 /// The whole route where only the first channel triggers, and the steps of one [`tier`] can serve that.
 pub(super) const TALLIES: u64 = 1 | 1 << ROUTED_CHANNELS;
 pub(super) const JOURNALS: u64 = 1 | 2 << ROUTED_CHANNELS;
 /// It is of a loop or an iteration, and a channel has triggers in loops.
 pub(super) const LOOPS: u64 = 4 << ROUTED_CHANNELS;
+/// One channel has callbacks for it.
+pub(super) const HEARD: u64 = LOOPS << 1;
 /// It has to take the slow path. A route that is unknown is greater still.
-pub(super) const SLOW: u64 = LOOPS << 1;
+pub(super) const SLOW: u64 = HEARD << 1;
 
 /// What the quick path knows of an attribute.
 #[derive(Debug)]
@@ -152,8 +154,11 @@ impl State {
         parent: Option<&'static Node>,
     ) -> u64 {
         let (builtin, tree) = (&self.runtime.builtin, self.runtime.tree);
-        let is_slow = self.polls_samples || self.active > ROUTED_CHANNELS || self.backlog.hears_of(attribute);
+        let is_slow = self.polls_samples || self.active > ROUTED_CHANNELS;
         let mut route = if is_slow { SLOW } else { 0 };
+        if self.backlog.hears_of(attribute) {
+            route |= if self.backlog.only_listener.is_some() { HEARD } else { SLOW };
+        }
         // The quick path tells a loop from an iteration by how it is stored, which a setting can change.
         let is_count = attribute.has(Properties::AS_VALUE) && matches!(attribute.value_type, Type::Int | Type::Uint);
         let of_loops = match (attribute.index == builtin.loops().index, builtin.is_iteration(attribute)) {
