@@ -7,6 +7,10 @@ import pytest
 from harness import need, shell
 
 FIND = "find_package(caliper REQUIRED)"
+BUILDS_ITS_OWN = """
+add_library(adiak INTERFACE)
+target_include_directories(adiak INTERFACE a)
+add_library(adiak::adiak ALIAS adiak)"""
 KEEPS_PREFIX_DIR = "\nif(NOT PACKAGE_PREFIX_DIR STREQUAL outer)\nmessage(FATAL_ERROR)\nendif()"
 
 
@@ -25,7 +29,8 @@ def adiak_of_client(prefix, finding, *options):
     """Which Adiak a C program gets that links only `caliper`."""
     need("cmake")
     Path("client.c").write_text(
-        '#include <stdio.h>\n#if __has_include(<adiak.h>)\n#include <adiak.h>\n#else\n#define ADIAK "none"\n#endif\n'
+        "#include <caliper/caliper-config.h>\n#include <stdio.h>\n"
+        '#ifdef CALIPER_HAVE_ADIAK\n#include <adiak.h>\n#else\n#define ADIAK "none"\n#endif\n'
         "int main(void) { fputs(ADIAK, stdout); }\n"
     )
     Path("CMakeLists.txt").write_text(
@@ -50,8 +55,9 @@ def adiak_of_client(prefix, finding, *options):
         (FIND, "CMAKE_PREFIX_PATH=@/a CALIPER_WITH_ADIAK=OFF", "none"),
         (f"find_package(adiak PATHS a NO_DEFAULT_PATH)\n{FIND}\n{FIND}", "CMAKE_PREFIX_PATH=@/b", "a"),
         (f"{FIND}\nfind_package(adiak PATHS a)", "", "a"),
+        (FIND + BUILDS_ITS_OWN, "CMAKE_PREFIX_PATH=@/b", "a"),
     ],
-    ids=["none", "prefix path", "prefix", "config folder", "capitals", "turned off", "found before", "found after"],
+    ids=["none", "prefix path", "prefix", "folder", "capitals", "turned off", "before", "after", "built after"],
 )
 def test_the_target_passes_on_the_adiak_that_the_project_chooses(cali, finding, options, wanted):
     install_adiak("a"), install_adiak("b")

@@ -34,6 +34,18 @@ def test_headers_and_macros_give_no_warning(cali, compiler, language, standard):
         assert shell(*command, *flags, MACROS).stderr == ""
 
 
+def test_changed_inline_functions_keep_away_from_those_of_earlier_headers(cali):
+    Path("mixed.cpp").write_text(
+        "#include <caliper/cali-manager.h>\n"
+        'static_assert(sizeof(cali::SnapshotBuilder) == 24 && sizeof(cali::Entry) == 24, "");\n'
+        "int f(cali::SnapshotView v, cali::Attribute a) { cali::ConfigManager m; return v.get(a).count(a.id()); }\n"
+    )
+    shell("c++", "-c", f"-I{cali.prefix}/include", "mixed.cpp")
+    symbols = shell("nm", "-C", "mixed.o").stdout
+    for name in ("Attribute::id", "Entry::count", "SnapshotView::get", "ConfigManager::ConfigManager"):
+        assert f"cali::{name}[abi:v2](" in symbols
+
+
 def test_each_header_stands_alone(cali):
     headers = sorted((cali.prefix / "include").rglob("*.h"))
     assert shell("c++", "-fsyntax-only", "-std=c++11", *mpi_headers(), "-x", "c++", *headers).stderr == ""

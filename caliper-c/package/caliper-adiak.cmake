@@ -10,6 +10,9 @@ if(POLICY CMP0079)
     cmake_policy(SET CMP0079 NEW)
 endif()
 function(caliper_link_adiak)
+    if(NOT TARGET adiak::adiak AND NOT TARGET adiak)
+        find_package(adiak CONFIG QUIET)
+    endif()
     # The target had no namespace before Adiak 0.2.2.
     foreach(name adiak::adiak adiak)
         if(TARGET ${name})
@@ -27,16 +30,13 @@ if(NOT TARGET adiak::adiak AND NOT TARGET adiak)
     find_package(adiak CONFIG QUIET NO_DEFAULT_PATH
         PATHS ${adiak_DIR} ${ADIAK_DIR} ${adiak_ROOT} $ENV{adiak_DIR} $ENV{ADIAK_DIR} $ENV{adiak_ROOT}
             ${caliper_INSTALL_ADIAK_DIR} "${caliper_INSTALL_PREFIX}")
-    if(NOT adiak_FOUND)
-        find_package(adiak CONFIG QUIET)
-    endif()
     set(PACKAGE_PREFIX_DIR "${caliper_OUTER_PREFIX_DIR}")
 endif()
 
-if(TARGET adiak::adiak OR TARGET adiak)
+if(TARGET adiak::adiak OR TARGET adiak OR CMAKE_VERSION VERSION_LESS 3.19)
     caliper_link_adiak()
-elseif(NOT CMAKE_VERSION VERSION_LESS 3.19)
-    # The project may yet find or build one.
+else()
+    # The project may yet find or build one, which it could not beside another.
     if(caliper_SCOPE)
         cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL caliper_link_adiak)
     else()

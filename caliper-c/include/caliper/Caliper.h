@@ -66,28 +66,21 @@ private:
 /* Gets the records of a flush. */
 typedef std::function<void(CaliperMetadataAccessInterface&, const std::vector<Entry>&)> SnapshotFlushFn;
 
-/* The objects of earlier headers are smaller, so the linker must not give their code these functions, or the reverse. */
-#ifdef __GNUC__
-#define CALI_IMPL_NO_SYMBOL __attribute__((__always_inline__))
-#else
-#define CALI_IMPL_NO_SYMBOL
-#endif
-
 /* It holds nothing, so make one wherever it is needed. The first starts the library. */
 class Caliper : public CaliperMetadataAccessInterface
 {
 public:
-    CALI_IMPL_NO_SYMBOL Caliper()
+    CALI_IMPL_V2 Caliper()
     {
         if (!is_initialized())
             cali_init();
     }
 
-    CALI_IMPL_NO_SYMBOL static Caliper instance() { return Caliper(); }
+    CALI_IMPL_V2 static Caliper instance() { return Caliper(); }
     static bool is_initialized() { return static_cast<bool>(cali_is_initialized()); }
 
     /* Any call is safe in a signal handler, except the one that starts the library. This is false until that has been. */
-    CALI_IMPL_NO_SYMBOL static Caliper sigsafe_instance() { return Caliper(nullptr); }
+    static Caliper sigsafe_instance() { return Caliper(nullptr); }
     bool is_signal() const { return false; }
     operator bool() const { return cali_impl_has_runtime(); }
 
@@ -105,8 +98,8 @@ public:
     template <typename Service> static void add_services(const Service* list);
 
     /* If the name is taken, this gives the attribute that has it. */
-    Attribute create_attribute(const std::string& name, cali_attr_type type, int properties = CALI_ATTR_DEFAULT,
-                               int count = 0, const Attribute* keys = nullptr, const Variant* values = nullptr) override
+    CALI_IMPL_V2 Attribute create_attribute(const std::string& name, cali_attr_type type, int properties = CALI_ATTR_DEFAULT,
+                               int count = 0, const Attribute* keys = nullptr, const Variant* values = nullptr) final
     {
         Lists metadata;
         for (int position = 0; position < count; ++position)
@@ -115,10 +108,10 @@ public:
                                                              metadata.ids.data(), metadata.values.data()));
     }
 
-    Attribute get_attribute(const std::string& name) const override { return Attribute(cali_find_attribute(name.c_str())); }
-    Attribute get_attribute(cali_id_t id) const override { return Attribute(cali_attribute_name(id) ? id : CALI_INV_ID); }
+    Attribute get_attribute(const std::string& name) const final { return Attribute(cali_find_attribute(name.c_str())); }
+    Attribute get_attribute(cali_id_t id) const final { return Attribute(cali_attribute_name(id) ? id : CALI_INV_ID); }
 
-    std::vector<Attribute> get_all_attributes() const override
+    std::vector<Attribute> get_all_attributes() const final
     {
         std::vector<Attribute> all;
         for (cali_id_t id = CALI_INV_ID; (id = cali_impl_attribute_after(id)) != CALI_INV_ID;)
@@ -128,7 +121,7 @@ public:
 
     /* The context tree. Strings are copied. */
 
-    Node* node(cali_id_t id) const override { return cali_impl_node(id); }
+    Node* node(cali_id_t id) const final { return cali_impl_node(id); }
 
     Node* make_tree_entry(const Attribute& key, const Variant& value, Node* parent = nullptr)
     {
@@ -142,7 +135,7 @@ public:
         return parent;
     }
 
-    Node* make_tree_entry(std::size_t count, const Node* nodes[], Node* parent = nullptr) override
+    Node* make_tree_entry(std::size_t count, const Node* nodes[], Node* parent = nullptr) final
     {
         for (std::size_t position = 0; position < count; ++position)
             parent = make_tree_entry(Attribute(nodes[position]->attribute()), nodes[position]->data(), parent);
@@ -187,7 +180,7 @@ public:
         CALI_IMPL_KEEP_FRAME;
     }
 
-    Entry get(const Attribute& key) { return look_up(Channel(), key, CALI_IMPL_OF_ATTRIBUTE); }
+    CALI_IMPL_V2 Entry get(const Attribute& key) { return look_up(Channel(), key, CALI_IMPL_OF_ATTRIBUTE); }
 
     /* The whole branch that has the attribute's values, or its value if that is stored as such. */
     Entry get_blackboard_entry(const Attribute& key) { return look_up(Channel(), key, CALI_IMPL_OF_BRANCH); }
@@ -211,8 +204,8 @@ public:
     }
 
     /* An entry for each global value, and for each that the channel has. */
-    std::vector<Entry> get_globals(Channel channel) { return with_outer(Records(channel, CALI_IMPL_COPY_GLOBALS).next()); }
-    std::vector<Entry> get_globals() override { return get_globals(Channel()); }
+    CALI_IMPL_V2 std::vector<Entry> get_globals(Channel channel) { return with_outer(Records(channel, CALI_IMPL_COPY_GLOBALS).next()); }
+    std::vector<Entry> get_globals() final { return get_globals(Channel()); }
 
     /* A channel's own blackboard. A global there is in that channel's output alone. */
 
@@ -236,7 +229,7 @@ public:
         CALI_IMPL_KEEP_FRAME;
     }
 
-    Entry get(Channel channel, const Attribute& key) { return channel ? look_up(channel, key, CALI_IMPL_OF_ATTRIBUTE) : Entry(); }
+    CALI_IMPL_V2 Entry get(Channel channel, const Attribute& key) { return channel ? look_up(channel, key, CALI_IMPL_OF_ATTRIBUTE) : Entry(); }
 
     /* Blocks of memory as in cali_datatracker.h, with values that describe them, for one channel or for all. */
 
@@ -291,7 +284,7 @@ public:
     void clear(Channel channel) { cali_impl_channel_clear(channel.id()); }
 
     /* Takes a snapshot with these extra values. */
-    void push_snapshot(Channel channel, SnapshotView extra)
+    CALI_IMPL_V2 void push_snapshot(Channel channel, SnapshotView extra)
     {
         const Lists lists(extra);
         cali_channel_push_snapshot(channel.id(), 0, lists.count(), lists.ids.data(), lists.values.data());
@@ -305,14 +298,14 @@ public:
     }
 
     /* The same as push_snapshot in every active channel that has the async_event service. */
-    void async_event(SnapshotView extra)
+    CALI_IMPL_V2 void async_event(SnapshotView extra)
     {
         const Lists lists(extra);
         cali_impl_push_async(lists.count(), lists.ids.data(), lists.values.data());
     }
 
     /* Takes a snapshot for the caller: an entry for each value, innermost first, or for each branch if room is short. */
-    void pull_snapshot(Channel channel, SnapshotView extra, SnapshotBuilder& snapshot)
+    CALI_IMPL_V2 void pull_snapshot(Channel channel, SnapshotView extra, SnapshotBuilder& snapshot)
     {
         snapshot.append(extra);
         const std::vector<Entry> branches = Records(channel, CALI_IMPL_COPY_SNAPSHOT).next(), values = with_outer(branches);
@@ -329,7 +322,7 @@ public:
     }
 
     /* Writes the channel's output. The extra values can fill the %attribute% fields of its file name. */
-    void flush_and_write(Channel channel, SnapshotView extra = SnapshotView())
+    CALI_IMPL_V2 void flush_and_write(Channel channel, SnapshotView extra = SnapshotView())
     {
         const Lists lists(extra);
         for (std::size_t position = 0; position < lists.ids.size(); ++position)
@@ -340,19 +333,19 @@ public:
     }
 
 private:
-    CALI_IMPL_NO_SYMBOL explicit Caliper(std::nullptr_t) {}
+    explicit Caliper(std::nullptr_t) {}
 
     struct Lists {
         std::vector<cali_id_t> ids;
         std::vector<cali_variant_t> values;
 
-        explicit Lists(SnapshotView entries = SnapshotView())
+        CALI_IMPL_V2 explicit Lists(SnapshotView entries = SnapshotView())
         {
             for (const Entry& entry : entries)
                 add(entry);
         }
 
-        void add(const Entry& entry)
+        CALI_IMPL_V2 void add(const Entry& entry)
         {
             if (entry.is_immediate())
                 return add(entry.attribute(), entry.value());

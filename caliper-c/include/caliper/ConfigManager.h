@@ -92,7 +92,7 @@ public:
         CheckArgsFn check_args;
     };
 
-    ConfigManager() : m_shared(std::make_shared<Shared>()) { m_shared->infos = globals().infos; }
+    CALI_IMPL_V2 ConfigManager() : m_shared(std::make_shared<State>()) { m_shared->infos = globals().infos; }
 
     explicit ConfigManager(const char* config) : ConfigManager() { add(config); }
 
@@ -105,7 +105,7 @@ public:
 
     /* The words and name=value pairs that are no option go to `extra`, also those of earlier calls. A word has an empty
        value, and a name that `extra` has already keeps its own. */
-    bool add(const char* config, argmap_t& extra)
+    CALI_IMPL_V2 bool add(const char* config, argmap_t& extra)
     {
         const bool is_right = keep(controllers(config, CALI_IMPL_ALLOW_EXTRA));
         extra.insert(m_shared->extra.begin(), m_shared->extra.end());
@@ -205,16 +205,16 @@ public:
 private:
     friend void add_global_config_specs(const ConfigInfo** infos);
 
-    struct Shared {
+    struct State {
         cali_ConfigManager manager;
         std::map<std::string, ConfigInfo> infos;
         ChannelList channels;
         argmap_t extra;
 
-        Shared() { cali_ConfigManager_new(&manager); }
-        Shared(const Shared&) = delete;
-        Shared& operator=(const Shared&) = delete;
-        ~Shared() { cali_ConfigManager_delete(&manager); }
+        State() { cali_ConfigManager_new(&manager); }
+        State(const State&) = delete;
+        State& operator=(const State&) = delete;
+        ~State() { cali_ConfigManager_delete(&manager); }
     };
 
     struct Reading {
@@ -332,7 +332,7 @@ private:
         return answers;
     }
 
-    std::shared_ptr<Shared> m_shared;
+    std::shared_ptr<State> m_shared;
 };
 
 /* Defines recipes for every manager that is made from now on and, before the first mark, for CALI_CONFIG. A null pointer

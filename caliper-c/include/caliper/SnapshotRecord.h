@@ -27,7 +27,7 @@ public:
     const Entry& operator[](std::size_t position) const { return m_entries[position]; }
 
     /* The attribute's innermost value in the first entry that has one, or an empty entry. */
-    Entry get(const Attribute& wanted) const
+    CALI_IMPL_V2 Entry get(const Attribute& wanted) const
     {
         Entry found;
         for (std::size_t position = 0; position < m_entry_count && found.empty(); ++position)
@@ -36,7 +36,7 @@ public:
     }
 
     /* The same without a look into branches. */
-    Entry get_immediate_entry(const Attribute& wanted) const
+    CALI_IMPL_V2 Entry get_immediate_entry(const Attribute& wanted) const
     {
         const Entry* found = std::find_if(begin(), end(), [&](const Entry& entry) { return entry.is_immediate() && entry.count(wanted); });
         return found == end() ? Entry() : *found;
@@ -55,14 +55,15 @@ public:
     SnapshotBuilder(std::size_t capacity, Entry* entries) : m_entries(entries), m_room(capacity) {}
 
     std::size_t capacity() const { return m_room; }
-    std::size_t size() const { return m_used; }
-    std::size_t skipped() const { return m_refused; }
-    SnapshotView view() const { return { m_used, m_entries }; }
+    std::size_t size() const { return std::min(m_offered, m_room); }
+    std::size_t skipped() const { return m_offered - size(); }
+    SnapshotView view() const { return { size(), m_entries }; }
 
     void append(SnapshotView entries)
     {
         for (const Entry& entry : entries)
-            m_used == m_room ? void(++m_refused) : void(m_entries[m_used++] = entry);
+            if (m_offered++ < m_room)
+                m_entries[m_offered - 1] = entry;
     }
 
     void append(const Entry& entry) { append(1, &entry); }
@@ -74,17 +75,18 @@ public:
         append(immediate);
     }
 
-    /* Takes out the first entry that equals this one. */
+    /* Takes out the first entry that equals this one. There is room again then, so `skipped` starts anew. */
     void remove(const Entry& unwanted)
     {
-        Entry *const last = m_entries + m_used, *const found = std::find(m_entries, last, unwanted);
+        Entry *const last = m_entries + size(), *const found = std::find(m_entries, last, unwanted);
         if (found != last)
-            m_used = static_cast<std::size_t>(std::copy(found + 1, last, found) - m_entries);
+            m_offered = static_cast<std::size_t>(std::copy(found + 1, last, found) - m_entries);
     }
 
 private:
+    /* Programs that were built with earlier headers have this layout. */
     Entry* m_entries = nullptr;
-    std::size_t m_room = 0, m_used = 0, m_refused = 0;
+    std::size_t m_room = 0, m_offered = 0;
 };
 
 /* A builder together with its array. */

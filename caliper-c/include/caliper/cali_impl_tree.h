@@ -6,6 +6,14 @@
 
 #ifdef __cplusplus
 
+/* Marks an inline function that does something else than its namesake in the headers of an earlier release. A program may
+   have files that were built with either, and the linker must not give one the other's function. */
+#ifdef __GNUC__
+#define CALI_IMPL_V2 __attribute__((__abi_tag__("v2")))
+#else
+#define CALI_IMPL_V2
+#endif
+
 namespace cali {
 class Entry;
 class Node;

@@ -7,10 +7,13 @@
 #define CALIPER_PATCH_VERSION 0
 #define CALIPER_VERSION "2.14.0-rs.0.1.0"
 
-/* The library finds MPI at run time, so this depends on how the program is compiled. */
+/* The library finds MPI and Adiak at run time, so these depend on how the program is compiled. */
 #ifdef __has_include
 #if __has_include(<mpi.h>)
 #define CALIPER_HAVE_MPI 1
+#endif
+#if __has_include(<adiak.h>)
+#define CALIPER_HAVE_ADIAK 1
 #endif
 #endif
 

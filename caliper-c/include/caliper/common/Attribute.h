@@ -42,42 +42,42 @@ public:
     }
 
     operator bool() const { return m_word != CALI_INV_ID; }
-    cali_id_t id() const { return held() ? held()->id() : m_word; }
+    CALI_IMPL_V2 cali_id_t id() const { return held() ? held()->id() : m_word; }
     Node* node() const { return held() || !*this ? held() : cali_impl_node(m_word); }
 
-    const char* name_c_str() const
+    CALI_IMPL_V2 const char* name_c_str() const
     {
         return held() ? static_cast<const char*>(held()->data().data()) : *this ? cali_attribute_name(m_word) : nullptr;
     }
 
-    std::string name() const { return held() ? held()->data().to_string() : name_c_str() ? name_c_str() : ""; }
-    cali_attr_type type() const { return is_of_runtime() ? cali_attribute_type(m_word) : described(TYPE_ATTR_ID).to_attr_type(); }
+    CALI_IMPL_V2 std::string name() const { return held() ? held()->data().to_string() : name_c_str() ? name_c_str() : ""; }
+    CALI_IMPL_V2 cali_attr_type type() const { return is_of_runtime() ? cali_attribute_type(m_word) : described(TYPE_ATTR_ID).to_attr_type(); }
 
-    int properties() const
+    CALI_IMPL_V2 int properties() const
     {
         return is_of_runtime() ? cali_attribute_properties(m_word) : static_cast<int>(described(PROP_ATTR_ID).c_variant().value.v_int);
     }
 
     /* The value that its metadata gives to `key`. */
-    Variant get(const Attribute& key) const
+    CALI_IMPL_V2 Variant get(const Attribute& key) const
     {
         return is_of_runtime() ? Variant(cali_impl_attribute_metadata(m_word, key.id())) : described(key.id());
     }
 
-    bool store_as_value() const { return has(CALI_ATTR_ASVALUE); }
+    CALI_IMPL_V2 bool store_as_value() const { return has(CALI_ATTR_ASVALUE); }
     bool is_autocombineable() const { return !has(CALI_ATTR_ASVALUE | CALI_ATTR_NOMERGE); }
-    bool skip_events() const { return has(CALI_ATTR_SKIP_EVENTS); }
-    bool is_hidden() const { return has(CALI_ATTR_HIDDEN); }
-    bool is_nested() const { return has(CALI_ATTR_NESTED); }
-    bool is_global() const { return has(CALI_ATTR_GLOBAL); }
-    int level() const { return (properties() & CALI_ATTR_LEVEL_MASK) / CALI_ATTR_LEVEL_1; }
+    CALI_IMPL_V2 bool skip_events() const { return has(CALI_ATTR_SKIP_EVENTS); }
+    CALI_IMPL_V2 bool is_hidden() const { return has(CALI_ATTR_HIDDEN); }
+    CALI_IMPL_V2 bool is_nested() const { return has(CALI_ATTR_NESTED); }
+    CALI_IMPL_V2 bool is_global() const { return has(CALI_ATTR_GLOBAL); }
+    CALI_IMPL_V2 int level() const { return (properties() & CALI_ATTR_LEVEL_MASK) / CALI_ATTR_LEVEL_1; }
 
     friend bool operator==(const Attribute& a, const Attribute& b) { return a.m_word == b.m_word; }
     friend bool operator!=(const Attribute& a, const Attribute& b) { return a.m_word != b.m_word; }
-    friend bool operator<(const Attribute& a, const Attribute& b) { return b.id() > a.id(); }
+    CALI_IMPL_V2 friend bool operator<(const Attribute& a, const Attribute& b) { return b.id() > a.id(); }
 
     /* One of a database is shown as JSON. */
-    friend std::ostream& operator<<(std::ostream& out, const Attribute& attribute)
+    CALI_IMPL_V2 friend std::ostream& operator<<(std::ostream& out, const Attribute& attribute)
     {
         if (!attribute.held())
             return out << attribute.name() << " (" << cali_type2string(attribute.type()) << ")";
@@ -95,7 +95,7 @@ private:
 
     bool is_of_runtime() const { return impl::Nodes::tag(m_word) == 0; }
     Node* held() const { return impl::Nodes::tag(m_word) == impl::Nodes::NODE ? impl::Nodes::at(m_word) : nullptr; }
-    bool has(int flags) const { return (properties() & flags) != 0; }
+    CALI_IMPL_V2 bool has(int flags) const { return (properties() & flags) != 0; }
 
     Variant described(cali_id_t key) const
     {

@@ -30,11 +30,11 @@ public:
     Entry(const Attribute& attribute, const Variant& value) : m_word(value ? attribute.m_word : CALI_INV_ID), m_shown(value) {}
 
     bool empty() const { return m_word == CALI_INV_ID; }
-    bool is_immediate() const { return held() ? Attribute::is_attribute(held()) : !empty(); }
-    bool is_reference() const { return held() && !Attribute::is_attribute(held()); }
+    CALI_IMPL_V2 bool is_immediate() const { return held() ? Attribute::is_attribute(held()) : !empty(); }
+    CALI_IMPL_V2 bool is_reference() const { return held() && !Attribute::is_attribute(held()); }
 
     /* Of a branch, the innermost. */
-    cali_id_t attribute() const { return !held() ? m_word : is_immediate() ? held()->id() : held()->attribute(); }
+    CALI_IMPL_V2 cali_id_t attribute() const { return !held() ? m_word : is_immediate() ? held()->id() : held()->attribute(); }
     Variant value() const { return m_shown; }
 
     /* The tip of the branch, or the node of the immediate value's attribute. */
@@ -47,7 +47,7 @@ public:
     }
 
     /* How many values it has of an attribute. */
-    int count(cali_id_t id = CALI_INV_ID) const
+    CALI_IMPL_V2 int count(cali_id_t id = CALI_INV_ID) const
     {
         int found = is_immediate() && attribute() == id;
         for (const Node* link = branch(); link; link = link->parent())
@@ -55,12 +55,12 @@ public:
         return found;
     }
 
-    int count(const Attribute& wanted) const { return wanted ? count(wanted.id()) : 0; }
+    CALI_IMPL_V2 int count(const Attribute& wanted) const { return wanted ? count(wanted.id()) : 0; }
 
     /* The attribute's innermost value, or an empty one. As an entry, it has the branch up to there. */
-    Entry get(const Attribute& wanted) const { return innermost(wanted.id()); }
-    Variant value(cali_id_t id) const { return innermost(id).m_shown; }
-    Variant value(const Attribute& wanted) const { return innermost(wanted.id()).m_shown; }
+    CALI_IMPL_V2 Entry get(const Attribute& wanted) const { return innermost(wanted.id()); }
+    CALI_IMPL_V2 Variant value(cali_id_t id) const { return innermost(id).m_shown; }
+    CALI_IMPL_V2 Variant value(const Attribute& wanted) const { return innermost(wanted.id()).m_shown; }
 
     /* Writes at most MAX_PACKED_SIZE bytes, and returns how many. They have a string's address, and not its text. */
     std::size_t pack(unsigned char* buffer) const
@@ -76,14 +76,14 @@ public:
     /* Adds the number of bytes that it has read to `*read`. CaliperMetadataAccessInterface.h defines it. */
     static inline Entry unpack(const CaliperMetadataAccessInterface& db, const unsigned char* buffer, std::size_t* read);
 
-    friend bool operator==(const Entry& a, const Entry& b)
+    CALI_IMPL_V2 friend bool operator==(const Entry& a, const Entry& b)
     {
         if (a.is_reference() && b.is_reference())
             return a.held()->id() == b.held()->id();
         return a.attribute() == b.attribute() && a.m_shown == b.m_shown;
     }
 
-    friend bool operator!=(const Entry& a, const Entry& b) { return !(a == b); }
+    CALI_IMPL_V2 friend bool operator!=(const Entry& a, const Entry& b) { return !(a == b); }
 
 private:
     friend class Caliper;

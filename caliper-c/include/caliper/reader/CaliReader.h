@@ -40,6 +40,9 @@ private:
         const std::unique_ptr<cali_impl_reader, void (*)(cali_impl_reader*)> reader(cali_impl_reader_new(), cali_impl_reader_delete);
         const bool was_unreadable = in.fail() && !in.eof();
         std::vector<char> block(1 << 16);
+        /* A stream that throws at its end does so only when its records have been read. */
+        const std::ios::iostate throws = in.exceptions();
+        in.exceptions(throws & std::ios::badbit);
         cali_impl_result result = {};
         EntryList record;
         for (bool wants_more = true; wants_more;) {
@@ -61,6 +64,7 @@ private:
             m_message = source + "the input cannot be read";
         else if (result.length > 0)
             m_message = source + std::string(result.text, result.length);
+        in.exceptions(throws);
     }
 
     std::string m_message;

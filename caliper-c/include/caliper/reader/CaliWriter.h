@@ -19,7 +19,13 @@ public:
 
     /* Each first writes the nodes that the stream lacks. */
     void write_snapshot(const CaliperMetadataAccessInterface& db, const std::vector<Entry>& record) { write(CALI_IMPL_ADD, db, record); }
-    void write_globals(const CaliperMetadataAccessInterface& db, const std::vector<Entry>& record) { write(CALI_IMPL_PRINT, db, record); }
+
+    /* LLNL Caliper's reader would refuse a line without any. */
+    void write_globals(const CaliperMetadataAccessInterface& db, const std::vector<Entry>& record)
+    {
+        if (!record.empty())
+            write(CALI_IMPL_PRINT, db, record);
+    }
 
 private:
     struct Shared {
