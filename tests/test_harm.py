@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import CURRENT, environment, read, row, shell
+from harness import CURRENT, environment, need, read, row, shell
 
 TRACE = "event-trace,output=run.cali"
 PROFILE = "runtime-profile,output=run.cali"
@@ -67,6 +67,17 @@ def test_the_program_prints_what_it_does_alone(cali, habit, launched):
     config = EVERYTHING.replace("output=trace.cali", "checkpoint=0.05")
     alone = shell(unmarked(cali), *habit.split()).stdout
     assert run(cali, *habit.split(), launched=launched, CONFIG=config).stdout == alone
+
+
+@pytest.mark.parametrize("flags", [[], ["-l:libcaliper.a", "-lm"]], ids=["shared", "static"])
+def test_call_paths_read_no_object_through_a_descriptor_of_the_program(cali, flags):
+    need("strace")
+    program = cali.build("habits.c", "-Wl,-z,now", *flags)
+    tracer = ["strace", "--seccomp-bpf", "-ff", "-o", "calls", "-e", "trace=openat,close_range,unshare,execve"]
+    shell(*tracer, program, "reopen_input", env=environment({"CONFIG": EVERYTHING}))
+    threads = [path.read_text() for path in Path().glob("calls.*")]
+    sharing = [calls for calls in threads if not re.search("UNSHARE|unshare|execve", calls)]
+    assert sharing and not any("/exe" in calls or "libcaliper" in calls for calls in sharing)
 
 
 @pytest.mark.parametrize(("zone", "offset"), [("JST-9", "+0900"), ("XXX3:30", "-0330"), ("nowhere", "+0000")])

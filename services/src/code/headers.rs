@@ -169,7 +169,7 @@ impl Approach {
 
     fn add(&mut self, module: u64, is_own: bool) {
         let Some(module) = modules::find(module) else { return };
-        let Some(file) = Files::default().of_module(&module, module.origin()) else { return };
+        let Some(file) = Files::at_start_up(&module) else { return };
         let symbols = file.symbols().filter(|_| !is_own).chain(file.dynamic_symbols());
         for symbol in symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0) {
             let (name, start) = (symbol.name().unwrap_or_default(), symbol.address() + module.bias as u64);

@@ -82,8 +82,7 @@ pub fn find() {
         ranges.extend(list().into_iter().filter(is_own).map(range_of));
     });
     if let Some(host) = modules::find(here).filter(|_| !ranges.iter().any(|range| range.contains(&here))) {
-        let (functions, bias) =
-            (Files::default().of_module(&host, host.origin()).map(linked_functions), host.bias as u64);
+        let (functions, bias) = (Files::at_start_up(&host).map(linked_functions), host.bias as u64);
         ranges.extend(functions.into_iter().flatten().map(|range| range.start + bias..range.end + bias));
     }
     ranges.sort_by_key(|range| range.start);

@@ -77,6 +77,12 @@ impl Files {
         }
     }
 
+    /// The same before there may be a file thread. The caller must not hold the dynamic linker's lock.
+    pub fn at_start_up(module: &Module) -> Option<Elf<'static>> {
+        let origin = module.origin();
+        descriptors::at_start_up(|| Files::default().of_module(module, origin))
+    }
+
     /// The separate file with a module's debug information.
     pub fn debug_file(&mut self, id: Option<&[u8]>, path: &Path, file: Option<&Elf<'_>>) -> Option<Elf<'static>> {
         let (link, folder) = (file.and_then(|file| file.gnu_debuglink().ok()?), path.parent()?);
