@@ -47,7 +47,8 @@ LIB := $(shell top=$$(realpath -ms "$(PREFIX)/") && lib="$(or $(strip $(LIBDIR))
     { [ -z "$${lib%%/*}" ] || lib="$$top/$$lib"; } && realpath -ms --relative-base="$$top" "$$lib" | grep -v -e '^/' -e '^\.$$')
 LIB := $(or $(LIB),$(if $(filter environment,$(origin LIBDIR)),lib))
 RELIABILITY := $(addprefix tests/,transparency.py test_stress.py test_losses.py test_mpi_roll_call.py test_signals.py test_harm.py \
-    test_lammps.py test_sampled_waits.py test_symbols.py test_packaging.py test_cmake_adiak.py test_spack.py test_scopes_and_sizes.py test_tool_sizes.py)
+    test_lammps.py test_sampled_waits.py test_symbols.py test_packaging.py test_cmake_adiak.py test_spack.py \
+    test_scopes_and_sizes.py test_tool_sizes.py test_call_paths.py test_pcp.py test_libraries.py test_reader.py)
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
 CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
