@@ -99,6 +99,7 @@ pub fn is_of_headers(function: &str) -> bool {
         .map(|rest| rest.split("::").filter_map(|part| part.split(['<', '(', '[', ' ']).next()));
     parts.is_some_and(is_of_our_names)
         || name.starts_with("cali_impl_")
+        || name.strip_suffix("@plt").is_some_and(own::is_of_c_interface)
         || is_of_fortran_module(function)
         || own::is_in_our_crates(function)
 }
@@ -218,6 +219,7 @@ mod tests {
             "cali::Variant::operator bool() const",
             "cali::Variant::operator<(cali::Variant const&)",
             "cali_impl_begin [a.c]",
+            "cali_end@plt",
             "__caliper_mod_MOD_cali_begin_region",
             "<caliper::region::Region as core::ops::drop::Drop>::drop",
             "core::ptr::drop_in_place<caliper::region::Loop>",

@@ -89,7 +89,7 @@ pub fn find() {
     _ = RANGES.set(ranges);
 }
 
-fn is_of_c_interface(symbol: &str) -> bool {
+pub(super) fn is_of_c_interface(symbol: &str) -> bool {
     FAMILIES.iter().any(|start| symbol.starts_with(start))
         || symbol.strip_prefix("cali_").is_some_and(|rest| FUNCTIONS.split(' ').any(|name| name == rest))
 }
