@@ -3,9 +3,10 @@
 #                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none,
 #                            LIBDIR=lib64 chooses the libraries' folder, and ADIAK_DIR=DIR the Adiak for CMake to pass on
 # make dist                  packs an install for glibc 2.28 and later as target/dist/*.tar.gz
-# make test                  installs what the tests need, and runs all but the slow ones
+# make test                  installs what the tests need, and runs all but the slow ones, TEST_JOBS=3 at a time
 # make reliability-tests     runs the slow tests: real programs alone and with the library, random endings, lost runs,
-#                            samples on shared CPUs, packaging, and large inputs
+#                            samples on shared CPUs, packaging, Python, and large inputs
+# make loom-tests            checks each order in which threads can pass the gate
 # make sanitizer-tests       runs the tests of the core and the services under AddressSanitizer and ThreadSanitizer
 # make lint                  checks formatting and warnings in every language
 # make bench PEER=DIR        measures beside an installed LLNL Caliper; CASES="annotate query" chooses
@@ -46,9 +47,19 @@ ROOT = $(DESTDIR)$(PREFIX)
 LIB := $(shell top=$$(realpath -ms "$(PREFIX)/") && lib="$(or $(strip $(LIBDIR)),lib)" && \
     { [ -z "$${lib%%/*}" ] || lib="$$top/$$lib"; } && realpath -ms --relative-base="$$top" "$$lib" | grep -v -e '^/' -e '^\.$$')
 LIB := $(or $(LIB),$(if $(filter environment,$(origin LIBDIR)),lib))
-RELIABILITY := $(addprefix tests/,transparency.py test_stress.py test_losses.py test_mpi_roll_call.py test_signals.py test_harm.py \
-    test_lammps.py test_sampled_waits.py test_symbols.py test_packaging.py test_cmake_adiak.py test_spack.py \
-    test_scopes_and_sizes.py test_tool_sizes.py test_call_paths.py test_pcp.py test_libraries.py test_reader.py)
+# The longest come first, so that the workers end together.
+RELIABILITY := $(addprefix tests/,test_packaging.py test_spack.py test_python.py test_rust_clients.py transparency.py \
+    test_scopes_and_sizes.py test_tool_sizes.py test_symbols.py test_harm.py test_mpi_roll_call.py test_losses.py test_reader.py \
+    test_libraries.py test_call_paths.py test_signals.py test_stress.py test_cmake_adiak.py test_pcp.py test_lammps.py \
+    test_sampled_waits.py)
+# Many tests wait, so it takes three to keep two cores busy.
+TEST_JOBS ?= 3
+# Runs the tests $1 in parallel, and then those that need the machine to themselves. Status 5 means that none was chosen.
+define pytest
+CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" -m "not alone" -n $(TEST_JOBS) --dist loadgroup --no-loadscope-reorder \
+    $1 $(if $(PYTEST_FLAGS),$(PYTEST_FLAGS) || [ $$? = 5 ])
+CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" -m alone $1 $(if $(PYTEST_FLAGS),$(PYTEST_FLAGS) || [ $$? = 5 ])
+endef
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
 CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
@@ -150,13 +161,14 @@ dependencies:
 test: dependencies
 	@$(MAKE) --no-print-directory checks
 
-checks: stage
-	@$(MAKE) --no-print-directory -j2 -O rust-tests loom-tests
-	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(addprefix --ignore=,$(RELIABILITY)) $(PYTEST_FLAGS)
+# The optimised build often has work for only one core, and the Rust tests take the other.
+checks:
+	@$(MAKE) --no-print-directory -j -O stage rust-tests
+	$(call pytest,$(addprefix --ignore=,$(RELIABILITY)))
 
 reliability-tests: dependencies
 	@$(MAKE) --no-print-directory stage
-	CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS) $(RELIABILITY)
+	$(call pytest,$(RELIABILITY))
 
 rust-tests:
 	$(CARGO) test --workspace --locked

@@ -8,6 +8,8 @@ import thicket
 from harness import CURRENT, own_clock
 from pytest import approx
 
+pytestmark = pytest.mark.alone
+
 
 def time_in(frame, name):
     return frame.dataframe.groupby("name")["time"].sum()[name]

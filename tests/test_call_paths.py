@@ -121,6 +121,7 @@ def test_a_hooks_path_ends_in_the_caller(cali):
     assert "with_block" not in ends(records(program, "hook", CALLPATH_SKIP_FRAMES="5", **HOOKS))
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("command", ["g++ -O0", "clang++ -O2 -gline-tables-only"])
 def test_samples_in_the_headers_are_the_librarys(cali, command):
     found = records(build(cali, "marks.cpp", command), "spin", **SAMPLES)

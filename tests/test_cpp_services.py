@@ -102,6 +102,7 @@ def test_a_buffer_of_the_program_gets_times_and_gives_records(cali):
     assert 0.03 <= float(records["solve"]["seconds"]) < 5
 
 
+@pytest.mark.alone
 def test_a_buffer_of_the_program_gets_every_sample(cali):
     records = report(cali, "busy", "sampler,aggregate,buffer", "select *", SAMPLER_FREQUENCY="500")
     seen, kept = totals(records, "name", "seen")["busy"], totals(records, "region", "count")["busy"]
@@ -119,6 +120,7 @@ def test_output_of_the_program_is_written_before_its_static_objects_go(cali):
     assert lines(cali, "steps", "event,trace,writer") == ["pre_flush", "post_flush", "wrote 8", "destroyed"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("buffer", ["aggregate", "trace"])
 def test_a_callbacks_own_marks_cover_the_region_exactly(cali, buffer):
     metric = "sum#time.duration.ns" if buffer == "aggregate" else "time.duration.ns"

@@ -162,6 +162,7 @@ def test_our_threads_do_not_upset_changes_of_identity(cali, habit, launched):
     assert ends(cali, "work") == 200_000
 
 
+@pytest.mark.alone
 def test_nor_do_frequent_ones_put_checkpoints_off(cali):
     run(cali, "switch_users", "kill", status=-signal.SIGKILL, CONFIG=f"{PROFILE},checkpoint=0.1")
     assert "data=work" in Path("run.cali").read_text()

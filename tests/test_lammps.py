@@ -10,6 +10,8 @@ from harness import HERE, matching, need, read
 from mpis import Mpi
 from pytest import approx
 
+pytestmark = pytest.mark.alone
+
 PATH = "source.function#callpath.address"
 # The rows of the table, by the classes whose methods a time step calls. All else is "Other".
 SECTIONS = {"Pair": "Pair", "Neigh": "Neighbor|NPair|NBin", "Comm": "Comm|Domain|Atom", "Modify": "Modify|Fix"}

@@ -36,6 +36,7 @@ def test_streams_arguments_and_status_pass_through(cali):
     assert (done.stdout, done.stderr, os.listdir()) == ("in", "-d x\n", [])
 
 
+@pytest.mark.alone
 def test_the_report_without_options(cali):
     report = cali.launch("--", cali.build("matmul.c")).stderr
     assert row(report, "rounds")[-1] == 1 and row(report, "multiply")[0] == approx(0.5, abs=0.15)

@@ -77,6 +77,7 @@ def test_every_kind_of_output_survives_sigkill(cali, steps, local, ending):
     assert read("run.cali")[1]["cali.end.reason"] == read("trace.cali")[1]["cali.end.reason"] == "checkpoint"
 
 
+@pytest.mark.alone
 def test_the_report_without_options_lacks_at_most_a_second(cali, steps):
     done = cali.launch("--", steps, "open:work", "burn:200", "sleep:2000", "kill", status=-SIGKILL)
     # A busy machine may hold the library's thread up.
@@ -122,6 +123,7 @@ def test_the_launcher_ends_while_it_converts(cali, steps, local, ending):
         assert ends(cali, left) == {"a": 9000}
 
 
+@pytest.mark.alone
 def test_all_ranks_are_killed_with_their_launchers(mpi, cali):
     program = [mpi.build("life.c"), "late1,kill,sleep"]
     mpi.launch(3, cali.tool("cali-run"), "--config", "spot,output=run.cali", "--", *program, fails=True)
@@ -145,6 +147,7 @@ def test_a_trace_that_is_killed_while_it_is_written(cali, cluster, offset):
     assert {line["Process_Id"] for line in table("out.csv")} == {facts["os.pid"]}
 
 
+@pytest.mark.alone
 def test_a_rank_that_fails_leaves_the_others_long_traces(cali, steps):
     # Only Open MPI gives the others a moment.
     failing = [":", "-n", 1, steps, "sleep:1000", "kill"]
@@ -170,6 +173,7 @@ def test_pages_end_with_lines_that_have_no_numbers(cali, cluster):
     assert len(cali.query("-e", "out/run.cali").splitlines()) == len(records) > 10000
 
 
+@pytest.mark.alone
 def test_checkpoints_leave_no_other_file(cali):
     config = {"CONFIG": "event-trace,output=run.cali,checkpoint=0.05", **CURRENT}
     cali.run("steps.c", "a=3000", "sleep:300", "b=3000", "sleep:600", "kill", status=-SIGKILL, **config)
@@ -224,6 +228,7 @@ def test_and_for_the_launchers_conversions(cali, cluster, steps):
     assert ends(cali, re.search(r"The data is in (\S+),", done.stderr)[1]) == {"a": 5}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("habits", [["WHOLE_SECONDS"], ["WHOLE_SECONDS", "NO_ATTRIBUTES"]])
 def test_names_where_times_are_whole_seconds(cali, steps, cluster, habits):
     variables = {**environment({"CONFIG": "spot,output=run.cali", **CURRENT}), **cluster, **dict.fromkeys(habits, "")}

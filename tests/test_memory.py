@@ -50,6 +50,7 @@ def test_the_heaps_size_grows_with_a_block(cali):
     assert int(begin["malloc.total.bytes"]) >= 3e6
 
 
+@pytest.mark.alone
 def test_resident_memory_over_time(cali):
     records = matching(
         cali.records("shares.cpp", "grow", CONFIG="event-trace,mem.timeline=0.01,output=stdout"), "mem.rss"

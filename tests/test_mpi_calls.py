@@ -1,11 +1,9 @@
-"""Calls to MPI and their messages, from C, Fortran and Rust, and the parallel query."""
+"""Calls to MPI and their messages, from C and Fortran, and the parallel query."""
 
-import json
-import os
 from pathlib import Path
 
 import pytest
-from harness import FILES, ROOT, matching, need, read, row, shell, totals
+from harness import FILES, matching, read, row, totals
 
 WAYS = [
     "recv",
@@ -76,16 +74,6 @@ def test_fortran_calls_are_counted_once(mpi, binding):
     once = dict.fromkeys(["MPI_Comm_rank", "MPI_Comm_size", "MPI_Alltoallv", "MPI_Sendrecv", "MPI_Finalize"], 2)
     assert calls() == {"MPI_Barrier": 20, "MPI_Wtime": 4, **once}
     assert matching(read("run.cali")[0], where={"mpi.function": "MPI_Sendrecv", "max#max#mms.max": "8"})
-
-
-@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
-def test_the_example_in_rust(mpi):
-    need("clang")
-    command = ["cargo", "build", "--locked", "-p", "ring", "--features", "mpi", "--message-format", "json"]
-    built = shell(*command, cwd=ROOT, timeout=900, env={**os.environ, "MPICC": "mpicc.openmpi"}).stdout
-    program = [path for line in built.splitlines() if (path := json.loads(line).get("executable"))][-1]
-    report = mpi.launch(3, program, CONFIG="runtime-report,profile.mpi,region.count").stderr
-    assert row(report, "MPI_Sendrecv")[-1] == 300 and row(report, "MPI_Allreduce")[-1] == 3
 
 
 QUERIES = [

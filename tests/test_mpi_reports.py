@@ -57,6 +57,7 @@ def test_files_of_an_earlier_run_are_left_out(mpi, cali):
     assert done.returncode == 1 and "earlier run" in done.stderr and "only 1 of 2" in done.stderr
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_all_ranks_write_when_one_aborts(mpi, cali):
     merge(cali, mpi.run(4, "life.c", "abort,sleep", fails=True, CONFIG=SPOT).stderr)
@@ -87,6 +88,7 @@ def test_a_flush_after_the_end_gives_files_for_the_same_report(mpi, cali):
     assert len(matching(read(whole)[0], "block")) == 3
 
 
+@pytest.mark.alone
 def test_an_abort_keeps_the_data(mpi, cali):
     done = mpi.run(3, "life.c", "abort", fails=True, CONFIG=f"{SPOT},checkpoint=0.1")
     assert "because of MPI_Abort" in done.stderr
@@ -96,6 +98,7 @@ def test_an_abort_keeps_the_data(mpi, cali):
     assert "only 2 of 3 ranks" in merge(cali, done.stderr, status=1).stderr
 
 
+@pytest.mark.alone
 def test_checkpoints_survive_a_kill_and_go_with_the_report(mpi, cali):
     mpi.run(2, "life.c", "late1", CONFIG=f"{SPOT},checkpoint=0.1")
     assert os.listdir() == ["run.cali"]
@@ -213,6 +216,7 @@ def test_backups_from_before_mpi_init_are_not_printed(mpi, cali):
     assert (done.stderr.count("\nsetup "), row(done.stderr, "setup")[-1], os.listdir()) == (1, 3, [])
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_the_launchers_ranks_share_a_folder_after_an_abort(mpi, cali):
     done = mpi.launch(3, cali.tool("cali-run"), "--", mpi.build("life.c"), "abort,sleep", fails=True)

@@ -25,6 +25,7 @@ def rows():
     return {row["Path"]: row for row in table("run.csv")}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("way", ["launched", "unmarked", "linked", "checkpoints"])
 def test_the_rows_add_up_to_the_run(cali, way):
     config = "spot,output=run.cali" + (",checkpoint=0.02" if way == "checkpoints" else "")
@@ -102,6 +103,7 @@ def test_the_launcher_says_what_follows_the_end_of_mpi(cali):
     assert uncovered(done.stderr) > 0.39 and "MPI_Finalize" in done.stderr
 
 
+@pytest.mark.alone
 def test_a_call_for_output_is_no_visit(cali):
     cali.run("outside.c", "writes", flags=["-DMARKS"], CONFIG=CSV + ",region.stats,io.bytes")
     steps = rows()["steps"]
@@ -124,6 +126,7 @@ def test_a_report_without_rows_says_why(cali, config, reason):
     assert re.search(f"The report has no rows, because .*{reason}", done.stderr) and "Time" not in done.stderr
 
 
+@pytest.mark.alone
 def test_hatchet_and_thicket_show_a_program_without_marks(cali):
     recipes = ["spot", "runtime-profile", "sample-profile", "sample-profile"]
     config = ",".join(f"{name}(output={at}.cali{',callpath' * (at == 3)})" for at, name in enumerate(recipes))

@@ -7,8 +7,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from harness import HERE, ROOT, environment, expanded, matching, need, read, row, shell
+from harness import HERE, ROOT, RUNS_MAKE, environment, expanded, matching, need, read, row, shell
 from test_cmake_adiak import FIND, adiak_of_client, install_adiak
+
+pytestmark = RUNS_MAKE
 
 CLIENT = HERE / "programs" / "c_api.c"
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
@@ -193,23 +195,6 @@ def test_a_tool_works_under_another_name(cali):
     shutil.copy(cali.tool("cali-query"), "cq")
     for file, tool in [("statistics", "cali-stat"), ("cali-diff-rs", "cali-diff"), ("cq", "cali-query")]:
         assert f".TH {tool} " in shell(f"./{file}", "--man").stdout
-
-
-def test_as_a_git_dependency_of_a_rust_program():
-    need("git")
-    shutil.copytree(ROOT, "upstream", ignore=shutil.ignore_patterns("target", ".*"))
-    shell("git", "init", "-q", "upstream")
-    shell("git", "add", ".", cwd="upstream")
-    shell("git", "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-qm", "all", cwd="upstream")
-    Path("src").mkdir()
-    shutil.copy(ROOT / "examples/collatz.rs", "src/main.rs")
-    shutil.copy(ROOT / "Cargo.lock", ".")
-    Path("Cargo.toml").write_text(
-        '[package]\nname = "client"\nedition = "2024"\n\n'
-        f'[dependencies]\ncaliper = {{ git = "{Path("upstream").resolve().as_uri()}" }}\n'
-    )
-    shell("cargo", "build", "--target-dir", "built", timeout=900)
-    assert "Time (E)" in shell("built/debug/client", env=environment({"CONFIG": "runtime-report"})).stderr
 
 
 def test_all_parts_have_one_version(cali):

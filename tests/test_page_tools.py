@@ -47,6 +47,7 @@ def test_a_tool_that_makes_no_page_names_one_that_does(cali, words):
     assert "cali-query -o out.html" in done.stderr and os.listdir() == ["run.cali"]
 
 
+@pytest.mark.alone
 def test_the_launchers_page_has_regions_and_call_stacks(cali, page):
     cali.launch("-o", "page.html", "-f", "json", "--", cali.build("paged.c"))
     assert sorted(os.listdir()) == ["page.html", "page_results.json"]
@@ -58,6 +59,7 @@ def test_the_launchers_page_has_regions_and_call_stacks(cali, page):
     expect(page.locator("#legend .name")).to_have_text(["region", "function"])
 
 
+@pytest.mark.alone
 def test_the_launcher_adds_up_the_processes_of_a_program_without_marks(cali):
     program = cali.build("paged.c", "-DUNMARKED", linked=False)
     done = cali.launch("-o", "%tag%.htm", "--", "sh", "-c", f"{program} & {program}; wait")

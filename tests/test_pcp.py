@@ -122,6 +122,7 @@ def test_a_stopped_channel_counts_nothing(cali, pmcd):
     assert reads == writes > 0
 
 
+@pytest.mark.alone
 def test_the_bandwidth_of_every_channel_and_socket_counts_once(cali, pmcd):
     script = f"+copy {READS}:3000000 {MORE_READS}:1000000 {WRITES}:2000000 {EVENTS}:555555 rest rest -copy"
     run(cali, pmcd, script, **profile("pcp.memory,pcp", PCP_METRICS="test.events"))

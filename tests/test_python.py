@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import CURRENT, HERE, ROOT, environment, matching, read, row, shell, visits
+from harness import CURRENT, HERE, ROOT, RUNS_MAKE, environment, matching, read, row, shell, visits
+
+pytestmark = RUNS_MAKE
 
 TRACE = {"CONFIG": "event-trace,output=run.cali", "STRICT": "true", **CURRENT}
 

@@ -14,7 +14,11 @@ from pytest import approx
 ABSENT = re.compile("this CPU has no|OpenMP|Kokkos|CUPTI|rocprofiler-sdk|NVTX|ROCTx|to start MPI|Co-Pilot|Umpire")
 
 
-@pytest.mark.parametrize(("recipe", "option"), offered())
+# On a shared CPU, so short a run may have no sample.
+@pytest.mark.parametrize(
+    ("recipe", "option"),
+    [pytest.param(*pair, marks=[pytest.mark.alone] * pair[0].startswith("sample")) for pair in offered()],
+)
 def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
     done = cali.run("solver.cpp", "", "2", CONFIG=with_option(recipe, option), STRICT="true")
     files = [path for path in Path().rglob("*") if path.is_file()]
@@ -27,6 +31,7 @@ def test_every_recipe_runs_with_each_of_its_options(cali, recipe, option):
     assert all(read(path)[0] for path in files if path.suffix == ".cali")
 
 
+@pytest.mark.alone
 def test_loop_report(cali):
     done = cali.run("solver.cpp", "loop-report,iteration_interval=2", "10")
     iterations, seconds, slowest, fastest, mean = row(done.stdout, "steps")
@@ -35,6 +40,7 @@ def test_loop_report(cali):
     assert row(done.stdout, "0")[0] == row(done.stdout, "2")[0] == 2
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("option", ["region.stats", "loop.stats", "io.bytes"])
 def test_the_snapshots_of_an_option_do_not_split_a_loops_blocks(cali, option):
     done = cali.run("solver.cpp", f"loop-report,iteration_interval=2,{option}", "10")

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from harness import environment, shell
 
+pytestmark = pytest.mark.alone
+
 UNIT = 0.02
 
 

@@ -22,6 +22,7 @@ def times(path):
     return [float(read(path)[1][f"cali.run.{name}"]) for name in ("elapsed", "cpu", "unrecorded")]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("recipe", ["spot", "event-trace"])
 def test_the_times_count_from_the_start_of_the_process(cali, recipe):
     own = run(cali, "compute", f"{recipe},output=run.cali")
@@ -31,6 +32,7 @@ def test_the_times_count_from_the_start_of_the_process(cali, recipe):
     assert own["before"] + own["after"] + 0.1 < unrecorded < elapsed - own["inside"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("clock", ["wall", "cpu"])
 def test_the_time_before_sampling_begins_is_unrecorded(cali, clock):
     own = run(cali, "late", f"sample-profile,sample.clock={clock},output=run.cali")
@@ -74,6 +76,7 @@ def test_what_has_been_cleared_is_not_unrecorded_again(cali):
     assert first[2] + second[2] < second[0] - own["inside"]
 
 
+@pytest.mark.alone
 def test_a_child_counts_from_its_fork(cali):
     own = run(cali, "fork", "spot")
     child, parent = sorted(Path().glob("*.cali"), key=times)

@@ -12,6 +12,8 @@ import pytest
 from harness import CURRENT, ROOT, environment, matching, read, shell, totals
 from pytest import approx
 
+pytestmark = pytest.mark.alone
+
 FUNCTION = "source.function#cali.sampler.pc"
 PATH = "source.function#callpath.address"
 CONFIG = "sample-profile,callpath,sample.frequency=1000,output=run.cali"

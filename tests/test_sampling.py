@@ -9,6 +9,8 @@ import pytest
 from harness import CURRENT, HERE, environment, expanded, matching, read, row, shell, totals
 from pytest import approx
 
+pytestmark = pytest.mark.alone
+
 FUNCTION = "source.function#cali.sampler.pc"
 PATH = "source.function#callpath.address"
 NO_FRAME_POINTERS = ["-O2", "-fomit-frame-pointer", "-fno-ipa-cp", "-fno-ipa-sra"]

@@ -92,6 +92,7 @@ def test_the_environment_weighs_more_than_a_file(cali):
     assert len(matching(read("run.cali")[0], "event.end#region")) == 11
 
 
+@pytest.mark.alone
 def test_the_portable_clock_agrees_with_the_programs_own(cali):
     done = cali.run("solver.cpp", "runtime-report,output=stdout", "20", CLOCK="monotonic")
     assert row(done.stdout, "solve")[0] == pytest.approx(own_clock(done)["solve"], rel=0.03)

@@ -54,6 +54,7 @@ def test_a_real_time_signal_is_named(cali):
     assert read("run.cali")[1]["cali.end.reason"] == "SIGRTMIN+2"
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("way", ["linked", "launched"])
 @pytest.mark.parametrize(("habit", "seconds"), [("blocked-waits", 0.18), ("full-stacks", 0.18), ("groups", 0.06)])
 def test_such_threads_are_sampled(cali, way, habit, seconds):

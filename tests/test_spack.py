@@ -11,7 +11,9 @@ from unittest import mock
 
 import caliperreader
 import pytest
-from harness import HERE, ROOT, read, shell
+from harness import HERE, ROOT, RUNS_MAKE, read, shell
+
+pytestmark = RUNS_MAKE
 
 RECIPE = ROOT / "spack/spack_repo/caliper_rs/packages/caliper/package.py"
 

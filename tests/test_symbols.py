@@ -102,6 +102,7 @@ def test_without_types_functions_are_told_apart_by_their_place(cali, command):
     assert found["inlined"].startswith("twice [scopes.cpp:" if "clang" in command else SPELLED["inlined"])
 
 
+@pytest.mark.alone
 def test_the_samples_of_two_kernels_stay_apart(cali):
     cali.run("names/lambdas.cpp", flags=["-O2"], CONFIG="sample-profile,sample.clock=cpu,output=run.cali")
     counts = totals(read("run.cali")[0], "source.function#cali.sampler.pc", "count")

@@ -5,7 +5,10 @@ import re
 import signal
 from collections import Counter
 
+import pytest
 from harness import CURRENT, expanded, row, table
+
+pytestmark = pytest.mark.alone
 
 PROCESS = {"CALIPER_ATTRIBUTE_DEFAULT_SCOPE": "process"}
 REPORT = "runtime-report,region.count,output.format=csv,output=stdout"

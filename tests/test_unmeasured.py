@@ -21,6 +21,7 @@ def static_loop(cali, config, env, compiler="gcc"):
     return shell(program, env={**environment({"CONFIG": config}), **env})
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_shares_are_given_only_where_the_work_is_seen(cali, compiler):
     done = static_loop(cali, "runtime-profile,openmp.efficiency,output.format=json,output=stdout", LLVM, compiler)

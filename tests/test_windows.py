@@ -8,6 +8,8 @@ import pytest
 from harness import CURRENT, matching, read, row, table, totals
 from pytest import approx
 
+pytestmark = pytest.mark.alone
+
 
 def spans(name):
     rows = matching(table("out_marker_api_trace.csv"), where={"Function": name})

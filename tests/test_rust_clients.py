@@ -1,0 +1,36 @@
+"""Rust programs that cargo builds with the crate `caliper`."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import ROOT, environment, need, row, shell
+
+
+def test_as_a_git_dependency_of_a_rust_program():
+    need("git")
+    shutil.copytree(ROOT, "upstream", ignore=shutil.ignore_patterns("target", ".*", "__pycache__"))
+    shell("git", "init", "-q", "upstream")
+    shell("git", "add", ".", cwd="upstream")
+    shell("git", "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-qm", "all", cwd="upstream")
+    Path("src").mkdir()
+    shutil.copy(ROOT / "examples/collatz.rs", "src/main.rs")
+    shutil.copy(ROOT / "Cargo.lock", ".")
+    Path("Cargo.toml").write_text(
+        '[package]\nname = "client"\nedition = "2024"\n\n'
+        f'[dependencies]\ncaliper = {{ git = "{Path("upstream").resolve().as_uri()}" }}\n'
+    )
+    shell("cargo", "build", "--target-dir", "built", timeout=900)
+    assert "Time (E)" in shell("built/debug/client", env=environment({"CONFIG": "runtime-report"})).stderr
+
+
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_the_example_in_rust(mpi):
+    need("clang")
+    command = ["cargo", "build", "--locked", "-p", "ring", "--features", "mpi", "--message-format", "json"]
+    built = shell(*command, cwd=ROOT, timeout=900, env={**os.environ, "MPICC": "mpicc.openmpi"}).stdout
+    program = [path for line in built.splitlines() if (path := json.loads(line).get("executable"))][-1]
+    report = mpi.launch(3, program, CONFIG="runtime-report,profile.mpi,region.count").stderr
+    assert row(report, "MPI_Sendrecv")[-1] == 300 and row(report, "MPI_Allreduce")[-1] == 3
