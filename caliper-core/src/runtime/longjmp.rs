@@ -21,6 +21,8 @@ struct Walk {
     mark: usize,
     /// The stack pointer of the outermost frame so far.
     outermost: usize,
+    /// Whether a signal has interrupted that frame.
+    follows_signal: bool,
     is_interrupted: bool,
 }
 
@@ -32,12 +34,16 @@ extern "C" fn visit(frame: *mut c_void, walk: &mut Walk) -> c_int {
         _Unwind_GetIPInfo(frame, &mut follows_signal);
         _Unwind_GetCFA(frame)
     };
-    walk.is_interrupted = follows_signal != 0 && walk.outermost.abs_diff(walk.mark) < QUICK_FRAMES;
+    // On aarch64, libgcc gives an interrupted frame the address of the saved registers, which may be far below its stack
+    // pointer. That of its caller is right on every CPU.
+    let is_near_signal = std::mem::replace(&mut walk.follows_signal, follows_signal != 0) || walk.follows_signal;
+    walk.is_interrupted = is_near_signal && walk.outermost.abs_diff(walk.mark) < QUICK_FRAMES;
     if walk.is_interrupted { END_OF_STACK } else { 0 }
 }
 
 /// Whether all from one address up to another is the stack that the thread was started with, and no fiber's.
 fn is_thread_stack(from: usize, until: usize) -> bool {
+    /// No page is smaller.
     const PAGE: usize = 4096;
     // SAFETY: the call cannot fail. The kernel puts those bytes at the top of the first stack, and glibc a thread's
     // descriptor at the top of the others.
@@ -49,7 +55,8 @@ fn is_thread_stack(from: usize, until: usize) -> bool {
 /// Whether the mark that had this stack pointer will never go on. Where that cannot be told, it may.
 #[cold]
 pub(super) fn has_left(mark: usize) -> bool {
-    let (_errno, mut walk) = (os::KeepErrno::now(), Walk { mark, outermost: 0, is_interrupted: false });
+    let _errno = os::KeepErrno::now();
+    let mut walk = Walk { mark, outermost: 0, follows_signal: false, is_interrupted: false };
     // SAFETY: the walk only reads the stack.
     unsafe { _Unwind_Backtrace(visit, &mut walk) };
     // A handler may have switched to another fiber, or have frames that cannot be unwound.
