@@ -20,6 +20,7 @@ SCENARIOS = {
     "overflow": (-signal.SIGSEGV, CUT),
     "overflow-in-thread": (-signal.SIGSEGV, CUT),
     "divide": (-signal.SIGFPE, CUT),
+    **{f"late-fault {n.value}": (-n, CUT) for n in (signal.SIGSEGV, signal.SIGBUS)},
     "bus": (-signal.SIGBUS, CUT),
     "bad-name": (-signal.SIGSEGV, CUT),
     "corrupt-heap": (-signal.SIGABRT, CUT),
@@ -46,6 +47,15 @@ def test_status_and_data_are_kept(cali, scenario, recipe):
     provoke(cali, scenario, f"{recipe},output=run.cali", status=status)
     counts = visits()
     assert {name: counts[name] for name in expected} == expected
+
+
+def test_a_trap_ends_a_static_program_with_its_data(cali):
+    """It raises SIGILL on x86-64 and SIGTRAP on aarch64. Without hooks, fewer signals are handled."""
+    program = cali.build("hazards.c", "-static", str(cali.prefix / "lib/libcaliper.a"), linked=False)
+    status = subprocess.run([program, "trap"], env=environment({}), capture_output=True).returncode
+    assert -status in (signal.SIGILL, signal.SIGTRAP)
+    shell(program, "trap", env=environment({"CONFIG": "spot,output=run.cali", **CURRENT}), status=status)
+    assert {name: visits()[name] for name in CUT} == CUT
 
 
 @pytest.mark.parametrize(("scenario", "status", "reason"), [("left-open", DONE, "exit"), ("sigterm", -15, "SIGTERM")])

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -86,6 +87,22 @@ static void divide_by_zero(void)
     cali_begin_region("open");
     n = dividend / zero;
     raise(SIGFPE); /* Some CPUs do not trap. */
+}
+
+static void trap(void)
+{
+    cali_begin_region("open");
+    __builtin_trap();
+}
+
+/* A fault that the kernel reports after the access, and only once: of Arm's memory tagging, or of damaged memory. */
+static void late_fault(void)
+{
+    enum { OF_TAG = 8 };
+    siginfo_t details = { .si_signo = (int) n, .si_code = n == SIGSEGV ? OF_TAG : BUS_MCEERR_AO };
+    cali_begin_region("open");
+    syscall(SYS_rt_tgsigqueueinfo, (long) getpid(), syscall(SYS_gettid), n, &details);
+    syscall(SYS_exit_group, APP_STATUS);
 }
 
 static void bus_error(void)
@@ -276,6 +293,8 @@ static const struct {
     { "overflow", overflow },
     { "overflow-in-thread", overflow_in_thread },
     { "divide", divide_by_zero },
+    { "trap", trap },
+    { "late-fault", late_fault },
     { "bus", bus_error },
     { "bad-name", bad_name },
     { "corrupt-heap", corrupt_heap },

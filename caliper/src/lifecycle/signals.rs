@@ -26,7 +26,9 @@ use super::{flush, wakeup};
 
 /// How many of the signals are always handled. The others are only where our handlers are concealed, since programs look
 /// for one that has its default action.
-const ALWAYS: usize = 10;
+const ALWAYS: usize = if TRAP_IS_FAULT { 11 } else { 10 };
+/// Whether SIGTRAP is what `__builtin_trap` raises, each time that the thread goes on. Elsewhere that is SIGILL.
+const TRAP_IS_FAULT: bool = cfg!(target_arch = "aarch64");
 
 const SIGNALS: [(c_int, &str); 22] = [
     (libc::SIGTERM, "SIGTERM"),
@@ -39,11 +41,11 @@ const SIGNALS: [(c_int, &str); 22] = [
     (libc::SIGBUS, "SIGBUS"),
     (libc::SIGFPE, "SIGFPE"),
     (libc::SIGILL, "SIGILL"),
+    (libc::SIGTRAP, "SIGTRAP"),
     (libc::SIGPIPE, "SIGPIPE"),
     (libc::SIGALRM, "SIGALRM"),
     (libc::SIGUSR1, "SIGUSR1"),
     (libc::SIGUSR2, "SIGUSR2"),
-    (libc::SIGTRAP, "SIGTRAP"),
     (libc::SIGSYS, "SIGSYS"),
     (libc::SIGXFSZ, "SIGXFSZ"),
     (libc::SIGVTALRM, "SIGVTALRM"),
@@ -169,13 +171,18 @@ pub(super) fn forked() {
 
 fn can_be_fault(signal: c_int) -> bool {
     matches!(signal, libc::SIGSEGV | libc::SIGBUS | libc::SIGFPE | libc::SIGILL)
+        || TRAP_IS_FAULT && signal == libc::SIGTRAP
 }
 
 /// Whether the thread raises the signal again by going on: it comes from an instruction, or from `abort`.
 fn is_own_doing(signal: c_int, details: *const siginfo_t) -> bool {
+    /// Arm's memory tagging has found a wrong access some time ago.
+    const SEGV_MTEAERR: c_int = 8;
     // SAFETY: the kernel passes valid details.
     let code = unsafe { details.as_ref() }.map_or(0, |details| details.si_code);
-    can_be_fault(signal) && code > 0 || signal == libc::SIGABRT && code == libc::SI_TKILL
+    let comes_once = matches!((signal, code), (libc::SIGSEGV, SEGV_MTEAERR) | (libc::SIGBUS, libc::BUS_MCEERR_AO))
+        || signal == libc::SIGTRAP && code != libc::TRAP_BRKPT;
+    can_be_fault(signal) && code > 0 && !comes_once || signal == libc::SIGABRT && code == libc::SI_TKILL
 }
 
 extern "C" fn in_place_of_default(signal: c_int, details: *mut siginfo_t, _: *mut c_void) {
@@ -295,7 +302,7 @@ fn repeat(signal: c_int) {
                 timer,
                 0,
                 &libc::itimerspec { it_interval: interval, it_value: interval },
-                0,
+                0_usize,
             );
         }
     }
