@@ -47,6 +47,32 @@ pub(crate) fn push_member(out: &mut Vec<u8>, (name, value): (&str, Value<'_>)) {
     out.push(b',');
 }
 
+/// Events of slices that wait for the slice around them. Of two with the same begin and end, as a coarse clock often
+/// gives, readers take the one that is written first for the outer.
+#[derive(Debug, Default)]
+pub(crate) struct InnerSlices(Vec<Vec<u8>>);
+
+impl InnerSlices {
+    /// After the event of a slice has been appended to `out`, from `start` on: moves it here if it `begins_with_outer`,
+    /// and else appends those that have waited. A slice of no length has none inside it.
+    #[inline]
+    pub fn follow(&mut self, out: &mut Vec<u8>, start: usize, length: u64, begins_with_outer: bool) {
+        if length > 0 && begins_with_outer {
+            self.0.push(out.split_off(start));
+        } else if length > 0 {
+            self.release(out);
+        }
+    }
+
+    /// Appends those that wait, outermost first.
+    #[inline]
+    pub fn release(&mut self, out: &mut Vec<u8>) {
+        while let Some(event) = self.0.pop() {
+            out.extend(event);
+        }
+    }
+}
+
 /// Ends a list whose items each have a comma, and perhaps a line end, after them.
 pub(crate) fn close(out: &mut Vec<u8>, end: &str) {
     let items = out.strip_suffix(b",\n").or(out.strip_suffix(b",")).unwrap_or(out);

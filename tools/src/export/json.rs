@@ -5,8 +5,18 @@ use caliper_format::Value;
 use hashbrown::HashMap;
 
 use crate::command::Output;
-use crate::json::{close, push_member, push_number, push_string, push_time};
+use crate::json::{InnerSlices, close, push_member, push_number, push_string, push_time};
 use crate::timeline::{Arguments, Message, Name, Process, Sink, Timeline, Track, TrackKind};
+
+/// The open slices of a track.
+#[derive(Default)]
+struct Open {
+    /// Their arguments.
+    members: Vec<u8>,
+    /// For each: where in those its own begin, and its time.
+    slices: Vec<(usize, u64)>,
+    inner: InnerSlices,
+}
 
 pub(super) struct Json {
     output: Output,
@@ -15,20 +25,23 @@ pub(super) struct Json {
     has_epoch: bool,
     /// By name: its members in an event.
     names: Vec<Vec<u8>>,
-    /// By track: the arguments of the open slices, and where each one's begin.
-    open: HashMap<usize, (Vec<u8>, Vec<usize>)>,
+    /// Where in `bytes` the latest event starts.
+    latest: usize,
+    /// By track.
+    open: HashMap<usize, Open>,
 }
 
 impl Json {
     pub fn new(output: Output, timeline: &Timeline) -> Json {
         let (bytes, (names, open)) = (b"{\"traceEvents\":[\n".to_vec(), Default::default());
-        Json { output, bytes, start: timeline.span[0], has_epoch: timeline.has_epoch, names, open }
+        Json { output, bytes, start: timeline.span[0], has_epoch: timeline.has_epoch, names, latest: 0, open }
     }
 
     /// Starts an event.
     #[inline]
     fn event(&mut self, phase: &str, process: u32, thread: u32) -> Result<()> {
         self.output.drain(&mut self.bytes, false)?;
+        self.latest = self.bytes.len();
         self.bytes.extend_from_slice(phase.as_bytes());
         push_number(&mut self.bytes, ",\"pid\":", process);
         push_number(&mut self.bytes, ",\"tid\":", thread);
@@ -87,9 +100,9 @@ impl Sink for Json {
         Ok(())
     }
 
-    fn begin(&mut self, track: &Track, _: u64, _: &Name, arguments: Arguments<'_>) -> Result<()> {
-        let (members, starts) = self.open.entry(track.index).or_default();
-        starts.push(members.len());
+    fn begin(&mut self, track: &Track, time: u64, _: &Name, arguments: Arguments<'_>) -> Result<()> {
+        let Open { members, slices, .. } = self.open.entry(track.index).or_default();
+        slices.push((members.len(), time));
         arguments.iter().for_each(|argument| push_member(members, argument));
         Ok(())
     }
@@ -97,8 +110,8 @@ impl Sink for Json {
     fn end(&mut self, track: &Track, [began, time]: [u64; 2], name: &Name, arguments: Arguments<'_>) -> Result<()> {
         self.named_event(r#"{"ph":"X""#, track, began, name)?;
         push_time(&mut self.bytes, ",\"dur\":", time - began);
-        let (members, starts) = self.open.entry(track.index).or_default();
-        let start = starts.pop().unwrap_or_default();
+        let Open { members, slices, inner } = self.open.entry(track.index).or_default();
+        let (start, _) = slices.pop().unwrap_or_default();
         for argument in arguments.iter() {
             let earlier = members.len();
             push_member(members, argument);
@@ -112,6 +125,8 @@ impl Sink for Json {
             close(&mut self.bytes, "}");
         }
         self.bytes.extend_from_slice(b"},\n");
+        let begins_with_outer = slices.last().is_some_and(|(_, outer)| *outer == began);
+        inner.follow(&mut self.bytes, self.latest, time - began, begins_with_outer);
         Ok(())
     }
 

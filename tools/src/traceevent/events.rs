@@ -10,7 +10,7 @@ use super::Arguments;
 use super::parts::{self, Key, Parts};
 use super::reading::Reader;
 use crate::command::Output;
-use crate::json::{close, push_member, push_number, push_string, push_time};
+use crate::json::{InnerSlices, close, push_member, push_number, push_string, push_time};
 use crate::timeline::marked;
 use crate::timeline::roles::{Field, all_values, nanoseconds};
 
@@ -23,8 +23,13 @@ struct Events<'a> {
     counters: Vec<(&'a str, Vec<&'a str>)>,
     /// By process: what is added to its times.
     shifts: HashMap<i64, u64>,
-    /// By process, thread or GPU block, and attribute: when the open values began.
-    open: HashMap<(i64, i64, Option<NodeId>), Vec<u64>>,
+    /// By process, thread or GPU block, and attribute: when the open values began, and whether the one around had too.
+    open: HashMap<(i64, i64, Option<NodeId>), Vec<(u64, bool)>>,
+    /// The process, the thread and the time of the latest begin or end, and how many values that began then are open.
+    tick: ((i64, i64, u64), usize),
+    inner: InnerSlices,
+    /// Where in `bytes` the latest event starts.
+    latest: usize,
     /// By node: the name and the category.
     names: Vec<Vec<u8>>,
     /// The number of each frame, by its caller's and its name.
@@ -36,7 +41,8 @@ impl Events<'_> {
     #[inline]
     fn event(&mut self, parts: &Parts<'_>, row: Option<&str>, time: u64, rest: impl FnOnce(&mut Self)) -> Result<()> {
         self.output.drain(&mut self.bytes, false)?;
-        let (start, shift) = (self.bytes.len(), self.shifts.get(&parts.process).unwrap_or(&0));
+        self.latest = self.bytes.len();
+        let shift = self.shifts.get(&parts.process).unwrap_or(&0);
         push_number(&mut self.bytes, "{\"pid\":", parts.process);
         match row {
             Some(row) => {
@@ -50,7 +56,7 @@ impl Events<'_> {
         rest(self);
         close(&mut self.bytes, "}");
         if self.is_pretty {
-            let event: serde_json::Value = serde_json::from_slice(&self.bytes.split_off(start))?;
+            let event: serde_json::Value = serde_json::from_slice(&self.bytes.split_off(self.latest))?;
             serde_json::to_writer_pretty(&mut self.bytes, &event)?;
         }
         self.bytes.extend_from_slice(b",\n");
@@ -129,9 +135,9 @@ impl Events<'_> {
             let size = parts.get(Key::Allocated).and_then(Value::as_double);
             self.counter(parts, time, &format!("Alloc {allocator}"), size.map(|size| ("size", size)))?;
         } else if parts.get(Key::BlockBegin).is_some() {
-            self.open.entry((parts.process, block, None)).or_default().push(time_of(Key::BlockTime));
+            self.open.entry((parts.process, block, None)).or_default().push((time_of(Key::BlockTime), false));
         } else if parts.get(Key::BlockEnd).is_some() {
-            let began = self.open.entry((parts.process, block, None)).or_default().pop().unwrap_or(first);
+            let (began, _) = self.open.entry((parts.process, block, None)).or_default().pop().unwrap_or((first, false));
             self.event(parts, Some(&format!("block.{block}")), began, |events| {
                 events.length(time_of(Key::BlockTime).saturating_sub(began));
                 events.texts(&[("name", parts.get(Key::BlockRegion).unwrap_or("".into())), ("cat", "gpu".into())]);
@@ -160,16 +166,23 @@ impl Events<'_> {
         }
         let Some((kind, begins, field)) = parts.event else { return Ok(()) };
         let open = self.open.entry((parts.process, parts.thread, Some(begins))).or_default();
+        let now = (parts.process, parts.thread, time);
+        let begun_now = if self.tick.0 == now { self.tick.1 } else { 0 };
         if kind == EventKind::Begin {
-            open.push(time);
+            open.push((time, begun_now > 0));
+            self.tick = (now, begun_now + 1);
             return Ok(());
         }
-        let began = open.pop().unwrap_or(first);
+        self.tick = (now, begun_now.saturating_sub(1));
+        let (began, begins_with_outer) = open.pop().unwrap_or((first, false));
+        let length = time.saturating_sub(began);
         self.event(parts, None, began, |events| {
-            events.length(time.saturating_sub(began));
+            events.length(length);
             events.name(field);
             events.stack(parts);
-        })
+        })?;
+        self.inner.follow(&mut self.bytes, self.latest, length, begins_with_outer);
+        Ok(())
     }
 
     fn sample(&mut self, parts: &Parts<'_>, time: u64) -> Result<()> {
@@ -250,6 +263,9 @@ pub(super) fn write(
         counters: parts::counters(arguments),
         shifts: meetings.into_iter().map(|(process, time)| (process, latest - time)).collect(),
         open: HashMap::new(),
+        tick: Default::default(),
+        inner: InnerSlices::default(),
+        latest: 0,
         names: vec![Vec::new(); metadata.node_count()],
         frames: HashMap::new(),
     };
@@ -258,6 +274,7 @@ pub(super) fn write(
         has_samples |= parts.get(Key::Sampled).is_some();
         events.record(parts, time, first)
     })?;
+    events.inner.release(&mut events.bytes);
     if has_samples {
         close(&mut events.bytes, "\n],\"samples\":[\n");
         pass(&mut |parts, time, _| parts.get(Key::Sampled).map_or(Ok(()), |_| events.sample(parts, time)))?;

@@ -12,6 +12,7 @@ use super::annotate::{Change, Stage};
 use super::{State, Target};
 use crate::blackboard::{Blackboard, Frame, REGIONS, branch_of};
 use crate::clock::Ticks;
+use crate::plan::NO_NODE;
 use crate::tree::{Attribute, Node};
 
 /// In place of the time of a begin: the value was open at a `fork`, so it is the parent's to finish.
@@ -26,6 +27,12 @@ pub(in crate::runtime) fn inherit(blackboard: &mut Blackboard) {
     blackboard.loops.clear();
     blackboard.open(REGIONS).for_each(|(frame, _)| frame.began.set(INHERITED));
     blackboard.values.held().iter_mut().for_each(|held| held.began = INHERITED);
+}
+
+/// Whether a region has begun after an iteration, which has begun at a time and in the region `around`. Both can fall in
+/// one tick of the clock. The ids then tell, since a node is made after its parent.
+fn is_in_iteration(region: &Frame, began: Ticks, around: NodeId) -> bool {
+    region.began.get() > began || region.began.get() == began && around != NO_NODE && region.id > around
 }
 
 fn shown(attribute: &Attribute, value: Value<'_>) -> String {
@@ -110,11 +117,13 @@ impl Change<'_> {
         loop {
             let iteration = self.blackboard().values.held().iter().rev().find_map(|held| {
                 let attribute = runtime.tree.attribute(held.id);
-                runtime.builtin.is_iteration(attribute).then_some((attribute, held.began))
+                runtime.builtin.is_iteration(attribute).then_some((attribute, held.began, held.region))
             });
             let region = self.innermost_region().filter(|(frame, _)| frame.began.get() != INHERITED);
-            match (iteration.filter(|(_, began)| *began != INHERITED), region) {
-                (Some((attribute, began)), region) if region.is_none_or(|(frame, _)| frame.began.get() <= began) => {
+            match (iteration.filter(|(_, began, _)| *began != INHERITED), region) {
+                (Some((attribute, began, around)), region)
+                    if region.is_none_or(|(frame, _)| !is_in_iteration(frame, began, around)) =>
+                {
                     runtime.left_open(|| attribute.name.clone());
                     self.end_value(attribute, true);
                 }
