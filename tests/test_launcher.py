@@ -2,12 +2,14 @@
 
 import os
 import re
+import shutil
 import socket
 import statistics
 import subprocess
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 from signal import SIGCONT, SIGPIPE, SIGTERM, SIGTSTP, SIGUSR1
 
 import pytest
@@ -77,6 +79,28 @@ def test_programs_that_cannot_be_run_or_measured(cali):
     assert "no region" in cali.launch("--marker-trace", "--", "true").stderr
     (linker,) = re.findall(r"interpreter: (.*)\]", shell("readelf", "-l", "/bin/true").stdout)
     assert "cannot be measured" not in cali.launch("--", linker, "/bin/true").stderr
+
+
+def for_another_cpu(source, target):
+    """Writes the header of an ELF file, with SPARC as its CPU."""
+    content = Path(source).read_bytes()
+    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    Path(target).write_bytes(content[:18] + (43).to_bytes(2, "little") + content[20:64])
+    Path(target).chmod(0o755)
+
+
+def test_a_program_for_another_cpu_is_named_as_such(cali, launched):
+    for_another_cpu(launched, "foreign")
+    done = subprocess.run([cali.tool("cali-run"), "--", "./foreign"], capture_output=True, text=True, errors="replace")
+    assert "because it is a program for another CPU" in done.stderr
+
+
+def test_the_library_for_another_cpu_is_passed_over(cali, launched):
+    for_another_cpu(cali.prefix / "lib/libcaliper-preload.so", "moved/lib/libcaliper-preload.so")
+    Path("moved/lib64").symlink_to(cali.prefix / "lib")
+    Path("moved/bin").mkdir()
+    shell(shutil.copy(cali.tool("cali-run"), "moved/bin"), *CSV, launched, "asks", env=environment({}), status=7)
+    assert marked() == WHOLE
 
 
 @pytest.mark.parametrize(

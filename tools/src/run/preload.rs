@@ -13,6 +13,17 @@ use object::{Endianness, FileKind, elf};
 
 const LIBRARY: &str = "libcaliper-preload.so";
 
+/// The CPU that an ELF file of 64 bits is for.
+fn machine(path: &Path) -> Option<impl PartialEq + use<>> {
+    let data = ReadCache::new(File::open(path).ok()?);
+    let header = elf::FileHeader64::<Endianness>::parse(&data).ok()?;
+    Some(header.e_machine(header.endian().ok()?))
+}
+
+fn is_for_other_cpu(path: &Path) -> bool {
+    machine(path).zip(machine(Path::new("/proc/self/exe"))).is_some_and(|(its, own)| its != own)
+}
+
 /// An install has it in `lib` and `lib64` beside `bin`, of which a packager may keep one, or a folder such as
 /// `lib/x86_64-linux-gnu`. From a wheel it is in the package.
 fn library() -> Result<PathBuf> {
@@ -22,8 +33,8 @@ fn library() -> Result<PathBuf> {
     let inner = libs.iter().flat_map(|lib| lib.read_dir().into_iter().flatten().flatten()).flat_map(|entry| {
         ["site-packages/pycaliper", "dist-packages/pycaliper", ""].map(|package| entry.path().join(package))
     });
-    let found = libs.iter().cloned().chain(inner).map(|folder| folder.join(LIBRARY)).find(|path| path.is_file());
-    found.with_context(|| {
+    let mut places = libs.iter().cloned().chain(inner).map(|folder| folder.join(LIBRARY));
+    places.find(|path| path.is_file() && !is_for_other_cpu(path)).with_context(|| {
         format!("{LIBRARY} is not in {}: cali-run has to stay in the bin folder of its install", libs[0].display())
     })
 }
@@ -51,11 +62,14 @@ pub(super) fn add_library(command: &mut Command) -> Result<()> {
 
 /// Why the dynamic linker will not load the library into a program, where its file shows that.
 pub(super) fn obstacle(program: &OsStr) -> Option<&'static str> {
-    let file = File::open(which::which(program).ok()?).ok()?;
+    let path = which::which(program).ok()?;
+    let file = File::open(&path).ok()?;
     let (metadata, own, data) = (file.metadata().ok()?, std::fs::metadata("/proc/self").ok()?, &ReadCache::new(file));
     let changes = |bit, differs: bool| metadata.mode() & bit != 0 && differs;
     if FileKind::parse(data).ok()? == FileKind::Elf32 {
         return Some("it is a 32-bit program");
+    } else if is_for_other_cpu(&path) {
+        return Some("it is a program for another CPU");
     } else if changes(libc::S_ISUID, metadata.uid() != own.uid()) || changes(libc::S_ISGID, metadata.gid() != own.gid())
     {
         return Some("it runs as another user or group");
