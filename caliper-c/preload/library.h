@@ -27,7 +27,8 @@ typedef int sigaction_function(int, const struct sigaction*, struct sigaction*);
     X(void, pause, (void))                                         \
     X(void, resume, (void))
 
-#define FIELD(result, name, parameters) result(*name) parameters;
+/* They are atomic, so that a thread which finds one set also finds those before it in the list. */
+#define FIELD(result, name, parameters) result(*_Atomic name) parameters;
 extern struct library {
     EACH_FUNCTION(FIELD)
 } library;

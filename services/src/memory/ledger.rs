@@ -8,7 +8,7 @@
 //! that ask become homes for good, and other threads put their blocks of that MiB straight in the shards. So a search
 //! looks at one shard and at most [`HOMES`] slots, however many threads there are.
 
-use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicU64, Ordering, fence};
 use std::sync::{Arc, MutexGuard};
 
 use caliper_core::lock::Lock;
@@ -117,6 +117,8 @@ impl<const N: usize> Ledger<N> {
         let (_opening, empty) =
             (self.opening.unless_abandoned(), |_| Slot { address: 0.into(), entry: [0; N].map(AtomicU64::new) });
         let spare = self.nurseries.iter().find(|(_, nursery)| Arc::strong_count(nursery) == 1);
+        // Reading the count orders nothing, and the slots must be seen as the last account has left them.
+        fence(Ordering::Acquire);
         let index = spare.map_or_else(|| self.nurseries.push(Arc::new(std::array::from_fn(empty))), |(index, _)| index);
         Account { nursery: self.nurseries[index].clone(), index, last_gone: (0, [0; N]) }
     }
