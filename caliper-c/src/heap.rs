@@ -112,7 +112,9 @@ fn is_large(size: usize, layout: Layout) -> bool {
 
 /// The memory that `mmap` or `mremap` gave. Huge pages spare a table of a million regions most of its page faults.
 fn mapped(memory: *mut libc::c_void, size: usize) -> *mut u8 {
-    if memory != libc::MAP_FAILED && size >= 8 << 20 {
+    // One stands for a page of page-table entries: 2 MiB with pages of 4 KiB, but 512 MiB with those of 64 KiB.
+    let huge_page = (os::page_size() as usize).pow(2) / size_of::<u64>();
+    if memory != libc::MAP_FAILED && size >= 4 * huge_page {
         let _errno = KeepErrno::now();
         // SAFETY: the advice changes no content.
         unsafe { libc::madvise(memory, size, libc::MADV_HUGEPAGE) };

@@ -24,7 +24,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 pub(crate) fn whereabouts() -> Option<[u32; 2]> {
     let (mut cpu, mut node) = (0, 0);
     // SAFETY: both can be written.
-    (unsafe { libc::syscall(libc::SYS_getcpu, &mut cpu, &mut node, 0) } == 0).then_some([cpu, node])
+    (unsafe { libc::syscall(libc::SYS_getcpu, &mut cpu, &mut node, 0_usize) } == 0).then_some([cpu, node])
 }
 
 impl Service for CpuInfo {

@@ -57,7 +57,7 @@ impl Descriptor {
     pub fn read<T: object::Pod>(&self, buffer: &mut [T], seeks: bool) -> Option<usize> {
         let call = if seeks { libc::SYS_pread64 } else { libc::SYS_read };
         // SAFETY: the pointer and the size are those of the buffer, whose items may have any bytes.
-        unsafe { libc::syscall(call, self.number, buffer.as_mut_ptr(), size_of_val(buffer), 0) }.try_into().ok()
+        unsafe { libc::syscall(call, self.number, buffer.as_mut_ptr(), size_of_val(buffer), 0_i64) }.try_into().ok()
     }
 }
 

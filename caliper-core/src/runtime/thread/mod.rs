@@ -76,7 +76,9 @@ impl TipSource for SharedTips {
 }
 
 /// A thread's state behind the handshake. It is never freed: when its thread ends, the next new one takes it over.
-#[repr(C, align(128))]
+///
+/// It shares no cache line with other data. Those of the A64FX have 256 bytes.
+#[repr(C, align(256))]
 pub struct Thread {
     /// It comes first, where [`os::hold_signals`] finds it.
     holds_signals: AtomicBool,
