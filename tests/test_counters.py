@@ -12,6 +12,7 @@ def libraries():
     need("papi_avail")
 
 
+@pytest.mark.alone
 def test_papi_counts_each_regions_cpu_time(cali):
     counters = "perf::TASK-CLOCK, perf::PAGE-FAULTS"
     records = cali.records(
@@ -45,6 +46,7 @@ def test_a_counters_growth_is_not_given_to_an_earlier_sample(cali):
     assert matching(records, "cali.sampler.pc") and counted and not matching(counted, "cali.sampler.pc")
 
 
+@pytest.mark.alone
 def test_libpfm_samples_with_call_paths(cali):
     settings = {
         "LIBPFM_EVENTS": "task-clock",
@@ -81,3 +83,8 @@ def test_measurement_template(cali):
     settings = {"SERVICES_ENABLE": "event,measurement_template,trace,recorder", "MEASUREMENT_TEMPLATE_NAMES": "demo"}
     records = cali.records("parcels.cpp", **settings)
     assert sum(int(r["measurement.demo"]) for r in records) == int(records[-1]["measurement.val.demo"])
+
+
+def test_topdown_has_shares_or_says_which_cpus_it_knows(cali):
+    done = cali.run("matmul.c", SERVICES_ENABLE="event,perf_topdown,trace,recorder", RECORDER_FILENAME="stdout")
+    assert ("topdown.retiring" in done.stdout) != ("perf_topdown knows Intel's from Ice Lake on" in done.stderr)

@@ -262,6 +262,10 @@ impl Runtime {
     pub fn set_active(&'static self, channel: &Channel, active: bool) {
         let _control = self.control.take();
         if channel.is_started() != active {
+            // A polled sample has the time at which it is read, so none may wait across the edge.
+            if channel.family().any(|member| member.plan.samples == crate::Samples::Polled) {
+                self.collect_samples(|_| true);
+            }
             if channel.is_active() && self.prepare_to_cover(channel) {
                 self.visit_threads(|state, _| {
                     state.refresh();

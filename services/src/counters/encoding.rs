@@ -12,7 +12,9 @@ struct Request {
     event: *mut perf_event_attr,
     full_name: *mut *mut c_char,
     size: usize,
-    results: [c_int; 4],
+    index: c_int,
+    cpu: c_int,
+    reserved: [c_int; 2],
 }
 
 functions! {
@@ -44,12 +46,20 @@ pub(super) fn encode(name: &str) -> Result<perf_event_attr, String> {
     const USER_LEVEL: c_int = 8;
     const FOR_PERF_WITH_ALL_MODIFIERS: c_int = 2;
     let (library, name) = (library()?, CString::new(name).map_err(|error| error.to_string())?);
-    let mut event = perf_event_attr::default();
-    let mut request =
-        Request { event: &mut event, full_name: std::ptr::null_mut(), size: size_of::<Request>(), results: [0; 4] };
+    // Without a size, libpfm leaves out all from config2 on.
+    let mut event = perf_event_attr { size: size_of::<perf_event_attr>() as u32, ..Default::default() };
+    let mut request = Request {
+        event: &mut event,
+        full_name: std::ptr::null_mut(),
+        size: size_of::<Request>(),
+        index: 0,
+        cpu: -1,
+        reserved: [0; 2],
+    };
     // SAFETY: the name is a C string, the request is as libpfm declares it, and a message is a C string that stays.
     unsafe {
         match (library.encode)(name.as_ptr(), USER_LEVEL, FOR_PERF_WITH_ALL_MODIFIERS, &mut request) {
+            0 if request.cpu >= 0 => Err("its cpu= cannot be served: a counter follows a thread".to_owned()),
             0 => Ok(event),
             error => Err(format!("libpfm says: {}", CStr::from_ptr((library.message)(error)).to_string_lossy())),
         }

@@ -27,8 +27,12 @@ pub(super) struct Group {
     previous: Vec<u64>,
 }
 
-fn reason(error: &io::Error, is_first: bool) -> String {
+fn reason(error: &io::Error, event: &perf_event_attr, is_first: bool) -> String {
     match error.kind() {
+        ErrorKind::InvalidInput | ErrorKind::Unsupported if event.precise_ip() > 0 => {
+            let others = if is_first { "" } else { ", or not together with those before it" };
+            format!("the CPU cannot sample it with a precise_ip of {}{others}", event.precise_ip())
+        }
         ErrorKind::NotFound | ErrorKind::Unsupported => {
             "this machine does not have it; virtual machines often have no hardware counters".to_owned()
         }
@@ -44,8 +48,8 @@ fn reason(error: &io::Error, is_first: bool) -> String {
 impl Group {
     const HEADER: usize = 3;
 
-    /// Adds a counter, which runs from now on, or says why that cannot be done.
-    pub fn add(&mut self, mut event: perf_event_attr, thread: libc::pid_t) -> Result<(), String> {
+    /// Adds a counter, which runs from now on.
+    fn add(&mut self, mut event: perf_event_attr, thread: libc::pid_t) -> io::Result<()> {
         let (_cancellation, leader) = (NoCancellation::now(), self.descriptors.first().map_or(-1, Descriptor::number));
         event.size = size_of_val(&event) as u32;
         event.read_format =
@@ -65,7 +69,7 @@ impl Group {
                 number => Descriptor::new(OwnedFd::from_raw_fd(number)),
             }
         };
-        self.descriptors.push(opened.map_err(|error| reason(&error, leader < 0))?);
+        self.descriptors.push(opened?);
         self.latest.resize(Self::HEADER + self.descriptors.len(), 0);
         self.previous.clone_from(&self.latest);
         Ok(())
@@ -74,8 +78,10 @@ impl Group {
     /// Starts the counters, and stops at the first that cannot be.
     pub fn open(counters: &[Counter], thread: libc::pid_t) -> Group {
         let mut group = Group::default();
-        let failure =
-            counters.iter().find_map(|counter| Some((&counter.name, group.add(counter.event, thread).err()?)));
+        let failure = counters.iter().find_map(|counter| {
+            let error = group.add(counter.event, thread).err()?;
+            Some((&counter.name, reason(&error, &counter.event, group.descriptors.is_empty())))
+        });
         if let Some((name, reason)) = failure.filter(|failure| log::is_first(failure)) {
             warn!("A thread lacks the counter {name} and those after it, because {reason}");
         }
@@ -108,6 +114,15 @@ impl Group {
     }
 }
 
+/// From Sapphire Rapids on, Linux gives the `data_src` of loads only if this event comes before theirs in the group.
+fn mem_loads_aux(loads: &perf_event_attr) -> Counter {
+    let mut event = *loads;
+    (event.config, event.config1, event.sample_type, event.sample_period) = (0x8203, 0, 0, 0);
+    event.set_freq(0);
+    event.set_precise_ip(0);
+    Counter { name: "mem-loads-aux".to_owned(), event, attribute: None }
+}
+
 /// Chooses the counters that this machine can run together.
 #[derive(Default)]
 pub(super) struct Trial {
@@ -117,6 +132,15 @@ pub(super) struct Trial {
 
 impl Trial {
     pub fn add(&mut self, counter: Counter) -> Result<(), String> {
+        let (event, is_first) = (counter.event, self.counters.is_empty());
+        let added = self.try_add(counter.clone()).or_else(|error| match error.raw_os_error() {
+            Some(libc::ENODATA) => self.try_add(mem_loads_aux(&event)).and_then(|()| self.try_add(counter)),
+            _ => Err(error),
+        });
+        added.map_err(|error| reason(&error, &event, is_first))
+    }
+
+    fn try_add(&mut self, counter: Counter) -> io::Result<()> {
         self.group.add(counter.event, os::thread_id()).map(|()| self.counters.push(counter))
     }
 
@@ -136,8 +160,13 @@ impl Counting {
         Counting { counters: counters.clone(), group: None }
     }
 
+    /// What was counted while the channel was stopped belongs to no region.
+    pub fn resume(&mut self) {
+        self.add_growth(&mut RecordBuf::default());
+    }
+
     pub fn add_growth(&mut self, snapshot: &mut RecordBuf) {
-        let is_wanted = self.counters.first().is_some_and(|counter| counter.attribute.is_some());
+        let is_wanted = self.counters.iter().any(|counter| counter.attribute.is_some());
         let growth = self.group.as_mut().filter(|_| is_wanted).and_then(Group::growth);
         for (counter, count) in self.counters.iter().zip(growth.into_iter().flatten()) {
             if let Some(attribute) = counter.attribute {
@@ -149,9 +178,8 @@ impl Counting {
 
 impl ThreadService for Counting {
     fn start(&mut self, thread: &'static Thread, _: CallContext) {
-        match &mut self.group {
-            // What was counted while the channel was stopped belongs to no region.
-            Some(group) => drop(group.growth()),
+        match self.group {
+            Some(_) => self.resume(),
             None => self.group = thread.id().map(|id| Group::open(&self.counters, id)),
         }
     }

@@ -1,21 +1,24 @@
 //! The libpfm service: counts and samples the kernel's events.
 //!
-//! Samples need no signal. The kernel leaves them in a buffer, which is emptied before each change of the blackboard.
+//! Samples need no signal. The kernel leaves them in a buffer, which is emptied before each change of the blackboard,
+//! and at each start and stop of the channel.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use caliper_core::clock::Ticks;
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{
-    CallContext, Declaration, Flush, Moment, Node, RecordSink, Runtime, Sample, Samples, Service, Setup, Thread,
-    ThreadService, log, settings, warn,
+    Attribute, CallContext, Channel, Declaration, Flush, Moment, Node, Notice, RecordSink, Runtime, Sample, Samples,
+    Service, Setup, Thread, ThreadService, log, os, settings, warn,
 };
 use caliper_format::spelling::hint;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use perf_event_open_sys::bindings as perf;
 
 use super::group::{Counter, Counting, Trial};
+use super::history::History;
 use super::ring::{REGISTERS, Ring, STACK_BYTES, take_stack};
 use super::{data_source, encoding};
 use crate::ServiceSpec;
@@ -27,9 +30,9 @@ settings! { SETTINGS:
     SAMPLES = "CALI_LIBPFM_ENABLE_SAMPLING", "true", "Takes a snapshot with libpfm.event_sample_name after every so many events.";
     ATTRIBUTES = "CALI_LIBPFM_SAMPLE_ATTRIBUTES", "ip,time,tid,cpu",
         "What such a snapshot has, each as libpfm.NAME: ip, tid, time, addr, id, stream_id, cpu, period, weight, data_src or transaction.";
-    PERIOD = "CALI_LIBPFM_SAMPLE_PERIOD", "20000000", "The events between samples: one number, or one for each event.";
-    PRECISE_IP = "CALI_LIBPFM_PRECISE_IP", "0", "How exact a sample's ip is, from 0 to 3: one number, or one for each event.";
-    CONFIG1 = "CALI_LIBPFM_CONFIG1", "0", "The config1 of perf_event_open, such as a least latency: one number, or one for each event.";
+    PERIOD = "CALI_LIBPFM_SAMPLE_PERIOD", "20000000", "The events between samples: one number, or one for each event. If it is not set, a period= or freq= in an event's name counts.";
+    PRECISE_IP = "CALI_LIBPFM_PRECISE_IP", "0", "How exact a sample's ip is, from 0 to 3: one number, or one for each event. 0 keeps a precise= in its name.";
+    CONFIG1 = "CALI_LIBPFM_CONFIG1", "0", "The config1 of perf_event_open, such as a least latency: one number, or one for each event. 0 keeps what libpfm makes of its name.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -39,6 +42,9 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     create,
     ..ServiceSpec::PLAIN
 };
+
+/// The `config1` that libpfm gives to a load latency event whose name has no `ldlat=`.
+const DEFAULT_LATENCY: u64 = 3;
 
 /// The words of a sample, in the kernel's order. A stack comes after the first eight.
 const FIELDS: [(&str, u32); 11] = [
@@ -61,7 +67,9 @@ struct Sampling {
     fields: [Option<NodeId>; 11],
     /// By counter.
     names: Vec<&'static Node>,
-    sources: [NodeId; 5],
+    sources: [NodeId; data_source::ATTRIBUTES.len()],
+    channel: u64,
+    history: History,
     has_stacks: bool,
     lost: AtomicU64,
 }
@@ -100,7 +108,10 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let names: Vec<_> = split_list(settings.text(&EVENTS), &[',']).collect();
     let numbers = |setting: &Setting, valid: std::ops::RangeInclusive<u64>| {
         let number = |text: &str| {
-            text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+            text.to_lowercase()
+                .strip_prefix("0x")
+                .map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16))
+                .ok()
         };
         let given: Option<Vec<_>> =
             split_list(settings.text(setting), &[',']).map(|text| number(text).filter(|n| valid.contains(n))).collect();
@@ -125,17 +136,31 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
                 .id()
         };
         let added = encoding::encode(name).and_then(|mut event| {
-            event.config1 |= configs[position % configs.len()];
+            let [period, precision, config] = [&periods, &precisions, &configs].map(|all| all[position % all.len()]);
+            if config != 0 {
+                if ![0, DEFAULT_LATENCY, config].contains(&event.config1) {
+                    warn!("{channel}: libpfm: {} replaces the {:#x} that {name} has", CONFIG1.name, event.config1);
+                }
+                event.config1 = config;
+            }
             if samples {
                 let bits =
                     FIELDS.iter().zip(fields).filter(|(_, id)| id.is_some()).map(|((_, bit), _)| bit).sum::<u32>();
                 let stack_bits =
                     if has_stacks { perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER } else { 0 };
-                (event.sample_type, event.sample_period) =
-                    ((bits | stack_bits).into(), periods[position % periods.len()]);
+                event.sample_type = (bits | stack_bits | perf::PERF_SAMPLE_TIME).into();
                 (event.sample_regs_user, event.sample_stack_user) = (REGISTERS, STACK_BYTES);
-                event.set_freq(0);
-                event.set_precise_ip(event.precise_ip().max(precisions[position % precisions.len()]));
+                if settings.is_set(&PERIOD) || event.sample_period == 0 {
+                    event.sample_period = period;
+                    event.set_freq(0);
+                }
+                if precision != 0 {
+                    event.set_precise_ip(precision);
+                }
+                // Else Linux lets the CPU collect hundreds of precise samples before it passes them on.
+                event.wakeup_events = 1;
+                event.clockid = libc::CLOCK_MONOTONIC;
+                event.set_use_clockid(1);
             }
             trial.add(Counter { name: name.to_owned(), event, attribute: settings.flag(&COUNTS).then(attribute) })
         });
@@ -147,8 +172,9 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let name =
         |counter: &Counter| runtime.tree.child(None, text("libpfm.event_sample_name"), counter.name.as_str().into());
     let sampling = samples.then(|| {
-        let (names, sources) = (counters.iter().map(name).collect(), data_source::FIELDS.map(|(name, _)| text(name)));
-        Arc::new(Sampling { runtime, fields, names, sources, has_stacks, lost: 0.into() })
+        let (names, sources) = (counters.iter().map(name).collect(), data_source::ATTRIBUTES.map(text));
+        let (channel, history) = (setup.id, History::new());
+        Arc::new(Sampling { runtime, fields, names, sources, channel, history, has_stacks, lost: 0.into() })
     });
     Ok(Box::new(Libpfm { counters, sampling }))
 }
@@ -163,9 +189,14 @@ impl Service for Libpfm {
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         let counting = Counting::new(&self.counters);
         Some(match self.sampling.clone() {
-            Some(sampling) => {
-                Box::new(Sampler { counting, sampling, rings: Vec::new(), body: Vec::new(), rules: None })
-            }
+            Some(sampling) => Box::new(Sampler {
+                counting,
+                sampling,
+                channel: None,
+                rings: Vec::new(),
+                body: Vec::new(),
+                rules: None,
+            }),
             None => Box::new(counting),
         })
     }
@@ -179,12 +210,25 @@ impl Service for Libpfm {
 struct Sampler {
     counting: Counting,
     sampling: Arc<Sampling>,
-    rings: Vec<Ring>,
+    /// With the time for which it had been stopped when this thread last looked.
+    channel: Option<(Arc<Channel>, Ticks)>,
+    /// Each with whether it has had no record since the channel was started.
+    rings: Vec<(Ring, bool)>,
     body: Vec<u64>,
     rules: Option<Box<Rules>>,
 }
 
 impl Sampler {
+    /// Samples of a channel that has been started again come before the call of `start`.
+    fn notice_restart(&mut self) {
+        if let Some((channel, paused)) = &mut self.channel
+            && std::mem::replace(paused, channel.paused()) != *paused
+        {
+            self.counting.resume();
+            self.rings.iter_mut().for_each(|(_, is_fresh)| *is_fresh = true);
+        }
+    }
+
     fn read(&mut self, counter: usize) -> Option<Sample> {
         let (sampling, mut words) = (&*self.sampling, &self.body[..]);
         let mut sample = Sample { count: 1, span: [sampling.runtime.clock.now(); 2], ..Sample::default() };
@@ -194,6 +238,10 @@ impl Sampler {
                 (name == "weight" && sampling.has_stacks).then(|| take_stack(&mut words)).flatten()
             {
                 self.rules.get_or_insert_default().walk(at, &mut stack, |pc| sample.stack.push(pc));
+            }
+            if name == "time" {
+                sample.process_regions = sampling.history.regions_at(*words.first()?, sampling.runtime);
+                words = &words[usize::from(attribute.is_none())..];
             }
             let Some(attribute) = attribute else { continue };
             let word = *words.split_off_first()?;
@@ -218,14 +266,27 @@ impl Sampler {
 impl ThreadService for Sampler {
     fn start(&mut self, thread: &'static Thread, context: CallContext) {
         self.counting.start(thread, context);
-        // What has come while the channel was stopped belongs to no region.
-        self.rings.iter_mut().for_each(|ring| while ring.take(&mut self.body).is_some() {});
+        self.notice_restart();
+        if self.channel.is_none() {
+            self.channel = self.sampling.runtime.channel(self.sampling.channel).map(|own| (own.clone(), own.paused()));
+        }
+        let pages = (if self.sampling.has_stacks { 1 << 20 } else { 128 << 10 } / os::page_size()).max(1);
         let new = self.counting.group.iter().flat_map(|group| &group.descriptors).skip(self.rings.len());
         let mapped = new
-            .map(|event| Ring::new(event.number(), if self.sampling.has_stacks { 256 } else { 32 }))
-            .try_for_each(|ring| ring.map(|ring| self.rings.push(ring)));
+            .map(|event| Ring::new(event.number(), pages))
+            .try_for_each(|ring| ring.map(|ring| self.rings.push((ring, false))));
         if let Some(error) = mapped.err().filter(|_| log::is_first("libpfm's buffer")) {
             warn!("libpfm: A thread is not sampled, because it gets no buffer: {error}. See ulimit -l.");
+        }
+    }
+
+    fn listens_to(&self, attribute: &Attribute, _: Option<&'static Node>) -> bool {
+        attribute.is_process_wide() && attribute.has(Properties::NESTED)
+    }
+
+    fn on_event(&mut self, notice: &mut Notice<'_>) {
+        if self.listens_to(notice.event.attribute, None) {
+            self.sampling.history.note_change(notice.runtime);
         }
     }
 
@@ -238,13 +299,27 @@ impl ThreadService for Sampler {
     }
 
     fn next_sample(&mut self, sample: &mut Sample) -> bool {
+        self.notice_restart();
         for counter in 0..self.rings.len() {
-            while let Some(kind) = self.rings[counter].take(&mut self.body) {
+            while let Some(kind) = self.rings[counter].0.take(&mut self.body) {
+                // The first record after a start may tell of losses while the channel was stopped.
+                let is_fresh = std::mem::take(&mut self.rings[counter].1);
                 match (kind, &self.body[..]) {
-                    (perf::PERF_RECORD_LOST, &[_, lost, ..]) => {
+                    (perf::PERF_RECORD_LOST, &[_, lost, ..]) if !is_fresh => {
                         _ = self.sampling.lost.fetch_add(lost, Ordering::Relaxed)
                     }
-                    (perf::PERF_RECORD_SAMPLE, _) => return self.read(counter).map(|next| *sample = next).is_some(),
+                    (perf::PERF_RECORD_SAMPLE, _) => {
+                        if let Some(next) = self.read(counter) {
+                            *sample = next;
+                            return true;
+                        }
+                    }
+                    (perf::PERF_RECORD_THROTTLE, _) if log::is_first("libpfm is throttled") => {
+                        warn!(
+                            "libpfm: Samples and counts are missing, because the kernel has throttled an event: raise {}",
+                            PERIOD.name
+                        )
+                    }
                     _ => {}
                 }
             }

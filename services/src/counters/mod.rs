@@ -4,8 +4,8 @@
 mod data_source;
 mod encoding;
 mod group;
+mod history;
 pub(crate) mod libpfm;
 pub(crate) mod papi;
-mod papi_library;
 pub(crate) mod ring;
 pub(crate) mod topdown;

@@ -42,7 +42,7 @@ impl Ring {
         let (size, access) = (((pages + 1) * page_size()) as usize, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the mapping is new.
         match unsafe { libc::mmap(std::ptr::null_mut(), size, access, libc::MAP_SHARED, event, 0) } {
-            libc::MAP_FAILED if pages > 4 => Ring::new(event, pages / 2),
+            libc::MAP_FAILED if pages > 1 && pages * page_size() > STACK_BYTES.into() => Ring::new(event, pages / 2),
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             header => Ok(Ring { header: header.cast(), words: pages * page_size() / 8, process: std::process::id() }),
         }

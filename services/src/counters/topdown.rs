@@ -62,17 +62,18 @@ fn event(name: &str) -> Result<perf_event_attr, String> {
         event.set_exclude_kernel(1);
         Some(event)
     });
-    found.ok_or_else(|| format!("this CPU has no counter {name}"))
+    found.ok_or_else(|| format!("this CPU has no counter {name} (perf_topdown knows Intel's from Ice Lake on)"))
 }
 
 /// Why this machine cannot serve it, if it cannot.
 fn obstacle() -> Option<String> {
-    event(SHARES[0].1).err()
+    event(SHARES[0].1).and_then(|_| event("slots")).err()
 }
 
 struct Topdown(Arc<[Counter]>);
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    obstacle().map_or(Ok(()), Err)?;
     let (count, mut trial) = ([4, 8][setup.settings.choice(&LEVEL, &["top", "all"])], Trial::default());
     let shares = SHARES[..count].iter().map(|(share, name)| (format!("topdown.{share}.slots"), *name));
     for (attribute, name) in [("topdown.slots".to_owned(), "slots")].into_iter().chain(shares) {

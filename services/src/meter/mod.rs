@@ -1,4 +1,4 @@
-//! Services whose numbers are those of a whole process or host, and come from another library: mpit, pcp and variorum.
+//! Services whose numbers are those of a whole process or host, and come from another library: mpit, papi, pcp and variorum.
 //!
 //! Rule: each increment of a counter is in one snapshot, whichever thread takes the next. So sums over regions and
 //! threads are true, and a snapshot has nothing from before its thread's previous one.
@@ -11,7 +11,7 @@ pub(crate) mod exit;
 pub(crate) mod guest;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use caliper_core::lock::Lock;
@@ -30,6 +30,11 @@ pub(crate) trait Source: Send {
 
     /// Why it has not been read, or not until the end: what follows "because".
     fn failure(&self) -> Option<String>;
+
+    /// In the child of a `fork`: whether it goes on, with numbers that are the child's own.
+    fn forked(&mut self) -> bool {
+        false
+    }
 }
 
 /// What the next snapshot gets, by attribute.
@@ -76,12 +81,12 @@ impl Gauge {
 struct Shared {
     gauge: Lock<Gauge>,
     /// The child of a `fork` would count its parent's numbers again.
-    process: u32,
+    process: AtomicU32,
 }
 
 impl Shared {
     fn with<R>(&self, may_wait: bool, act: impl FnOnce(&mut Gauge) -> R) -> Option<R> {
-        (self.process == std::process::id()).then_some(())?;
+        (self.process.load(Ordering::Relaxed) == std::process::id()).then_some(())?;
         os::hold_signals();
         // The holder may be waiting for the dynamic linker, whose lock a constructor with marks has.
         let mut gauge = if may_wait { self.gauge.unless_stuck() } else { self.gauge.try_lock() }?;
@@ -127,7 +132,7 @@ impl Meter {
     /// Counters start from their present values.
     pub fn new(setup: &Setup<'_>, spec: &crate::ServiceSpec, source: impl Source + 'static) -> Meter {
         let gauge = Gauge { source: Box::new(source), readings: Readings::default(), is_stale: false };
-        let shared = Arc::new(Shared { gauge: Lock::new(gauge), process: std::process::id() });
+        let shared = Arc::new(Shared { gauge: Lock::new(gauge), process: std::process::id().into() });
         let mut all = ALL.lock();
         if all.is_empty() {
             exit::before_main_thread_exits(read_for_the_last_time);
@@ -187,6 +192,15 @@ impl Service for Meter {
 
     fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
         Some(self.amender?(flush.runtime.tree))
+    }
+
+    fn forked(&self) {
+        if let Some(mut gauge) = self.shared.gauge.try_lock()
+            && gauge.source.forked()
+        {
+            gauge.readings.0.clear();
+            self.shared.process.store(std::process::id(), Ordering::Relaxed);
+        }
     }
 
     fn unmeasured(&self) -> Option<Unmeasured> {
