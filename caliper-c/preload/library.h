@@ -19,6 +19,7 @@ typedef int sigaction_function(int, const struct sigaction*, struct sigaction*);
     X(void, impl_may_be_replaced, (void))                          \
     X(void, impl_stays, (void))                                    \
     X(int, impl_attach_nvtx, (void*))                              \
+    X(int, impl_attach_nvtx_extension, (void*))                    \
     X(int, impl_range_push, (const char*))                         \
     X(int, impl_range_pop, (void))                                 \
     X(void, impl_mark, (const char*))                              \

@@ -6,6 +6,12 @@ EXPORTED int InitializeInjectionNvtx2(void* get_export_table)
     return load_library() && library.impl_attach_nvtx(get_export_table);
 }
 
+/* A program's own libcaliper may be too old to have this. A failure would turn off the ranges of NVTX's core too. */
+EXPORTED int InitializeInjectionNvtxExtension(void* module)
+{
+    return load_library() && (!library.impl_attach_nvtx_extension || library.impl_attach_nvtx_extension(module));
+}
+
 EXPORTED int roctxRangePushA(const char* name)
 {
     return load_library() ? library.impl_range_push(name) : 0;

@@ -6,6 +6,7 @@ use caliper::launched;
 use caliper::markers::{self, ROCTX};
 
 use crate::channel::{cali_pause, cali_resume};
+use crate::nvtx::payload::cali_impl_attach_nvtx_extension;
 use crate::nvtx::{cali_impl_attach_nvtx, narrow};
 
 #[unsafe(no_mangle)]
@@ -70,7 +71,7 @@ unsafe extern "C" fn find(name: *const c_char) -> *const () {
     let all = by_name!(
         cali_impl_launch cali_impl_signal_is_set cali_impl_exits cali_impl_before_exec
         cali_impl_after_exec cali_impl_attach_nvtx cali_impl_range_push cali_impl_range_pop cali_impl_mark
-        cali_impl_range_start cali_impl_range_stop cali_pause cali_resume
+        cali_impl_range_start cali_impl_range_stop cali_impl_attach_nvtx_extension cali_pause cali_resume
     );
     // SAFETY: it is a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();

@@ -2,7 +2,6 @@
 //!
 //! Each domain has its own stack of ranges, which need not nest with other domains or with Caliper's regions.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use caliper_core::lock::Lock;
@@ -23,14 +22,10 @@ struct Range {
     level: i32,
 }
 
-thread_local!(static PUSHED: RefCell<Vec<Range>> = const { RefCell::new(Vec::new()) });
+caliper_services::open_stack!(fn with_pushed of Range);
 
 /// The latest id, and the ranges that have been started.
 static STARTED: Lock<(u64, BTreeMap<u64, AsyncEvent>)> = Lock::new((0, BTreeMap::new()));
-
-fn with_pushed(act: impl FnOnce(&mut Vec<Range>) -> Option<i32>) -> i32 {
-    PUSHED.try_with(|pushed| act(&mut *pushed.try_borrow_mut().ok()?)).ok().flatten().unwrap_or(-1)
-}
 
 /// Begins a region, and returns its level from 0 on.
 pub fn push(domain: usize, name: &[u8]) -> i32 {
@@ -39,6 +34,7 @@ pub fn push(domain: usize, name: &[u8]) -> i32 {
         pushed.push(Range { domain, scope: begin_scope(RegionKind::Annotation, name), level });
         Some(level)
     })
+    .unwrap_or(-1)
 }
 
 /// Ends the domain's innermost range, and returns its level, or -1 if there is none.
@@ -50,6 +46,7 @@ pub fn pop(domain: usize) -> i32 {
         }
         Some(level)
     })
+    .unwrap_or(-1)
 }
 
 /// A region that takes no time.

@@ -7,4 +7,5 @@ pub mod kokkos;
 pub mod kokkos_lookup;
 mod nvtx;
 pub mod ompt;
+mod open;
 pub mod team;

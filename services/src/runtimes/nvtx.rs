@@ -110,7 +110,7 @@ pub(super) fn push(name: &CStr) {
     // SAFETY: the tool has left the place empty, or filled it with this function.
     unsafe {
         let push: Option<unsafe extern "C" fn(&Attributes) -> c_int> =
-            std::mem::transmute(FUNCTIONS[0][PUSH].load(Ordering::Relaxed));
+            std::mem::transmute(FUNCTIONS[0][PUSH].load(Ordering::Acquire));
         if let Some(push) = push {
             _ = push(&range);
         }
@@ -121,7 +121,7 @@ pub(super) fn pop() {
     // SAFETY: as above.
     unsafe {
         let pop: Option<unsafe extern "C" fn() -> c_int> =
-            std::mem::transmute(FUNCTIONS[0][POP].load(Ordering::Relaxed));
+            std::mem::transmute(FUNCTIONS[0][POP].load(Ordering::Acquire));
         if let Some(pop) = pop {
             _ = pop();
         }
