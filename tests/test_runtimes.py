@@ -22,6 +22,7 @@ def by_path(done):
 
 
 @pytest.mark.parametrize("way", ["clang", "gcc", "manager"])
+@pytest.mark.alone
 def test_work_and_barriers_belong_to_the_region_around_them(cali, way):
     config = f"{PROFILE},openmp.efficiency"
     options = {"compiler": "gcc", "env": {"LD_PRELOAD": "libomp.so.5"}} if way == "gcc" else {}
@@ -34,16 +35,19 @@ def test_work_and_barriers_belong_to_the_region_around_them(cali, way):
     assert rows["serial"]["time"] == approx(0.2, abs=0.05) and not rows["serial"].get("Time (barrier)")
 
 
+@pytest.mark.alone
 def test_the_idle_time_of_workers_is_no_overhead(cali):
     done = openmp(cali, CONFIG=f"{PROFILE},openmp.times,overhead")
     assert 0 < by_path(done)["uneven"]["Overhead"] < 0.05
 
 
+@pytest.mark.alone
 def test_a_branch_has_the_work_of_its_team(cali):
     rows = by_path(openmp(cali, CONFIG=f"{PROFILE},openmp.times,include_branches=uneven"))
     assert rows["uneven/part"]["Time (work)"] == approx(0.16, abs=0.05) and "serial" not in rows
 
 
+@pytest.mark.alone
 def test_the_report_and_its_threads(cali):
     report = openmp(cali, CONFIG="openmp-report,output=stdout").stdout
     assert row(report, "uneven")[:3] == approx([2, 0.12, 0.24], abs=0.06) and "Barrier %" in report
@@ -64,6 +68,7 @@ def constructs(cali, name, options, compiler="clang"):
 
 
 @pytest.mark.parametrize("compiler", ["clang", "gcc"])
+@pytest.mark.alone
 def test_a_single_ends(cali, compiler):
     rows = constructs(cali, "single", "region.count", compiler)
     assert rows["main/part"]["Time (work)"] == approx(0.08, abs=0.03) and not rows["main/after"].get("Time (work)")
@@ -74,6 +79,7 @@ def test_a_single_ends(cali, compiler):
 
 @pytest.mark.parametrize("compiler", ["clang", "gcc"])
 @pytest.mark.parametrize("name", ["tasks", "taskloop"])
+@pytest.mark.alone
 def test_tasks_are_work(cali, name, compiler):
     rows = constructs(cali, name, "region.count", compiler)
     assert rows["main/part"]["Time (work)"] == approx(0.16, abs=0.05) and not rows["main/part"].get("Time (barrier)")
@@ -85,6 +91,7 @@ def test_constructs_are_no_visits(cali):
     assert main["Visits"] == 1 and main["Nsec/visit (min)"] == main["Nsec/visit (max)"] > 0.22e9
 
 
+@pytest.mark.alone
 def test_the_teams_of_a_league_are_not_charged_for_idling(cali):
     rows = constructs(cali, "teams", "region.count")
     assert set(rows) - {None} == {"main", "main/part", "main/tail"} and rows["main/part"]["Calls"] == 8
@@ -107,6 +114,7 @@ def test_a_trace_of_a_program_without_marks(cali):
     ("compiler", "arguments", "remedy"),
     [("gcc", [], "LD_PRELOAD=libomp.so.5"), ("clang", ["openmp-report"], "CALI_USE_OMPT=true")],
 )
+@pytest.mark.alone
 def test_a_runtime_that_cannot_report_costs_one_warning(cali, compiler, arguments, remedy):
     done = openmp(cali, *arguments, compiler=compiler, **({} if arguments else {"CONFIG": "openmp-report"}))
     (warning,) = [line for line in done.stderr.splitlines() if "CALIPER" in line]

@@ -13,6 +13,7 @@ mod datatracker;
 mod events;
 mod fortran;
 mod heap;
+mod kokkos_args;
 mod log;
 mod manager;
 mod mpi;

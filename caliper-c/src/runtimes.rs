@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use caliper::{ConfigManager, on_own_stack};
 use caliper_services::runtimes::{kokkos, kokkos_lookup};
 
+use crate::kokkos_args::config_string;
 use crate::nvtx::narrow;
 
 /// If this library does not want it, the turn goes to any other tool that the program is linked with.
@@ -24,26 +25,46 @@ pub unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char
     }
 }
 
-/// For the config string of `--kokkos-tools-args`.
-static MANAGER: Mutex<Option<ConfigManager>> = Mutex::new(None);
+/// What Kokkos has asked for. A process can have several copies of Kokkos, as in two modules of Python, and from release
+/// 3.6 on each gives its arguments twice.
+struct Tool {
+    /// How many copies have been initialized and not yet finalized.
+    users: usize,
+    /// Those that the manager has been given.
+    configs: Vec<String>,
+    manager: Option<ConfigManager>,
+}
+
+static TOOL: Mutex<Tool> = Mutex::new(Tool { users: 0, configs: Vec::new(), manager: None });
+
+fn with_tool(act: impl FnOnce(&mut Tool)) {
+    on_own_stack(|| TOOL.lock().map(|mut tool| act(&mut tool)).is_ok());
+}
 
 #[unsafe(no_mangle)]
 pub extern "C" fn kokkosp_init_library() {
     kokkos::IS_TOOL.store(true, Ordering::Relaxed);
     caliper::init();
+    with_tool(|tool| tool.users += 1);
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kokkosp_parse_args(count: c_int, arguments: *const *const c_char) {
-    on_own_stack(|| {
-        // SAFETY: there are so many C strings, and the first is the program.
-        let parts: Vec<_> = (1..count as usize).map(|position| unsafe { narrow(*arguments.add(position)) }).collect();
-        let mut manager = ConfigManager::new();
-        if let Err(error) = manager.add(&String::from_utf8_lossy(&parts.join(&b','))) {
-            caliper_core::warn!("--kokkos-tools-args: {error}");
+    with_tool(|tool| {
+        // SAFETY: there are so many C strings.
+        let words = (0..count).map(|position| unsafe { narrow(*arguments.offset(position as isize)) });
+        let config = config_string(&Vec::from_iter(words.map(|word| String::from_utf8_lossy(&word).into_owned())));
+        if config.is_empty() {
+            return;
+        }
+        let manager = tool.manager.get_or_insert_default();
+        if !tool.configs.contains(&config) {
+            if let Err(error) = manager.add_known(&config) {
+                caliper_core::warn!("--kokkos-tools-args: {error}");
+            }
+            tool.configs.push(config);
         }
         manager.start();
-        MANAGER.lock().map(|mut kept| *kept = Some(manager))
     });
 }
 
@@ -57,7 +78,15 @@ pub extern "C" fn kokkosp_print_help() {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn kokkosp_finalize_library() {
-    on_own_stack(|| MANAGER.lock().ok()?.take().map(|manager| manager.flush()));
+    with_tool(|tool| {
+        let was_last = tool.users == 1;
+        tool.users = tool.users.saturating_sub(1);
+        // The manager stays, so that a copy which starts later adds to the same outputs.
+        if let Some(manager) = tool.manager.as_ref().filter(|_| was_last) {
+            manager.flush();
+            manager.stop();
+        }
+    });
 }
 
 /// `Kokkos_Profiling_SpaceHandle`: the name of a memory space.

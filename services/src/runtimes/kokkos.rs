@@ -1,6 +1,5 @@
 //! The kokkostime service: the kernels, fences and regions of Kokkos as regions, with their `kernel_type`.
 
-use std::cell::RefCell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -29,8 +28,10 @@ static SERVICES: AtomicUsize = AtomicUsize::new(0);
 /// Whether Kokkos has loaded this library as its tool.
 pub static IS_TOOL: AtomicBool = AtomicBool::new(false);
 
-// For each thing that Kokkos has begun: the name of its region, if it has got one.
-thread_local!(static OPEN: RefCell<Vec<Option<Value<'static>>>> = const { RefCell::new(Vec::new()) });
+crate::open_stack! {
+    /// For each thing that Kokkos has begun: the name of its region, if it has got one.
+    fn with_open of Option<Value<'static>>
+}
 
 /// The variables that name a tool, from release 3.7 on and before that.
 const VARIABLES: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
@@ -99,12 +100,17 @@ pub fn begin(kind: &str, name: &[u8]) {
             state.lasting(region, Value::String(name))
         })
     });
-    caliper_core::tls::guarded(|| OPEN.try_with(|open| open.borrow_mut().push(begun)));
+    caliper_core::tls::guarded(|| {
+        with_open(|open| {
+            open.push(begun);
+            Some(())
+        })
+    });
 }
 
 /// Ends what the thread has begun last.
 pub fn end() {
-    let name = caliper_core::tls::guarded(|| OPEN.try_with(|open| open.borrow_mut().pop()).ok()?.flatten()).flatten();
+    let name = caliper_core::tls::guarded(|| with_open(|open| open.pop()?)).flatten();
     if let Some((name, &(runtime, kernel_type))) = name.zip(RUNTIME.get()) {
         runtime.observe(CallContext::Caller, |state| {
             let region = state.node(None, runtime.builtin.regions[RegionKind::Annotation as usize], name);
