@@ -6,6 +6,8 @@
 
 SAME(DRIVER, CUPTI_CB_DOMAIN_DRIVER_API);
 SAME(RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API);
+SAME(STATE, CUPTI_CB_DOMAIN_STATE);
+SAME(FATAL_ERROR, CUPTI_CBID_STATE_FATAL_ERROR);
 SAME(ENTER, CUPTI_API_ENTER);
 SAME(EXIT, CUPTI_API_EXIT);
 SAME(COPY, CUPTI_ACTIVITY_KIND_MEMCPY);
@@ -28,6 +30,8 @@ SAME(NOT_INITIALIZED, CUPTI_ERROR_NOT_INITIALIZED);
 SAME(NO_RIGHTS, CUPTI_ERROR_INSUFFICIENT_PRIVILEGES);
 SAME(TAKEN, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
 
+SAME_FIELD(state_data, status, CUpti_StateData, notification.result);
+SAME_FIELD(state_data, message, CUpti_StateData, notification.message);
 SAME_FIELD(callback_data, site, CUpti_CallbackData, callbackSite);
 SAME_FIELD(callback_data, function, CUpti_CallbackData, functionName);
 SAME_FIELD(callback_data, kept, CUpti_CallbackData, correlationData);

@@ -6,6 +6,14 @@
 
 enum { DRIVER = 1, RUNTIME = 2, ENTER = 0, EXIT = 1, COPY = 1, KERNEL = 10, PEER_COPY = 22, TO_DEVICE = 1, TO_HOST = 2 };
 enum { FORCED = 1, NO_MORE = 12, NOT_INITIALIZED = 15, INCOMPLETE = 21, NO_RIGHTS = 35, TAKEN = 39 };
+enum { STATE = 6, FATAL_ERROR = 1 };
+/* The version of CUDA 12.9. Kineto's source says that an earlier CUPTI can crash if it is refused a buffer. */
+enum { TAKES_REFUSAL = 27 };
+
+struct state_data {
+    int status;
+    const char* message;
+};
 
 struct callback_data {
     int site;

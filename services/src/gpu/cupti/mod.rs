@@ -1,7 +1,9 @@
 //! The cupti and cuptitrace services, for NVIDIA's GPUs.
 
+mod buffers;
 mod library;
 mod records;
+mod search;
 
 use caliper_core::settings::{Setting, split_list};
 use caliper_core::{Service, Setup, Topic, log, settings, warn};
@@ -58,7 +60,7 @@ pub(super) static DEVICE: Device = Device {
         describe: records::describe,
     },
     topics: [Topic("the kernels of NVIDIA's GPUs"), Topic("their copies")],
-    flush: library::flush,
+    flush: buffers::flush,
     now: library::now,
     state: Shared::new(),
 };
@@ -83,6 +85,6 @@ fn create_trace(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (kinds, host) =
         (service::kinds(setup, listed), [TIMESTAMPS, DURATION].map(|setting| setup.settings.flag(&setting)));
     let service = Gpu::new(setup, &DEVICE, Wishes { kinds, host, ..Wishes::default() });
-    library::record(kinds)?;
+    library::record(setup.runtime, kinds)?;
     Ok(Box::new(service))
 }
