@@ -48,7 +48,8 @@ def test_changed_inline_functions_keep_away_from_those_of_earlier_headers(cali):
 
 def test_each_header_stands_alone(cali):
     headers = sorted((cali.prefix / "include").rglob("*.h"))
-    assert shell("c++", "-fsyntax-only", "-std=c++11", *mpi_headers(), "-x", "c++", *headers).stderr == ""
+    command = ["c++", "-fsyntax-only", "-std=c++11", *mpi_headers(), "-x", "c++"]
+    assert {header.name: said for header in headers if (said := shell(*command, header).stderr)} == {}
 
 
 @pytest.mark.parametrize("compiler", ["cc", "c++"])

@@ -19,7 +19,7 @@ def test_as_a_git_dependency_of_a_rust_program():
     shutil.copy(ROOT / "examples/collatz.rs", "src/main.rs")
     shutil.copy(ROOT / "Cargo.lock", ".")
     Path("Cargo.toml").write_text(
-        '[package]\nname = "client"\nedition = "2024"\n\n'
+        '[package]\nname = "client"\nedition = "2024"\n\n[profile.dev]\ndebug = false\n\n'
         f'[dependencies]\ncaliper = {{ git = "{Path("upstream").resolve().as_uri()}" }}\n'
     )
     shell("cargo", "build", "--target-dir", "built", timeout=900)
