@@ -49,7 +49,9 @@ class Install:
     def build(self, source, *flags, linked=True, compiler=None):
         path = HERE / "programs" / source
         compiler = compiler or COMPILERS[path.suffix]
-        binary = self.folder / "-".join(re.findall(r"\w+", " ".join([path.name, compiler, *flags])))
+        # A file's name has at most 255 bytes, and the folder's path is longer in a worker of pytest-xdist.
+        command = " ".join([path.name, compiler, *flags]).replace(str(self.folder), "")
+        binary = self.folder / "-".join(re.findall(r"\w+", command))
         if not binary.exists():
             need(compiler)
             include, lib = self.prefix / "include", self.prefix / "lib"
