@@ -56,11 +56,13 @@ class Install:
 
     def activity(self, vendor: str, config: str) -> float:
         """The program is linked with the stand-in, which times its calls with buffers of records."""
-        file, source = ("libcupti.so", "cupti.c") if vendor == "cuda" else ("librocprofiler-sdk.so", "rocprofiler.c")
-        if not Path(file).exists():
-            sources = [str(HERE.parent / "tests" / "stand_ins" / name) for name in (source, "device.c")]
-            subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-DSDK_VERSION=10000", *sources, "-o", file], check=True)
-            subprocess.run(["cc", "-o", vendor, str(HERE / "gpu.c"), f"./{file}", *self.flags], check=True)
+        stand_ins = HERE.parent / "tests" / "stand_ins"
+        files = ["./libcupti.so"] if vendor == "cuda" else ["./libamdhip64.so", "./libhsa-runtime64.so"]
+        if not Path(files[0]).exists():
+            cupti = ["cc", "-O2", "-shared", "-fPIC", f"{stand_ins}/cupti.c", f"{stand_ins}/device.c", "-o", files[0]]
+            rocm = ["make", "-s", "-f", f"{stand_ins}/rocm/Makefile", "SDK_VERSION=10000"]
+            subprocess.run(cupti if vendor == "cuda" else rocm, check=True)
+            subprocess.run(["cc", "-o", vendor, str(HERE / "gpu.c"), *files, *self.flags], check=True)
         return float(run([f"./{vendor}", "500000"], {"CALI_CONFIG": config, "LD_LIBRARY_PATH": "."}).printed)
 
     def ranks(self, ranks: int, shape: str, count: int, config: str) -> float:

@@ -8,8 +8,9 @@ from collections import Counter
 from pathlib import Path
 from signal import SIGTERM
 
+import hatchet
 import pytest
-from gpus import NVIDIA_HEADERS, STAND_INS, STRICT
+from gpus import NVIDIA_HEADERS, STAND_INS, STRICT, inclusive_times
 from harness import matching, read, row, shell, table
 from pytest import approx
 from timeline_readers import ctf_events, otf2_text, perfetto_rows
@@ -18,13 +19,6 @@ MILLISECONDS = {"upload": 2, "solve": 17, "norm": 5, "halo": 2, "download": 30}
 ADD, PACK = "void add<float>(float*, int)", "pack(double*)"
 KERNELS = {ADD: 3, PACK: 2, "reduce": 1}
 only_rocm = pytest.mark.parametrize("gpu", ["rocm6", "rocm7"], indirect=True)
-
-
-def inclusive_times(path="run.cali"):
-    records = [record for record in matching(read(path)[0], "path") if "region" in record]
-    own = [record for record in records if "rocm.api" not in record]
-    names = ["avg#iscale#t.gpu.r", "avg#iscale#t.gpu.c"]
-    return {r["path"][-1]: round(1e3 * float(r[name]), 6) for r in own for name in names if float(r.get(name, 0))}
 
 
 def spot(gpu):
@@ -66,11 +60,13 @@ def test_drops_are_counted(gpu):
     assert read("run.cali")[1]["cali.dropped.snapshots"] == "2"
 
 
+@pytest.mark.alone
 def test_work_that_never_ends_costs_only_itself(gpu):
     done = gpu.run("never-ends", CONFIG=spot(gpu), GPU_PATIENCE="0.3", env={"STAND_IN_DOES_NOT_WAIT": "1"})
     assert "1 snapshots were dropped" in done.stderr and inclusive_times() == MILLISECONDS
 
 
+@pytest.mark.alone
 def test_a_managers_flush_gives_up_on_work_only_once(gpu):
     start, env = time.monotonic(), {"STAND_IN_DOES_NOT_WAIT": "1", "STAND_IN_REFUSES_INCOMPLETE": "1"}
     done = gpu.run(spot(gpu), "never-ends", GPU_PATIENCE="0.5", env=env)
@@ -110,6 +106,31 @@ def test_the_profile(gpu):
     assert times == approx({("solve", ADD): 0.012, ("halo", PACK): 0.002, ("norm", "reduce"): 0.005})
 
 
+@pytest.mark.parametrize("gpu", ["rocm7", "cuda"], indirect=True)
+def test_hatchet_reads_the_profiles(gpu):
+    gpu.run(CONFIG=f"{gpu.vendor}-activity-profile,output.format=hatchet")
+    frame = hatchet.GraphFrame.from_caliper(f"{gpu.vendor}_profile.json").dataframe
+    times = frame.groupby("rocm.kernel.name" if gpu.vendor == "rocm" else "cupti.kernel.name")["time (gpu)"].sum()
+    assert dict(times) == approx({ADD: 0.012, PACK: 0.002, "reduce": 0.005, "": 0.032})
+    assert not frame[["time", "time (gpu)"]].isna().any(axis=None)
+    if gpu.vendor == "rocm":
+        gpu.run(CONFIG="runtime-profile,rocm.activity.stats,output.format=json-split")
+        frame = hatchet.GraphFrame.from_caliper("region_profile.json").dataframe
+        assert dict(frame.groupby("Kernel")["GPU invoc."].sum()) == {**KERNELS, "": 2}
+
+
+@pytest.mark.alone
+def test_work_keeps_its_place_while_ntp_changes_the_clocks_rate(gpu):
+    shell("cc", "-O1", "-shared", "-fPIC", *STRICT, STAND_INS / "slew.c", "-o", "slew.so")
+    recipe = f"event-trace({gpu.vendor}.activities,output=t.cali)"
+    gpu.run(spot(gpu), "is-slewed", CONFIG=recipe, env={"LD_PRELOAD": "./slew.so"})
+    records, start = read("t.cali")[0], "rocm.starttime" if gpu.vendor == "rocm" else "cupti.activity.start"
+    launches = {record["gpu.launch.id"]: int(record["time.offset.ns"]) for record in matching(records, "gpu.launch.id")}
+    work = matching(records, start, where={"region": "slewed"})
+    delays = sorted(int(record[start]) - launches[record["gpu.correlation.id"]] for record in work)
+    assert len(delays) == 9 and delays[0] > 0 and delays[-2] < 500_000
+
+
 @pytest.mark.parametrize("gpu", ["cuda"], indirect=True)
 def test_copied_bytes_and_calls_of_cuda(gpu):
     report = gpu.run(CONFIG="runtime-report,cuda.memcpy,output=stdout").stdout
@@ -137,6 +158,7 @@ def test_roctx_through_the_sdk(gpu):
     assert {"started", "pushed", "marked"} <= ends and "hidden" not in ends
 
 
+@pytest.mark.alone
 def test_csv_files(gpu):
     gpu.launch("--runtime-trace", "--stats", "--output-format", "csv")
     kernels, copies = table("out_kernel_trace.csv"), table("out_memory_copy_trace.csv")
@@ -151,7 +173,7 @@ def test_csv_files(gpu):
     for kernel in kernels:
         call, start = by_id[kernel["Correlation_Id"]], int(kernel["Start_Timestamp"])
         assert (call["Function"], call["Thread_Id"]) == (f"{gpu.api}LaunchKernel", kernel["Thread_Id"])
-        assert kernel["Agent_Id"] == "2" and all(
+        assert kernel["Agent_Id"] == "1" and all(
             int(kernel[f"{name}_Id"]) > 0 for name in ("Queue", "Kernel", "Dispatch")
         )
         assert int(call["Start_Timestamp"]) < start < int(call["End_Timestamp"]) + 9e6
@@ -159,8 +181,8 @@ def test_csv_files(gpu):
     assert list(last.values())[10:] == ["16", "512", "128", "1", "1", "512", "2", "1"]
     assert len({line["Queue_Id"] for line in kernels}) == 2
     assert [list(line.values())[:4] for line in copies] == [
-        ["MEMORY_COPY", "MEMORY_COPY_HOST_TO_DEVICE", "1", "2"],
-        ["MEMORY_COPY", "MEMORY_COPY_DEVICE_TO_HOST", "2", "1"],
+        ["MEMORY_COPY", "MEMORY_COPY_HOST_TO_DEVICE", "0", "1"],
+        ["MEMORY_COPY", "MEMORY_COPY_DEVICE_TO_HOST", "1", "0"],
     ]
     assert all(by_id[line["Correlation_Id"]]["Function"].endswith("MemcpyAsync") for line in copies)
     assert list(table("out_kernel_stats.csv")[0].values())[:3] == [ADD, "3", "12000000"]
@@ -176,7 +198,8 @@ def flows(path):
 
 
 def test_queues_and_flows_in_each_format(gpu):
-    gpu.launch(f"--{gpu.api}-trace", "--kernel-trace", "--output-format", "pftrace", "json", "otf2", "ctf")
+    more = ["--hsa-trace"] if gpu.kind == "rocm7" else []
+    gpu.launch(f"--{gpu.api}-trace", *more, "--kernel-trace", "--output-format", "pftrace", "json", "otf2", "ctf")
     for end in ("pftrace", "json"):
         found = flows(f"out_results.{end}")
         assert Counter(flow["work"] for flow in found) == KERNELS and len({flow["track_id"] for flow in found}) == 2

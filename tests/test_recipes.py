@@ -122,9 +122,9 @@ def test_a_manager_refuses_a_typo(cali):
     assert "runtime-report" in cali.run("solver.cpp", "runtime-reprot", status=2).stderr
 
 
-def test_an_unavailable_option_costs_only_itself(cali):
-    done = cali.run("solver.cpp", "runtime-report,rocm.counters=1,output=stdout")
-    assert row(done.stdout, "solve") and "rocm.counters" in done.stderr
+def test_an_option_without_its_library_costs_only_itself(cali):
+    done = cali.run("solver.cpp", "runtime-report,rocm.alloc.stats,output=stdout", ROCPROFILER_LIBRARY="/missing")
+    assert row(done.stdout, "solve") and "/missing" in done.stderr
 
 
 def test_explain_names_services_queries_and_files_and_creates_nothing(cali):

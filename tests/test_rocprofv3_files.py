@@ -1,5 +1,6 @@
 """cali-export on CSV files with rocprofv3's layouts."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,10 @@ def write(year, change=lambda text: text):
     Path("run").mkdir(exist_ok=True)
     for kind, text in {**SHARED, **LAYOUTS[year]}.items():
         Path(f"run/40_{kind}_trace.csv").write_bytes(change(text).encode())
+
+
+def events(path):
+    return json.loads(Path(path).read_text())["traceEvents"]
 
 
 def slices():
@@ -100,3 +105,43 @@ def test_a_bad_row_costs_only_itself(cali):
     assert slices() == [one for one in SLICES if one[0] != "late"]
     Path("other.csv").write_text("a,b\n1,2\n")
     assert "no trace of rocprofv3" in cali.export("-o", "t.ctf", "other.csv", status=1).stderr
+
+
+def said(line):
+    """The cells of a row that are not empty, under the titles that all kinds share."""
+    titles = {"Kind": "Domain", "Kernel_Name": "Function", "Direction": "Function"}
+    return sorted((titles.get(title, title), cell) for title, cell in line.items() if cell)
+
+
+@pytest.mark.parametrize("year", LAYOUTS)
+def test_each_row_says_what_it_said(cali, year):
+    write(year)
+    Path("run/7_hip_api_trace.csv").write_text(API + '"HIP_COMPILER_API_EXT","__hipRegisterVar",7,41,2,10,20\n')
+    Path("run/7_rccl_api_trace.csv").write_text(API + '"RCCL_API","ncclAllReduce",7,5000000,3,15,40\n')
+    Path("run/7_marker_api_trace.csv").write_text(
+        API + '"MARKER_CORE_RANGE_API"," a, ""b"" ",7,41,8,12,30\n"MARKER_CONTROL_API","007",7,41,0,30,30\n'
+    )
+    given = [{"Process_Id": "40", **line} for path in Path("run").iterdir() for line in table(path)]
+    cali.export("-o", "t.csv", "run")
+    assert sorted(map(said, table("t.csv"))) == sorted(map(said, given))
+    cali.export("-o", "again.csv", "t.csv")
+    assert table("again.csv") == table("t.csv")
+
+
+def test_work_gets_no_process_or_agent_that_its_row_does_not_name(cali):
+    Path("a_memory_copy_trace.csv").write_text(
+        LAYOUTS[2025]["memory_copy"].replace("Agent 0", "CPU 0").replace("Agent 4", "GPU 0")
+    )
+    cali.export("-o", "t.csv", "a_memory_copy_trace.csv")
+    assert list(map(said, table("t.csv"))) == list(map(said, table("a_memory_copy_trace.csv")))
+    cali.export("-o", "t.json", "a_memory_copy_trace.csv")
+    (copy,) = [event["args"] for event in events("t.json") if event.get("name", "").startswith("MEMORY_COPY")]
+    assert copy.items() >= {"rocm.src.agent.type": "CPU", "rocm.dst.agent.type": "GPU", "gpu.stream.id": 0}.items()
+
+
+def test_a_kernel_with_the_id_of_a_call_to_hsa_has_its_flow_from_hip(cali):
+    write(2025, lambda text: text.replace('int)",2,', 'int)",3,').replace("3,2000,3000", "3,2500,3000"))
+    cali.export("-o", "t.json", "run")
+    (start,) = [event["ts"] for event in events("t.json") if event["ph"] == "s"]
+    (kernel,) = [event["args"] for event in events("t.json") if event.get("name", "").startswith("add")]
+    assert start == pytest.approx(1, abs=0.002) and (kernel["gpu.correlation.id"], kernel["gpu.vgpr.count"]) == (3, 12)

@@ -73,7 +73,16 @@ impl Rows {
 }
 
 /// Gives the records of what has been [written](Rows::written) to `sink`.
-pub fn read(mut bytes: &[u8], mut sink: impl FnMut(Record<'_>)) -> Option<()> {
+pub fn read(bytes: &[u8], sink: impl FnMut(Record<'_>)) -> Option<()> {
+    read_with(bytes, |numbers| numbers, sink)
+}
+
+/// The same, with the numbers that `finish` makes of each row's.
+pub fn read_with(
+    mut bytes: &[u8],
+    mut finish: impl FnMut([u64; WIDTH]) -> [u64; WIDTH],
+    mut sink: impl FnMut(Record<'_>),
+) -> Option<()> {
     let mut patterns: Vec<(RecordBuf, Vec<NodeId>, [u64; WIDTH])> = Vec::new();
     while !bytes.is_empty() {
         let Some(pattern) = take(&mut bytes)?.checked_sub(1) else {
@@ -89,7 +98,7 @@ pub fn read(mut bytes: &[u8], mut sink: impl FnMut(Record<'_>)) -> Option<()> {
             *number = number.wrapping_add(folded >> 1 ^ (folded & 1).wrapping_neg());
         }
         let shared = record.view().values().len();
-        attributes.iter().zip(*numbers).for_each(|(attribute, number)| record.push(*attribute, number.into()));
+        attributes.iter().zip(finish(*numbers)).for_each(|(attribute, number)| record.push(*attribute, number.into()));
         sink(record.view());
         record.truncate(shared);
     }

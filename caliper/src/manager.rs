@@ -91,6 +91,7 @@ impl ConfigManager {
         if parsed.recipes.iter().any(|recipe| recipe.choice.meets_ranks(lifecycle::generation())) {
             lifecycle::expect_mpi_finalize();
         }
+        parsed.recipes.iter().for_each(|recipe| lifecycle::expect_recipe(&recipe.choice));
         parsed
     }
 

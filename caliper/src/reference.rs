@@ -107,8 +107,6 @@ pub fn markdown() -> String {
             .map(|spec| format!("\n### {}\n\n{}\n{}", spec.name, spec.description, settings_table(spec.settings))),
     );
     page += "\n## Not available\n\nLLNL Caliper has these. Naming one gets a warning, and the rest of the configuration runs.\n\n";
-    let quoted =
-        |names: &mut dyn Iterator<Item = &str>| names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-    let [options, services] = [quoted(&mut unavailable::options()), quoted(&mut unavailable::services())];
-    page + &format!("- Options: {options}\n- Services: {services}\n")
+    let services: Vec<_> = unavailable::services().map(|name| format!("`{name}`")).collect();
+    page + &format!("- Services: {}\n", services.join(", "))
 }

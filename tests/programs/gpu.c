@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 __attribute__((weak)) void gpu_roctx(const char* function, const void* argument);
+__attribute__((weak)) void slew(double rate);
 
 static const char *const add = "_Z3addIfEvPT_i", *const pack = "_Z4packPd", *const reduce = "reduce";
 
@@ -71,6 +72,13 @@ int main(int argc, char** argv)
         gpu_launch(reduce, 1, 7000, 1);
         gpu_roctx("roctxRangePop", NULL), gpu_roctx("roctxRangeStop", (void*) 77), gpu_roctx("roctxProfilerPause", NULL);
         gpu_roctx("roctxMarkA", "hidden"), gpu_roctx("roctxProfilerResume", NULL);
+    }
+    SCENARIO("is-slewed") for (int step = 0; step < 9; step++) {
+        IN("slewed", gpu_launch(pack, 1, 100, 1); gpu_synchronize());
+        if (step == 3)
+            cali_ConfigManager_flush(&manager);
+        slew(step < 2 ? 0 : step < 6 ? 0.08 : -0.02);
+        usleep(20000);
     }
     IN("download", gpu_copy(0, 500000, 30000));
     SCENARIO("never-ends") gpu_launch(reduce, 1, 1000000000, 1);

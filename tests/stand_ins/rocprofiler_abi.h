@@ -8,6 +8,9 @@
 enum { HSA_CORE = 1, HSA_AMD, HSA_IMAGE, HSA_FINALIZE, HIP_RUNTIME, HIP_COMPILER, MARKER, MARKER_CONTROL, CODE_OBJECT = 10 };
 enum { COPY = 10, KERNEL = 11, TRACING = 1, LOSSLESS = 2, ENTER = 1, EXIT = 2, KERNEL_SYMBOL = 2 };
 enum { TO_DEVICE = 2, TO_HOST = 3, AGENT_VERSION = 1, CPU = 1, GPU = 2 };
+enum { HSA_TABLE = 1, HIP_TABLE = 2, HIP_COMPILER_TABLE = 4, MARKER_TABLE = 8 };
+/* From ROCm 6.4 on, which is 600, and from 7.0 on. */
+enum { ALLOCATION = 16, ALLOCATE = 1, FREE = 3, COUNTER_INFO_VERSION = 1 };
 
 struct client {
 #if SDK_VERSION >= 10000
@@ -19,7 +22,7 @@ struct client {
 
 struct tool {
     size_t size;
-    int (*initialize)(void*, void*);
+    int (*initialize)(void (*finalize)(struct client), void*);
     void (*finalize)(void*);
     void* data;
 };
@@ -69,6 +72,35 @@ struct copy_record {
 #if SDK_VERSION >= 10000
     uint64_t addresses[2];
 #endif
+};
+
+struct allocation_data {
+    uint64_t size, start, end, agent;
+    void* address;
+    uint64_t bytes;
+};
+
+struct dispatch_data {
+    uint64_t size, internal, external, start, end, info_size, agent, queue, kernel, dispatch;
+    uint8_t rest[88];
+};
+
+struct counter_record {
+    uint64_t id;
+    double value;
+    uint64_t dispatch, user_data, agent;
+};
+
+struct counter_info {
+    uint64_t id;
+    const char *name, *description, *block, *expression;
+    uint8_t flags;
+};
+
+struct dimension {
+    const char* name;
+    size_t size;
+    uint64_t id;
 };
 
 #endif

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use caliper_format::measure::Measure;
 use caliper_format::text::push_integer;
 use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, Tree};
 use hashbrown::HashMap;
@@ -10,19 +11,20 @@ use hashbrown::HashMap;
 use super::abridge::{Abridger, STRIDE};
 use super::fields::{Content, Field, Selection, Shapes};
 use super::json_text;
-use super::spec::{Ending, FormatSpec, Formatter, Intake, drain};
+use super::spec::{Ending, FormatSpec, Formatter, Intake, Parameter, drain};
 use crate::PATH;
 
 pub(super) static SPEC: FormatSpec = FormatSpec {
     name: "json-split",
     description: "JSON with rows, columns and a tree of nodes, as Hatchet reads it",
     extension: "json",
-    options: &[],
-    create: Ok(|_, query| Box::new(JsonSplit(Selection::of(query)))),
+    options: &[("fill", Parameter::Switch)],
+    create: Ok(|format, query| Box::new(JsonSplit(Selection::of(query), format.is_on("fill")))),
 };
 
+/// With whether the cells that a row lacks are filled.
 #[derive(Debug)]
-struct JsonSplit(Selection);
+struct JsonSplit(Selection, bool);
 
 impl Formatter for JsonSplit {
     fn intake(&self) -> Intake {
@@ -34,7 +36,7 @@ impl Formatter for JsonSplit {
     }
 
     fn finish(self: Box<Self>, ending: Ending<'_>, out: &mut dyn Write) -> io::Result<()> {
-        print(&self.0, ending.rows, ending.merged_globals().view(), ending.metadata, out)
+        print(&self.0, self.1, ending.rows, ending.merged_globals().view(), ending.metadata, out)
     }
 }
 
@@ -67,9 +69,9 @@ struct Nodes<'a> {
 }
 
 impl<'a> Nodes<'a> {
-    fn child(&mut self, parent: Option<usize>, level: NodeId, column: &'a str) -> usize {
+    fn child(&mut self, parent: Option<usize>, label: String, column: &'a str) -> usize {
         let next = self.numbers.len();
-        let entry = self.numbers.entry((parent, self.metadata.node(level).value.to_string(), column));
+        let entry = self.numbers.entry((parent, label, column));
         *entry.or_insert_with_key(|(_, label, _)| {
             json_text::push_member(&mut self.text, if next > 0 { ", { " } else { " { " }, "label", label);
             json_text::push_member(&mut self.text, ", ", "column", column);
@@ -101,7 +103,7 @@ impl<'a> Nodes<'a> {
         }
         for (count, (level, is_own, cursors)) in (1..).zip(new.into_iter().rev()) {
             if is_own {
-                number = Some(self.child(number, level, title));
+                number = Some(self.child(number, metadata.node(level).value.to_string(), title));
             }
             if count % STRIDE == 0 {
                 self.walks.insert((place, start, cursors), number);
@@ -132,11 +134,13 @@ impl<'a> Nodes<'a> {
 enum Cell {
     Node(usize),
     Value(Content),
+    Zero,
     Null,
 }
 
 fn print(
     selection: &Selection,
+    fills: bool,
     rows: &[Record<'_>],
     run: Record<'_>,
     metadata: &Metadata,
@@ -158,7 +162,7 @@ fn print(
     let mut nodes = Nodes { selection, metadata, numbers: HashMap::new(), walks: HashMap::new(), text: Vec::new() };
     let (mut shapes, mut text) = (Shapes::default(), b"{\n  \"data\": [".to_vec());
     for (number, &row) in rows.iter().enumerate() {
-        let cells = shapes.get(row, || cells(row, &columns, &mut nodes, &mut abridger));
+        let cells = shapes.get(row, || cells(row, &columns, fills, &mut nodes, &mut abridger));
         text.extend_from_slice(if number > 0 { b",\n    [ " } else { b"\n    [ " });
         for (position, cell) in cells.iter().enumerate() {
             text.extend_from_slice(if position > 0 { b", " } else { b"" });
@@ -172,6 +176,7 @@ fn print(
                         json_text::push_string(&mut text, &String::from_utf8_lossy(&levels));
                     }
                 },
+                Cell::Zero => text.push(b'0'),
                 Cell::Null => text.extend_from_slice(b"null"),
             }
         }
@@ -207,12 +212,22 @@ fn by_column<'a>(
 fn cells<'a>(
     row: Record<'_>,
     columns: &BTreeMap<Key<'a>, Column<'a>>,
+    fills: bool,
     nodes: &mut Nodes<'a>,
     abridger: &mut Abridger,
 ) -> (Vec<Cell>, usize) {
     let (selection, metadata) = (nodes.selection, nodes.metadata);
     let (abridged, mut whole, mut bytes) = (by_column(selection, row, metadata, abridger), None, 0);
     let cell = |(place, column): (&Key<'a>, &Column<'a>)| match abridged.get(place).map(Vec::as_slice) {
+        // Hatchet fails at a null for a label, and one for a number spoils each sum that it is in. It leaves out a row
+        // that has no place in the hierarchy.
+        None if !fills || place.0 || column.attribute.name.ends_with("callpath.address") => Cell::Null,
+        None if !column.is_value => {
+            // It also takes a source location apart.
+            let label = if column.attribute.name.starts_with("sourceloc#") { ":0" } else { "" };
+            Cell::Node(nodes.child(None, label.to_owned(), column.title))
+        }
+        None if Measure::of(column.attribute, metadata).combining.is_additive() => Cell::Zero,
         None => Cell::Null,
         Some(fields) if !column.is_value => {
             nodes.number(*place, column.title, row, fields).map_or(Cell::Null, Cell::Node)

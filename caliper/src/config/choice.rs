@@ -127,7 +127,6 @@ impl Choice {
         let (recipe, mut inherited) = (self.recipe.clone(), Pairs::new());
         for (name, value) in values {
             let Some(option) = specs.option(&recipe, name) else {
-                remarks.is_unavailable(name, value);
                 if self.others.iter().all(|(other, _)| other != name) {
                     self.others.push((name.clone(), value.clone()));
                 }

@@ -1,9 +1,5 @@
 //! What is found to be wrong while a config string is read.
 
-use caliper_core::settings::parse_flag;
-
-use super::unavailable;
-
 /// What is wrong with a config string, a spec or a query.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -36,14 +32,5 @@ impl Remarks {
     pub fn tolerate(&mut self, mistake: String) {
         self.mistakes.push(mistake.clone());
         self.warn(mistake);
-    }
-
-    /// Whether Caliper has an option of this name that this library lacks. Asking for one gets a warning.
-    pub fn is_unavailable(&mut self, name: &str, value: &str) -> bool {
-        let known = unavailable::options().find(|known| known.eq_ignore_ascii_case(name));
-        if let Some(name) = known.filter(|_| parse_flag(value) != Some(false)) {
-            self.warn(format!("{name} is not available in this library, and is left out"));
-        }
-        known.is_some()
     }
 }

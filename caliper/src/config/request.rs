@@ -8,7 +8,7 @@ use super::grammar::{self, Argument, Pairs};
 use super::remarks::Remarks;
 use super::spec::RecipeSpec;
 use super::specs::Specs;
-use super::{metadata, unavailable, values};
+use super::{metadata, values};
 
 const LONGEST: usize = 256 << 10;
 const MOST_RECIPES: usize = 256;
@@ -56,7 +56,6 @@ fn is_reserved(name: &str, argument: &Argument<'_>, specs: &Specs) -> bool {
     name == "metadata"
         || specs.recipes.iter().any(|recipe| recipe.name == name || recipe.aliases.iter().any(is_alias))
         || specs.all_options().any(|option| option.name == name && !option.is_extension)
-        || unavailable::options().any(|known| known == name)
 }
 
 impl Given {
@@ -68,9 +67,9 @@ impl Given {
                 given.globals.extend(metadata::read(argument.text(), remarks));
             } else if specs.option(recipe, &name).is_some() {
                 given.options.push((name, argument.into_value()));
-            } else if !remarks.is_unavailable(&name, &argument.into_value()) {
+            } else {
                 let offered = specs.options_of(recipe).map(|option| option.name.as_str());
-                let known = offered.chain(unavailable::options().map(|name| -> &str { name })).chain(["metadata"]);
+                let known = offered.chain(["metadata"]);
                 remarks.errors.push(format!("Unknown option: {name}{}", hint(&name, known)));
             }
         }
@@ -160,11 +159,10 @@ impl Request {
             }
         } else if specs.all_options().any(|option| option.name.eq_ignore_ascii_case(&name)) {
             self.shared.options.push((name, argument.into_value()));
-        } else if !remarks.is_unavailable(&name, &argument.into_value()) {
+        } else {
             let aliases = specs.recipes.iter().flat_map(|recipe| &recipe.aliases);
             let ours = aliases.chain(specs.all_options().map(|option| &option.name)).map(String::as_str);
-            let others = unavailable::options().chain(["metadata", "load", "help"]);
-            let known = recipe_names().chain(ours).chain(others.map(|name| -> &str { name }));
+            let known = recipe_names().chain(ours).chain(["metadata", "load", "help"]);
             self.unknown.push(format!("Unknown config or parameter: {name}{}", hint(&name, known)));
         }
     }

@@ -36,6 +36,14 @@ extern "C" fn at_load() {
     });
 }
 
+/// For a recipe that a manager has got. MPI or HIP may start HSA before the manager starts, and HSA looks for tools once.
+pub(crate) fn expect_recipe(choice: &config::Choice) {
+    let services = choice.channel_settings(generation()).into_iter().flat_map(|(_, settings)| settings.services());
+    services.filter(|service| ["rocprofiler", "roctracer"].contains(&service.as_str())).for_each(|service| {
+        on_own_stack(|| caliper_services::start_early(&service));
+    });
+}
+
 /// Once MPI has started: tells the other ranks if this one has a report across them.
 pub(super) fn announce_rank() {
     mpi::notice(None);

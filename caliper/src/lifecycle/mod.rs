@@ -29,6 +29,7 @@ mod wakeup;
 pub use caliper_core::tls::{guarded, on_own_stack};
 pub(crate) use callbacks::{finish_at_exit, register};
 pub(crate) use channels::{activate, create_channel, create_recipe_channel};
+pub(crate) use early::expect_recipe;
 pub(crate) use entry::{configure_log, control, expect_mpi_finalize, runtime, with_state};
 pub use entry::{finish, init, openmp_tool, pause, preset, read_environment, resume, set, warn_of_misuse};
 pub(crate) use flush::flush_channels;

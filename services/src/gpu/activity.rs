@@ -51,6 +51,15 @@ pub(super) struct Activity {
     pub sizes: [u64; 8],
 }
 
+/// What one instance of a hardware counter has counted in a kernel.
+#[derive(Debug)]
+pub(super) struct CounterValue<'a> {
+    pub attribute: &'a str,
+    /// Which instance it is: attributes with positions.
+    pub dimensions: Vec<(&'a str, u64)>,
+    pub value: f64,
+}
+
 /// Takes the name of an attribute, and a value.
 type Describer<'a> = &'a mut dyn FnMut(&str, Value<'_>);
 

@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use caliper_core::lock::Lock;
 use caliper_core::{Runtime, Topic, tls};
 
-use super::activity::{Activity, Kind, Names};
+use super::activity::{Activity, CounterValue, Kind, Names, Work};
 use super::drainer::Drainer;
 use super::feed::Feed;
 use super::ledger::{Ledger, Ticket};
 use super::origin;
+use super::timebase::Timebase;
 
 pub(super) struct Device {
     pub names: Names,
@@ -33,6 +34,9 @@ pub(super) struct Shared {
     /// Whether the vendor's library has ever called.
     pub is_heard: AtomicBool,
     pub drainer: Drainer,
+    /// Whether a channel has ever wanted the times of activities.
+    pub is_traced: AtomicBool,
+    timebase: Timebase,
 }
 
 impl Shared {
@@ -44,6 +48,8 @@ impl Shared {
             dropped: AtomicU64::new(0),
             is_heard: AtomicBool::new(false),
             drainer: Drainer::new(),
+            is_traced: AtomicBool::new(false),
+            timebase: Timebase::new(),
         }
     }
 }
@@ -53,10 +59,18 @@ impl Device {
         self.state.runtime.get_or_init(|| runtime);
     }
 
+    pub fn runtime(&self) -> Option<&'static Runtime> {
+        self.state.runtime.get().copied()
+    }
+
     /// For the thread that launches work. Returns its origin.
     pub fn launch(&'static self, kind: Kind, correlation: u64) -> u32 {
-        let runtime = self.state.runtime.get();
-        runtime.map_or(origin::UNKNOWN, |runtime| origin::launch(runtime, &self.topics[kind as usize], correlation))
+        let Some(runtime) = self.runtime() else { return origin::UNKNOWN };
+        let number = origin::launch(runtime, &self.topics[kind as usize], correlation);
+        if self.state.is_traced.load(Ordering::Relaxed) && self.state.timebase.is_due(&runtime.clock) {
+            tls::guarded(|| self.state.timebase.note_launch(&runtime.clock, self.now));
+        }
+        number
     }
 
     /// Notes that a delivery will come.
@@ -71,30 +85,37 @@ impl Device {
         }
     }
 
+    /// Gives each channel that wants activities or counters a feed.
+    fn update(&'static self, runtime: &'static Runtime, feeds: &mut Vec<Feed>) {
+        let channels = runtime.channels();
+        feeds.retain(|feed| channels.iter().any(|channel| channel.id == feed.channel));
+        for channel in &channels {
+            let kinds = self.topics.each_ref().map(|topic| channel.plan.has(topic));
+            let is_wanted = kinds.contains(&true) || channel.plan.has(&origin::COUNTERS);
+            if is_wanted && !feeds.iter().any(|feed| feed.channel == channel.id) {
+                feeds.push(Feed::new(runtime, channel, &self.names, kinds));
+            }
+        }
+    }
+
     /// Gives activities to the channels that want them.
     #[inline]
     pub fn deliver(&'static self, activities: impl Iterator<Item = Activity>) {
         let act = |runtime: &'static Runtime, feeds: &mut Vec<Feed>| {
-            let (channels, rate) = (runtime.channels(), runtime.clock.rate());
-            // Of a few tries, the one that was interrupted least.
-            let tries = [(); 4].map(|()| (runtime.clock.now(), (self.now)(), runtime.clock.now()));
-            let (before, theirs, after) =
-                tries.into_iter().min_by_key(|(before, _, after)| after.abs_diff(*before)).unwrap_or_default();
-            feeds.retain(|feed| channels.iter().any(|channel| channel.id == feed.channel));
-            for channel in &channels {
-                let kinds = self.topics.each_ref().map(|topic| channel.plan.has(topic));
-                if kinds.contains(&true) && !feeds.iter().any(|feed| feed.channel == channel.id) {
-                    feeds.push(Feed::new(runtime, channel, &self.names, kinds));
-                }
-                let offset = rate.nanoseconds(before.midpoint(after).saturating_sub(channel.plan.origin));
-                feeds
-                    .iter_mut()
-                    .filter(|feed| feed.channel == channel.id)
-                    .for_each(|feed| feed.set_shift(offset.wrapping_sub(theirs)));
-            }
-            activities.for_each(|activity| feeds.iter_mut().for_each(|feed| feed.take(&activity)));
+            self.update(runtime, feeds);
+            self.state.timebase.read(&runtime.clock, self.now, |mut conversion| {
+                activities.for_each(|activity| feeds.iter_mut().for_each(|feed| feed.take(&activity, &mut conversion)));
+            });
         };
         tls::guarded(|| self.with_feeds(act));
+    }
+
+    /// The same for the counters of one kernel, from inside [`tls::guarded`].
+    pub fn deliver_counters(&'static self, origin: u32, work: Work, dispatch: u64, values: &[CounterValue<'_>]) {
+        self.with_feeds(|runtime, feeds| {
+            self.update(runtime, feeds);
+            feeds.iter_mut().for_each(|feed| feed.take_counters(origin, work, dispatch, values));
+        });
     }
 
     pub fn hand_over(&self, channel: u64) {

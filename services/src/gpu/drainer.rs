@@ -73,6 +73,11 @@ impl Drainer {
         }
     }
 
+    /// Whether any work has been launched.
+    pub fn has_started(&self) -> bool {
+        self.owner.load(Ordering::Relaxed) != 0
+    }
+
     /// Brings in the records of the work that has been launched so far.
     pub fn drain(&self, cause: Cause) {
         if self.owner.load(Ordering::SeqCst) != std::process::id() || self.is_stuck.load(Ordering::SeqCst) {

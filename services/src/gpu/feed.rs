@@ -1,12 +1,15 @@
 //! Turns activities into the records of one channel.
 
+use caliper_core::clock::Ticks;
 use caliper_core::rows::Rows;
 use caliper_core::{Attribute, Channel, Runtime, Summary, ThreadService};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 
-use super::activity::{Activity, Kind, Names, SIZES, Work};
-use super::origin;
+use super::activity::{Activity, CounterValue, Kind, Names, SIZES, Work};
+use super::origin::{self, Origin};
+use super::timebase::Conversion;
+use crate::trace::spans::Lane;
 
 /// A trace keeps so many different sizes of kernels in the tree, which never shrinks, and further ones in the records.
 const MOST_SHAPES: usize = 1 << 14;
@@ -18,6 +21,8 @@ struct Group {
     nodes: Vec<NodeId>,
     /// For a trace: the latest sizes, and their pattern in the present rows.
     pattern: Option<([u64; 8], usize)>,
+    /// The position of its queue.
+    lane: usize,
     /// For a profile: of the durations and of the amounts, since the last flush.
     tallies: [Summary; 2],
 }
@@ -41,8 +46,11 @@ pub(super) struct Feed {
     is_trace: bool,
     /// By kind: whether the channel wants it.
     kinds: [bool; 2],
-    /// What turns a time by the vendor's clock into an offset.
-    shift: u64,
+    has_counters: bool,
+    /// The time of offset 0.
+    start: Ticks,
+    /// The places of each queue, and when its latest work has ended by the vendor's clock.
+    lanes: Vec<([u64; 4], u64)>,
     positions: HashMap<(u32, Work), usize>,
     /// Positions by a hash that is quick to make.
     recent: [usize; 256],
@@ -71,7 +79,7 @@ impl Feed {
             sizes: SIZES.map(|name| describing(runtime, name, Type::Uint)),
         };
         let (is_trace, buffers) = (channel.plan.has(&origin::LAUNCHES), channel.buffers());
-        let (shift, positions, groups, shapes, record, rows, patterned) = Default::default();
+        let (lanes, positions, groups, shapes, record, rows, patterned) = Default::default();
         Feed {
             runtime,
             channel: channel.id,
@@ -80,7 +88,9 @@ impl Feed {
             buffers,
             is_trace,
             kinds,
-            shift,
+            has_counters: channel.plan.has(&origin::COUNTERS),
+            start: channel.plan.origin,
+            lanes,
             positions,
             recent: [0; _],
             groups,
@@ -91,34 +101,39 @@ impl Feed {
         }
     }
 
-    pub fn set_shift(&mut self, shift: u64) {
-        self.shift = shift;
+    fn has(&self, origin: Option<&Origin>) -> bool {
+        origin.is_none_or(|origin| origin.channels.contains(&self.channel))
+    }
+
+    /// The branches of some work: the one that describes it, and those of its launch.
+    fn branches(&self, origin: Option<&Origin>, work: Work) -> Vec<NodeId> {
+        let (runtime, mut description) = (self.runtime, None);
+        let mut add = |name: &str, value: Value<'_>| {
+            let attribute = describing(runtime, name, value.value_type());
+            description = Some(runtime.tree.child(description, attribute, value));
+        };
+        (self.names.describe)(&work, &mut add);
+        let places = self.names.places.iter().zip(work.places).filter(|(_, place)| *place != Work::NOWHERE);
+        places.for_each(|(name, place)| add(name, place.into()));
+        if self.is_trace && work.kind == Kind::Kernel {
+            add("gpu.kernel.id", work.subject.into());
+        }
+        if let Some(origin) = origin.filter(|_| self.is_trace) {
+            add("os.tid", Value::Int(origin.thread.into()));
+        }
+        let context = origin.into_iter().flat_map(|origin| &origin.context).copied();
+        let main = origin.filter(|_| !self.is_trace).and_then(|origin| crate::pthread::if_main(runtime, origin.thread));
+        description.map(|node| node.id).into_iter().chain(context).chain(main).collect()
     }
 
     #[cold]
     fn add_group(&mut self, number: u32, work: Work) -> usize {
-        let (runtime, origin) = (self.runtime, origin::get(number));
-        let mut group = Group { key: (number, work), nodes: Vec::new(), pattern: None, tallies: Default::default() };
-        if self.kinds[work.kind as usize] && origin.is_none_or(|origin| origin.channels.contains(&self.channel)) {
-            let mut description = None;
-            let mut add = |name: &str, value: Value<'_>| {
-                let attribute = describing(runtime, name, value.value_type());
-                description = Some(runtime.tree.child(description, attribute, value));
-            };
-            (self.names.describe)(&work, &mut add);
-            let places = self.names.places.iter().zip(work.places).filter(|(_, place)| *place != Work::NOWHERE);
-            places.for_each(|(name, place)| add(name, place.into()));
-            if self.is_trace && work.kind == Kind::Kernel {
-                add("gpu.kernel.id", work.subject.into());
-            }
-            if let Some(origin) = origin.filter(|_| self.is_trace) {
-                add("os.tid", Value::Int(origin.thread.into()));
-            }
-            let context = origin.into_iter().flat_map(|origin| &origin.context).copied();
-            let main =
-                origin.filter(|_| !self.is_trace).and_then(|origin| crate::pthread::if_main(runtime, origin.thread));
-            group.nodes.extend(description.map(|node| node.id).into_iter().chain(context).chain(main));
-        }
+        let origin = origin::get(number);
+        let nodes =
+            if self.kinds[work.kind as usize] && self.has(origin) { self.branches(origin, work) } else { Vec::new() };
+        let lane = self.lanes.iter().position(|(places, _)| *places == work.places).unwrap_or(self.lanes.len());
+        self.lanes.extend((lane == self.lanes.len()).then_some((work.places, 0)));
+        let group = Group { key: (number, work), nodes, pattern: None, lane, tallies: Default::default() };
         self.groups.push(group);
         *self.positions.entry((number, work)).or_insert(self.groups.len() - 1)
     }
@@ -160,7 +175,7 @@ impl Feed {
     }
 
     #[inline]
-    pub fn take(&mut self, activity: &Activity) {
+    pub fn take(&mut self, activity: &Activity, conversion: &mut Conversion<'_>) {
         let Activity { origin, work, span: [began, ended], .. } = *activity;
         let hash = (u64::from(origin) << 24 ^ work.subject << 12 ^ work.places[1]).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let slot = (hash >> 56) as usize;
@@ -178,11 +193,32 @@ impl Feed {
         }
         let latest = group.pattern.as_ref().filter(|(sizes, _)| *sizes == activity.sizes).map(|(_, pattern)| *pattern);
         let pattern = latest.unwrap_or_else(|| self.add_pattern(position, activity.sizes));
-        let start = (began.wrapping_add(self.shift) as i64).max(0) as u64;
-        self.rows
-            .push(pattern, [start, start.saturating_add(duration), duration, activity.amount, activity.correlation]);
+        let (start, number) = (conversion.ticks(began).saturating_sub(self.start), self.groups[position].lane);
+        let lane = Lane { number, follows: std::mem::replace(&mut self.lanes[number].1, ended) <= began };
+        self.rows.push(pattern, [start, lane.packed(), duration, activity.amount, activity.correlation]);
         if self.rows.written().0.len() > 15 << 10 {
             self.give_rows();
+        }
+    }
+
+    /// Makes a record of each value.
+    pub fn take_counters(&mut self, origin: u32, work: Work, dispatch: u64, values: &[CounterValue<'_>]) {
+        let (tree, origin) = (self.runtime.tree, origin::get(origin));
+        if !self.has_counters || !self.has(origin) {
+            return;
+        }
+        let branches = self.branches(origin, work);
+        for CounterValue { attribute, dimensions, value } in values {
+            let within = |outer, &(name, place): &(&str, u64)| {
+                tree.child(Some(outer), describing(self.runtime, name, Type::Uint), place.into())
+            };
+            let attribute = tree.create_measurement(attribute, Type::Double, Properties::AGGREGATABLE);
+            self.record.clear();
+            self.record.nodes.extend_from_slice(&branches);
+            self.record.nodes[0] = dimensions.iter().fold(tree.get(branches[0]), within).id;
+            self.record.push(self.attributes.amounts[0].id(), dispatch.into());
+            self.record.push(attribute.id(), Value::Double(*value));
+            self.buffers.iter_mut().for_each(|buffer| buffer.keep(self.record.view()));
         }
     }
 

@@ -51,12 +51,12 @@ impl Ledger {
             old += u64::from(number < wait.numbers.start);
             wait.open = wait.open.saturating_sub(wait.numbers.contains(&number).into());
         }
-        self.kept.fetch_add(count, Ordering::Relaxed);
+        self.kept.fetch_add(count, Ordering::Release);
         self.abandoned.store(self.abandoned().saturating_sub(old), Ordering::Relaxed);
     }
 
     pub fn open(&self) -> u64 {
-        self.promised.load(Ordering::Relaxed).saturating_sub(self.kept.load(Ordering::Relaxed))
+        self.promised.load(Ordering::Relaxed).saturating_sub(self.kept.load(Ordering::Acquire))
     }
 
     /// How many open promises have been waited for in vain.

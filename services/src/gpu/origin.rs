@@ -18,6 +18,8 @@ pub(super) const UNKNOWN: u32 = 0;
 
 pub(super) static LAUNCHES: Topic = Topic("a snapshot of each launch on a GPU");
 
+pub(super) static COUNTERS: Topic = Topic("the hardware counters of kernels");
+
 type Key = Vec<u64>;
 
 static ALL: boxcar::Vec<Origin> = boxcar::Vec::new();
@@ -38,6 +40,11 @@ fn number(state: &mut State, topic: &'static Topic) -> Option<u32> {
     key.extend(context.clone().map(|id| u64::from(id.0)).chain([u64::MAX, thread as u64]).chain(channels()));
     let add = || ALL.push(Origin { context: context.collect(), thread, channels: channels().collect() }) as u32 + 1;
     Some(*known.entry_ref(&key[..]).or_insert_with(add))
+}
+
+/// The calling thread's origin, for the channels with this topic.
+pub(super) fn here(runtime: &'static Runtime, topic: &'static Topic) -> u32 {
+    runtime.observe(CallContext::Caller, |state| number(state, topic)).flatten().unwrap_or(UNKNOWN)
 }
 
 /// For a thread that launches work which channels with this topic want. Traces get a snapshot with the call's id.

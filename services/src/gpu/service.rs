@@ -11,7 +11,7 @@ use caliper_format::Properties;
 
 use super::calls::{Api, Subscription};
 use super::device::Device;
-use super::origin::LAUNCHES;
+use super::origin::{COUNTERS, LAUNCHES};
 
 settings! { pub(super) SETTINGS:
     KERNELS = "CALI_GPU_KERNELS", "false", "Records kernels. If this or the next is on, no other activities are recorded.";
@@ -28,7 +28,11 @@ pub(super) struct Wishes {
     /// See [`super::activity::Names::host`].
     pub host: [bool; 2],
     /// Why the vendor's library may never have called, if that needs saying.
-    pub silence: Option<fn() -> Option<&'static str>>,
+    pub silence: Option<fn() -> Option<String>>,
+    /// What else the channel hears of.
+    pub topics: Vec<&'static Topic>,
+    /// What is dropped with the service.
+    pub held: Option<Box<dyn Send + Sync>>,
 }
 
 /// The kinds of activity that the neutral settings choose, or else `own`.
@@ -43,19 +47,22 @@ pub(super) struct Gpu {
     channel: u64,
     topics: Vec<&'static Topic>,
     host: [Option<&'static Attribute>; 2],
-    silence: Option<fn() -> Option<&'static str>>,
+    silence: Option<fn() -> Option<String>>,
+    has_activities: bool,
     /// How many of the device's lost activities were before its time, or have been reported.
     known_lost: AtomicU64,
     /// The child of a `fork` is not expected to use the GPU.
     is_child: AtomicBool,
     _calls: Vec<Subscription>,
+    _held: Option<Box<dyn Send + Sync>>,
 }
 
 impl Gpu {
     pub fn new(setup: &Setup<'_>, device: &'static Device, wishes: Wishes) -> Gpu {
-        let (runtime, Wishes { calls, kinds, host, silence }) = (setup.runtime, wishes);
+        let (runtime, Wishes { calls, kinds, host, silence, topics: more, held }) = (setup.runtime, wishes);
         device.serve(runtime);
         let is_trace = kinds.contains(&true) && crate::trace::SPEC.is_in(setup);
+        device.state.is_traced.fetch_or(is_trace, Ordering::Relaxed);
         let topics = device.topics.iter().zip(kinds).chain([(&LAUNCHES, is_trace)]).filter(|(_, is_wanted)| *is_wanted);
         let time = |position: usize, properties| {
             host[position].then(|| {
@@ -65,17 +72,19 @@ impl Gpu {
         Gpu {
             device,
             channel: setup.id,
-            topics: topics.map(|(topic, _)| topic).collect(),
+            topics: topics.map(|(topic, _)| topic).chain(more).collect(),
+            has_activities: kinds.contains(&true),
             host: [time(0, Properties::DEFAULT), time(1, Properties::AGGREGATABLE)],
             silence,
             known_lost: (device.state.dropped.load(Ordering::Relaxed) + device.state.ledger.abandoned()).into(),
             is_child: false.into(),
             _calls: calls.into_iter().map(|api| api.subscribe(runtime)).collect(),
+            _held: held,
         }
     }
 
-    fn has_activities(&self) -> bool {
-        !self.topics.is_empty()
+    fn gets_deliveries(&self) -> bool {
+        self.has_activities || self.topics.iter().any(|topic| std::ptr::eq(*topic, &COUNTERS))
     }
 }
 
@@ -87,7 +96,7 @@ impl Service for Gpu {
     }
 
     fn drain(&self, cause: Cause) {
-        if self.has_activities() {
+        if self.gets_deliveries() {
             self.device.state.drainer.drain(cause);
             self.device.hand_over(self.channel);
         }
@@ -95,7 +104,7 @@ impl Service for Gpu {
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, _: &mut dyn RecordSink) {
         let (state, is_last) = (&self.device.state, matches!(flush.cause, Cause::Exit | Cause::Signal { .. }));
-        if self.has_activities() {
+        if self.gets_deliveries() {
             let missing = if is_last { state.ledger.open() } else { state.ledger.abandoned() };
             let lost = state.dropped.load(Ordering::Relaxed) + missing;
             let new = lost.saturating_sub(self.known_lost.swap(lost, Ordering::Relaxed));
@@ -113,7 +122,7 @@ impl Service for Gpu {
 
     fn unmeasured(&self) -> Option<Unmeasured> {
         let attributes = std::slice::from_ref(&self.device.names.duration);
-        (self.has_activities() && !self.is_child.load(Ordering::Relaxed))
+        (self.has_activities && !self.is_child.load(Ordering::Relaxed))
             .then(|| Unmeasured::new(attributes, "no work on a GPU was seen"))
     }
 

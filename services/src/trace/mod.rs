@@ -1,5 +1,6 @@
 //! The trace service: every snapshot, in each thread's order.
 
+pub(crate) mod spans;
 mod store;
 
 use std::sync::Arc;
@@ -98,6 +99,7 @@ impl Service for Trace {
     fn records(&self, flush: &Flush<'_>, mark: &mut u64, sink: &mut dyn RecordSink) {
         let (mut buffer, mut replay, mut record) = (Vec::new(), flush.replay(), RecordBuf::default());
         let (mut late, mut unread, mut thread) = (0, (0, String::new()), None);
+        let mut lanes = spans::Lanes::default();
         for chunk in self.0.store.sealed(mark) {
             if flush.is_overdue() {
                 late += chunk.snapshots;
@@ -118,7 +120,9 @@ impl Service for Trace {
                         .map(|(attribute, id)| flush.runtime.tree.child(None, attribute.id(), id).id);
                 } else if kind == ROWS {
                     let length = codec::take_u32(&mut bytes).unwrap_or(0) as usize;
-                    bytes.split_off(..length).and_then(|packed| rows::read(packed, |record| sink.record(record)));
+                    bytes.split_off(..length).and_then(|packed| {
+                        rows::read_with(packed, |row| lanes.place(row, &flush.rate), |record| sink.record(record))
+                    });
                 } else if kind == SEGMENT {
                     sink.segment(&mut replay, &mut bytes, thread);
                 } else if codec::decode(&mut bytes, &mut record, |id, value| flush.finished(id, value)).is_some() {

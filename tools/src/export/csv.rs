@@ -8,10 +8,8 @@ use caliper_query::as_text;
 
 use crate::command::Output;
 use crate::timeline::activity::{FIGURES, Figure};
-use crate::timeline::{Activity, Arguments, Domain, Name, Sink, Timeline, Track, TrackKind};
-
-const COLUMNS: [&str; 7] =
-    ["Domain", "Function", "Process_Id", "Thread_Id", "Correlation_Id", "Start_Timestamp", "End_Timestamp"];
+use crate::timeline::tables::COLUMNS;
+use crate::timeline::{Activity, Arguments, Domain, Name, Process, Sink, Timeline, Track, TrackKind};
 
 /// The figures of a kernel that come before its name, and those after its times.
 const OF_KERNELS: [&[Figure]; 2] = {
@@ -22,7 +20,7 @@ const OF_KERNELS: [&[Figure]; 2] = {
     ]
 };
 
-fn columns(only: Option<Domain>) -> Vec<&'static str> {
+fn columns(only: Option<Domain>, timeline: &Timeline) -> Vec<&str> {
     let named = |figures: &[Figure]| figures.iter().map(|figure| FIGURES[*figure as usize].1).collect::<Vec<_>>();
     match only {
         Some(Domain::Kernel) => {
@@ -31,7 +29,7 @@ fn columns(only: Option<Domain>) -> Vec<&'static str> {
         Some(Domain::Copy) => {
             [&["Kind", "Direction"], &named(&[Figure::Source, Figure::Destination])[..], &COLUMNS[4..]].concat()
         }
-        _ => COLUMNS.to_vec(),
+        _ => timeline.tables.columns.iter().map(String::as_str).collect(),
     }
 }
 
@@ -63,13 +61,29 @@ pub(crate) struct Csv {
     open: Vec<(bool, Option<u64>)>,
     /// No two calls get the same.
     latest_id: u64,
+    /// How many columns only imported rows have.
+    further_columns: usize,
+    /// Whether the present process's rows have been written as they were imported.
+    is_imported: bool,
 }
 
 impl Csv {
-    pub fn new(output: Output, only: Option<Domain>, timeline: &Timeline) -> Result<Csv> {
+    pub fn new(mut output: Output, only: Option<Domain>, timeline: &Timeline) -> Result<Csv> {
         let mut bytes = Vec::new();
-        push_texts(&mut bytes, columns(only));
+        push_texts(&mut bytes, columns(only, timeline));
         writeln!(bytes)?;
+        timeline.tables.read(|cells| {
+            for (position, cell) in cells.iter().enumerate() {
+                bytes.extend((position > 0).then_some(b','));
+                if COLUMNS.get(position) != Some(&"Function") && cell.bytes().all(|byte| byte.is_ascii_digit()) {
+                    bytes.extend_from_slice(cell.as_bytes());
+                } else {
+                    push_texts(&mut bytes, [&*as_text(cell)]);
+                }
+            }
+            bytes.push(b'\n');
+            output.drain(&mut bytes, false)
+        })?;
         Ok(Csv {
             output,
             bytes,
@@ -78,13 +92,15 @@ impl Csv {
             count: timeline.greatest_id(),
             open: Vec::new(),
             latest_id: 0,
+            further_columns: timeline.tables.columns.len() - COLUMNS.len(),
+            is_imported: false,
         })
     }
 
     /// Starts a row, unless it is for another file.
     #[inline]
     fn start(&mut self, name: &Name) -> bool {
-        let is_wanted = self.only.is_none_or(|only| only == name.domain);
+        let is_wanted = !self.is_imported && self.only.is_none_or(|only| only == name.domain);
         [b"\"", name.label.as_bytes(), b"\""]
             .into_iter()
             .filter(|_| is_wanted)
@@ -107,12 +123,17 @@ impl Csv {
     #[inline]
     fn conclude(&mut self, numbers: impl IntoIterator<Item = u64>) -> Result<()> {
         push_numbers(&mut self.bytes, numbers);
-        self.bytes.push(b'\n');
+        self.bytes.extend(std::iter::repeat_n(b',', self.further_columns).chain([b'\n']));
         self.output.drain(&mut self.bytes, false)
     }
 }
 
 impl Sink for Csv {
+    fn process(&mut self, process: &Process) -> Result<()> {
+        self.is_imported = process.is_imported;
+        Ok(())
+    }
+
     fn begin(&mut self, track: &Track, _: u64, name: &Name, _: Arguments<'_>) -> Result<()> {
         let is_call = matches!(name.domain, Domain::Hip | Domain::Hsa | Domain::Cuda);
         self.open.extend((track.kind == TrackKind::Thread).then_some((is_call, None)));

@@ -55,8 +55,8 @@ pub(super) enum Detail {
 }
 
 pub(super) fn detail(attribute: &Attribute) -> Option<Detail> {
-    /// The host is agent 1, as it is with one CPU under ROCm.
-    const FIRST_DEVICE: u64 = 2;
+    /// The host is agent 0, as it is with one CPU under ROCm.
+    const FIRST_DEVICE: u64 = 1;
     Some(match attribute.name.as_str() {
         "cupti.memcpy.kind" => Detail::Direction,
         "cupti.device.id" => Detail::Figure(Figure::Agent, FIRST_DEVICE),
@@ -95,10 +95,9 @@ impl Activity {
         activity
     }
 
-    /// One that the record lacks is 1 if it is an id, and else 0.
+    /// One that the record lacks is 1 if it is an id of the GPU's, and else 0, which as an end of a copy is the host.
     pub fn get(&self, figure: Figure) -> u64 {
-        let is_id =
-            matches!(figure, Figure::Agent | Figure::Queue | Figure::Kernel | Figure::Source | Figure::Destination);
+        let is_id = matches!(figure, Figure::Agent | Figure::Queue | Figure::Kernel);
         self.figures[figure as usize].unwrap_or(is_id.into())
     }
 

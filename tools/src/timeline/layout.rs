@@ -27,6 +27,8 @@ pub(crate) struct Process {
     pub name: String,
     /// Its collection windows, if it had any.
     pub windows: Option<Vec<[u64; 2]>>,
+    /// Whether it is made of rocprofv3's rows.
+    pub is_imported: bool,
     pub(super) lines: Vec<Line>,
 }
 
@@ -144,7 +146,7 @@ pub(super) fn processes(mut parts: Vec<Part>, spool: &mut Spool, numbers: &mut N
     for (number, part) in parts.into_iter().enumerate() {
         let (facts, start) = (part.facts.clone(), part.facts.start.unwrap_or(earliest));
         let identity = match (facts.pid, facts.start) {
-            (Some(pid), _) => (facts.host.clone(), Some(pid), None, None, 0),
+            (Some(pid), _) => (facts.host.clone(), Some(pid), None, None, facts.is_imported.into()),
             (None, Some(start)) => (facts.host.clone(), None, part.rank, Some(start), 0),
             (None, None) => (None, None, None, None, number),
         };
@@ -152,6 +154,7 @@ pub(super) fn processes(mut parts: Vec<Part>, spool: &mut Spool, numbers: &mut N
         all.resize_with(all.len().max(position + 1), Default::default);
         let (process, pid, known) = &mut all[position];
         (process.rank, process.host, *pid) = (part.rank.or(process.rank), facts.host, facts.pid);
+        process.is_imported = facts.is_imported;
         let words = [
             process.rank.map(|rank| format!("rank {rank}")),
             facts.program.or_else(|| process.rank.is_none().then(|| "process".to_owned())),

@@ -15,6 +15,7 @@ pub(crate) mod roles;
 mod sink;
 mod sorting;
 pub(crate) mod spool;
+pub(crate) mod tables;
 mod walk;
 
 use std::path::PathBuf;
@@ -31,6 +32,7 @@ pub(crate) use meaning::Name;
 pub(crate) use sink::{Arguments, Message, Sink, Track, TrackKind};
 use sorting::Sorter;
 use spool::Spool;
+use tables::Tables;
 
 use crate::command::say;
 use crate::input::{self, Source};
@@ -40,6 +42,8 @@ pub(crate) struct Timeline {
     spool: Spool,
     numbers: Numbers,
     pub processes: Vec<Process>,
+    /// The rows that the imported ones are made of.
+    pub tables: Tables,
     /// The times of the first and the last record.
     pub span: [u64; 2],
     /// Whether times count from 1970.
@@ -58,7 +62,8 @@ impl Timeline {
         let (tables, streams): (Vec<_>, Vec<_>) = sources.iter().cloned().partition(Source::is_table);
         let has_errors =
             !streams.is_empty() && input::read_all(&streams, options, &mut metadata, &mut sorter)?.has_errors;
-        let has_errors = import::read_all(&tables, options.tool, folder, &mut metadata, &mut sorter)? || has_errors;
+        let (tables, has_bad_rows) = import::read_all(&tables, options.tool, folder, &mut metadata, &mut sorter)?;
+        let has_errors = has_errors || has_bad_rows;
         let Sorter { mut spool, parts, counts: [timed, inclusive, untimed], greatest_correlation, .. } = sorter;
         if timed + inclusive == 0 && untimed > 0 {
             bail!(
@@ -91,6 +96,7 @@ impl Timeline {
             spool,
             numbers,
             processes,
+            tables,
             span,
             has_epoch,
             ids_per_process: greatest_correlation.min(activity::GREATEST_ID),

@@ -53,6 +53,8 @@ pub(super) struct Facts {
     pub windows: Option<Vec<[u64; 2]>>,
     /// Whether they are from the beginning of a trace, whose writer may have been killed before its end.
     pub are_early: bool,
+    /// Whether the stream is made of rocprofv3's rows.
+    pub is_imported: bool,
 }
 
 /// The records that one stream has of one process.
@@ -76,6 +78,7 @@ impl Facts {
             start: number("starttime.sec")
                 .map(|seconds| u64::from(seconds) * 1_000_000_000 + u64::from(number("starttime.nsec").unwrap_or(0))),
             are_early: text("cali.end.reason").is_some_and(|reason| reason == "incomplete"),
+            is_imported: false,
             pid: number("os.pid"),
             rank: number("mpi.rank").or(number(caliper_format::globals::RANK)),
             host: text("hostname"),

@@ -10,13 +10,17 @@ use hashbrown::{HashMap, HashSet};
 use indicatif::ProgressBar;
 
 use super::activity::{self, Activity, Detail, GREATEST_ID};
+use super::domain::CATEGORIES;
 use super::layout::{Line, Numbers, span};
 use super::meaning::{Branches, Meanings};
 use super::messages::Messages;
 use super::pairing::{Item, Stack, Step};
 use super::roles::{Field, Roles};
 use super::sorting::LineKey;
-use super::{Arguments, Process, Sink, Timeline, Track, TrackKind};
+use super::{Arguments, Domain, Process, Sink, Timeline, Track, TrackKind};
+
+/// So many records of calls to HSA wait for a launch at most.
+const MOST_WAITING: usize = 1 << 12;
 
 /// A track of the present line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -91,6 +95,20 @@ impl Pairs {
         }
         row
     }
+}
+
+/// Where the walk of a line is.
+#[derive(Default)]
+struct Position {
+    /// The begins that the line lacks, the last that is due first.
+    openings: Vec<(u64, Row, Item)>,
+    pairs: Pairs,
+    /// The end of the last span of each.
+    lanes: BinaryHeap<Reverse<(u64, usize)>>,
+    /// Of the latest record that the sink has been told of.
+    time: u64,
+    /// The calls to HSA inside the innermost slice, with their times. See [`Walk::lift_launches`].
+    waiting: Vec<(u64, RecordBuf)>,
 }
 
 pub(super) struct Walk<'a> {
@@ -235,20 +253,13 @@ impl<'a> Walk<'a> {
     /// `end` is the time of the process's last record.
     fn line(&mut self, line: &Line, end: u64) -> Result<()> {
         self.line = (line.key, line.thread);
-        let (mut openings, mut pairs, mut lanes) = (self.openings(line)?, Pairs::default(), BinaryHeap::new());
+        let mut at = Position { openings: self.openings(line)?, ..Position::default() };
+        let has_hsa = self.timeline.domains().any(|domain| domain == Domain::Hsa);
         self.timeline.spool.read(&line.chunks, |time, record| {
-            while let Some((_, row, item)) = openings.pop_if(|(number, ..)| *number == pairs.number) {
-                let (stack, steps) = pairs.stack(row);
-                stack.push(item, time, false, steps);
-                self.take_steps(row, time, steps)?;
-            }
-            self.record(time, record, &mut pairs, &mut lanes)?;
-            pairs.number += 1;
-            if pairs.number % 65536 == 0 {
-                self.progress.inc(65536);
-            }
-            Ok(())
+            if has_hsa { self.lift_launches(time, record, &mut at) } else { self.advance(time, record, &mut at) }
         })?;
+        self.release(&mut at)?;
+        let mut pairs = at.pairs;
         self.progress.inc(pairs.number % 65536);
         for row in pairs.rows() {
             let (stack, steps) = pairs.stack(row);
@@ -259,6 +270,52 @@ impl<'a> Walk<'a> {
             self.main.take().into_iter().chain(self.tracks.drain().map(|(_, track)| track)).collect();
         tracks.sort_by_key(|track| track.index);
         tracks.iter().try_for_each(|track| self.sink.track_ends(track))
+    }
+
+    #[inline]
+    fn advance(&mut self, time: u64, record: Record<'_>, at: &mut Position) -> Result<()> {
+        let Position { openings, pairs, lanes, .. } = at;
+        while let Some((_, row, item)) = openings.pop_if(|(number, ..)| *number == pairs.number) {
+            let (stack, steps) = pairs.stack(row);
+            stack.push(item, time, false, steps);
+            self.take_steps(row, time, steps)?;
+        }
+        self.record(time, record, pairs, lanes)?;
+        pairs.number += 1;
+        if pairs.number % 65536 == 0 {
+            self.progress.inc(65536);
+        }
+        at.time = time;
+        Ok(())
+    }
+
+    /// HIP launches work through HSA, so the record of a launch lies inside calls to HSA if those are traced. This moves it
+    /// before them, where it belongs to the call to HIP.
+    fn lift_launches(&mut self, time: u64, record: Record<'_>, at: &mut Position) -> Result<()> {
+        let innermost = at.pairs.main.innermost().map(|(item, _)| self.meanings.names[item.name as usize].domain);
+        let mut is_launch = false;
+        if innermost == Some(Domain::Hip) {
+            let meaning = self.meanings.read(record, true);
+            let subject = meaning.event.map(|(_, subject, _)| &*self.meanings.subjects[subject as usize].name);
+            let is_hsa = CATEGORIES.iter().any(|(name, domain, _)| *domain == Domain::Hsa && Some(*name) == subject);
+            if is_hsa && at.waiting.len() < MOST_WAITING {
+                let mut copy = RecordBuf::default();
+                copy.assign(record, |_| true);
+                at.waiting.push((time, copy));
+                return Ok(());
+            }
+            is_launch = meaning.call.is_some() && !at.waiting.is_empty();
+        }
+        if is_launch {
+            self.advance(at.time, record, at)?;
+            return self.release(at);
+        }
+        self.release(at)?;
+        self.advance(time, record, at)
+    }
+
+    fn release(&mut self, at: &mut Position) -> Result<()> {
+        std::mem::take(&mut at.waiting).iter().try_for_each(|(time, record)| self.advance(*time, record.view(), at))
     }
 
     /// `lanes` has the end of the last span of each.

@@ -1,20 +1,24 @@
 //! The rocprofiler service, for AMD's GPUs, and its earlier name roctracer.
 
+mod allocations;
+mod counters;
+mod driver;
 mod markers;
 mod records;
 mod sdk;
+mod tables;
 
-use caliper_core::settings::Setting;
-use caliper_core::{Service, Setup, Topic, settings};
+use caliper_core::settings::{RECIPES, Setting, Sources, split_list};
+use caliper_core::{Service, Setup, Topic, settings, warn};
 pub use markers::{MARKERS, Markers};
 use sdk::{attach, obstacle};
 
 use super::activity::Names;
 use super::calls::Api;
 use super::device::{Device, Shared};
+use super::origin;
 use super::service::{self, COPIES, Gpu, KERNELS, PATIENCE, Wishes};
 use crate::ServiceSpec;
-use crate::library::Library;
 
 settings! { SETTINGS:
     CALLBACKS = "CALI_ROCPROFILER_ENABLE_API_CALLBACKS", "true", "Makes each call to the HIP runtime a region with rocm.api.";
@@ -22,8 +26,10 @@ settings! { SETTINGS:
     HSA = "CALI_ROCPROFILER_TRACE_HSA", "false", "The same for HSA, with rocm.hsa.core, .amd_ext, .image_ext and .finalize_ext.";
     ACTIVITIES = "CALI_ROCPROFILER_ENABLE_ACTIVITY_TRACING", "false", "Records kernels and copies, with rocm.activity.";
     TIMESTAMPS = "CALI_ROCPROFILER_ENABLE_SNAPSHOT_TIMESTAMPS", "false", "Adds rocm.host.timestamp, by the clock of the activities.";
+    ALLOCATIONS = "CALI_ROCPROFILER_ENABLE_ALLOCATION_TRACING", "false", "Tracks the memory that HIP and HSA allocate, for alloc and allocstats. It needs ROCm 6.4.";
+    COUNTERS = "CALI_ROCPROFILER_COUNTERS", "", "The hardware counters of each kernel, separated by commas. Each NAME gives records with rocm.NAME. It needs ROCm 7.0.";
     LIBRARY = "CALI_ROCPROFILER_LIBRARY", "", "In the environment: the file of librocprofiler-sdk.";
-    EARLY = "CALI_ROCPROFILER_EARLY", "false", "In the environment: starts that library with the program, for a recipe that comes after the first call to HIP.";
+    EARLY = "CALI_ROCPROFILER_EARLY", "false", "In the environment: starts that library with the program, for a recipe that comes after MPI_Init or the first call to HIP.";
 }
 
 settings! { OF_TRACER:
@@ -38,7 +44,20 @@ pub const STARTS_EARLY: Setting = EARLY;
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "rocprofiler",
     description: "Measures HIP, HSA and ROCTx calls, kernels and copies on AMD's GPUs, with rocprofiler-sdk.",
-    settings: &[CALLBACKS, ALL_HIP, HSA, ACTIVITIES, TIMESTAMPS, KERNELS, COPIES, PATIENCE, LIBRARY, EARLY],
+    settings: &[
+        CALLBACKS,
+        ALL_HIP,
+        HSA,
+        ACTIVITIES,
+        TIMESTAMPS,
+        ALLOCATIONS,
+        COUNTERS,
+        KERNELS,
+        COPIES,
+        PATIENCE,
+        LIBRARY,
+        EARLY,
+    ],
     create,
     obstacle,
     measures: &["rocm.activity", "rocm.kernel.", "rocm.bytes"],
@@ -98,18 +117,47 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (flag, calls) = (|setting: &Setting| setup.settings.flag(setting), wanted_calls(setup));
     let of_tracer = |setting: &Setting| TRACER_SPEC.is_in(setup) && flag(setting);
     let kinds = service::kinds(setup, [flag(&ACTIVITIES) || of_tracer(&TRACER_ACTIVITIES); 2]);
-    attach()?.start(&calls, kinds.contains(&true))?;
+    let listed = setup.settings.text(&COUNTERS);
+    let names: Vec<_> = split_list(listed, &[',', ' ']).map(str::to_owned).collect();
+    let (contexts, has_queues) = (attach()?, tables::has(tables::HSA | tables::HIP));
+    let is_traced = |apis: &[Api]| apis.iter().any(|api| calls.iter().any(|own| std::ptr::eq(*own, api)));
+    let needs_hsa = kinds.contains(&true) || flag(&ALLOCATIONS) || !names.is_empty() || is_traced(&CALLS[..4]);
+    let needed = [(tables::HSA, needs_hsa), (tables::HIP, is_traced(&CALLS[4..])), (tables::ROCTX, true)];
+    tables::catch_up(
+        setup.channel,
+        needed.into_iter().filter(|(_, is_needed)| *is_needed).map(|(table, _)| table).sum(),
+    );
+    contexts.start(&calls, kinds.contains(&true))?;
     let host = [flag(&TIMESTAMPS) || of_tracer(&TRACER_TIMESTAMPS), of_tracer(&TRACER_DURATION)];
-    Ok(Box::new(Gpu::new(setup, &DEVICE, Wishes { calls, kinds, host, silence: Some(explain_silence) })))
+    let mut wishes = Wishes { calls, kinds, host, silence: Some(tables::explain_silence), ..Wishes::default() };
+    if flag(&ALLOCATIONS) {
+        match contexts.allocations.ok_or_else(|| "that needs ROCm 6.4 or later".to_owned()).and_then(sdk::start_context)
+        {
+            Ok(()) => wishes.topics.push(&allocations::TOPIC),
+            Err(why) => warn!("{}: the allocations of ROCm are not tracked: {why}", setup.channel),
+        }
+    }
+    if !names.is_empty() {
+        match counters::start(setup.channel, names, has_queues) {
+            Ok(collection) => {
+                wishes.topics.push(&origin::COUNTERS);
+                wishes.held = Some(Box::new(collection));
+            }
+            Err(why) => warn!("{}: the counters of ROCm are left out: {why}", setup.channel),
+        }
+    }
+    Ok(Box::new(Gpu::new(setup, &DEVICE, wishes)))
 }
 
 /// The service says what has failed.
 fn start_early() {
-    _ = attach();
-}
-
-fn explain_silence() -> Option<&'static str> {
-    Library::with(c"hipLaunchKernel").map(|_| {
-        "No call to HIP was seen. If the program makes one before the recipe starts, set CALI_ROCPROFILER_EARLY=true"
-    })
+    let (given, _) = Sources::new().resolve();
+    let counts = given.is_set(&COUNTERS) || RECIPES.iter().any(|recipes| given.text(recipes).contains("rocm.counters"));
+    if attach().is_err() {
+        return;
+    }
+    tables::fetch_early();
+    if counts {
+        _ = counters::prepare();
+    }
 }

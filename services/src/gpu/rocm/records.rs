@@ -30,6 +30,13 @@ pub(super) type Receiver = extern "C" fn(u64, u64, *const &Header, usize, *mut c
 /// By id, as the code object has them.
 static KERNELS: Lock<Option<HashMap<u64, Vec<u8>>>> = Lock::new(None);
 
+/// By ticket: the id of the call to HIP, for work that the SDK gives that of a call to HSA inside it.
+static LAUNCHERS: Lock<Option<HashMap<u32, u64>>> = Lock::new(None);
+
+pub(super) fn name_launcher(Ticket(ticket): Ticket, call: u64) {
+    tls::guarded(|| LAUNCHERS.unless_abandoned().map(|mut all| all.get_or_insert_default().insert(ticket, call)));
+}
+
 pub(super) fn name_kernel(id: u64, name: &[u8]) {
     tls::guarded(|| KERNELS.unless_abandoned().map(|mut all| all.get_or_insert_default().insert(id, name.to_vec())));
 }
@@ -51,7 +58,7 @@ pub(super) fn describe(work: &Work, add: &mut dyn FnMut(&str, Value<'_>)) {
 }
 
 #[inline(always)]
-fn read(header: &Header, agents: &[u64]) -> Option<Activity> {
+fn read(header: &Header, launcher: Option<u64>) -> Option<Activity> {
     const INFO: usize = 56;
     let kind =
         [Kind::Kernel, Kind::Copy][KINDS.iter().position(|kind| (TRACING, *kind) == (header.category, header.kind))?];
@@ -60,9 +67,13 @@ fn read(header: &Header, agents: &[u64]) -> Option<Activity> {
         |offset| unsafe { field::<u64>(header.payload, offset) },
         |offset| unsafe { field::<u32>(header.payload, offset) },
     );
-    let agent = |offset| agents.iter().position(|agent| *agent == word(offset)).unwrap_or(agents.len()) as u64 + 1;
-    let common =
-        Activity { correlation: word(16), origin: word(24) as u32, span: [word(40), word(48)], ..Activity::default() };
+    let agent = |offset| sdk::agent_number(word(offset));
+    let common = Activity {
+        correlation: launcher.unwrap_or(word(16)),
+        origin: word(24) as u32,
+        span: [word(40), word(48)],
+        ..Activity::default()
+    };
     Some(match kind {
         Kind::Kernel => Activity {
             work: Work {
@@ -91,10 +102,15 @@ fn ticket(header: &Header) -> Option<Ticket> {
 /// `dropped` counts from the buffer's creation on.
 pub(super) extern "C" fn receive(_: u64, _: u64, headers: *const &Header, count: usize, _: *mut c_void, dropped: u64) {
     static KNOWN_DROPPED: AtomicU64 = AtomicU64::new(0);
-    let agents = sdk::agents();
     // SAFETY: there are so many headers.
     let headers = (0..count).map(|position| unsafe { *headers.add(position) });
-    DEVICE.deliver(headers.clone().filter_map(|header| read(header, agents)));
+    let take_launchers = || {
+        let mut all = LAUNCHERS.unless_abandoned()?;
+        let all = all.as_mut()?;
+        Some(headers.clone().map(|header| all.remove(&ticket(header)?.0)).collect::<Vec<_>>())
+    };
+    let mut launchers = tls::guarded(take_launchers).flatten().unwrap_or_default().into_iter();
+    DEVICE.deliver(headers.clone().filter_map(|header| read(header, launchers.next().flatten())));
     let new = dropped.saturating_sub(KNOWN_DROPPED.fetch_max(dropped, Ordering::Relaxed));
     DEVICE.state.dropped.fetch_add(new, Ordering::Relaxed);
     DEVICE.state.ledger.keep(headers.filter_map(ticket).map(Some).chain((0..new).map(|_| None)));
