@@ -141,6 +141,10 @@ def test_allocation_statistics(cali, kind):
     assert found == {"grid/hipMalloc": [4000, 4000, 2, 2000, 3000], "halo/hipMalloc": [1500, 500, 1, 500, 500]}
 
 
+def test_empty_columns_of_allocations_are_explained(rocm7):
+    assert "no allocation by ROCm was seen" in rocm7.steps("work", CONFIG="runtime-report,rocm.alloc.stats").stderr
+
+
 def test_counters_of_each_kernel_are_in_its_region(rocm7):
     done = rocm7.steps("work graph", CONFIG='event-trace(output=t.cali,rocm.counters="SQ_WAVES, grbm_count")')
     records = matching(read("t.cali")[0], "rocm.dispatch_id", where={"rocm.kernel.name": "sweep"})

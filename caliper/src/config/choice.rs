@@ -36,7 +36,9 @@ fn has_only_empty_columns(option: &OptionSpec) -> bool {
     let mut lacking =
         option.additions.services.unconditional().filter(|name| caliper_services::obstacle(name).is_some()).peekable();
     let mut clauses = option.queries.iter().flat_map(|(_, query)| &query.items);
-    lacking.peek().is_some()
+    // The columns of rocm.alloc.stats are also those of alloc.stats, so the report would blame the heap's service.
+    option.name != "rocm.alloc.stats"
+        && lacking.peek().is_some()
         && lacking
             .all(|name| caliper_services::SERVICES.iter().any(|spec| spec.name == name && !spec.measures.is_empty()))
         && !clauses.any(|(_, text)| text.to_lowercase().contains("where"))

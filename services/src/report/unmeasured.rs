@@ -12,6 +12,7 @@ use caliper_query::{Aggregation, Computation, Query, Statistic};
 use serde::{Deserialize, Serialize};
 
 use crate::SERVICES;
+use crate::gpu::rocm;
 
 /// Results of a report's queries that are missing for one cause.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,9 +110,12 @@ pub(super) fn of_absent_services<'a>(setup: &Setup<'_>, queries: impl Iterator<I
     // A service can have two names.
     let absent = SERVICES.iter().filter(|spec| present.iter().all(|own| own.measures != spec.measures));
     let needed = absent.filter(|spec| read.iter().any(|name| is_among(name, spec.measures)));
-    let explained = needed.map(|spec| match (spec.obstacle)() {
+    // The columns of the heap's blocks also serve for those of ROCm.
+    let is_of_rocm = |spec: &crate::ServiceSpec| spec.name == "sysalloc" && rocm::wants_allocations(setup);
+    let explained = needed.map(|spec| match (if is_of_rocm(spec) { rocm::SPEC.obstacle } else { spec.obstacle })() {
         // The recipe has warned of it at its start.
         Some(cause) => Unmeasured { attributes: spec.measures, cause, is_told: true },
+        None if is_of_rocm(spec) => Unmeasured::new(spec.measures, "no allocation by ROCm was seen"),
         None => Unmeasured::new(spec.measures, format!("{} does not run the {} service", setup.channel, spec.name)),
     });
     explained.collect()

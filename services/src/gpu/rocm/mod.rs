@@ -113,6 +113,10 @@ pub(super) fn wanted_calls(setup: &Setup<'_>) -> Vec<&'static Api> {
     CALLS.iter().zip(wanted).filter(|(_, is_wanted)| *is_wanted).map(|(api, _)| api).collect()
 }
 
+pub(crate) fn wants_allocations(setup: &Setup<'_>) -> bool {
+    setup.settings.flag(&ALLOCATIONS)
+}
+
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (flag, calls) = (|setting: &Setting| setup.settings.flag(setting), wanted_calls(setup));
     let of_tracer = |setting: &Setting| TRACER_SPEC.is_in(setup) && flag(setting);
