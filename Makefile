@@ -1,7 +1,8 @@
 # make demo                  makes a quick build, and runs an example through the main job
 # make install PREFIX=DIR    installs; NAMES=current makes the names of Caliper 2.10 and later the default, and
 #                            FC=COMPILER and MPICC="COMPILER ..." choose compilers, or with no value none,
-#                            LIBDIR=lib64 chooses the libraries' folder, and ADIAK_DIR=DIR the Adiak for CMake to pass on
+#                            LIBDIR=lib64 chooses the libraries' folder, ADIAK_DIR=DIR the Adiak for CMake to pass on,
+#                            and CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu builds for that CPU on another
 # make dist                  packs an install for glibc 2.28 and later as target/dist/*.tar.gz
 # make test                  installs what the tests need, and runs all but the slow ones, TEST_JOBS=3 at a time
 # make reliability-tests     runs the slow tests: real programs alone and with the library, random endings, lost runs,
@@ -16,8 +17,24 @@ LIBDIR ?= lib
 NAMES ?= classic
 CARGO ?= cargo
 PYTHON ?= python3
+# For another CPU: how the names of its compilers start, and how cargo's variables spell it.
+ifneq ($(filter-out $(if $(CARGO_BUILD_TARGET),$(shell "$(CARGO)" -vV | sed -n 's/^host: //p')),$(CARGO_BUILD_TARGET)),)
+CROSS := $(subst -unknown-,-,$(CARGO_BUILD_TARGET))-
+ifeq ($(origin CC),default)
+CC := $(CROSS)gcc
+endif
+CROSS_NAME := $(subst -,_,$(CARGO_BUILD_TARGET))
+export CC_$(CROSS_NAME) := $(CC)
+export CARGO_TARGET_$(shell echo $(CROSS_NAME) | tr a-z A-Z)_LINKER ?= $(CC)
+MPICC ?=
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+AR := $(shell $(CC) -print-prog-name=ar)
+else
+CROSS :=
+endif
+OBJCOPY ?= objcopy
 ifeq ($(origin FC),default)
-FC := $(shell command -v gfortran)
+FC := $(shell command -v $(CROSS)gfortran)
 endif
 # Debian's /usr/bin/mpicc is one of its two MPIs, and both are served.
 ifeq ($(origin MPICC),undefined)
@@ -26,7 +43,7 @@ MPICC := $(or $(if $(filter /usr/bin/mpicc /bin/mpicc,$(MPICC)),$(wildcard /usr/
 endif
 TARGET := $(shell realpath -m "$(or $(CARGO_TARGET_DIR),target)")
 CARGO_PROFILE := release
-BUILT := $(TARGET)/$(CARGO_PROFILE)
+BUILT := $(TARGET)/$(addsuffix /,$(CARGO_BUILD_TARGET))$(CARGO_PROFILE)
 # The oldest glibc for the archive. Only linking depends on it, so `dist` sets LINK_ROOT and shares all that is compiled.
 GLIBC := 2.28
 DIST_SYSROOT ?= $$(caliper-c/package/find-sysroot $(GLIBC) "$(TARGET)/glibc-$(GLIBC)")
@@ -102,7 +119,7 @@ install: check-libdir all
 	@ln -sf libcaliper.so.2 "$(ROOT)/$(LIB)/libcaliper.so"
 	@# ar would try to read Rust's bitcode with whichever LLVM is installed.
 	@# A program may be a tool of OpenMP or Kokkos itself.
-	@objcopy -w -W ompt_start_tool -W 'kokkosp_*' --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(BUILT)/libcaliper.a"
+	@$(OBJCOPY) -w -W ompt_start_tool -W 'kokkosp_*' --strip-debug -R .llvmbc -R .llvmcmd "$(BUILT)/libcaliper_c.a" "$(BUILT)/libcaliper.a"
 	@$(if $(FC),$(AR) rs "$(BUILT)/libcaliper.a" $(FORTRAN_OBJECT))
 	@install -Cm 644 "$(BUILT)/libcaliper.a" "$(ROOT)/$(LIB)"
 	@install -DCm 644 services/src/mpi/shim.c "$(ROOT)/share/caliper/mpi_shim.c"
@@ -111,15 +128,16 @@ install: check-libdir all
 	@install -Cm 644 caliper-c/package/*.cmake "$(BUILT)/caliper-install.cmake" "$(ROOT)/share/cmake/caliper"
 	@install -m 755 "$(LINKED)/caliper-tools" "$(ROOT)/bin/cali-query"
 	@caliper-c/package/make-links "$(ROOT)" "$(LIB)" > /dev/null
-	@set -e; for tool in $(TOOLS); do \
+	@set -e; for tool in $(if $(CROSS),,$(TOOLS)); do \
 	    "$(ROOT)/bin/$$tool" --man > "$(ROOT)/share/man/man1/$$tool.1"; \
 	    "$(ROOT)/bin/$$tool" --completions bash > "$(ROOT)/share/bash-completion/completions/$$tool"; \
 	    "$(ROOT)/bin/$$tool" --completions zsh > "$(ROOT)/share/zsh/site-functions/_$$tool"; \
 	    "$(ROOT)/bin/$$tool" --completions fish > "$(ROOT)/share/fish/vendor_completions.d/$$tool.fish"; \
 	done
 	@echo "Installed in $(ROOT): libcaliper with $(NAMES) names, and $(TOOLS)."
-	@echo "Fortran: $(if $(FC),caliper_mod for $(FC),left out$(if $(filter file,$(origin FC)), because gfortran was not found))."
-	@echo "MPI: $(if $(MPICC),shims built by $(MPICC),left out$(if $(filter file,$(origin MPICC)), because mpicc was not found))."
+	$(if $(CROSS),@echo "Manual pages and completions: left out because the tools are for $(CARGO_BUILD_TARGET).")
+	@echo "Fortran: $(if $(FC),caliper_mod for $(FC),left out$(if $(filter file,$(origin FC)), because $(CROSS)gfortran was not found))."
+	@echo "MPI: $(if $(MPICC),shims built by $(MPICC),left out$(if $(filter file,$(origin MPICC)), because $(if $(CROSS),MPICC is not given,mpicc was not found)))."
 
 # The compiled files of pycaliper, for caliper-python/build_hook.py.
 wheel-parts: all
@@ -133,6 +151,7 @@ wheel-parts: all
 	done
 
 dist:
+	$(if $(CROSS),$(error The archive is built on its own kind of CPU. For $(CARGO_BUILD_TARGET), use make install))
 	@rm -rf "$(TARGET)/dist" "$(TARGET)/$(DIST)"
 	@root="$(DIST_SYSROOT)" && $(MAKE) --no-print-directory install PREFIX="$(TARGET)/$(DIST)" DESTDIR= ADIAK_DIR= \
 	    LIBDIR="$(or $(LIB),$(LIBDIR))" LINK_ROOT="$${root:+$$(realpath -m "$$root")}"

@@ -16,6 +16,8 @@ ROOT = HERE.parent
 FILES = HERE / "files"
 COMPILERS = {".c": "cc", ".cpp": "c++", ".f90": "gfortran", ".F90": "gfortran"}
 CURRENT = {"NAMES": "current"}
+# The machine that cross/emulate gives, or None.
+EMULATED = os.environ.get("EMULATED")
 # For tests that run make in the checkout, which writes to the same files each time.
 RUNS_MAKE = pytest.mark.xdist_group("make")
 

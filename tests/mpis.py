@@ -3,12 +3,14 @@
 import re
 import subprocess
 
-from harness import CURRENT, environment, need, read, shell
+from harness import CURRENT, EMULATED, environment, need, read, shell
 
 LAUNCHERS = {
     "openmpi": ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"],
     "mpich": ["mpirun.mpich", "-launcher", "fork"],
 }
+if EMULATED:
+    del LAUNCHERS["openmpi"]
 COMPILERS = {"c": "mpicc", "cpp": "mpicxx", "F90": "mpif90"}
 # Shared memory alone, and no search for devices.
 LOCAL = {"UCX_TLS": "self,sm", "OMPI_MCA_pml": "ob1", "OMPI_MCA_osc": "sm", "HWLOC_COMPONENTS": "-gl,-opencl"}

@@ -9,8 +9,14 @@ use crate::convert::{INVALID_ID, Id, array, attribute, bytes, id};
 use crate::variant::{Variant, variant};
 
 const fn fixed(name: &str) -> Id {
+    const fn is_same(left: &[u8], right: &[u8]) -> bool {
+        match (left, right) {
+            ([first, left @ ..], [other, right @ ..]) => first.eq_ignore_ascii_case(other) && is_same(left, right),
+            _ => left.is_empty() && right.is_empty(),
+        }
+    }
     let mut index = 0;
-    while !FIXED_ATTRIBUTES[index].eq_ignore_ascii_case(name) {
+    while !is_same(FIXED_ATTRIBUTES[index].as_bytes(), name.as_bytes()) {
         index += 1;
     }
     id(Attribute::from_index(index as u32))

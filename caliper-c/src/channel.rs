@@ -16,7 +16,7 @@ pub type ConfigSet = Vec<(String, String)>;
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_caliper_version() -> *const c_char {
     static VERSION: [u8; caliper::VERSION.len() + 1] = {
-        let mut bytes = [0; _];
+        let mut bytes = [0; caliper::VERSION.len() + 1];
         bytes.split_at_mut(caliper::VERSION.len()).0.copy_from_slice(caliper::VERSION.as_bytes());
         bytes
     };

@@ -64,6 +64,7 @@ pub extern "C" fn cali_impl_range_stop(id: u64) {
 }
 
 /// What `dlsym` would give, if a program that is linked with the static library exported these.
+#[allow(dead_code, reason = "some CPUs go without the note")]
 unsafe extern "C" fn find(name: *const c_char) -> *const () {
     macro_rules! by_name {
         ($($function:ident)*) => { [$((stringify!($function), $function as *const ())),*] };
@@ -79,7 +80,7 @@ unsafe extern "C" fn find(name: *const c_char) -> *const () {
 }
 
 // An ELF note with the distance to that function, which `library.c` looks for in the program.
-std::arch::global_asm!(
+caliper_core::assemble_data!(
     ".pushsection .note.caliper, \"a\", %note",
     ".balign 4",
     ".long 8, 4, 1",

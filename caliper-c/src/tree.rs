@@ -21,13 +21,13 @@ const PLAIN_IDS: Id = 1 << 32;
 
 static ROOT: Node = Node::root(OF_RUNTIME);
 /// Table `n` has the nodes whose id plus 1 has `n + 1` bits.
-static TABLES: [AtomicPtr<AtomicPtr<Node>>; 33] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+static TABLES: [AtomicPtr<AtomicPtr<Node>>; 33] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 33];
 
 fn slot(id: NodeId) -> &'static AtomicPtr<Node> {
     let (number, length) = ((id.index() + 1).ilog2() as usize, 1 << (id.index() + 1).ilog2());
     if TABLES[number].load(Ordering::Acquire).is_null() {
         // If another thread was quicker, pages that were never touched are left over.
-        let table = Box::leak(Box::<[AtomicPtr<Node>]>::new_zeroed_slice(length)).as_mut_ptr().cast();
+        let table = vec![0_usize; length].leak().as_mut_ptr().cast();
         let _ = TABLES[number].compare_exchange(std::ptr::null_mut(), table, Ordering::AcqRel, Ordering::Acquire);
     }
     // SAFETY: the table has that length, is never freed, and zeros are null pointers.

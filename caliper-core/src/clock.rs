@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use caliper_format::{Type, Value};
 
+use crate::cpu::{DOUBTFUL_COUNTER, counter};
+
 /// A reading of the clock, or the distance between two. No reading is 0 or 1.
 pub type Ticks = u64;
 
@@ -16,16 +18,6 @@ pub struct Clock {
     /// Returns nanoseconds. Without it, ticks are those of the CPU's counter.
     function: Option<fn() -> u64>,
     origin: (Ticks, u64),
-}
-
-/// Reads the CPU's counter, which only a clock that [`Clock::is_counter`] may rely on.
-#[inline(always)]
-pub fn counter() -> Ticks {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has the instruction.
-    return unsafe { std::arch::x86_64::_rdtsc() };
-    #[cfg(not(target_arch = "x86_64"))]
-    monotonic()
 }
 
 /// Nanoseconds by `CLOCK_MONOTONIC`. A signal handler may call it.
@@ -59,15 +51,15 @@ fn kernel_uses_counter() -> bool {
     // Naming the constructor keeps the linker from dropping it from a static link.
     std::hint::black_box(&AT_LOAD);
     *ANSWER.get_or_init(|| {
-        let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        source.is_ok_and(|name| name.trim_ascii() == b"tsc")
+        let source = || std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        DOUBTFUL_COUNTER.is_none_or(|counter| source().is_ok_and(|name| name.trim_ascii() == counter.as_bytes()))
     })
 }
 
 impl Clock {
     /// The CPU's counter where the kernel itself trusts it, and else the monotonic clock.
     pub fn best() -> Clock {
-        if cfg!(target_arch = "x86_64") && !kernel_uses_counter() {
+        if !kernel_uses_counter() {
             return Clock::from_function(monotonic);
         }
         Clock { function: None, origin: paired_reading() }

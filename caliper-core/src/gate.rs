@@ -7,7 +7,6 @@
 //! One thread owns a gate at a time, and one visits at a time. `make test` checks this file with loom, where a real
 //! fence stands in for that system call.
 
-use std::hint::cold_path;
 #[cfg(not(caliper_loom))]
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, compiler_fence as quick_fence, fence};
 
@@ -15,6 +14,8 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, compiler_fence as quic
 use loom::cell::UnsafeCell;
 #[cfg(caliper_loom)]
 use loom::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence, fence as quick_fence};
+
+use crate::cpu::{cold_path, stack_pointer};
 
 /// What the owner is doing. On the quick path, the word is its stack pointer.
 const IDLE: usize = 0;
@@ -101,7 +102,8 @@ impl<T> Gate<T> {
             cold_path();
             return None;
         }
-        self.busy.store(crate::os::stack_pointer(), Ordering::Release);
+        // Nobody goes on after reading this value, and on Arm a release would hold the next load up.
+        self.busy.store(stack_pointer(), Ordering::Relaxed);
         let _leave = Leave(&self.busy);
         quick_fence(Ordering::SeqCst);
         if self.attention.load(Ordering::Acquire) != 0 {

@@ -9,6 +9,7 @@
 mod blackboard;
 pub mod clock;
 pub mod codec;
+pub mod cpu;
 pub mod descriptors;
 mod event;
 mod gate;

@@ -88,8 +88,9 @@ pub fn read_with(
         let Some(pattern) = take(&mut bytes)?.checked_sub(1) else {
             let attributes =
                 (0..take(&mut bytes)?).map(|_| codec::take_u32(&mut bytes).map(NodeId)).collect::<Option<_>>()?;
-            let (shared, ..) = patterns.push_mut((RecordBuf::default(), attributes, [0; WIDTH]));
-            codec::decode(&mut bytes, shared, |_, value| value)?;
+            let mut shared = RecordBuf::default();
+            codec::decode(&mut bytes, &mut shared, |_, value| value)?;
+            patterns.push((shared, attributes, [0; WIDTH]));
             continue;
         };
         let (record, attributes, numbers) = patterns.get_mut(pattern as usize)?;

@@ -1,6 +1,6 @@
 //! The count, sum, least and greatest of some numbers.
 
-use std::hint::cold_path;
+use crate::cpu::cold_path;
 
 use caliper_format::{NodeId, Value};
 

@@ -62,16 +62,21 @@ pub fn printable<Text: AsRef<[u8]> + ?Sized>(text: &Text) -> Cow<'_, str> {
     shown.into()
 }
 
+/// The last place up to `index` where a text can be cut. `str` has such a method from Rust 1.91 on.
+pub fn floor_char_boundary(text: &str, index: usize) -> usize {
+    (0..=index.min(text.len())).rfind(|&index| text.is_char_boundary(index)).unwrap_or(0)
+}
+
 /// Appends a value for a person to read: a double has six decimals, and a string is [`printable`].
 pub fn push_rounded(out: &mut Vec<u8>, value: Value<'_>) {
     match value {
-        Value::Double(number) if let Some(millionths) = millionths(number) => {
+        Value::Double(number) if number.is_finite() => {
+            let Some(millionths) = millionths(number) else { return push_formatted(out, format_args!("{number:.6}")) };
             push_integer(out, millionths / 1_000_000);
             let point = out.len();
             push_integer(out, millionths % 1_000_000 + 1_000_000);
             out[point] = b'.';
         }
-        Value::Double(number) if number.is_finite() => push_formatted(out, format_args!("{number:.6}")),
         // Nearly all names are of this kind, which the compiler can check many bytes at a time.
         Value::String(bytes) if bytes.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) => {
             out.extend_from_slice(bytes)

@@ -157,7 +157,9 @@ impl<'a> Value<'a> {
     pub fn compare(self, other: Value<'_>) -> Ordering {
         match (self, other) {
             (Value::Uint(left), Value::Uint(right)) => left.cmp(&right),
-            (Value::Double(left), Value::Double(right)) if let Some(order) = left.partial_cmp(&right) => order,
+            (Value::Double(left), Value::Double(right)) => {
+                left.partial_cmp(&right).unwrap_or_else(|| self.compare_any(other))
+            }
             _ => self.compare_any(other),
         }
     }

@@ -204,7 +204,8 @@ impl Profiler {
     }
 
     fn close_folders(&mut self, is_done: impl Fn(&Path) -> bool) {
-        for (_, folder) in self.folders.extract_if(.., |(path, _), _| is_done(path)) {
+        let done: Vec<_> = self.folders.keys().filter(|(path, _)| is_done(path)).cloned().collect();
+        for folder in done.iter().filter_map(|key| self.folders.remove(key)) {
             self.runs.extend(folder.open.into_values().map(|run| run.close(&self.metrics)));
         }
     }

@@ -13,7 +13,7 @@ macro_rules! mark {
         #[inline(always)]
         fn step<const TIER: u8>($($argument: $kind,)* $marks: Marks<TIER>) -> $result {
             let Some(result) = $quick else {
-                std::hint::cold_path();
+                caliper_core::cpu::cold_path();
                 return match TIER {
                     tier::FULL => slowly($($argument),*),
                     _ => apart::<{ tier::FULL }>($($argument,)* $marks.at()),
@@ -33,7 +33,7 @@ macro_rules! mark {
             halves.map_or_else(|| $slow, $crate::mark::Outcome::of)
         }
         let Some(marks) = QuickMarks::get() else {
-            std::hint::cold_path();
+            caliper_core::cpu::cold_path();
             return slowly($($argument),*);
         };
         let likely = marks.likely_tier();
@@ -41,7 +41,7 @@ macro_rules! mark {
             return step::<{ tier::IDLE }>($($argument,)* marks.at());
         }
         // The others need a jump anyway. A `match` would make it an indirect one, which costs more than an idle mark.
-        std::hint::cold_path();
+        caliper_core::cpu::cold_path();
         if likely & tier::JOURNAL == 0 {
             apart::<{ tier::TALLY }>($($argument,)* marks.at())
         } else if likely & tier::TALLY == 0 {

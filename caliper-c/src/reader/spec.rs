@@ -70,7 +70,7 @@ fn functions(kind: usize) -> Vec<Function> {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_functions(kind: usize) -> *const Function {
-    static TABLES: [OnceLock<Vec<Function>>; 3] = [const { OnceLock::new() }; _];
+    static TABLES: [OnceLock<Vec<Function>>; 3] = [const { OnceLock::new() }; 3];
     guarded(|| TABLES[kind].get_or_init(|| functions(kind)).as_ptr()).unwrap_or_default()
 }
 

@@ -42,7 +42,7 @@ static KNOWN: [Known; 2] = [const {
         copy: Lock::new(None),
         copied: AtomicU64::new(0),
     }
-}; _];
+}; 2];
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
 /// What the present step on the file thread has printed. Its caller writes that.
 static DEFERRED: Lock<Vec<(StandardStream, Vec<u8>)>> = Lock::new(Vec::new());

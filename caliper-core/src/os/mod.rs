@@ -46,20 +46,6 @@ pub fn sleep(time: std::time::Duration) {
     std::thread::sleep(time);
 }
 
-/// The calling function's stack pointer, or an address near it.
-#[inline(always)]
-pub(crate) fn stack_pointer() -> usize {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it only reads a register.
-    unsafe {
-        let pointer;
-        std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
-        pointer
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    (&raw const *&std::hint::black_box(0_u8)).addr()
-}
-
 /// Whether the eight bytes at an address can be read.
 pub fn is_readable(address: usize) -> bool {
     let _errno = KeepErrno::now();

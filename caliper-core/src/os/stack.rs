@@ -15,7 +15,7 @@ pub(super) const SIZE: usize = 2 << 20;
 /// The bytes at the bottom that cannot be used. It is a multiple of any size of page.
 const GUARD: usize = 64 << 10;
 
-static SPARE: [AtomicPtr<u8>; 4] = [const { AtomicPtr::new(null_mut()) }; _];
+static SPARE: [AtomicPtr<u8>; 4] = [const { AtomicPtr::new(null_mut()) }; 4];
 
 struct Stack(*mut u8);
 
@@ -75,7 +75,7 @@ fn switch(step: &mut dyn FnMut()) {
     let _signals = HeldSignals::all();
     // A signal handler may have come on top of a step, on a stack of its own.
     let earlier = with_words(|words| words.own_stack.get());
-    let is_on_it = earlier == usize::MAX || earlier != 0 && super::stack_pointer().wrapping_sub(earlier) < SIZE;
+    let is_on_it = earlier == usize::MAX || earlier != 0 && crate::cpu::stack_pointer().wrapping_sub(earlier) < SIZE;
     let Some(stack) = (!is_on_it).then(Stack::take).flatten() else { return step() };
     // The kernel would take the signal stack for unused, and run the next handler over the frames of this one.
     let mask = is_on_signal_stack().then(|| change_mask(libc::SIG_BLOCK, !0));

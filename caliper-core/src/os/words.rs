@@ -1,11 +1,13 @@
 //! The library's thread-local words. A signal handler may use them.
 //!
-//! `thread_local!` in a shared library goes through `__tls_get_addr`, which is a call and can allocate. On x86-64
-//! the words use the initial-exec model instead. That takes the library's whole TLS segment from a small reserve
+//! `thread_local!` in a shared library goes through `__tls_get_addr`, which is a call and can allocate. The
+//! words use the initial-exec model instead. That takes the library's whole TLS segment from a small reserve
 //! when it is loaded with `dlopen`, so the segment must stay small.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::cpu::{self, ThreadWords};
 
 #[repr(C)]
 pub(crate) struct Words {
@@ -40,61 +42,16 @@ impl Words {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-std::arch::global_asm!(
-    ".pushsection .tbss,\"awT\",@nobits",
-    ".balign {alignment}",
-    ".globl caliper_thread_words",
-    ".hidden caliper_thread_words",
-    ".type caliper_thread_words,@object",
-    "caliper_thread_words:",
-    ".zero {size}",
-    ".size caliper_thread_words,{size}",
-    ".popsection",
-    size = const size_of::<Words>(),
-    alignment = const align_of::<Words>(),
-);
+const _: () = assert!(size_of::<Words>() <= size_of::<ThreadWords>() && std::mem::offset_of!(Words, thread) == 0);
 
-#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub(crate) fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
-    let words: *const Words;
-    // SAFETY: this is the ABI's sequence for the address of a thread's own copy, which starts as zeros.
-    unsafe {
-        std::arch::asm!(
-            "mov {words}, qword ptr fs:0",
-            "add {words}, qword ptr [rip + caliper_thread_words@GOTTPOFF]",
-            words = out(reg) words,
-            options(nostack, pure, readonly),
-        );
-        act(&*words)
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-pub(crate) fn with_words<R>(act: impl FnOnce(&Words) -> R) -> R {
-    // SAFETY: all zeros is valid for each word.
-    thread_local!(static WORDS: Words = const { unsafe { std::mem::zeroed() } });
-    WORDS.with(act)
+    // SAFETY: they are the thread's own, and all zeros is valid for each.
+    act(unsafe { &*cpu::thread_words().cast() })
 }
 
 /// [`Words::thread`].
 #[inline(always)]
 pub(crate) fn thread_word() -> *const () {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: this reads that word of the thread's own copy, in one instruction less than it takes to have its address.
-    unsafe {
-        let thread: *const ();
-        std::arch::asm!(
-            "mov {thread}, qword ptr [rip + caliper_thread_words@GOTTPOFF]",
-            "mov {thread}, qword ptr fs:[{thread} + {offset}]",
-            thread = out(reg) thread,
-            offset = const std::mem::offset_of!(Words, thread),
-            options(nostack, pure, readonly, preserves_flags),
-        );
-        thread
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    with_words(|words| words.thread.get())
+    cpu::first_thread_word()
 }

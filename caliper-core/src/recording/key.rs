@@ -1,7 +1,7 @@
 //! Events as a few numbers, and a table by those.
 
+use crate::cpu::cold_path;
 use std::cell::Cell;
-use std::hint::cold_path;
 
 use caliper_format::{NodeId, Value};
 

@@ -159,7 +159,7 @@ impl<'a> Replay<'a> {
             rank,
             nodes,
             stencils,
-            hints: Box::new([const { Hint::new(0) }; _]),
+            hints: Box::new([const { Hint::new(0) }; 4096]),
             shared,
             snapshot,
             spare,

@@ -43,13 +43,12 @@ extern "C" fn visit(frame: *mut c_void, walk: &mut Walk) -> c_int {
 
 /// Whether all from one address up to another is the stack that the thread was started with, and no fiber's.
 fn is_thread_stack(from: usize, until: usize) -> bool {
-    /// No page is smaller.
-    const PAGE: usize = 4096;
+    let page = os::page_size() as usize;
     // SAFETY: the call cannot fail. The kernel puts those bytes at the top of the first stack, and glibc a thread's
     // descriptor at the top of the others.
     let first_top = unsafe { libc::getauxval(libc::AT_RANDOM) } as usize;
     let top = if os::thread_id() == os::main_thread_id() { first_top } else { os::thread_identity() };
-    until <= top && (from / PAGE..top / PAGE).rev().all(|page| os::is_readable(page * PAGE))
+    until <= top && (from / page..top / page).rev().all(|number| os::is_readable(number * page))
 }
 
 /// Whether the mark that had this stack pointer will never go on. Where that cannot be told, it may.
@@ -61,7 +60,7 @@ pub(super) fn has_left(mark: usize) -> bool {
     unsafe { _Unwind_Backtrace(visit, &mut walk) };
     // A handler may have switched to another fiber, or have frames that cannot be unwound.
     let is_same_stack = || {
-        let here = os::stack_pointer();
+        let here = crate::cpu::stack_pointer();
         mark + QUICK_FRAMES > here && !os::is_on_signal_stack() || is_thread_stack(mark, walk.outermost)
     };
     !walk.is_interrupted && mark < walk.outermost && is_same_stack()

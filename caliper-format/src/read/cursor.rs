@@ -67,7 +67,6 @@ impl<'a> Cursor<'a> {
                 return Some((if count > 0 { number + second.value(count) } else { number }, 8 + count));
             }
         }
-        std::hint::cold_path();
         let (digits, rest) = digits_one_by_one(self.0);
         self.0 = rest;
         digits
@@ -185,7 +184,7 @@ impl<'a> Cursor<'a> {
             let (byte, length) = match *self.0 {
                 [] | [b',' | b'=' | b'\n', ..] | [b'\r', b'\n', ..] | [b'\r'] => return (field, self),
                 [b'\\', b'n', ..] => (b'\n', 2),
-                [b'\\', b'x', high, low, ..] if let Some(byte) = hex_byte(&[high, low]) => (byte, 4),
+                [b'\\', b'x', high, low, ..] => hex_byte(&[high, low]).map_or((b'x', 2), |byte| (byte, 4)),
                 [b'\\', byte, ..] if byte != b'\n' => (byte, 2),
                 [byte, ..] => (byte, 1),
             };
@@ -229,6 +228,7 @@ impl Digits {
 }
 
 /// The value and count of up to 19 digits, and what follows them.
+#[cold]
 #[inline(never)]
 pub(super) fn digits_one_by_one(text: &[u8]) -> (Option<(u64, usize)>, &[u8]) {
     let (digits, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());

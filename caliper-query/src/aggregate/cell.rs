@@ -78,13 +78,13 @@ impl Sum {
     pub fn merge(&mut self, other: &Sum) {
         *self = match (&*self, other) {
             (Sum::Nothing, only) | (only, Sum::Nothing) => *only,
-            _ if let Some((left, right)) = self.integer().zip(other.integer()) => {
-                Sum::of_integer(left.0 + right.0, left.1 || right.1)
-            }
-            _ => {
-                let (total, lost) = add_doubles(self.doubles(), other.doubles());
-                Sum::Doubles { total, lost }
-            }
+            _ => match self.integer().zip(other.integer()) {
+                Some((left, right)) => Sum::of_integer(left.0 + right.0, left.1 || right.1),
+                None => {
+                    let (total, lost) = add_doubles(self.doubles(), other.doubles());
+                    Sum::Doubles { total, lost }
+                }
+            },
         };
     }
 

@@ -9,7 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use caliper_format::spelling::hint;
-use caliper_format::text::{leading_number, printable};
+use caliper_format::text::{floor_char_boundary, leading_number, printable};
 use tokens::{Tokens, Word};
 use unicode_width::UnicodeWidthStr;
 
@@ -40,7 +40,7 @@ impl fmt::Display for SyntaxError {
         let before = before.rsplit('\n').next().unwrap_or_default();
         let after = after.lines().next().unwrap_or_default();
         let (start, end) =
-            (before.floor_char_boundary(before.len().saturating_sub(AROUND)), after.floor_char_boundary(AROUND));
+            (floor_char_boundary(before, before.len().saturating_sub(AROUND)), floor_char_boundary(after, AROUND));
         let cut = |is_cut| if is_cut { "..." } else { "" };
         let [before, after] = [[cut(start > 0), &before[start..]], [&after[..end], cut(end < after.len())]]
             .map(|parts| printable(&parts.concat().replace('\t', " ")).into_owned());

@@ -1,5 +1,6 @@
 //! Config strings: `name`, `name=value` and `name(text)`, with commas between them.
 
+use caliper_format::text::floor_char_boundary;
 use caliper_services::words::word;
 
 use super::remarks::Remarks;
@@ -9,7 +10,7 @@ pub(super) type Pairs = Vec<(String, String)>;
 
 /// The start of the text where something went wrong.
 pub(super) fn excerpt(text: &str) -> String {
-    match text.floor_char_boundary(32) {
+    match floor_char_boundary(text, 32) {
         0 => "the end".to_owned(),
         end => format!("\"{}{}\"", &text[..end], if end < text.len() { "..." } else { "" }),
     }

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use caliper_core::Cause;
 use caliper_core::clock::monotonic;
+use caliper_core::cpu::TRAP_IS_FAULT;
 use caliper_core::descriptors::StandardStream;
 use caliper_core::os::{self, KeepErrno, signal_action as action};
 use caliper_core::tls::{self, guarded};
@@ -27,8 +28,6 @@ use super::{flush, wakeup};
 /// How many of the signals are always handled. The others are only where our handlers are concealed, since programs look
 /// for one that has its default action.
 const ALWAYS: usize = if TRAP_IS_FAULT { 11 } else { 10 };
-/// Whether SIGTRAP is what `__builtin_trap` raises, each time that the thread goes on. Elsewhere that is SIGILL.
-const TRAP_IS_FAULT: bool = cfg!(target_arch = "aarch64");
 
 const SIGNALS: [(c_int, &str); 22] = [
     (libc::SIGTERM, "SIGTERM"),
@@ -57,7 +56,7 @@ const SIGNALS: [(c_int, &str); 22] = [
 
 /// What each signal would do without the library, by its number: the handler, and in the top byte a bit for each of
 /// [`FLAGS`].
-static EARLIER: [AtomicU64; 65] = [const { AtomicU64::new(0) }; _];
+static EARLIER: [AtomicU64; 65] = [const { AtomicU64::new(0) }; 65];
 /// The flags that our handlers change or have to know.
 const FLAGS: [c_int; 5] = [libc::SA_SIGINFO, libc::SA_ONSTACK, libc::SA_RESTART, libc::SA_RESETHAND, SA_RESTORER];
 /// glibc adds it to every action.

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 use std::io::Write;
 use std::sync::OnceLock;
 
+use caliper_core::cpu::ASSEMBLES_DATA;
 use caliper_core::lock::Lock;
 use caliper_core::os::HeldSignals;
 use caliper_format::Value;
@@ -44,7 +45,7 @@ struct Functions {
 const NAMES: [&CStr; 4] = [c"adiak_list_namevals", c"adiak_register_cb", c"adiak_num_subvals", c"adiak_get_subval"];
 
 // Adiak is often linked statically. The linker exports its functions from the program only if a library refers to them.
-std::arch::global_asm!(
+caliper_core::assemble_data!(
     ".pushsection .data.rel.ro.caliper_adiak, \"aw\"",
     ".weak adiak_list_namevals, adiak_register_cb, adiak_num_subvals, adiak_get_subval",
     ".balign 8",
@@ -248,13 +249,14 @@ pub(super) fn read() {
     unsafe {
         // A `dlsym` that fails calls `malloc`, which a signal handler that calls `exit` may have interrupted.
         let is_defined = |name: &&CStr| name.to_str().ok().and_then(crate::code::definition).is_some();
-        if !is_found() && (caliper_linked_adiak.list.is_some() || NAMES.iter().any(is_defined)) {
+        let linked = if ASSEMBLES_DATA { Some(caliper_linked_adiak).filter(|it| it.list.is_some()) } else { None };
+        if !is_found() && (linked.is_some() || NAMES.iter().any(is_defined)) {
             let loaded = || {
                 std::mem::transmute::<[*mut c_void; 4], Functions>(
                     NAMES.map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())),
                 )
             };
-            let functions = if caliper_linked_adiak.list.is_some() { caliper_linked_adiak } else { loaded() };
+            let functions = linked.unwrap_or_else(loaded);
             match functions.register {
                 Some(register) if FOUND.set(functions).is_ok() => {
                     register(INTERFACE, super::ALL_CATEGORIES, copy, 1, std::ptr::null_mut())

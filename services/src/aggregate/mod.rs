@@ -78,7 +78,7 @@ pub(crate) fn is_all_that_keeps(setup: &Setup<'_>) -> bool {
 
 impl Aggregate {
     fn collector(&self) -> Collector {
-        Collector { shared: self.0.clone(), keys: Keys::default(), table: Table::default(), recent: [None; _] }
+        Collector { shared: self.0.clone(), keys: Keys::default(), table: Table::default(), recent: [None; RECENT] }
     }
 }
 
@@ -200,12 +200,14 @@ impl Service for Aggregate {
     }
 }
 
+const RECENT: usize = 64;
+
 struct Collector {
     shared: Arc<Shared>,
     keys: Keys,
     table: Table,
     /// Where the key is a few nodes and nothing else: the positions of some in the table.
-    recent: [Option<([u32; 4], usize)>; 64],
+    recent: [Option<([u32; 4], usize)>; RECENT],
 }
 
 impl Collector {
@@ -252,7 +254,7 @@ impl ThreadService for Collector {
     }
 
     fn hand_over(&mut self) {
-        self.recent = [None; _];
+        self.recent = [None; RECENT];
         self.shared.incoming.lock().merge(std::mem::take(&mut self.table));
     }
 }

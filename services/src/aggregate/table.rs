@@ -91,14 +91,14 @@ impl Row<'_> {
         let whole =
             |number: i64| Some(Summary { count, sum: number.checked_mul(count as i64)?, min: number, max: number });
         let (number, exact) = match value {
-            Value::Int(number) if let Some(summary) = whole(number) => {
-                return self.add(Metric::Int(attribute, summary));
-            }
-            Value::Uint(number) if let Some(summary) = number.try_into().ok().and_then(whole) => {
-                return self.add(Metric::Uint(attribute, summary));
-            }
-            Value::Uint(number) => (Value::Uint(number), number.checked_mul(count).map(Value::Uint)),
-            Value::Int(number) => (Value::Int(number), None),
+            Value::Int(number) => match whole(number) {
+                Some(summary) => return self.add(Metric::Int(attribute, summary)),
+                None => (Value::Int(number), None),
+            },
+            Value::Uint(number) => match number.try_into().ok().and_then(whole) {
+                Some(summary) => return self.add(Metric::Uint(attribute, summary)),
+                None => (Value::Uint(number), number.checked_mul(count).map(Value::Uint)),
+            },
             Value::Double(number) => (Value::Double(number), None),
             _ => return,
         };

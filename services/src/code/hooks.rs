@@ -3,34 +3,93 @@
 //! A hook changes the slots in each object's table of addresses (JUMP_SLOT and GLOB_DAT), and only those that lead to
 //! the function which the hook goes on to call. It is never taken out, and passes calls on once nobody needs it.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
+use caliper_core::cpu::{self, Frame, Next};
 use hashbrown::HashMap;
 
 use super::memory;
 use super::object::{Object, Tables};
 
+/// What is called in place of a function.
+#[derive(Clone, Copy, Debug)]
+pub enum Replacement {
+    /// For a function with up to six whole numbers and pointers. See [`hook!`].
+    Function(Function),
+    /// For any other: the handler of a trampoline, and how many words the function's fixed arguments are.
+    Trampoline(Handler, usize),
+}
+
+pub type Handler = fn(&'static Hook, &mut Frame) -> Next;
+
 /// A function, and what is called in its place.
 #[derive(Debug)]
 pub struct Hook {
     pub name: &'static str,
-    pub replacement: *const (),
-    /// 0 until an object that defines the function is loaded.
-    pub original: AtomicUsize,
+    replacement: Replacement,
     /// For a function with variable arguments: the one that is called in its place, with a `va_list`.
-    pub counterpart: Option<&'static Hook>,
+    counterpart: Option<&'static Hook>,
     /// Which objects get it.
     pub is_for: fn(&Caller<'_>) -> bool,
+    /// What a handler of many functions has to know of this one.
+    pub number: usize,
+    /// 0 until an object that defines the function is loaded.
+    original: AtomicUsize,
+    /// 0 until it is needed.
+    trampoline: AtomicUsize,
 }
 
-// SAFETY: the pointer is to a function.
-unsafe impl Sync for Hook {}
-// SAFETY: as above.
-unsafe impl Send for Hook {}
-
 impl Hook {
-    pub const fn new(name: &'static str, replacement: *const (), counterpart: Option<&'static Hook>) -> Hook {
-        Hook { name, replacement, original: AtomicUsize::new(0), counterpart, is_for: |_| true }
+    pub const fn new(name: &'static str, replacement: Replacement) -> Hook {
+        let (original, trampoline) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        Hook { name, replacement, counterpart: None, is_for: |_| true, number: 0, original, trampoline }
+    }
+
+    /// For a function like `fprintf`, whose counterpart takes a `va_list` after the same `fixed` arguments.
+    pub const fn variadic(name: &'static str, fixed: usize, counterpart: &'static Hook) -> Hook {
+        fn with_list(hook: &'static Hook, frame: &mut Frame) -> Next {
+            let Some(Replacement::Function(function)) = hook.counterpart.map(|other| other.replacement) else {
+                return Next::jump(hook.original());
+            };
+            Next::give(frame.with_list(hook.number, |list| {
+                let [a, b, c, d, e, f] = std::array::from_fn(|at| if at == hook.number { list } else { frame[at] });
+                // SAFETY: it takes those arguments.
+                unsafe { function(a, b, c, d, e, f) }
+            }))
+        }
+        let hook = Hook::new(name, Replacement::Trampoline(with_list, fixed));
+        Hook { counterpart: Some(counterpart), number: fixed, ..hook }
+    }
+
+    /// The function that it stands in for. Only a call that has come through the hook may ask.
+    #[inline(always)]
+    pub fn original(&self) -> usize {
+        let address = self.original.load(Ordering::Relaxed);
+        if address != 0 {
+            return address;
+        }
+        // The caller has read its slot with a plain load, which a CPU may have run after this one.
+        cpu::cold_path();
+        fence(Ordering::SeqCst);
+        self.original.load(Ordering::Relaxed)
+    }
+
+    /// Lets a call that its trampoline has caught go on, as [`Caught::proceed`] does.
+    #[inline(always)]
+    pub fn proceed(&self, frame: &mut Frame) -> usize {
+        // SAFETY: these are the program's arguments for that function.
+        unsafe { frame.call(self.original()) }
+    }
+
+    /// What a slot gets. Only the holder of the dynamic linker's lock asks.
+    fn entry(&'static self) -> Option<usize> {
+        match (self.replacement, self.trampoline.load(Ordering::Relaxed)) {
+            (Replacement::Function(function), _) => Some(function as usize),
+            // SAFETY: the hook has the function's arity.
+            (Replacement::Trampoline(handler, arity), 0) => unsafe { cpu::trampoline(handler, self, arity) }
+                .inspect(|&address| self.trampoline.store(address, Ordering::Relaxed)),
+            (_, address) => Some(address),
+        }
     }
 }
 
@@ -62,20 +121,22 @@ impl Caught {
     #[inline(always)]
     pub fn proceed(self) -> usize {
         let [a, b, c, d, e, f] = self.arguments;
+        // Some are variadic, such as `open`. Our CPUs' ABIs let any other function be called in that way too.
+        type Variadic = unsafe extern "C-unwind" fn(usize, ...) -> usize;
         // SAFETY: a slot leads to the hook only once the original is known, and these are the program's arguments.
-        unsafe { std::mem::transmute::<usize, Function>(self.hook.original.load(Ordering::Relaxed))(a, b, c, d, e, f) }
+        unsafe { std::mem::transmute::<usize, Variadic>(self.hook.original())(a, b, c, d, e, f) }
     }
 }
 
 /// A hook that gives each call to a `fn(Caught) -> usize`.
 macro_rules! hook {
     ($name:expr, $handler:expr) => {{
-        use $crate::code::hooks::{Caught, Hook};
+        use $crate::code::hooks::{Caught, Hook, Replacement};
         unsafe extern "C-unwind" fn entry(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
             let handler: fn(Caught) -> usize = $handler;
             handler(Caught { hook: &HOOK, arguments: [a, b, c, d, e, f] })
         }
-        static HOOK: Hook = Hook::new($name, entry as _, None);
+        static HOOK: Hook = Hook::new($name, Replacement::Function(entry));
         &HOOK
     }};
 }
@@ -85,7 +146,16 @@ macro_rules! hooks {
     ($($($name:literal)|+ => $handler:expr;)*) => { &[$($($crate::code::hooks::hook!($name, $handler)),+),*] };
 }
 
-pub(crate) use {hook, hooks};
+/// A list of hooks with trampolines, from lines of `"name" arity | "other name" arity => handler;`.
+macro_rules! trampolines {
+    ($($($name:literal $arity:literal)|+ => $handler:expr;)*) => { &[$($({
+        use $crate::code::hooks::{Hook, Replacement};
+        static HOOK: Hook = Hook::new($name, Replacement::Trampoline($handler, $arity));
+        &HOOK
+    }),+),*] };
+}
+
+pub(crate) use {hook, hooks, trampolines};
 
 /// Counts the services that need some hooks, so that these cost next to nothing once the last has gone.
 #[derive(Debug, Default)]
@@ -131,13 +201,8 @@ impl Drop for Share {
 
 /// Why no call to the C library can be hooked in this process.
 pub fn obstacle() -> Option<String> {
-    let is_static = || super::definition("write").is_none();
-    let cause = if cfg!(target_arch = "x86_64") {
-        is_static().then_some("the program is linked statically, so its calls to the C library cannot be seen")?
-    } else {
-        "hooks need an x86-64 CPU"
-    };
-    Some(cause.to_owned())
+    let cause = "the program is linked statically, so its calls to the C library cannot be seen";
+    cpu::obstacle().or_else(|| super::definition("write").is_none().then(|| cause.to_owned()))
 }
 
 /// Hooks by the names of their functions.
@@ -191,14 +256,16 @@ impl<'a> Bindings<'a> {
             let Some(is_ambiguous) = self.bind(hook) else { continue };
             // SAFETY: a slot is an aligned word of the object.
             let old = unsafe { AtomicUsize::from_ptr(slot.address as *mut usize) }.load(Ordering::Relaxed);
-            if protected.is_empty() && old < range.len().min(range.start) && old != 0 {
+            // Large pages can leave nothing protected. Then a slot shows whether it has been relocated.
+            if protected.is_empty() && old < range.len().min(range.start) && (old != 0 || !slot.is_weak) {
                 return None;
             }
             let is_unbound = range.contains(&old) && caller.tables.function(slot.name) != Some(old);
             if old == hook.original.load(Ordering::Relaxed) || is_unbound && (is_ordinary || !is_ambiguous) {
                 let is_protected = protected.contains(&slot.address) && !memory::is_writable(slot.address);
+                let Some(entry) = hook.entry() else { continue };
                 // SAFETY: the replacement calls what the slot leads to.
-                unsafe { memory::replace_word(slot.address, old, hook.replacement.addr(), is_protected) };
+                unsafe { memory::replace_word(slot.address, old, entry, is_protected) };
             }
         }
         Some(())

@@ -78,11 +78,11 @@ impl SymbolSearch {
             count = Some(changes);
             if self.changes != count {
                 let new =
-                    list().into_iter().filter(|object| !self.searched.contains(&(object.bias, object.name.to_vec())));
+                    list().into_iter().filter(|object| !self.searched.contains(&(object.bias, object.owned_name())));
                 candidates.extend(new.map(|object| Candidate {
                     start: object.range().start,
                     bias: object.bias,
-                    name: object.name.to_vec(),
+                    name: object.owned_name(),
                     build_id: object.build_id().map(<[u8]>::to_vec),
                 }));
             }

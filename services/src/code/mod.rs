@@ -13,6 +13,7 @@ mod origin;
 pub mod own;
 pub mod placeless;
 mod rules;
+mod search;
 pub mod symbols;
 pub mod unwind;
 mod watch;

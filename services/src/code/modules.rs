@@ -3,9 +3,9 @@
 //! The addresses of a library that is unloaded are kept from being used again, so that each has one meaning.
 
 use std::cell::LazyCell;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -157,7 +157,7 @@ pub(super) fn hold_files() {
 fn load(object: Object<'_>, can_go: bool) -> Loaded {
     // SAFETY: the bytes stay if the object does.
     let lasting = |bytes: &[u8]| unsafe { std::slice::from_raw_parts::<'static>(bytes.as_ptr(), bytes.len()) };
-    let (range, name) = (object.range(), OsStr::from_bytes(object.name).into());
+    let (range, name) = (object.range(), OsString::from_vec(object.owned_name()).into());
     // SAFETY: the call cannot fail.
     let is_kernels = range.start == unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
     // SAFETY: the whole file is mapped, and its headers of sections come last.

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use caliper_core::os;
+use caliper_core::{cpu, os};
 use object::elf::{self, Dyn64, Rela64, Sym64};
 use object::read::elf::NoteIterator;
 use object::{NativeEndian, read::elf::Dyn};
@@ -70,7 +70,7 @@ impl Inherited {
     pub fn now() -> Inherited {
         let (mut objects, mut changes) = (Vec::new(), 0);
         each(|object: Object<'static>, count| {
-            let name = object.name.to_vec();
+            let name = object.owned_name();
             // SAFETY: the bytes are kept beside the object, and do not move with their vector.
             objects.push((Object { name: unsafe { &*std::ptr::from_ref(&name[..]) }, ..object }, name));
             changes = count;
@@ -173,6 +173,8 @@ pub fn is_imported(start: &str) -> bool {
 pub(super) struct Slot<'a> {
     pub address: usize,
     pub name: &'a [u8],
+    /// Whether it may stay null.
+    pub is_weak: bool,
 }
 
 impl<'a> Object<'a> {
@@ -182,6 +184,12 @@ impl<'a> Object<'a> {
             let start = self.bias.wrapping_add(header.p_vaddr as usize);
             start..start + header.p_memsz as usize
         })
+    }
+
+    /// A copy of its path, made without `memcpy`. The dynamic linker keeps the first paths after its own variables,
+    /// where QEMU 7 with large pages lets no instruction of SVE read.
+    pub fn owned_name(self) -> Vec<u8> {
+        self.name.iter().map(|&byte| std::hint::black_box(byte)).collect()
     }
 
     /// The name of its file, without the folder.
@@ -198,7 +206,7 @@ impl<'a> Object<'a> {
 
     /// The part that the dynamic linker makes read-only once it has filled it in.
     pub fn protected_range(self) -> Range<usize> {
-        let page = super::memory::PAGE as usize;
+        let page = os::page_size() as usize;
         self.segments(libc::PT_GNU_RELRO)
             .next()
             .map_or(0..0, |range| range.start / page * page..range.end / page * page)
@@ -277,11 +285,11 @@ impl<'a> Tables<'a> {
     /// The slots through which it calls functions by name.
     pub fn slots(self) -> impl Iterator<Item = Slot<'a>> {
         let all = self.relocations.into_iter().flatten().flatten();
-        all.filter(|entry| [elf::R_X86_64_JUMP_SLOT, elf::R_X86_64_GLOB_DAT].contains(&entry.r_type(ENDIAN, false)))
-            .filter_map(move |entry| {
-                let address = self.bias.wrapping_add(entry.r_offset.get(ENDIAN) as usize);
-                Some(Slot { address, name: self.name(entry.r_sym(ENDIAN, false) as usize)? })
-            })
+        all.filter(|entry| cpu::SLOT_RELOCATIONS.contains(&entry.r_type(ENDIAN, false).0)).filter_map(move |entry| {
+            let (address, symbol) = (entry.r_offset.get(ENDIAN) as usize, entry.r_sym(ENDIAN, false) as usize);
+            let is_weak = self.symbols.get(symbol)?.st_bind() == elf::STB_WEAK;
+            Some(Slot { address: self.bias.wrapping_add(address), name: self.name(symbol)?, is_weak })
+        })
     }
 
     /// The address of the function that it defines with this name. Unlike `dlsym` this leaves `dlerror` alone, and

@@ -6,7 +6,7 @@
 //! would do that too, but programs that look for a library's base in `/proc/self/maps` would take it for that.
 
 use std::fs::{File, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -42,6 +42,13 @@ impl Stamp {
     }
 }
 
+/// Opens a file unless it is special, as a pipe is.
+pub(super) fn open_regular(path: &Path) -> Option<(File, Stamp)> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
+    let stamp = Stamp::of(&file.metadata().ok().filter(Metadata::is_file)?);
+    Some((file, stamp))
+}
+
 #[derive(Debug)]
 pub(super) struct Origin {
     /// What the user knows the module as.
@@ -61,7 +68,7 @@ fn keep(file: File, path: &Path, stamp: Stamp) -> Option<&'static KeptFile> {
     let is_on_nfs = || rustix::fs::fstatfs(&file).is_ok_and(|system| system.f_type == rustix::fs::NFS_SUPER_MAGIC);
     let most_files = || getrlimit(Resource::Nofile).current.map_or(MOST_FILES, |limit| MOST_FILES.min(limit / 16));
     let add = |used: &AtomicU64, more, most| {
-        used.try_update(Relaxed, Relaxed, |used| Some(used + more).filter(|sum| *sum <= most)).is_ok()
+        used.fetch_update(Relaxed, Relaxed, |used| Some(used + more).filter(|sum| *sum <= most)).is_ok()
     };
     let is_kept = !is_of_system
         && !is_program
@@ -83,12 +90,12 @@ impl Origin {
         let path = mapped.filter(|_| name.is_relative()).map_or(name, |mapped| &mapped.path);
         // These lead to files that have no path, as after `memfd_create`.
         let other = if name.as_os_str().is_empty() { Path::new(EXECUTABLE) } else { name };
-        let by_path = mapped.filter(|mapped| !mapped.is_deleted).and_then(|mapped| File::open(&mapped.path).ok());
-        let is_mapped = |file: Metadata| file.is_file() && mapped.is_none_or(|mapped| mapped.inode == file.ino());
-        let file = by_path.or_else(|| other.metadata().is_ok_and(is_mapped).then(|| File::open(other).ok())?);
-        let Some(file) = file else { return Origin::without_file(path.into()) };
-        let stamp = file.metadata().ok().as_ref().map(Stamp::of);
-        Origin { path: path.into(), stamp, kept: stamp.and_then(|stamp| keep(file, path, stamp)) }
+        let by_path = mapped.filter(|mapped| !mapped.is_deleted).and_then(|mapped| open_regular(&mapped.path));
+        let is_mapped = |(_, stamp): &(File, Stamp)| mapped.is_none_or(|mapped| mapped.inode == stamp.file.1);
+        match by_path.or_else(|| open_regular(other).filter(is_mapped)) {
+            Some((file, stamp)) => Origin { path: path.into(), stamp: Some(stamp), kept: keep(file, path, stamp) },
+            None => Origin::without_file(path.into()),
+        }
     }
 
     /// The whole file, if it can be had without its path and has not been overwritten.

@@ -18,9 +18,11 @@ pub enum Reason {
     WaitingForCpu,
     /// It was blocked, but no look found it so, or the kernel does not tell where.
     WaitNotSeen,
+    /// This stands for one frame: the caller of a function that waits with its return address in a register.
+    CallerNotSeen,
 }
 
-const NAMES: [&str; 7] = [
+const NAMES: [&str; 8] = [
     "(caliper)",
     "(signal blocked)",
     "(no timer)",
@@ -28,6 +30,7 @@ const NAMES: [&str; 7] = [
     "(running, place not seen)",
     "(waiting for a CPU)",
     "(blocked, place not seen)",
+    "(caller not seen)",
 ];
 
 impl Reason {

@@ -1,15 +1,17 @@
-//! How to get from a frame to its caller's on x86-64, from `.eh_frame`. All of it is safe in a signal handler.
+//! How to get from a frame to its caller's, from `.eh_frame`. All of it is safe in a signal handler.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use caliper_core::cpu::{self, IN_DWARF};
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian, Operation, Pointer,
-    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow, X86_64,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, Evaluation, EvaluationResult, EvaluationStorage,
+    FrameDescriptionEntry, Location, NativeEndian, Piece, Pointer, Register, RegisterRule, UnwindContext,
+    UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Value, Vendor,
 };
 
 use super::modules::{self, Loaded};
 
-/// What the address just above a frame's return address is worked out from.
+/// What a frame's top, which is its caller's stack pointer, is worked out from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Base {
     /// Nothing: there is no caller, or no way to it.
@@ -29,19 +31,47 @@ pub(super) struct Rule {
     pub base: Base,
     /// The distance from the base, in words.
     pub distance: u32,
-    /// How many words below that address the caller's frame pointer is, or 0 if it is still in its register.
-    pub saved_at: u32,
+    /// How many words below the top the caller's frame pointer is, or 0 if it is still in its register.
+    pub fp_at: u32,
+    /// The same for the return address.
+    pub return_at: u32,
 }
 
-const GUESS: Rule = Rule { base: Base::Guess, distance: 2, saved_at: 2 };
-const END: Rule = Rule { base: Base::End, distance: 0, saved_at: 0 };
+impl Rule {
+    const BITS: u32 = 20;
 
-/// Each entry has an address but for its lowest 12 bits, then 18 bits of distance, 8 of `saved_at` and 3 of the base.
-static KNOWN: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
+    const fn of(base: Base) -> Rule {
+        Rule { base, distance: 0, fp_at: 0, return_at: 0 }
+    }
+
+    fn packed(self) -> Option<u64> {
+        let numbers = [self.distance, self.fp_at, self.return_at];
+        let all = numbers.iter().try_fold(0, |all, &it| (it >> Self::BITS == 0).then(|| all << Self::BITS | it as u64));
+        all.map(|all| all << 3 | self.base as u64)
+    }
+
+    #[inline]
+    fn unpacked(packed: u64) -> Rule {
+        const BASES: [Base; 8] = {
+            use Base::*;
+            [End, StackPointer, FramePointer, Saved, Signal, Guess, End, End]
+        };
+        let number = |position| (packed >> (3 + position * Self::BITS)) as u32 & ((1 << Self::BITS) - 1);
+        Rule { base: BASES[packed as usize & 7], distance: number(2), fp_at: number(1), return_at: number(0) }
+    }
+}
+
+/// Each entry has a packed rule, and the [`seal`] of that and its address, which words of two different writers fail.
+static KNOWN: [[AtomicU64; 2]; 4096] = [const { [AtomicU64::new(0), AtomicU64::new(0)] }; 4096];
+
+#[inline]
+fn seal(address: u64, packed: u64) -> u64 {
+    address ^ packed.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
 
 /// Empties the cache, because addresses may get another meaning.
 pub(super) fn forget() {
-    KNOWN.iter().for_each(|entry| entry.store(0, Ordering::Relaxed));
+    KNOWN.as_flattened().iter().for_each(|word| word.store(0, Ordering::Relaxed));
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -50,6 +80,12 @@ struct Small;
 impl UnwindContextStorage<usize> for Small {
     type Rules = [(Register, RegisterRule<usize>); 32];
     type Stack = [UnwindTableRow<usize, Small>; 4];
+}
+
+impl<'a> EvaluationStorage<Bytes<'a>> for Small {
+    type Stack = [Value; 6];
+    type ExpressionStack = [(Bytes<'a>, Bytes<'a>); 0];
+    type Result = [Piece<Bytes<'a>>; 1];
 }
 
 /// Room for working out rules, which is too much for a small stack.
@@ -71,22 +107,98 @@ pub(super) fn frames_address(header: &[u8]) -> Option<u64> {
     if let Pointer::Direct(address) = parsed.eh_frame_ptr() { Some(address) } else { None }
 }
 
-fn description(
-    loaded: &Loaded,
-    address: u64,
-) -> Option<(EhFrame<Bytes<'_>>, BaseAddresses, FrameDescriptionEntry<Bytes<'_>>)> {
-    let [(header_address, header), (frames_address, frames)] = loaded.frames.as_ref()?;
-    let bases = BaseAddresses::default().set_eh_frame_hdr(*header_address).set_eh_frame(*frames_address);
-    let header = EhFrameHdr::new(header, NativeEndian::default()).parse(&bases, 8).ok()?;
-    let frames = EhFrame::new(frames, NativeEndian::default());
-    let entry = header.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
-    Some((frames, bases, entry))
+/// A function's entry in `.eh_frame`.
+struct Description<'a> {
+    frames: EhFrame<Bytes<'a>>,
+    bases: BaseAddresses,
+    entry: FrameDescriptionEntry<Bytes<'a>>,
+}
+
+/// Rules are worked out for a frame whose pointers have these values. They are so far apart that a result shows which
+/// it has come from.
+const SOME_SP: u64 = 1 << 40;
+const SOME_FP: u64 = 1 << 41;
+
+fn value_of(Register(number): Register, pc: u64) -> Option<u64> {
+    let known = [(IN_DWARF.sp, SOME_SP), (IN_DWARF.fp, SOME_FP), (IN_DWARF.pc, pc)];
+    known.iter().find(|(own, _)| *own == number).map(|(_, value)| *value).or_else(|| cpu::constant_register(number))
+}
+
+/// The words from one address up to another.
+fn words_between(low: u64, high: u64) -> Option<u32> {
+    (high.checked_sub(low)? / 8).try_into().ok()
+}
+
+/// What an expression gives.
+enum Outcome {
+    Value(u64),
+    /// The word at this address.
+    Stored(u64),
+}
+
+impl<'a> Description<'a> {
+    fn of(loaded: &'a Loaded, address: u64) -> Option<Self> {
+        let [(header_address, header), (frames_address, frames)] = loaded.frames.as_ref()?;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(*header_address).set_eh_frame(*frames_address);
+        let header = EhFrameHdr::new(header, NativeEndian::default()).parse(&bases, 8).ok()?;
+        let mut frames = EhFrame::new(frames, NativeEndian::default());
+        // It only makes gimli accept the operation that marks a return address as signed.
+        frames.set_vendor(Vendor::AArch64);
+        let entry = header.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
+        Some(Description { frames, bases, entry })
+    }
+
+    /// Expressions describe stubs of the PLT, frames that are aligned, and those with room for vectors of SVE.
+    #[inline(never)]
+    fn evaluate(&self, expression: UnwindExpression<usize>, pc: u64, top: Option<u64>) -> Option<Outcome> {
+        let code = expression.get(&self.frames).ok()?.0;
+        let mut evaluation = Evaluation::<_, Small>::new_in(code, self.entry.cie().encoding());
+        evaluation.set_max_iterations(100);
+        top.into_iter().for_each(|top| evaluation.set_initial_value(top));
+        let mut step = evaluation.evaluate().ok()?;
+        while let EvaluationResult::RequiresRegister { register, .. } = step {
+            step = evaluation.resume_with_register(Value::Generic(value_of(register, pc)?)).ok()?;
+        }
+        match step {
+            EvaluationResult::RequiresMemory { address, .. } => Some(Outcome::Stored(address)),
+            EvaluationResult::Complete => match evaluation.as_result().first()?.location {
+                Location::Address { address } => Some(Outcome::Value(address)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    fn rule(&self, row: &UnwindTableRow<usize, Small>, pc: u64) -> Option<Rule> {
+        let top = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                Outcome::Value(value_of(register, pc)?.wrapping_add_signed(offset))
+            }
+            CfaRule::Expression(expression) => self.evaluate(expression, pc, None)?,
+        };
+        let (base, distance, top) = match top {
+            Outcome::Value(top @ SOME_FP..) => (Base::FramePointer, words_between(SOME_FP, top)?, top),
+            Outcome::Value(top) => (Base::StackPointer, words_between(SOME_SP, top)?, top),
+            Outcome::Stored(at) => (Base::Saved, words_between(at, SOME_FP)?, SOME_SP),
+        };
+        let place = |number| match row.register(Register(number)) {
+            None | Some(RegisterRule::SameValue) => Some(0),
+            Some(RegisterRule::Offset(offset)) => words_between(top.wrapping_add_signed(offset), top),
+            Some(RegisterRule::Expression(expression)) => match self.evaluate(expression, pc, Some(top))? {
+                Outcome::Value(at) => words_between(at, top),
+                Outcome::Stored(_) => None,
+            },
+            Some(_) => None,
+        };
+        let return_at = place(IN_DWARF.lr.unwrap_or(IN_DWARF.pc)).filter(|&at| at != 0 || IN_DWARF.lr.is_some())?;
+        Some(Rule { base, distance, fp_at: place(IN_DWARF.fp).unwrap_or(0), return_at })
+    }
 }
 
 /// The code of the function that has an address.
 pub fn function_range(address: u64) -> Option<std::ops::Range<u64>> {
     modules::with_loaded(address, |loaded| {
-        description(loaded, address).map(|(.., entry)| entry.initial_address()..entry.end_address())
+        Description::of(loaded, address).map(|it| it.entry.initial_address()..it.entry.end_address())
     })
 }
 
@@ -100,67 +212,49 @@ impl Rules {
 
     #[inline]
     pub(super) fn at(&mut self, address: u64) -> Rule {
-        const BASES: [Base; 8] = {
-            use Base::*;
-            [End, StackPointer, FramePointer, Saved, Signal, Guess, End, End]
-        };
         let slot = &KNOWN[(address ^ address >> 12) as usize % KNOWN.len()];
-        match slot.load(Ordering::Relaxed) {
-            entry if entry >> 29 == address >> 12 => Rule {
-                base: BASES[entry as usize & 7],
-                distance: (entry >> 11) as u32 & 0x3ffff,
-                saved_at: (entry >> 3) as u32 & 0xff,
-            },
-            _ => self.learn(address, slot),
-        }
+        let (packed, sealed) = (slot[0].load(Ordering::Relaxed), slot[1].load(Ordering::Relaxed));
+        if sealed == seal(address, packed) { Rule::unpacked(packed) } else { self.learn(address, slot) }
     }
 
     #[cold]
-    fn learn(&mut self, address: u64, slot: &AtomicU64) -> Rule {
+    fn learn(&mut self, address: u64, slot: &[AtomicU64; 2]) -> Rule {
+        const GUESS: Rule = Rule::of(Base::Guess);
         let Some(rule) = modules::with_loaded(address, |loaded| Some(self.work_out(loaded, address).unwrap_or(GUESS)))
         else {
             return GUESS;
         };
-        if address >> 47 == 0 && rule.distance >> 18 == 0 && rule.saved_at >> 8 == 0 {
-            let packed = u64::from(rule.distance << 11 | rule.saved_at << 3 | rule.base as u32);
-            slot.store(address >> 12 << 29 | packed, Ordering::Relaxed);
+        if let Some(packed) = rule.packed() {
+            slot[0].store(packed, Ordering::Relaxed);
+            slot[1].store(seal(address, packed), Ordering::Relaxed);
         }
         rule
     }
 
     fn work_out(&mut self, loaded: &Loaded, address: u64) -> Option<Rule> {
-        let (frames, bases, entry) = description(loaded, address)?;
-        if entry.is_signal_trampoline() {
-            return Some(Rule { base: Base::Signal, ..END });
+        let it = Description::of(loaded, address)?;
+        if it.entry.is_signal_trampoline() {
+            return Some(Rule::of(Base::Signal));
         }
-        let row = entry.unwind_info_for_address(&frames, &bases, &mut self.0, address).ok()?;
-        if row.register(X86_64::RA) != Some(RegisterRule::Offset(-8)) {
-            return Some(END);
+        let row = it.entry.unwind_info_for_address(&it.frames, &it.bases, &mut self.0, address).ok()?;
+        Some(it.rule(row, address).unwrap_or(Rule::of(Base::End)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_has_a_rule_for_any_address_and_for_no_other() {
+        let rule = Rule { base: Base::FramePointer, distance: 0xf_ffff, fp_at: 70_000, return_at: 69_999 };
+        let (packed, mut rules) = (rule.packed().unwrap(), Rules::boxed());
+        for address in [0xffff_f7a0_1234_u64, 0xf_ffff_f7a0_5678] {
+            let [first, second] = &KNOWN[(address ^ address >> 12) as usize % KNOWN.len()];
+            first.store(packed, Ordering::Relaxed);
+            second.store(seal(address, packed), Ordering::Relaxed);
+            assert_eq!((rules.at(address), rules.at(address ^ 1 << 47).base), (rule, Base::Guess));
         }
-        let (base, bytes) = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (Base::StackPointer, offset),
-            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (Base::FramePointer, offset),
-            CfaRule::RegisterAndOffset { .. } => (Base::End, 0),
-            CfaRule::Expression(expression) => {
-                let mut steps = expression.get(&frames).ok()?.operations(entry.cie().encoding());
-                match [steps.next().ok()??, steps.next().ok()??] {
-                    [Operation::RegisterOffset { register: X86_64::RBP, offset, .. }, Operation::Deref { .. }] => {
-                        (Base::Saved, -offset)
-                    }
-                    // A stub of the PLT pushes a word, which ends at a fixed place in its 16 bytes.
-                    [
-                        Operation::RegisterOffset { register: X86_64::RSP, offset, .. },
-                        Operation::RegisterOffset { .. },
-                    ] => {
-                        let _mask = [steps.next().ok()??, steps.next().ok()??];
-                        let Operation::UnsignedConstant { value } = steps.next().ok()?? else { return None };
-                        (Base::StackPointer, offset + 8 * i64::from(address % 16 >= value))
-                    }
-                    _ => (Base::End, 0),
-                }
-            }
-        };
-        let saved_at = if let Some(RegisterRule::Offset(offset)) = row.register(X86_64::RBP) { -offset / 8 } else { 0 };
-        Some(Rule { base, distance: (bytes / 8).try_into().ok()?, saved_at: saved_at.try_into().ok()? })
+        assert_eq!(Rule { distance: 1 << 20, ..rule }.packed(), None);
     }
 }

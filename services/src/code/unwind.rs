@@ -1,59 +1,41 @@
 //! Walks a call stack, with or without frame pointers. All of it is safe in a signal handler.
+//!
+//! The crate `framehop` would not do: it stops at a signal handler's frame, and needs registers that the kernel does not
+//! tell of a thread which waits.
 
-use std::ops::Range;
+pub use caliper_core::cpu::Registers;
+use caliper_core::cpu::{self, IN_CONTEXT, IN_DWARF, Memory};
 
-use super::memory::{Memory, OwnStack};
+use super::memory::OwnStack;
 use super::modules::with_loaded;
-use super::rules::Base;
+use super::placeless::Reason;
+use super::rules::{Base, Rule};
 pub use super::rules::{Rules, function_range};
+pub use super::search::callee_before;
+use super::search::{Found, find_frame};
 
 /// The most frames of a stack. The outer ones of a deeper one are left out.
 pub const MOST_FRAMES: usize = 1024;
 
-/// Where a thread is.
-#[derive(Clone, Copy, Debug)]
-pub struct Registers {
-    pub pc: u64,
-    pub sp: u64,
-    /// The kernel does not tell that of a thread which waits.
-    pub bp: Option<u64>,
+const HAS_LINK_REGISTER: bool = IN_DWARF.lr.is_some();
+
+/// The registers that the kernel has saved for a signal handler.
+///
+/// # Safety
+/// It is the context that the kernel has passed.
+pub unsafe fn registers_in(context: *const libc::c_void) -> Option<Registers> {
+    // SAFETY: as for the caller.
+    IN_CONTEXT.read(|word| Some(unsafe { *context.cast::<u64>().add(word.into()) }))
 }
 
-/// The words of a `ucontext_t` that hold the instruction, stack and frame pointers.
-const IN_CONTEXT: [u64; 3] = [21, 20, 15];
-
-impl Registers {
-    /// Those that the kernel has saved for a signal handler, in the `ucontext_t` at an address.
-    pub fn in_context(address: u64, memory: &mut impl Memory) -> Option<Registers> {
-        let [pc, sp, bp] = IN_CONTEXT.map(|word| memory.word(address.wrapping_add(8 * word)));
-        Some(Registers { pc: pc?, sp: sp?, bp })
+/// Gives `act` the registers of a frame of the calling thread that stays meanwhile.
+#[inline(never)]
+pub fn with_own_registers(act: impl FnOnce(Registers)) {
+    if let Some(registers) = cpu::own_registers() {
+        act(registers);
     }
-
-    /// The same for the handler itself.
-    ///
-    /// # Safety
-    /// It is the context that the kernel has passed.
-    pub unsafe fn of_handler(context: *const libc::c_void) -> Registers {
-        // SAFETY: as for the caller.
-        let [pc, sp, bp] = IN_CONTEXT.map(|word| unsafe { *context.cast::<u64>().add(word as usize) });
-        Registers { pc, sp, bp: Some(bp) }
-    }
-
-    /// Gives `act` those of a frame of the calling thread that stays meanwhile.
-    #[inline(never)]
-    pub fn with_own(act: impl FnOnce(Registers)) {
-        #[cfg(target_arch = "x86_64")]
-        {
-            let (pc, sp, bp);
-            // SAFETY: this only reads registers.
-            unsafe {
-                std::arch::asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp", out("rax") pc, out("rcx") sp, out("rdx") bp)
-            };
-            act(Registers { pc, sp, bp: Some(bp) });
-        }
-        // A jump in place of the call would give this frame up before it is read.
-        std::hint::black_box(());
-    }
+    // A jump in place of the call would give this frame up before it is read.
+    std::hint::black_box(());
 }
 
 /// Uses the name, without the folder, of the file of the loaded module that has an address.
@@ -61,17 +43,68 @@ pub fn with_file_name<R>(address: u64, act: impl FnOnce(&[u8]) -> R) -> Option<R
     with_loaded(address, |loaded| Some(act(loaded.module.name.file_name()?.as_encoded_bytes())))
 }
 
+/// One step of a walk.
+#[derive(Clone, Copy)]
+enum Step {
+    At(Registers),
+    /// The frame's stack pointer may be higher. With a link register, a frame record need not be at its frame's top.
+    Near(Registers),
+    /// A function that is not known, and the frame that has called it.
+    Unknown(Registers),
+}
+
+fn returning_to(address: u64, sp: u64, fp: Option<u64>) -> Option<Registers> {
+    Some(Registers { pc: cpu::unsigned(address).checked_sub(1)?, sp, fp, lr: None })
+}
+
+#[cold]
+fn interrupted(handler: Registers, memory: &mut impl Memory) -> Option<Step> {
+    let context = handler.sp.wrapping_add(cpu::CONTEXT_OFFSET);
+    IN_CONTEXT.read(|word| memory.word(context.wrapping_add(8 * u64::from(word)))).map(Step::At)
+}
+
+/// The caller of code that has no description: a stub, the vDSO, assembly code, or what a JIT compiler has made.
+#[cold]
+fn guess(frame: Registers, memory: &mut impl Memory) -> Option<Step> {
+    if cpu::returns_from_signal(frame.pc, memory) {
+        return interrupted(frame, memory);
+    }
+    let record = frame.fp.filter(|&fp| fp.wrapping_add(16) > frame.sp);
+    let by_record = record.and_then(|fp| returning_to(memory.word(fp.checked_add(8)?)?, fp + 16, memory.word(fp)));
+    // If the link register leads into code with a description, this code has called nothing yet.
+    let by_register = frame.lr.and_then(|lr| returning_to(lr, frame.sp, frame.fp));
+    let caller = match by_register.filter(|caller| function_range(caller.pc).is_some()) {
+        Some(caller) if by_record.is_none_or(|other| other.pc != caller.pc) => caller,
+        _ => by_record.filter(|caller| with_loaded(caller.pc, |_| Some(())).is_some())?,
+    };
+    Some(if HAS_LINK_REGISTER { Step::Near(caller) } else { Step::At(caller) })
+}
+
+/// The top of a frame by its record, if it seems to have one.
+fn top_by_record(frame: Registers, rule: Rule) -> Option<u64> {
+    const LARGEST_UNDESCRIBED: u64 = 1 << 20;
+    let top = frame.fp.filter(|_| rule.fp_at == rule.return_at + 1)?.checked_add(8 * u64::from(rule.fp_at))?;
+    (top.checked_sub(frame.sp + 8 * u64::from(rule.distance))? < LARGEST_UNDESCRIBED).then_some(top)
+}
+
 impl Rules {
     /// An address in each frame, innermost first: `pc`, and then the last byte of each call. A frame is unwound only
     /// when the next is asked for.
     pub fn frames(&mut self, start: Registers, memory: &mut impl Memory) -> impl Iterator<Item = u64> {
-        let mut frame = None;
+        let mut step = None;
         let next = move || {
-            frame = Some(match frame {
-                Some(callee) => self.caller(callee, memory)?,
-                None => start,
-            });
-            frame.map(|frame| frame.pc)
+            let next = match step {
+                None => Step::At(start),
+                Some(Step::Unknown(caller)) => Step::Near(caller),
+                Some(step @ (Step::At(frame) | Step::Near(frame))) => {
+                    self.caller(frame, HAS_LINK_REGISTER && matches!(step, Step::Near(_)), memory)?
+                }
+            };
+            step = Some(next);
+            Some(match next {
+                Step::At(frame) | Step::Near(frame) => frame.pc,
+                Step::Unknown(_) => Reason::CallerNotSeen.address(),
+            })
         };
         std::iter::from_fn(next).take(MOST_FRAMES)
     }
@@ -83,97 +116,46 @@ impl Rules {
 
     /// Walks the calling thread's own stack.
     pub fn walk_own(&mut self, memory: &mut OwnStack, each: impl FnMut(u64)) {
-        Registers::with_own(|at| self.walk(at, memory, each));
+        with_own_registers(|at| self.walk(at, memory, each));
     }
 
     #[inline]
-    fn caller(&mut self, frame: Registers, memory: &mut impl Memory) -> Option<Registers> {
+    fn caller(&mut self, frame: Registers, is_near: bool, memory: &mut impl Memory) -> Option<Step> {
         let rule = self.at(frame.pc);
         let distance = 8 * u64::from(rule.distance);
-        let (top, mut bp) = match rule.base {
+        let (top, mut fp) = match rule.base {
             Base::End => return None,
-            Base::Signal => return Registers::in_context(frame.sp, memory),
-            Base::StackPointer => (frame.sp.wrapping_add(distance), frame.bp),
-            Base::Guess => (frame.bp?.wrapping_add(distance), None),
-            Base::FramePointer => (frame.bp.or_else(|| find_frame(frame, memory))?.wrapping_add(distance), frame.bp),
+            Base::Signal => return interrupted(frame, memory),
+            Base::Guess => return guess(frame, memory),
+            Base::StackPointer => {
+                let by_record = is_near.then(|| top_by_record(frame, rule)).flatten();
+                (by_record.unwrap_or(frame.sp.wrapping_add(distance)), frame.fp)
+            }
+            Base::FramePointer => (frame.fp.or_else(|| find_frame(frame, memory))?.wrapping_add(distance), frame.fp),
             Base::Saved => {
-                let bp = frame.bp.or_else(|| find_frame(frame, memory))?;
-                (memory.word(bp.wrapping_sub(distance))?, memory.word(bp))
+                let fp = frame.fp.or_else(|| find_frame(frame, memory))?;
+                (memory.word(fp.wrapping_sub(distance))?, memory.word(fp))
             }
         };
-        if rule.saved_at != 0 {
-            bp = memory.word(top.wrapping_sub(8 * u64::from(rule.saved_at)));
+        if rule.fp_at != 0 {
+            fp = memory.word(top.wrapping_sub(8 * u64::from(rule.fp_at)));
         }
-        let pc = memory.word(top.checked_sub(8).filter(|_| top > frame.sp)?)?.checked_sub(1)?;
-        (rule.base != Base::Guess || with_loaded(pc, |_| Some(())).is_some()).then_some(Registers { pc, sp: top, bp })
-    }
-}
-
-fn bytes_at<const N: usize>(address: u64, memory: &mut impl Memory) -> Option<[u8; N]> {
-    let mut bytes = [0; N];
-    for (byte, address) in bytes.iter_mut().zip(address..) {
-        *byte = memory.word(address & !7)?.to_le_bytes()[address as usize % 8];
-    }
-    Some(bytes)
-}
-
-/// How far the first instructions of a function move the stack pointer for its variables.
-fn room_for_variables(code: &[u8]) -> u64 {
-    let room = code.windows(7).find_map(|instruction| match *instruction {
-        [0x48, 0x83, 0xec, bytes, ..] => Some(bytes.into()),
-        [0x48, 0x83, 0xc4, 0x80, ..] => Some(128),
-        [0x48, 0x81, 0xec, a, b, c, d] => Some(u32::from_le_bytes([a, b, c, d]).into()),
-        _ => None,
-    });
-    room.unwrap_or(0)
-}
-
-/// Whether a function moves the stack pointer by a number in a register, as for `alloca`.
-fn has_varying_frame(code: Range<u64>, memory: &mut impl Memory) -> bool {
-    const LONGEST: u64 = 1 << 16;
-    let mut latest = [0; 3];
-    code.end - code.start > LONGEST
-        || code.into_iter().any(|address| {
-            latest = [latest[1], latest[2], bytes_at(address, memory).map_or(0, |[byte]| byte)];
-            let is_from_frame_pointer = latest == [0x48, 0x89, 0xec];
-            matches!(latest, [0x48 | 0x4c, 0x29 | 0x89, operands] if operands & 0xc7 == 0xc4) && !is_from_frame_pointer
-        })
-}
-
-/// If an address follows a call: where that leads, if the instruction tells.
-pub fn callee_before(address: u64, memory: &mut impl Memory) -> Option<Option<u64>> {
-    let past = |end: u64, distance| end.wrapping_add_signed(i32::from_le_bytes(distance).into());
-    function_range(address.wrapping_sub(1))?;
-    match bytes_at::<7>(address - 7, memory)? {
-        [_, 0xff, 0x15, distance @ ..] => Some(memory.word(past(address, distance))),
-        [_, _, 0xe8, distance @ ..] => {
-            let callee = past(address, distance);
-            let slot = match bytes_at::<11>(callee, memory)? {
-                [0xff, 0x25, a, b, c, d, ..] => past(callee + 6, [a, b, c, d]),
-                [0xf3, 0x0f, 0x1e, 0xfa, 0xff, 0x25, a, b, c, d, _] => past(callee + 10, [a, b, c, d]),
-                [0xf3, 0x0f, 0x1e, 0xfa, 0xf2, 0xff, 0x25, a, b, c, d] => past(callee + 11, [a, b, c, d]),
-                _ => return Some(Some(callee)),
-            };
-            Some(memory.word(slot))
+        if HAS_LINK_REGISTER && rule.return_at == 0 {
+            return self.caller_of_leaf(Registers { sp: top, fp, ..frame }, memory);
         }
-        before => before.windows(2).any(|pair| pair[0] == 0xff && pair[1] & 0x38 == 0x10).then_some(None),
+        let address = memory.word(top.checked_sub(8 * u64::from(rule.return_at)).filter(|_| top > frame.sp)?)?;
+        returning_to(address, top, fp).map(Step::At)
     }
-}
 
-/// Finds a frame pointer that no register tells. It is below the first return address past the function's variables.
-/// Those may hold old ones, so where their size is not known, only a call of this very function counts.
-#[cold]
-fn find_frame(frame: Registers, memory: &mut impl Memory) -> Option<u64> {
-    const NEAR: u64 = 128;
-    const FAR: u64 = 64 << 20;
-    let code = function_range(frame.pc)?;
-    let lowest = (frame.sp + room_for_variables(&bytes_at::<48>(code.start, memory)?)).next_multiple_of(16);
-    let near = if has_varying_frame(code.clone(), memory) { 0 } else { NEAR };
-    for bp in (lowest..lowest + FAR).step_by(16) {
-        let callee = callee_before(memory.word(bp + 8)?, memory);
-        if callee.is_some_and(|callee| bp < lowest + near || callee == Some(code.start)) {
-            return Some(bp);
+    /// For a function whose return address is in the link register. The other registers are already its caller's.
+    fn caller_of_leaf(&mut self, leaf: Registers, memory: &mut impl Memory) -> Option<Step> {
+        match leaf.lr {
+            Some(lr) => returning_to(lr, leaf.sp, leaf.fp).map(Step::At),
+            None if leaf.fp.is_some() => guess(leaf, memory),
+            None => match self.find_caller(leaf, memory)? {
+                Found::Caller(caller) => Some(Step::At(caller)),
+                Found::NextCaller(caller) => Some(Step::Unknown(caller)),
+            },
         }
     }
-    None
 }

@@ -7,12 +7,13 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use caliper_core::cpu::{self, Frame, Next};
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, HeldSignals};
 use caliper_core::{CallContext, Runtime, State, Thread, tls};
 use hashbrown::HashMap;
 
-use super::hooks::{Bindings, Caught, Hook, Hooks, hook};
+use super::hooks::{Bindings, Caught, Hook, Hooks, hooks, trampolines};
 use super::modules;
 use super::object::{self, Object};
 
@@ -60,7 +61,7 @@ impl Watch {
             modules::is_own(object) || spares_libc && is_libc()
         };
         for (position, &object) in others.iter().enumerate().filter(|(_, object)| !is_spared(**object)) {
-            let key = (object.bias, object.name.to_vec());
+            let key = (object.bias, object.owned_name());
             let new = Seen { is_ordinary: position < first_ones || is_watched, is_hooked: false };
             let mut seen = earlier.remove(&key).unwrap_or(new);
             seen.is_hooked = seen.is_hooked && are_same || bindings.apply(object, seen.is_ordinary).is_some();
@@ -95,13 +96,11 @@ fn look(new_hooks: &[&'static Hook], is_forced: bool) {
 
 /// Puts hooks into all objects, and once there is a runtime into those that are loaded later too.
 pub fn watch(runtime: Option<&'static Runtime>, hooks: &[&'static Hook]) -> Result<(), String> {
-    if !cfg!(target_arch = "x86_64") {
-        return Err("it needs an x86-64 CPU".to_owned());
-    }
+    cpu::obstacle().map_or(Ok(()), Err)?;
     if let Some(runtime) = runtime {
         _ = RUNTIME.set(runtime);
     }
-    look(&[OF_LOADER, hooks].concat(), false);
+    look(&[&OF_LOADER.concat(), hooks].concat(), false);
     Ok(())
 }
 
@@ -131,15 +130,17 @@ fn catch_up() {
     observe(CallContext::Hook, |_| notice_libraries());
 }
 
-fn before_dlopen(flags: libc::c_int) {
+fn before_dlopen(hook: &'static Hook, frame: &mut Frame) -> Next {
     catch_up();
     object::Inherited::forget();
-    HAS_DEEP_BINDING.fetch_or(flags & libc::RTLD_DEEPBIND != 0, Ordering::Relaxed);
+    HAS_DEEP_BINDING.fetch_or(frame[1] as libc::c_int & libc::RTLD_DEEPBIND != 0, Ordering::Relaxed);
     tls::thread().into_iter().for_each(Thread::wake);
+    Next::jump(hook.original())
 }
 
-fn before_dlsym(_: libc::c_int) {
+fn before_dlsym(hook: &'static Hook, _: &mut Frame) -> Next {
     catch_up();
+    Next::jump(hook.original())
 }
 
 fn around_dlclose(call: Caught) -> usize {
@@ -150,42 +151,7 @@ fn around_dlclose(call: Caught) -> usize {
     result
 }
 
-/// A hook that calls `before` with the second argument, and then jumps to the function. That may have up to three.
-#[cfg(target_arch = "x86_64")]
-macro_rules! jumping_hook {
-    ($name:literal, $before:ident) => {{
-        #[unsafe(naked)]
-        extern "C" fn entry() {
-            std::arch::naked_asm!(
-                ".cfi_startproc",
-                "endbr64",
-                "push rdi; .cfi_adjust_cfa_offset 8",
-                "push rsi; .cfi_adjust_cfa_offset 8",
-                "push rdx; .cfi_adjust_cfa_offset 8",
-                "call {prepare}",
-                "pop rdx; .cfi_adjust_cfa_offset -8",
-                "pop rsi; .cfi_adjust_cfa_offset -8",
-                "pop rdi; .cfi_adjust_cfa_offset -8",
-                "jmp rax",
-                ".cfi_endproc",
-                prepare = sym prepare,
-            )
-        }
-        extern "C" fn prepare(_: usize, second: libc::c_int) -> usize {
-            $before(second);
-            HOOK.original.load(Ordering::Relaxed)
-        }
-        static HOOK: Hook = Hook::new($name, entry as _, None);
-        &HOOK
-    }};
-}
-
-static OF_LOADER: &[&Hook] = &[
-    #[cfg(target_arch = "x86_64")]
-    jumping_hook!("dlopen", before_dlopen),
-    #[cfg(target_arch = "x86_64")]
-    jumping_hook!("dlsym", before_dlsym),
-    #[cfg(target_arch = "x86_64")]
-    jumping_hook!("dlvsym", before_dlsym),
-    hook!("dlclose", around_dlclose),
+static OF_LOADER: [&[&Hook]; 2] = [
+    trampolines! { "dlopen" 2 => before_dlopen; "dlsym" 2 | "dlvsym" 3 => before_dlsym; },
+    hooks! { "dlclose" => around_dlclose; },
 ];

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use caliper_core::cpu::IN_PERF;
 use caliper_core::os::page_size;
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
@@ -12,17 +13,17 @@ use crate::code::unwind::Registers;
 
 /// How much of its stack a sample has, for callpath.
 pub(crate) const STACK_BYTES: u32 = 16 << 10;
-/// The frame, stack and instruction pointers of x86-64, as `sample_regs_user` numbers them.
-pub(crate) const REGISTERS: u64 = 0b111 << 6;
+/// For `sample_regs_user`.
+pub(crate) const REGISTERS: u64 = IN_PERF.mask();
 
 /// Takes a sample's registers and stack off the front of its words.
 pub(crate) fn take_stack<'a>(words: &mut &'a [u64]) -> Option<(Registers, CopiedStack<'a>)> {
     let has_registers = *words.split_off_first()? != 0;
-    let registers = words.split_off(..3 * usize::from(has_registers))?;
+    let registers = words.split_off(..REGISTERS.count_ones() as usize * usize::from(has_registers))?;
     let size = *words.split_off_first()? as usize / 8;
     let (stack, used) = (words.split_off(..size)?, if size > 0 { *words.split_off_first()? as usize / 8 } else { 0 });
-    let &[bp, sp, pc] = registers else { return None };
-    Some((Registers { pc, sp, bp: Some(bp) }, CopiedStack { start: sp, words: stack.get(..used)? }))
+    let at = IN_PERF.read(|bit| registers.get((REGISTERS & ((1 << bit) - 1)).count_ones() as usize).copied())?;
+    Some((at, CopiedStack { start: at.sp, words: stack.get(..used)? }))
 }
 
 pub(crate) struct Ring {

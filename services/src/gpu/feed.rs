@@ -92,7 +92,7 @@ impl Feed {
             start: channel.plan.origin,
             lanes,
             positions,
-            recent: [0; _],
+            recent: [0; 256],
             groups,
             rows,
             patterned,

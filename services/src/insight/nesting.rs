@@ -7,13 +7,14 @@
 
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
+use caliper_core::cpu::{Frame, Next};
 use caliper_core::{
     Attribute, CallContext, Declaration, EventKind, Node, Notice, Runtime, Service, Thread, ThreadService, os, tls,
 };
 use caliper_format::{NodeId, Properties};
 
 use crate::ServiceSpec;
-use crate::code::hooks::{Demand, Hook, Share};
+use crate::code::hooks::{Demand, Hook, Share, trampolines};
 use crate::runtimes::team::TEAMS;
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -127,82 +128,32 @@ impl ThreadService for Follower {
     }
 }
 
-/// Returns whether [`unpin`] is to follow.
-extern "C" fn pin() -> bool {
+/// The hook of a function that returns when its parallel region has ended.
+fn pinned(hook: &'static Hook, frame: &mut Frame) -> Next {
     let is_main = |thread: &&Thread| DEMAND.exists() && std::ptr::eq(*thread, MAIN.load(Ordering::Relaxed));
-    tls::thread().filter(is_main).is_some_and(|main| {
+    let is_pinned = tls::thread().filter(is_main).is_some_and(|main| {
         let region = main.innermost().map_or(NO_REGION, |node| node.id.0);
         PINNED.compare_exchange(0, region, Ordering::AcqRel, Ordering::Relaxed).is_ok()
-    })
-}
-
-extern "C" fn unpin(is_pinned: bool) {
+    });
+    let result = hook.proceed(frame);
     if is_pinned {
         PINNED.store(0, Ordering::Release);
     }
+    Next::give(result)
 }
 
-/// A hook for a function of GCC's runtime, which returns when the parallel region has ended.
-macro_rules! gcc_hook {
-    ($name:literal, $($argument:ident)*) => {{
-        #[allow(clippy::too_many_arguments, reason = "they are the caller's")]
-        unsafe extern "C-unwind" fn entry($($argument: usize),*) -> usize {
-            type Original = unsafe extern "C-unwind" fn($($argument: usize),*) -> usize;
-            let is_pinned = pin();
-            // SAFETY: a slot leads to the hook only once the original is known, and these are the program's arguments.
-            let result = unsafe { std::mem::transmute::<usize, Original>(HOOK.original.load(Ordering::Relaxed))($($argument),*) };
-            unpin(is_pinned);
-            result
-        }
-        static HOOK: Hook = Hook::new($name, entry as _, None);
-        &HOOK
-    }};
+/// LLVM's and Intel's function has three arguments, of which the second counts the others.
+fn fork_call(hook: &'static Hook, frame: &mut Frame) -> Next {
+    // SAFETY: the caller has passed so many.
+    unsafe { frame.set_arity(3 + usize::try_from(frame[1] as i32).unwrap_or(0)) };
+    pinned(hook, frame)
 }
 
-/// LLVM's and Intel's function has three arguments, of which the second counts the others. Three of those are in registers.
-#[cfg(target_arch = "x86_64")]
-#[unsafe(naked)]
-extern "C-unwind" fn fork_call() {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "endbr64",
-        "push rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16",
-        "mov rbp, rsp; .cfi_def_cfa_register rbp",
-        "sub rsp, 16; push rdi; push rsi; push rdx; push rcx; push r8; push r9",
-        "call {pin}",
-        "mov [rbp - 8], al",
-        "pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi",
-        "movsxd rax, esi; sub rax, 3; jle 3f",
-        // The stack stays aligned.
-        "test al, 1; jz 2f; push 0",
-        "2: push qword ptr [rbp + 8 + 8 * rax]; dec rax; jnz 2b",
-        "3: xor eax, eax; call qword ptr [rip + {hook} + {original}]",
-        "movzx edi, byte ptr [rbp - 8]; call {unpin}",
-        "leave; .cfi_def_cfa rsp, 8",
-        "ret",
-        ".cfi_endproc",
-        pin = sym pin,
-        unpin = sym unpin,
-        hook = sym FORK_CALL,
-        original = const std::mem::offset_of!(Hook, original),
-    )
-}
-
-#[cfg(target_arch = "x86_64")]
-static FORK_CALL: Hook = Hook::new("__kmpc_fork_call", fork_call as _, None);
-
-static HOOKS: &[&Hook] = &[
-    gcc_hook!("GOMP_parallel", body data threads flags),
-    gcc_hook!("GOMP_parallel_reductions", body data threads flags),
-    gcc_hook!("GOMP_parallel_sections", body data threads count flags),
-    gcc_hook!("GOMP_parallel_loop_static", body data threads start end step chunk flags),
-    gcc_hook!("GOMP_parallel_loop_dynamic", body data threads start end step chunk flags),
-    gcc_hook!("GOMP_parallel_loop_guided", body data threads start end step chunk flags),
-    gcc_hook!("GOMP_parallel_loop_nonmonotonic_dynamic", body data threads start end step chunk flags),
-    gcc_hook!("GOMP_parallel_loop_nonmonotonic_guided", body data threads start end step chunk flags),
-    gcc_hook!("GOMP_parallel_loop_runtime", body data threads start end step flags),
-    gcc_hook!("GOMP_parallel_loop_nonmonotonic_runtime", body data threads start end step flags),
-    gcc_hook!("GOMP_parallel_loop_maybe_nonmonotonic_runtime", body data threads start end step flags),
-    #[cfg(target_arch = "x86_64")]
-    &FORK_CALL,
-];
+static HOOKS: &[&Hook] = trampolines! {
+    "GOMP_parallel" 4 | "GOMP_parallel_reductions" 4 | "GOMP_parallel_sections" 5
+        | "GOMP_parallel_loop_static" 8 | "GOMP_parallel_loop_dynamic" 8 | "GOMP_parallel_loop_guided" 8
+        | "GOMP_parallel_loop_nonmonotonic_dynamic" 8 | "GOMP_parallel_loop_nonmonotonic_guided" 8
+        | "GOMP_parallel_loop_runtime" 7 | "GOMP_parallel_loop_nonmonotonic_runtime" 7
+        | "GOMP_parallel_loop_maybe_nonmonotonic_runtime" 7 => pinned;
+    "__kmpc_fork_call" 3 => fork_call;
+};

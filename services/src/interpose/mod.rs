@@ -10,10 +10,11 @@ pub(crate) mod threads;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
+use caliper_core::cpu::{Frame, Next};
 use caliper_core::{Runtime, os};
 pub use signal_stack::provide_signal_stack;
 
-use crate::code::hooks::{Caught, Hook, hook, hooks};
+use crate::code::hooks::{Caught, Hook, hook, hooks, trampolines};
 
 /// The program that an `exec` is to start.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +70,7 @@ pub fn watch_signals_and_exits(runtime: &'static Runtime, callbacks: &'static Ca
     os::use_sigaction(unsafe { std::mem::transmute::<usize, os::Sigaction>(sigaction) });
     CALLBACKS.get_or_init(|| callbacks);
     // Each call with new hooks goes through all objects, so there is one for all.
-    crate::code::watch(Some(runtime), &[HOOKS, EXEC_HOOKS, STACK_HOOKS].concat()).is_ok()
+    crate::code::watch(Some(runtime), &[HOOKS, LIST_HOOKS, STACK_HOOKS].concat()).is_ok()
 }
 
 static STACK_HOOKS: &[&Hook] = &[threads::HOOK, hook!("sigaltstack", signal_stack::exchange)];
@@ -78,8 +79,15 @@ static HOOKS: &[&Hook] = hooks! {
     "sigaction" | "__sigaction" => around_sigaction;
     "signal" | "bsd_signal" | "ssignal" | "sysv_signal" | "__sysv_signal" | "sigset" => around_signal;
     "_exit" | "_Exit" => |call| { (callbacks().before_exit)(); call.proceed() };
-    "fexecve" | "execveat" => |call| around_exec(call, Executable::Unknown);
-    "execvpe" => by_name::<true>;
+    "fexecve" | "execveat" => |call| around_exec(Executable::Unknown, || call.proceed());
+    "execv" | "execve" => by_name::<false>;
+    "execvp" | "execvpe" => by_name::<true>;
+};
+
+static LIST_HOOKS: &[&Hook] = trampolines! {
+    "execl" 2 => with_list::<false, 0>;
+    "execle" 2 => with_list::<false, 1>;
+    "execlp" 2 => with_list::<true, 0>;
 };
 
 fn around_sigaction(call: Caught) -> usize {
@@ -102,64 +110,29 @@ fn around_signal(call: Caught) -> usize {
 
 fn by_name<const IS_SEARCHED: bool>(call: Caught) -> usize {
     // SAFETY: the first argument of these functions is a C string.
-    around_exec(call, unsafe { Executable::named(call.arguments[0] as *const c_char, IS_SEARCHED) })
+    around_exec(unsafe { Executable::named(call.arguments[0] as *const c_char, IS_SEARCHED) }, || call.proceed())
 }
 
-fn around_exec(call: Caught, executable: Executable<'_>) -> usize {
+/// For a function like `execl`. A null pointer ends its list, and `MORE` arguments follow that.
+fn with_list<const IS_SEARCHED: bool, const MORE: usize>(hook: &'static Hook, frame: &mut Frame) -> Next {
+    // SAFETY: the caller has passed all up to there, and the first is a C string.
+    let executable = unsafe {
+        let mut is_end = |position: usize| {
+            frame.set_arity(position + 1);
+            frame[position] == 0
+        };
+        let count = (2..).take_while(|&position| !is_end(position)).count() + 3;
+        frame.set_arity(count + MORE);
+        Executable::named(frame[0] as *const c_char, IS_SEARCHED)
+    };
+    Next::give(around_exec(executable, || hook.proceed(frame)))
+}
+
+fn around_exec(executable: Executable<'_>, proceed: impl FnOnce() -> usize) -> usize {
     let is_prepared = (callbacks().before_exec)(executable);
-    let result = call.proceed();
+    let result = proceed();
     if is_prepared {
         (callbacks().after_exec)();
     }
     result
 }
-
-static EXECV: &Hook = hook!("execv", by_name::<false>);
-static EXECVE: &Hook = hook!("execve", by_name::<false>);
-static EXECVP: &Hook = hook!("execvp", by_name::<true>);
-
-/// A hook for a function like `execl`, which calls its counterpart with an array. The arguments in registers are pushed
-/// where the return address was, which joins them to those on the stack.
-#[cfg(target_arch = "x86_64")]
-macro_rules! list_hook {
-    ($name:literal, $counterpart:ident, $is_searched:literal, $has_environment:literal) => {{
-        #[unsafe(naked)]
-        extern "C" fn entry() {
-            std::arch::naked_asm!(
-                ".cfi_startproc",
-                "endbr64",
-                "pop r11; .cfi_def_cfa_offset 0; .cfi_register rip, r11",
-                "sub rsp, 40; .cfi_def_cfa_offset 40",
-                "mov [rsp], rsi; mov [rsp + 8], rdx; mov [rsp + 16], rcx; mov [rsp + 24], r8; mov [rsp + 32], r9",
-                "mov rsi, rsp",
-                "push r11; .cfi_def_cfa_offset 48; .cfi_offset rip, -48",
-                "call {with_array}",
-                "mov r11, [rsp]; mov [rsp + 40], r11; .cfi_offset rip, -8",
-                "add rsp, 40; .cfi_def_cfa_offset 8",
-                "ret",
-                ".cfi_endproc",
-                with_array = sym with_array,
-            )
-        }
-        extern "C" fn with_array(name: usize, array: *const usize) -> usize {
-            // SAFETY: a null pointer ends the arguments, and the environment follows that.
-            let environment = || unsafe { *array.add((0..).take_while(|&at| *array.add(at) != 0).count() + 1) };
-            let arguments = [name, array.expose_provenance(), if $has_environment { environment() } else { 0 }, 0, 0, 0];
-            by_name::<$is_searched>(Caught { hook: $counterpart, arguments })
-        }
-        static HOOK: Hook = Hook::new($name, entry as _, Some($counterpart));
-        &HOOK
-    }};
-}
-
-static EXEC_HOOKS: &[&Hook] = &[
-    EXECV,
-    EXECVE,
-    EXECVP,
-    #[cfg(target_arch = "x86_64")]
-    list_hook!("execl", EXECV, false, false),
-    #[cfg(target_arch = "x86_64")]
-    list_hook!("execle", EXECVE, false, true),
-    #[cfg(target_arch = "x86_64")]
-    list_hook!("execlp", EXECVP, true, false),
-];

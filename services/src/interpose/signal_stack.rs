@@ -15,8 +15,6 @@ use crate::code::hooks::Caught;
 
 /// The program's own handlers may come to run here too. Pages that nobody touches cost no memory.
 const SIZE: usize = 256 << 10;
-/// A stack of this size may have no room for the kernel's frame for our handler on top of one of the program's.
-const SMALL: usize = 16 << 10;
 const NONE: stack_t = stack_t { ss_sp: null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
 
 /// One mapping. The notes are at the end where the stack begins, so that both use one page.
@@ -27,6 +25,15 @@ pub(super) struct SignalStack {
     replaced: stack_t,
     /// For a new thread: its function and the argument.
     pub start: [usize; 2],
+}
+
+/// A stack of this size may have no room for the kernel's frame for our handler on top of one of the program's. Those
+/// frames grow with the CPU's vectors.
+fn small() -> usize {
+    const AT_MINSIGSTKSZ: libc::c_ulong = 51;
+    let _errno = KeepErrno::now();
+    // SAFETY: the call gives 0 if the kernel does not tell.
+    (2 * unsafe { libc::getauxval(AT_MINSIGSTKSZ) } as usize + (4 << 10)).max(16 << 10)
 }
 
 /// Its value is the thread's [`SignalStack`].
@@ -84,7 +91,7 @@ fn use_if_needed(stack: NonNull<SignalStack>) {
     let (now, ours) = (current(), stack_t { ss_sp: stack.as_ptr().cast(), ss_flags: 0, ss_size: SIZE - 64 });
     // SAFETY: the mapping is this thread's, and stays until `release` has taken it out of use.
     unsafe {
-        if now.ss_size <= SMALL && set(&ours) {
+        if now.ss_size <= small() && set(&ours) {
             (*stack.as_ptr()).replaced = now;
         }
     }
@@ -130,7 +137,7 @@ pub(super) fn exchange(call: Caught) -> usize {
         }
         match own().filter(|_| new != 0) {
             Some(ours) => drop(tls::guarded(|| use_if_needed(ours))),
-            None if new != 0 && (1..=SMALL).contains(&current().ss_size) => drop(tls::guarded(provide_signal_stack)),
+            None if new != 0 && (1..=small()).contains(&current().ss_size) => drop(tls::guarded(provide_signal_stack)),
             None => {}
         }
     }

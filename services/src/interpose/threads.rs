@@ -19,7 +19,7 @@ fn create_thread(mut call: Caught) -> usize {
     };
     // SAFETY: no other thread has the mapping yet.
     unsafe { (*stack.as_ptr()).start = [call.arguments[2], call.arguments[3]] };
-    call.arguments[2..4].copy_from_slice(&[(run as *const ()).addr(), stack.expose_provenance().get()]);
+    call.arguments[2..4].copy_from_slice(&[(run as *const ()).addr(), stack.as_ptr().expose_provenance()]);
     let error = call.proceed();
     if error as libc::c_int != 0 {
         signal_stack::release(stack.as_ptr().cast());

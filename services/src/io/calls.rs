@@ -10,7 +10,7 @@ use libc::{FILE, c_int};
 
 use super::Kind::{self, Metadata, Read, Write};
 use super::{DEMAND, Outcome, measured, mounts};
-use crate::code::hooks::{Caught, Hook, hooks};
+use crate::code::hooks::{Caught, Hook, hook, hooks};
 
 /// Where a function has its file.
 #[derive(Clone, Copy)]
@@ -173,8 +173,16 @@ static PLAIN: &[&Hook] = hooks! {
     "fflush" | "fflush_unlocked" => |call| transfer(call, Write, Stream(0), Bytes::None);
 };
 
-#[cfg(target_arch = "x86_64")]
-static FORMATTED: &[[&Hook; 2]] = super::variadic::hooks! {
+/// Pairs of hooks, from lines of `"name" "counterpart" count of fixed arguments | ... => handler;`.
+macro_rules! variadic_hooks {
+    ($($($name:literal $counterpart:literal $fixed:literal)|+ => $handler:expr;)*) => { &[$($({
+        static COUNTERPART: &Hook = hook!($counterpart, $handler);
+        static VARIADIC: Hook = Hook::variadic($name, $fixed, COUNTERPART);
+        [&VARIADIC, COUNTERPART]
+    }),+),*] };
+}
+
+static FORMATTED: &[[&Hook; 2]] = variadic_hooks! {
     "fprintf" "vfprintf" 2 | "__fprintf_chk" "__vfprintf_chk" 3 => |call| transfer(call, Write, Stream(0), Int);
     "printf" "vprintf" 1 | "__printf_chk" "__vprintf_chk" 2 => |call| transfer(call, Write, Output, Int);
     "dprintf" "vdprintf" 2 | "__dprintf_chk" "__vdprintf_chk" 3 => |call| transfer(call, Write, Descriptor(0), Int);
@@ -183,8 +191,6 @@ static FORMATTED: &[[&Hook; 2]] = super::variadic::hooks! {
     "scanf" "vscanf" 1 | "__isoc99_scanf" "__isoc99_vscanf" 1 | "__isoc23_scanf" "__isoc23_vscanf" 1
         => |call| transfer(call, Read, Input, Position);
 };
-#[cfg(not(target_arch = "x86_64"))]
-static FORMATTED: &[[&Hook; 2]] = &[];
 
 pub(super) fn all() -> Vec<&'static Hook> {
     [PLAIN, FORMATTED.as_flattened()].concat()

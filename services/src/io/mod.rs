@@ -3,8 +3,6 @@
 
 mod calls;
 mod mounts;
-#[cfg(target_arch = "x86_64")]
-mod variadic;
 
 use std::sync::OnceLock;
 

@@ -14,7 +14,7 @@ use super::{Attributes, REGIONS};
 type Nodes = [&'static Node; 3];
 
 /// What the low descriptors are known to be. Higher ones are asked about at each call.
-static KNOWN: [AtomicPtr<Nodes>; 4096] = [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+static KNOWN: [AtomicPtr<Nodes>; 4096] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 4096];
 static MOUNTS: Lock<Vec<(Identity, &'static Nodes)>> = Lock::new(Vec::new());
 
 /// A mount's number, which kernels tell from release 5.8 on, and its device.
@@ -43,7 +43,7 @@ fn identify(descriptor: c_int) -> Option<(Identity, &'static str)> {
         libc::S_IFSOCK => "socket",
         _ => "unknown",
     };
-    let mount = (status.stx_mask & libc::STATX_MNT_ID != 0).then_some(status.stx_mnt_id);
+    let mount = Some(status.stx_mnt_id).filter(|&id| id != 0 && status.stx_mask & libc::STATX_MNT_ID != 0);
     Some(((mount, [status.stx_dev_major, status.stx_dev_minor]), kind))
 }
 
@@ -71,7 +71,8 @@ fn look_up(descriptor: c_int, attributes: &Attributes, state: &mut State) -> Opt
     let filesystem = state.node(Some(point), attributes.filesystem, filesystem.as_str().into());
     let nodes =
         Box::leak(Box::new(REGIONS.map(|name| state.node(Some(filesystem), attributes.region, Value::from(name)))));
-    Some(mounts.push_mut((identity, nodes)).1)
+    mounts.push((identity, nodes));
+    Some(nodes)
 }
 
 #[inline]

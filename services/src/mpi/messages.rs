@@ -7,7 +7,7 @@ use caliper_core::lock::Lock;
 use caliper_core::{CallContext, State, clock, tls};
 use hashbrown::HashMap;
 
-use super::calls::{Call, Returned};
+use super::calls::Call;
 use super::communicators::Communicator;
 use super::shapes::{Amount, COMMON, Completed, Envelope, Pattern, Shape};
 use super::shim::Shim;
@@ -67,12 +67,14 @@ fn with_open<R: Default>(act: impl FnOnce(&mut Opens) -> R) -> R {
 fn unique_time() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     let now = clock::monotonic();
-    LAST.update(Ordering::Relaxed, Ordering::Relaxed, |last| now.max(last + 1)).saturating_add(1).max(now)
+    let (Ok(last) | Err(last)) =
+        LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(now.max(last + 1)));
+    now.max(last + 1)
 }
 
 /// A call's arguments. Each is read only where MPI reads or writes it too.
 struct Reading<'a> {
-    call: &'a Call,
+    call: &'a Call<'a>,
     shim: &'static Shim,
 }
 
@@ -256,7 +258,7 @@ impl Reading<'_> {
 
 /// Lets a call go on, with statuses of our own where the program wants none.
 #[inline(never)]
-pub(super) fn traced(call: &mut Call) -> Returned {
+pub(super) fn traced(call: &mut Call<'_>) -> usize {
     let Some(shim) = super::presence::shim_in_call().filter(|_| !call.function.shape.is_plain() && !tls::is_inside())
     else {
         return call.proceed();
@@ -282,7 +284,7 @@ pub(super) fn traced(call: &mut Call) -> Returned {
         (if known.is_empty() { 0 } else { clock::monotonic() }, known, room)
     });
     let returned = call.proceed();
-    let (error, reading) = (returned.0 as c_int, Reading { call, shim });
+    let (error, reading) = (returned as c_int, Reading { call, shim });
     let may_fail = error == shim.facts.error_in_status && matches!(call.function.shape, Shape::Complete { .. });
     if let Some((began, known, _)) = prepared.as_ref().filter(|_| error == 0 || may_fail) {
         crate::code::observe(CallContext::Caller, |state| reading.after(known, *began, may_fail, state));

@@ -111,10 +111,4 @@ mod tests {
         assert_eq!(arity("Comm_spawn_multiple"), Arity { c: 9, fortran: Some(12) });
         assert_eq!(arity("T_pvar_get_info"), Arity { c: 13, fortran: None });
     }
-
-    #[test]
-    fn the_longest_call_fills_the_arguments() {
-        let longest = FUNCTIONS.iter().map(|function| function.arity.fortran.unwrap_or(function.arity.c)).max();
-        assert_eq!(longest, Some(super::super::calls::Arguments::default().len()));
-    }
 }

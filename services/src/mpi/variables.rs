@@ -175,13 +175,14 @@ impl Variables {
         let Session::Open(count) = *session else { return Err("MPI_T cannot be started".to_owned()) };
         let (mut started, mut offered, mut taken) = (Vec::new(), Vec::new(), Vec::new());
         for index in 0..count {
-            let (mut variable, mut handle) = (Variable { name: [0; _], class: 0, value_type: 0 }, 0);
+            let (mut variable, mut handle) = (Variable { name: [0; 256], class: 0, value_type: 0 }, 0);
             // SAFETY: the session is open.
             if unsafe { (tools.describe)(index, &mut variable) } == 0 {
                 continue;
             }
             let name = CStr::from_bytes_until_nul(&variable.name).unwrap_or_default().to_string_lossy().into_owned();
-            let (name, (class, kind)) = (offered.push_mut(name).as_str(), CLASSES[variable.class as usize]);
+            offered.push(name.clone());
+            let (name, (class, kind)) = (name.as_str(), CLASSES[variable.class as usize]);
             let is_wanted = self.wanted.is_empty() || self.wanted.iter().any(|own| own.eq_ignore_ascii_case(name));
             if !is_wanted || variable.value_type < 0 || is_dangling(shim, name) {
                 continue;

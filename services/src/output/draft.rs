@@ -9,6 +9,7 @@ use std::os::fd::IntoRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use caliper_format::text::floor_char_boundary;
 use rustix::fs::{AtFlags, CWD, PROC_SUPER_MAGIC, RenameFlags, StatxAttributes, StatxFlags};
 use tempfile::TempPath;
 
@@ -22,7 +23,7 @@ pub fn close(file: File) -> io::Result<()> {
 /// `NAME.PID.END`, beside a file.
 pub(super) fn sibling(path: &Path, end: &str) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    path.with_file_name(format!("{}.{}.{end}", &name[..name.floor_char_boundary(200)], std::process::id()))
+    path.with_file_name(format!("{}.{}.{end}", &name[..floor_char_boundary(&name, 200)], std::process::id()))
 }
 
 /// `run.cali` with `3` is `run.3.cali`.

@@ -95,7 +95,7 @@ pub(super) fn identity(file: &Metadata) -> Identity {
 fn take(path: &Path, before: Option<Identity>) -> bool {
     let is_free = |file: File| {
         // Not every file system has locks.
-        let _ = file.lock();
+        let _ = rustix::fs::flock(&file, rustix::fs::FlockOperation::LockExclusive);
         let is_new = file.metadata().is_ok_and(|found| {
             time_of_writing(&file, &found).is_ok_and(|[earliest, latest]| {
                 let is_in_doubt = earliest < run().start && latest >= run().start;

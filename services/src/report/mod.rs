@@ -148,8 +148,9 @@ pub(crate) fn place(settings: &Settings) -> Place {
     let lacks_extension = |path: &Path| !path.extension().is_some_and(fits);
     match Place::named(settings.text(&DIRECTORY), settings.text(&FILENAME)) {
         _ if settings.text(&FILENAME) == "*" => Place::NewFile(settings.text(&DIRECTORY).into(), extension),
-        Place::File(path) if settings.flag(&ADD_EXTENSION) && lacks_extension(&path) && !is_device(&path) => {
-            Place::File(path.with_added_extension(extension))
+        Place::File(mut path) if settings.flag(&ADD_EXTENSION) && lacks_extension(&path) && !is_device(&path) => {
+            path.as_mut_os_string().push(format!(".{extension}"));
+            Place::File(path)
         }
         place => place,
     }

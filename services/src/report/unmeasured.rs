@@ -123,13 +123,11 @@ pub(super) fn of_absent_services<'a>(setup: &Setup<'_>, queries: impl Iterator<I
 
 impl Gaps {
     fn add(&mut self, name: &str, cause: &str, is_whole: bool) {
-        let known = self.0.iter().position(|gap| gap.cause == cause);
-        let gap = match known {
-            Some(position) => &mut self.0[position],
-            None => {
-                self.0.push_mut(Gap { names: Vec::new(), cause: cause.to_owned(), is_whole, ranks: 1, is_told: false })
-            }
-        };
+        let position = self.0.iter().position(|gap| gap.cause == cause).unwrap_or_else(|| {
+            self.0.push(Gap { names: Vec::new(), cause: cause.to_owned(), is_whole, ranks: 1, is_told: false });
+            self.0.len() - 1
+        });
+        let gap = &mut self.0[position];
         if !gap.names.iter().any(|own| own == name) {
             gap.names.push(name.to_owned());
         }

@@ -19,7 +19,7 @@ use super::ledger::{Reading, Yields};
 use super::{signal, tasks};
 use crate::code::memory::OwnStack;
 use crate::code::own;
-use crate::code::unwind::{MOST_FRAMES, Registers, Rules};
+use crate::code::unwind::{MOST_FRAMES, Registers, Rules, registers_in};
 
 /// The bytes of stack for unwinding. A build without optimisation needs more.
 const ROOM: usize = if cfg!(debug_assertions) { 128 << 10 } else { 32 << 10 };
@@ -84,24 +84,10 @@ static SPARE: Lock<Vec<usize>> = Lock::new(Vec::new());
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
 
 /// Runs a step with the spare capacity of `room` as its stack.
-#[cfg(target_arch = "x86_64")]
-fn on_stack(room: &mut Vec<u128>, mut step: &mut dyn FnMut()) {
-    extern "C" fn call(step: &mut &mut dyn FnMut()) {
-        step();
-    }
-    // SAFETY: the end of the room is aligned, the call keeps r12, and no handler of the program's can run meanwhile.
-    unsafe {
-        std::arch::asm!(
-            "xchg r12, rsp", "call {call}", "mov rsp, r12",
-            call = sym call, in("rdi") &mut step, inout("r12") room.spare_capacity_mut().as_mut_ptr_range().end => _,
-            clobber_abi("C"),
-        );
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn on_stack(_: &mut Vec<u128>, step: &mut dyn FnMut()) {
-    step();
+fn on_stack(room: &mut Vec<u128>, step: impl FnOnce()) {
+    let room = room.spare_capacity_mut();
+    // SAFETY: the room is aligned, the step does not panic, and no handler of the program's can run meanwhile.
+    unsafe { psm::on_stack(room.as_mut_ptr().cast(), size_of_val(room), step) }
 }
 
 impl Mailbox {
@@ -143,7 +129,7 @@ impl Mailbox {
                 self.set_timer(0);
                 return;
             }
-            on_stack(room, &mut || {
+            on_stack(room, || {
                 let (mut reading, mut memory) = (tasks::own_reading(), OwnStack::default());
                 reading.yields = self.yields(reading.time);
                 frames.extend(callee);
@@ -179,7 +165,7 @@ extern "C" fn handle(_: c_int, details: *mut siginfo_t, context: *mut c_void) {
     // The hook counts the time of a yield. The mark is cleared, in case the thread has left that by `longjmp`.
     if mailbox.yield_start.swap(0, Relaxed) == 0 {
         // SAFETY: the kernel passes a valid context.
-        let at = unsafe { Registers::of_handler(context) };
+        let Some(at) = (unsafe { registers_in(context) }) else { return };
         // The stack shows a quick mark, if the library's code is known.
         mailbox.answer(None, at, own::contains(at.pc) || tls::seems_inside(!own::is_known()), 0);
     }

@@ -157,7 +157,11 @@ impl Threads {
     /// A thread's target, which is made if it is new.
     fn target(&self, id: pid_t) -> Option<Entry> {
         let (all, new) = &mut *self.targets.unless_abandoned()?;
-        let make = || new.push_mut(Arc::new(Lock::new(Target::new(&self.shared, id)))).clone();
+        let make = || {
+            let target = Arc::new(Lock::new(Target::new(&self.shared, id)));
+            new.push(target.clone());
+            target
+        };
         Some(all.entry(id).or_insert_with(make).clone())
     }
 

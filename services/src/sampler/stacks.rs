@@ -67,7 +67,8 @@ impl Runtimes {
 
     /// Whether a frame is not the program's.
     pub fn may_be_idle(&self, address: u64) -> bool {
-        own::contains(address) || is_in(&SYSTEM, address) || is_in(&self.0, address)
+        let is_unknown = address == Reason::CallerNotSeen.address();
+        is_unknown || own::contains(address) || is_in(&SYSTEM, address) || is_in(&self.0, address)
     }
 
     /// Whether a thread that waits with this stack is idle: it is in a runtime, and nothing of the program's has called

@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use libc::pid_t;
 
 use super::ledger::{Reading, Switches};
-use crate::code::unwind::Registers;
+use crate::code::unwind::{Registers, with_file_name};
 
 const FOLDER: &str = "/proc/self/task";
 
@@ -138,11 +138,13 @@ pub(super) fn own_reading() -> Reading {
 }
 
 pub(super) fn doing(id: pid_t) -> Doing {
+    let is_code = |pc| with_file_name(pc, |_| ()).is_some() || caliper_core::os::is_readable(pc as usize & !7);
     let mut line = [0; 256];
     let line = str::from_utf8(read(id, "syscall", &mut line)).unwrap_or_default().trim_end();
     let mut numbers = line.rsplit(' ').map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
     match (numbers.next().flatten(), numbers.next().flatten()) {
-        (Some(pc @ 1..), Some(sp)) => Doing::Waiting(Registers { pc, sp, bp: None }),
+        // Under an emulator they are its own registers, and the address is in no memory of the program's.
+        (Some(pc @ 1..), Some(sp)) if is_code(pc) => Doing::Waiting(Registers { pc, sp, fp: None, lr: None }),
         _ if line == "running" => Doing::Running,
         _ => Doing::Unknown,
     }

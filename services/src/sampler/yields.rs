@@ -14,7 +14,7 @@ use caliper_core::{clock, tls};
 use super::ledger::Periods;
 use super::mailbox::{ASSIGNMENTS, MAILBOXES, Mailbox};
 use crate::code::hooks::{Caught, Demand, Hook, hooks};
-use crate::code::unwind::Registers;
+use crate::code::unwind::with_own_registers;
 
 pub(super) static HOOKS: &[&Hook] = hooks! { "sched_yield" | "pthread_yield" | "thrd_yield" => around_yield; };
 /// Counts the samplers with the wall clock.
@@ -39,7 +39,7 @@ impl Own {
         if known == assignments {
             return Own { thread: thread.cast_signed(), numbers };
         }
-        let mut own = Own { thread: os::thread_id(), numbers: [0; _] };
+        let mut own = Own { thread: os::thread_id(), numbers: [0; 4] };
         let is_own = |mailbox: &Mailbox| mailbox.thread.load(Acquire) == own.thread && mailbox.period.load(Relaxed) > 0;
         let found = MAILBOXES.iter().filter(|(_, mailbox)| is_own(mailbox));
         own.numbers.iter_mut().zip(found).for_each(|(place, (number, _))| *place = number as u32 + 1);
@@ -72,7 +72,7 @@ fn around_yield(call: Caught) -> usize {
         let mut periods = Periods::with_phase(own.thread as u64, period);
         periods.count(before, period);
         if let count @ 1.. = periods.count(time, period) {
-            answer(mailbox, call.hook.original.load(Relaxed) as u64, count);
+            answer(mailbox, call.hook.original() as u64, count);
         }
     }
     result
@@ -84,6 +84,6 @@ fn answer(mailbox: &Mailbox, function: u64, periods: u64) {
     let is_inside = tls::seems_inside(false);
     tls::guarded(|| {
         let _signals = HeldSignals::all();
-        Registers::with_own(|at| mailbox.answer(Some(function), at, is_inside, periods));
+        with_own_registers(|at| mailbox.answer(Some(function), at, is_inside, periods));
     });
 }

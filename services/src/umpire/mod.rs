@@ -167,12 +167,13 @@ impl Service for UmpireService {
                 .for_each(|(attribute, total)| snapshot.push(attribute, total.into()));
             let Some((name, levels)) = self.per_allocator else { return };
             for allocator in chosen() {
-                let (record, tree) = (moment.side_records.push_mut(RecordBuf::default()), moment.runtime.tree);
+                let (mut record, tree) = (RecordBuf::default(), moment.runtime.tree);
                 record.nodes.push(moment.nodes.child(tree, None, name, allocator.name.as_str().into()).id);
                 let Statistics { current, actual, high_water_mark, count } = allocator.statistics;
                 for (attribute, level) in levels.into_iter().zip([current, actual, high_water_mark, count]) {
                     record.push(attribute, level.into());
                 }
+                moment.side_records.push(record);
             }
         });
     }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use caliper_format::text;
+use caliper_format::text::floor_char_boundary;
 use caliper_profile::{Base, Frame, Page};
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
@@ -18,7 +19,7 @@ const LONGEST: usize = 120;
 
 /// A name that cannot disturb a terminal, and is of a length that fits one.
 pub(super) fn printable(name: &str) -> String {
-    let cut = name.floor_char_boundary(name.len().saturating_sub(LONGEST));
+    let cut = floor_char_boundary(name, name.len().saturating_sub(LONGEST));
     format!("{}{}", if cut > 0 { "..." } else { "" }, text::printable(&name[cut..]))
 }
 

@@ -137,7 +137,7 @@ impl Timing {
     #[inline(always)]
     pub fn apply(&self, record: Record<'_>, heads: &mut Vec<Head>) {
         let time = |(position, unit)| nanoseconds(record.value(position), unit);
-        let head = heads.push_mut(self.head);
+        let mut head = self.head;
         head.offset = time(self.offset);
         if let Some(position) = self.rank {
             head.rank = record.value(position).as_integer().and_then(|rank| rank.try_into().ok());
@@ -145,6 +145,7 @@ impl Timing {
         if let (Some(place), Some((duration, _))) = (self.duration, &mut head.duration) {
             *duration = time(place).unwrap_or(0);
         }
+        heads.push(head);
     }
 }
 

@@ -138,9 +138,9 @@ fn role(attribute: &Attribute, metadata: &Metadata, subject: &mut impl FnMut(&st
         | "cupti.host.duration" => return None,
         "region.unfinished" | "region.clipped" => Role::Remark,
         "mpi.call.id" | "mpi.send.count" | "mpi.recv.count" | "mpi.coll.count" | "pthread.is_master" => return None,
-        _ if let Some((kind, marked)) = marked(name) => match marked {
-            "pthread.id" | "pthread.is_master" | "mpi.rank" => Role::Void,
-            _ => Role::Event(kind, subject(marked)),
+        _ if marked(name).is_some() => match marked(name)? {
+            (_, "pthread.id" | "pthread.is_master" | "mpi.rank") => Role::Void,
+            (kind, marked) => Role::Event(kind, subject(marked)),
         },
         _ if name.starts_with("cali.")
             || name.ends_with("callpath.address")

@@ -134,9 +134,9 @@ impl Part {
         let is_broken = |run: &Run| link.is_some_and(|link| link.abs_diff(run.span[1]) > 1) && count < MOST_RUNS / 2;
         let goes_back = |run: &Run| head.offset.is_some_and(|time| time < run.span[1]) && count < MOST_RUNS;
         if self.unnamed.last().is_none_or(|run| is_broken(run) || goes_back(run)) {
-            return self.unnamed.push_mut(new());
+            self.unnamed.push(new());
         }
-        &mut self.unnamed[count - 1]
+        self.unnamed.last_mut().expect("there is one")
     }
 
     /// The strand and the time of a record.

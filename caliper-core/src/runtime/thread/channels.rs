@@ -250,7 +250,8 @@ impl State {
                 Some(position) => &mut self.channels[position],
                 None => {
                     let previous = self.started.max(channel.plan.origin + paused);
-                    self.channels.push_mut(ThreadChannel::new(channel, thread, previous, paused))
+                    self.channels.push(ThreadChannel::new(channel, thread, previous, paused));
+                    self.channels.last_mut().expect("it has just been added")
                 }
             };
             own.is_starting = !own.is_active || own.paused != paused;

@@ -6,6 +6,7 @@
 //! - An end that fits nothing is ignored.
 //! - Regions that are open when their thread or the run ends are closed as unfinished.
 
+use caliper_format::text::floor_char_boundary;
 use caliper_format::{NodeId, Properties, Value};
 
 use super::annotate::{Change, Stage};
@@ -37,7 +38,7 @@ fn is_in_iteration(region: &Frame, began: Ticks, around: NodeId) -> bool {
 
 fn shown(attribute: &Attribute, value: Value<'_>) -> String {
     let text = value.to_string();
-    format!("{} \"{}\"", attribute.name, &text[..text.floor_char_boundary(200)])
+    format!("{} \"{}\"", attribute.name, &text[..floor_char_boundary(&text, 200)])
 }
 
 fn shown_frame((frame, attribute): (&Frame, &Attribute)) -> String {

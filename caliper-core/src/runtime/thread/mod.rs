@@ -338,11 +338,11 @@ impl State {
     /// What a service keeps for the thread apart from any channel. It goes when the thread does.
     pub fn extension<T: Any + Send + Default>(&mut self) -> &mut T {
         let known = self.extensions.iter().position(|extension| extension.is::<T>());
-        let extension = match known {
-            Some(position) => &mut self.extensions[position],
-            None => self.extensions.push_mut(Box::<T>::default()),
-        };
-        extension.downcast_mut().expect("it has that type")
+        let position = known.unwrap_or_else(|| {
+            self.extensions.push(Box::<T>::default());
+            self.extensions.len() - 1
+        });
+        self.extensions[position].downcast_mut().expect("it has that type")
     }
 
     /// The node for a value inside `parent`.

@@ -22,7 +22,7 @@ pub(super) struct NameIndex {
 
 impl Default for NameIndex {
     fn default() -> NameIndex {
-        NameIndex { guesses: [None; _], all: HashMap::new() }
+        NameIndex { guesses: [None; GUESSES], all: HashMap::new() }
     }
 }
 

@@ -11,7 +11,8 @@ use caliper_format::{NodeId, Value};
 use super::routing::{JOURNALS, LOOPS, Slot, TALLIES};
 use super::{SharedTips, State, Thread};
 use crate::blackboard::{Blackboard, Frame, Label, NEAR, REGIONS};
-use crate::clock::{self, Ticks};
+use crate::clock::Ticks;
+use crate::cpu;
 use crate::event::EventKind;
 use crate::plan::NO_NODE;
 use crate::recording::{Journal, Mark, TipSource};
@@ -84,7 +85,7 @@ impl QuickMarks {
 macro_rules! on_blackboard {
     ($is_shared:expr, $step:ident.$method:ident($($argument:expr),*)) => {
         if $is_shared {
-            std::hint::cold_path();
+            cpu::cold_path();
             $step.$method(true, $($argument),*)
         } else {
             $step.$method(false, $($argument),*)
@@ -397,13 +398,13 @@ impl<const TIER: u8> Step<'_, TIER> {
             let own = self.state.channels.first_mut()?;
             let tally = own.tallies.position(mark.hint, self.tips, own.outer, mark.word)?;
             let tally = own.tallies.at(tally)?;
-            let now = clock::counter();
+            let now = cpu::counter();
             tally.count(&mut own.previous, now);
             Some(now)
         } else if TIER == tier::JOURNAL && route == JOURNALS {
             let own = self.state.channels.first_mut()?;
             let now = (own.journal.is_ready(self.state.values_version) && self.tips.are(&own.journal.tips))
-                .then(clock::counter)?;
+                .then(cpu::counter)?;
             Journal::fits(mark, own.previous, now).then_some(())?;
             own.journal.push(mark, &mut own.previous, now).map(|()| now)
         } else if route == 0 {

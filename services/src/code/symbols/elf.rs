@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
+use caliper_core::cpu::{self, Target};
 use hashbrown::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SectionKind, SymbolKind};
 
@@ -153,19 +154,15 @@ impl Code {
 
     /// The function that an entry of the PLT jumps to.
     fn stub_target(&self, address: u64) -> Option<&'static str> {
-        const INDIRECT_JUMP: &[u8] = &[0xff, 0x25];
         let file = self.file.as_ref()?;
         let section = [".plt", ".plt.sec", ".plt.got", ".iplt"].iter().find_map(|name| {
             file.section_by_name(name).filter(|section| address.wrapping_sub(section.address()) < section.size())
         })?;
         let code = section.data().ok()?;
-        // An entry has 8 bytes if it is only the jump and a `nop`.
-        let size = if code.starts_with(INDIRECT_JUMP) && code.get(6) == Some(&0x66) { 8 } else { 16 };
-        let start = (address - section.address()) as usize / size * size;
-        let entry = code.get(start..start + size)?;
-        let operand = entry.windows(2).position(|bytes| bytes == INDIRECT_JUMP)? + 2;
-        let distance = i32::from_le_bytes(*entry[operand..].first_chunk()?);
-        let slot = (section.address() + (start + operand + 4) as u64).wrapping_add_signed(distance.into());
+        let start = cpu::stub_start(code, (address - section.address()) as usize)?;
+        let Target::Slot(slot) = cpu::stub_target(code.get(start..)?, section.address() + start as u64)? else {
+            return None;
+        };
         let slots = self.slots.get_or_init(|| {
             let named = file.dynamic_relocations().into_iter().flatten().filter_map(|(slot, relocation)| {
                 let name = match relocation.target() {

@@ -11,7 +11,7 @@ use memmap2::Mmap;
 use object::{NativeEndian, Object};
 
 use crate::code::modules::Module;
-use crate::code::origin::{Origin, Stamp};
+use crate::code::origin::{Origin, Stamp, open_regular};
 
 /// Where distributions keep debug files.
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
@@ -52,11 +52,10 @@ impl Files {
 
     /// A file, if it is ELF and `fits`.
     pub fn open(&mut self, path: &Path, fits: impl Fn(&[u8], Stamp) -> bool) -> Option<Elf<'static>> {
-        path.metadata().ok().filter(|file| file.is_file())?;
         let map = || {
-            let file = std::fs::File::open(path).ok()?;
+            let (file, stamp) = open_regular(path)?;
             // SAFETY: each flush asks whether the file has been overwritten before it reads the mapping.
-            Some((unsafe { Mmap::map(&file) }.ok()?, Stamp::of(&file.metadata().ok()?)))
+            Some((unsafe { Mmap::map(&file) }.ok()?, stamp))
         };
         let (map, stamp) = descriptors::try_privately(map).unwrap_or_else(map)?;
         fits(&map, stamp).then(|| self.keep(path, stamp, map))?

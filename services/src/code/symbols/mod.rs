@@ -151,7 +151,7 @@ pub fn look_up(address: u64) -> Arc<Meaning> {
     let Known { tables, meanings, build_ids } = known.get_or_insert_default();
     let meaning = meanings.entry(address).or_insert_with(|| {
         let Some(module) = modules::find(address) else {
-            return Arc::new(Meaning::named(if address < super::memory::PAGE { UNKNOWN } else { IN_NO_MODULE }));
+            return Arc::new(Meaning::named(if address < super::memory::BLOCK { UNKNOWN } else { IN_NO_MODULE }));
         };
         let origin = module.origin();
         let tables = tables.entry((origin.path.clone(), module.build_id.clone(), origin.stamp)).or_insert_with(|| {

@@ -35,7 +35,10 @@ impl SplitUnits {
     fn open_package(&self, files: &mut Files) -> Option<DwarfPackage<Bytes>> {
         // A library is mostly loaded through a link.
         let mut paths = [self.module.clone()].into_iter().chain(self.module.canonicalize());
-        let file = paths.find_map(|path| files.open(&path.with_added_extension("dwp"), |_, _| true))?;
+        let file = paths.find_map(|mut path| {
+            path.as_mut_os_string().push(".dwp");
+            files.open(&path, |_, _| true)
+        })?;
         DwarfPackage::load(|id| dwarf::section(&file, id.dwo_name()), dwarf::section(&file, None).ok()?).ok()
     }
 

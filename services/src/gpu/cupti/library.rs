@@ -94,7 +94,7 @@ pub(super) fn record(runtime: &'static Runtime, kinds: [bool; 2]) -> Result<(), 
     }
     LAUNCHES.get_or_init(|| {
         // SAFETY: all zeros are valid. The pages stay untouched until they are used.
-        unsafe { Box::new_zeroed_slice(1 << 20).assume_init() }
+        unsafe { Box::from_raw(Box::into_raw(vec![0_u64; 1 << 20].into_boxed_slice()) as *mut [AtomicU64]) }
     });
     listen([true; 2])?;
     IS_RECORDED.iter().zip(kinds).for_each(|(flag, is_wanted)| _ = flag.fetch_or(is_wanted, Ordering::Relaxed));

@@ -196,7 +196,12 @@ impl Target {
     }
 
     fn place(&self, shared: &Shared, stack: Vec<u64>, is_waiting: bool, is_inside: bool) -> Place {
-        let is_idle = is_waiting && !is_inside && shared.runtimes.is_idle(&stack) && self.id != os::main_thread_id();
+        // Where the kernel does not tell, a thread that has never marked or been seen to run is taken for a helper.
+        let is_unknown = stack == [Reason::WaitNotSeen.address()]
+            && self.thread.is_none()
+            && self.places[Kind::Running as usize].is_none();
+        let is_helper = || is_unknown || shared.runtimes.is_idle(&stack);
+        let is_idle = is_waiting && !is_inside && is_helper() && self.id != os::main_thread_id();
         let mut stack = if shared.shows_library { stack } else { stacks::without_library(stack, is_inside) };
         stack.truncate(shared.depth);
         Place { stack, is_idle, process_regions: shared.runtime.process_regions(), ..Place::default() }

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 
 use anyhow::Result;
+use caliper_format::text::floor_char_boundary;
 use hashbrown::HashMap;
 
 use super::library::{Functions, Handle, NONE};
@@ -48,7 +49,7 @@ pub(super) struct Definitions {
 impl Definitions {
     pub fn string(&mut self, text: &str) -> u32 {
         let next = self.strings.len() as u32;
-        *self.strings.entry_ref(&text[..text.floor_char_boundary(LONGEST_TEXT)]).or_insert(next)
+        *self.strings.entry_ref(&text[..floor_char_boundary(text, LONGEST_TEXT)]).or_insert(next)
     }
 
     /// `span` is in nanoseconds, and `date` is its start since 1970.

@@ -1,0 +1,60 @@
+"""Call paths through frames of every shape, from marks, running threads and waiting ones. See programs/frames.c."""
+
+import platform
+from collections import Counter
+
+import pytest
+from harness import EMULATED, HERE, environment, matching, read, shell
+
+PATH = "source.function#callpath.address"
+OUTER = ("in_handler", "with_alignment", "with_alloca", "with_large_frame", "with_vectors")
+IS_ARM = bool(EMULATED) or platform.machine() == "aarch64"
+BUILDS = ["gcc -O2", "gcc -O2 -fomit-frame-pointer", "gcc -O0", "clang -O2"]
+if IS_ARM:
+    BUILDS += ["gcc -O2 -mbranch-protection=pac-ret+leaf"]
+if EMULATED == "sve":
+    BUILDS += ["gcc -O2 -march=armv8.2-a+sve", "gcc -O2 -march=armv8.2-a+sve -fomit-frame-pointer"]
+    BUILDS += ["clang -O2 -march=armv8.2-a+sve"]
+
+
+def paths(cali, build, *arguments, stand_ins=(), trigger="sampler"):
+    """How often each call path occurs."""
+    compiler, *flags = build.split()
+    program = cali.build("frames.c", *flags, *stand_ins, compiler=compiler)
+    settings = {"SERVICES_ENABLE": f"{trigger},callpath,symbollookup,trace,recorder", "RECORDER_FILENAME": "run.cali"}
+    shell(program, *arguments, env=environment(settings))
+    return Counter(tuple(record[PATH]) for record in matching(read("run.cali")[0], PATH))
+
+
+def below_handler(path):
+    """What the signal handler has called. The path must be whole."""
+    assert path[0] == "_start" and path[path.index("main") + 1] == "interrupted"
+    return path[path.index("in_handler") :]
+
+
+def waits(cali, build, *arguments):
+    stand_ins = [str(HERE / "stand_ins/waiting.c")] if EMULATED else []
+    seen = paths(cali, build, *arguments, stand_ins=stand_ins)
+    return below_handler(max((path for path in seen if len(path) > 1), key=seen.get))
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_mark(cali, build):
+    assert {below_handler(path) for path in paths(cali, build, "runs", trigger="event")} == {(*OUTER, "runs")}
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_running_leaf(cali, build):
+    in_leaf = [path for path in paths(cali, build, "runs") if path[-1] == "leaf"]
+    assert {below_handler(path) for path in in_leaf} == {(*OUTER, "runs", "leaf")}
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_wait(cali, build):
+    assert waits(cali, build, "sleeps")[: len(OUTER) + 1] == (*OUTER, "sleeps")
+    assert waits(cali, build, "waits") == (*OUTER, "waits", "syscall")
+
+
+def test_a_wait_in_a_function_that_is_called_through_a_pointer(cali):
+    caller = "(caller not seen)" if IS_ARM else "waits"
+    assert waits(cali, "gcc -O2", "waits", "by-pointer") == (*OUTER, caller, "syscall")
