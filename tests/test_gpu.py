@@ -132,6 +132,15 @@ def test_work_keeps_its_place_while_ntp_changes_the_clocks_rate(gpu):
 
 
 @pytest.mark.parametrize("gpu", ["cuda"], indirect=True)
+def test_a_cupti_without_the_functions_that_kernels_do_not_need(gpu):
+    hidden = [f"-D{name}=hidden_{name}" for name in ("cuptiGetVersion", "cuptiActivityRegisterTimestampCallback")]
+    sources = [STAND_INS / "cupti.c", STAND_INS / "device.c"]
+    shell("cc", "-shared", "-fPIC", "-pthread", *hidden, *sources, "-o", "libcupti.so")
+    done = gpu.run(CONFIG=spot(gpu), env={"LD_LIBRARY_PATH": str(Path.cwd())})
+    assert done.stderr == "" and inclusive_times() == MILLISECONDS
+
+
+@pytest.mark.parametrize("gpu", ["cuda"], indirect=True)
 def test_copied_bytes_and_calls_of_cuda(gpu):
     report = gpu.run(CONFIG="runtime-report,cuda.memcpy,output=stdout").stdout
     assert (row(report, "upload")[-1], row(report, "download")[-1]) == (3, 0.5) and "cudaMemcpy" not in report

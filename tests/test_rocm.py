@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from gpus import Gpu, inclusive_times
 from harness import CURRENT, environment, matching, read, row, shell, table, totals
+from mpis import Mpi
 from timeline_readers import perfetto_rows
 
 SPOT = "spot(output=run.cali,rocm.gputime)"
@@ -31,14 +33,20 @@ def rocm7(cali):
     return Rocm("rocm7", cali)
 
 
-@pytest.mark.parametrize("driver", ["missing", "unreadable", "fatal"])
+@pytest.mark.parametrize("driver", ["missing", "unreadable", "fatal", "exiting"])
 def test_a_driver_that_the_sdk_cannot_read_costs_one_warning(rocm, driver):
     env, recipe = {"STAND_IN_DRIVER": driver}, "runtime-report,rocm.gputime,output=stdout"
-    managed = rocm.steps("handlers add start work flush", recipe, env=env)
+    managed = rocm.steps("handlers write add start work flush", recipe, env=env)
+    assert Path("written").read_text() == "once"
     for done in (managed, rocm.steps("work", env=env, CONFIG=recipe)):
         assert row(done.stdout, "work") and len(done.stderr.splitlines()) == 1 and "no GPU" in done.stderr
     launched = rocm.cali.launch("--kernel-trace", "-o", "out", "--", "true", env=rocm.env | env)
     assert "--kernel-trace is left out" in launched.stderr
+
+
+def test_a_child_that_waits_for_a_lock_is_replaced(rocm7):
+    done = rocm7.steps("add start work flush", env={"STAND_IN_DRIVER": "locked"})
+    assert done.stderr == "" and inclusive_times() == {"work": 6}
 
 
 @pytest.mark.parametrize("is_linked", [False, True])
@@ -99,6 +107,29 @@ def test_the_sdk_ends_before_hsa(rocm, is_linked):
     assert rocm.steps("hsa add start work flush").stderr.count("ends after HSA") == 0
 
 
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_an_sdk_that_does_not_tell_of_its_tables(rocm, is_linked):
+    rocm, env = Rocm(rocm.kind, rocm.cali, is_linked), {"STAND_IN_KEEPS_ITS_TABLES": "1"}
+    for steps, settings in [("work", {"CONFIG": SPOT}), ("add hsa start work hsa-down flush", {})]:
+        assert rocm.steps(steps, env=env, **settings).stderr == "" and inclusive_times() == {"work": 6}
+    flags = ["--kernel-trace", "-o", "out", "--", rocm.program, "", "work"]
+    assert "ends after HSA" not in rocm.cali.launch(*flags, env=rocm.env | env).stderr
+    assert ("HSA started" in rocm.steps("hsa add start work flush", env=env).stderr) == (rocm.kind == "rocm6")
+    done = Gpu(rocm.kind, rocm.cali).run("launches-late", CONFIG=SPOT, env=env)
+    assert done.stderr == "" and inclusive_times()["teardown"] == 10
+
+
+def test_each_gpu_has_its_logical_id_in_each_format(rocm):
+    env, formats = rocm.env | {"STAND_IN_HAS_TWO_GPUS": "1"}, ["csv", "pftrace", "json", "otf2"]
+    rocm.steps("work", CONFIG="event-trace(rocm.activities,output=t.cali)", env=env)
+    assert totals(read("t.cali")[0], "rocm.agent", "rocm.activity.duration") == {"1": 2e6, "2": 4e6}
+    rocm.cali.launch("--kernel-trace", "-o", "out", "-f", *formats, "--", rocm.program, "", "work", env=env)
+    assert Counter(kernel["Agent_Id"] for kernel in table("out_kernel_trace.csv")) == {"1": 2, "2": 1}
+    for end in ("pftrace", "json", "def"):
+        text = Path(f"out_results.{end}").read_text(errors="replace")
+        assert set(re.findall(r"agent (\d) queue (\d)", text)) == {("1", "1"), ("2", "2")}
+
+
 def test_the_sdk_is_found_beside_a_hip_that_is_loaded_locally(rocm7):
     folder = rocm7.env["LD_LIBRARY_PATH"]
     program = rocm7.cali.build("rocm.c", "-ldl", f"-Wl,--enable-new-dtags,-rpath,{folder}")
@@ -131,6 +162,15 @@ def test_activity_statistics_weigh_all_queues_runs_alike(rocm7, ranks):
     assert [float(cell) for cell in done.stdout.split("sweep")[1].split()[:4]] == [3, 1e6, 2e6, 4e6]
 
 
+def test_activity_statistics_weigh_all_ranks_runs_alike(rocm7):
+    program = rocm7.cali.build("rocm.c", "-ldl", "-Wl,--no-as-needed", compiler="mpicc.mpich")
+    recipe = "runtime-report,rocm.activity.stats,output=stdout"
+    library = f"LD_LIBRARY_PATH={rocm7.env['LD_LIBRARY_PATH']}"
+    steps = [f"add mpi start {work} flush mpi-down".split() for work in ("work", "long")]
+    done = Mpi("mpich", rocm7.cali).mix(*(["env", library, program, recipe, *own] for own in steps))
+    assert [float(cell) for cell in done.stdout.split("sweep")[1].split()[:4]] == [4, 1e6, 4e6, 10e6]
+
+
 @pytest.mark.parametrize("kind", ["rocm6.4", "rocm7"])
 def test_allocation_statistics(cali, kind):
     done = Rocm(kind, cali).steps("allocate", CONFIG="runtime-profile,rocm.alloc.stats,output=run.cali")
@@ -143,6 +183,8 @@ def test_allocation_statistics(cali, kind):
 
 def test_empty_columns_of_allocations_are_explained(rocm7):
     assert "no allocation by ROCm was seen" in rocm7.steps("work", CONFIG="runtime-report,rocm.alloc.stats").stderr
+    done = rocm7.steps("work", CONFIG="runtime-report,rocm.alloc.stats", env={"STAND_IN_HAS_NO_GPU": "1"})
+    assert "no GPU" in done.stderr and "sysalloc" not in done.stderr
 
 
 def test_counters_of_each_kernel_are_in_its_region(rocm7):

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -44,6 +45,9 @@ int main(int argc __attribute__((unused)), char** argv)
         STEP("add") cali_ConfigManager_add(&manager, argv[1]);
         STEP("start") cali_ConfigManager_start(&manager);
         STEP("handlers") signal(SIGCHLD, complain), signal(SIGABRT, complain);
+        STEP("write") fputs("once", fopen("written", "w"));
+        STEP("mpi") CALL(NULL, "MPI_Init", (int*, char***), NULL, NULL);
+        STEP("mpi-down") CALL(NULL, "MPI_Finalize", (void), );
         /* As MPI_Init and MPI_Finalize do. */
         STEP("hsa") HSA("hsa_init");
         STEP("hsa-down") HSA("hsa_shut_down");
@@ -51,6 +55,7 @@ int main(int argc __attribute__((unused)), char** argv)
         STEP("hip") launch(2, 10), HIP("gpu_synchronize", (void), );
         STEP("roctx") ROCTX("roctxMarkA", "early");
         STEP("work") IN("work", launch(1, 1000); launch(1, 1000); launch(2, 4000));
+        STEP("long") IN("work", launch(1, 10000));
         STEP("range") ROCTX("roctxRangePushA", "range"), launch(1, 7000), ROCTX("roctxRangePop", NULL);
         STEP("graph") IN("graph", HIP("gpu_launch_graph", (const char*, int), kernel, 3));
         STEP("allocate") {

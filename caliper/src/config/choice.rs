@@ -35,13 +35,14 @@ fn is_on(option: &OptionSpec, value: &str) -> bool {
 fn has_only_empty_columns(option: &OptionSpec) -> bool {
     let mut lacking =
         option.additions.services.unconditional().filter(|name| caliper_services::obstacle(name).is_some()).peekable();
-    let mut clauses = option.queries.iter().flat_map(|(_, query)| &query.items);
-    // The columns of rocm.alloc.stats are also those of alloc.stats, so the report would blame the heap's service.
-    option.name != "rocm.alloc.stats"
-        && lacking.peek().is_some()
-        && lacking
-            .all(|name| caliper_services::SERVICES.iter().any(|spec| spec.name == name && !spec.measures.is_empty()))
-        && !clauses.any(|(_, text)| text.to_lowercase().contains("where"))
+    let clauses: Vec<_> = option.queries.iter().flat_map(|(_, query)| &query.items).map(|(_, text)| text).collect();
+    // A report knows the cause of an empty column only if that reads what the service itself measures.
+    let is_read = |measure: &&str| clauses.is_empty() || clauses.iter().any(|text| text.contains(measure));
+    lacking.peek().is_some()
+        && lacking.all(|name| {
+            caliper_services::SERVICES.iter().any(|spec| spec.name == name && spec.measures.iter().any(is_read))
+        })
+        && !clauses.iter().any(|text| text.to_lowercase().contains("where"))
 }
 
 impl Choice {

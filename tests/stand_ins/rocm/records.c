@@ -80,10 +80,11 @@ void trace_work(struct job* job)
 static void add_record(const struct job* job, const struct session* session)
 {
     const int kind = job->symbol ? KERNEL : COPY;
+    const uint64_t agent = DEVICE + (job->queue == 2 && has_two_gpus);
     __auto_type record = buffer.records + buffer.count;
     if (job->symbol)
         record->kernel = (struct kernel_record) { sizeof record->kernel, kind, 2, job->correlation, job->external, job->thread,
-            job->start, job->end, 128, DEVICE, job->queue, session->kernel, session->dispatch, 16, 512, { job->width, 1, 1 },
+            job->start, job->end, 128, agent, job->queue, session->kernel, session->dispatch, 16, 512, { job->width, 1, 1 },
             { 4 * job->width, 2, 1 }, { 0 } };
     else
         record->copy = (struct copy_record) { .size = sizeof record->copy, kind, job->is_to_device ? TO_DEVICE : TO_HOST,

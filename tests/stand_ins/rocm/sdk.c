@@ -10,7 +10,7 @@ typedef void table_function(int, uint64_t, uint64_t, void**, uint64_t, void*);
 
 int count_agents(void);
 
-int is_initializing, is_finalized, is_started[MOST_CONTEXTS];
+int has_two_gpus, is_initializing, is_finalized, is_started[MOST_CONTEXTS];
 static int has_started, wanted_tables;
 static struct client client = { .handle = 5 };
 static struct tool* tool;
@@ -42,7 +42,7 @@ int rocprofiler_force_configure(struct tool* configure(uint32_t, const char*, ui
     if (has_started)
         return LOCKED;
     setenv("ROCPROFILER_REGISTER_FORCE_LOAD", "1", 1);
-    has_started = is_initializing = 1;
+    has_started = is_initializing = 1, has_two_gpus = count_agents() == 3;
     atexit(finalize);
     tool = configure(SDK_VERSION, "stand-in", 0, &client);
     if (!client.name || client.handle != 5 || tool->initialize(finalize_client, tool->data))
@@ -53,6 +53,8 @@ int rocprofiler_force_configure(struct tool* configure(uint32_t, const char*, ui
 
 int rocprofiler_at_intercept_table_registration(table_function* function, int tables)
 {
+    if (getenv("STAND_IN_KEEPS_ITS_TABLES"))
+        return FAILED;
     return is_initializing ? on_table = function, wanted_tables = tables, OK : LOCKED;
 }
 
@@ -72,7 +74,8 @@ int rocprofiler_set_api_table(const char* library, uint64_t version, uint64_t in
 int rocprofiler_query_available_agents(int version, int (*list)(int, const struct agent**, size_t, void*), size_t size, void* data)
 {
     static const struct agent host = { sizeof host, HOST, CPU }, device = { sizeof device, DEVICE, GPU };
-    const struct agent* all[] = { &host, &device };
+    static const struct agent second = { sizeof second, DEVICE + 1, GPU };
+    const struct agent* all[] = { &host, &device, &second };
     return version == AGENT_VERSION && size <= sizeof host ? list(version, all, count_agents(), data) : FAILED;
 }
 

@@ -9,7 +9,7 @@
 
 enum { OK, FAILED, LOCKED = 16, HOST = 7000, DEVICE, MOST_CONTEXTS = 32 };
 
-extern int is_initializing, is_finalized, is_started[MOST_CONTEXTS];
+extern int has_two_gpus, is_initializing, is_finalized, is_started[MOST_CONTEXTS];
 
 /* The work in a queue. */
 struct session {

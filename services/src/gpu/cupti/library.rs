@@ -17,7 +17,6 @@ pub(super) type Pointer = *mut c_void;
 
 functions! {
     pub(super) struct Functions {
-        version = c"cuptiGetVersion": fn(&mut u32) -> Status;
         subscribe = c"cuptiSubscribe": fn(&mut usize, extern "C" fn(Pointer, c_int, u32, *const u8), Pointer) -> Status;
         enable_domain = c"cuptiEnableDomain": fn(u32, usize, c_int) -> Status;
         register = c"cuptiActivityRegisterCallbacks": fn(extern "C" fn(&mut *mut u8, &mut usize, &mut usize), extern "C" fn(Pointer, u32, *mut u8, usize, usize)) -> Status;
@@ -25,10 +24,14 @@ functions! {
         next_record = c"cuptiActivityGetNextRecord": fn(*mut u8, usize, &mut *const u8) -> Status;
         dropped = c"cuptiActivityGetNumDroppedRecords": fn(Pointer, u32, &mut usize) -> Status;
         flush_all = c"cuptiActivityFlushAll": fn(u32) -> Status;
-        set_clock = c"cuptiActivityRegisterTimestampCallback": fn(extern "C" fn() -> u64) -> Status;
         timestamp = c"cuptiGetTimestamp": fn(&mut u64) -> Status;
     }
 }
+
+// Kernels are recorded without these two.
+functions! { struct Version { version = c"cuptiGetVersion": fn(&mut u32) -> Status; } }
+functions! { struct Clock { set = c"cuptiActivityRegisterTimestampCallback": fn(extern "C" fn() -> u64) -> Status; } }
+static EXTRAS: OnceLock<(Option<Version>, Option<Clock>)> = OnceLock::new();
 
 /// The domain in which CUPTI tells of its own errors.
 const STATE: c_int = 6;
@@ -49,7 +52,9 @@ fn check(status: Status) -> Result<(), String> {
 
 fn load() -> Result<&'static (Functions, usize), String> {
     let load = || {
-        let (functions, mut subscriber) = (Functions::load(search::open()?).ok_or("libcupti lacks a function")?, 0);
+        let library = search::open()?;
+        let (functions, mut subscriber) = (Functions::load(library).ok_or("libcupti lacks a function")?, 0);
+        EXTRAS.get_or_init(|| (Version::load(library), Clock::load(library)));
         // SAFETY: the callback is never unloaded.
         check(unsafe { (functions.subscribe)(&mut subscriber, on_call, null_mut()) })?;
         // SAFETY: the subscriber exists. Earlier releases do not know this domain, and refuse it.
@@ -87,10 +92,13 @@ pub(super) fn record(runtime: &'static Runtime, kinds: [bool; 2]) -> Result<(), 
     }
     // A CPU without hooks still has the records.
     _ = crate::code::watch(Some(runtime), buffers::TAKEOVER);
-    if LAUNCHES.get().is_none() && crate::code::is_imported("cuptiActivityRegisterTimestampCallback") {
+    if LAUNCHES.get().is_none()
+        && let Some((_, Some(clock))) = EXTRAS.get()
+        && crate::code::is_imported("cuptiActivityRegisterTimestampCallback")
+    {
         // An earlier run of Kineto has left CUPTI counting the CPU's cycles.
         // SAFETY: the callback is never unloaded.
-        check(unsafe { (cupti.set_clock)(default_clock) })?;
+        check(unsafe { (clock.set)(default_clock) })?;
     }
     LAUNCHES.get_or_init(|| {
         // SAFETY: all zeros are valid. The pages stay untouched until they are used.
@@ -113,8 +121,11 @@ extern "C" fn default_clock() -> u64 {
 
 pub(super) fn version() -> u32 {
     let mut version = 0;
-    // SAFETY: the version can be written.
-    functions().map(|cupti| unsafe { (cupti.version)(&mut version) }).map_or(0, |_| version)
+    if let Some((Some(cupti), _)) = EXTRAS.get() {
+        // SAFETY: the version can be written.
+        unsafe { (cupti.version)(&mut version) };
+    }
+    version
 }
 
 pub(super) fn now() -> u64 {

@@ -223,6 +223,7 @@ extern "C" fn on_dispatch(dispatch: Dispatch, config: &mut Handle, launch: &mut 
     };
     let is_wanted = origin::get(number).is_none_or(|origin| !origin.channels.is_empty());
     if let Some(chosen @ 1..) = is_wanted.then(|| tls::guarded(choose)).flatten().flatten() {
+        tables::watch_exit();
         DEVICE.state.drainer.reopen();
         (*config, *launch) = (chosen, u64::from(DEVICE.expect().0) << 32 | u64::from(number));
     }

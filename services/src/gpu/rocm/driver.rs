@@ -8,12 +8,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use caliper_core::descriptors::privately;
-use caliper_core::os;
+use caliper_core::os::{self, HeldSignals};
 
 /// Where the amdgpu driver describes the CPUs and GPUs.
 pub(super) const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
-/// The child lacks the other threads, so it waits for ever for a lock that one of them held.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The milliseconds that each child gets.
+const PATIENCE: [u64; 8] = [200, 200, 200, 400, 400, 800, 2000, 6000];
 
 /// Whether the driver shows a GPU, and all that the SDK reads of each node is there.
 pub(super) fn is_whole(topology: &Path) -> bool {
@@ -44,24 +44,34 @@ fn read(folder: &Path) -> Option<String> {
 }
 
 /// What a call returns in a child process, or nothing if it does not return. Its messages are discarded.
-pub(super) fn try_in_child(call: impl FnOnce() -> bool) -> Option<bool> {
+pub(super) fn try_in_child(call: impl Fn() -> bool) -> Option<bool> {
+    // The child lacks the other threads, so it waits for ever for a lock that one of them held. The next may be luckier.
+    let status = PATIENCE.into_iter().find_map(|patience| run_child(&call, Duration::from_millis(patience)))?;
+    libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status) == 0)
+}
+
+/// The child's status, if it has ended in time.
+fn run_child(call: &impl Fn() -> bool, patience: Duration) -> Option<c_int> {
     // Unlike `fork`, this runs no handler of the program's, and neither SIGCHLD nor `wait` tells the program of the child.
     // Emulators have only children with that signal.
     // SAFETY: the child has its own memory, and ends without returning.
     let start =
         |signal: c_int| unsafe { libc::syscall(libc::SYS_clone, signal as usize, 0_usize, 0_usize, 0_usize, 0_usize) };
+    // A signal to the whole job must not run the program's handlers in the child too.
+    let signals = HeldSignals::all();
     let child = [0, libc::SIGCHLD].into_iter().map(start).find(|child| *child >= 0)? as libc::pid_t;
     if child == 0 {
         run_as_child(call);
     }
-    let (deadline, mut status) = (Instant::now() + PATIENCE, 0);
+    drop(signals);
+    let (deadline, mut status, mut is_late) = (Instant::now() + patience, 0, false);
     // SAFETY: the status can be written, and the child is ours until it has been waited for.
     unsafe {
         loop {
             match libc::waitpid(child, &mut status, libc::__WALL | libc::WNOHANG) {
-                0 if Instant::now() > deadline => _ = libc::kill(child, libc::SIGKILL),
+                0 if Instant::now() > deadline => is_late |= libc::kill(child, libc::SIGKILL) == 0,
                 0 => {}
-                ended => return (ended == child && libc::WIFEXITED(status)).then(|| libc::WEXITSTATUS(status) == 0),
+                ended => return (ended == child && (!is_late || libc::WIFEXITED(status))).then_some(status),
             }
             os::sleep(Duration::from_micros(200));
         }
@@ -69,14 +79,19 @@ pub(super) fn try_in_child(call: impl FnOnce() -> bool) -> Option<bool> {
 }
 
 fn run_as_child(call: impl FnOnce() -> bool) -> ! {
+    /// It keeps an `exit` from running the program's handlers and from writing its buffers a second time.
+    extern "C" fn abort() {
+        std::process::abort()
+    }
     // SAFETY: all of it concerns this process alone.
     unsafe {
         libc::prctl(libc::PR_SET_DUMPABLE, 0_usize);
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as usize);
         libc::close(libc::STDOUT_FILENO);
         libc::close(libc::STDERR_FILENO);
-        for signal in [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
-            libc::signal(signal, libc::SIG_DFL);
-        }
+        // `abort` lets this one through.
+        libc::signal(libc::SIGABRT, libc::SIG_DFL);
+        libc::atexit(abort);
         // An exception that reaches this frame aborts, but does not run the program's handler of `std::terminate`.
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(call));
         libc::_exit(c_int::from(!outcome.unwrap_or_else(|_| libc::abort())))

@@ -8,7 +8,7 @@ mod records;
 mod sdk;
 mod tables;
 
-use caliper_core::settings::{RECIPES, Setting, Sources, split_list};
+use caliper_core::settings::{RECIPES, RUN_LOG, Setting, Sources, split_list};
 use caliper_core::{Service, Setup, Topic, settings, warn};
 pub use markers::{MARKERS, Markers};
 use sdk::{attach, obstacle};
@@ -132,6 +132,10 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         needed.into_iter().filter(|(_, is_needed)| *is_needed).map(|(table, _)| table).sum(),
     );
     contexts.start(&calls, kinds.contains(&true))?;
+    // cali-run starts its channels before `main`, and an exit handler of that time runs after HIP's destructors.
+    if std::env::var_os(RUN_LOG.name).is_none() {
+        tables::watch_exit_early();
+    }
     let host = [flag(&TIMESTAMPS) || of_tracer(&TRACER_TIMESTAMPS), of_tracer(&TRACER_DURATION)];
     let mut wishes = Wishes { calls, kinds, host, silence: Some(tables::explain_silence), ..Wishes::default() };
     if flag(&ALLOCATIONS) {

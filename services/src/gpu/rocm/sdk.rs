@@ -211,9 +211,11 @@ pub(super) fn is_second_generation() -> bool {
 
 extern "C" fn initialize(finalizer: Pointer, _: Pointer) -> c_int {
     FINALIZER.store(finalizer, Ordering::SeqCst);
-    if let Some(sdk) = loaded().and_then(|loaded| Interception::load(loaded.library())) {
-        // SAFETY: the callback is never unloaded.
-        unsafe { (sdk.at_tables)(tables::on_table, tables::HSA | tables::HIP | tables::ROCTX, null_mut()) };
+    let wanted = tables::HSA | tables::HIP | tables::ROCTX;
+    // SAFETY: the callback is never unloaded.
+    let is_told = |sdk: Interception| unsafe { (sdk.at_tables)(tables::on_table, wanted, null_mut()) } == 0;
+    if !loaded().and_then(|loaded| Interception::load(loaded.library())).is_some_and(is_told) {
+        tables::go_untold();
     }
     c_int::from(CONTEXTS.get_or_init(|| create_contexts(&load()?.functions)).is_err())
 }
@@ -343,6 +345,9 @@ extern "C" fn on_callback<const WORDS: usize>(record: Callback<WORDS>, is_begun:
             tables::USES_HIP.store(true, Ordering::Relaxed);
         }
         HIP_CALL.set(if enters { correlation[0] } else { 0 });
+        if !enters && !caliper_core::tls::is_inside() {
+            tables::watch_exit();
+        }
     }
     match CALLS.get((kind - 1) as usize) {
         Some(api) if enters => *is_begun = api.begin(|| operation_name(kind, operation)).into(),
@@ -372,6 +377,7 @@ extern "C" fn on_launch(
     answer: &mut u64,
     _: Pointer,
 ) -> c_int {
+    tables::watch_exit();
     DEVICE.state.drainer.reopen();
     let (ticket, kind) = (DEVICE.expect(), if kind == records::KINDS[0] { Kind::Kernel } else { Kind::Copy });
     let call = Some(HIP_CALL.get()).filter(|call| ![0, correlation].contains(call));

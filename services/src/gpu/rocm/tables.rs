@@ -6,7 +6,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering::SeqCst};
 
-use caliper_core::{log, tls, warn};
+use caliper_core::{Cause, log, tls, warn};
 
 use super::super::{field, loaded_runtimes, runtime_with};
 use super::{DEVICE, sdk};
@@ -24,6 +24,9 @@ functions! { struct Register { hand_over = c"rocprofiler_register_invoke_nonprop
 
 /// The tables that the SDK has.
 static HANDED_OVER: AtomicI32 = AtomicI32::new(0);
+/// Whether it has refused to tell of them, and whether HSA was running by then.
+static IS_UNTOLD: AtomicBool = AtomicBool::new(false);
+static WAS_HSA_RUNNING: AtomicBool = AtomicBool::new(false);
 /// Whether it has got HSA's only after HSA had started, and whether HIP had been used by then.
 static IS_HSA_LATE: AtomicBool = AtomicBool::new(false);
 static HAS_UNSEEN_QUEUES: AtomicBool = AtomicBool::new(false);
@@ -42,6 +45,12 @@ pub(super) fn has(tables: c_int) -> bool {
     HANDED_OVER.load(SeqCst) & tables == tables
 }
 
+/// For the SDK's start, if it will not call [`on_table`].
+pub(super) fn go_untold() {
+    WAS_HSA_RUNNING.store(has_started(HSA), SeqCst);
+    IS_UNTOLD.store(true, SeqCst);
+}
+
 /// The SDK has got a table, and has put its own functions in.
 pub(super) extern "C" fn on_table(table: c_int, _: u64, _: u64, tables: *const *const u8, _: u64, _: *mut c_void) {
     /// Each of HSA's tables starts with its version.
@@ -58,10 +67,12 @@ pub(super) extern "C" fn on_table(table: c_int, _: u64, _: u64, tables: *const *
     }
     DEVICE.state.is_heard.store(true, SeqCst);
     HSA_USERS.store(1, SeqCst);
+    // SAFETY: HSA's table leads to that of its core first.
+    let core = unsafe { tables.as_ref().filter(|all| !all.is_null()).map(|all| field::<*mut u8>(*all, VERSION)) };
+    let Some(core) = core.filter(|core| !core.is_null()) else { return };
     for (position, ours) in [hsa_init as *mut c_void, hsa_shut_down as *mut c_void].into_iter().enumerate() {
-        // SAFETY: HSA's table leads to that of its core first, which starts with these two and is a tool's to change.
-        let entry =
-            unsafe { AtomicPtr::from_ptr(field::<*mut u8>(*tables, VERSION).add(VERSION + 8 * position).cast()) };
+        // SAFETY: that one starts with these two, and is a tool's to change.
+        let entry = unsafe { AtomicPtr::from_ptr(core.add(VERSION + 8 * position).cast()) };
         if entry.load(SeqCst) != ours {
             NEXT[position].store(entry.load(SeqCst), SeqCst);
             entry.store(ours, SeqCst);
@@ -69,8 +80,30 @@ pub(super) extern "C" fn on_table(table: c_int, _: u64, _: u64, tables: *const *
     }
 }
 
+/// Has [`at_exit`] run before the destructors of a HIP that has been loaded by now.
+#[inline]
+pub(super) fn watch_exit() {
+    static IS_WATCHED: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHED.load(SeqCst) && !IS_WATCHED.swap(true, SeqCst) {
+        // SAFETY: the handler is never unloaded.
+        unsafe { libc::atexit(at_exit) };
+    }
+}
+
+/// For a channel that the program starts. The earlier the exit is watched, the more of its handlers may launch work.
+pub(super) fn watch_exit_early() {
+    if IS_UNTOLD.load(SeqCst) && is_hip_loaded() {
+        watch_exit();
+    }
+}
+
 extern "C" fn at_exit() {
     IS_EXITING.store(true, SeqCst);
+    // Without HSA's table, nothing tells of its shutdown.
+    if NEXT[1].load(SeqCst).is_null() && (has(HSA) || IS_UNTOLD.load(SeqCst)) {
+        tls::guarded(|| DEVICE.state.drainer.drain(Cause::Exit));
+        sdk::end();
+    }
 }
 
 fn proceed(position: usize) -> c_int {
@@ -94,20 +127,28 @@ extern "C" fn hsa_shut_down() -> c_int {
     proceed(1)
 }
 
-/// Whether a library has started without the SDK. HIP and ROCTx get a call that does nothing but offer their tables,
-/// unless they have done so before.
-fn is_missed(table: c_int) -> bool {
+/// HIP and ROCTx get a call that does nothing but offer their tables, unless they have done so before.
+fn has_started(table: c_int) -> bool {
     /// `HSA_SYSTEM_INFO_VERSION_MAJOR`, which HSA refuses unless it is running.
     const VERSION: c_int = 0;
     // SAFETY: each has the arguments of its header.
-    let has_started = || unsafe {
+    let ask = || unsafe {
         match table {
             HSA => Some((Hsa::load(runtime_with(c"hsa_system_get_info")?)?.system_info)(VERSION, &mut 0) == 0),
             HIP => Hip::load(runtime_with(c"hipApiName")?).map(|hip| (hip.api_name)(0)).and(Some(true)),
             _ => Some((Roctx::load(runtime_with(c"roctxGetThreadId")?)?.thread_id)(&mut 0) == 0),
         }
     };
-    !has(table) && has_started() == Some(true) && !has(table)
+    ask() == Some(true)
+}
+
+/// Whether a library has started without the SDK.
+fn is_missed(table: c_int) -> bool {
+    match () {
+        () if has(table) => false,
+        () if IS_UNTOLD.load(SeqCst) => table == HSA && WAS_HSA_RUNNING.load(SeqCst),
+        () => has_started(table) && !has(table),
+    }
 }
 
 /// Has the missed tables handed over, where that can be done. Returns those that are still missing.
@@ -117,7 +158,9 @@ fn fetch() -> c_int {
     let register = (missed != 0).then(|| runtime_with(c"rocprofiler_register_invoke_nonpropagated_registrations"));
     if let Some(register) = register.flatten().and_then(Register::load) {
         // SAFETY: it has no conditions.
-        unsafe { (register.hand_over)() };
+        if unsafe { (register.hand_over)() } == 0 && IS_UNTOLD.load(SeqCst) {
+            HANDED_OVER.fetch_or(missed, SeqCst);
+        }
         if missed & HSA != 0 && has(HSA) {
             IS_HSA_LATE.store(true, SeqCst);
             HAS_UNSEEN_QUEUES.store(had_hip || missed & HIP != 0, SeqCst);
@@ -173,14 +216,17 @@ pub(super) fn catch_up(channel: &str, wanted: c_int) {
     }
 }
 
+fn is_hip_loaded() -> bool {
+    let is_hip = |file: &Vec<u8>| String::from_utf8_lossy(file).contains("libamdhip64");
+    loaded_runtimes().iter().any(is_hip) || Library::with(c"hipLaunchKernel").is_some()
+}
+
 /// For a flush before which HSA has not been heard of.
 pub(super) fn explain_silence() -> Option<String> {
-    let is_hip = |file: &Vec<u8>| String::from_utf8_lossy(file).contains("libamdhip64");
-    let is_loaded = || loaded_runtimes().iter().any(is_hip) || Library::with(c"hipLaunchKernel").is_some();
     let what = match () {
         () if IS_EXPLAINED.load(SeqCst) => return None,
         () if USES_HIP.load(SeqCst) => "HSA has not reported to rocprofiler-sdk, so no work on the GPU is recorded",
-        () if !has(HIP) && is_loaded() => "No call to HIP was seen",
+        () if !has(HIP) && is_hip_loaded() => "No call to HIP was seen",
         () => return None,
     };
     Some(format!("{what}. {}", remedy()))
