@@ -79,6 +79,12 @@ def test_the_copies_of_a_graph_without_its_kernels(cali, cuda):
     assert len(table("out_memory_copy_trace.csv")) == 1
 
 
+@pytest.mark.parametrize("flag", ["--runtime-trace", "--kernel-trace"])
+def test_a_libcupti_that_only_the_programs_rpath_leads_to(cali, cuda, flag):
+    done = cali.launch(flag, "-o", "out", "-f", "csv", "--", cuda.program, "plain", env={"CUDA_HOME": "nowhere"})
+    assert "left out" not in done.stderr and len(table("out_kernel_trace.csv")) == 2
+
+
 def place(cuda, file):
     Path(file).parent.mkdir(parents=True, exist_ok=True)
     return str(Path(shutil.copy(cuda.cupti, file)).resolve())

@@ -53,6 +53,9 @@ fn runtime_with(function: &CStr) -> Option<Library> {
     loaded.find(|library| library.address(function).is_some()).or_else(|| Library::with(function))
 }
 
+/// In the obstacle of a service whose vendor's library is in none of the places. Another process may have other places.
+pub const NOT_FOUND: &str = "was not found";
+
 /// Where a vendor's library is looked for.
 struct Search {
     /// Names the file, in the environment.
@@ -79,7 +82,7 @@ impl Search {
         let places = beside.iter().filter_map(|file| file.parent().map(Path::to_owned)).chain([PathBuf::new()]);
         let mut places = places.chain(folders.iter().map(|folder| root.join(folder)));
         places.find_map(|folder| self.files.iter().find_map(|file| open(folder.join(file)))).ok_or_else(|| {
-            format!("{} was not found: set {variable}, or name the file in {}", self.files[0], self.setting.name)
+            format!("{} {NOT_FOUND}: set {variable}, or name the file in {}", self.files[0], self.setting.name)
         })
     }
 }

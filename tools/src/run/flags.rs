@@ -1,9 +1,11 @@
 //! The command line of `cali-run`.
 
+use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::path::Path;
 
 use caliper_core::schedule::UNITS;
+use caliper_services::gpu::NOT_FOUND;
 use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 
@@ -163,10 +165,17 @@ impl Flags {
     /// The options of `event-trace`. A flag that nothing on this machine can serve gets a remark.
     pub fn trace_options(&self) -> Vec<&'static str> {
         let mut options = Vec::from_iter(self.runtime_trace.then_some("trace.mpi.messages"));
+        let libraries = LazyCell::new(|| super::preload::libraries(&self.command[0]));
+        // A program that is linked with a vendor's libraries looks where those are, and warns by itself.
+        let obstacle = |service: &str| {
+            let names = if service == "cupti" { ["libcupti", "libcudart"] } else { ["libhsa-runtime", "libamdhip"] };
+            let is_linked = || names.iter().any(|name| libraries.contains(name));
+            caliper_services::obstacle(service).filter(|cause| !(cause.contains(NOT_FOUND) && is_linked()))
+        };
         for (is_given, flag, ways) in
             self.gpu_flags().into_iter().filter(|(is_given, ..)| *is_given || self.runtime_trace)
         {
-            let obstacles: Vec<_> = ways.iter().map(|[service, _]| caliper_services::obstacle(service)).collect();
+            let obstacles: Vec<_> = ways.iter().map(|[service, _]| obstacle(service)).collect();
             options.extend(
                 ways.iter().zip(&obstacles).filter(|(_, obstacle)| obstacle.is_none()).map(|([_, option], _)| *option),
             );

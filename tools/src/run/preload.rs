@@ -60,6 +60,12 @@ pub(super) fn add_library(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// What `ldd` says of a program: the libraries that it starts with.
+pub(super) fn libraries(program: &OsStr) -> String {
+    let listing = which::which(program).ok().and_then(|path| Command::new("ldd").arg(path).output().ok());
+    listing.map(|listing| String::from_utf8_lossy(&listing.stdout).into_owned()).unwrap_or_default()
+}
+
 /// Why the dynamic linker will not load the library into a program, where its file shows that.
 pub(super) fn obstacle(program: &OsStr) -> Option<&'static str> {
     let path = which::which(program).ok()?;
