@@ -19,9 +19,17 @@ TOTALS = [
     "nvml:::A100:device_0:total_energy_consumption",
     "rocm_smi:::energy_count:device=0",
     "cuda:::dram__bytes.sum:device=0",
+    "rocp_sdk:::SQ_WAVES:device=0",
+    "rocm:::SQ_BUSY_CYCLES:device=0",
     "other:::packets",
 ]
-LEVELS = ["coretemp:::hwmon0:temp1_input", "nvml:::A100:device_0:power", "powercap:::POWER_LIMIT_A_UW:ZONE0"]
+LEVELS = [
+    "coretemp:::hwmon0:temp1_input",
+    "nvml:::A100:device_0:power",
+    "powercap:::POWER_LIMIT_A_UW:ZONE0",
+    "rocp_sdk:::VALUBusy:device=0",
+    "other:::height",
+]
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +88,12 @@ def test_nvml_is_never_reset_since_that_changes_power_limits(run):
 def test_energy_is_followed_where_it_wraps(run):
     assert run("1:900 +a -a " + "+hot 1:300 -hot " * 9, [ENERGY]) == []
     assert column(f"sum#papi.{ENERGY}") == {"a": 0, "hot": 2700}
+
+
+def test_energy_whose_range_is_not_known(run):
+    name = "powercap:::ENERGY_UJ:ZONE1"
+    assert run("1:500 +a -a +hot 1:30 -hot +idle -idle", [name]) == []
+    assert column(f"sum#papi.{name}") == {"a": 0, "hot": 30, "idle": 0}
 
 
 def test_a_counter_that_is_cleared_from_outside_is_named(run):

@@ -22,6 +22,13 @@ fn identity(number: RawFd) -> Option<(u64, u64)> {
     }
 }
 
+/// A copy of a descriptor, with a number as high as the limit allows.
+pub(crate) fn high_copy(opened: RawFd) -> Option<RawFd> {
+    // SAFETY: the call only makes a new descriptor.
+    let copy = |least: RawFd| unsafe { libc::fcntl(opened, libc::F_DUPFD_CLOEXEC, least) };
+    [700, 200, 3].into_iter().map(copy).find(|number| *number >= 0)
+}
+
 impl Descriptor {
     /// How many there are.
     pub fn count() -> u64 {
@@ -35,10 +42,7 @@ impl Descriptor {
         {
             return Err(io::Error::other("half of all descriptors are left to the program: see ulimit -n"));
         }
-        // SAFETY: the descriptor is open.
-        let copies = [700, 200, 3].map(|least| move |of| unsafe { libc::fcntl(of, libc::F_DUPFD_CLOEXEC, least) });
-        let number = copies.into_iter().map(|copy| copy(opened.as_raw_fd())).find(|number| *number >= 0);
-        let number = number.ok_or_else(io::Error::last_os_error)?;
+        let number = high_copy(opened.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
         COUNT.fetch_add(1, Ordering::Relaxed);
         Ok(Descriptor { number, identity: identity(number) })
     }

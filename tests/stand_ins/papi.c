@@ -1,7 +1,7 @@
 /* A libpapi whose components treat their counters as the real ones do. The hardware is the cells of cells.h.
 
      cell 0   io's wchar, a total of the process from before the start     cell 4   the instructions that are estimated
-     cell 1   the energy of rapl, and of powercap, which wraps at 1000     cell 5   the bytes of cuda, which can be reset
+     cell 1   the energy of rapl, and of powercap, which wraps at 1000     cell 5   the GPUs' counts; only cuda's can be reset
      cell 2   temperatures and powers                                      cell 6   the resets of nvml
      cell 3   the bytes of infiniband, and of an unknown component  */
 #include "cells.h"
@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum way { RAW, SINCE_START, WRAPPING, REAL, RANGE, SINCE_RESET, CACHED };
+enum way { RAW, SINCE_START, WRAPPING, REAL, RANGE, SINCE_RESET, CACHED, ABSOLUTE };
 
 static const struct {
     const char *name, *component;
@@ -24,6 +24,7 @@ static const struct {
     { "rapl:::THERMAL_SPEC:PACKAGE0", "rapl", 2, REAL },
     { "libmsr:::PKG_ENERGY:PACKAGE0", "libmsr", 1, REAL },
     { "powercap:::ENERGY_UJ:ZONE0", "powercap", 1, WRAPPING },
+    { "powercap:::ENERGY_UJ:ZONE1", "powercap", 1, WRAPPING },
     { "powercap:::MAX_ENERGY_RANGE_UJ:ZONE0", "powercap", 1, RANGE },
     { "powercap:::POWER_LIMIT_A_UW:ZONE0", "powercap", 2, RAW },
     { "infiniband:::mlx5_0_1:port_xmit_data", "infiniband", 3, SINCE_START },
@@ -32,11 +33,15 @@ static const struct {
     { "nvml:::A100:device_0:total_energy_consumption", "nvml", 1, RAW },
     { "rocm_smi:::energy_count:device=0", "rocm_smi", 1, RAW },
     { "cuda:::dram__bytes.sum:device=0", "cuda", 5, SINCE_RESET },
+    { "rocp_sdk:::SQ_WAVES:device=0", "rocp_sdk", 5, SINCE_START },
+    { "rocp_sdk:::VALUBusy:device=0", "rocp_sdk", 2, RAW },
+    { "rocm:::SQ_BUSY_CYCLES:device=0", "rocm", 5, SINCE_START },
     { "net:::lo:tx:byte", "net", 0, CACHED },
     { "appio:::WRITE_BYTES", "appio", 0, CACHED },
     { "topdown:::TOPDOWN_RETIRING_PERC", "topdown", 2, REAL },
     { "other:::packets", "other", 3, RAW },
     { "other:::depth", "other", 2, RAW },
+    { "other:::height", "other", 2, ABSOLUTE },
 };
 
 enum { EVENTS = sizeof events / sizeof *events, WRAP = 1000 };
@@ -103,6 +108,7 @@ int PAPI_get_event_info(int code, PAPI_event_info_t* information)
 {
     memset(information, 0, sizeof *information);
     information->data_type = events[code].way == REAL ? PAPI_DATATYPE_FP64 : PAPI_DATATYPE_INT64;
+    information->value_type = events[code].way == ABSOLUTE ? PAPI_VALUETYPE_ABSOLUTE : PAPI_VALUETYPE_RUNNING_SUM;
     return PAPI_OK;
 }
 

@@ -49,6 +49,15 @@ const GPU_STATISTICS: &[(&[&str], Behavior)] = &[(
     Statistic,
 )];
 
+#[rustfmt::skip]
+const AMD_RATIOS: &[(&[&str], Behavior)] = &[(
+    &[
+        "avg", "mean", "percent", "util", "occupancy", "ubusy", "unitbusy", "unitstalled", "alustalled", "cachehit",
+        "bankconflict", "aluinsts", "fetchinsts", "writeinsts", "vmeminsts", "dsinsts",
+    ],
+    Level,
+)];
+
 /// The last stands for all others, such as lustre, mx, pcp, stealtime and perf_event_uncore.
 #[rustfmt::skip]
 static COMPONENTS: &[Component] = &[
@@ -60,8 +69,9 @@ static COMPONENTS: &[Component] = &[
     component("io", Process, Total, &[]),
     component("sde", Process, Undeclared, &[]),
     component("cuda", Process, Interval, GPU_STATISTICS),
-    component("rocm", Process, Interval, GPU_STATISTICS),
-    component("rocp_sdk", Process, Interval, GPU_STATISTICS),
+    // In their usual mode, their PAPI_reset clears only a copy of the GPU's counters.
+    component("rocm", Process, Total, AMD_RATIOS),
+    component("rocp_sdk", Process, Total, AMD_RATIOS),
     component("intel_gpu", Process, Interval, GPU_STATISTICS),
     component("net", Host, Total, &[]),
     component("infiniband", Host, Total, &[(&["lifespan"], Level)]),

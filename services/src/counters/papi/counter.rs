@@ -50,7 +50,7 @@ impl Counter {
         self.previous = 0;
         match self.event.behavior {
             // Until the energy first changes, powercap gives the raw counter, and from then on the difference.
-            Behavior::Total if self.range.is_some() => self.first = Some(value),
+            Behavior::Total if self.event.is_powercap_energy() => self.first = Some(value),
             Behavior::Total => self.previous = value,
             _ => self.take(value, None),
         }
@@ -83,7 +83,11 @@ impl Counter {
         } else if let Some(range) = range.filter(|range| value >= 0 && (0..range / 2).contains(&(range + growth.0))) {
             self.total.0 += range + growth.0;
         } else if log::is_first(&self.event.name) {
-            warn!("papi: Some counts of {} are missing, because it has been reset or has wrapped", self.event.name);
+            warn!(
+                "papi: Some counts of {} are missing, because it has been reset or has wrapped. If it is a level, name it in {}.",
+                self.event.name,
+                super::LEVELS.name
+            );
         }
     }
 

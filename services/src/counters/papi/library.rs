@@ -69,7 +69,8 @@ impl Papi {
                 .or_else(|| Library::open(["libpapi.so".to_owned()].into_iter().chain(files)))
         };
         let missing = "libpapi.so cannot be loaded: install libpapi-dev (Debian) or papi (Red Hat), or load its module";
-        let papi = LIBRARY.get_or_init(|| Papi::load(find()?)).as_ref().ok_or(missing)?;
+        let load = || Papi::load(find()?).inspect(|papi| super::descriptors::keep_high(papi.read as usize));
+        let papi = LIBRARY.get_or_init(load).as_ref().ok_or(missing)?;
         if READY_IN.load(Ordering::Acquire) != std::process::id() {
             let mut versions = releases().map(|(major, minor)| major << 24 | minor << 16);
             // SAFETY: a version that is not PAPI's own is refused with no other effect, and the function stays.
@@ -115,6 +116,7 @@ pub(super) struct Event {
 
 impl Event {
     pub fn find(name: &str) -> Result<Event, String> {
+        const ABSOLUTE: c_int = 1;
         const POINT_IN_TIME: c_int = 3;
         let papi = Papi::ready()?;
         let code = papi.code_of(name)?;
@@ -127,7 +129,8 @@ impl Event {
             let name = (papi.component_name)(index).as_ref().map(|name| CStr::from_ptr(name).to_string_lossy());
             (information, index, Component::named(&name.unwrap_or_default()))
         };
-        let behavior = if information.time_scope == POINT_IN_TIME { Behavior::Level } else { component.behavior(name) };
+        let is_level = information.value_type == ABSOLUTE || information.time_scope == POINT_IN_TIME;
+        let behavior = if is_level { Behavior::Level } else { component.behavior(name) };
         let data_type = match information.data_type {
             0 => DataType::Signed,
             2 => DataType::Double,
@@ -135,6 +138,11 @@ impl Event {
         };
         let event = Event { name: name.to_owned(), data_type, behavior, component, component_index };
         event.obstacle(papi).map_or(Ok(event), |obstacle| Err(obstacle.to_owned()))
+    }
+
+    /// Such an event wraps, and is the raw counter until it first changes.
+    pub fn is_powercap_energy(&self) -> bool {
+        self.component.name == "powercap" && self.behavior == Behavior::Total
     }
 
     /// Why its values would be wrong, if they would.

@@ -5,6 +5,7 @@
 
 mod components;
 mod counter;
+mod descriptors;
 mod library;
 mod net;
 mod sets;

@@ -7,7 +7,7 @@ const COLUMNS: [(&str, [&str; 8]); 2] = [
 ];
 
 pub(super) fn table() -> Option<String> {
-    caliper_core::descriptors::read_to_string("/proc/net/dev").ok()
+    caliper_core::descriptors::read("/proc/net/dev").ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The value of an event such as `net:::eth0:rx:bytes`. Some releases of PAPI cut off the last letter.

@@ -13,7 +13,6 @@ use caliper_core::os::{self, NoCancellation};
 use caliper_core::{log, warn};
 use hashbrown::HashMap;
 
-use super::components::Behavior;
 use super::counter::Counter;
 use super::library::{Event, Papi};
 use super::net;
@@ -86,10 +85,10 @@ impl Set {
         if let Some(position) = self.counters.iter().position(|known| known.event.name == event.name) {
             return if self.is_running { Ok(position) } else { self.start().map(|()| position) };
         }
-        let wraps = event.component.name == "powercap" && event.behavior == Behavior::Total;
-        let zone = event.name.rsplit(':').next().filter(|_| wraps);
-        let range = zone.map(|zone| self.include(&Event::find(&format!("powercap:::MAX_ENERGY_RANGE_UJ:{zone}"))?));
-        let (papi, code, range) = (self.papi, self.papi.code_of(&event.name)?, range.transpose()?);
+        let zone = event.name.rsplit(':').next().filter(|_| event.is_powercap_energy());
+        let range = zone.and_then(|zone| Event::find(&format!("powercap:::MAX_ENERGY_RANGE_UJ:{zone}")).ok());
+        let range = range.and_then(|range| self.include(&range).ok());
+        let (papi, code) = (self.papi, self.papi.code_of(&event.name)?);
         if self.is_running {
             self.read();
         }
