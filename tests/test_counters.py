@@ -2,7 +2,6 @@
 
 import pytest
 from harness import CURRENT, matching, need, row, totals
-from meters import column, warnings
 from pytest import approx
 
 COUNTING = {"SERVICES_ENABLE": "event,libpfm,trace,recorder", "LIBPFM_ENABLE_SAMPLING": "false", **CURRENT}
@@ -33,13 +32,6 @@ def test_papi_gives_exact_counts_for_each_thread_and_channel(cali):
     assert (row(done.stderr, "few"), row(done.stderr, "many")) == ([7], [500])
     table = cali.query("-q", query.replace("sum#", ""), "-t", stdin=done.stdout)
     assert (row(table, "few"), row(table, "many")) == ([7], [500]) and "TASK-CLOCK" in done.stdout
-
-
-def test_papi_leaves_the_low_descriptors_to_the_program(cali):
-    manager = {"MANAGER": 'event-trace(papi.counters="perf::TASK-CLOCK,perf::PAGE-FAULTS",output=run.cali)'}
-    # The program compares the lowest free number at its start and at its end.
-    done = cali.run("metered.c", *"start +a thread +b -b done -a".split(), env=manager, **CURRENT)
-    assert warnings(done) == [] and all(column("papi.perf::TASK-CLOCK")[name] > 0 for name in "ab")
 
 
 def test_libpfm_counts_page_faults(cali):

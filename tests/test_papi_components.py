@@ -124,6 +124,14 @@ def test_a_second_channel_counts_only_while_it_is_started(run):
         assert [count for count in counts if count] == [20, 4]
 
 
+@pytest.mark.parametrize("name", ["PAPI_TOT_INS", "rapl:::PACKAGE_ENERGY:PACKAGE0"])
+def test_the_low_descriptors_are_left_to_the_program(run, name):
+    # The program compares the lowest free number at its start and at its end.
+    manager = {"MANAGER": f'event-trace(papi.counters="{name}",output=second.cali)'}
+    assert run("start +a 1:5 4:5 -a", ["io:::wchar"], env=manager) == []
+    assert column(f"papi.{name}", "second.cali") == {"a": 5}
+
+
 def test_a_child_counts_for_itself_and_not_for_the_host(run):
     run(f"+a {grow(9)} -a fork +child {grow(2)} -child done", ["io:::wchar", ENERGY])
     (child,) = [path for path in Path().glob("*.cali") if "child" in column("count", path)]

@@ -31,7 +31,7 @@ def test_a_parallel_region_with_many_shared_variables(cali, compiler):
 
 def test_mpi_gives_fractions_and_takes_any_arguments(mpi):
     tool = mpi.build("passing.c", "-DTOOL", "-shared", "-fPIC", linked=False)
-    done = mpi.run(1, "passing.c", flags=[tool], CONFIG=f"{SPOT},mpi.include=\"Wtime,Wtick,Pcontrol\",mpi.exclude=Send")
+    done = mpi.run(1, "passing.c", flags=[tool], CONFIG=f'{SPOT},mpi.include="Wtime,Wtick,Pcontrol",mpi.exclude=Send')
     assert done.stdout == "1 1\n0.5 1 2 3 4 5 6 7 8 9\n"
     calls = totals(matching(read("run.cali")[0], "mpi.function"), "mpi.function", "sum#sum#rc.count")
     assert [calls[f"MPI_{name}"] for name in ("Wtime", "Wtick", "Pcontrol")] == [1, 1, 1]

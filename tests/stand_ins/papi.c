@@ -8,7 +8,11 @@
 
 #include <papi.h>
 
+#include <fcntl.h>
+#include <linux/perf_event.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum way { RAW, SINCE_START, WRAPPING, REAL, RANGE, SINCE_RESET, CACHED, ABSOLUTE };
 
@@ -120,6 +124,12 @@ int PAPI_create_eventset(int* set)
 
 int PAPI_add_event(int set, int code)
 {
+    struct perf_event_attr event = { .type = PERF_TYPE_SOFTWARE, .size = sizeof event, .exclude_kernel = 1 };
+    /* These components keep a descriptor. */
+    if (!strcmp(events[code].component, "perf_event"))
+        syscall(SYS_perf_event_open, &event, 0, -1, -1, 0);
+    if (!strcmp(events[code].component, "rapl"))
+        open("/dev/null", O_RDONLY);
     sets[set].codes[sets[set].count++] = code;
     return PAPI_OK;
 }
