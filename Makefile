@@ -9,6 +9,7 @@
 #                            samples on shared CPUs, packaging, Python, and large inputs
 # make loom-tests            checks each order in which threads can pass the gate
 # make sanitizer-tests       runs the tests of the core and the services under AddressSanitizer and ThreadSanitizer
+# make cross-tests           builds with the oldest Rust that is supported, for aarch64 and POWER, and tests under QEMU
 # make lint                  checks formatting and warnings in every language
 # make bench PEER=DIR        measures beside an installed LLNL Caliper; CASES="annotate query" chooses
 
@@ -82,7 +83,7 @@ CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran check-libdir install wheel-parts dist stage demo dependencies test checks reliability-tests rust-tests loom-tests sanitizer-tests lint bench clean
+.PHONY: all fortran check-libdir install wheel-parts dist stage demo dependencies test checks reliability-tests rust-tests loom-tests sanitizer-tests cross-tools cross-builds cross-tests lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
@@ -204,6 +205,27 @@ sanitizer-tests:
 	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir "$(TARGET)/asan"
 	source=$$(tests/find-rust-source "$(TARGET)/rust-src") && __CARGO_TESTS_ONLY_SRC_ROOT="$$source" \
 	    RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir "$(TARGET)/tsan" -Zbuild-std
+
+CROSS_TOOLS := $(TARGET)/cross
+ARM := aarch64-unknown-linux-gnu
+POWER := powerpc64le-unknown-linux-gnu
+cross-tools:
+	@tests/cross/install-tools "$(CROSS_TOOLS)" $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+
+# The native lint and the native tests of Rust do not see the code for these CPUs.
+cross-builds: export PATH := $(CROSS_TOOLS)/rust/bin:$(PATH)
+cross-builds: export CARGO_TARGET_DIR := $(CROSS_TOOLS)/target
+cross-builds: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER := aarch64-linux-gnu-gcc
+cross-builds: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER := qemu-aarch64-static -L $(CROSS_TOOLS)/root
+cross-builds: cross-tools
+	@$(MAKE) --no-print-directory install PREFIX="$(CROSS_TOOLS)/aarch64" DESTDIR= LIBDIR=lib ADIAK_DIR= NAMES=classic CARGO=cargo \
+	    CARGO_PROFILE=emulated CARGO_BUILD_TARGET=$(ARM) MPICC="$(CROSS_TOOLS)/bin/mpicc.mpich"
+	cargo test --locked --profile unoptimised --target $(ARM) -p caliper-core --lib cpu::
+	cargo build --locked --profile unoptimised --target $(POWER) -p caliper-c
+	cargo clippy --locked --profile unoptimised --target $(ARM) --target $(POWER) -p caliper-core --no-deps -- -D warnings
+
+cross-tests: dependencies cross-builds
+	@tests/cross/run-tests "$(CROSS_TOOLS)" "$(VENV)/bin/pytest" $(PYTEST_FLAGS)
 
 lint: dependencies stage
 	$(CARGO) fmt --all --check

@@ -18,6 +18,8 @@ COMPILERS = {".c": "cc", ".cpp": "c++", ".f90": "gfortran", ".F90": "gfortran"}
 CURRENT = {"NAMES": "current"}
 # The machine that cross/emulate gives, or None.
 EMULATED = os.environ.get("EMULATED")
+MACHINE = "aarch64" if EMULATED else os.uname().machine
+IS_ARM = MACHINE == "aarch64"
 # For tests that run make in the checkout, which writes to the same files each time.
 RUNS_MAKE = pytest.mark.xdist_group("make")
 

@@ -6,7 +6,7 @@ from timeline_readers import perfetto_rows
 
 
 def trace(cali, scenario):
-    cali.run("coarse_clock.c", scenario, CONFIG="event-trace,output=t.cali", **CURRENT)
+    cali.run("coarse_clock.c", scenario, CONFIG="event-trace,output=t.cali", CLOCK="monotonic", **CURRENT)
     return read("t.cali")[0]
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import CURRENT, matching, own_clock, read, row
+from harness import CURRENT, MACHINE, matching, own_clock, read, row
 
 
 def test_loop_monitor(cali):
@@ -60,7 +60,7 @@ def test_env(cali):
     settings = {"SERVICES_ENABLE": "env,event,trace,recorder", "RECORDER_FILENAME": "run.cali", "ENV_EXTRA": "COLOUR"}
     cali.run("parcels.cpp", env={"COLOUR": "red"}, **settings)
     records, run = read("run.cali")
-    assert (run["env.COLOUR"], run["env.machine"]) == ("red", os.uname().machine)
+    assert (run["env.COLOUR"], run["env.machine"]) == ("red", MACHINE)
     assert {r["env.hostname"] for r in records} == {os.uname().nodename}
 
 

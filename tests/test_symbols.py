@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import HERE, environment, matching, need, read, shell, totals
+from harness import EMULATED, HERE, IS_ARM, environment, matching, need, read, shell, totals
 from pytest import approx
 
 SOURCES = HERE / "programs/names"
 SETTINGS = {"SERVICES_ENABLE": "callpath,symbollookup,trace,recorder", "RECORDER_FILENAME": "stdout"}
 FUNCTION = "source.function#pc"
-LINKER = "/lib64/ld-linux-x86-64.so.2"
+LINKER = "/lib/ld-linux-aarch64.so.1" if IS_ARM else "/lib64/ld-linux-x86-64.so.2"
 
 
 def runtime(cali):
@@ -241,11 +241,13 @@ def test_a_static_function_does_not_get_the_name_of_the_exported_one_before_it(c
     assert found["last"] == f"stripped.so+{at['original']:#x}"
 
 
-@pytest.mark.parametrize("flags", [[], ["-Wl,-z,ibtplt"]], ids=["plain", "IBT"])
+@pytest.mark.parametrize("flags", [[], ["-Wl,-z,pac-plt" if IS_ARM else "-Wl,-z,ibtplt"]], ids=["plain", "guarded"])
 def test_code_that_is_no_ordinary_function(cali, flags):
     shell("strip", "-o", "stripped", host(cali, *flags))
     found = names("./stripped", "odd")
-    assert (found["stub"], found["vdso"]) == ("getppid@plt", "getcpu")
+    assert found["stub"] == "getppid@plt"
+    # QEMU 7 has no vDSO.
+    assert EMULATED or found["vdso"] == ("__kernel_clock_getres" if IS_ARM else "getcpu")
     assert found["generated"] == "[JIT or other code in no module]"
     start, end = (int(bound, 16) for bound in found["no FDE"].removeprefix("stripped+").split(".."))
     at = symbols("app")

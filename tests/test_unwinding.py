@@ -1,14 +1,12 @@
 """Call paths through frames of every shape, from marks, running threads and waiting ones. See programs/frames.c."""
 
-import platform
 from collections import Counter
 
 import pytest
-from harness import EMULATED, HERE, environment, matching, read, shell
+from harness import EMULATED, HERE, IS_ARM, environment, matching, read, shell
 
 PATH = "source.function#callpath.address"
 OUTER = ("in_handler", "with_alignment", "with_alloca", "with_large_frame", "with_vectors")
-IS_ARM = bool(EMULATED) or platform.machine() == "aarch64"
 BUILDS = ["gcc -O2", "gcc -O2 -fomit-frame-pointer", "gcc -O0", "clang -O2"]
 if IS_ARM:
     BUILDS += ["gcc -O2 -mbranch-protection=pac-ret+leaf"]
@@ -33,7 +31,7 @@ def below_handler(path):
 
 
 def waits(cali, build, *arguments):
-    stand_ins = [str(HERE / "stand_ins/waiting.c")] if EMULATED else []
+    stand_ins = [str(HERE / "programs/cross/waiting.c")] if EMULATED else []
     seen = paths(cali, build, *arguments, stand_ins=stand_ins)
     return below_handler(max((path for path in seen if len(path) > 1), key=seen.get))
 
@@ -49,12 +47,14 @@ def test_a_running_leaf(cali, build):
     assert {below_handler(path) for path in in_leaf} == {(*OUTER, "runs", "leaf")}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_wait(cali, build):
     assert waits(cali, build, "sleeps")[: len(OUTER) + 1] == (*OUTER, "sleeps")
     assert waits(cali, build, "waits") == (*OUTER, "waits", "syscall")
 
 
+@pytest.mark.alone
 def test_a_wait_in_a_function_that_is_called_through_a_pointer(cali):
     caller = "(caller not seen)" if IS_ARM else "waits"
     assert waits(cali, "gcc -O2", "waits", "by-pointer") == (*OUTER, caller, "syscall")

@@ -82,6 +82,7 @@ struct Variorum {
 impl Variorum {
     /// With the domains that it has.
     fn load() -> Result<(Variorum, Vec<String>), String> {
+        Guest::can_be_contained()?;
         let library = Library::with(c"variorum_print_power").or_else(|| Library::open(["libvariorum.so"]));
         let library = library.ok_or("libvariorum.so was not found: add its folder to LD_LIBRARY_PATH")?;
         // Before release 0.6, which brought that function, the earlier name took another argument.

@@ -1,27 +1,13 @@
-/* coarse_clock nested|left-open: marks in one tick of the clock, as a timer of 25 MHz gives them. The library is not told
-   which clock the kernel uses, so it takes clock_gettime, and that stands still between two calls of tick(). */
+/* coarse_clock nested|left-open: marks in one tick of the clock, as a timer of 25 MHz gives them. With
+   CALI_CLOCK=monotonic the library takes clock_gettime, and that stands still between two calls of tick(). */
 #define _GNU_SOURCE
 #include <caliper/cali.h>
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdarg.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 static _Thread_local struct timespec frozen;
-
-int open64(const char* path, int flags, ...)
-{
-    va_list rest;
-    va_start(rest, flags);
-    const mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
-    va_end(rest);
-    if (strstr(path, "/clocksource"))
-        return errno = ENOENT, -1;
-    return (int) syscall(SYS_openat, AT_FDCWD, path, flags, mode);
-}
 
 int clock_gettime(clockid_t clock, struct timespec* time)
 {

@@ -1,7 +1,4 @@
 //! Walks a call stack, with or without frame pointers. All of it is safe in a signal handler.
-//!
-//! The crate `framehop` would not do: it stops at a signal handler's frame, and needs registers that the kernel does not
-//! tell of a thread which waits.
 
 pub use caliper_core::cpu::Registers;
 use caliper_core::cpu::{self, IN_CONTEXT, IN_DWARF, Memory};

@@ -98,6 +98,11 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
+    /// Fails where its GOT cannot be changed.
+    pub fn can_be_contained() -> Result<(), String> {
+        caliper_core::cpu::obstacle().map_or(Ok(()), Err)
+    }
+
     /// The library that has this function. It must never be unloaded.
     pub fn new(name: &'static str, function: usize) -> Guest {
         if STREAM.load(Ordering::SeqCst).is_null() {

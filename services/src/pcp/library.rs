@@ -96,6 +96,7 @@ impl Description {
 impl Pcp {
     pub fn load() -> Result<&'static Pcp, String> {
         static LOADED: OnceLock<Option<Pcp>> = OnceLock::new();
+        Guest::can_be_contained()?;
         let load = || {
             let library = Library::with(c"pmNewContext").or_else(|| Library::open(["libpcp.so.4", "libpcp.so.3"]))?;
             let call = Functions::load(library)?;

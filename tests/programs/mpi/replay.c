@@ -1,5 +1,6 @@
 /* Does what the file script.RANK says, by a clock that jumps ahead when told to, so that all times are known.
- * It is linked with the static library and --wrap=clock_gettime,--wrap=open64. With an argument, it uses MPI.
+ * It is linked with the static library and --wrap=clock_gettime, and needs CALI_CLOCK=monotonic.
+ * With an argument, it uses MPI.
  *
  *   begin NAME 0, end NAME 0    a region
  *   wait - SECONDS              time passes
@@ -9,7 +10,6 @@
  *   thread - 0 ... join - 0     another thread does the lines between, while this one waits
  */
 #include <caliper/cali.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
@@ -29,7 +29,6 @@ static struct step {
 } steps[4096], *next = steps;
 
 int __real_clock_gettime(clockid_t clock, struct timespec *time);
-int __real_open64(const char *path, int flags, int mode);
 
 /* No CPU time passes, so the sampler takes no samples of its own. */
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
@@ -37,11 +36,6 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
     if (clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME) time->tv_sec += skipped;
     else if (clock != CLOCK_REALTIME) *time = (struct timespec){0, 0};
     return status;
-}
-
-/* Without this file, the library does not trust the CPU's counter. */
-int __wrap_open64(const char *path, int flags, int mode) {
-    return strstr(path, "current_clocksource") ? (errno = ENOENT, -1) : __real_open64(path, flags, mode);
 }
 
 __attribute__((noinline)) void first(void) { sink += 1; }

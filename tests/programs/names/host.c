@@ -27,16 +27,25 @@ static int in_memory(const char* path)
 }
 
 #ifndef STATIC
-__asm__(".text\n.type bare, @function\nbare: nop\nnop\nret\n.size bare, 3");
+__asm__(".text\n.type bare, @function\nbare: nop\nnop\nret\n.size bare, . - bare");
 
 static void odd(void)
 {
     const char *stub, *bare;
+#ifdef __aarch64__
+    /* Only a branch can name a stub. */
+    const int* branch;
+    __asm__("adr %0, 1f\nadr %1, bare\nb 2f\n1: b getppid\n2:" : "=r"(branch), "=r"(bare));
+    stub = (const char*) (branch + ((int) ((unsigned) *branch << 6) >> 6) + 1);
+    const char* const in_vdso = "__kernel_clock_getres";
+#else
     __asm__("lea getppid@plt(%%rip), %0\nlea bare(%%rip), %1" : "=r"(stub), "=r"(bare));
+    const char* const in_vdso = "__vdso_getcpu";
+#endif
     note_address("stub", stub);
     note_address("no FDE", bare + 1);
     note_address("generated", mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    note_address("vdso", dlsym(dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD), "__vdso_getcpu"));
+    note_address("vdso", dlsym(dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD), in_vdso));
 }
 
 static void* load(const char* path, const char* label)

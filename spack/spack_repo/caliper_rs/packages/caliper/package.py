@@ -65,7 +65,7 @@ class Caliper(Package, CudaPackage, ROCmPackage):
     depends_on("cxx", type="build")
     depends_on("fortran", type="build", when="+fortran")
     depends_on("gmake", type="build")
-    depends_on("rust@1.95:", type="build")
+    depends_on("rust@1.88:", type="build")
     depends_on("py-caliper-reader", type="build")
     depends_on("adiak@0.4:", when="+adiak")
     depends_on("mpi", when="+mpi")

@@ -1,4 +1,4 @@
-/* Under QEMU, /proc/self/task/ID/syscall has the emulator's registers, and process_vm_readv is missing. Linked into a
+/* A stand-in for the kernel. Under QEMU, /proc/self/task/ID/syscall has the emulator's registers, and process_vm_readv is missing. Linked into a
  * program, this gives both for the main thread as Linux does. It has to interrupt the first wait to learn them. */
 #define _GNU_SOURCE
 #include <errno.h>
