@@ -17,7 +17,8 @@ pub use trampoline::{Frame, Next, trampoline};
 /// Why hooks and unwinding do not work on this CPU.
 pub fn obstacle() -> Option<String> {
     let own = std::env::consts::ARCH;
-    SLOT_RELOCATIONS.is_empty().then(|| format!("it needs an x86-64 or aarch64 CPU, and this one is {own}"))
+    cfg!(not(any(target_arch = "x86_64", target_arch = "aarch64")))
+        .then(|| format!("it needs an x86-64 or aarch64 CPU, and this one is {own}"))
 }
 
 /// Whether SIGTRAP is what `__builtin_trap` raises, each time that the thread goes on. Elsewhere that is SIGILL.
