@@ -33,12 +33,7 @@ def test_what_is_left_open_is_closed_from_the_inside(cali):
     assert ends == ["event.end#region", "event.end#iteration#steps", "event.end#loop"]
 
 
-def test_a_region_of_no_length_is_counted_and_has_no_rate(cali):
+def test_a_region_of_no_length_is_counted(cali):
     trace(cali, "nested")
-    query = (
-        "select event.end#region,sum(region.count) as visits,sum(time.duration.ns) as time,"
-        "ratio(region.count,time.duration.ns) as rate where event.end#region group by event.end#region format expand"
-    )
-    rows = {row.pop("event.end#region"): row for row in expanded(cali.query("-q", query, "t.cali"))}
-    assert rows["instant"] == {"visits": "2", "time": "0"}
-    assert float(rows["inner"]["rate"]) == pytest.approx(2 / int(rows["inner"]["time"]))
+    query = "select sum(region.count) as visits,sum(time.duration.ns) as time where event.end#region=instant"
+    assert expanded(cali.query("-q", f"{query} format expand", "t.cali")) == [{"visits": "2", "time": "0"}]

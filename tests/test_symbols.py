@@ -241,7 +241,7 @@ def test_a_static_function_does_not_get_the_name_of_the_exported_one_before_it(c
     assert found["last"] == f"stripped.so+{at['original']:#x}"
 
 
-@pytest.mark.parametrize("flags", [[], ["-Wl,-z,pac-plt" if IS_ARM else "-Wl,-z,ibtplt"]], ids=["plain", "guarded"])
+@pytest.mark.parametrize("flags", [[], ["-Wl,-z,now" if IS_ARM else "-Wl,-z,ibtplt"]], ids=["plain", "guarded"])
 def test_code_that_is_no_ordinary_function(cali, flags):
     shell("strip", "-o", "stripped", host(cali, *flags))
     found = names("./stripped", "odd")

@@ -107,7 +107,7 @@ pub static AGGREGATIONS: [Signature<Operator>; 23] = [
     function("scale_count", FACTOR, own(Statistic::ScaledCount, "scount"), "The number of records times a factor"),
     function("sum", ONE, own(Statistic::Sum, "sum"), "The sum"),
     function("scale", SCALED, own(Statistic::Scale, "scale"), "The sum times a factor"),
-    function("ratio", RATIO, own(Statistic::Ratio, "ratio"), "The sum of x over the sum of y, times a factor; nothing where that is 0"),
+    function("ratio", RATIO, own(Statistic::Ratio, "ratio"), "The sum of x over the sum of y, times a factor"),
     function("percent_total", ONE, own(Statistic::PercentTotal, "percent_total"), "The group's share of the sum"),
     function("min", ONE, own(Statistic::Min, "min"), "The least value"),
     function("max", ONE, own(Statistic::Max, "max"), "The greatest value"),

@@ -8,6 +8,7 @@ import pytest
 from harness import HERE, ROOT, environment, read, row, shell
 
 CAUSE = "needs an x86-64 or aarch64 CPU, and this one is powerpc64"
+WISHES = {"MPI_WHITELIST": "all", "VARIORUM_DOMAINS": "power_node_watts"}
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,7 @@ def test_a_trace(run):
     "service", "sampler callpath symbollookup io sysalloc pthread nest_threads mpi pcp.memory variorum".split()
 )
 def test_a_service_says_that_it_cannot_work(run, service):
-    said = run(SERVICES_ENABLE=f"{service},event,aggregate,report", MPI_WHITELIST="all", REPORT_FILENAME="stderr")
+    said = run(SERVICES_ENABLE=f"{service},event,aggregate,report", REPORT_FILENAME="stderr", **WISHES)
     assert re.search(rf"{service}.*{CAUSE}", said) and "step" in said
 
 

@@ -117,7 +117,7 @@ pub(super) fn outputs<'a>(
         (Statistic::ScaledCount | Statistic::Scale, _) => {
             [term(0), number(0).map(|sum| Value::Double(sum * aggregation.factor)), None, None]
         }
-        (Statistic::Ratio, _) => [term(0), term(1), quotient().filter(|_| number(1) != Some(0.0)), None],
+        (Statistic::Ratio, _) => [term(0), term(1), quotient(), None],
         (Statistic::PercentTotal, _) if total > 0.0 => {
             [term(0), number(1).map(|sum| Value::Double(100.0 * sum / total)), None, None]
         }

@@ -165,4 +165,15 @@ mod tests {
         ];
         assert_eq!(known.map(|(word, _)| (word, decode(word, 0x1_1000))), known);
     }
+
+    #[test]
+    fn a_stub_with_a_landing_pad_and_a_check_of_its_slot() {
+        let entry = |load| [LANDING_PAD, 0xb000_0010, load, 0x9100_0210, 0xd503_219f, 0xd61f_0220];
+        let table: Vec<_> = [0xf940_0211, 0xf940_0611].into_iter().flat_map(entry).flat_map(u32::to_le_bytes).collect();
+        for offset in 0..table.len() {
+            let start = stub_start(&table, offset).unwrap();
+            let slot = 0x1_2000 + 8 * (offset / 24) as u64;
+            assert_eq!(stub_target(&table[start..], 0x1_1000 + start as u64), Some(Target::Slot(slot)));
+        }
+    }
 }
