@@ -46,8 +46,8 @@ impl Rule {
 
     fn packed(self) -> Option<u64> {
         let numbers = [self.distance, self.fp_at, self.return_at];
-        let all = numbers.iter().try_fold(0, |all, &it| (it >> Self::BITS == 0).then(|| all << Self::BITS | it as u64));
-        all.map(|all| all << 3 | self.base as u64)
+        let all = numbers.iter().fold(0, |all, &number| all << Self::BITS | u64::from(number));
+        numbers.iter().all(|number| number >> Self::BITS == 0).then_some(all << 3 | self.base as u64)
     }
 
     #[inline]

@@ -14,6 +14,9 @@ use crate::json::{InnerSlices, close, push_member, push_number, push_string, pus
 use crate::timeline::marked;
 use crate::timeline::roles::{Field, all_values, nanoseconds};
 
+/// A process, a thread or GPU block, and an attribute.
+type Place = (i64, i64, Option<NodeId>);
+
 struct Events<'a> {
     metadata: &'a Metadata,
     output: Output,
@@ -23,8 +26,8 @@ struct Events<'a> {
     counters: Vec<(&'a str, Vec<&'a str>)>,
     /// By process: what is added to its times.
     shifts: HashMap<i64, u64>,
-    /// By process, thread or GPU block, and attribute: when the open values began, and whether the one around had too.
-    open: HashMap<(i64, i64, Option<NodeId>), Vec<(u64, bool)>>,
+    /// When the open values began, and whether the one around had too.
+    open: HashMap<Place, Vec<(u64, bool)>>,
     /// The process, the thread and the time of the latest begin or end, and how many values that began then are open.
     tick: ((i64, i64, u64), usize),
     inner: InnerSlices,

@@ -103,14 +103,8 @@ pub(super) fn prepare() -> Result<(), String> {
             || Some(library::file_of(functions.info as *const c_void)?.parent()?.join("../share/rocprofiler-sdk"));
         let folder = std::env::var_os("ROCPROFILER_METRICS_PATH").map(PathBuf::from).or_else(beside);
         // SAFETY: the callback gets the list.
-        let list = || {
-            loaded
-                .agents
-                .iter()
-                .filter(|agent| unsafe { (functions.supported)(**agent, append, &mut Vec::new()) } == 0)
-                .count()
-                > 0
-        };
+        let is_served = |&agent: &_| unsafe { (functions.supported)(agent, append, &mut Vec::new()) } == 0;
+        let list = || loaded.agents.iter().filter(|agent| is_served(agent)).count() > 0;
         if !folder.is_some_and(|folder| folder.join("counter_defs.yaml").exists())
             && driver::try_in_child(list).is_none()
         {
