@@ -9,7 +9,10 @@ PATH = "source.function#callpath.address"
 OUTER = ("in_handler", "with_alignment", "with_alloca", "with_large_frame", "with_vectors")
 BUILDS = ["gcc -O2", "gcc -O2 -fomit-frame-pointer", "gcc -O0", "clang -O2"]
 if IS_ARM:
-    BUILDS += ["gcc -O2 -mbranch-protection=pac-ret+leaf"]
+    BUILDS += [
+        "gcc -O2 -mbranch-protection=pac-ret+leaf",
+        "gcc -O2 -mbranch-protection=pac-ret+b-key -fomit-frame-pointer",
+    ]
 if EMULATED == "sve":
     BUILDS += ["gcc -O2 -march=armv8.2-a+sve", "gcc -O2 -march=armv8.2-a+sve -fomit-frame-pointer"]
     BUILDS += ["clang -O2 -march=armv8.2-a+sve"]
@@ -47,11 +50,24 @@ def test_a_running_leaf(cali, build):
     assert {below_handler(path) for path in in_leaf} == {(*OUTER, "runs", "leaf")}
 
 
+@pytest.mark.parametrize("build", ["gcc -O2", "clang -O2 -fomit-frame-pointer"])
+def test_a_stub_and_a_short_function(cali, build):
+    inside = [path for path in paths(cali, build, "calls_stubs") if "getconcurrency" in path[-1]]
+    assert {below_handler(path)[:-1] for path in inside} == {(*OUTER, "calls_stubs")}
+
+
+@pytest.mark.parametrize("build", ["gcc -O2 -fopenmp", "clang -O2 -fopenmp"])
+def test_the_main_thread_in_a_parallel_region(cali, build):
+    seen = paths(cali, build, "in_team", trigger="event")
+    assert {below_handler(path)[: len(OUTER) + 1] for path in seen} == {(*OUTER, "in_team")}
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_wait(cali, build):
     assert waits(cali, build, "sleeps")[: len(OUTER) + 1] == (*OUTER, "sleeps")
     assert waits(cali, build, "waits") == (*OUTER, "waits", "syscall")
+    assert waits(cali, build, "comes_back") == (*OUTER, "comes_back", "waits_over_old_frames", "syscall")
 
 
 @pytest.mark.alone

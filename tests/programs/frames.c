@@ -1,10 +1,12 @@
-/* frames runs|waits|sleeps [by-pointer]: a call stack with frames of many shapes, which ends in that function. */
+/* frames FUNCTION [by-pointer]: a call stack with frames of many shapes, which ends in that function. */
 #define _GNU_SOURCE
 #include <caliper/cali.h>
 
 #include <alloca.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -40,6 +42,48 @@ APART void waits(void)
     sink = syscall(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &(struct timespec) { 0, 300000000 });
 }
 
+/* Its array has the frames of an earlier call. */
+APART void waits_over_old_frames(void)
+{
+    volatile char room[3000];
+    room[0] = 0;
+    sink = syscall(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, &(struct timespec) { 0, 300000000 }) + room[0];
+}
+
+APART void leaves_frames(void)
+{
+    char text[32];
+    sink = snprintf(text, sizeof text, "%f", 1.0 / 3 + sink);
+}
+
+APART void comes_back(void)
+{
+    leaves_frames();
+    waits_over_old_frames();
+    sink = 0;
+}
+
+/* Most of its time is in a stub of the PLT. */
+APART void calls_stubs(void)
+{
+    for (const clock_t end = clock() + CLOCKS_PER_SEC / 4; clock() < end;)
+        for (int i = 0; i < 100000; i++)
+            sink = (long) pthread_getconcurrency();
+}
+
+APART void in_team(void)
+{
+#ifdef _OPENMP
+#pragma omp parallel num_threads(2)
+#pragma omp master
+#endif
+    {
+        runs();
+        sink = 0;
+    }
+    sink = 0;
+}
+
 APART void sleeps(void)
 {
     CALI_WRAP_STATEMENT("mark", (void) 0);
@@ -49,7 +93,7 @@ APART void sleeps(void)
 static void (*volatile last)(void);
 static int is_direct;
 
-#define GO_ON() (!is_direct ? last() : last == runs ? runs() : last == waits ? waits() : sleeps(), sink = 0)
+#define GO_ON() (!is_direct ? last() : last == runs ? runs() : last == waits ? waits() : last(), sink = 0)
 
 APART void with_vectors(void)
 {
@@ -98,7 +142,8 @@ APART void interrupted(void)
 
 int main(int count, char** arguments)
 {
-    last = !strcmp(arguments[1], "runs") ? runs : !strcmp(arguments[1], "waits") ? waits : sleeps;
+#define CHOOSE(function) last = strcmp(arguments[1], #function) ? last : function
+    CHOOSE(runs), CHOOSE(waits), CHOOSE(sleeps), CHOOSE(comes_back), CHOOSE(calls_stubs), CHOOSE(in_team);
     is_direct = count < 3;
     cali_init();
     interrupted();

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::cpu::{self, IN_DWARF};
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, Evaluation, EvaluationResult, EvaluationStorage,
-    FrameDescriptionEntry, Location, NativeEndian, Piece, Pointer, Register, RegisterRule, UnwindContext,
-    UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Value, Vendor,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice, Evaluation, EvaluationResult,
+    EvaluationStorage, FrameDescriptionEntry, Location, NativeEndian, Piece, Pointer, Register, RegisterRule,
+    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Value, Vendor,
 };
 
 use super::modules::{self, Loaded};
@@ -107,6 +107,20 @@ pub(super) fn frames_address(header: &[u8]) -> Option<u64> {
     if let Pointer::Direct(address) = parsed.eh_frame_ptr() { Some(address) } else { None }
 }
 
+type CieRoom = [u8; 64];
+
+/// A copy of a CIE without the letters of its augmentation that gimli refuses and unwinding does not need: `B` for
+/// Arm's second key, and `G` for tagged frames.
+fn without_flags<'a>(entry: &[u8], room: &'a mut CieRoom) -> Option<&'a [u8]> {
+    const LETTERS_AT: usize = 9;
+    let entry = entry.get(..4 + u32::from_ne_bytes(*entry.first_chunk()?) as usize)?;
+    let letters = LETTERS_AT..LETTERS_AT + entry.get(LETTERS_AT..)?.iter().position(|&byte| byte == 0)?;
+    let kept = entry.iter().enumerate().filter(|(at, byte)| !(letters.contains(at) && b"BG".contains(byte)));
+    // The zeros that stay at its end do nothing.
+    room.iter_mut().zip(kept).for_each(|(place, (_, byte))| *place = *byte);
+    room.get(..entry.len())
+}
+
 /// A function's entry in `.eh_frame`.
 struct Description<'a> {
     frames: EhFrame<Bytes<'a>>,
@@ -137,14 +151,21 @@ enum Outcome {
 }
 
 impl<'a> Description<'a> {
-    fn of(loaded: &'a Loaded, address: u64) -> Option<Self> {
-        let [(header_address, header), (frames_address, frames)] = loaded.frames.as_ref()?;
+    fn of(loaded: &'a Loaded, address: u64, room: &'a mut CieRoom) -> Option<Self> {
+        let [(header_address, header), (frames_address, bytes)] = loaded.frames.as_ref()?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(*header_address).set_eh_frame(*frames_address);
         let header = EhFrameHdr::new(header, NativeEndian::default()).parse(&bases, 8).ok()?;
-        let mut frames = EhFrame::new(frames, NativeEndian::default());
+        let mut frames = EhFrame::new(bytes, NativeEndian::default());
         // It only makes gimli accept the operation that marks a return address as signed.
         frames.set_vendor(Vendor::AArch64);
-        let entry = header.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
+        let mut room = Some(room);
+        let cie = |frames: &EhFrame<_>, bases: &_, offset: EhFrameOffset| {
+            frames.cie_from_offset(bases, offset).or_else(|error| {
+                let copy = room.take().and_then(|room| without_flags(bytes.get(offset.0..)?, room)).ok_or(error)?;
+                EhFrame::new(copy, NativeEndian::default()).cie_from_offset(bases, EhFrameOffset(0))
+            })
+        };
+        let entry = header.table()?.fde_for_address(&frames, &bases, address, cie).ok()?;
         Some(Description { frames, bases, entry })
     }
 
@@ -198,7 +219,7 @@ impl<'a> Description<'a> {
 /// The code of the function that has an address.
 pub fn function_range(address: u64) -> Option<std::ops::Range<u64>> {
     modules::with_loaded(address, |loaded| {
-        Description::of(loaded, address).map(|it| it.entry.initial_address()..it.entry.end_address())
+        Description::of(loaded, address, &mut [0; 64]).map(|it| it.entry.initial_address()..it.entry.end_address())
     })
 }
 
@@ -232,7 +253,8 @@ impl Rules {
     }
 
     fn work_out(&mut self, loaded: &Loaded, address: u64) -> Option<Rule> {
-        let it = Description::of(loaded, address)?;
+        let mut room = [0; 64];
+        let it = Description::of(loaded, address, &mut room)?;
         if it.entry.is_signal_trampoline() {
             return Some(Rule::of(Base::Signal));
         }

@@ -7,6 +7,9 @@ use caliper_core::cpu::{self, Branch, Memory, Registers, Target};
 
 use super::rules::{Base, Rules, function_range};
 
+/// By so many bytes a frame may be larger than its function's first instructions show.
+const NEAR: u64 = 128;
+
 /// The function that a call leads to, past the linker's stubs.
 fn follow(mut target: Target, memory: &mut impl Memory) -> Option<u64> {
     // A veneer may lead to the PLT.
@@ -36,16 +39,29 @@ pub fn callee_before(address: u64, memory: &mut impl Memory) -> Option<Option<u6
     Some(follow(target, memory))
 }
 
+/// Whether an address is in a stub of the linker's, which leaves the stack as it is.
+pub(super) fn is_in_stub(address: u64, memory: &mut impl Memory) -> bool {
+    const BEFORE: usize = 20;
+    let target = |code: [u8; BEFORE + 12]| cpu::stub_target(&code[cpu::stub_start(&code, BEFORE)?..], address);
+    memory.bytes(address.wrapping_sub(BEFORE as u64)).and_then(target).is_some()
+}
+
+/// The frame record that a frame pointer stands for. Assembly code may have saved more registers below it, as that of
+/// LLVM's OpenMP does.
+pub(super) fn record_near(fp: u64, memory: &mut impl Memory) -> u64 {
+    let mut is_record = |at: u64| cpu::call_before(cpu::unsigned(memory.word(at.checked_add(8)?)?), memory);
+    (0..6).map(|pairs| fp.wrapping_add(16 * pairs)).find(|&at| is_record(at).is_some()).unwrap_or(fp)
+}
+
 /// Finds a frame pointer. It is below the first return address past the function's variables. Those may hold old ones,
 /// so where their size is not known, only a call of this very function counts.
 #[cold]
 pub(super) fn find_frame(frame: Registers, memory: &mut impl Memory) -> Option<u64> {
-    const NEAR: u64 = 128;
-    const FAR: u64 = 64 << 20;
+    const LARGEST: u64 = 64 << 20;
     let code = function_range(frame.pc)?;
     let size = cpu::frame_size(code.clone(), memory)?;
     let (lowest, near) = ((frame.sp + size.least).next_multiple_of(16), if size.varies { 0 } else { NEAR });
-    for fp in (lowest..lowest + FAR).step_by(16) {
+    for fp in (lowest..lowest + LARGEST).step_by(16) {
         let callee = callee_before(memory.word(fp + 8)?, memory);
         if callee.is_some_and(|callee| fp < lowest + near || callee == Some(code.start)) {
             return Some(fp);
@@ -53,6 +69,9 @@ pub(super) fn find_frame(frame: Registers, memory: &mut impl Memory) -> Option<u
     }
     None
 }
+
+/// A leaf's caller is not looked for beyond so many bytes of stack.
+const FAR: u64 = 1 << 20;
 
 /// What a search for the caller of a leaf gives.
 pub(super) enum Found {
@@ -77,6 +96,31 @@ fn find_branch<M: Memory, T>(
     }
 }
 
+/// Whether a call of the function at `start` gets to the one that has an address, at once or by a jump.
+fn leads_to(start: u64, address: u64, memory: &mut impl Memory) -> bool {
+    let (Some(called), Some(goal)) = (function_range(start), function_range(address)) else { return true };
+    let jumps = |branch: Branch, memory: &mut _| {
+        (!branch.is_call && follow(Target::Code(branch.target), memory) == Some(goal.start)).then_some(())
+    };
+    called == goal || find_branch(called, memory, jumps).is_some()
+}
+
+/// The first record in use, on the chain that starts at one which may be old. A record is old if the next says that
+/// another function was called than the one which it returns to.
+fn first_in_use(mut record: u64, memory: &mut impl Memory) -> Option<Registers> {
+    const MOST_LINKS: usize = 64;
+    let mut first = None;
+    for _ in 0..MOST_LINKS {
+        let (next, pc) = (memory.word(record)?, cpu::unsigned(memory.word(record + 8)?).wrapping_sub(1));
+        let returns_to = (record < next && next - record < FAR).then(|| memory.word(next + 8)).flatten();
+        let Some(callee) = returns_to.and_then(|address| callee_before(address, memory)) else { break };
+        let is_in_use = callee.is_none_or(|callee| leads_to(callee, pc, memory));
+        first = first.or(Some(Registers { pc, sp: record + 16, fp: Some(next), lr: None })).filter(|_| is_in_use);
+        record = next;
+    }
+    first
+}
+
 impl Rules {
     /// Finds the caller of a function that has its return address in the link register.
     ///
@@ -84,9 +128,10 @@ impl Rules {
     /// follows a call, which names the caller unless it is through a pointer.
     #[cold]
     pub(super) fn find_caller(&mut self, leaf: Registers, memory: &mut impl Memory) -> Option<Found> {
-        const FAR: u64 = 1 << 20;
-        const PAST_FIRST_RECORD: u64 = 1024;
-        let (start, mut end, mut first) = (function_range(leaf.pc)?.start, leaf.sp + FAR, None);
+        let (start, mut next_caller) = (function_range(leaf.pc)?.start, None::<Registers>);
+        // Old records can agree with each other all the way, so the search goes on for a while after the first.
+        const LARGE_FRAME: u64 = 16 << 10;
+        let mut end = leaf.sp + FAR;
         for at in (leaf.sp..).step_by(8) {
             let Some(word) = memory.word(at).filter(|_| at < end) else { break };
             let Some(callee) = callee_before(word, memory) else { continue };
@@ -94,18 +139,12 @@ impl Rules {
             if let Some(caller) = called.and_then(|code| self.find_call(code, start, leaf.sp..at, memory)) {
                 return Some(Found::Caller(caller));
             }
-            // A frame record leads to another, unless its caller is the first function of a thread.
-            let fp = memory.word(at - 8).filter(|_| at > leaf.sp && first.is_none());
-            let leads_on = |&fp: &u64| {
-                let mut next = || callee_before(memory.word(fp.checked_add(8)?)?, memory);
-                fp == 0 || (at..at + FAR).contains(&fp) && next().is_some()
-            };
-            if let Some(fp) = fp.filter(leads_on) {
-                first = Some(Registers { pc: cpu::unsigned(word) - 1, sp: at + 8, fp: Some(fp), lr: None });
-                end = at + PAST_FIRST_RECORD;
+            if next_caller.is_none() && at > leaf.sp {
+                next_caller = first_in_use(at - 8, memory);
+                end = next_caller.map_or(end, |caller| caller.sp + LARGE_FRAME);
             }
         }
-        first.map(Found::NextCaller)
+        next_caller.map(Found::NextCaller)
     }
 
     /// Finds a call of `callee` in a function, or in one that it ends by jumping to. At that call the stack pointer is
@@ -117,8 +156,12 @@ impl Rules {
         below: Range<u64>,
         memory: &mut M,
     ) -> Option<Registers> {
-        let mut call_in = |code, memory: &mut M| {
-            find_branch(code, memory, |branch, memory| {
+        let mut call_in = |code: Range<u64>, memory: &mut M| {
+            let has_size = |memory: &mut M| {
+                let room = (below.end - below.start).saturating_sub(8);
+                cpu::frame_size(code.clone(), memory).is_some_and(|it| it.varies || room.abs_diff(it.least) <= NEAR)
+            };
+            find_branch(code.clone(), memory, |branch, memory| {
                 let (pc, Range { start: sp, end: at }) = (branch.end - 1, below.clone());
                 let rule = Some(branch).filter(|branch| branch.is_call).map(|_| self.at(pc))?;
                 let fits = match rule.base {
@@ -126,7 +169,12 @@ impl Rules {
                     base => base == Base::FramePointer && rule.distance == rule.return_at + 1,
                 };
                 let is_it = fits && follow(Target::Code(branch.target), memory) == Some(callee);
-                is_it.then(|| Registers { pc, sp, fp: (rule.base == Base::FramePointer).then(|| at - 8), lr: None })
+                (is_it && (rule.base == Base::StackPointer || has_size(memory))).then(|| Registers {
+                    pc,
+                    sp,
+                    fp: (rule.base == Base::FramePointer).then(|| at - 8),
+                    lr: None,
+                })
             })
         };
         call_in(code.clone(), memory).or_else(|| {

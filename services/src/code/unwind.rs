@@ -9,7 +9,7 @@ use super::placeless::Reason;
 use super::rules::{Base, Rule};
 pub use super::rules::{Rules, function_range};
 pub use super::search::callee_before;
-use super::search::{Found, find_frame};
+use super::search::{Found, find_frame, is_in_stub, record_near};
 
 /// The most frames of a stack. The outer ones of a deeper one are left out.
 pub const MOST_FRAMES: usize = 1024;
@@ -66,11 +66,13 @@ fn guess(frame: Registers, memory: &mut impl Memory) -> Option<Step> {
     if cpu::returns_from_signal(frame.pc, memory) {
         return interrupted(frame, memory);
     }
-    let record = frame.fp.filter(|&fp| fp.wrapping_add(16) > frame.sp);
-    let by_record = record.and_then(|fp| returning_to(memory.word(fp.checked_add(8)?)?, fp + 16, memory.word(fp)));
+    let fp = frame.fp.filter(|&fp| fp.wrapping_add(16) > frame.sp);
+    let record = fp.map(|fp| if HAS_LINK_REGISTER { record_near(fp, memory) } else { fp });
+    let by_record = record.and_then(|at| returning_to(memory.word(at.checked_add(8)?)?, at + 16, memory.word(at)));
     // If the link register leads into code with a description, this code has called nothing yet.
     let by_register = frame.lr.and_then(|lr| returning_to(lr, frame.sp, frame.fp));
     let caller = match by_register.filter(|caller| function_range(caller.pc).is_some()) {
+        Some(caller) if is_in_stub(frame.pc, memory) => return Some(Step::At(caller)),
         Some(caller) if by_record.is_none_or(|other| other.pc != caller.pc) => caller,
         _ => by_record.filter(|caller| with_loaded(caller.pc, |_| Some(())).is_some())?,
     };
