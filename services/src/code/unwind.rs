@@ -40,24 +40,41 @@ pub fn with_file_name<R>(address: u64, act: impl FnOnce(&[u8]) -> R) -> Option<R
     with_loaded(address, |loaded| Some(act(loaded.module.name.file_name()?.as_encoded_bytes())))
 }
 
-/// One step of a walk.
-#[derive(Clone, Copy)]
-enum Step {
-    At(Registers),
-    /// The frame's stack pointer may be higher. With a link register, a frame record need not be at its frame's top.
-    Near(Registers),
-    /// A function that is not known, and the frame that has called it.
-    Unknown(Registers),
+/// How a walk has come to a frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reached {
+    Exactly,
+    /// Its stack pointer may be higher. With a link register, a frame record need not be at its frame's top.
+    Nearly,
+    /// The same, and past a function that is not known.
+    PastUnknown,
 }
 
+type Step = (Registers, Reached);
+
+#[inline(always)]
 fn returning_to(address: u64, sp: u64, fp: Option<u64>) -> Option<Registers> {
     Some(Registers { pc: cpu::unsigned(address).checked_sub(1)?, sp, fp, lr: None })
+}
+
+#[inline(always)]
+fn callers_fp(frame: Registers, top: u64, rule: Rule, memory: &mut impl Memory) -> Option<u64> {
+    if rule.fp_at == 0 { frame.fp } else { memory.word(top.wrapping_sub(8 * u64::from(rule.fp_at))) }
+}
+
+/// The caller of a frame that has its return address on the stack.
+#[inline(always)]
+fn above(frame: Registers, top: u64, rule: Rule, memory: &mut impl Memory) -> Option<Registers> {
+    let address = memory.word(top.checked_sub(8 * u64::from(rule.return_at)).filter(|_| top > frame.sp)?)?;
+    returning_to(address, top, callers_fp(frame, top, rule, memory))
 }
 
 #[cold]
 fn interrupted(handler: Registers, memory: &mut impl Memory) -> Option<Step> {
     let context = handler.sp.wrapping_add(cpu::CONTEXT_OFFSET);
-    IN_CONTEXT.read(|word| memory.word(context.wrapping_add(8 * u64::from(word)))).map(Step::At)
+    IN_CONTEXT
+        .read(|word| memory.word(context.wrapping_add(8 * u64::from(word))))
+        .map(|frame| (frame, Reached::Exactly))
 }
 
 /// The caller of code that has no description: a stub, the vDSO, assembly code, or what a JIT compiler has made.
@@ -72,11 +89,11 @@ fn guess(frame: Registers, memory: &mut impl Memory) -> Option<Step> {
     // If the link register leads into code with a description, this code has called nothing yet.
     let by_register = frame.lr.and_then(|lr| returning_to(lr, frame.sp, frame.fp));
     let caller = match by_register.filter(|caller| function_range(caller.pc).is_some()) {
-        Some(caller) if is_in_stub(frame.pc, memory) => return Some(Step::At(caller)),
+        Some(caller) if is_in_stub(frame.pc, memory) => return Some((caller, Reached::Exactly)),
         Some(caller) if by_record.is_none_or(|other| other.pc != caller.pc) => caller,
         _ => by_record.filter(|caller| with_loaded(caller.pc, |_| Some(())).is_some())?,
     };
-    Some(if HAS_LINK_REGISTER { Step::Near(caller) } else { Step::At(caller) })
+    Some((caller, if HAS_LINK_REGISTER { Reached::Nearly } else { Reached::Exactly }))
 }
 
 /// The top of a frame by its record, if it seems to have one.
@@ -90,20 +107,16 @@ impl Rules {
     /// An address in each frame, innermost first: `pc`, and then the last byte of each call. A frame is unwound only
     /// when the next is asked for.
     pub fn frames(&mut self, start: Registers, memory: &mut impl Memory) -> impl Iterator<Item = u64> {
-        let mut step = None;
+        let (mut frame, mut reached, mut is_told) = (start, Reached::Exactly, false);
         let next = move || {
-            let next = match step {
-                None => Step::At(start),
-                Some(Step::Unknown(caller)) => Step::Near(caller),
-                Some(step @ (Step::At(frame) | Step::Near(frame))) => {
-                    self.caller(frame, HAS_LINK_REGISTER && matches!(step, Step::Near(_)), memory)?
-                }
-            };
-            step = Some(next);
-            Some(match next {
-                Step::At(frame) | Step::Near(frame) => frame.pc,
-                Step::Unknown(_) => Reason::CallerNotSeen.address(),
-            })
+            if is_told {
+                reached = self.go_to_caller(&mut frame, HAS_LINK_REGISTER && reached == Reached::Nearly, memory)?;
+            }
+            is_told = !HAS_LINK_REGISTER || reached != Reached::PastUnknown;
+            if !is_told {
+                reached = Reached::Nearly;
+            }
+            Some(if is_told { frame.pc } else { Reason::CallerNotSeen.address() })
         };
         std::iter::from_fn(next).take(MOST_FRAMES)
     }
@@ -118,11 +131,34 @@ impl Rules {
         with_own_registers(|at| self.walk(at, memory, each));
     }
 
-    #[inline]
-    fn caller(&mut self, frame: Registers, is_near: bool, memory: &mut impl Memory) -> Option<Step> {
+    /// Most frames take this way, which keeps the registers out of memory.
+    #[inline(always)]
+    fn go_to_caller(&mut self, frame: &mut Registers, is_near: bool, memory: &mut impl Memory) -> Option<Reached> {
         let rule = self.at(frame.pc);
+        let base = match rule.base {
+            Base::StackPointer if !is_near => Some(frame.sp),
+            Base::FramePointer => frame.fp,
+            _ => None,
+        };
+        let Some(base) = base.filter(|_| rule.return_at != 0) else {
+            let (caller, reached) = self.unusual_caller(*frame, rule, is_near, memory)?;
+            *frame = caller;
+            return Some(reached);
+        };
+        *frame = above(*frame, base.wrapping_add(8 * u64::from(rule.distance)), rule, memory)?;
+        Some(Reached::Exactly)
+    }
+
+    #[inline(never)]
+    fn unusual_caller(
+        &mut self,
+        frame: Registers,
+        rule: Rule,
+        is_near: bool,
+        memory: &mut impl Memory,
+    ) -> Option<Step> {
         let distance = 8 * u64::from(rule.distance);
-        let (top, mut fp) = match rule.base {
+        let (top, fp) = match rule.base {
             Base::End => return None,
             Base::Signal => return interrupted(frame, memory),
             Base::Guess => return guess(frame, memory),
@@ -136,24 +172,22 @@ impl Rules {
                 (memory.word(fp.wrapping_sub(distance))?, memory.word(fp))
             }
         };
-        if rule.fp_at != 0 {
-            fp = memory.word(top.wrapping_sub(8 * u64::from(rule.fp_at)));
-        }
+        let frame = Registers { fp, ..frame };
         if HAS_LINK_REGISTER && rule.return_at == 0 {
-            return self.caller_of_leaf(Registers { sp: top, fp, ..frame }, memory);
+            return self
+                .caller_of_leaf(Registers { sp: top, fp: callers_fp(frame, top, rule, memory), ..frame }, memory);
         }
-        let address = memory.word(top.checked_sub(8 * u64::from(rule.return_at)).filter(|_| top > frame.sp)?)?;
-        returning_to(address, top, fp).map(Step::At)
+        Some((above(frame, top, rule, memory)?, Reached::Exactly))
     }
 
     /// For a function whose return address is in the link register. The other registers are already its caller's.
     fn caller_of_leaf(&mut self, leaf: Registers, memory: &mut impl Memory) -> Option<Step> {
         match leaf.lr {
-            Some(lr) => returning_to(lr, leaf.sp, leaf.fp).map(Step::At),
+            Some(lr) => returning_to(lr, leaf.sp, leaf.fp).map(|frame| (frame, Reached::Exactly)),
             None if leaf.fp.is_some() => guess(leaf, memory),
             None => match self.find_caller(leaf, memory)? {
-                Found::Caller(caller) => Some(Step::At(caller)),
-                Found::NextCaller(caller) => Some(Step::Unknown(caller)),
+                Found::Caller(caller) => Some((caller, Reached::Exactly)),
+                Found::NextCaller(caller) => Some((caller, Reached::PastUnknown)),
             },
         }
     }
