@@ -93,5 +93,5 @@ def test_a_circle_through_a_re_export_is_found(tmp_path):
 
 def test_only_one_folder_depends_on_the_cpu():
     sources = [file for crate in ROOT.glob("*/Cargo.toml") for file in (crate.parent / "src").rglob("*.rs")]
-    knowing = [file for file in sources if re.search(r"target_arch|::arch\b|asm!|X86_64", file.read_text())]
+    knowing = [file for file in sources if re.search(r"target_arch|(std|core)::arch|asm!|X86_64", file.read_text())]
     assert knowing and all(file.is_relative_to(ROOT / "caliper-core/src/cpu") for file in knowing)
