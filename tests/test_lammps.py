@@ -30,7 +30,8 @@ def test_shares_are_within_five_points(cali, ranks, cpus):
     # Open MPI polls with sched_yield by itself only where it knows that CPUs are shared.
     polling = ["env", "OMP_NUM_THREADS=1", f"OMPI_MCA_mpi_yield_when_idle={int(ranks > len(cpus))}"]
     sampling = [cali.tool("cali-run"), "--config", "sample-profile,callpath,sample.frequency=1000,output=run.cali"]
-    lammps = ["lmp", "-in", HERE / "programs/real/shares.lmp", "-var", "steps", 500]
+    # With 250 ticks in a second, chance alone moves a share of 500 steps by two or three points.
+    lammps = ["lmp", "-in", HERE / "programs/real/shares.lmp", "-var", "steps", 3000]
     Mpi("openmpi", cali).launch(ranks, "taskset", "-c", ",".join(map(str, cpus)), *polling, *sampling, "--", *lammps)
 
     log, sampled = Path("log.lammps").read_text(), Counter()
