@@ -42,6 +42,14 @@ def test_vectors_of_sve_with_large_pages(cali):
     assert "Samples" in done.stderr
 
 
+def test_hooks_change_the_protection_of_whole_pages(cali):
+    """Linux refuses any other address, but QEMU does not."""
+    program, variables = cali.build("cross/marks.c", "-Wl,-z,now"), environment({"CONFIG": "runtime-report,io.bytes"})
+    calls = shell(*QEMU, "-cpu", "neoverse-n1", "-p", "65536", "-strace", program, env=variables).stderr
+    pages = re.findall(r"mprotect\((0x[0-9a-f]+),1,", calls)
+    assert pages and not [page for page in pages if int(page, 16) % 65536]
+
+
 def test_xz_with_threads(cali):
     Path("text").write_text(" ".join(str(number * number % 9973) for number in range(60000)))
     command = [ROOT / "usr/bin/xz", "-T2", "--block-size=65536", "-k", "text"]
