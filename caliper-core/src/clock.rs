@@ -28,9 +28,9 @@ pub fn monotonic() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// The counter and the monotonic clock at one moment: the closest of a few tries, since any one can be interrupted.
-fn paired_reading() -> (Ticks, u64) {
-    let tries = [(); 4].map(|()| (counter(), monotonic(), counter()));
+/// Ticks and another clock's nanoseconds at one moment: the closest of a few tries, since any one can be interrupted.
+pub fn paired_reading(ticks: impl Fn() -> Ticks, other: fn() -> u64) -> (Ticks, u64) {
+    let tries = [(); 4].map(|()| (ticks(), other(), ticks()));
     let (before, nanoseconds, after) =
         tries.into_iter().min_by_key(|(before, _, after)| after.abs_diff(*before)).unwrap_or_default();
     (before.midpoint(after), nanoseconds)
@@ -62,7 +62,7 @@ impl Clock {
         if !kernel_uses_counter() {
             return Clock::from_function(monotonic);
         }
-        Clock { function: None, origin: paired_reading() }
+        Clock { function: None, origin: paired_reading(counter, monotonic) }
     }
 
     /// A clock that asks `nanoseconds` for the time.
@@ -92,7 +92,7 @@ impl Clock {
 
     /// The length of a tick, as measured until now.
     pub fn rate(&self) -> Rate {
-        let (ticks, nanoseconds) = paired_reading();
+        let (ticks, nanoseconds) = paired_reading(counter, monotonic);
         let measured = (nanoseconds - self.origin.1) as f64 / ticks.saturating_sub(self.origin.0).max(1) as f64;
         let nanoseconds_per_tick = if self.is_counter() { measured } else { 1.0 };
         let unix_seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();

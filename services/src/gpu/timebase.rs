@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use caliper_core::clock::{Clock, Ticks};
+use caliper_core::clock::{Clock, Ticks, paired_reading};
 use caliper_core::lock::Lock;
 
 /// Launches that follow each other faster than this share a reading.
@@ -50,12 +50,9 @@ impl Timebase {
     }
 
     fn add<'a>(&self, readings: &'a mut Vec<Reading>, clock: &Clock, theirs: fn() -> u64) -> Conversion<'a> {
-        // Of a few tries, the one that was interrupted least.
-        let tries = [(); 4].map(|()| (clock.now(), theirs(), clock.now()));
-        let (before, theirs, after) =
-            tries.into_iter().min_by_key(|(before, _, after)| after.abs_diff(*before)).unwrap_or_default();
-        let (reading, rate) = (Reading { theirs, ours: before.midpoint(after) }, clock.rate());
-        self.due.store(after + rate.ticks(INTERVAL), Ordering::Relaxed);
+        let (ours, theirs) = paired_reading(|| clock.now(), theirs);
+        let (reading, rate) = (Reading { theirs, ours }, clock.rate());
+        self.due.store(ours + rate.ticks(INTERVAL), Ordering::Relaxed);
         // CUPTI's clock can be set back.
         readings.truncate(readings.partition_point(|old| old.theirs < reading.theirs && old.ours < reading.ours));
         if readings.len() >= MOST_READINGS {
