@@ -20,6 +20,7 @@ mod formatter;
 mod frames;
 mod mean;
 mod metrics;
+pub mod overview;
 mod page;
 mod process;
 mod profile;
