@@ -22,7 +22,7 @@ both_for_perfetto = pytest.mark.parametrize("end", ["pftrace", "json"])
 def two_threads(cali):
     """All formats of two threads that each tick 5 times for 2 ms. Returns the times before and after."""
     start = time.time_ns()
-    formats = ["--output-format", "cali", "csv", "json", "pftrace", "otf2", "ctf"]
+    formats = ["--marker-trace", "--output-format", "cali", "csv", "json", "pftrace", "otf2", "ctf"]
     cali.launch("-o", "out", *formats, "--", cali.build("ticks.c"), 5, 2000, 2, **CURRENT)
     return start, time.time_ns()
 

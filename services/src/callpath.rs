@@ -3,7 +3,9 @@
 //! `CALI_CALLPATH_SKIP_FRAMES` counts the frames that LLNL Caliper has, so that a number that was tuned for it keeps
 //! the same frames of the program. Ours are others, and their number changes with the build.
 
-use caliper_core::{Amender, Attribute, CallContext, Flush, Moment, Node, Service, Setup, ThreadService, settings};
+use caliper_core::{
+    Amender, Attribute, CallContext, Declaration, Flush, Moment, Node, Service, Setup, ThreadService, settings,
+};
 use caliper_format::{Properties, RecordBuf, Type, Value};
 
 use crate::ServiceSpec;
@@ -19,6 +21,7 @@ settings! { SETTINGS:
     USE_ADDRESS = "CALI_CALLPATH_USE_ADDRESS", "true", "Writes callpath.address.";
     SKIP_FRAMES = "CALI_CALLPATH_SKIP_FRAMES", "0", "How many of the innermost frames are left out. As in LLNL Caliper, the first 4 of a mark or a hook are the library's.";
     SKIP_INTERNAL = "CALI_CALLPATH_SKIP_INTERNAL", "true", "Leaves out the frames of this library.";
+    SAMPLES_ONLY = "CALI_CALLPATH_SAMPLES_ONLY", "false", "Gives a call stack only to samples, so that marks cost no more than without it.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -58,6 +61,7 @@ struct Callpath {
     keeps_address: bool,
     skipped: usize,
     skips_internal: bool,
+    samples_only: bool,
     sample_depth: usize,
     approach: &'static Approach,
 }
@@ -78,12 +82,17 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         keeps_address: settings.flag(&USE_ADDRESS),
         skipped: settings.number(&SKIP_FRAMES),
         skips_internal: skips_internal(setup),
+        samples_only: settings.flag(&SAMPLES_ONLY),
         sample_depth: if crate::sampler::SPEC.is_in(setup) { 0 } else { COUNTER_SAMPLE_DEPTH },
         approach: Approach::find(),
     }))
 }
 
 impl Service for Callpath {
+    fn declare(&self) -> Declaration {
+        Declaration { measures: !self.samples_only, ..Declaration::default() }
+    }
+
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         Some(Box::new(Walker {
             service: *self,
@@ -171,6 +180,7 @@ impl ThreadService for Walker {
         self.stack.clear();
         match moment.sample {
             Some(sample) => self.stack.extend(&sample.stack),
+            None if self.service.samples_only => return,
             None if moment.context == CallContext::Visitor => {}
             None => self.rules.get_or_insert_with(Rules::boxed).walk_own(&mut self.memory, |pc| self.stack.push(pc)),
         }

@@ -21,6 +21,7 @@ pub(super) const OPTIONS: &[&str] = &[
     "rocm.kernels",
     "sample.clock",
     "sample.idle_threads",
+    "sample.stacks",
     "selected_regions",
     "thread.stats",
     "top",

@@ -1,4 +1,5 @@
-//! The number and the lengths of the slices with each name, as rocprofv3 sums them up.
+//! The number and the lengths of the slices with each name, as rocprofv3 sums them up. Those of samples are no
+//! calls, and are left out.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -155,6 +156,9 @@ impl Sink for Statistics {
     }
 
     fn end(&mut self, track: &Track, [began, time]: [u64; 2], name: &Name, arguments: Arguments<'_>) -> Result<()> {
+        if name.domain == Domain::Samples {
+            return Ok(());
+        }
         self.tallies.resize(self.tallies.len().max(name.id as usize + 1), None);
         self.tallies[name.id as usize].get_or_insert_with(|| (name.domain, name.text.clone(), None));
         let length = time - began + self.pieces.remove(&(track.index, name.id)).unwrap_or(0);

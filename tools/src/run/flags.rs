@@ -59,7 +59,7 @@ pub(super) struct Flags {
     /// Recipes, as CALI_CONFIG takes them. The recipe help lists them
     #[arg(long, value_name = "STRING")]
     pub config: Vec<String>,
-    /// Record a timeline, and write it in these formats
+    /// Record a timeline, and write it in these formats. Without a trace flag it has the regions and the sampled call stacks
     #[arg(short = 'f', long, value_name = "FORMAT", num_args = 1.., value_delimiter = ',', ignore_case = true, help_heading = TIMELINE)]
     pub output_format: Vec<OutputFormat>,
     /// The folder of the files [default: the working folder]
@@ -71,6 +71,9 @@ pub(super) struct Flags {
     /// Record a timeline of the regions, and of the ranges and marks of NVTX and ROCTx. It is a pftrace by default
     #[arg(long, help_heading = TIMELINE)]
     pub marker_trace: bool,
+    /// Also record each thread's call stack, 200 times in a second
+    #[arg(long, help_heading = TIMELINE)]
+    pub sample_trace: bool,
     /// Also record the calls to HIP
     #[arg(long, help_heading = TIMELINE)]
     pub hip_trace: bool,
@@ -86,7 +89,7 @@ pub(super) struct Flags {
     /// Also record the copies of memory by GPUs
     #[arg(long, help_heading = TIMELINE)]
     pub memory_copy_trace: bool,
-    /// All of those that this machine has, and the calls and messages of MPI
+    /// All of those but the call stacks, as far as this machine has them, and the calls and messages of MPI
     #[arg(short = 'r', long, help_heading = TIMELINE)]
     pub runtime_trace: bool,
     /// Record a timeline, and print the calls and times of each name
@@ -140,8 +143,17 @@ impl Flags {
     }
 
     pub fn has_timeline(&self) -> bool {
-        !self.output_format.is_empty()
-            || self.marker_trace
+        !self.output_format.is_empty() || self.sample_trace || self.names_calls()
+    }
+
+    /// Whether the timeline has sampled call stacks.
+    pub fn samples_timeline(&self) -> bool {
+        self.sample_trace || !self.output_format.is_empty() && !self.names_calls()
+    }
+
+    /// Whether a flag asks for a timeline of calls.
+    fn names_calls(&self) -> bool {
+        self.marker_trace
             || self.runtime_trace
             || self.summary
             || self.gpu_flags().iter().any(|(is_given, ..)| *is_given)
@@ -165,6 +177,7 @@ impl Flags {
     /// The options of `event-trace`. A flag that nothing on this machine can serve gets a remark.
     pub fn trace_options(&self) -> Vec<&'static str> {
         let mut options = Vec::from_iter(self.runtime_trace.then_some("trace.mpi.messages"));
+        options.extend(self.samples_timeline().then_some("sample.stacks"));
         let libraries = LazyCell::new(|| super::preload::libraries(&self.command[0]));
         // A program that is linked with a vendor's libraries looks where those are, and warns by itself.
         let obstacle = |service: &str| {

@@ -26,6 +26,7 @@ pub(super) enum Clue {
     SpanLength,
     Thread(u8),
     Rank,
+    Sample,
     /// It says nothing that a timeline shows.
     Needless,
     Event {
@@ -65,6 +66,7 @@ pub(super) fn clue(attribute: &Attribute, metadata: &Metadata) -> Option<Clue> {
         "os.tid" => Clue::Thread(0),
         "pthread.id" | "event.begin#pthread.id" | "event.set#pthread.id" => Clue::Thread(1),
         "mpi.rank" => Clue::Rank,
+        super::samples::PC => Clue::Sample,
         "region.count" => Clue::Needless,
         name => {
             let (kind, subject) = marked(name)?;
@@ -117,6 +119,7 @@ pub(super) struct Head {
     pub device_clock: Option<u64>,
     pub thread: Option<ThreadId>,
     pub rank: Option<u32>,
+    pub is_sample: bool,
     /// With a hash of its attribute, and one of that with the value.
     pub event: Option<(EventKind, u64, u64)>,
     pub elsewhere: Option<Elsewhere>,
@@ -168,6 +171,7 @@ impl Roles<Clue> {
                 Clue::SpanLength => head.elsewhere = time(1.0).map(Elsewhere::Span),
                 Clue::Thread(rank) => prefer(&mut thread, rank, number()),
                 Clue::Rank => head.rank = head.rank.or(number().and_then(|rank| rank.try_into().ok())),
+                Clue::Sample => head.is_sample = true,
                 Clue::Needless => {}
                 Clue::Event { kind, subject, is_shared } => {
                     let text = FixedState::default().hash_one(field.value.parts().2);
@@ -211,7 +215,14 @@ impl Roles<Clue> {
     pub(super) fn is_kept(&self, attribute: NodeId, metadata: &Metadata) -> bool {
         matches!(
             self.of(attribute, metadata),
-            None | Some(Clue::Event { .. } | Clue::SpanLength | Clue::Device(_) | Clue::Queue(_) | Clue::Correlation)
+            None | Some(
+                Clue::Event { .. }
+                    | Clue::SpanLength
+                    | Clue::Device(_)
+                    | Clue::Queue(_)
+                    | Clue::Correlation
+                    | Clue::Sample
+            )
         )
     }
 }

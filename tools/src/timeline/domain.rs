@@ -9,10 +9,15 @@ pub(crate) enum Domain {
     Cuda,
     Kernel,
     Copy,
+    /// A function in which samples have found a thread. It is no call.
+    Samples,
 }
 
+/// The category of such a function.
+pub(super) const SAMPLED: &str = "sampled.function";
+
 /// An attribute whose values name slices, with their domain and the first cell of their rows.
-pub(super) const CATEGORIES: [(&str, Domain, &str); 14] = [
+pub(super) const CATEGORIES: [(&str, Domain, &str); 15] = [
     ("mpi.function", Domain::Mpi, "MPI_API"),
     ("rocm.api", Domain::Hip, "HIP_RUNTIME_API"),
     ("rocm.hip.compiler", Domain::Hip, "HIP_COMPILER_API"),
@@ -27,11 +32,20 @@ pub(super) const CATEGORIES: [(&str, Domain, &str); 14] = [
     ("rocm.activity", Domain::Copy, "MEMORY_COPY"),
     ("cupti.memcpy.kind", Domain::Copy, "MEMORY_COPY"),
     ("cupti.activity.kind", Domain::Copy, "MEMORY_COPY"),
+    (SAMPLED, Domain::Samples, "SAMPLES"),
 ];
 
 impl Domain {
-    pub const ALL: [Domain; 7] =
-        [Domain::Marker, Domain::Mpi, Domain::Hip, Domain::Hsa, Domain::Cuda, Domain::Kernel, Domain::Copy];
+    pub const ALL: [Domain; 8] = [
+        Domain::Marker,
+        Domain::Mpi,
+        Domain::Hip,
+        Domain::Hsa,
+        Domain::Cuda,
+        Domain::Kernel,
+        Domain::Copy,
+        Domain::Samples,
+    ];
 
     /// The domain of a slice, and the first cell of its row.
     pub(super) fn of(category: &str, text: &str) -> (Domain, &'static str) {
@@ -47,7 +61,7 @@ impl Domain {
 
     /// Its name in the names of files. Summaries have it in capitals.
     pub fn name(self) -> &'static str {
-        ["marker_api", "mpi_api", "hip_api", "hsa_api", "cuda_api", "kernel", "memory_copy"][self as usize]
+        ["marker_api", "mpi_api", "hip_api", "hsa_api", "cuda_api", "kernel", "memory_copy", "samples"][self as usize]
     }
 
     pub fn title(self) -> String {

@@ -15,7 +15,7 @@ use hashbrown::HashMap;
 use indicatif::ProgressBar;
 
 use super::activity::FIGURES;
-use super::domain::CATEGORIES;
+use super::domain::{CATEGORIES, SAMPLED};
 use super::sorting::{Facts, Sorter};
 use super::spool::Spool;
 use super::tables::Tables;
@@ -101,8 +101,8 @@ struct Importer<'a> {
     sorter: &'a mut Sorter,
     /// By process: its part.
     parts: HashMap<u64, usize>,
-    /// By process and thread: its strand of `calls`.
-    strands: BTreeMap<[u64; 2], usize>,
+    /// By process and thread, and whether the rows are of samples: its strand of `calls`.
+    strands: BTreeMap<([u64; 2], bool), usize>,
     calls: Spool,
     tables: Tables,
     /// Rows of kernels and copies name no process. These have it, by the start of the file's name.
@@ -148,7 +148,7 @@ impl Importer<'_> {
         let siblings = self.files.entry_ref(file).or_default();
         siblings.by_thread.insert(ids[1], ids[0]);
         siblings.has_several |= *siblings.first.get_or_insert(ids[0]) != ids[0];
-        let strand = *self.strands.entry(ids).or_insert_with(|| self.calls.new_strand());
+        let strand = *self.strands.entry((ids, category == SAMPLED)).or_insert_with(|| self.calls.new_strand());
         self.calls.push(strand, start, &bytes)
     }
 
@@ -268,6 +268,10 @@ impl Importer<'_> {
 
     /// Begins calls that start together. One that does not fit into those that are open becomes an asynchronous event.
     fn begin(&mut self, ids: [u64; 2], open: &mut Vec<Call>, calls: &mut Vec<Call>) -> Result<()> {
+        // The frames of a stack often have the same span, and the inner one's row comes first.
+        if calls.first().is_some_and(|call| call.category == SAMPLED) {
+            calls.reverse();
+        }
         calls.sort_by_key(|call| std::cmp::Reverse(call.span[1]));
         for call @ Call { span: [start, end], id, .. } in calls.drain(..) {
             self.close(ids, open, start)?;
@@ -291,7 +295,7 @@ impl Importer<'_> {
 
     fn nest_calls(&mut self) -> Result<()> {
         let mut calls = std::mem::replace(&mut self.calls, Spool::new(PathBuf::new()));
-        for (ids, strand) in std::mem::take(&mut self.strands) {
+        for ((ids, _), strand) in std::mem::take(&mut self.strands) {
             let (chunks, mut open, mut together) = (calls.take(strand), Vec::new(), Vec::<Call>::new());
             calls.read(&chunks, |start, record| {
                 if together.last().is_some_and(|call| call.span[0] != start) {

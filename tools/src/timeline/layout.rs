@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::samples::Sampling;
 use super::sorting::{LineKey, Part, Run};
 use super::spool::{Chunk, Spool};
 
@@ -16,6 +17,9 @@ pub(super) struct Line {
     pub chunks: Vec<Chunk>,
     /// Whether each end is known to have its begin.
     pub is_whole: bool,
+    pub sampling: Option<Sampling>,
+    /// The span of the streams that have more than samples.
+    marked: Option<[u64; 2]>,
 }
 
 #[derive(Debug, Default)]
@@ -54,7 +58,11 @@ impl Numbers {
 
 /// The first and the last time of some chunks.
 pub(super) fn span<'a>(chunks: impl IntoIterator<Item = &'a Chunk>) -> Option<[u64; 2]> {
-    chunks.into_iter().map(Chunk::span).reduce(|all, next| [all[0].min(next[0]), all[1].max(next[1])])
+    chunks.into_iter().map(Chunk::span).reduce(joined)
+}
+
+fn joined(one: [u64; 2], other: [u64; 2]) -> [u64; 2] {
+    [one[0].min(other[0]), one[1].max(other[1])]
 }
 
 /// The runs of each thread, from those that name none. Caliper writes a thread's buffers newest first. A run goes on
@@ -77,7 +85,8 @@ fn chained(mut runs: Vec<Run>) -> Vec<Vec<Run>> {
 }
 
 impl Process {
-    /// Adds a stream's records. They continue the lines of earlier ones, unless they overlap those.
+    /// Adds a stream's records. They continue the lines of earlier ones, unless they overlap those. Samples
+    /// from a channel of their own join their thread's line in any case.
     fn add(&mut self, part: Part, start: u64, spool: &mut Spool, known: &mut HashMap<LineKey, usize>) {
         if let Some(windows) = &part.facts.windows {
             let own = self.windows.get_or_insert_default();
@@ -97,17 +106,24 @@ impl Process {
             let mut chunks: Vec<_> = runs.iter().flat_map(|run| spool.take(run.strand)).collect();
             chunks.iter_mut().for_each(|chunk| chunk.shift = shift + start as i64);
             let Some([first, last]) = span(&chunks) else { continue };
+            let marked = runs.iter().any(|run| run.has_others).then_some([first, last]);
+            let first_sample = runs.iter().filter_map(|run| run.first_sample).min();
+            let sampling = first_sample.map(|first| Sampling::new(start, first, part.facts.period));
             let is_apart = |line: &usize| {
-                span(&self.lines[*line].chunks).is_some_and(|[from, until]| until <= first || last <= from)
+                let other = self.lines[*line].marked.filter(|_| marked.is_some());
+                other.is_none_or(|[from, until]| until <= first || last <= from)
             };
             match known.get(&key).copied().filter(is_apart) {
                 Some(line) => {
-                    self.lines[line].chunks.extend(chunks);
-                    self.lines[line].is_whole &= is_whole;
+                    let line = &mut self.lines[line];
+                    line.chunks.extend(chunks);
+                    line.is_whole &= is_whole;
+                    line.sampling = line.sampling.into_iter().chain(sampling).min_by_key(|sampling| sampling.from);
+                    line.marked = line.marked.into_iter().chain(marked).reduce(joined);
                 }
                 None => {
                     known.insert(key, self.lines.len());
-                    self.lines.push(Line { key, thread: 0, chunks, is_whole });
+                    self.lines.push(Line { key, thread: 0, chunks, is_whole, sampling, marked });
                 }
             }
         }

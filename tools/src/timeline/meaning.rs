@@ -7,9 +7,10 @@ use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, RecordBuf,
 use hashbrown::HashMap;
 
 use super::clues::{self, marked};
-use super::domain::Domain;
+use super::domain::{Domain, SAMPLED};
 use super::pairing::{Context, Item};
 use super::roles::{Field, Roles, nanoseconds, prefer};
+use super::samples;
 
 /// The name of a slice or of an instant.
 #[derive(Debug)]
@@ -44,6 +45,7 @@ enum Role {
     /// It is the text of such a name, whatever its value.
     Fixed(u8, u32),
     SpanLength,
+    Sample,
     /// Whether the message is sent.
     Peer(bool),
     Tag,
@@ -92,6 +94,7 @@ pub(super) struct Meaning<'a> {
     pub members: Option<&'a [u8]>,
     pub call: Option<(u64, bool)>,
     pub is_void: bool,
+    pub is_sample: bool,
 }
 
 pub(super) struct Meanings<'a> {
@@ -101,6 +104,8 @@ pub(super) struct Meanings<'a> {
     tips: Vec<Tip>,
     /// With the subject.
     regions: Roles<u32>,
+    /// With the position in [`samples::FRAMES`].
+    frames: Roles<usize>,
     pub subjects: Vec<Subject>,
     pub names: Vec<Name>,
     by_text: HashMap<(u32, String), u32>,
@@ -116,13 +121,9 @@ fn role(attribute: &Attribute, metadata: &Metadata, subject: &mut impl FnMut(&st
     let (name, has) = (attribute.name.as_str(), |flags| attribute.properties.has(flags));
     Some(match name {
         "event.duration.ns" | "cupti.activity.duration" | "rocm.activity.duration" => Role::SpanLength,
-        "async.end"
-        | "cupti.kernel.name"
-        | "cupti.memcpy.kind"
-        | "rocm.kernel.name"
-        | "source.function#cali.sampler.pc" => Role::Title(0, subject(name)),
+        "async.end" | "cupti.kernel.name" | "cupti.memcpy.kind" | "rocm.kernel.name" => Role::Title(0, subject(name)),
         "cupti.activity.kind" | "rocm.activity" => Role::Title(1, subject(name)),
-        "cali.sampler.pc" => Role::Fixed(1, subject("sample")),
+        samples::PC => Role::Sample,
         "mpi.coll.type" => Role::Fixed(1, subject("collective")),
         "mpi.msg.dst" | "mpi.msg.src" => Role::Peer(name == "mpi.msg.dst"),
         "mpi.msg.tag" => Role::Tag,
@@ -165,6 +166,8 @@ fn role(attribute: &Attribute, metadata: &Metadata, subject: &mut impl FnMut(&st
 impl<'a> Meanings<'a> {
     /// The subject of records that nothing else describes.
     pub const SNAPSHOT: u32 = 0;
+    /// That of the functions in samples.
+    pub const SAMPLED: u32 = 1;
 
     pub fn new(metadata: &'a Metadata) -> Self {
         let (mut subjects, mut known) = (Vec::new(), HashMap::<String, u32>::new());
@@ -177,13 +180,14 @@ impl<'a> Meanings<'a> {
                 subjects.push(Subject {
                     name: name.into(),
                     is_region,
-                    is_main: is_nested || name.starts_with("iteration#"),
+                    is_main: is_nested && name != SAMPLED || name.starts_with("iteration#"),
                     numbered: None,
                 });
                 subjects.len() as u32 - 1
             })
         };
         subject("snapshot");
+        subject(SAMPLED);
         let roles = Roles::new(metadata, |attribute| role(attribute, metadata, &mut subject));
         let regions = Roles::new(metadata, |attribute| {
             attribute.properties.has(Properties::NESTED).then(|| subject(&attribute.name))
@@ -194,6 +198,7 @@ impl<'a> Meanings<'a> {
             tips: (0..metadata.node_count() as u32).map(|id| Tip::of(NodeId(id), &roles, metadata)).collect(),
             roles,
             regions,
+            frames: Roles::new(metadata, |attribute| samples::FRAMES.iter().position(|name| *name == attribute.name)),
             subjects,
             names,
             by_text,
@@ -248,6 +253,7 @@ impl<'a> Meanings<'a> {
                 }
                 Role::Members => meaning.members = Some(field.value.parts().2),
                 Role::Call(launches) => meaning.call = Some((number() as u64, launches)),
+                Role::Sample => meaning.is_sample = true,
                 Role::Void => meaning.is_void = true,
                 Role::Counter => self.counters.extend(field.value.as_double().map(|value| (field.attribute, value))),
                 Role::Argument if self.arguments.view().value_types().any(|(known, _)| known == field.attribute) => {}
@@ -292,6 +298,18 @@ impl<'a> Meanings<'a> {
     #[inline]
     pub fn item(&mut self, subject: u32, field: Field<'_>) -> Item {
         Item { name: self.name(subject, Some(field)), is_region: self.subjects[subject as usize].is_region }
+    }
+
+    /// The names in a sample's call stack, outermost first.
+    pub fn stack(&mut self, record: Record<'_>) -> Vec<u32> {
+        let mut frames = Vec::new();
+        self.frames.each(record, self.metadata, |kind, field| frames.push((kind, field)));
+        let best = frames.iter().map(|(kind, _)| *kind).min();
+        let name = |(_, field): (_, Field<'_>)| match field.value {
+            Value::Addr(address) => self.intern(Self::SAMPLED, format!("{address:#x}")),
+            _ => self.name(Self::SAMPLED, Some(field)),
+        };
+        frames.into_iter().rev().filter(|(kind, _)| Some(*kind) == best).map(name).collect()
     }
 
     /// Makes the number that an event begins an argument, in place of the attribute's outer value.

@@ -12,6 +12,7 @@ mod meaning;
 mod messages;
 mod pairing;
 pub(crate) mod roles;
+mod samples;
 mod sink;
 mod sorting;
 pub(crate) mod spool;
@@ -44,7 +45,7 @@ pub(crate) struct Timeline {
     pub processes: Vec<Process>,
     /// The rows that the imported ones are made of.
     pub tables: Tables,
-    /// The times of the first and the last record.
+    /// The times of the first and the last event.
     pub span: [u64; 2],
     /// Whether times count from 1970.
     pub has_epoch: bool,
@@ -81,8 +82,9 @@ impl Timeline {
         }
         let mut numbers = Numbers::default();
         let processes = layout::processes(parts, &mut spool, &mut numbers);
-        let span = layout::span(processes.iter().flat_map(|process| &process.lines).flat_map(|line| &line.chunks))
-            .unwrap_or_default();
+        let lines = || processes.iter().flat_map(|process| &process.lines);
+        let [first, last] = layout::span(lines().flat_map(|line| &line.chunks)).unwrap_or_default();
+        let span = [lines().filter_map(|line| line.sampling).map(|sampling| sampling.from).fold(first, u64::min), last];
         // No machine has been up for thirty years.
         let [has_epoch, ends_with_epoch] = span.map(|time| time > 30 * 365 * 86_400 * 1_000_000_000);
         if ends_with_epoch && !has_epoch {
@@ -114,6 +116,7 @@ impl Timeline {
         };
         let has = move |domain| match domain {
             Domain::Marker => true,
+            Domain::Samples => [samples::PC, domain::SAMPLED].into_iter().any(is_defined),
             Domain::Copy => ["rocm.bytes", "rocm.src.agent", "cupti.memcpy.kind"].into_iter().any(is_defined),
             _ => domain::CATEGORIES.iter().any(|(name, own, _)| *own == domain && is_defined(name)),
         };

@@ -38,6 +38,10 @@ pub(super) struct Run {
     /// The values that are open, until an end comes that is not for the innermost.
     open: Vec<u64>,
     pub is_tangled: bool,
+    /// The time of its earliest sample.
+    pub first_sample: Option<u64>,
+    /// Whether it has any record that is no sample.
+    pub has_others: bool,
 }
 
 /// What the globals of a stream say.
@@ -49,6 +53,8 @@ pub(super) struct Facts {
     pub rank: Option<u32>,
     pub host: Option<String>,
     pub program: Option<String>,
+    /// The time that a sample stands for.
+    pub period: Option<u64>,
     /// In offsets.
     pub windows: Option<Vec<[u64; 2]>>,
     /// Whether they are from the beginning of a trace, whose writer may have been killed before its end.
@@ -83,6 +89,7 @@ impl Facts {
             rank: number("mpi.rank").or(number(caliper_format::globals::RANK)),
             host: text("hostname"),
             program: text("executable"),
+            period: number("sample.frequency").and_then(|frequency| 1_000_000_000_u64.checked_div(frequency.into())),
             windows: text("cali.collection.windows").map(|windows| windows.split(',').filter_map(window).collect()),
         }
     }
@@ -91,8 +98,13 @@ impl Facts {
 impl Run {
     #[inline]
     fn follow(&mut self, head: &Head, time: u64) {
-        self.is_tangled |= time < self.span[1];
+        self.is_tangled |= time < self.span[1] && !head.is_sample;
         self.span[1] = self.span[1].max(time);
+        if head.is_sample {
+            self.first_sample = Some(self.first_sample.map_or(time, |first| first.min(time)));
+            return;
+        }
+        self.has_others = true;
         match head.event.filter(|_| !self.is_tangled && head.elsewhere.is_none()) {
             Some((EventKind::Begin, _, value)) => self.open.push(value),
             Some((EventKind::End, _, value)) => self.is_tangled = self.open.pop() != Some(value),
@@ -159,7 +171,12 @@ impl Part {
         (
             self.named
                 .entry(key)
-                .or_insert_with(|| Run { strand: spool.new_strand(), is_tangled: true, ..Run::default() })
+                .or_insert_with(|| Run {
+                    strand: spool.new_strand(),
+                    is_tangled: true,
+                    has_others: true,
+                    ..Run::default()
+                })
                 .strand,
             time,
         )

@@ -16,6 +16,7 @@ use super::meaning::{Branches, Meanings};
 use super::messages::Messages;
 use super::pairing::{Item, Stack, Step};
 use super::roles::{Field, Roles};
+use super::samples::{Chart, Edge};
 use super::sorting::LineKey;
 use super::{Arguments, Domain, Process, Sink, Timeline, Track, TrackKind};
 
@@ -129,6 +130,8 @@ pub(super) struct Walk<'a> {
     /// What the present process's ids of calls are raised by.
     first_id: u64,
     none: RecordBuf,
+    /// Of the present line, if that has samples.
+    chart: Option<Chart<'a>>,
 }
 
 impl<'a> Walk<'a> {
@@ -152,6 +155,7 @@ impl<'a> Walk<'a> {
             details: Roles::new(&timeline.metadata, activity::detail),
             first_id: 0,
             none,
+            chart: None,
         };
         // Outside its windows a rank misses messages that another has, and counting would pair the wrong ones.
         let can_match = timeline.processes.iter().all(|process| process.windows.is_none());
@@ -175,6 +179,7 @@ impl<'a> Walk<'a> {
                 (TrackKind::Thread, if is_other_thread { "thread" } else { "main thread" }.to_owned())
             }
             (Row::Main, _) => (TrackKind::Aside, "process".to_owned()),
+            (Row::Subject(Meanings::SAMPLED), _) => (TrackKind::Aside, own("samples")),
             (Row::Subject(number), _) => (TrackKind::Aside, own(subject(number))),
             (Row::Lane(_), LineKey::Queue(queue)) => (TrackKind::Queue, queue.name()),
             (Row::Lane(_), _) => (TrackKind::Aside, "asynchronous".to_owned()),
@@ -230,6 +235,19 @@ impl<'a> Walk<'a> {
         })
     }
 
+    /// Draws the samples whose places have become known.
+    fn draw(&mut self, edges: Vec<Edge>) -> Result<()> {
+        if edges.is_empty() {
+            return Ok(());
+        }
+        self.on(Row::Subject(Meanings::SAMPLED), |sink, track, meanings, [none, ..]| {
+            edges.into_iter().try_for_each(|edge| match edge {
+                Edge::Begin(name, time) => sink.begin(track, time, &meanings.names[name as usize], none),
+                Edge::End(name, span) => sink.end(track, span, &meanings.names[name as usize], none),
+            })
+        })
+    }
+
     /// The begins that a line lacks, the last that is due first.
     fn openings(&mut self, line: &Line) -> Result<Vec<(u64, Row, Item)>> {
         let mut pairs = Pairs::default();
@@ -254,11 +272,14 @@ impl<'a> Walk<'a> {
     fn line(&mut self, line: &Line, end: u64) -> Result<()> {
         self.line = (line.key, line.thread);
         let mut at = Position { openings: self.openings(line)?, ..Position::default() };
+        let windows = self.process.windows.as_deref().unwrap_or_default();
+        self.chart = line.sampling.map(|sampling| Chart::new(sampling, windows));
         let has_hsa = self.timeline.domains().any(|domain| domain == Domain::Hsa);
         self.timeline.spool.read(&line.chunks, |time, record| {
             if has_hsa { self.lift_launches(time, record, &mut at) } else { self.advance(time, record, &mut at) }
         })?;
         self.release(&mut at)?;
+        self.chart.take().map_or(Ok(()), |chart| self.draw(chart.finish()))?;
         let mut pairs = at.pairs;
         self.progress.inc(pairs.number % 65536);
         for row in pairs.rows() {
@@ -298,7 +319,7 @@ impl<'a> Walk<'a> {
             let meaning = self.meanings.read(record, true);
             let subject = meaning.event.map(|(_, subject, _)| &*self.meanings.subjects[subject as usize].name);
             let is_hsa = CATEGORIES.iter().any(|(name, domain, _)| *domain == Domain::Hsa && Some(*name) == subject);
-            if is_hsa && at.waiting.len() < MOST_WAITING {
+            if (is_hsa || meaning.is_sample) && at.waiting.len() < MOST_WAITING {
                 let mut copy = RecordBuf::default();
                 copy.assign(record, |_| true);
                 at.waiting.push((time, copy));
@@ -335,6 +356,10 @@ impl<'a> Walk<'a> {
         for position in 0..self.meanings.counters.len() {
             let (attribute, value) = self.meanings.counters[position];
             self.on(Row::Counter(attribute), |sink, track, _, _| sink.counter(track, time, value))?;
+        }
+        if meaning.is_sample {
+            let edges = self.chart.as_mut().map(|chart| chart.add(time, self.meanings.stack(record)));
+            return self.draw(edges.unwrap_or_default());
         }
         if let Some(event @ (kind, subject, field)) = meaning.event {
             let row = pairs.pair(&mut self.meanings, time, record.nodes, event);
