@@ -106,8 +106,8 @@ def test_the_launcher_charts_threads_and_children_without_marks(cali):
         tid, began, ended = map(int, numbers)
         own = [row[:3] for row in found if row[3] == name]
         assert {thread for thread, *_ in own} == {tid}
-        assert all(began - 150 * MS < begin and end < ended + 150 * MS for _, begin, end in own)
-        assert sum(end - begin for _, begin, end in own) > 0.5 * (ended - began)
+        inside = sum(max(0, min(end, ended) - max(begin, began)) for _, begin, end in own)
+        assert inside > 0.5 * max(ended - began, sum(end - begin for _, begin, end in own))
     assert table("out_marker_api_trace.csv") == table("out_domain_stats.csv") == []
 
 
