@@ -132,12 +132,14 @@ def test_samples_in_the_headers_are_the_librarys(cali, command):
     assert not [r for r in found if "Annotation.h" in r["source.function#cali.sampler.pc"]]
 
 
+@pytest.mark.alone
 def test_a_samples_skipped_frames_start_at_the_sample(cali):
     found = records(cali.build("shares.cpp"), "regions", CALLPATH_SKIP_FRAMES="1", **SAMPLES)
     heavy = matching(found, where={"source.function#cali.sampler.pc": "physics::heavy(int)"})
     assert heavy and {r[FUNCTIONS][-1] for r in heavy} == {"main"}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("command", ["g++ -O0", "clang++ -O2 -gline-tables-only"])
 def test_the_programs_own_folder_and_namespace_stay_its_own(cali, command):
     program = build(cali, "neighbours.cpp", command)
@@ -148,6 +150,7 @@ def test_the_programs_own_folder_and_namespace_stay_its_own(cali, command):
     assert "timed_kernel" in sampled and "solve" in sampled
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("command", ["g++ -O0", "clang++ -O2 -gline-tables-only"])
 def test_a_callback_inside_a_mark_stays_the_programs(cali, command):
     found = records(build(cali, "neighbours.cpp", f"{command} -DCALLBACK"), **SAMPLES)

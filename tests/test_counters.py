@@ -61,6 +61,17 @@ def test_libpfm_samples_with_call_paths(cali):
     assert all(r["source.function#callpath.address"].endswith("main/physics::heavy(int)") for r in heavy)
 
 
+def test_a_path_beyond_the_copy_of_the_stack_says_that_it_is_cut(cali):
+    settings = {"LIBPFM_EVENTS": "task-clock", "LIBPFM_SAMPLE_PERIOD": "2000000", "LIBPFM_SAMPLE_ATTRIBUTES": "ip"}
+    records = cali.records(
+        "frames.c", "runs", SERVICES_ENABLE="libpfm,callpath,symbollookup,trace,recorder", **settings
+    )
+    paths = {
+        r["source.function#callpath.address"] for r in matching(records, where={"source.function#libpfm.ip": "leaf"})
+    }
+    assert paths == {"(callers not seen)/with_large_frame/with_vectors/runs/leaf"}
+
+
 @pytest.mark.parametrize(
     ("service", "setting", "name", "attribute"),
     [

@@ -46,6 +46,7 @@ def test_the_report_without_options(cali):
     assert "Regions" not in report and row(report, "multiply")[1] > 80 and os.listdir() == []
 
 
+@pytest.mark.alone
 def test_a_recipe_for_a_program_without_annotations(cali):
     program = cali.build("matmul.c", "-DCALI_DISABLE", linked=False)
     assert "multiply" in cali.launch("--config", "sample-report,output=stdout", "--", program).stdout
@@ -145,6 +146,7 @@ def test_exec_from_a_handler_that_has_interrupted_a_mark(cali, launched):
         assert marked()["before"] == 2
 
 
+@pytest.mark.alone
 def test_the_samplers_signal_stays_hidden(cali, launched):
     assert "\nafter " in cali.launch("--", launched, "waits-for-any", status=7).stderr
 

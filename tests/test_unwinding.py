@@ -7,6 +7,7 @@ from harness import EMULATED, HERE, IS_ARM, environment, matching, read, shell
 
 PATH = "source.function#callpath.address"
 OUTER = ("in_handler", "with_alignment", "with_alloca", "with_large_frame", "with_vectors")
+NOT_SEEN = "(callers not seen)"
 BUILDS = ["gcc -O2", "gcc -O2 -fomit-frame-pointer", "gcc -O0", "clang -O2"]
 if IS_ARM:
     BUILDS += [
@@ -33,6 +34,11 @@ def below_handler(path):
     return path[path.index("in_handler") :]
 
 
+def running(path):
+    """The same for a running thread. On a shared CPU its path may be from a copy of the stack's top, and then says so."""
+    return below_handler(path) if path[0] != NOT_SEEN else (*OUTER[: OUTER.index("with_large_frame")], *path[1:])
+
+
 def waits(cali, build, *arguments):
     stand_ins = [str(HERE / "programs/cross/waiting.c")] if EMULATED else []
     seen = paths(cali, build, *arguments, stand_ins=stand_ins)
@@ -44,16 +50,25 @@ def test_a_mark(cali, build):
     assert {below_handler(path) for path in paths(cali, build, "runs", trigger="event")} == {(*OUTER, "runs")}
 
 
+@pytest.mark.parametrize("build", ["gcc -O2", "gcc -O0"])
+def test_a_stack_beyond_the_limit_says_that_it_is_cut(cali, build):
+    seen = paths(cali, build, "dives", trigger="event")
+    # The library's own frames count towards the limit.
+    assert {(path[0], *set(path[1:]), 990 < len(path) <= 1024) for path in seen} == {(NOT_SEEN, "dives", True)}
+
+
+@pytest.mark.alone
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_running_leaf(cali, build):
     in_leaf = [path for path in paths(cali, build, "runs") if path[-1] == "leaf"]
-    assert {below_handler(path) for path in in_leaf} == {(*OUTER, "runs", "leaf")}
+    assert {running(path) for path in in_leaf} == {(*OUTER, "runs", "leaf")}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("build", ["gcc -O2", "clang -O2 -fomit-frame-pointer"])
 def test_a_stub_and_a_short_function(cali, build):
     inside = [path for path in paths(cali, build, "calls_stubs") if "getconcurrency" in path[-1]]
-    assert {below_handler(path)[:-1] for path in inside} == {(*OUTER, "calls_stubs")}
+    assert {running(path)[:-1] for path in inside} == {(*OUTER, "calls_stubs")}
 
 
 @pytest.mark.parametrize("build", ["gcc -O2 -fopenmp", "clang -O2 -fopenmp"])

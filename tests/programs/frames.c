@@ -90,6 +90,17 @@ APART void sleeps(void)
     sink = nanosleep(&(struct timespec) { 0, 300000000 }, NULL);
 }
 
+APART void dives(void)
+{
+    static volatile int depth;
+    if (++depth < 1500) {
+        dives();
+    } else {
+        CALI_WRAP_STATEMENT("mark", (void) 0);
+    }
+    sink = 0;
+}
+
 static void (*volatile last)(void);
 static int is_direct;
 
@@ -144,6 +155,7 @@ int main(int count, char** arguments)
 {
 #define CHOOSE(function) last = strcmp(arguments[1], #function) ? last : function
     CHOOSE(runs), CHOOSE(waits), CHOOSE(sleeps), CHOOSE(comes_back), CHOOSE(calls_stubs), CHOOSE(in_team);
+    CHOOSE(dives);
     is_direct = count < 3;
     cali_init();
     interrupted();

@@ -20,9 +20,11 @@ pub enum Reason {
     WaitNotSeen,
     /// This stands for one frame: the caller of a function that waits with its return address in a register.
     CallerNotSeen,
+    /// This is the outermost frame of a call path that is cut short, and stands for all that are missing.
+    CallersNotSeen,
 }
 
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 9] = [
     "(caliper)",
     "(signal blocked)",
     "(no timer)",
@@ -31,6 +33,7 @@ const NAMES: [&str; 8] = [
     "(waiting for a CPU)",
     "(blocked, place not seen)",
     "(caller not seen)",
+    "(callers not seen)",
 ];
 
 impl Reason {

@@ -14,7 +14,7 @@ use super::modules::{self, Loaded};
 /// What a frame's top, which is its caller's stack pointer, is worked out from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Base {
-    /// Nothing: there is no caller, or no way to it.
+    /// Nothing: there is no way to the caller.
     End,
     StackPointer,
     FramePointer,
@@ -24,6 +24,8 @@ pub(super) enum Base {
     Signal,
     /// There is no description, so a frame pointer is hoped for.
     Guess,
+    /// The description says that there is no caller.
+    Outermost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +56,7 @@ impl Rule {
     fn unpacked(packed: u64) -> Rule {
         const BASES: [Base; 8] = {
             use Base::*;
-            [End, StackPointer, FramePointer, Saved, Signal, Guess, End, End]
+            [End, StackPointer, FramePointer, Saved, Signal, Guess, Outermost, End]
         };
         let number = |position| (packed >> (3 + position * Self::BITS)) as u32 & ((1 << Self::BITS) - 1);
         Rule { base: BASES[packed as usize & 7], distance: number(2), fp_at: number(1), return_at: number(0) }
@@ -259,6 +261,9 @@ impl Rules {
             return Some(Rule::of(Base::Signal));
         }
         let row = it.entry.unwind_info_for_address(&it.frames, &it.bases, &mut self.0, address).ok()?;
+        if row.register(Register(IN_DWARF.lr.unwrap_or(IN_DWARF.pc))) == Some(RegisterRule::Undefined) {
+            return Some(Rule::of(Base::Outermost));
+        }
         Some(it.rule(row, address).unwrap_or(Rule::of(Base::End)))
     }
 }

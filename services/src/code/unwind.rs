@@ -11,7 +11,7 @@ pub use super::rules::{Rules, function_range};
 pub use super::search::callee_before;
 use super::search::{Found, find_frame, is_in_stub, record_near};
 
-/// The most frames of a stack. The outer ones of a deeper one are left out.
+/// The most frames of a stack, with the one that stands for the outer ones of a deeper stack.
 pub const MOST_FRAMES: usize = 1024;
 
 const HAS_LINK_REGISTER: bool = IN_DWARF.lr.is_some();
@@ -105,20 +105,36 @@ fn top_by_record(frame: Registers, rule: Rule) -> Option<u64> {
 
 impl Rules {
     /// An address in each frame, innermost first: `pc`, and then the last byte of each call. A frame is unwound only
-    /// when the next is asked for.
+    /// when the next is asked for. If the outermost is not reached, the last is [`Reason::CallersNotSeen`].
     pub fn frames(&mut self, start: Registers, memory: &mut impl Memory) -> impl Iterator<Item = u64> {
-        let (mut frame, mut reached, mut is_told) = (start, Reached::Exactly, false);
-        let next = move || {
+        let (mut frame, mut reached, mut is_told, mut left) = (start, Reached::Exactly, false, MOST_FRAMES);
+        std::iter::from_fn(move || {
+            left = left.checked_sub(1)?;
             if is_told {
-                reached = self.go_to_caller(&mut frame, HAS_LINK_REGISTER && reached == Reached::Nearly, memory)?;
+                match self.go_to_caller(&mut frame, HAS_LINK_REGISTER && reached == Reached::Nearly, memory) {
+                    Some(how) if left > 0 => reached = how,
+                    step => {
+                        left = 0;
+                        let is_cut = step.is_some() || !self.is_outermost(frame.pc);
+                        return is_cut.then_some(Reason::CallersNotSeen.address());
+                    }
+                }
             }
             is_told = !HAS_LINK_REGISTER || reached != Reached::PastUnknown;
             if !is_told {
                 reached = Reached::Nearly;
             }
             Some(if is_told { frame.pc } else { Reason::CallerNotSeen.address() })
-        };
-        std::iter::from_fn(next).take(MOST_FRAMES)
+        })
+    }
+
+    /// Whether a frame is the first of its thread. The dynamic linker's entry, which runs constructors, does not say so.
+    #[inline(never)]
+    fn is_outermost(&mut self, pc: u64) -> bool {
+        match self.at(pc).base {
+            Base::Guess => with_file_name(pc, |file| file.starts_with(b"ld-linux")) == Some(true),
+            base => base == Base::Outermost,
+        }
     }
 
     /// Gives `each` the [`Rules::frames`].
@@ -159,7 +175,7 @@ impl Rules {
     ) -> Option<Step> {
         let distance = 8 * u64::from(rule.distance);
         let (top, fp) = match rule.base {
-            Base::End => return None,
+            Base::End | Base::Outermost => return None,
             Base::Signal => return interrupted(frame, memory),
             Base::Guess => return guess(frame, memory),
             Base::StackPointer => {

@@ -57,6 +57,13 @@ pub(super) fn without_library(mut stack: Vec<u64>, is_inside: bool) -> Vec<u64> 
     stack
 }
 
+/// Keeps at most so many of the innermost frames, and then says that there were more.
+pub(super) fn cut(stack: &mut Vec<u64>, frames: usize) {
+    if stack.len() > frames {
+        stack.splice(frames.., [Reason::CallersNotSeen.address()]);
+    }
+}
+
 /// The libraries that keep threads of their own waiting for work, by how their files' names start.
 pub(super) struct Runtimes(Vec<String>);
 

@@ -14,8 +14,8 @@ use crate::code::unwind::Rules;
 use crate::sampler::mailbox::Alarm;
 use crate::sampler::probe::Probe;
 use crate::sampler::shared::Shared;
-use crate::sampler::signal;
 use crate::sampler::tasks::{self, Status};
+use crate::sampler::{signal, stacks};
 
 /// A thread that has been off its CPU for fewer nanoseconds since it was last seen to run is taken to be running.
 const NOISE: u64 = 200_000;
@@ -185,7 +185,7 @@ impl Target {
         }
         let latest = self.places[Kind::Blocked as usize].as_ref();
         if !sighting.is_sure && latest.is_none_or(|latest| latest.stack != place.stack) {
-            place.stack.truncate(1);
+            stacks::cut(&mut place.stack, 1);
             place.is_idle |= latest.is_some_and(|latest| latest.is_idle);
         }
         // A look that comes late says nothing of the time before the thread last ran.

@@ -203,7 +203,9 @@ impl Target {
         let is_helper = || is_unknown || shared.runtimes.is_idle(&stack);
         let is_idle = is_waiting && !is_inside && is_helper() && self.id != os::main_thread_id();
         let mut stack = if shared.shows_library { stack } else { stacks::without_library(stack, is_inside) };
-        stack.truncate(shared.depth);
+        if stack.len() > shared.depth {
+            stacks::cut(&mut stack, (shared.depth - 1).max(1));
+        }
         Place { stack, is_idle, process_regions: shared.runtime.process_regions(), ..Place::default() }
     }
 
