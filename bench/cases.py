@@ -15,6 +15,7 @@ SAMPLING = {"CALI_CONFIG": "sample-report,callpath,sample.frequency=1000,output=
 HEAP = {"CALI_CONFIG": "runtime-report,alloc.stats,output=report.txt"}
 BLOCKS = {"CALI_SERVICES_ENABLE": "alloc,sysalloc,aggregate"}
 IO = {"CALI_CONFIG": "runtime-report,io.bytes,output=report.txt"}
+FILES = {"CALI_SERVICES_ENABLE": "io_profile"}
 PATHS = {"CALI_SERVICES_ENABLE": "event,callpath,aggregate"}
 COUNTER = {
     "CALI_SERVICES_ENABLE": "event,libpfm,aggregate",
@@ -166,6 +167,8 @@ CASES = [
     Case("service-heap", "ns/pair", 3, added("heap", 3_000_000, HEAP)),
     Case("service-heap-snapshots", "ns/pair", 3, added("heap", 1_000_000, BLOCKS)),
     Case("service-read", "ns/call", 3, added("read", 1_000_000, IO)),
+    Case("service-files-read", "ns/call", 1, added("read", 1_000_000, FILES), 200),
+    Case("service-files-fputc", "ns/call", 1, added("fputc", 3_000_000, FILES), 200),
     Case("service-counter", "ns/pair", 1, added("marks", 100_000, COUNTER)),
     Case("gpu-rocm-profile", "ns/record", 1, lambda i: i.activity("rocm", "rocm-activity-profile"), 100),
     Case("gpu-rocm-trace", "ns/record", 1, lambda i: i.activity("rocm", "event-trace,rocm.kernels,output=t.cali"), 100),

@@ -2,6 +2,7 @@
    SHAPE is one of:
      heap    a malloc and a free
      read    a read of one byte
+     fputc   a byte to a stream with a buffer
      marks   a begin and an end
      stolen  a reading of the clock, 20 calls deep, but it prints the nanoseconds of each second in which the thread was kept from it */
 #include <caliper/cali.h>
@@ -48,6 +49,7 @@ int main(int argc, char** argv)
     const char* shape = argv[1];
     const long count = atol(argv[2]);
     const int zero = open("/dev/zero", O_RDONLY);
+    FILE* null = fopen("/dev/null", "w");
     char byte;
 
     CALI_MARK_BEGIN("main");
@@ -58,6 +60,9 @@ int main(int argc, char** argv)
     else if (!strcmp(shape, "read"))
         for (long i = 0; i < count && read(zero, &byte, 1) == 1;)
             i++;
+    else if (!strcmp(shape, "fputc"))
+        for (long i = 0; i < count; i++)
+            fputc('x', null);
     else if (!strcmp(shape, "marks"))
         for (long i = 0; i < count; i++)
             CALI_MARK_BEGIN("step"), CALI_MARK_END("step");

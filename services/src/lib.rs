@@ -70,6 +70,7 @@ pub const SERVICES: &[ServiceSpec] = &[
     pthread::SPEC,
     insight::nesting::SPEC,
     io::SPEC,
+    io::profile::SPEC,
     mpi::SPEC,
     gpu::rocm::SPEC,
     gpu::rocm::TRACER_SPEC,

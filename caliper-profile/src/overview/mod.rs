@@ -3,6 +3,7 @@
 //! Its rows are of several kinds, which [`names::KIND`] tells apart. Those without it are a profile like any other.
 
 mod activity;
+pub mod files;
 pub mod names;
 
 pub use activity::{Activity, Interval, Part};

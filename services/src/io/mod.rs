@@ -1,17 +1,23 @@
-//! The io service: a snapshot before and after each call that opens, reads, writes or closes.
+//! The io service: a snapshot before and after each call that opens, reads, writes or closes. It shares its hooks with
+//! the service `io_profile`.
 #![allow(unsafe_code, reason = "hooks")]
 
+mod arguments;
 mod calls;
+mod counting;
 mod mounts;
+pub(crate) mod profile;
+mod streams;
 
 use std::sync::OnceLock;
 
 use caliper_core::{Attribute, Call, Declaration, Node, Service, Setup, Topic};
 use caliper_format::{NodeId, Properties, Type};
+use caliper_profile::overview::files::Operation;
 use libc::c_int;
 
 use crate::ServiceSpec;
-use crate::code::hooks::{self, Caught, Demand, Share};
+use crate::code::hooks::{self, Demand, Share};
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "io",
@@ -32,20 +38,11 @@ struct Attributes {
     region: &'static Attribute,
     filesystem: &'static Attribute,
     mount_point: &'static Attribute,
-    /// By [`Kind`].
+    /// By [`Operation`].
     bytes: [NodeId; 2],
-    /// By [`Kind`]: the nodes for a call whose file is not known yet.
+    /// By [`Operation`]: the nodes for a call whose file is not known yet.
     nowhere: [&'static Node; 3],
 }
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Read,
-    Write,
-    Metadata,
-}
-
-const REGIONS: [&str; 3] = ["read", "write", "metadata"];
 
 struct Io(#[allow(dead_code, reason = "it counts until it is dropped")] Share);
 
@@ -62,10 +59,10 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
             mount_point: text("io.mount.point", Properties::SKIP_EVENTS),
             bytes: ["io.bytes.read", "io.bytes.written"]
                 .map(|name| tree.create_measurement(name, Type::Uint, Properties::AGGREGATABLE).id()),
-            nowhere: REGIONS.map(|name| tree.child(None, region.id(), name.into())),
+            nowhere: Operation::ALL.map(|kind| tree.child(None, region.id(), kind.name().into())),
         }
     });
-    let share = DEMAND.join(setup.runtime, &calls::all())?;
+    let share = DEMAND.join(setup.runtime, &calls::shared())?;
     // While no service wanted them, the hooks did not see descriptors change.
     mounts::forget_all();
     Ok(Box::new(Io(share)))
@@ -75,6 +72,19 @@ impl Service for Io {
     fn declare(&self) -> Declaration {
         Declaration::of_topics([&IO])
     }
+}
+
+/// The descriptor may be another file from now on. A signal handler may call it.
+fn forget(descriptor: c_int) {
+    mounts::forget(descriptor);
+    counting::forget_name(descriptor);
+}
+
+fn forget_all() {
+    if DEMAND.exists() {
+        mounts::forget_all();
+    }
+    counting::forget_names();
 }
 
 /// What a call has done.
@@ -87,14 +97,19 @@ struct Outcome {
 
 /// Lets a call on a descriptor go on, between two snapshots. `outcome` is asked only if any channel wants to know.
 #[inline]
-fn measured(call: Caught, kind: Kind, descriptor: Option<c_int>, outcome: impl FnOnce(usize) -> Outcome) -> usize {
+fn measured(
+    proceed: impl FnOnce() -> usize,
+    kind: Operation,
+    descriptor: Option<c_int>,
+    outcome: impl FnOnce(usize) -> Outcome,
+) -> usize {
     let begun = DEMAND.observe(|state| {
         let attributes = ATTRIBUTES.get().filter(|_| state.is_wanted(&IO))?;
         let node = descriptor.map_or(&attributes.nowhere, |descriptor| mounts::nodes(descriptor, attributes, state))
             [kind as usize];
         Some((attributes, node, state.mark_call(&IO, Call { node, began: None, amount: None })))
     });
-    let result = call.proceed();
+    let result = proceed();
     if let Some((attributes, node, began)) = begun.flatten() {
         DEMAND.observe(|state| {
             let Outcome { bytes, opened } = outcome(result);

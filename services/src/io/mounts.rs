@@ -6,9 +6,10 @@ use caliper_core::lock::Lock;
 use caliper_core::os::NoCancellation;
 use caliper_core::{Node, State};
 use caliper_format::Value;
+use caliper_profile::overview::files::Operation;
 use libc::c_int;
 
-use super::{Attributes, REGIONS};
+use super::Attributes;
 
 /// By kind of call: `io.region` inside `io.filesystem` inside `io.mount.point`.
 type Nodes = [&'static Node; 3];
@@ -69,8 +70,9 @@ fn look_up(descriptor: c_int, attributes: &Attributes, state: &mut State) -> Opt
         described(&String::from_utf8_lossy(&table), identity).unwrap_or(["unknown", kind].map(str::to_owned));
     let point = state.node(None, attributes.mount_point, point.as_str().into());
     let filesystem = state.node(Some(point), attributes.filesystem, filesystem.as_str().into());
-    let nodes =
-        Box::leak(Box::new(REGIONS.map(|name| state.node(Some(filesystem), attributes.region, Value::from(name)))));
+    let nodes = Box::leak(Box::new(
+        Operation::ALL.map(|kind| state.node(Some(filesystem), attributes.region, Value::from(kind.name()))),
+    ));
     mounts.push((identity, nodes));
     Some(nodes)
 }

@@ -1,0 +1,160 @@
+//! The call stack of a hooked call, mostly without unwinding. Only the thread itself calls.
+//!
+//! A walk is remembered as the places of its return addresses. If the stack pointer is the same again and so is each of
+//! those, so is the stack, and that takes one load for each frame. Where one differs, its value leads to the walk that
+//! went on that way, so the cost does not grow with the number of places that call.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use caliper_core::cpu::{self, Memory};
+use caliper_core::{Attribute, HookNotice, NO_NODE, os};
+use caliper_format::{NodeId, Value};
+use hashbrown::HashMap;
+
+use crate::code::headers::SYSTEM;
+use crate::code::memory::OwnStack;
+use crate::code::own;
+use crate::code::placeless::Reason;
+use crate::code::unwind::{Registers, Rules, with_file_name, with_own_registers};
+
+/// Enough for a call through netCDF, HDF5 and MPI-IO together.
+const MOST_FRAMES: usize = 128;
+/// How many return addresses a thread remembers.
+const MOST_WORDS: usize = 1 << 14;
+/// How many nodes the stacks may add to the tree, which never frees any. Later stacks have one frame.
+const MOST_NODES: u32 = 200_000;
+/// How the names of the runtimes of Fortran start: GNU's, Intel's, LLVM's, NVIDIA's and Cray's.
+const FORTRAN: [&str; 9] = [
+    "libgfortran",
+    "libifcore",
+    "libifport",
+    "libflang",
+    "libFortranRuntime",
+    "libnvf",
+    "libpgf90",
+    "libfi.so",
+    "libf.so",
+];
+
+/// The newest node that any stack has, and about how many they have added.
+static NODES: (AtomicU32, AtomicU32) = (AtomicU32::new(0), AtomicU32::new(0));
+
+/// An address on the stack, and what was there.
+type Word = (u64, u64);
+
+struct Walk {
+    /// Its part of [`Stacks::words`].
+    words: std::ops::Range<usize>,
+    tip: NodeId,
+}
+
+/// Where a walk is found: by the stack pointer alone, or after another, by the position and value of the word that differs.
+type Way = (Option<(u32, u32)>, u64);
+
+/// Notes what a walk reads.
+struct Noting<'a>(&'a mut OwnStack, &'a mut Vec<Word>);
+
+impl Memory for Noting<'_> {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        self.0.word(address).inspect(|&value| self.1.push((address, value)))
+    }
+}
+
+pub(super) struct Stacks {
+    attribute: &'static Attribute,
+    rules: Option<Box<Rules>>,
+    memory: OwnStack,
+    words: Vec<Word>,
+    walks: Vec<Walk>,
+    ways: HashMap<Way, u32>,
+}
+
+fn is_of_runtime(pc: u64) -> bool {
+    let is_runtime = |file: &[u8]| SYSTEM.iter().chain(&FORTRAN).any(|start| file.starts_with(start.as_bytes()));
+    with_file_name(pc, is_runtime).unwrap_or(false)
+}
+
+/// Of the words that a walk has read, those that are the return addresses of its frames. None if it has passed a signal
+/// handler, since what that has interrupted may be another stack each time.
+fn return_addresses(frames: &[u64], read: &[Word]) -> Option<Vec<Word>> {
+    let mut read = read.iter().copied();
+    let real = frames.iter().skip(1).filter(|&&pc| crate::code::placeless::name(pc).is_none());
+    real.map(|&pc| read.find(|&(_, value)| cpu::unsigned(value) == pc + 1)).collect()
+}
+
+impl Stacks {
+    pub fn new(attribute: &'static Attribute) -> Stacks {
+        let (rules, memory, words, walks, ways) = Default::default();
+        Stacks { attribute, rules, memory, words, walks, ways }
+    }
+
+    /// The node of the program's innermost frame, or [`NO_NODE`].
+    #[inline]
+    pub fn tip(&mut self, notice: &mut HookNotice<'_>) -> NodeId {
+        let mut tip = NO_NODE;
+        with_own_registers(|at| tip = self.recall(at.sp).unwrap_or_else(|way| self.learn(at, way, notice)));
+        tip
+    }
+
+    /// Fails with the way by which the present stack is to be found.
+    #[inline]
+    fn recall(&self, stack_pointer: u64) -> Result<NodeId, Way> {
+        let (mut way, mut checked) = ((None, stack_pointer), 0);
+        loop {
+            let &number = self.ways.get(&way).ok_or(way)?;
+            let walk = &self.walks[number as usize];
+            let mut words = self.words[walk.words.clone()].iter().enumerate().skip(checked);
+            let difference = words.find_map(|(position, &(address, expected))| {
+                // SAFETY: all frames inside it are as they were, so this one is on the stack too.
+                let value = unsafe { (address as *const u64).read_volatile() };
+                (value != expected).then_some((position, value))
+            });
+            let Some((position, value)) = difference else { return Ok(walk.tip) };
+            (way, checked) = ((Some((number, position as u32)), value), position);
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, start: Registers, way: Way, notice: &mut HookNotice<'_>) -> NodeId {
+        os::on_own_stack(|| {
+            let mut read = Vec::new();
+            let (rules, mut memory) =
+                (self.rules.get_or_insert_with(Rules::boxed), Noting(&mut self.memory, &mut read));
+            let mut frames = Vec::from_iter(rules.frames(start, &mut memory).take(MOST_FRAMES + 1));
+            if let Some(outermost) = frames.get_mut(MOST_FRAMES) {
+                *outermost = Reason::CallersNotSeen.address();
+            }
+            let tip = self.node_of(&frames, notice);
+            if self.words.len() > MOST_WORDS {
+                self.ways.clear();
+                self.walks.clear();
+                self.words.clear();
+            } else if let Some(words) = return_addresses(&frames, &read) {
+                self.walks.push(Walk { words: self.words.len()..self.words.len() + words.len(), tip });
+                self.words.extend(words);
+                self.ways.insert(way, self.walks.len() as u32 - 1);
+            }
+            tip
+        })
+    }
+
+    fn node_of(&self, frames: &[u64], notice: &mut HookNotice<'_>) -> NodeId {
+        let program = frames.iter().copied().filter(|&pc| !own::contains(pc)).skip_while(|&pc| is_of_runtime(pc));
+        let mut frames = Vec::from_iter(program);
+        match frames.len() {
+            // That is `_start`, as when a runtime writes its buffers at the exit.
+            1 => frames.clear(),
+            _ if NODES.1.load(Ordering::Relaxed) > MOST_NODES => frames.truncate(1),
+            _ => {}
+        }
+        let mut tip = None;
+        for &pc in frames.iter().rev() {
+            let node = notice.nodes.child(notice.runtime.tree, tip, self.attribute.id(), Value::Addr(pc));
+            if NODES.0.fetch_max(node.id.0, Ordering::Relaxed) < node.id.0 {
+                NODES.1.fetch_add(1, Ordering::Relaxed);
+            }
+            tip = Some(node);
+        }
+        tip.map_or(NO_NODE, |node| node.id)
+    }
+}
