@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use caliper_format::{Metadata, Properties, Record, globals};
 
+use crate::overview::names;
+
 /// The values of each global, in the order in which they came, and each once.
 #[derive(Debug, Default)]
 pub struct Facts(pub BTreeMap<String, Vec<String>>);
@@ -25,7 +27,7 @@ impl Facts {
         }
     }
 
-    fn values(&self, name: &str) -> &[String] {
+    pub(crate) fn values(&self, name: &str) -> &[String] {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
 
@@ -70,6 +72,10 @@ pub(crate) struct Origin {
     pub pid: Option<u64>,
     /// Whether its records are still to come.
     pub is_early: bool,
+    /// Whether it is an overview, whose sums are means over its ranks, and whose rows have all of the run.
+    pub is_overview: bool,
+    /// How many samples a thread has in a second.
+    pub frequency: Option<f64>,
 }
 
 impl Origin {
@@ -83,11 +89,12 @@ impl Origin {
         let only = |name| numbers(name).next().filter(|first| numbers(name).all(|other| other == *first));
         let copies = numbers(globals::ELAPSED).count() as f64;
         let size = numbers(globals::RANKS).chain(numbers("mpi.world.size")).reduce(f64::max);
+        let is_overview = named(names::VERSION).next().is_some();
         Origin {
             streams: copies.max(1.0) as usize,
             elapsed: only(globals::ELAPSED),
             cpu: only(globals::CPU),
-            unrecorded: only(globals::UNRECORDED),
+            unrecorded: if is_overview { Some(0.0) } else { only(globals::UNRECORDED) },
             ranks: only(globals::RANKS).filter(|ranks| *ranks >= 1.0 && copies <= 1.0),
             most_processes: size.or((copies > 0.0).then_some(1.0)).map(|size| size * copies.max(1.0)),
             rank: only("mpi.rank").or(only(globals::RANK)).map(|rank| rank as i64),
@@ -97,6 +104,10 @@ impl Origin {
             channel: named("cali.channel").next().map(|name| name.to_string()),
             processes: None,
             is_early: named(globals::END_REASON).any(|reason| reason == globals::INCOMPLETE.into()),
+            is_overview,
+            frequency: named("sample.frequency")
+                .find_map(|value| value.to_string().parse().ok())
+                .filter(|hz| *hz > 0.0),
         }
     }
 

@@ -13,7 +13,7 @@ pub static SPEC: FormatSpec = FormatSpec {
     description: "A line for each path with its own time or value, for flame graphs",
     extension: "txt",
     options: formatter::OPTIONS,
-    create: Ok(|format, query| formatter::create(format, query, Purpose::Comparing, print)),
+    create: Ok(|format, query| formatter::create(format, query, Purpose::Folding, print)),
 };
 
 fn print(profile: Profile, _: Facts, notes: &mut Notes, out: &mut dyn Write) -> io::Result<()> {

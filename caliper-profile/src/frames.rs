@@ -5,8 +5,10 @@ use std::hash::BuildHasher;
 use caliper_format::{Metadata, NodeId, Record, Tree, Value};
 use caliper_query::{Finder, NO_REGION, OUTSIDE, PATH, Wanted};
 use foldhash::fast::FixedState;
-use hashbrown::{HashMap, HashTable};
+use hashbrown::{HashMap, HashSet, HashTable};
 use serde::Serialize;
+
+use crate::overview::names::FUNCTION;
 
 /// What a frame is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
@@ -39,9 +41,9 @@ pub(crate) fn outward(frame: usize, frames: &[Frame]) -> impl Iterator<Item = us
     std::iter::successors(Some(frame), |&inner| Some(frames[inner].parent)).take_while(|&outer| outer > 0)
 }
 
-const CALL_STACK: &str = "source.function#callpath.address";
+pub(crate) const CALL_STACK: &str = "source.function#callpath.address";
 /// What can name the place of a sample, the best first.
-const SAMPLED: [&str; 4] = [
+pub(crate) const SAMPLED: [&str; 4] = [
     "source.function#cali.sampler.pc",
     "source.function#libpfm.ip",
     "sourceloc#cali.sampler.pc",
@@ -70,6 +72,10 @@ pub(crate) struct Frames {
     path: usize,
     /// None if the user has named the attributes.
     inner: Option<Inner>,
+    /// Whether the functions that an overview has inside its regions are frames.
+    has_functions: bool,
+    /// The regions that are calls to MPI.
+    pub mpi_calls: HashSet<usize>,
 }
 
 impl Frames {
@@ -82,6 +88,7 @@ impl Frames {
             kernel: finder.slot(Wanted::AnyOf(KERNELS.map(str::to_owned).to_vec())),
         });
         let named = |names: &[String]| Wanted::AnyOf(names.iter().filter(|name| *name != OUTSIDE).cloned().collect());
+        let has_functions = path.is_none_or(|names| names.iter().any(|name| name == FUNCTION));
         let path = path.map_or(regions, |names| finder.slot(named(names)));
         Frames {
             all: vec![Frame::default()],
@@ -91,6 +98,8 @@ impl Frames {
             regions,
             path,
             inner,
+            has_functions,
+            mpi_calls: HashSet::new(),
         }
     }
 
@@ -129,6 +138,19 @@ impl Frames {
         *entry.or_insert_with(add).get() as usize
     }
 
+    /// Where a value of an attribute leads from a frame.
+    fn step(&mut self, from: usize, attribute: &str, name: Value<'_>, kind: Kind) -> usize {
+        match attribute {
+            FUNCTION if !self.has_functions => from,
+            FUNCTION => self.child(if self.all[from].kind == Kind::Outside { 0 } else { from }, name, Kind::Function),
+            _ => {
+                let frame = self.child(from, name, kind);
+                self.mpi_calls.extend((attribute == "mpi.function").then_some(frame));
+                frame
+            }
+        }
+    }
+
     pub fn outside(&mut self) -> usize {
         self.child(0, NO_REGION.into(), Kind::Outside)
     }
@@ -142,7 +164,9 @@ impl Frames {
         let Row { record, metadata } = row;
         let answers = |(id, _): &(NodeId, _)| self.finder.answers(*id, metadata).iter().any(|(own, _)| *own == slot);
         let immediate = Vec::from_iter(record.values().filter(answers));
-        let mut frame = immediate.into_iter().rfold(from, |parent, (_, name)| self.child(parent, name, kind));
+        let name_of = |attribute| metadata.attribute(attribute).name.as_str();
+        let mut frame =
+            immediate.into_iter().rfold(from, |parent, (id, name)| self.step(parent, name_of(id), name, kind));
         for &tip in record.nodes.iter().rev() {
             // A node's id is greater than those around it.
             let (start, is_whole) = (frame as u32, |level: NodeId| skipped.is_none_or(|skipped| level < skipped));
@@ -152,7 +176,7 @@ impl Frames {
             };
             let new: Vec<_> = self.finder.outward(tip, slot, metadata).take_while(is_new).collect();
             for level in new.into_iter().rev().filter(|level| Some(*level) != skipped) {
-                frame = self.child(frame, metadata.node(level).value, kind);
+                frame = self.step(frame, name_of(metadata.node(level).attribute), metadata.node(level).value, kind);
                 self.by_node.extend(is_whole(level).then_some(((start, level), frame as u32)));
             }
         }
@@ -185,8 +209,9 @@ impl Frames {
 
     /// The same without the functions and kernels.
     pub fn region(&mut self, row: Row<'_>) -> usize {
-        let region = self.descend(0, (self.path, Kind::Region), row, None);
-        self.or_outside(region)
+        let frame = self.descend(0, (self.path, Kind::Region), row, None);
+        let region = outward(frame, &self.all).find(|&outer| self.all[outer].kind != Kind::Function);
+        self.or_outside(region.unwrap_or(0))
     }
 
     /// The frame of the row whose inclusive values cover this one's, if there can be such a row.

@@ -94,7 +94,8 @@ fn is_kept(other: &Metric, main: &Metric, purpose: Purpose) -> bool {
     let is_asked_for = other.named.is_some() && matches!(other.measure.combining, Least | Greatest | Mean);
     let repeats =
         main.is_region_time() && (other.is_region_time() || other.is(&main.measure.quantity) && !is_asked_for);
-    !other.is_hidden && !repeats && (purpose == Purpose::Showing || other.is(Measure::ELAPSED))
+    let is_beside_samples = other.is(Measure::MARKED_TIME) && main.is(Measure::SAMPLED_TIME);
+    !other.is_hidden && (!repeats || is_beside_samples) && (purpose == Purpose::Showing || other.is(Measure::ELAPSED))
 }
 
 /// Makes a metric's cells what the steps after this one combine.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use caliper_format::measure::Combining;
+use caliper_format::measure::{Combining, Measure};
 use serde::Serialize;
 
 use crate::frames::outward;
@@ -38,6 +38,10 @@ pub struct Column {
     pub combine: &'static str,
     /// NaN for a frame that has none.
     pub values: Vec<f64>,
+    #[serde(skip)]
+    pub(crate) quantity: String,
+    #[serde(skip)]
+    pub(crate) sums_ranks: bool,
 }
 
 /// See the module. Frame 0 is the whole.
@@ -45,6 +49,8 @@ pub struct Column {
 pub struct Profile {
     /// The tree.
     pub frames: Vec<Frame>,
+    /// The number that the profiler has for each frame.
+    pub(crate) origins: Vec<usize>,
     /// The main metric.
     pub headline: Headline,
     /// Its values with the frames inside, or NaN.
@@ -104,6 +110,21 @@ impl Runs {
         /// More would hide the profile.
         const MOST: usize = 5;
         self.warnings.extend((self.warnings.len() < MOST && !self.warnings.contains(&warning)).then_some(warning));
+    }
+
+    /// Whether a run would be taken in.
+    pub(crate) fn fits(&self, run: &Run) -> bool {
+        self.headline.as_ref().is_none_or(|headline| headline.matches(&run.headline))
+    }
+
+    /// How the numbers of the main metric have been combined.
+    pub(crate) fn headline_meaning(&self) -> String {
+        let runs = self.mean.members.len();
+        self.headline
+            .iter()
+            .flat_map(|main| self.meaning(main.combining, main.sums_ranks, runs))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// Takes in a run of `profiler`. One with another main metric than the first is left out, with a warning.
@@ -213,7 +234,9 @@ impl Runs {
         let column = |number: usize| {
             let Metric { title, measure, unit, sums_ranks, .. } = &metrics.all[number];
             let (amounts, is_additive) = (amounts(table, number, combinings[number]), measure.combining.is_additive());
-            let is_own = is_additive && !measure.is_inclusive;
+            // Beside the samples' total, a region's total by the clock says more than its own time.
+            let is_inclusive = measure.is_inclusive || measure.quantity == Measure::MARKED_TIME;
+            let is_own = is_additive && !is_inclusive;
             let mut meaning = Vec::from_iter(is_additive.then(|| if is_own { "own" } else { "inclusive" }.to_owned()));
             meaning.extend(self.meaning(measure.combining, *sums_ranks, self.mean.counts[number]));
             Column {
@@ -221,7 +244,9 @@ impl Runs {
                 meaning: meaning.join(", "),
                 unit: unit.clone(),
                 is_time: measure.seconds().is_some(),
-                combine: combine(measure.combining, measure.is_inclusive),
+                combine: combine(measure.combining, is_inclusive),
+                quantity: measure.quantity.clone(),
+                sums_ranks: *sums_ranks,
                 values: pick(&|row| {
                     if is_own { table.get(row, number).number(Combining::Sum) } else { amounts[row].total }
                 }),
@@ -234,6 +259,7 @@ impl Runs {
         let renumbered = |frame: &mut Frame| Frame { parent: numbers[frame.parent], ..std::mem::take(frame) };
         Profile {
             frames: kept.iter().map(|&frame| renumbered(&mut frames[frame])).collect(),
+            origins: kept,
             total: pick(&|row| main[row].total),
             own: pick(&|row| rounded(main[row].own, main[row].total)),
             spread: extremes.map(|all| {

@@ -13,16 +13,22 @@ use hashbrown::HashMap;
 use crate::facts::Origin;
 use crate::frames::{Frames, Row};
 use crate::metrics::{Metrics, Reading};
+use crate::overview::names::KIND;
 use crate::run::OpenRun;
 use crate::stream::{Context, Filter, Stream, is_timed};
 use crate::{Frame, Run};
+
+/// The kind that `spot` gives the rows of its profile.
+pub(crate) const PROFILE_KIND: &str = "regionprofile";
 
 /// What the runs are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// They have all metrics, and the spread over ranks.
     Showing,
-    /// They have only the main metric, and the time on the clock.
+    /// They have only the main metric.
+    Folding,
+    /// They also have the time on the clock. An overview's regions have that in place of their samples'.
     Comparing,
 }
 
@@ -42,9 +48,11 @@ pub struct Profiler {
     pub(crate) metrics: Metrics,
     purpose: Purpose,
     filter: Filter,
-    /// Its slots are the rank, the same as the groups of a rank's first query have it, and the channel of `spot`.
+    /// Its slots are the rank, the same as the groups of a rank's first query have it, and the kind of row.
     finder: Finder,
-    readings: Vec<Reading>,
+    /// Whether the query has chosen a kind of row.
+    chooses_kind: bool,
+    pub(crate) readings: Vec<Reading>,
     source: String,
     stream: Stream,
     /// The globals that a trace has before it is whole.
@@ -65,7 +73,7 @@ impl Profiler {
     /// a `path`, the tree has the regions, and in those the functions of samples and the kernels.
     pub fn new(query: &Query, path: Option<&[String]>, wanted: Option<&str>, purpose: Purpose) -> Profiler {
         let mut finder = Finder::default();
-        for name in ["mpi.rank", RANK_NUMBER, "spot.channel"] {
+        for name in ["mpi.rank", RANK_NUMBER, KIND] {
             finder.slot(Wanted::name(name));
         }
         let (readings, source, stream, early, previous, has_stream, folders, runs, unfit) = Default::default();
@@ -76,6 +84,7 @@ impl Profiler {
             purpose,
             filter,
             finder,
+            chooses_kind: query.conditions.iter().any(|condition| condition.name == KIND && !condition.negated),
             readings,
             source,
             stream,
@@ -105,12 +114,14 @@ impl Profiler {
         self.metrics.catch_up(metadata);
     }
 
-    /// Reads a row's numbers and returns its rank, unless it is of a time series, which repeats what the others say.
+    /// Reads a row's numbers and returns its rank, unless it is not of the profile: a time series repeats what the
+    /// other rows say, and an overview's other kinds of row are of processes, memory or files.
     fn read(&mut self, row: Row<'_>) -> Option<Option<i64>> {
         let mut places = [ValueLocation::Missing; 3];
         self.finder.locate(row.record, row.metadata, &mut places);
-        let [rank, number, channel] = places.map(|place| place.value(row.record, row.metadata));
-        (channel != Some("timeseries".into())).then(|| {
+        let [rank, number, kind] = places.map(|place| place.value(row.record, row.metadata));
+        let is_of_profile = |kind| kind == PROFILE_KIND.into() || self.chooses_kind && kind != "timeseries".into();
+        kind.is_none_or(is_of_profile).then(|| {
             self.metrics.read(row, &mut self.readings);
             rank.or(number).and_then(Value::as_integer).map(|rank| rank as i64)
         })
@@ -118,10 +129,13 @@ impl Profiler {
 
     /// Takes in a row.
     pub fn add(&mut self, record: Record<'_>, metadata: &Metadata) {
-        let row = Row { record, metadata };
-        if let Some(rank) = self.read(row) {
-            self.stream.add(row, rank, &self.readings, &mut self.frames, &self.metrics);
-        }
+        self.add_row(Row { record, metadata });
+    }
+
+    /// The same. Returns its frame if it is of the profile, and `readings` then has its numbers.
+    pub(crate) fn add_row(&mut self, row: Row<'_>) -> Option<usize> {
+        let rank = self.read(row)?;
+        Some(self.stream.add(row, rank, &self.readings, &mut self.frames, &self.metrics))
     }
 
     /// The frame that a row has been added to.

@@ -16,6 +16,9 @@ use crate::table::Table;
 pub struct Headline {
     /// What it is called.
     pub title: String,
+    /// What is measured, and the unit of what is no time.
+    pub(crate) quantity: String,
+    pub(crate) unit: Option<String>,
     /// Whether its values are seconds.
     pub is_time: bool,
     /// Whether it is the time of the frames, in whichever attribute.
@@ -28,6 +31,8 @@ pub struct Headline {
     pub(crate) is_blank: bool,
     /// Whether the time comes from samples.
     pub is_sampled: bool,
+    /// In an overview, the seconds that one sample stands for.
+    pub sample_period: Option<f64>,
     /// How its values have been combined.
     pub combining: Combining,
     /// Whether it has come as a sum over ranks.
@@ -40,13 +45,16 @@ impl Headline {
     pub(crate) fn of(metric: &Metric, choices: Vec<String>) -> Headline {
         Headline {
             title: metric.title.clone(),
+            quantity: metric.measure.quantity.clone(),
+            unit: metric.unit.clone(),
             is_time: metric.measure.seconds().is_some(),
             is_region_time: metric.is_region_time(),
             is_of_time: metric.measure.seconds().is_some()
-                && (metric.is(Measure::TIME) || metric.is(Measure::SAMPLED_TIME)),
+                && [Measure::TIME, Measure::SAMPLED_TIME, Measure::MARKED_TIME].into_iter().any(|time| metric.is(time)),
             lacks_outside: false,
             is_blank: false,
             is_sampled: metric.is(Measure::SAMPLED_TIME),
+            sample_period: None,
             combining: metric.measure.combining,
             sums_ranks: metric.sums_ranks,
             choices,
@@ -57,12 +65,15 @@ impl Headline {
     pub(crate) fn of_empty_run() -> Headline {
         Headline {
             title: "Time".to_owned(),
+            quantity: Measure::TIME.to_owned(),
+            unit: None,
             is_time: true,
             is_region_time: true,
             is_of_time: true,
             lacks_outside: false,
             is_blank: false,
             is_sampled: false,
+            sample_period: None,
             combining: Combining::Sum,
             sums_ranks: false,
             choices: Vec::new(),

@@ -10,7 +10,7 @@ use crate::frames::{Frames, Row};
 use crate::metrics::{Metric, Metrics, RECORDS, Reading};
 use crate::process::{Closing, Process};
 use crate::table::{Cell, Table};
-use crate::{Frame, Headline, Purpose};
+use crate::{Frame, Headline, Kind, Purpose};
 
 #[derive(Debug, Default)]
 pub(crate) struct Stream {
@@ -67,11 +67,33 @@ pub(crate) fn is_timed(readings: &[Reading], metrics: &Metrics) -> bool {
         .any(|metric| metric.is(Measure::TIME) || metric.is(Measure::VISIT_TIME))
 }
 
+/// Gives each region its own time by the clock, which its functions share as they do its samples.
+fn fit_to_clock(table: &mut Table, [sampled, marked]: [usize; 2], frames: &[Frame]) {
+    let (mut regions, mut sums) = (Vec::from_iter(0..table.frames.len()), vec![0.0; table.frames.len()]);
+    for (row, &(frame, parent)) in table.frames.iter().enumerate().skip(1) {
+        if frames[frame as usize].kind == Kind::Function {
+            regions[row] = regions[parent as usize];
+        }
+        sums[regions[row]] += table.get(row, sampled).value;
+    }
+    for (row, region) in regions.into_iter().enumerate().filter(|(_, region)| *region > 0) {
+        let clock = table.get(region, marked);
+        if clock.weight > 0.0 && frames[table.frames[region].0 as usize].kind == Kind::Region {
+            if sums[region] > 0.0 {
+                table.cell(row, sampled).value *= clock.value / sums[region];
+            } else if row == region {
+                *table.cell(row, sampled) = clock;
+            }
+        }
+    }
+}
+
 impl Stream {
     pub fn is_empty(&self) -> bool {
         self.tables.is_empty()
     }
 
+    /// Returns the row's frame.
     pub fn add(
         &mut self,
         row: Row<'_>,
@@ -79,7 +101,7 @@ impl Stream {
         readings: &[Reading],
         frames: &mut Frames,
         metrics: &Metrics,
-    ) {
+    ) -> usize {
         let (table, is_timed) = (self.tables.entry(rank).or_default(), is_timed(readings, metrics));
         let frame = frames.place(row, is_timed);
         let (own, mut around) = (table.row(frame, &frames.all), None);
@@ -105,12 +127,18 @@ impl Stream {
             }
             table.cell(place, metric).merge(Cell { value: value * weight, weight }, combining);
         }
+        frame
     }
 
     /// Whether both have the same numbers, as when a file is given twice.
     pub fn is_copy_of(&self, other: &Stream) -> bool {
         let numbers = |stream| Stream::cells(stream).map(|cell| cell.value.to_bits());
         numbers(self).eq(numbers(other))
+    }
+
+    fn has_regions(&self, frames: &[Frame]) -> bool {
+        let mut occurring = self.tables.values().flat_map(|table| &table.frames[1..]);
+        occurring.any(|&(frame, _)| frames[frame as usize].kind == Kind::Region)
     }
 
     fn cells(&self) -> impl Iterator<Item = &Cell> {
@@ -169,7 +197,8 @@ impl Stream {
         let (ranks, sums) = self.size(origin, filter);
         for &number in &present {
             let Metric { measure, sums_ranks, .. } = &mut metrics.all[number];
-            *sums_ranks |= ranks > 1.0 && matches!(measure.combining, Combining::Sum | Combining::SumOverRanks);
+            let is_sum = matches!(measure.combining, Combining::Sum | Combining::SumOverRanks);
+            *sums_ranks |= ranks > 1.0 && is_sum && !origin.is_overview;
             if measure.combining == Combining::MeanOfSums && sums > ranks && !measure.is_inclusive {
                 measure.combining = Combining::Mean;
             }
@@ -182,6 +211,13 @@ impl Stream {
             headline = Headline { is_blank: is_filtered, ..Headline::of_empty_run() };
             self.tables.insert(None, Table::default());
         }
+        let is_marked = |number: &usize| metrics.all[*number].is(Measure::MARKED_TIME);
+        let wants_clock = purpose == Purpose::Comparing && headline.is_sampled && metrics.all[main].named.is_none();
+        if let Some(marked) = present.iter().copied().find(is_marked).filter(|_| wants_clock) {
+            self.tables.values_mut().for_each(|table| fit_to_clock(table, [main, marked], &frames.all));
+        }
+        headline.sample_period = origin.frequency.filter(|_| origin.is_overview).map(f64::recip);
+        headline.is_sampled &= !(wants_clock && present.iter().any(is_marked) && self.has_regions(&frames.all));
         let is_clock = headline.is_of_time && headline.is_region_time || present.is_empty();
         // A sum is of all the processes behind its rows, and a mean is of one.
         let copies = match headline.combining {

@@ -42,8 +42,8 @@ pub use batch::{Batch, Part};
 pub use feed::Feed;
 pub use finder::{Finder, ValueLocation, Wanted};
 pub use format::{
-    Argument, Ending, Format, FormatSpec, Formatter, Heading, Intake, Line, Parameter, Sheet, as_text, drain, formats,
-    register_formats,
+    Argument, Ending, Format, FormatSpec, Formatter, Heading, Intake, Line, Parameter, Sheet, as_text, drain,
+    drop_arguments, formats, register_formats, shortened, width,
 };
 pub use notes::Notes;
 pub use operators::{AGGREGATIONS, COMPUTATIONS, Computation, Operator, Signature, Statistic};

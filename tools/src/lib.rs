@@ -7,6 +7,7 @@ pub mod export;
 mod input;
 mod json;
 pub mod query;
+pub mod report;
 pub mod run;
 pub mod stat;
 mod terminal;

@@ -2,18 +2,19 @@
 
 use std::process::ExitCode;
 
-use caliper_tools::{conclude, diff, export, query, run, stat, traceevent};
+use caliper_tools::{conclude, diff, export, query, report, run, stat, traceevent};
 use clap::Parser;
 
 type Tool = (&'static str, fn(&str) -> ExitCode);
 
 const QUERY: Tool = ("cali-query", |name| conclude(name, query::Arguments::parse().run()));
 
-const TOOLS: [Tool; 7] = [
+const TOOLS: [Tool; 8] = [
     ("mpi-caliquery", |name| conclude(name, query::run_with_mpi())),
     QUERY,
     ("cali-run", |_| run::main()),
     ("cali-export", |name| conclude(name, export::Arguments::parse().run())),
+    ("cali-report", |name| conclude(name, report::Arguments::parse().run())),
     ("cali-diff", |_| diff::main()),
     ("cali2traceevent", |name| conclude(name, traceevent::Arguments::parse().run())),
     ("cali-stat", |name| conclude(name, stat::Arguments::parse().run())),

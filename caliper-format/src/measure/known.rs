@@ -16,7 +16,7 @@ const BYTE: Unit = Some(("Byte", 1.0));
 const ATTRIBUTES: &[(&[&str], Combining, Unit, bool)] = &[
     (&["time.duration.ns", "cupti.host.duration", "rocm.host.duration"], Increment, NSEC, false),
     (&["time.duration", "overhead.time", "pcp.time.duration"], Increment, SEC, false),
-    (&["report.t", "rs.t", "scount"], Sum, SEC, false),
+    (&["report.t", "rs.t", "scount", "sample.time", "sample.cpu", "region.time"], Sum, SEC, false),
     (&["time.inclusive.duration.ns"], Increment, NSEC, true),
     (&["time.inclusive.duration"], Increment, SEC, true),
     (&["cupti.activity.duration", "rocm.activity.duration", "t.gpu.c", "t.gpu.r"], Increment, NSEC, false),
@@ -49,12 +49,13 @@ const ATTRIBUTES: &[(&[&str], Combining, Unit, bool)] = &[
 ];
 
 /// The quantities that have several attributes, or that readers ask for. That of any other is its name.
-const QUANTITIES: [(&str, &[&str]); 5] = [
+const QUANTITIES: [(&str, &[&str]); 6] = [
     (
         Measure::TIME,
         &["time.duration.ns", "time.duration", "report.t", "rs.t", "cupti.host.duration", "rocm.host.duration"],
     ),
-    (Measure::SAMPLED_TIME, &["scount"]),
+    (Measure::SAMPLED_TIME, &["scount", "sample.time"]),
+    (Measure::MARKED_TIME, &["region.time"]),
     (Measure::VISIT_TIME, &["time.inclusive.duration.ns", "time.inclusive.duration"]),
     (Measure::ELAPSED, &["thread.elapsed"]),
     (Measure::ORDER, &["aggregate.slot"]),

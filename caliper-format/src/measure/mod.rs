@@ -100,6 +100,8 @@ impl Measure {
     pub const TIME: &str = "time";
     /// That of the time that samples stand for.
     pub const SAMPLED_TIME: &str = "sampled time";
+    /// That of the time in regions, from the clock, in a stream that may have samples beside it.
+    pub const MARKED_TIME: &str = "marked time";
     /// That of the time from a begin to its end, which only the snapshot at the end has.
     pub const VISIT_TIME: &str = "visit time";
     /// That of the time for which any thread was in a region.

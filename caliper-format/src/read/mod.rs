@@ -17,7 +17,7 @@ pub use definition::{Definition, definitions, find_definition, first_definition}
 pub use records::{Hints, Line};
 pub use stream::Stream;
 
-use crate::{Metadata, NodeId, Records, Type};
+use crate::{Metadata, NodeId, Record, Records, Type};
 
 /// What every line of a stream starts with.
 pub const RECORD_START: &[u8] = b"__rec=";
@@ -56,6 +56,26 @@ pub struct Contents {
     pub globals: Records,
     /// What could not be read, with the byte offset of its line.
     pub problems: Vec<(u64, Problem)>,
+}
+
+/// The snapshots and the globals of some streams, in the order in which they came.
+#[derive(Debug, Default)]
+pub struct Streams {
+    records: Records,
+    are_globals: Vec<bool>,
+}
+
+impl Streams {
+    /// Adds a copy of a snapshot, or of the globals that end a stream.
+    pub fn push(&mut self, record: Record<'_>, is_globals: bool) {
+        self.records.push(record);
+        self.are_globals.push(is_globals);
+    }
+
+    /// Each record, and whether it is one of globals.
+    pub fn iter(&self) -> impl Iterator<Item = (Record<'_>, bool)> {
+        self.records.iter().zip(self.are_globals.iter().copied())
+    }
 }
 
 /// What a line has given.

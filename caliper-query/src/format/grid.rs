@@ -5,8 +5,9 @@ use caliper_format::text::{printable, push_rounded};
 use caliper_format::{Metadata, NodeId, Record};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+/// How many cells of a terminal a text takes.
 #[inline]
-pub(super) fn width(text: &[u8]) -> usize {
+pub fn width(text: &[u8]) -> usize {
     if text.is_ascii() { text.len() } else { String::from_utf8_lossy(text).width() }
 }
 
@@ -18,7 +19,7 @@ pub(super) fn push_padded(out: &mut Vec<u8>, text: &[u8], least: usize, alignmen
 }
 
 /// The text, with its middle replaced by `~~` if it is wider than `most`.
-pub(super) fn shortened(text: &[u8], most: usize) -> std::borrow::Cow<'_, [u8]> {
+pub fn shortened(text: &[u8], most: usize) -> std::borrow::Cow<'_, [u8]> {
     fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> usize {
         let fits =
             |character: &char| room.checked_sub(character.width().unwrap_or(1)).map(|left| room = left).is_some();
@@ -60,7 +61,7 @@ fn emptied(name: &str, [open, close]: [char; 2], most_kept: usize) -> Option<Str
 
 /// While a function's name is wider than `most`, takes out its arguments, the `operator()` of lambdas, and the arguments of
 /// templates. Its middle, where lambdas and methods differ, can then stay.
-pub(super) fn drop_arguments(name: &mut Vec<u8>, most: usize) {
+pub fn drop_arguments(name: &mut Vec<u8>, most: usize) {
     let steps: [fn(&str) -> Option<String>; 3] = [
         |name| emptied(name, ['(', ')'], 1),
         |name| Some(name.replace("}::operator()", "}").replace(") const", ")")),

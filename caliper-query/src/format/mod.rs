@@ -23,6 +23,7 @@ mod tree;
 use std::sync::OnceLock;
 
 pub use csv::as_text;
+pub use grid::{drop_arguments, shortened, width};
 pub use line::Line;
 pub(crate) use printer::{Lines, Printer};
 pub use sheet::{Heading, Sheet};

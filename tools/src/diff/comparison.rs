@@ -67,6 +67,12 @@ impl Row {
         self.total[1].unwrap_or(0.0) - self.total[0].unwrap_or(0.0)
     }
 
+    /// Whether it is a function whose counts of samples differ by no more than three standard deviations.
+    fn is_within_sampling_error(&self, period: f64) -> bool {
+        let variance = period * self.total.iter().flatten().sum::<f64>();
+        self.frame.kind == Kind::Function && self.difference() * self.difference() <= 9.0 * variance
+    }
+
     pub fn size(&self) -> f64 {
         self.total.iter().flatten().fold(0.0, |greatest, total| total.abs().max(greatest))
     }
@@ -149,7 +155,10 @@ impl Comparison {
         let is_beyond =
             |row: &Row, percent: f64| row.change().map_or(row.difference() != 0.0, |change| change.abs() > percent);
         if let Some(least_change) = least_change {
-            rows.iter_mut().for_each(|row| row.is_significant = !row.is_negligible && is_beyond(row, least_change));
+            for row in &mut rows {
+                let is_chance = headline.sample_period.is_some_and(|period| row.is_within_sampling_error(period));
+                row.is_significant = !row.is_negligible && !is_chance && is_beyond(row, least_change);
+            }
         } else {
             let p_values: Vec<_> = sums.iter().map(|sums| noise::p_value(sums.totals, run_counts)).collect();
             let threshold = noise::threshold(

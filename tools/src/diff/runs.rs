@@ -2,7 +2,8 @@
 
 use anyhow::{Result, anyhow, bail};
 use caliper_format::measure::Combining;
-use caliper_format::{Metadata, Record, Records};
+use caliper_format::read::Streams;
+use caliper_format::{Metadata, Record};
 use caliper_profile::{Facts, Frame, Headline, Kind, Profiler, Purpose, Run};
 use caliper_query::Query;
 
@@ -103,24 +104,22 @@ impl Reader<'_> {
 }
 
 impl Consumer for Reader<'_> {
-    /// The snapshots, and for each stream that ends the number of those before it, with its globals.
     type Batch<'a>
         = Self::Part
     where
         Self: 'a;
-    type Part = (Records, Vec<usize>, Records);
+    type Part = Streams;
 
     fn batch(&self, _: &Metadata) -> Self::Part {
         Default::default()
     }
 
     fn add(batch: &mut Self::Part, record: Record<'_>, _: Option<usize>) {
-        batch.0.push(record);
+        batch.push(record, false);
     }
 
-    fn add_globals((snapshots, ends, globals): &mut Self::Part, record: Record<'_>) {
-        ends.push(snapshots.len());
-        globals.push(record);
+    fn add_globals(batch: &mut Self::Part, record: Record<'_>) {
+        batch.push(record, true);
     }
 
     fn finish(batch: Self::Part) -> Self::Part {
@@ -138,18 +137,17 @@ impl Consumer for Reader<'_> {
         }
     }
 
-    fn absorb(&mut self, (snapshots, ends, globals): Self::Part, metadata: &mut Metadata) -> Result<()> {
+    fn absorb(&mut self, part: Self::Part, metadata: &mut Metadata) -> Result<()> {
         self.profiler.catch_up(metadata);
-        let mut rows = snapshots.iter().enumerate().peekable();
-        for (end, globals) in ends.into_iter().zip(globals.iter()) {
-            while let Some((_, row)) = rows.next_if(|(number, _)| *number < end) {
-                self.profiler.add(row, metadata);
+        for (record, is_globals) in part.iter() {
+            if is_globals {
+                self.profiler.end_stream(record, metadata);
+                self.facts[self.side].add(record, metadata);
+                self.gather();
+            } else {
+                self.profiler.add(record, metadata);
             }
-            self.profiler.end_stream(globals, metadata);
-            self.facts[self.side].add(globals, metadata);
-            self.gather();
         }
-        rows.for_each(|(_, row)| self.profiler.add(row, metadata));
         Ok(())
     }
 }

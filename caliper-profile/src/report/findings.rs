@@ -1,0 +1,279 @@
+//! The rules that find what stands out. `docs/report.md` states their thresholds.
+
+use std::collections::BTreeMap;
+
+use super::layout::{bytes, count, counted, seconds};
+use super::names::{abridged, clipped, file_name, is_join, is_placeless, mpi_call};
+use super::{File, Finding, Holder, Process, Report, Requests, Wait};
+use crate::overview::Part;
+
+const MOST: usize = 5;
+/// No time below this stands out, nor one of fewer samples.
+const LEAST_SECONDS: f64 = 0.1;
+const LEAST_SAMPLES: f64 = 20.0;
+/// The share of the elapsed time from which MPI, I/O or being blocked stands out, and that for waiting for a CPU.
+const LARGE_PART: f64 = 0.2;
+const LARGE_WAIT_FOR_CPU: f64 = 0.1;
+/// The share of all functions, regions or kernels from which one dominates.
+const DOMINANT: f64 = 0.3;
+/// So many system calls on one file, of at most so many bytes each.
+const MANY_REQUESTS: u64 = 1000;
+const SMALL_REQUEST: u64 = 512;
+/// So many bytes, and such a share of the peak, that were never freed.
+const LARGE_LEAK: (u64, f64) = (10_000_000, 0.05);
+/// A peak of so many bytes, of which one function holds such a share.
+const LARGE_PEAK: (u64, f64) = (100_000_000, 0.5);
+/// So many processes that run for less than so many seconds.
+const MANY_PROCESSES: u64 = 100;
+const SHORT_PROCESS: f64 = 0.05;
+
+/// Findings come in the order of the share of the time that they are about. One that is about no time ranks as this share.
+const WITHOUT_TIME: f64 = 0.15;
+const WIDEST_NAME: usize = 60;
+
+/// A finding's share and its sentence.
+type Found = Option<(f64, String)>;
+type Rule = (&'static str, fn(&Report) -> Found);
+
+const RULES: [Rule; 11] = [
+    ("function", function),
+    ("region", region),
+    ("kernel", kernel),
+    ("mpi", mpi),
+    ("io", io),
+    ("blocked", blocked),
+    ("waiting_for_cpu", waiting_for_cpu),
+    ("small_requests", small_requests),
+    ("unfreed", unfreed),
+    ("peak", peak),
+    ("short_processes", short_processes),
+];
+
+pub(super) fn of(report: &Report) -> Vec<Finding> {
+    let mut found = Vec::from_iter(RULES.iter().filter_map(|(rule, find)| Some((*rule, find(report)?))));
+    found.sort_by(|(_, one), (_, other)| other.0.total_cmp(&one.0));
+    found.into_iter().take(MOST).map(|(rule, (_, text))| Finding { rule, text }).collect()
+}
+
+fn quoted(name: &str) -> String {
+    format!("`{}`", abridged(name, WIDEST_NAME))
+}
+
+/// ` from `f` in `region``, as far as those are known.
+fn from(function: Option<&str>, region: &[String]) -> String {
+    let region = region.last().map(|name| format!(" in the region `{}`", clipped(name, WIDEST_NAME)));
+    function.map(|name| format!(" from {}", quoted(name))).into_iter().chain(region).collect()
+}
+
+/// The program of a command.
+pub(super) fn program(process: &Process) -> &str {
+    file_name(process.command.split(' ').next().unwrap_or_default())
+}
+
+impl Report {
+    /// What the parts of the time are shares of.
+    pub(super) fn whole_time(&self) -> Option<f64> {
+        let of_regions = self.region_time.as_ref().map(|time| time.inside + time.outside.unwrap_or(0.0));
+        let measured = of_regions.or(self.samples.as_ref().map(|samples| samples.total));
+        match self.time.and_then(|time| Part::ALL.into_iter().map(|part| time.of(part)).sum()) {
+            Some(of_parts) => Some(of_parts),
+            // These parts are sums over threads, and so must the whole be.
+            None => measured.into_iter().chain(self.elapsed).reduce(f64::max),
+        }
+    }
+
+    fn is_enough(&self, time: f64) -> bool {
+        let frequency = self.samples.as_ref().and_then(|samples| samples.frequency);
+        let copies = (self.rank_count * self.run_count) as f64;
+        time >= LEAST_SECONDS && frequency.is_none_or(|frequency| time * frequency * copies >= LEAST_SAMPLES)
+    }
+
+    /// The share of a time in a whole, if it stands out.
+    fn share(&self, time: f64, whole: f64, least: f64) -> Option<f64> {
+        (self.is_enough(time) && time >= least * whole).then(|| (time / whole).min(1.0))
+    }
+
+    /// `0.600 s` or `0.600 s per rank`.
+    fn per_rank(&self, time: f64) -> String {
+        format!("{}{}", seconds(time), if self.rank_count > 1 { " per rank" } else { "" })
+    }
+
+    /// The time of a part and its share, with both as text, if it stands out.
+    fn part(&self, part: Part, least: f64) -> Option<(f64, f64, String)> {
+        let time = self.time?.of(part)?;
+        let share = self.share(time, self.whole_time()?, least)?;
+        Some((time, share, format!("{} ({:.0}% of the time)", self.per_rank(time), 100.0 * share)))
+    }
+
+    fn waits_of(&self, part: Part) -> impl Iterator<Item = &Wait> {
+        self.waits.iter().filter(move |wait| wait.part == part.name())
+    }
+}
+
+/// The end of a sentence about a part of so many seconds.
+fn place(wait: Option<&Wait>, time: f64) -> String {
+    let Some(wait) = wait else { return String::new() };
+    let call = wait.call.as_deref().filter(|call| !is_placeless(call)).map(|call| format!(" in {}", quoted(call)));
+    match call.unwrap_or_default() + &from(wait.function.as_deref(), &wait.region) {
+        place if place.is_empty() => place,
+        // It is a sum over threads, which may be more than the part.
+        place if wait.time >= 0.9 * time => format!(", mostly{place}"),
+        place => format!(", {} of that{place}", seconds(wait.time)),
+    }
+}
+
+fn function(report: &Report) -> Found {
+    let samples = report.samples.as_ref()?;
+    let function = report.functions.iter().find(|one| !is_placeless(&one.name) && mpi_call(&one.name).is_none())?;
+    let share = report.share(function.own, samples.total, DOMINANT)?;
+    let line = function.lines.first().filter(|line| line.time >= 0.5 * function.own);
+    let line =
+        line.map(|line| format!(", mostly at {}", clipped(file_name(&line.name), WIDEST_NAME))).unwrap_or_default();
+    let (name, time, what) =
+        (quoted(&function.name), report.per_rank(function.own), if samples.cpu_time { "CPU " } else { "" });
+    let weight = share * (samples.total / report.whole_time()?).min(1.0);
+    Some((weight, format!("{name} took {time} in its own code ({:.0}% of the {what}time){line}.", 100.0 * share)))
+}
+
+fn region(report: &Report) -> Found {
+    let time = report.region_time.as_ref().filter(|_| report.regions.len() > 1 && function(report).is_none())?;
+    let owns =
+        report.regions.iter().filter(|one| mpi_call(&one.name).is_none()).filter_map(|one| Some((one, one.own?)));
+    let (region, own) = owns.max_by(|one, other| one.1.total_cmp(&other.1))?;
+    let whole = (time.inside + time.outside.unwrap_or(0.0)).max(report.elapsed.unwrap_or(0.0));
+    let (share, name) = (report.share(own, whole, DOMINANT)?, clipped(&region.name, WIDEST_NAME));
+    Some((
+        share,
+        format!("The region `{name}` took {} by itself ({:.0}% of the time).", report.per_rank(own), 100.0 * share),
+    ))
+}
+
+fn kernel(report: &Report) -> Found {
+    let (kernel, all) = (report.kernels.first()?, report.kernels.iter().map(|kernel| kernel.time).sum::<f64>());
+    let share = report.share(kernel.time, all, DOMINANT).filter(|_| report.kernels.len() > 1)?;
+    let (name, time) = (quoted(&super::names::plain(&kernel.name)), report.per_rank(kernel.time));
+    let weight = share * (all / report.whole_time().unwrap_or(all)).min(1.0);
+    Some((weight, format!("The kernel {name} took {time} ({:.0}% of the time of all kernels).", 100.0 * share)))
+}
+
+fn mpi(report: &Report) -> Found {
+    let (time, share, text) = report.part(Part::Mpi, LARGE_PART)?;
+    Some((share, format!("MPI took {text}{}.", place(report.waits_of(Part::Mpi).next(), time))))
+}
+
+fn io(report: &Report) -> Found {
+    let slowest = report.files.iter().flatten().next().map(|file| (file, file.time / report.rank_count as f64));
+    let large = |(file, time)| Some((file, time, report.share(time, report.whole_time()?, LARGE_PART)?));
+    if let Some((file, time, share)) = slowest.and_then(large) {
+        let most = file.requests.iter().max_by(|one, other| one.time.total_cmp(&other.time))?;
+        let (name, place) = (name_of(file), from(most.function.as_deref(), &most.region));
+        let place = if place.is_empty() { place } else { format!(", the most of it{place}") };
+        let (time, moved) = (report.per_rank(time), bytes(file.bytes_read.saturating_add(file.bytes_written)));
+        return Some((share, format!("{name} took {time} ({:.0}% of the time) for {moved}{place}.", 100.0 * share)));
+    }
+    let (time, share, text) = report.part(Part::Io, LARGE_PART)?;
+    Some((share, format!("I/O took {text}{}.", place(report.waits_of(Part::Io).next(), time))))
+}
+
+fn blocked(report: &Report) -> Found {
+    let (time, share, text) = report.part(Part::Blocked, LARGE_PART)?;
+    // A shell that waits for its child is blocked for longer than the run is. The cause is a wait as long as the part.
+    let distance = |wait: &&Wait| (wait.time - time).abs();
+    let causes = report.waits_of(Part::Blocked).filter(|wait| !wait.call.as_deref().is_some_and(is_join));
+    let cause =
+        causes.filter(|wait| wait.time >= 0.1 * time).min_by(|one, other| distance(one).total_cmp(&distance(other)));
+    Some((
+        share,
+        format!("The run was blocked for {text}{}.", place(cause.or(report.waits_of(Part::Blocked).next()), time)),
+    ))
+}
+
+fn waiting_for_cpu(report: &Report) -> Found {
+    let (_, share, text) = report.part(Part::WaitingForCpu, LARGE_WAIT_FOR_CPU)?;
+    Some((share, format!("The run waited for a CPU for {text}: it had too few cores, or had to share them.")))
+}
+
+fn name_of(file: &File) -> String {
+    match file.path.strip_suffix("/*") {
+        Some(folder) => format!("The files in {}", clipped(folder, WIDEST_NAME)),
+        None => clipped(file_name(&file.path), WIDEST_NAME),
+    }
+}
+
+fn small_requests(report: &Report) -> Found {
+    let small = |file: &'_ File, operation: &str| -> Vec<usize> {
+        let is_small =
+            |one: &Requests| one.size.is_some_and(|size| size <= SMALL_REQUEST) && one.operation == operation;
+        let is_unbuffered = |one: &Requests| one.interface.as_deref() != Some("stdio");
+        (0..file.requests.len())
+            .filter(|&number| is_small(&file.requests[number]) && is_unbuffered(&file.requests[number]))
+            .collect()
+    };
+    let of_files = report.files.iter().flatten().flat_map(|file| {
+        ["read", "write"].map(|operation| {
+            (file, Vec::from_iter(small(file, operation).into_iter().map(|number| &file.requests[number])))
+        })
+    });
+    let calls = |requests: &[&Requests]| requests.iter().fold(0_u64, |sum, one| sum.saturating_add(one.calls));
+    let (file, requests) =
+        of_files.max_by_key(|(_, requests)| calls(requests)).filter(|(_, all)| calls(all) >= MANY_REQUESTS)?;
+    let (calls, most) = (calls(&requests), requests[0]);
+    let size = super::rows::whole(requests.iter().map(|one| one.bytes as f64).sum::<f64>() / calls as f64);
+    let is_exact = requests.iter().all(|one| Some(one.bytes) == one.calls.checked_mul(size));
+    let is_one_place = requests.iter().all(|one| (&one.function, &one.region) == (&most.function, &most.region));
+    let place = from(most.function.as_deref(), &most.region);
+    let place = if is_one_place || place.is_empty() { place } else { format!(", the most of them{place}") };
+    let size = format!("{}{}", if is_exact { "" } else { "about " }, counted(size, "byte"));
+    let ranks = if report.rank_count > 1 { " on all ranks together" } else { "" };
+    let time = requests.iter().map(|one| one.time).sum::<f64>() / report.rank_count as f64;
+    let share = report.whole_time().filter(|whole| *whole >= LEAST_SECONDS).map_or(0.0, |whole| time / whole);
+    Some((
+        share.max(WITHOUT_TIME),
+        format!("{} took {} of {size}{ranks}{place}.", name_of(file), counted(calls, &most.operation)),
+    ))
+}
+
+fn holder(holder: &Holder) -> String {
+    let region = holder.stacks.first().filter(|stack| stack.bytes >= holder.bytes / 2).map(|stack| &stack.region[..]);
+    from(Some(holder.function.as_str()).filter(|name| !is_placeless(name)), region.unwrap_or_default())
+}
+
+fn bytes_per_rank(report: &Report, number: u64) -> String {
+    format!("{}{}", bytes(number), if report.rank_count > 1 { " per rank" } else { "" })
+}
+
+fn unfreed(report: &Report) -> Found {
+    let memory = report.memory.as_ref().filter(|memory| memory.end.as_deref() == Some("exit"))?;
+    let (all, most) = (memory.unfreed_bytes, memory.unfreed.first()?);
+    (all >= LARGE_LEAK.0 && all as f64 >= LARGE_LEAK.1 * memory.peak_bytes as f64).then_some(())?;
+    let part = if bytes(most.bytes) == bytes(all) { "all".to_owned() } else { bytes(most.bytes) };
+    let place = Some(holder(most)).filter(|place| !place.is_empty()).map(|place| format!(", {part} of them{place}"));
+    Some((WITHOUT_TIME, format!("{} were never freed{}.", bytes_per_rank(report, all), place.unwrap_or_default())))
+}
+
+fn peak(report: &Report) -> Found {
+    let memory = report.memory.as_ref()?;
+    let (all, most) = (memory.peak_bytes, memory.peak.first().filter(|most| !is_placeless(&most.function))?);
+    let share = Some(most.bytes as f64 / all as f64).filter(|share| all >= LARGE_PEAK.0 && *share >= LARGE_PEAK.1)?;
+    let (all, part, place) = (bytes_per_rank(report, all), bytes(most.bytes), holder(most));
+    Some((WITHOUT_TIME, format!("Of the {all} at the peak of memory, {part} ({:.0}%) came{place}.", 100.0 * share)))
+}
+
+fn short_processes(report: &Report) -> Found {
+    let is_short = |process: &&Process| {
+        process.rank.is_none() && process.elapsed.is_some_and(|time| time < SHORT_PROCESS * process.count as f64)
+    };
+    let (mut counts, mut all, mut time) = (BTreeMap::<_, u64>::new(), 0_u64, 0.0);
+    for process in report.processes.iter().filter(is_short) {
+        let known = counts.entry(program(process)).or_default();
+        (*known, all) = (known.saturating_add(process.count), all.saturating_add(process.count));
+        time += process.elapsed?;
+    }
+    let (name, most) = counts.into_iter().max_by_key(|(_, count)| *count).filter(|_| all >= MANY_PROCESSES)?;
+    let (share, name) = (report.whole_time().map_or(0.0, |whole| time / whole), clipped(name, WIDEST_NAME));
+    let (most, limit) = (if most == all { "all".to_owned() } else { count(most) }, SHORT_PROCESS * 1e3);
+    Some((
+        share.clamp(WITHOUT_TIME, 1.0),
+        format!("{} processes ran for less than {limit} ms each, {most} of them `{name}`.", count(all)),
+    ))
+}

@@ -1,0 +1,129 @@
+//! What each frame is to a reader: in which region it lies, and which function of the program it belongs to.
+//!
+//! The frames that start a process or a thread call nothing here, and all that lies inside a call to MPI is that call.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::names;
+use crate::frames::outward;
+use crate::{Frame, Kind};
+
+/// All numbers but `name` are those of frames, and 0 is none.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Place {
+    /// The innermost region, which may be the frame itself.
+    pub region: usize,
+    /// The outermost region that is a call to MPI.
+    pub mpi_region: usize,
+    /// The function that has its own time. It is the frame itself, unless that is inside MPI.
+    pub function: usize,
+    /// The function that has called that.
+    pub caller: usize,
+    /// The innermost function of the program, and the outermost of those inside it.
+    pub program: usize,
+    pub call: usize,
+    /// The number of its plain name in [`Places::names`].
+    pub name: usize,
+    pub is_mpi: bool,
+    is_start_up: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Places {
+    pub frames: Vec<Frame>,
+    /// By frame.
+    pub all: Vec<Place>,
+    pub names: Vec<String>,
+}
+
+/// The names so far, and for each symbol the number of its name and whether it is of a library.
+#[derive(Default)]
+struct Names<'a> {
+    all: Vec<String>,
+    numbers: HashMap<String, usize>,
+    symbols: HashMap<&'a str, (usize, bool)>,
+}
+
+impl<'a> Names<'a> {
+    fn of(&mut self, symbol: &'a str) -> (usize, bool) {
+        *self.symbols.entry(symbol).or_insert_with(|| {
+            let name = names::plain(symbol);
+            let name = names::mpi_call(&name).unwrap_or(&name);
+            let number = *self.numbers.entry_ref(name).or_insert(self.all.len());
+            self.all.extend((number == self.all.len()).then(|| name.to_owned()));
+            (number, names::is_library(name, symbol))
+        })
+    }
+}
+
+impl Places {
+    /// `mpi_calls` are the regions that are calls to MPI. `in_mpi` are functions without callers in MPI's libraries.
+    pub fn new(frames: Vec<Frame>, mpi_calls: &HashSet<usize>, in_mpi: &HashSet<usize>) -> Places {
+        let entry_points = frames.iter().filter(|frame| names::is_libc_start(&frame.name)).map(|frame| frame.parent);
+        let entry_points: HashSet<_> = entry_points.collect();
+        let (mut all, mut known) = (vec![Place::default()], Names::default());
+        for (number, frame) in frames.iter().enumerate().skip(1) {
+            let outer = all[frame.parent];
+            let mut place = Place { region: outer.region, mpi_region: outer.mpi_region, ..Place::default() };
+            match frame.kind {
+                Kind::Region => {
+                    place.region = number;
+                    place.mpi_region =
+                        if outer.mpi_region == 0 && mpi_calls.contains(&number) { number } else { outer.mpi_region };
+                }
+                Kind::Function if outer.is_mpi => place = outer,
+                Kind::Function => {
+                    let is_unnamed_mpi = in_mpi.contains(&number) && names::mpi_call(&frame.name).is_none();
+                    let (name, is_library) = known.of(if is_unnamed_mpi { "(inside MPI)" } else { &frame.name });
+                    let text = &known.all[name];
+                    let mut caller = if outer.is_start_up { 0 } else { outer.function };
+                    let is_mpi = is_unnamed_mpi || names::mpi_call(text).is_some();
+                    while is_mpi && caller > 0 && names::is_binding_of(&known.all[all[caller].name], text) {
+                        caller = all[caller].caller;
+                    }
+                    let is_start_up = caller == 0 && (names::is_start_up(text) || entry_points.contains(&number));
+                    let (program, call) = match all[caller] {
+                        _ if !(is_library || is_mpi || is_start_up) => (number, 0),
+                        Place { program, call, .. } => (program, if call == 0 || is_mpi { number } else { call }),
+                    };
+                    place = Place { function: number, caller, program, call, name, is_mpi, is_start_up, ..place };
+                }
+                Kind::Kernel | Kind::Outside => {}
+            }
+            all.push(place);
+        }
+        let names = std::mem::take(&mut known.all);
+        drop(known);
+        Places { frames, all, names }
+    }
+
+    /// The plain name of a function.
+    pub fn name(&self, function: usize) -> Option<&str> {
+        (function > 0).then(|| self.names[self.all[function].name].as_str())
+    }
+
+    /// The program's innermost function, or else the outermost of a library.
+    pub fn owner(&self, frame: usize) -> usize {
+        let Place { program, call, .. } = self.all[frame];
+        if program > 0 { program } else { call }
+    }
+
+    /// The names of a region and those around it, outermost first.
+    pub fn path(&self, region: usize) -> Vec<String> {
+        let mut path = Vec::from_iter(outward(region, &self.frames).map(|outer| self.frames[outer].name.clone()));
+        path.reverse();
+        path
+    }
+}
+
+/// Some frames with their depths, each before those inside it. `parent` gives one of them or 0, and siblings keep their order.
+pub(super) fn depth_first(frames: &[usize], parent: impl Fn(usize) -> usize) -> Vec<(usize, usize)> {
+    let mut children = HashMap::<usize, Vec<usize>>::new();
+    frames.iter().for_each(|&frame| children.entry(parent(frame)).or_default().push(frame));
+    let (mut order, mut waiting) = (Vec::new(), vec![(0, 0)]);
+    while let Some((frame, depth)) = waiting.pop() {
+        order.extend((frame > 0).then(|| (frame, depth - 1)));
+        waiting.extend(children.remove(&frame).into_iter().flatten().rev().map(|child| (child, depth + 1)));
+    }
+    order
+}

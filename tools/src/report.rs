@@ -1,0 +1,127 @@
+//! `cali-report`: explains a run.
+
+use anyhow::{Result, bail};
+use caliper_format::read::Streams;
+use caliper_format::{Metadata, Record};
+use caliper_profile::report::Reporter;
+use clap::{CommandFactory, Parser, ValueEnum};
+
+use crate::command::{Common, Usage};
+use crate::input::{self, Consumer, Source};
+
+const TOOL: &str = "cali-report";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// A screen or two, for a terminal
+    #[value(alias = "txt")]
+    Text,
+    /// One object, with all rows. Times are seconds
+    Json,
+    /// A page with charts, the tree of calls and a flame graph
+    #[value(alias = "htm")]
+    Html,
+}
+
+/// Explains a run: what stands out, where the time went, and its regions, functions, processes, memory and files.
+#[derive(Debug, Parser)]
+#[command(name = TOOL, version = caliper::VERSION)]
+#[command(after_help = "Example: cali-run -o job -- ./app && cali-report -o job.html job.cali
+
+It shows whatever a profile or a trace has. The files of single ranks are one run, and of several runs it shows the mean.")]
+pub struct Arguments {
+    /// Without it, the end of the output's name decides, or else it is text
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    format: Option<Format>,
+    /// Show so many rows in the main tables of the text, and not 10
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    top: Option<u32>,
+    #[command(flatten)]
+    common: Common,
+}
+
+struct Reader<'a> {
+    sources: &'a [Source],
+    /// How many of them have begun.
+    begun: usize,
+    /// The last, until it has given a record.
+    entered: Option<usize>,
+    has_records: bool,
+    reporter: Reporter,
+}
+
+impl Consumer for Reader<'_> {
+    type Batch<'a>
+        = Streams
+    where
+        Self: 'a;
+    type Part = Streams;
+
+    fn batch(&self, _: &Metadata) -> Streams {
+        Streams::default()
+    }
+
+    fn add(batch: &mut Streams, record: Record<'_>, _: Option<usize>) {
+        batch.push(record, false);
+    }
+
+    fn add_globals(batch: &mut Streams, record: Record<'_>) {
+        batch.push(record, true);
+    }
+
+    fn finish(batch: Streams) -> Streams {
+        batch
+    }
+
+    fn absorb(&mut self, part: Streams, metadata: &mut Metadata) -> Result<()> {
+        self.reporter.catch_up(metadata);
+        for (record, is_globals) in part.iter() {
+            // A file that has no records is no run.
+            if let Some(source) = self.entered.take() {
+                self.reporter.begin_source(&self.sources[source].name());
+            }
+            self.has_records = true;
+            if is_globals { self.reporter.end_stream(record, metadata) } else { self.reporter.add(record, metadata) }
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, source: usize) {
+        if std::mem::replace(&mut self.begun, source + 1) <= source {
+            self.entered = Some(source);
+        }
+    }
+}
+
+impl Arguments {
+    /// Returns whether all input was whole.
+    pub fn run(&self) -> Result<bool> {
+        if self.common.documents.print(Self::command())? {
+            return Ok(true);
+        }
+        let by_name = || Format::from_str(self.common.output.as_ref()?.extension()?.to_str()?, true).ok();
+        let format = self.format.or_else(by_name).unwrap_or(Format::Text);
+        if self.top.is_some() && format != Format::Text {
+            bail!(Usage("--top is only for the text: the JSON and the page have all rows".to_owned()));
+        }
+        let sources = Source::list(&self.common.inputs)?;
+        let mut output = self.common.open_output(sources.iter().map(Source::metadata))?;
+        let options =
+            input::Options { tool: TOOL, threads: self.common.threads, is_verbose: false, allows_progress_bar: true };
+        let mut reader =
+            Reader { sources: &sources, begun: 0, entered: None, has_records: false, reporter: Reporter::default() };
+        let read = input::read_all(&sources, &options, &mut Metadata::default(), &mut reader)?;
+        if !reader.has_records {
+            bail!("there is nothing to report");
+        }
+        let mut report = reader.reporter.finish();
+        read.losses.into_iter().rev().for_each(|loss| report.warn(loss));
+        output.with(|out| match format {
+            Format::Text => report.write_text_with(self.top.map(|top| top as usize), out),
+            Format::Json => report.write_json(out),
+            Format::Html => report.write_html(out),
+        })?;
+        output.finish(&[])?;
+        Ok(!read.has_errors)
+    }
+}
