@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "late.h"
+
 struct library library;
 
 static void refuse(const char* cause)
@@ -33,8 +35,7 @@ static int search_notes(struct dl_phdr_info* program, size_t size __attribute__(
     return 1;
 }
 
-/* The handle for dlsym, unless it returns 0. */
-static int open_library(void** handle)
+int open_library(void** handle)
 {
     *handle = RTLD_DEFAULT;
     if (dlsym(RTLD_DEFAULT, "cali_impl_launch"))
@@ -59,6 +60,8 @@ static int open_library(void** handle)
 int load_library(void)
 {
     static atomic_flag is_tried = ATOMIC_FLAG_INIT;
+    if (!library.resume)
+        cancel_start();
     if (!library.resume && !atomic_flag_test_and_set(&is_tried)) {
         const int error = errno;
         sigaction_function* const sigaction = find_wrapped();
@@ -79,7 +82,10 @@ int load_library(void)
     return library.resume != NULL;
 }
 
-__attribute__((constructor)) static void at_load(void)
+__attribute__((constructor)) static void at_load(int count __attribute__((unused)), char** arguments)
 {
-    load_library();
+    find_function* find = NULL;
+    dl_iterate_phdr(search_notes, &find);
+    if (find || library.resume || !start_late(arguments))
+        load_library();
 }

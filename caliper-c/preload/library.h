@@ -34,6 +34,9 @@ extern struct library {
     EACH_FUNCTION(FIELD)
 } library;
 
+/* Loads libcaliper, unless the program has one. It gives the handle for dlsym, or returns 0. */
+int open_library(void** handle);
+
 /* Loads and starts libcaliper, the first time. Returns whether it is there. */
 int load_library(void);
 

@@ -1,4 +1,4 @@
-/* The functions of the C library that handle signals, or end the program without its exit handlers. */
+/* The functions of the C library that handle signals, change the environment, or end the program without its exit handlers. */
 #define _GNU_SOURCE
 #include "library.h"
 
@@ -7,6 +7,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#include "late.h"
 
 typedef sighandler_t signal_function(int, sighandler_t);
 
@@ -19,6 +21,10 @@ static struct {
     int (*execvpe)(const char*, char* const*, char* const*);
     int (*fexecve)(int, char* const*, char* const*);
     int (*execveat)(int, const char*, char* const*, char* const*, int);
+    int (*setenv)(const char*, const char*, int);
+    int (*unsetenv)(const char*);
+    int (*putenv)(char*);
+    int (*clearenv)(void);
 } next;
 
 #define NEXT(name)                                                       \
@@ -26,6 +32,15 @@ static struct {
         if (!next.name)                                                  \
             next.name = (__typeof__(next.name)) dlsym(RTLD_NEXT, #name); \
         next.name;                                                       \
+    })
+
+/* Makes a call while the library does not start. */
+#define HELD(call)                                 \
+    ({                                             \
+        const int              is_held = hold_start(); \
+        const __typeof__(call) outcome = call;     \
+        release_start(is_held);                    \
+        outcome;                                   \
     })
 
 sigaction_function* find_wrapped(void)
@@ -37,7 +52,7 @@ sigaction_function* find_wrapped(void)
 
 EXPORTED int sigaction(int number, const struct sigaction* action, struct sigaction* before)
 {
-    const int result = NEXT(sigaction)(number, action, before);
+    const int result = HELD(NEXT(sigaction)(number, action, before));
     if (result == 0 && library.impl_signal_is_set)
         library.impl_signal_is_set(number, action != NULL, before);
     return result;
@@ -45,7 +60,7 @@ EXPORTED int sigaction(int number, const struct sigaction* action, struct sigact
 
 static sighandler_t set_handler(signal_function* function, int number, sighandler_t handler)
 {
-    struct sigaction before = { .sa_handler = function(number, handler) };
+    struct sigaction before = { .sa_handler = HELD(function(number, handler)) };
     if (before.sa_handler != SIG_ERR && library.impl_signal_is_set)
         library.impl_signal_is_set(number, 1, &before);
     return before.sa_handler;
@@ -61,8 +76,14 @@ WRAP_SIGNAL(sysv_signal, sysv_signal)
 WRAP_SIGNAL(__sysv_signal, sysv_signal)
 WRAP_SIGNAL(sigset, sigset)
 
+EXPORTED int setenv(const char* name, const char* value, int replaces) { return HELD(NEXT(setenv)(name, value, replaces)); }
+EXPORTED int unsetenv(const char* name) { return HELD(NEXT(unsetenv)(name)); }
+EXPORTED int putenv(char* entry) { return HELD(NEXT(putenv)(entry)); }
+EXPORTED int clearenv(void) { return HELD(NEXT(clearenv)()); }
+
 EXPORTED void _exit(int status)
 {
+    end_without_library();
     if (library.impl_exits)
         library.impl_exits();
     NEXT(_exit)(status);
@@ -74,50 +95,56 @@ EXPORTED void _Exit(int status)
     _exit(status);
 }
 
+/* What `prepare` has done. */
+enum { NOTHING, WRITTEN, HELD_OFF };
+
 /* A null name stands for a file that is given by a descriptor. */
 static int prepare(const char* name, int is_searched)
 {
+    if (hold_start())
+        return HELD_OFF;
     if (library.impl_after_exec)
-        return library.impl_before_exec(name, is_searched);
+        return library.impl_before_exec(name, is_searched) ? WRITTEN : NOTHING;
     /* The program has the first release of the library. */
     const int error = errno, is_due = library.impl_stays && (!name || is_searched || access(name, X_OK) == 0);
     if (is_due)
         library.impl_may_be_replaced();
     errno = error;
-    return is_due;
+    return is_due ? WRITTEN : NOTHING;
 }
 
-static int go_on(int was_prepared, int result)
+static int go_on(int prepared, int result)
 {
-    if (was_prepared)
+    release_start(prepared == HELD_OFF);
+    if (prepared == WRITTEN)
         (library.impl_after_exec ?: library.impl_stays)();
     return result;
 }
 
 EXPORTED int execve(const char* path, char* const arguments[], char* const variables[])
 {
-    const int is_prepared = prepare(path, 0);
-    return go_on(is_prepared, NEXT(execve)(path, arguments, variables));
+    const int prepared = prepare(path, 0);
+    return go_on(prepared, NEXT(execve)(path, arguments, variables));
 }
 
 EXPORTED int execvpe(const char* file, char* const arguments[], char* const variables[])
 {
-    const int is_prepared = prepare(file, 1);
-    return go_on(is_prepared, NEXT(execvpe)(file, arguments, variables));
+    const int prepared = prepare(file, 1);
+    return go_on(prepared, NEXT(execvpe)(file, arguments, variables));
 }
 
 EXPORTED int fexecve(int file, char* const arguments[], char* const variables[])
 {
-    const int is_prepared = prepare(NULL, 0);
-    return go_on(is_prepared, NEXT(fexecve)(file, arguments, variables));
+    const int prepared = prepare(NULL, 0);
+    return go_on(prepared, NEXT(fexecve)(file, arguments, variables));
 }
 
 EXPORTED int execveat(int folder, const char* path, char* const arguments[], char* const variables[], int flags)
 {
     if (!NEXT(execveat))
         return errno = ENOSYS, -1;
-    const int is_prepared = prepare(NULL, 0);
-    return go_on(is_prepared, next.execveat(folder, path, arguments, variables, flags));
+    const int prepared = prepare(NULL, 0);
+    return go_on(prepared, next.execveat(folder, path, arguments, variables, flags));
 }
 
 EXPORTED int execv(const char* path, char* const arguments[])

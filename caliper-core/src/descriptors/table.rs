@@ -17,17 +17,20 @@ pub(super) fn leave_table(kept: &[RawFd]) -> io::Result<()> {
     // follow the program's descriptors must not see them.
     unsafe {
         // Docker allows only the first, and Linux before 5.9 has only the second.
-        let rest = if libc::syscall(libc::SYS_close_range, end, libc::c_uint::MAX, CLOSE_RANGE_UNSHARE) == 0 {
-            Vec::new()
+        if libc::syscall(libc::SYS_close_range, end, libc::c_uint::MAX, CLOSE_RANGE_UNSHARE) == 0 {
+            let gaps = [0].into_iter().chain(kept.iter().map(|number| number + 1)).zip(kept);
+            for (first, next) in gaps.filter(|(first, next)| first < next) {
+                libc::syscall(libc::SYS_close_range, first, next - 1, 0);
+            }
         } else if libc::syscall(libc::SYS_unshare, libc::CLONE_FILES) == 0 {
             libc::syscall(libc::SYS_close, end);
             let entries = std::fs::read_dir("/proc/thread-self/fd")?.flatten();
-            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+            let rest: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+            for number in (0..end).chain(rest).filter(|number| !kept.contains(number)) {
+                libc::syscall(libc::SYS_close, number);
+            }
         } else {
             return Err(io::Error::last_os_error());
-        };
-        for number in (0..end).chain(rest).filter(|number| !kept.contains(number)) {
-            libc::syscall(libc::SYS_close, number);
         }
         // Such a tool takes the same number in two tables for the same file, so ours start above the program's. And
         // what anybody prints on this thread must not land in our files.

@@ -65,7 +65,9 @@ settings! { pub OF_PROCESS:
         "Adds the globals cmdline, executable, hostname, launchdate and jobid, unless the program sets them.";
     RUN = "CALI_RUN", "", "Set by the library, so that the processes which a program starts do not replace its files.";
     RUN_CONFIG = "CALI_RUN_CONFIG", "", "Set by cali-run: the recipes of --config, which run beside those of CALI_CONFIG.";
-    RUN_RECIPES = "CALI_RUN_RECIPES", "", "Set by cali-run: the recipes whose output it reads itself.";
+    RUN_CHANNELS = "CALI_RUN_CHANNELS", "", "Set by cali-run: the recipes whose output it reads itself.";
+    RUN_RECIPES = "CALI_RUN_RECIPES", "", "Set by cali-run: the same for a program with an earlier release of the library.";
+    RUN_LAUNCHER = "CALI_RUN_LAUNCHER", "", "Set by cali-run to its process id, if children are to be measured only once they have run for a while.";
     RUN_LOG = "CALI_RUN_LOG", "", "Set by cali-run: the file in which each process says that it is measured, and when. Backups go beside it.";
     MEMORY_LIMIT = "CALI_MEMORY_LIMIT", "512",
         "The MiB for the names of regions, values and attributes: about 4 million. Beyond it, new ones are left out and counted.";
@@ -73,8 +75,15 @@ settings! { pub OF_PROCESS:
     SIGNAL_DEADLINE = "CALI_SIGNAL_DEADLINE", "20", "The seconds after which such a signal ends it regardless.";
 }
 
-/// The settings that hold config strings.
-pub const RECIPES: [Setting; 3] = [CONFIG, RUN_CONFIG, RUN_RECIPES];
+impl Settings {
+    /// The config strings that are given, each with whether `cali-run` reads its output.
+    pub fn config_strings(&self) -> impl Iterator<Item = (&str, bool)> {
+        let of_launcher = if self.is_set(&RUN_CHANNELS) { RUN_CHANNELS } else { RUN_RECIPES };
+        let all = [(CONFIG, false), (RUN_CONFIG, false), (of_launcher, true)].into_iter();
+        all.filter(|(setting, _)| self.is_set(setting))
+            .map(|(setting, is_launchers)| (self.text(&setting), is_launchers))
+    }
+}
 
 settings! { pub OF_CHANNEL:
     SERVICES = "CALI_SERVICES_ENABLE", "", "The channel's services, separated by commas or colons.";

@@ -117,26 +117,36 @@ impl Activity {
 
     /// Makes the leader's parts add up to `elapsed`, and gives its blocked time to what the `others` did meanwhile.
     /// The time that it has no word of goes to `rest`.
-    pub fn lead(&mut self, mut others: Activity, elapsed: f64, rest: Part) {
+    pub fn lead(&mut self, others: Activity, elapsed: f64, rest: Part) {
+        self.lead_between(Activity::default(), others, elapsed, rest);
+    }
+
+    /// The same for a run that was not measured during some `pauses`. The parts add up to the rest of it.
+    pub fn lead_between(&mut self, mut pauses: Activity, mut others: Activity, elapsed: f64, rest: Part) {
         if !(elapsed > 0.0 && elapsed.is_finite()) {
             return self.intervals.clear();
         }
-        [&mut *self, &mut others].into_iter().for_each(|activity| activity.reach(elapsed));
-        while self.length != others.length {
-            if self.length < others.length { self.double() } else { others.double() }
+        let mut all = [&mut *self, &mut others, &mut pauses];
+        all.iter_mut().for_each(|activity| activity.reach(elapsed));
+        let length = all.iter().fold(0.0, |longest, activity| activity.length.max(longest));
+        for activity in all {
+            while activity.length < length {
+                activity.double();
+            }
         }
+        let measured = |Interval { span: [from, until], times }| (until - from - times.iter().sum::<f64>()).max(0.0);
+        let rooms = Vec::from_iter(pauses.intervals(elapsed).map(measured));
         // A sample's moment is known less well than its time, so what does not fit an interval goes to the one before.
         let (mut own, mut excess) = (Vec::from_iter(self.intervals(elapsed)), Times::default());
         let count = own.len();
         for number in (0..count).rev().chain(0..count) {
-            let Interval { span: [from, until], times } = &mut own[number];
+            let times = &mut own[number].times;
             let all = sum(excess, times);
-            let kept = ((*until - *from) / all.iter().sum::<f64>()).min(1.0);
+            let kept = (rooms[number] / all.iter().sum::<f64>()).min(1.0);
             (*times, excess) = (all.map(|time| time * kept), all.map(|time| time * (1.0 - kept)));
         }
-        for (interval, others) in own.iter_mut().zip(others.intervals(elapsed)) {
-            let Interval { span: [from, until], times } = interval;
-            times[rest as usize] += (*until - *from - times.iter().sum::<f64>()).max(0.0);
+        for ((Interval { times, .. }, others), room) in own.iter_mut().zip(others.intervals(elapsed)).zip(rooms) {
+            times[rest as usize] += (room - times.iter().sum::<f64>()).max(0.0);
             let mut busy = others.times;
             busy[BLOCKED] = 0.0;
             let total = busy.iter().sum::<f64>();
@@ -179,6 +189,14 @@ mod tests {
         let mut leader = of(&[(0.0, 1.0, Part::Compute), (2.0, 3.0, Part::Io), (2.0, 3.0, Part::Compute)]);
         leader.lead(Activity::default(), 3.0, Part::Blocked);
         assert_eq!(totals(&leader, 3.0), [2.0, 0.0, 1.0, 0.0, 0.0]);
+    }
+
+    #[test]
+    fn pauses_are_left_out() {
+        let mut leader = of(&[(0.0, 1.0, Part::Compute), (4.5, 5.5, Part::Io)]);
+        leader.lead_between(of(&[(2.0, 5.0, Part::Blocked)]), Activity::default(), 6.0, Part::Blocked);
+        assert_eq!(totals(&leader, 6.0), [1.0, 0.0, 1.0, 1.0, 0.0]);
+        assert!(leader.intervals(6.0).all(|it| !(2.0..5.0).contains(&it.span[0]) || it.times == Times::default()));
     }
 
     proptest! {

@@ -1,9 +1,164 @@
 //! The file of the recipe `overview`: one stream that has all that is known of a job or a tree of processes.
 //!
-//! Its rows are of several kinds, which [`names::KIND`] tells apart. Those without it are a profile like any other.
+//! Its rows are of several kinds, which [`names::KIND`] tells apart. Those without it are a profile like any other. An
+//! [`Overview`] adds such rows up, in three steps:
+//!
+//! | from | to | by |
+//! | --- | --- | --- |
+//! | The records of a process's services | Its rows | The library, at a flush |
+//! | Those of all ranks | A job's stream, with means over the ranks | [`Overview::write_job`] |
+//! | The streams of processes and jobs | The stream of a run, with their sums | [`ProcessTree`], in `cali-run` |
+//!
+//! Memory grows with the distinct call paths, and not with ranks, processes or time.
 
 mod activity;
+mod family;
+mod fields;
 pub mod files;
 pub mod names;
+mod processes;
+mod schema;
+mod sums;
+mod tree;
+
+use std::collections::BTreeMap;
 
 pub use activity::{Activity, Interval, Part};
+use caliper_format::{Metadata, Record, RecordBuf, Records, Value, Writer, globals};
+use fields::Fields;
+pub use processes::Process;
+pub use tree::{Launch, ProcessTree};
+
+/// See the module. All its calls take the same [`Metadata`].
+#[derive(Debug, Default)]
+pub struct Overview {
+    sums: sums::Sums,
+    processes: Vec<Process>,
+    activity: Activity,
+    /// The end of the last interval of activity.
+    end: f64,
+    /// The heap's greatest level in spans of time, by the bits of their edges.
+    levels: BTreeMap<[u64; 2], f64>,
+    reader: sums::Reader,
+    /// The seconds that a sample of the sampler's own rows stands for.
+    period: f64,
+}
+
+/// The `.cali` text of records, and of any globals.
+fn text_of(records: &Records, globals: Option<Record<'_>>, metadata: &Metadata) -> Vec<u8> {
+    let (mut writer, mut text) = (Writer::default(), Vec::new());
+    records.iter().for_each(|record| writer.snapshot(metadata, record, &mut text));
+    if let Some(globals) = globals {
+        writer.globals(metadata, globals, &mut text);
+    }
+    text
+}
+
+impl Overview {
+    /// One for the records of a process that has taken a sample every `period` seconds.
+    pub fn of_process(process: Process, period: f64) -> Overview {
+        Overview { processes: vec![process], period, ..Overview::default() }
+    }
+
+    fn raise_level(&mut self, span: [f64; 2], bytes: f64) {
+        let level = self.levels.entry(span.map(|time| time.max(0.0).to_bits())).or_default();
+        *level = level.max(bytes);
+    }
+
+    /// Takes in a record of a service, or a row of another overview.
+    pub fn add(&mut self, record: Record<'_>, metadata: &mut Metadata) {
+        use names::{activity, heap_level, process};
+        let row = self.reader.row(record, self.period, metadata);
+        let (fields, kind) = (Fields(record, metadata), row.key.get(names::KIND, metadata));
+        let span = |edges: [&str; 2]| Some([fields.number(edges[0])?, fields.number(edges[1])?]);
+        if kind == Some(process::KIND.into()) {
+            self.processes.push(Process::read(fields));
+        } else if kind == Some(activity::KIND.into()) {
+            let part = fields.text(activity::PART).as_deref().and_then(Part::named);
+            if let Some((span, part)) = span([activity::FROM, activity::UNTIL]).zip(part) {
+                self.activity.add(span, part, fields.number(activity::TIME).unwrap_or(0.0));
+                self.end = self.end.max(span[1]);
+            }
+        } else if kind == Some(heap_level::KIND.into()) {
+            if let Some((span, bytes)) =
+                span([heap_level::FROM, heap_level::UNTIL]).zip(fields.number(heap_level::BYTES))
+            {
+                self.raise_level(span, bytes);
+            }
+        } else {
+            self.sums.add(row);
+        }
+    }
+
+    /// For a process: takes out the clock's time outside all regions if there are no regions, since samples have that.
+    pub fn drop_unmarked_time(&mut self) {
+        let is_marked = |row: &sums::Row| row.get(names::region::TIME).is_some();
+        if !self.sums.rows().iter().any(|row| is_marked(row) && row.key.path.is_some()) {
+            self.sums.take().into_iter().filter(|row| !is_marked(row)).for_each(|row| self.sums.add(row));
+        }
+    }
+
+    /// All its rows.
+    pub fn records(&mut self, metadata: &mut Metadata) -> Records {
+        use names::{activity, heap_level};
+        let mut records = Records::default();
+        self.sums.write(&mut records, metadata);
+        processes::bound(&mut self.processes);
+        self.processes.iter().for_each(|process| process.write(&mut records, metadata));
+        for Interval { span: [from, until], times } in self.activity.intervals(self.end) {
+            for (part, time) in Part::ALL.into_iter().zip(times).filter(|(_, time)| *time >= 1e-9) {
+                let numbers = [(activity::FROM, from), (activity::UNTIL, until), (activity::TIME, time)];
+                let numbers = numbers.map(|(name, seconds)| (name, Some(crate::rounded(seconds, 0.0))));
+                fields::write(
+                    (activity::KIND, &[(activity::PART, Some(part.name()))]),
+                    &numbers,
+                    &mut records,
+                    metadata,
+                );
+            }
+        }
+        for (span, &bytes) in &self.levels {
+            let [from, until] = span.map(f64::from_bits);
+            let numbers = [(heap_level::FROM, from), (heap_level::UNTIL, until), (heap_level::BYTES, bytes)];
+            fields::write(
+                (heap_level::KIND, &[]),
+                &numbers.map(|(name, own)| (name, Some(own))),
+                &mut records,
+                metadata,
+            );
+        }
+        records
+    }
+
+    /// Its rows as text, for another overview to add.
+    pub fn export(mut self, metadata: &mut Metadata) -> Vec<u8> {
+        text_of(&self.records(metadata), None, metadata)
+    }
+
+    fn write(mut self, globals: Record<'_>, metadata: &mut Metadata) -> Vec<u8> {
+        let mut globals: RecordBuf = fields::globals_without(globals, &[names::VERSION], metadata);
+        fields::add_global(&mut globals, names::VERSION, Value::Uint(1), metadata);
+        text_of(&self.records(metadata), Some(globals.view()), metadata)
+    }
+
+    /// The stream of a process, or of all the ranks whose rows it has. The globals say how many those are.
+    pub fn write_job(mut self, job: Record<'_>, metadata: &mut Metadata) -> Vec<u8> {
+        let facts = Fields(job, metadata);
+        if let Some(ranks) = facts.number(globals::RANKS).filter(|ranks| *ranks > 1.0) {
+            self.sums.divide(ranks);
+            let sum = std::mem::take(&mut self.activity);
+            for Interval { span, times } in sum.intervals(self.end) {
+                Part::ALL.into_iter().zip(times).for_each(|(part, time)| self.activity.add(span, part, time / ranks));
+            }
+            // A rank that is done waits for the others there.
+            if facts.get(globals::END_REASON) == Some("MPI_Finalize".into()) && facts.get(WINDOWS).is_none() {
+                self.end = facts.number(globals::ELAPSED).unwrap_or(self.end);
+                self.activity.lead(Activity::default(), self.end, Part::Mpi);
+            }
+        }
+        self.write(job, metadata)
+    }
+}
+
+/// The global of a run that has not collected all the time.
+const WINDOWS: &str = "cali.collection.windows";

@@ -87,6 +87,9 @@ pub mod heap {
     pub const ALLOCATED: &str = "heap.allocated";
     /// In how many blocks.
     pub const BLOCKS: &str = "heap.blocks";
+    /// A global of a run with several processes: the command of the one whose peak was the greatest. Only that has
+    /// [`PEAK`] and levels.
+    pub const PROCESS: &str = "heap.process";
 }
 
 /// A row for each interval of the run. Those of ranks may overlap, and the greatest counts.

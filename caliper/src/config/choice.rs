@@ -187,7 +187,8 @@ impl Choice {
     fn choose_companion(&self, specs: &Specs, remarks: &mut Remarks) -> Option<Choice> {
         let mut forwarded =
             self.enabled().filter_map(|(option, value)| Some((option, option.forward.as_ref()?, value)));
-        let wanted = self.enabled().find_map(|(option, _)| option.companion.as_ref());
+        let wanted =
+            self.enabled().find_map(|(option, _)| option.companion.as_ref()).or(self.recipe.companion.as_ref());
         // Only a manager's own recipes have companions, so that none can ask for itself.
         let is_own = specs.recipes.iter().any(|recipe| Arc::ptr_eq(recipe, &self.recipe));
         let Some(recipe) = specs.companions.iter().find(|recipe| is_own && Some(&recipe.name) == wanted) else {

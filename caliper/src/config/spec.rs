@@ -69,6 +69,8 @@ pub(crate) struct RecipeSpec {
     /// More of those, under the classic names.
     pub classic: Additions,
     pub defaults: Vec<(String, String)>,
+    /// The recipe of a second channel that it always has.
+    pub companion: Option<String>,
     pub options: Vec<Arc<OptionSpec>>,
     pub queries: Queries,
     pub globals: Vec<(String, String)>,
@@ -176,6 +178,7 @@ impl RecipeSpec {
             additions: additions(spec).map_err(named)?,
             classic: additions(&spec["classic"]).map_err(named)?,
             defaults: pairs(&spec["defaults"]),
+            companion: spec["companion"].as_str().map(str::to_owned),
             options: options.into_iter().map(|own| OptionSpec::read(own, origin, remarks)).collect::<Result<_, _>>()?,
             queries: queries(query, |_| true)
                 .map(|own| columns::added(&name, &spec["columns"], own, remarks))

@@ -53,6 +53,7 @@ impl Specs {
             include_str!("recipes/event-trace.json"),
             include_str!("recipes/loop-report.json"),
             include_str!("recipes/mpi.json"),
+            include_str!("recipes/overview.json"),
             include_str!("recipes/runtime-profile.json"),
             include_str!("recipes/runtime-report.json"),
             include_str!("recipes/sampling.json"),

@@ -68,12 +68,12 @@ pub(crate) fn create_recipe_channel(process: &Process, choice: &Choice) -> Arc<C
 pub(super) fn start_configured(process: &Process, settings: &Settings) -> Vec<Arc<Channel>> {
     let mut channels =
         Vec::from_iter((!settings.services().is_empty()).then(|| create(process, "default", settings, 0, None)));
-    for recipes in settings::RECIPES.iter().filter(|recipes| settings.is_set(recipes)) {
+    for (text, is_launchers) in settings.config_strings() {
         let mut rules = Rules::built_in();
-        if process.has_launcher && recipes.name != settings::RUN_RECIPES.name {
+        if process.has_launcher && !is_launchers {
             rules.defaults.push((None, ("outside_regions".to_owned(), "true".to_owned())));
         }
-        let reading = rules.read(settings.text(recipes), false, process.runtime.generation);
+        let reading = rules.read(text, false, process.runtime.generation);
         let (errors, warnings) = ([&reading.remarks.errors[..], &reading.unknown].concat(), &reading.remarks.warnings);
         errors.iter().for_each(|error| warn!("CALI_CONFIG: error: {error}"));
         reading.print_warnings_and_help();

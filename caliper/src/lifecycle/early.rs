@@ -2,7 +2,7 @@
 //!
 //! Nothing here starts our runtime, since the program may have settings to give first. Any thread may call.
 
-use caliper_core::settings::{self, Sources};
+use caliper_core::settings::Sources;
 use caliper_core::tls::on_own_stack;
 use caliper_services::gpu::rocm::STARTS_EARLY;
 use caliper_services::mpi;
@@ -15,7 +15,7 @@ use crate::config;
 pub(super) fn configured_services(words: &[&str]) -> Vec<String> {
     let (given, _) = Sources::new().resolve();
     let matters = |text: &&str| words.iter().chain(&["load"]).any(|word| text.to_lowercase().contains(word));
-    let recipes = settings::RECIPES.iter().map(|recipes| given.text(recipes)).filter(matters);
+    let recipes = given.config_strings().map(|(text, _)| text).filter(matters);
     let early = given.flag(&STARTS_EARLY).then(|| "rocprofiler".to_owned());
     let mut services = Vec::new();
     for choice in recipes.flat_map(|text| config::choices(text, generation())) {
@@ -51,8 +51,7 @@ pub(super) fn announce_rank() {
         return;
     }
     let (given, _) = Sources::new().resolve();
-    let recipes = settings::RECIPES.iter().map(|recipes| given.text(recipes)).filter(|text| !text.is_empty());
-    let mut choices = recipes.flat_map(|text| config::choices(text, generation()));
+    let mut choices = given.config_strings().flat_map(|(text, _)| config::choices(text, generation()));
     if caliper_services::meets_ranks(&given) || choices.any(|choice| choice.meets_ranks(generation())) {
         mpi::expect_meeting(true);
     }

@@ -107,8 +107,10 @@ pub(super) fn end_run(process: &Process, cause: Cause) {
 }
 
 fn write_last(process: &Process, cause: Cause) {
-    if process.has_ended.swap(true, Ordering::SeqCst) && !is_abandoned() || process.is_idle_child() {
+    if process.has_ended.swap(true, Ordering::SeqCst) && !is_abandoned() {
         return;
+    } else if process.is_idle_child() {
+        return run_log::report_usage(process);
     }
     let (channels, start) = (process.runtime.channels(), Instant::now());
     let mut due: Vec<_> = channels.iter().filter(|channel| is_due(channel, cause)).collect();
@@ -132,6 +134,7 @@ fn write_last(process: &Process, cause: Cause) {
         run_log::append(&format!("written {folder}\n"));
     }
     run_log::report(process);
+    run_log::report_usage(process);
     if cause == Cause::Exit {
         process.runtime.log_usage();
     }

@@ -2,9 +2,10 @@
 //! is sampled.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use caliper_core::lock::Lock;
-use caliper_core::{descriptors, fork, os, tls};
+use caliper_core::{descriptors, fork, os, tls, uptime};
 use caliper_services::Inherited;
 
 use super::process::{LAUNCHED_PID, LIFECYCLE_LOCK, PROCESS, Process, is_launched};
@@ -58,9 +59,23 @@ extern "C" fn in_child() {
 /// Under `cali-run` a child is sampled whether or not it annotates.
 fn follow_child(process: &'static Process) {
     process.runtime.skips_empty_output.store(true, Ordering::Relaxed);
-    if process.runtime.channels().iter().any(|channel| channel.is_started() && channel.plan.ticks().next().is_some()) {
+    let is_sampled =
+        process.runtime.channels().iter().any(|channel| channel.is_started() && channel.plan.ticks().next().is_some());
+    if is_sampled && process.starts_children_late {
+        threads::start_guardian_alone();
+    } else if is_sampled {
         child_annotates(process);
     }
+}
+
+/// For the guardian of a child that has begun at `start` and has not annotated: begins to measure it once it has run for
+/// as long as in `preload/late.c`. Until then, it returns when to ask again.
+pub(super) fn start_late(process: &Process, start: Instant) -> Option<Duration> {
+    const CPU_TIME: Duration = Duration::from_millis(10);
+    const ELAPSED: Duration = Duration::from_millis(100);
+    let rest = CPU_TIME.saturating_sub(uptime::cpu_time());
+    let is_due = rest.is_zero() || start.elapsed() > ELAPSED;
+    (process.is_idle_child() && !(is_due && threads::complete(process))).then(|| rest.max(CPU_TIME / 5))
 }
 
 /// A thread annotates. If this is a child, it now has data of its own for the guardian to watch.

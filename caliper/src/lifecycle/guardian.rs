@@ -12,8 +12,8 @@ use caliper_core::tls::guarded;
 
 use super::process::PROCESS;
 use super::schedule::{Schedule, keep_schedule};
-use super::signals;
 use super::wakeup::{self, GUARDIAN_PID, GUARDIAN_THREAD};
+use super::{fork, signals};
 
 /// Whether the main thread has ended with `pthread_exit`, or could do so unseen.
 static MAY_BE_LAST: AtomicBool = AtomicBool::new(false);
@@ -63,12 +63,12 @@ fn run() {
     descriptors::set_guardian(os::thread_id());
     let earlier = HANDOVER.try_lock().and_then(|mut left| left.take()).filter(|(id, _)| *id == std::process::id());
     let mut schedule = earlier.map_or_else(Schedule::new, |(_, schedule)| schedule);
-    let (process, mut counted) = (PROCESS.wait(), Instant::now());
+    let (process, start, mut counted) = (PROCESS.wait(), Instant::now(), Instant::now());
     loop {
         let wakeups = wakeup::count();
         signals::serve(process);
-        let mut wait =
-            guarded(|| keep_schedule(process, &mut schedule)).flatten().unwrap_or(Duration::from_secs(1 << 24));
+        let work = || fork::start_late(process, start).or_else(|| keep_schedule(process, &mut schedule));
+        let mut wait = guarded(work).flatten().unwrap_or(Duration::from_secs(1 << 24));
         if MUST_STOP.load(Ordering::SeqCst) {
             if let Some(mut left) = HANDOVER.try_lock() {
                 *left = Some((std::process::id(), schedule));

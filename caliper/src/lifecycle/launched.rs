@@ -27,8 +27,9 @@ pub fn start(sigaction: os::Sigaction, is_static: bool) {
     }
     init();
     // The main thread's counters have to run from now on, though it may never mark anything.
+    let is_main = os::thread_id() == os::main_thread_id();
     if let Some(process) =
-        PROCESS.get().filter(|process| process.configured_channels().any(|channel| channel.covers_all))
+        PROCESS.get().filter(|process| is_main && process.configured_channels().any(|channel| channel.covers_all))
     {
         guarded(|| process.runtime.with_thread(|_| ()));
     }

@@ -17,12 +17,12 @@ const NO_HURRY: Duration = Duration::from_secs(1 << 24);
 
 fn own_process() -> Option<&'static Process> {
     let process = PROCESS.get().filter(|_| signals::is_owner() && is_initialized())?;
-    (!process.is_idle_child() && !process.runtime.is_stray_child()).then_some(process)
+    (!process.runtime.is_stray_child()).then_some(process)
 }
 
 /// Before `_exit`: ends the run.
 pub fn before_exit() {
-    let Some(process) = own_process() else { return };
+    let Some(process) = own_process().filter(|own| !own.is_idle_child() || own.starts_children_late) else { return };
     caliper_core::stop_calling_thread();
     signals::die_if_signalled();
     tls::on_own_stack(|| {
@@ -54,7 +54,9 @@ fn is_on_path(name: &CStr) -> bool {
 
 /// Before `exec`: writes the output. If it returns true and the `exec` fails, [`after_exec`] must follow.
 pub fn before_exec(executable: Executable<'_>) -> bool {
-    let (Some(process), _errno) = (own_process(), KeepErrno::now()) else { return false };
+    let (Some(process), _errno) = (own_process().filter(|own| !own.is_idle_child()), KeepErrno::now()) else {
+        return false;
+    };
     // Programs try many folders in turn, so nothing is written for a file that cannot be run.
     let can_run = match executable {
         Executable::Searched(name) if !name.to_bytes().contains(&b'/') => is_on_path(name),
@@ -77,6 +79,7 @@ pub fn before_exec(executable: Executable<'_>) -> bool {
             runtime.flush(channel, cause, false);
         }
         run_log::report(process);
+        run_log::report_usage(process);
         runtime.keep_output_from_others(true);
     });
     signals::die_if_signalled();
@@ -85,7 +88,7 @@ pub fn before_exec(executable: Executable<'_>) -> bool {
 
 /// After an `exec` that has failed.
 pub fn after_exec() {
-    let (Some(process), _errno) = (own_process(), KeepErrno::now()) else { return };
+    let (Some(process), _errno) = (own_process().filter(|own| !own.is_idle_child()), KeepErrno::now()) else { return };
     as_controller(|| {
         process.runtime.keep_output_from_others(false);
         process.runtime.set_held(false);

@@ -35,6 +35,8 @@ pub(crate) struct Process {
     pub(super) thread_key: libc::pthread_key_t,
     pub(super) mpi_events: &'static mpi::Events,
     pub(super) has_launcher: bool,
+    /// Whether the launcher spares short children the cost of measuring.
+    pub(super) starts_children_late: bool,
     pub(super) has_ended: AtomicBool,
 }
 

@@ -5,8 +5,9 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use caliper_core::descriptors::{KeptFile, privately, try_privately};
+use caliper_core::descriptors::{KeptFile, at_start_up, privately, try_privately};
 use caliper_core::lock::Lock;
 use caliper_core::settings::{self, Sources};
 use caliper_core::{Channel, clock, uptime};
@@ -38,7 +39,8 @@ fn first_lines() -> String {
 
 /// Tells the launcher that the library is in this process.
 pub(super) fn start() {
-    append(&first_lines());
+    // A child's library may start while the program runs.
+    at_start_up(|| append(&first_lines()));
 }
 
 /// For a report across ranks that has been written in `MPI_Finalize`.
@@ -71,6 +73,17 @@ pub(super) fn keep_open() {
             *kept = File::options().append(true).open(path).and_then(KeptFile::new).ok();
         }
     });
+}
+
+/// Tells the launcher what the process has used, as it ends or runs another program: its id and its parent's, its start
+/// since 1970, its elapsed and CPU time, all in nanoseconds, its most KiB, and its command.
+pub(super) fn report_usage(process: &Process) {
+    if process.has_launcher {
+        let (parent, own) = (std::os::unix::process::parent_id(), caliper_services::own_process(Some(Duration::ZERO)));
+        let [start, elapsed, cpu] = [own.start.unwrap_or(0.0), own.elapsed, own.cpu].map(|time| (time * 1e9) as u64);
+        let (id, memory) = (std::process::id(), own.memory.unwrap_or(0.0) as u64 / 1024);
+        append(&format!("usage {id} {parent} {start} {elapsed} {cpu} {memory} {}\n", own.command));
+    }
 }
 
 /// Tells the launcher whether the process is a rank and has had data, what its output covers by the monotonic clock,

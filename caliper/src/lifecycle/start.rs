@@ -62,6 +62,7 @@ fn start() -> &'static Process {
             thread_key,
             mpi_events: &MPI_EVENTS,
             has_launcher: settings.is_set(&settings::RUN_LOG),
+            starts_children_late: settings.is_set(&settings::RUN_LAUNCHER),
             has_ended: false.into(),
         }
     });
@@ -119,7 +120,7 @@ extern "C" fn at_load() {
     guarded(sanitizer::notice);
     on_own_stack(|| {
         let (given, _) = Sources::new().resolve();
-        if settings::RECIPES.iter().any(|recipes| given.is_set(recipes)) || given.is_set(&settings::SERVICES) {
+        if given.config_strings().next().is_some() || given.is_set(&settings::SERVICES) {
             mpi::watch(None, &MPI_EVENTS);
             early::announce_rank();
         }

@@ -10,7 +10,7 @@ use caliper_core::os::{self, OwnThread};
 use caliper_core::{Channel, descriptors, inform, log, tls, warn};
 use caliper_services::single_threaded;
 
-use super::process::{PROCESS, Process, register_thread_destructor};
+use super::process::{LIFECYCLE_LOCK, PROCESS, Process, register_thread_destructor};
 use super::{guardian, interpose, run_log, schedule, wakeup};
 
 #[derive(Default)]
@@ -86,6 +86,28 @@ pub(super) fn watch(process: &Process, channel: &Channel) {
     if survives_signals {
         interpose::install(process);
     }
+}
+
+/// In the child of a `fork`, which may well be about to call `exec`.
+pub(super) fn start_guardian_alone() {
+    let mut threads = threads().lock();
+    if threads.callers.is_empty() && single_threaded::obstacle().is_none() {
+        threads.guardian = guardian::start().ok();
+        threads.are_wanted = threads.guardian.is_some();
+    }
+}
+
+/// For such a guardian: has the child measured from now on, unless another thread may be waiting for the guardian to end.
+pub(super) fn complete(process: &Process) -> bool {
+    let Some(mut threads) = threads().try_lock() else { return false };
+    let Some(_lock) = LIFECYCLE_LOCK.try_lock().filter(|_| !process.has_ended.load(Ordering::SeqCst)) else {
+        return false;
+    };
+    descriptors::follow_redirections();
+    threads.start();
+    run_log::keep_open();
+    process.runtime.is_dormant.store(false, Ordering::SeqCst);
+    true
 }
 
 /// Makes a call of the program's while the library has no thread.

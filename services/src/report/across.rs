@@ -1,7 +1,6 @@
 //! A report across the ranks of MPI: this rank's share of each flush, and what becomes of that.
 
 use std::hash::BuildHasher;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -14,10 +13,9 @@ use foldhash::quality::FixedState;
 use hashbrown::HashMap;
 
 use super::gathering::{Gathering, Rows};
-use super::run::RunTotals;
-use super::{Report, WAIT, merge};
+use super::{Report, Text, WAIT, merge};
 use crate::mpi::{self, meeting};
-use crate::output::{Content, Output, Place};
+use crate::output::{Output, Place};
 
 /// A report, and the number of its flush. It is the same on all ranks.
 pub(crate) type JobName = (u64, u64);
@@ -109,7 +107,7 @@ pub fn is_of_world(channel: &Channel) -> bool {
     of_channel(channel.id).iter().any(|report| report.is_of_world.load(Ordering::SeqCst))
 }
 
-fn is_in_launchers_folder(place: &Place) -> bool {
+pub(super) fn is_in_launchers_folder(place: &Place) -> bool {
     let log = PathBuf::from(std::env::var_os(settings::RUN_LOG.name).unwrap_or_default());
     // A place has `%%` for `%`.
     let folder =
@@ -124,20 +122,9 @@ fn quoted(path: &Path) -> String {
     if is_plain { text } else { format!("'{}'", text.replace('\'', "'\\''")) }
 }
 
-struct Text<'a>(&'a [u8]);
-
-impl Content for Text<'_> {
-    fn can_continue(&self) -> bool {
-        false
-    }
-
-    fn is_of_all_ranks(&self) -> bool {
-        true
-    }
-
-    fn write(&mut self, out: &mut dyn Write, _: bool) -> io::Result<()> {
-        out.write_all(self.0)
-    }
+/// The name of a rank's own file has its rank already.
+fn of_ranks(bytes: &[u8]) -> Text<'_> {
+    Text { bytes, is_of_all_ranks: true }
 }
 
 impl Across {
@@ -297,11 +284,7 @@ impl Share {
     }
 
     pub fn gathering(&self) -> Option<Gathering> {
-        let mut gathering = Gathering::new(&self.across.report.plan, self.rows.metadata.clone());
-        gathering.has_unfinished = self.rows.has_unfinished;
-        gathering.run = RunTotals::of_rank(&self.rows.globals, &self.rows.metadata);
-        gathering.gaps.clone_from(&self.rows.gaps);
-        gathering.add(&self.rows.records).ok().map(|()| gathering)
+        self.rows.gathering(&self.across.report.plan).ok()
     }
 
     fn with_flush<R>(&self, runtime: &'static Runtime, cause: Cause, act: impl FnOnce(&Flush<'_>) -> R) -> Option<R> {
@@ -314,7 +297,7 @@ impl Share {
         report.tell(&remarks, flush);
         match self.direction.as_ref().and_then(|direction| direction.text.as_ref()) {
             Some(wanted) => wanted.lock().extend(text),
-            None => report.output.write(flush, &mut Text(&text)),
+            None => report.publish(flush, of_ranks(&text)),
         }
         true
     }
@@ -343,7 +326,7 @@ impl Share {
                 let _ = apart.file().map(std::fs::remove_file);
             } else {
                 // No report has that data.
-                self.with_flush(runtime, Cause::Request, |flush| apart.write(flush, &mut Text(&cleared)));
+                self.with_flush(runtime, Cause::Request, |flush| apart.write(flush, &mut of_ranks(&cleared)));
             }
         }
         let mut unwritten = across.unwritten.lock();
@@ -395,7 +378,7 @@ impl Share {
         if flush.is_backup && self.position.rank < MOST_SPEAKERS {
             output.set_remark(format!("{channel}: The ranks were killed before they could meet, so {advice}"));
         }
-        output.write(flush, &mut Text(&[kept.unwrap_or_default(), latest].concat()));
+        output.write(flush, &mut of_ranks(&[kept.unwrap_or_default(), latest].concat()));
         // That has all that was written before `MPI_Init`.
         self.across.report.output.withdraw();
         let (reason, speaks) = match flush.cause {

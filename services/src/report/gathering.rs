@@ -6,15 +6,17 @@ use std::sync::Arc;
 use caliper_core::Flush;
 use caliper_format::read::read_all;
 use caliper_format::{Metadata, Properties, Record, RecordBuf, Records, Type, Value, Writer};
+use caliper_profile::overview::Overview;
+use caliper_profile::report::Report;
 use caliper_query::{Position, Run};
 use serde::{Deserialize, Serialize};
 
 use super::pipeline::{Work, add_rank, tag_record};
 use super::plan::{self, Plan};
 use super::run::RunTotals;
-use super::series;
 use super::summary::{Remarks, Summary};
 use super::unmeasured::Gaps;
+use super::{overview, series};
 use crate::mpi::Bytes;
 
 /// The loop of a row that belongs to a time series.
@@ -32,6 +34,11 @@ pub(crate) struct Rows {
 
 impl Rows {
     pub(super) fn of(plan: &Plan, flush: &Flush<'_>, position: Position) -> io::Result<Rows> {
+        if plan.is_overview {
+            let (mut metadata, has_unfinished) = (Metadata::default(), flush.has_unfinished());
+            let ((records, globals), (gaps, remarks)) = (overview::rows(flush, &mut metadata), Default::default());
+            return Ok(Rows { metadata, records, globals, has_unfinished, gaps, remarks });
+        }
         // Ranks differ in what is unfinished, so all gather as if they had some.
         let (pipeline, mut nowhere, mut records) = (&plan.pipelines[1], io::sink(), Records::default());
         let mut work = Work::new(flush, &mut nowhere);
@@ -83,6 +90,21 @@ impl Rows {
             remarks: work.remarks,
         })
     }
+
+    /// A gathering that has only these.
+    pub(super) fn gathering(&self, plan: &Arc<Plan>) -> io::Result<Gathering> {
+        let mut gathering = Gathering::new(plan, self.metadata.clone());
+        gathering.has_unfinished = self.has_unfinished;
+        gathering.run = RunTotals::of_rank(&self.globals, &self.metadata);
+        gathering.gaps.clone_from(&self.gaps);
+        gathering.add(&self.records).map(|()| gathering)
+    }
+}
+
+/// Prints the report of a job that is only this process.
+pub(super) fn print_alone(plan: &Arc<Plan>, flush: &Flush<'_>, out: &mut dyn Write) -> io::Result<Remarks> {
+    let rows = Rows::of(plan, flush, Position { rank: 0, size: 1 })?;
+    rows.gathering(plan)?.print(&rows.globals, out)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,6 +122,8 @@ pub(crate) struct Gathering {
     summary: Run,
     /// For a summary with no operator: its records as `.cali` text.
     passing: Option<Vec<u8>>,
+    /// It takes the place of all queries.
+    overview: Option<Overview>,
     loops: Vec<(Vec<u8>, Run)>,
     pub(super) has_unfinished: bool,
     pub(super) run: RunTotals,
@@ -115,6 +139,7 @@ impl Gathering {
             metadata,
             summary,
             passing: (!aggregates).then(Vec::new),
+            overview: plan.is_overview.then(Overview::default),
             loops: Vec::new(),
             has_unfinished: false,
             run: RunTotals::default(),
@@ -136,6 +161,10 @@ impl Gathering {
 
     /// Adds a rank's [`Rows::records`].
     pub(super) fn add(&mut self, records: &Records) -> io::Result<()> {
+        if let Some(overview) = &mut self.overview {
+            records.iter().for_each(|record| overview.add(record, &mut self.metadata));
+            return Ok(());
+        }
         let attribute = self.metadata.find_attribute(SERIES).map(|attribute| attribute.id);
         let loop_of = |record| {
             attribute
@@ -161,7 +190,8 @@ impl Gathering {
     }
 
     pub fn export(mut self) -> Vec<u8> {
-        let summary = Bytes(self.passing.unwrap_or_else(|| self.summary.export(&mut self.metadata)));
+        let text = self.overview.map(|overview| overview.export(&mut self.metadata)).or(self.passing);
+        let summary = Bytes(text.unwrap_or_else(|| self.summary.export(&mut self.metadata)));
         let loops =
             self.loops.into_iter().map(|(name, mut run)| (name, Bytes(run.export(&mut self.metadata)))).collect();
         postcard::to_stdvec(&Exported {
@@ -181,6 +211,10 @@ impl Gathering {
         self.run.merge(&run);
         self.gaps.merge(&gaps);
         match &mut self.passing {
+            _ if self.overview.is_some() => {
+                let rows = read_all(&summary, &mut self.metadata).snapshots;
+                self.add(&rows)?;
+            }
             Some(text) => text.extend(summary),
             None => self.summary.import(&summary, &mut self.metadata)?,
         }
@@ -192,9 +226,16 @@ impl Gathering {
 
     /// `own` has the globals of one rank.
     pub(super) fn print(self, own: &Records, out: &mut dyn Write) -> io::Result<Remarks> {
-        let Gathering { plan, mut metadata, mut summary, passing, mut loops, has_unfinished, run, gaps } = self;
+        let Gathering { plan, mut metadata, mut summary, passing, overview, mut loops, has_unfinished, run, gaps } =
+            self;
         let (facts, globals) = (run.in_globals(own, &mut metadata), &mut Records::default());
         globals.push(facts.view());
+        if let Some(overview) = overview {
+            let text = overview.write_job(facts.view(), &mut metadata);
+            let is_page = plan.pipelines[0].last.has_format("html");
+            if is_page { Report::of_cali(&text).write_html(out) } else { out.write_all(&text) }?;
+            return Ok(Remarks::default());
+        }
         let (pipeline, mut remarks) =
             (&plan.pipelines[usize::from(has_unfinished && passing.is_none())], Remarks::default());
         if let Some(title) = &plan.title {

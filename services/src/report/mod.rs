@@ -4,6 +4,7 @@ pub(crate) mod across;
 pub(crate) mod gathering;
 mod import;
 mod merge;
+mod overview;
 mod pipeline;
 mod plan;
 mod run;
@@ -24,6 +25,7 @@ use caliper_format::text::printable;
 use caliper_format::{Properties, RecordBuf};
 use caliper_query::{FormatSpec, NO_REGION, Notes, Query, SyntaxError};
 pub use merge::Merger;
+pub use overview::own_process;
 use pipeline::{Pipeline, Work};
 use plan::Plan;
 use summary::Remarks;
@@ -58,6 +60,9 @@ settings! { SETTINGS:
         "The query that aggregates those snapshots. loop.block is the first iteration of the block.";
     SERIES_CONFIG = "CALI_REPORT_SERIES_CONFIG", "select loop.block,max(sum#time.duration.ns) group by loop,loop.block",
         "The query that reads its groups.";
+    OVERVIEW = "CALI_REPORT_OVERVIEW", "false",
+        "Writes the records as an overview, in place of a query's result. CALI_REPORT_CONFIG is format cali or format html.";
+    EXPLAIN = "CALI_REPORT_EXPLAIN", "false", "Prints what cali-report would, whenever an overview is written to a .cali file.";
     SERIES_ROWS = "CALI_REPORT_SERIES_MAXROWS", "20", "The most blocks for each loop. 0 is no limit.";
 }
 
@@ -163,6 +168,7 @@ struct Report {
     shows_warnings: bool,
     /// Whether it is a table or a tree on a standard stream, which the processes of a run share.
     is_shared_text: bool,
+    explains: bool,
 }
 
 struct Reporter {
@@ -179,13 +185,25 @@ fn create(setup: &Setup<'_>, topic: Option<&'static Topic>) -> Result<Box<dyn Se
     let place = place(settings);
     let output = Output::new(setup, &place, settings.flag(&APPEND))?;
     let is_shared_text = matches!(place, Place::Stream(_)) && plan.prints_text();
-    let report = Arc::new(Report { output, plan: Arc::new(plan), shows_warnings: !settings.is_recipe, is_shared_text });
+    let is_file_of_user = !plan.pipelines[0].last.has_format("html") && !across::is_in_launchers_folder(&place);
+    let explains = settings.flag(&EXPLAIN) && plan.is_overview && is_file_of_user;
+    let shows_warnings = !settings.is_recipe;
+    let report = Arc::new(Report { output, plan: Arc::new(plan), shows_warnings, is_shared_text, explains });
     let across = settings.flag(&ACROSS_RANKS).then(|| Across::new(setup, &report));
     let topics = topic.into_iter().chain(across.as_ref().map(|_| &RANKS)).collect();
     Ok(Box::new(Reporter { report, across, topics, names_outside: settings.flag(&NAMES_OUTSIDE) }))
 }
 
 impl Report {
+    /// Writes a result that is complete.
+    fn publish(&self, flush: &Flush<'_>, mut content: Text<'_>) {
+        self.output.write(flush, &mut content);
+        if let Some(file) = self.output.file().filter(|_| self.explains && flush.cause != Cause::Checkpoint) {
+            // If the stream is closed, there is nobody to tell.
+            let _ = overview::explain(content.bytes, &file);
+        }
+    }
+
     fn tell(&self, Remarks { notes, unmeasured }: &Remarks, flush: &Flush<'_>) {
         let warnings = notes.warnings.iter().filter(|_| self.shows_warnings).chain(unmeasured);
         let warnings = warnings.filter(|_| flush.cause != Cause::Checkpoint);
@@ -201,6 +219,25 @@ pub fn run_query(flush: &Flush<'_>, query: &Query, out: &mut dyn Write) -> io::R
     let pipeline = Pipeline { last: query.clone(), ..Pipeline::default() };
     let summary = pipeline.run(flush, &mut work)?;
     work.finish(summary.run, flush).map(|()| work.remarks.notes)
+}
+
+struct Text<'a> {
+    bytes: &'a [u8],
+    is_of_all_ranks: bool,
+}
+
+impl Content for Text<'_> {
+    fn can_continue(&self) -> bool {
+        false
+    }
+
+    fn is_of_all_ranks(&self) -> bool {
+        self.is_of_all_ranks
+    }
+
+    fn write(&mut self, out: &mut dyn Write, _: bool) -> io::Result<()> {
+        out.write_all(self.bytes)
+    }
 }
 
 struct Printing<'a>(&'a Report, &'a Flush<'a>);
@@ -242,8 +279,12 @@ impl Service for Reporter {
     }
 
     fn write(&self, flush: &Flush<'_>) {
-        if !self.across.as_ref().is_some_and(|across| across.write(flush)) {
-            self.report.output.write(flush, &mut Printing(&self.report, flush));
+        let (report, mut text) = (&self.report, Vec::new());
+        if self.across.as_ref().is_some_and(|across| across.write(flush)) {
+        } else if !report.plan.is_overview {
+            report.output.write(flush, &mut Printing(report, flush));
+        } else if gathering::print_alone(&report.plan, flush, &mut text).is_ok() {
+            report.publish(flush, Text { bytes: &text, is_of_all_ranks: false });
         }
     }
 

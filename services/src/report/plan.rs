@@ -11,8 +11,8 @@ use super::pipeline::{Pipeline, Work};
 use super::series::{self, Series};
 use super::unmeasured::{self, Rule};
 use super::{
-    CONFIG, EMPTY_IF, LOCAL_CONFIG, NO_ROWS, SERIAL_CONFIG, SERIES, SERIES_CONFIG, SERIES_LOCAL_CONFIG, SERIES_ROWS,
-    SUMMARY, TAG, TITLE, UNFINISHED_CONFIG, parse_query,
+    CONFIG, EMPTY_IF, LOCAL_CONFIG, NO_ROWS, OVERVIEW, SERIAL_CONFIG, SERIES, SERIES_CONFIG, SERIES_LOCAL_CONFIG,
+    SERIES_ROWS, SUMMARY, TAG, TITLE, UNFINISHED_CONFIG, parse_query,
 };
 
 /// What the settings ask to be printed.
@@ -24,6 +24,8 @@ pub(super) struct Plan {
     /// The summary's heading, unless that is left out.
     pub title: Option<String>,
     pub series: Option<Series>,
+    /// Whether it writes an overview, so that only the format of its queries counts.
+    pub is_overview: bool,
     /// Its settings as JSON, from which another process can make it.
     pub text: String,
 }
@@ -85,6 +87,7 @@ impl Plan {
             SERIES,
             SERIES_LOCAL_CONFIG,
             SERIES_CONFIG,
+            OVERVIEW,
         ];
         let given = kept
             .iter()
@@ -97,6 +100,7 @@ impl Plan {
             text: serde_json::Value::from_iter(given).to_string(),
             title: settings.flag(&SUMMARY).then(|| settings.text(&TITLE).to_owned()),
             series: settings.flag(&SERIES).then(series).transpose()?,
+            is_overview: settings.flag(&OVERVIEW),
         })
     }
 

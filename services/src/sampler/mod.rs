@@ -101,10 +101,15 @@ struct Sampler {
     _shares: [Option<Share>; 2],
 }
 
+/// The samples of each thread in a second.
+pub(crate) fn frequency(settings: &settings::Settings) -> f64 {
+    let is_valid = |frequency: &f64| (1.0..=10_000.0).contains(frequency);
+    settings.parsed(&FREQUENCY, "1 to 10000", |text| text.parse().ok().filter(is_valid))
+}
+
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (runtime, settings) = (setup.runtime, setup.settings);
-    let is_valid = |frequency: &f64| (1.0..=10_000.0).contains(frequency);
-    let frequency = settings.parsed(&FREQUENCY, "1 to 10000", |text| text.parse().ok().filter(is_valid));
+    let frequency = frequency(settings);
     let (period, kernel_tick) = ((1e9 / frequency) as u64, tasks::kernel_tick());
     let (counts_waiting, has_paths) =
         (settings.choice(&CLOCK, &["wall", "cpu"]) == 0, crate::callpath::SPEC.is_in(setup));

@@ -49,13 +49,19 @@ pub(super) enum LogLevel {
     Info,
 }
 
-/// Runs a program, annotated or not, and measures it. With no options it prints where the time went.
+/// Runs a program, annotated or not, and measures it. With no options it prints where the time went, and keeps that in NAME.cali for cali-report.
 #[derive(Debug, clap::Parser)]
 #[command(name = "cali-run", version = caliper::VERSION, override_usage = "cali-run [OPTIONS] -- PROGRAM [ARGUMENT]...")]
 #[command(
     after_help = "DIR and NAME may have %hostname%, %pid%, %rank%, %job%, %tag% (the program's name) and %env{VARIABLE}%."
 )]
 pub(super) struct Flags {
+    /// Also report what held the memory at its peak, and what was never freed
+    #[arg(long)]
+    pub memory: bool,
+    /// Also report the calls, bytes and time of each file
+    #[arg(long)]
+    pub io: bool,
     /// Recipes, as CALI_CONFIG takes them. The recipe help lists them
     #[arg(long, value_name = "STRING")]
     pub config: Vec<String>,
@@ -65,7 +71,7 @@ pub(super) struct Flags {
     /// The folder of the files [default: the working folder]
     #[arg(short = 'd', long, value_name = "DIR", help_heading = FILES)]
     pub output_directory: Option<String>,
-    /// The start of their names. NAME.html asks for a page of the regions and the sampled call stacks [default: %tag%-%pid%]
+    /// The start of their names. NAME.html asks for the report as a page [default: %tag%-%pid%]
     #[arg(short = 'o', long, value_name = "NAME", help_heading = FILES)]
     pub output_file: Option<String>,
     /// Record a timeline of the regions, and of the ranges and marks of NVTX and ROCTx. It is a pftrace by default
@@ -177,7 +183,6 @@ impl Flags {
     /// The options of `event-trace`. A flag that nothing on this machine can serve gets a remark.
     pub fn trace_options(&self) -> Vec<&'static str> {
         let mut options = Vec::from_iter(self.runtime_trace.then_some("trace.mpi.messages"));
-        options.extend(self.samples_timeline().then_some("sample.stacks"));
         let libraries = LazyCell::new(|| super::preload::libraries(&self.command[0]));
         // A program that is linked with a vendor's libraries looks where those are, and warns by itself.
         let obstacle = |service: &str| {

@@ -23,7 +23,7 @@ const SHARED: [u32; 13] = [
 ];
 
 pub(super) struct Folders {
-    /// On the node's own storage: the log, the backups, and the profiles of the launcher's report.
+    /// On the node's own storage: the log, the backups, and the processes' overviews.
     local: TempDir,
     /// Beside the files to be, since local storage may be small, and is gone with a batch job: the traces.
     beside: Option<TempDir>,
@@ -51,8 +51,8 @@ fn is_shared(place: &Path) -> bool {
 }
 
 impl Folders {
-    /// `output` is the folder of the launcher's files, if it has any.
-    pub fn new(output: Option<&Path>) -> Result<Folders, Usage> {
+    /// `output` is the folder of the launcher's files, if the user has asked for any. It must be writable.
+    pub fn new(output: Option<&Path>, has_timeline: bool) -> Result<Folders, Usage> {
         let refuse =
             |place: &Path, error: io::Error| Usage(format!("cannot write in {}: {}", place.display(), error.kind()));
         let beside = output.map(|place| create_in(place).map_err(|error| refuse(place, error))).transpose()?;
@@ -62,12 +62,21 @@ impl Folders {
         let local = create_local_in(&places[0]).or_else(|error| {
             others.find_map(|place| create_local_in(place).ok()).ok_or_else(|| refuse(&places[0], error))
         })?;
-        Ok(Folders { local, beside })
+        Ok(Folders { local, beside: beside.filter(|_| has_timeline) })
     }
 
-    /// Where the output of the launcher's own recipes goes. The path is absolute.
-    pub fn data(&self, has_timeline: bool) -> &Path {
-        self.beside.as_ref().filter(|_| has_timeline).unwrap_or(&self.local).path()
+    /// Those in which the launcher's own recipes write. The paths are absolute.
+    pub fn all(&self) -> Vec<&Path> {
+        self.beside.iter().chain([&self.local]).map(TempDir::path).collect()
+    }
+
+    /// That of the traces if there are any, and else that of the overviews.
+    pub fn data(&self) -> &Path {
+        self.beside.as_ref().unwrap_or(&self.local).path()
+    }
+
+    pub fn overviews(&self) -> PathBuf {
+        self.local.path().join("overview")
     }
 
     pub fn log(&self) -> PathBuf {
@@ -78,12 +87,14 @@ impl Folders {
         self.local.path().join(backup::FOLDER)
     }
 
-    /// Removes all, apart from the data if that is to be `kept`.
-    pub fn remove(self, kept: Option<&Path>) {
+    /// Removes all, apart from the data if that is to be kept.
+    pub fn remove(self, keeps_data: bool) {
+        let overviews = self.overviews();
+        let kept = [self.data().to_owned(), if overviews.exists() { self.local.path().into() } else { PathBuf::new() }];
         // At worst they stay behind.
         let _ = (fs::remove_dir_all(self.backups()), fs::remove_file(self.log()));
         for mut folder in self.beside.into_iter().chain([self.local]) {
-            folder.disable_cleanup(kept == Some(folder.path()));
+            folder.disable_cleanup(keeps_data && kept.iter().any(|own| own == folder.path()));
         }
     }
 }

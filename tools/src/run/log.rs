@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
+use caliper_profile::overview::Process;
+
 #[derive(Debug, Default)]
 pub(super) struct Log {
     /// Whether the library was preloaded into any process, and whether any had records.
@@ -26,6 +28,27 @@ pub(super) struct Log {
     /// The processes whose output stands for their whole life until then, and those times by the monotonic clock.
     covered_processes: BTreeSet<u32>,
     covered: Vec<[u64; 2]>,
+    /// What each process had used when it ended or ran another program, with the id of its parent.
+    pub processes: Vec<(Process, u32)>,
+}
+
+/// `origin` is the start of the run in nanoseconds since 1970.
+fn usage(words: &[&str], origin: u64, host: &str) -> Option<(Process, u32)> {
+    let (numbers, command) = words.split_first_chunk::<6>()?;
+    let [id, parent, start, elapsed, cpu, kibibytes] = numbers.map(|number| number.parse::<u64>().ok());
+    let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
+    let process = Process {
+        command: Process::command_of(command),
+        id: Some(id? as u32),
+        rank: None,
+        host: Some(host.to_owned()),
+        start: Some(seconds(start?.saturating_sub(origin))),
+        elapsed: seconds(elapsed?),
+        cpu: seconds(cpu?),
+        memory: kibibytes.filter(|count| *count > 0).map(|count| count as f64 * 1024.0),
+        count: 1,
+    };
+    Some((process, parent? as u32))
 }
 
 fn interval(from: &str, until: &str) -> Option<[u64; 2]> {
@@ -43,10 +66,13 @@ fn join(intervals: &mut Vec<[u64; 2]>) {
 }
 
 impl Log {
-    /// `data` is the folder of the launcher's own recipes.
-    pub fn read(path: &Path, data: &Path) -> Log {
-        let own = data.as_os_str().as_encoded_bytes().escape_ascii().to_string();
-        let (mut log, text) = (Log::default(), std::fs::read_to_string(path).unwrap_or_default());
+    /// `data` has the folders of the launcher's own recipes, and the run began at `origin` nanoseconds since 1970.
+    pub fn read(path: &Path, data: &[&Path], origin: u64) -> Log {
+        let own =
+            Vec::from_iter(data.iter().map(|folder| folder.as_os_str().as_encoded_bytes().escape_ascii().to_string()));
+        let (mut log, text) = (Log::default(), std::fs::read(path).unwrap_or_default());
+        let text = caliper_format::Value::String(&text).to_string();
+        let host = caliper_core::process::System::now().host;
         for line in text.lines() {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 ["start"] => log.has_started = true,
@@ -55,7 +81,7 @@ impl Log {
                 ["written", folder] => _ = log.written.insert(folder.to_owned()),
                 [kind @ ("moved" | "denied" | "lost"), ref words @ ..] => {
                     let name = words.join(" ");
-                    if name.starts_with(&own) {
+                    if own.iter().any(|folder| name.starts_with(folder)) {
                         log.lacks_own_data = true;
                         log.has_failed |= kind != "denied";
                     } else if kind == "lost" {
@@ -63,6 +89,7 @@ impl Log {
                     }
                 }
                 ["window", from, until] => log.windows.extend(interval(from, until)),
+                ["usage", ref words @ ..] => log.processes.extend(usage(words, origin, &host)),
                 ["finalized"] => log.has_finalized = true,
                 ["covered", process, from, until] => {
                     log.covered_processes.extend(process.parse::<u32>());

@@ -4,9 +4,8 @@ mod flags;
 mod folders;
 mod log;
 mod naming;
-mod page;
+mod overview;
 mod preload;
-mod report;
 mod rescue;
 mod results;
 mod standby;
@@ -20,7 +19,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use caliper::ConfigManager;
+use caliper::{ConfigManager, Recipe};
 use caliper_core::schedule::Schedule;
 use caliper_core::settings::{self, Sources};
 use clap::{CommandFactory, Parser};
@@ -49,15 +48,16 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// A recipe with options, which writes into a folder.
-fn recipe(name: &str, options: &str, folder: &Path) -> Result<String> {
+/// The option by which a recipe writes into a folder.
+fn output(folder: &Path) -> Result<String> {
     let text = folder.to_str().with_context(|| format!("the path {} is not UTF-8", folder.display()))?;
     let quoted = text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%");
-    Ok(format!("{name}(output=\"{quoted}/process.cali\",{options})"))
+    Ok(format!("output=\"{quoted}/process.cali\""))
 }
 
-/// Finds what is wrong with the flags, as far as that needs no file.
-fn check(flags: &Flags) -> Result<(), String> {
+/// Finds what is wrong with the flags, as far as that needs no file. Returns whether `--config` only has options for the
+/// launcher's own overview.
+fn check(flags: &Flags) -> Result<bool, String> {
     if flags.selected_regions && !flags.collection_period.is_empty() {
         return Err("--selected-regions and --collection-period are mutually exclusive".to_owned());
     } else if flags.stats && !flags.has_timeline() {
@@ -81,7 +81,11 @@ fn check(flags: &Flags) -> Result<(), String> {
     if flags.command.is_empty() {
         Err("there is no program: name one after --, or see --help".to_owned())
     } else {
-        Ok(())
+        let is_overview = |recipe: &Recipe| {
+            let names_file = recipe.options().any(|(name, _)| ["output", "outdir", "output.format"].contains(&name));
+            recipe.name() == "overview" && !names_file && recipe.enabled_options().any(|name| name == "print.report")
+        };
+        Ok(matches!(&parsed.recipes[..], [only] if is_overview(only) && !flags.has_timeline()))
     }
 }
 
@@ -93,15 +97,24 @@ struct Launch<'a> {
     folders: Folders,
     /// Whether the environment asks for measurements too.
     has_own_config: bool,
-    /// Whether the launcher prints its own report.
-    reports: bool,
+    /// The recipes of `--config` that write their own output.
+    config: String,
+    /// If the launcher keeps an overview: its config string.
+    overview: Option<String>,
+    started: SystemTime,
 }
 
 impl<'a> Launch<'a> {
     fn new(flags: &'a Flags) -> Result<Launch<'a>> {
-        check(flags).map_err(Usage)?;
+        let mut config = flags.config.join(",");
+        let given_overview = check(flags).map_err(Usage)?.then(|| std::mem::take(&mut config));
         let naming = Naming::new(flags, &flags.command[0]).map_err(Usage)?;
-        let has_files = flags.has_timeline() || flags.has_windows() || flags.has_page();
+        let (given, _) = Sources::new().resolve();
+        let has_own_config = given.is_set(&settings::CONFIG) || given.is_set(&settings::SERVICES);
+        let is_default = config.is_empty() && !flags.has_timeline() && (!has_own_config || flags.output_file.is_some());
+        let is_wanted = is_default || flags.has_page() || flags.memory || flags.io;
+        let overview = given_overview.or_else(|| is_wanted.then(|| "overview".to_owned()));
+        let has_files = flags.has_timeline() || flags.has_windows() || overview.is_some();
         let idle = [
             ("-d", flags.output_directory.is_some() && !has_files),
             ("-o", flags.output_file.is_some() && !has_files),
@@ -110,30 +123,36 @@ impl<'a> Launch<'a> {
         for (flag, _) in idle.into_iter().filter(|(_, is_idle)| *is_idle) {
             flags.say(format_args!(
                 "{flag} has no effect without a timeline, which --output-format or --marker-trace asks for{}",
-                if flag == "--minimum-output-data" { "" } else { ", or a page, which -o NAME.html asks for" }
+                if flag == "--minimum-output-data" { "" } else { ". The option output names the file of a recipe" }
             ));
         }
-        let folders = Folders::new(has_files.then(|| naming.folder()).as_deref())?;
-        let (given, _) = Sources::new().resolve();
-        let has_own_config = given.is_set(&settings::CONFIG) || given.is_set(&settings::SERVICES);
-        let reports = flags.config.is_empty() && !flags.has_timeline() && !flags.has_page() && !has_own_config;
-        Ok(Launch { flags, program: flags.command[0].display().to_string(), naming, folders, has_own_config, reports })
+        // A run in a folder that cannot be written still gets its report.
+        let is_named = flags.output_directory.is_some() || flags.output_file.is_some();
+        let needs_folder = flags.has_timeline() || flags.has_windows() || has_files && is_named;
+        let folders = Folders::new(needs_folder.then(|| naming.folder()).as_deref(), flags.has_timeline())?;
+        let (program, started) = (flags.command[0].display().to_string(), SystemTime::now());
+        Ok(Launch { flags, program, naming, folders, has_own_config, config, overview, started })
     }
 
-    /// The recipes whose output the launcher reads.
-    fn recipes(&self) -> Result<String> {
-        let (flags, folder) = (self.flags, self.data());
-        let mut recipes = Vec::new();
+    /// The recipes whose output the launcher reads, and the same for a program with an earlier release of the library.
+    fn recipes(&self) -> Result<[String; 2]> {
+        let (flags, folder, mut all) = (self.flags, self.data(), [Vec::new(), Vec::new()]);
         if flags.has_timeline() {
-            recipes.push(recipe("event-trace", &flags.trace_options().join(","), &folder.join(TRACES))?);
+            let (options, traces) = (flags.trace_options().join(","), output(&folder.join(TRACES))?);
+            let stacks = if flags.samples_timeline() { "sample.stacks" } else { "" };
+            all[0].push(format!("event-trace({traces},{stacks},{options})"));
+            all[1].push(format!("event-trace({traces},{options})"));
         }
-        for [section, name, options, ..] in report::SECTIONS.iter().filter(|_| self.reports) {
-            recipes.push(recipe(name, options, &folder.join(section))?);
+        if let Some(config) = &self.overview {
+            let file = output(&self.folders.overviews())?;
+            // Options outside parentheses count for a recipe that has none of that name inside.
+            all[0].extend([config.clone(), file.clone()]);
+            all[0].extend(
+                [(flags.memory, "memory"), (flags.io, "io")].iter().filter(|own| own.0).map(|own| own.1.to_owned()),
+            );
+            all[1].extend(overview::FORMER_RECIPES.map(|[name, options]| format!("{name}({file},{options})")));
         }
-        for [section, name, options] in page::RECIPES.iter().filter(|_| flags.has_page()) {
-            recipes.push(recipe(name, options, &folder.join(section))?);
-        }
-        Ok(recipes.join(","))
+        Ok(all.map(|recipes| recipes.join(",")))
     }
 
     fn command(&self) -> Result<Command> {
@@ -152,12 +171,21 @@ impl<'a> Launch<'a> {
             .args(&flags.command[1..])
             .envs(chosen.iter().filter(|(.., is_chosen)| *is_chosen).map(|(setting, value, _)| (setting.name, value)));
         command
-            .env(settings::RUN_CONFIG.name, flags.config.join(","))
-            .env(settings::RUN_RECIPES.name, self.recipes()?)
+            .env(settings::RUN_CONFIG.name, &self.config)
+            .envs([settings::RUN_CHANNELS.name, settings::RUN_RECIPES.name].into_iter().zip(self.recipes()?))
             .env(settings::RUN_LOG.name, self.folders.log());
         preload::add_library(&mut command)?;
-        command.env(settings::RUN.name, format!("{:x}", SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos()));
+        command.env(settings::RUN.name, format!("{:x}", self.origin()));
+        // Only the plain overview can do without the beginning of each child.
+        let has_more = flags.has_timeline() || flags.has_windows() || flags.memory || flags.io;
+        let is_plain = self.overview.is_some() && flags.config.is_empty() && !self.has_own_config && !has_more;
+        command.env(settings::RUN_LAUNCHER.name, if is_plain { std::process::id().to_string() } else { String::new() });
         Ok(command)
+    }
+
+    /// The start of the run, in nanoseconds since 1970.
+    fn origin(&self) -> u64 {
+        self.started.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
     }
 
     /// Says why there is no data, if there is none.
@@ -166,20 +194,21 @@ impl<'a> Launch<'a> {
         if log.has_data {
         } else if !log.has_started {
             flags.say(format_args!("{program} was not measured, because the library was not loaded into it"));
+        } else if self.overview.is_some() && !log.processes.is_empty() {
         } else if ending.status.code().is_none() {
             flags.say(format_args!("nothing was recorded before {program} ended by {}", ending.status));
         } else if flags.has_windows() {
             flags.say(format_args!("nothing was recorded: {program} had nothing to measure while collection was on"));
-        } else if !self.reports && !flags.has_page() {
+        } else if self.overview.is_none() {
             flags.say(format_args!(
                 "nothing was recorded: {program} has marked no region while collection was on. cali-run without options samples any program"
             ));
         }
     }
 
-    /// Says so if the user's recipes lack much of the run. The launcher's own report and page have samples of a script.
+    /// Says so if the user's recipes lack much of the run. The launcher's own overview has samples of a script.
     fn point_out_uncovered(&self, pid: u32, log: &Log, ending: &Ending) {
-        let (elapsed, has_recipes) = (ending.elapsed, !self.flags.config.is_empty() || self.has_own_config);
+        let (elapsed, has_recipes) = (ending.elapsed, !self.config.is_empty() || self.has_own_config);
         let is_first = caliper_core::process::launched_rank().is_none_or(|rank| rank == 0);
         let is_much =
             |covered: &Duration| elapsed.saturating_sub(*covered) > Duration::from_millis(100).max(elapsed / 10);
@@ -198,7 +227,7 @@ impl<'a> Launch<'a> {
     }
 
     fn data(&self) -> &Path {
-        self.folders.data(self.flags.has_timeline())
+        self.folders.data()
     }
 
     /// Makes the report and the files.
@@ -209,39 +238,40 @@ impl<'a> Launch<'a> {
             self.explain(log, ending);
         }
         self.point_out_uncovered(pid, log, ending);
-        let is_taken =
-            |start: &_| flags.formats().iter().any(|format| Results { flags, start }.main_file(*format).exists());
+        let is_taken = |start: &_| {
+            let results = Results { flags, start };
+            let overview = self.overview.as_ref().map(|_| results.with_extension("cali"));
+            flags.formats().iter().map(|format| results.main_file(*format)).chain(overview).any(|file| file.exists())
+        };
         let results = Results { flags, start: &self.naming.start(pid, is_taken) };
-        if let Some(extension) = flags.name().1 {
-            let run = page::Run { program: &self.program, folder, has_ranks: log.has_ranks, elapsed: ending.elapsed };
-            run.page()?.map_or(Ok(()), |page| results.write_page(&page, extension))?;
-        }
-        if !traces.is_empty() {
-            results.make(&traces, folder)?;
-        }
-        if flags.has_windows() {
-            results.write("collection_periods.log", log.periods().as_bytes())?;
-        }
-        if self.reports && (log.has_started || log.has_data) {
-            report::print(folder, &self.program, ending)?;
-        }
-        Ok(())
+        let publish = || {
+            let gathered = overview::gather(&self.folders.overviews(), flags, pid, log, ending)?;
+            gathered.map_or(Ok(()), |overview| overview::publish(&overview, &results, pid, self.started))
+        };
+        let has_overview = self.overview.is_some() && (log.has_data || !log.processes.is_empty());
+        // A result that fails does not keep the others from being made.
+        let outcomes = [
+            has_overview.then(publish),
+            (!traces.is_empty()).then(|| results.make(&traces, folder)),
+            flags.has_windows().then(|| results.write("collection_periods.log", log.periods().as_bytes())),
+        ];
+        outcomes.into_iter().flatten().collect()
     }
 
     /// All that follows the program's end. Returns whether every file has been written.
     fn conclude(self, pid: u32, ending: &Ending, have_all_ended: bool, standby: Option<Standby>) -> bool {
         let (flags, folder) = (self.flags, self.data().to_owned());
-        let mut log = Log::read(&self.folders.log(), &folder);
+        let mut log = Log::read(&self.folders.log(), &self.folders.all(), self.origin());
         for outdated in self.folders.backups().read_dir().into_iter().flatten().flatten() {
             if outdated.file_name().to_str().is_some_and(|name| log.written.contains(name)) {
                 // At worst its output is there twice.
                 let _ = fs::remove_dir_all(outdated.path());
             }
         }
-        let is_published = rescue::publish(&self.folders.backups(), &folder, have_all_ended, flags);
+        let is_published = rescue::publish(&self.folders.backups(), &self.folders.all(), have_all_ended, flags);
         let has_left_some = !have_all_ended && self.has_work();
         // As after `chroot`, where the folder's path means another.
-        let is_only_recipe = flags.config.is_empty() && !self.has_own_config;
+        let is_only_recipe = self.config.is_empty() && !self.has_own_config && self.overview.is_none();
         log.lacks_own_data |= flags.has_timeline()
             && is_only_recipe
             && log.has_data
@@ -272,7 +302,7 @@ impl<'a> Launch<'a> {
             );
         }
         log.lost.iter().for_each(|name| say(TOOL, format_args!("{name} could not be written")));
-        self.folders.remove((has_left_some || outcome.is_err()).then_some(&folder));
+        self.folders.remove(has_left_some || outcome.is_err());
         outcome.is_ok()
             && is_published
             && !log.has_failed
@@ -282,7 +312,7 @@ impl<'a> Launch<'a> {
 
     /// Whether the launcher makes anything of what the processes write.
     fn has_work(&self) -> bool {
-        self.reports || self.flags.has_timeline() || self.flags.has_page()
+        self.overview.is_some() || self.flags.has_timeline()
     }
 
     fn run(self) -> Result<ExitCode> {
@@ -300,12 +330,11 @@ impl<'a> Launch<'a> {
             Role::Successor { program, is_interrupted } => {
                 Results { flags, start: &self.naming.start(program, |_| false) }.remove_drafts_of(launcher);
                 if is_interrupted {
-                    let kept = flags.has_timeline().then(|| self.data().to_owned());
-                    self.folders.remove(kept.as_deref());
+                    self.folders.remove(flags.has_timeline());
                     return Ok(ExitCode::FAILURE);
                 }
                 let ending =
-                    Ending { status: ExitStatus::from_raw(libc::SIGKILL), elapsed: started.elapsed(), usage: None };
+                    Ending { status: ExitStatus::from_raw(libc::SIGKILL), elapsed: started.elapsed(), cpu: None };
                 let have_all_ended = rescue::wait_for_owners(&self.folders.backups());
                 self.conclude(program, &ending, have_all_ended, None);
                 return Ok(ExitCode::FAILURE);

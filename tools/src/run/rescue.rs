@@ -35,13 +35,15 @@ pub(super) fn wait_for_owners(backups: &Path) -> bool {
 
 /// Returns whether all could be published. Files in `data` are the launcher's own. Without `have_all_ended`, it finds
 /// out which processes have.
-pub(super) fn publish(backups: &Path, data: &Path, have_all_ended: bool, flags: &Flags) -> bool {
+pub(super) fn publish(backups: &Path, data: &[&Path], have_all_ended: bool, flags: &Flags) -> bool {
     let (mut is_whole, mut said) = (true, HashSet::new());
     let mut say_once = |line: String| _ = said.insert(line.clone()).then(|| flags.say(line));
     for left in backup::left_in(backups).iter().filter(|left| have_all_ended || !is_alive(left.process())) {
         say_once(format!("process {} ended without writing, so its output is that of its last backup", left.process()));
         match left.publish() {
-            Ok(Some(file)) if !file.starts_with(data) => flags.say(format_args!("wrote {}", file.display())),
+            Ok(Some(file)) if !data.iter().any(|folder| file.starts_with(folder)) => {
+                flags.say(format_args!("wrote {}", file.display()))
+            }
             Ok(_) => {}
             Err(message) => {
                 say(TOOL, message);

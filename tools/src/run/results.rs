@@ -3,10 +3,11 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use caliper_profile::Page;
+use caliper_profile::report::Report;
 
 use super::TOOL;
 use super::flags::{Flags, LogLevel, OutputFormat};
@@ -56,10 +57,16 @@ impl Results<'_> {
         self.with(&self.path(end), |path| Output::open(Some(path))?.finish(text))
     }
 
-    pub fn write_page(&self, page: &Page, extension: &str) -> Result<()> {
-        self.with(Path::new(&[self.start, extension.as_ref()].join(".".as_ref())), |path| {
+    /// `DIR/NAME.EXTENSION`, where the name may have had `.cali` already.
+    pub fn with_extension(&self, extension: &str) -> PathBuf {
+        let start = self.start.as_bytes();
+        [OsStr::from_bytes(start.strip_suffix(b".cali").unwrap_or(start)), extension.as_ref()].join(".".as_ref()).into()
+    }
+
+    pub fn write_page(&self, report: &Report, extension: &str) -> Result<()> {
+        self.with(&self.with_extension(extension), |path| {
             let mut output = Output::open(Some(path))?;
-            output.with(|out| page.write(out))?;
+            output.with(|out| report.write_html(out))?;
             output.finish(&[])
         })
     }

@@ -103,8 +103,8 @@ pub(super) fn witness() -> ExitCode {
 pub(super) struct Ending {
     pub status: ExitStatus,
     pub elapsed: Duration,
-    /// The CPU time and the most KiB of the program and the children that it has waited for. Only its parent knows.
-    pub usage: Option<(Duration, u64)>,
+    /// The CPU time of the program and the children that it has waited for. Only its parent knows.
+    pub cpu: Option<Duration>,
 }
 
 pub(super) struct Supervisor {
@@ -203,11 +203,7 @@ impl Supervisor {
                 let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
                 let (elapsed, cpu_time) = (self.started.elapsed(), time(usage.ru_utime) + time(usage.ru_stime));
                 self.witness.take().iter_mut().for_each(|witness| _ = witness.kill().and_then(|()| witness.wait()));
-                return Ending {
-                    status: ExitStatus::from_raw(status),
-                    elapsed,
-                    usage: Some((cpu_time, usage.ru_maxrss as u64)),
-                };
+                return Ending { status: ExitStatus::from_raw(status), elapsed, cpu: Some(cpu_time) };
             }
             self.witness.take_if(|witness| witness.id() as pid_t == ended);
             if ended <= 0

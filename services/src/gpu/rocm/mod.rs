@@ -8,7 +8,7 @@ mod records;
 mod sdk;
 mod tables;
 
-use caliper_core::settings::{RECIPES, RUN_LOG, Setting, Sources, split_list};
+use caliper_core::settings::{RUN_LOG, Setting, Sources, split_list};
 use caliper_core::{Service, Setup, Topic, settings, warn};
 pub use markers::{MARKERS, Markers};
 use sdk::{attach, obstacle};
@@ -160,7 +160,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 /// The service says what has failed.
 fn start_early() {
     let (given, _) = Sources::new().resolve();
-    let counts = given.is_set(&COUNTERS) || RECIPES.iter().any(|recipes| given.text(recipes).contains("rocm.counters"));
+    let counts = given.is_set(&COUNTERS) || given.config_strings().any(|(text, _)| text.contains("rocm.counters"));
     if attach().is_err() {
         return;
     }

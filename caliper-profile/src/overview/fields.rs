@@ -1,0 +1,64 @@
+//! Reads and writes the rows of an overview that have no path: those of processes, of activity and of the heap's level.
+
+use caliper_format::{Metadata, Node, Properties, Record, RecordBuf, Records, Type, Value};
+
+use super::{names, schema};
+
+/// The values of a record, or of the globals, by name.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fields<'a>(pub Record<'a>, pub &'a Metadata);
+
+impl<'a> Fields<'a> {
+    pub fn get(self, name: &str) -> Option<Value<'a>> {
+        let Fields(record, metadata) = self;
+        record.entries(metadata).find(|(id, _)| metadata.attribute(*id).name == name).map(|(_, value)| value)
+    }
+
+    pub fn number(self, name: &str) -> Option<f64> {
+        self.get(name)?.as_double().filter(|number| number.is_finite())
+    }
+
+    pub fn text(self, name: &str) -> Option<String> {
+        Some(self.get(name)?.to_string())
+    }
+}
+
+/// Adds a row of some kind. What has no value is left out.
+pub(super) fn write(
+    (kind, texts): (&str, &[(&str, Option<&str>)]),
+    numbers: &[(&str, Option<f64>)],
+    records: &mut Records,
+    metadata: &mut Metadata,
+) {
+    let (mut record, mut tip) = (RecordBuf::default(), None);
+    for &(name, text) in [(names::KIND, Some(kind))].iter().chain(texts) {
+        let attribute = schema::key_attribute(name, Type::String, metadata);
+        tip = text.map(|text| metadata.intern(Node { attribute, parent: tip, value: text.into() })).or(tip);
+    }
+    record.nodes.extend(tip);
+    for (name, number) in numbers.iter().filter_map(|&(name, number)| Some((name, number?))) {
+        let attribute = schema::fact_attribute(name, metadata);
+        let is_whole = metadata.attribute(attribute).value_type == Type::Uint;
+        record.push(attribute, if is_whole { Value::Uint(number as u64) } else { Value::Double(number) });
+    }
+    records.push(record.view());
+}
+
+/// The globals without those that have some names.
+pub(super) fn globals_without(globals: Record<'_>, names: &[&str], metadata: &mut Metadata) -> RecordBuf {
+    let (mut kept, mut in_tree) = (RecordBuf::default(), RecordBuf::default());
+    let is_kept = |id| !names.contains(&metadata.attribute(id).name.as_str());
+    kept.assign(globals, is_kept);
+    let entries = Vec::from_iter(globals.entries(metadata));
+    let outermost_first = entries[..entries.len() - globals.values().len()].iter().rev();
+    outermost_first.filter(|(id, _)| is_kept(*id)).for_each(|&(id, value)| in_tree.push(id, value));
+    let add = |parent, (attribute, value)| Some(metadata.intern(Node { attribute, parent, value }));
+    kept.nodes = Vec::from_iter(in_tree.view().values().fold(None, add));
+    kept
+}
+
+/// Adds a value to the globals.
+pub(super) fn add_global(globals: &mut RecordBuf, name: &str, value: Value<'_>, metadata: &mut Metadata) {
+    let properties = Properties::GLOBAL | Properties::AS_VALUE | Properties::SKIP_EVENTS;
+    globals.push(metadata.create_attribute(name, value.value_type(), properties, &[]), value);
+}
