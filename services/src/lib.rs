@@ -1,6 +1,7 @@
 //! Caliper's services. To add one, write its module and name it in [`SERVICES`].
 #![deny(unsafe_code)]
 
+mod activity;
 pub mod added;
 mod adiak;
 mod aggregate;
@@ -66,6 +67,7 @@ pub const SERVICES: &[ServiceSpec] = &[
     loop_statistics::SPEC,
     region_monitor::SPEC,
     sampler::SPEC,
+    activity::SPEC,
     memory::timeline::SPEC,
     pthread::SPEC,
     insight::nesting::SPEC,

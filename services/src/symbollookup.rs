@@ -10,9 +10,9 @@ use caliper_format::names::Generation;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashMap;
 
-use crate::code::headers;
 use crate::code::placeless::{self, Reason};
 use crate::code::symbols::{self, Meaning, Place};
+use crate::code::{headers, mpi};
 use crate::{ServiceSpec, sampler};
 
 settings! { SETTINGS:
@@ -58,12 +58,6 @@ fn first_of_headers(meaning: &Meaning) -> Option<usize> {
     places.position(|(at, place)| headers::is_of_headers(&place.function) || at > 0 && headers::is_header(&place.file))
 }
 
-/// What a single address is. The code of the headers is the library's, though it is compiled into the program.
-fn meaning_of(address: u64) -> Arc<Meaning> {
-    let meaning = look_up(address);
-    if first_of_headers(&meaning).is_some() { look_up(Reason::Library.address()) } else { meaning }
-}
-
 type Branch = Option<&'static Node>;
 
 /// What a branch of addresses means.
@@ -79,6 +73,8 @@ pub(crate) struct Translation {
     tree: &'static SharedTree,
     /// The attribute that tells a sample.
     pc: Option<NodeId>,
+    /// Whether MPI's functions get the names of the standard, whatever their symbols are.
+    folds_mpi: bool,
     done: HashMap<NodeId, Translated>,
 }
 
@@ -86,7 +82,23 @@ impl Translation {
     pub fn new(flush: &Flush<'_>) -> Translation {
         symbols::prepare(flush);
         let tree = flush.runtime.tree;
-        Translation { tree, pc: tree.find_attribute(sampler::PC.as_bytes()).map(Attribute::id), done: HashMap::new() }
+        let pc = tree.find_attribute(sampler::PC.as_bytes()).map(Attribute::id);
+        Translation { tree, pc, folds_mpi: flush.channel.settings.flag(&sampler::FOLD_MPI), done: HashMap::new() }
+    }
+
+    fn frame_at(&self, address: u64) -> Arc<Meaning> {
+        let meaning = look_up(address);
+        let Meaning { module, places } = &*meaning;
+        let Some(name) = self.folds_mpi.then(|| mpi::standard_name(module, &places[0].function)).flatten() else {
+            return meaning;
+        };
+        Arc::new(Meaning { module: module.clone(), places: vec![Place { function: name.into(), ..places[0].clone() }] })
+    }
+
+    /// What a single address is. The code of the headers is the library's, though it is compiled into the program.
+    fn meaning_of(&self, address: u64) -> Arc<Meaning> {
+        let meaning = self.frame_at(address);
+        if first_of_headers(&meaning).is_some() { look_up(Reason::Library.address()) } else { meaning }
     }
 
     /// `tip` is one of the record's nodes, and `extend` adds the meaning of one of the attribute's addresses to that of
@@ -101,7 +113,7 @@ impl Translation {
         let new: Vec<_> = self.tree.get(tip).branch().take_while(|node| !self.done.contains_key(&node.id)).collect();
         for node in new.into_iter().rev() {
             let outer = node.parent.map(|parent| self.done[&parent.id]).unwrap_or_default();
-            let meaning = (node.attribute == attribute.id()).then(|| look_up(node.value.parts().1));
+            let meaning = (node.attribute == attribute.id()).then(|| self.frame_at(node.value.parts().1));
             self.done.insert(node.id, meaning.map_or(outer, |meaning| outer.with(&meaning, &extend)));
         }
         let Translated { branch, is_in_headers } = self.done[&tip];
@@ -172,7 +184,7 @@ impl Lookups {
         let address = record.view().values().find(|(id, _)| *id == self.source.id()).map(|(_, value)| value.parts().1);
         let found = match address {
             Some(address) => *self.by_address.entry(address).or_insert_with(|| {
-                let meaning = meaning_of(address);
+                let meaning = self.in_tree.meaning_of(address);
                 extended(tree, results, None, &meaning.module, meaning.places.last()?)
             }),
             None if self.source.has(Properties::AS_VALUE) => None,

@@ -155,8 +155,26 @@ impl Flush<'_> {
 
     /// The wall time and the CPU time before the channel's start, if its data stands for that and has no durations.
     pub fn time_before_start(&self) -> Option<[Duration; 2]> {
-        let wall = || Duration::from_nanos(self.rate.nanoseconds(self.runtime.lead_in(self.channel, &self.rate)));
-        (!self.channel.plan.has_durations()).then(|| [wall(), self.channel.coverage.lead_in_cpu_time()])
+        (!self.channel.plan.has_durations()).then(|| self.lead_in())
+    }
+
+    /// The same whether or not it has durations. They are zero if its data does not stand for that time.
+    pub fn lead_in(&self) -> [Duration; 2] {
+        let wall = Duration::from_nanos(self.rate.nanoseconds(self.runtime.lead_in(self.channel, &self.rate)));
+        [wall, self.channel.coverage.lead_in_cpu_time()]
+    }
+
+    /// For how long the process has run.
+    pub fn elapsed(&self) -> Duration {
+        self.runtime.elapsed_at(self.reading.now, &self.rate)
+    }
+
+    /// The stretches of the process's life that the channel's data stands for, counted from its start.
+    pub fn collected(&self) -> Vec<[Duration; 2]> {
+        let (elapsed, now) = (self.elapsed(), self.reading.now);
+        let at = |time| elapsed.saturating_sub(Duration::from_nanos(self.rate.nanoseconds(now.saturating_sub(time))));
+        let lead_in = self.runtime.lead_in(self.channel, &self.rate);
+        self.channel.kept_windows(now, lead_in).into_iter().map(|window| window.map(at)).collect()
     }
 
     /// What the channel's services have not been able to measure.
@@ -391,6 +409,6 @@ impl Runtime {
         }
         self.has_ended.store(true, Ordering::Relaxed);
         // What threads do from now on would only lengthen the last flush.
-        self.change_channels(|channels| channels.iter().for_each(|channel| channel.stop(self.clock.now())));
+        self.change_channels(|channels| channels.iter().for_each(|channel| channel.end(self.clock.now())));
     }
 }

@@ -87,11 +87,13 @@ pub(super) struct Windows {
     rules: Rules,
     /// When the channel has become active and inactive, in turn.
     edges: Lock<Vec<Ticks>>,
+    /// Whether the last edge is only the end of the run.
+    lasts_to_end: AtomicBool,
 }
 
 impl Windows {
     pub fn new(switch: &Switch, settings: &Settings) -> Windows {
-        Windows { rules: switch.rules.of_channel(settings), edges: Lock::default() }
+        Windows { rules: switch.rules.of_channel(settings), edges: Lock::default(), lasts_to_end: false.into() }
     }
 
     pub fn note_edge(&self, now: Ticks) {
@@ -107,6 +109,32 @@ impl Channel {
     /// Whether it has collection periods.
     pub fn has_schedule(&self) -> bool {
         self.windows.rules.schedule.is_some()
+    }
+
+    /// Stops it because the run has ended.
+    pub(super) fn end(&self, now: Ticks) {
+        self.windows.lasts_to_end.fetch_or(self.is_active(), Ordering::Relaxed);
+        self.stop(now);
+    }
+
+    /// The windows until `now` whose data has not been cleared. The first begins earlier by the `lead_in`.
+    pub(super) fn kept_windows(&self, now: Ticks, lead_in: Ticks) -> Vec<[Ticks; 2]> {
+        let edges = self.windows.edges.unless_abandoned().map(|edges| edges.clone()).unwrap_or_default();
+        let (mut left, mut windows) = (self.coverage.kept(self.active_time(now)), Vec::new());
+        for window in edges.chunks(2).rev() {
+            let until = window.get(1).map_or(now, |&edge| edge.min(now));
+            let length = until.saturating_sub(window[0]).min(left);
+            left -= length;
+            windows.extend((length > 0).then_some([until - length, until]));
+        }
+        windows.reverse();
+        if let Some([from, _]) = windows.first_mut() {
+            *from = from.saturating_sub(lead_in);
+        }
+        if let Some([_, until]) = windows.last_mut().filter(|_| self.windows.lasts_to_end.load(Ordering::Relaxed)) {
+            *until = now;
+        }
+        windows
     }
 
     /// The time until its schedule may next open or close a window.
@@ -179,7 +207,7 @@ impl Runtime {
 
     /// A channel's windows until now, in nanoseconds since it was created, if it has a schedule or there was a pause.
     pub fn windows(&self, channel: &Channel, rate: &Rate) -> Option<Vec<[u64; 2]>> {
-        let Windows { rules, edges } = &channel.windows;
+        let Windows { rules, edges, .. } = &channel.windows;
         let is_touched = self.switch.position.load(Ordering::Relaxed) != UNTOUCHED;
         let edges =
             edges.unless_abandoned().filter(|_| is_touched || rules.starts_paused || rules.schedule.is_some())?;

@@ -27,6 +27,8 @@ const ATTRIBUTES: &[(&[&str], Combining, Unit, bool)] = &[
     (&["thread.time.avg"], Mean, SEC, true),
     (&["thread.time.max"], Greatest, SEC, true),
     (&["timeseries.duration"], Level, SEC, false),
+    (&["activity.time"], Sum, SEC, false),
+    (&["activity.from", "activity.until"], Identity, SEC, false),
     (&["count"], Sum, None, false),
     (&["region.count", "region.unfinished", "loop.iterations", "alloc.count", "rocm.activity.count"], Increment, None, false),
     (&["mpi.send.count", "mpi.recv.count", "mpi.coll.count", "cupti.uvm.pagefault.groups"], Increment, None, false),

@@ -87,10 +87,19 @@ impl Hook {
             (Replacement::Function(function), _) => Some(function as usize),
             // SAFETY: the hook has the function's arity.
             (Replacement::Trampoline(handler, arity), 0) => unsafe { cpu::trampoline(handler, self, arity) }
-                .inspect(|&address| self.trampoline.store(address, Ordering::Relaxed)),
+                .inspect(|&address| self.trampoline.store(address, Ordering::Relaxed))
+                .inspect(|&address| _ = TRAMPOLINES.push((address, self))),
             (_, address) => Some(address),
         }
     }
+}
+
+/// The address of each trampoline, with its hook.
+static TRAMPOLINES: boxcar::Vec<(usize, &'static Hook)> = boxcar::Vec::new();
+
+/// The function that the trampoline at an address stands in for, if there is one.
+pub(super) fn behind_trampoline(address: usize) -> Option<usize> {
+    TRAMPOLINES.iter().find(|(_, (own, _))| *own == address).map(|(_, (_, hook))| hook.original())
 }
 
 /// An object that calls a function.

@@ -8,6 +8,7 @@ pub mod hooks;
 mod linkage;
 pub mod memory;
 mod modules;
+pub mod mpi;
 mod object;
 mod origin;
 pub mod own;
@@ -17,6 +18,7 @@ mod search;
 pub mod symbols;
 pub mod unwind;
 mod watch;
+pub mod wrappers;
 
 pub use bypass::bypass_thread_sanitizer;
 pub use linkage::{SymbolSearch, rebind};

@@ -22,9 +22,11 @@ pub enum Reason {
     CallerNotSeen,
     /// This is the outermost frame of a call path that is cut short, and stands for all that are missing.
     CallersNotSeen,
+    /// It was in MPI, in no call of the program's that is known: on a thread of MPI's own, or with a path that is cut.
+    InMpi,
 }
 
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 10] = [
     "(caliper)",
     "(signal blocked)",
     "(no timer)",
@@ -34,6 +36,7 @@ const NAMES: [&str; 9] = [
     "(blocked, place not seen)",
     "(caller not seen)",
     "(callers not seen)",
+    "(in MPI)",
 ];
 
 impl Reason {

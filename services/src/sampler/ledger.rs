@@ -3,6 +3,11 @@
 //! Clocks say exactly *how long* a thread has run, yielded or been off its CPU. Observations say *where*. Time is owed
 //! to an account until an observation of the same kind comes, so none is lost, however late or seldom those are.
 
+use super::states::{State, Times};
+
+/// At most so many nanoseconds that were taken for runnable, and that the kernel has not counted, offset later ones.
+const MOST_OVERSTATED: i64 = 20_000_000;
+
 /// What the hook of `sched_yield` has counted for a thread. Times are in nanoseconds, here and below.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Yields {
@@ -52,6 +57,8 @@ pub(super) struct Ledger {
     running: i64,
     /// Runnable after a preemption. It goes with the place where the thread runs.
     preempted: i64,
+    /// What has been taken back for the next place where it runs.
+    returned: Times,
     /// Blocked, or runnable after that, when the thread is still in the same call.
     blocked: i64,
     /// About how much of `blocked` is of the second kind, which no look can tell from running.
@@ -59,12 +66,19 @@ pub(super) struct Ledger {
     /// How much of `blocked` is from before the last mark that the thread has told of.
     before_mark: i64,
     yielding: i64,
+    /// How much of `yielding` is CPU time.
+    yielding_cpu: i64,
     /// Runnable, at a place that no observation stands for.
     astray: i64,
     /// Of `blocked`, what may have been time after preemptions, if the kernel's count of the run queue bears that out.
     claim: i64,
     /// The time in the run queue that is not explained yet. It is negative until the kernel's count has been read.
     queued: i64,
+    /// The kernel's count of the time in the run queue, less all that has been taken for runnable. What is left has
+    /// followed wake-ups, so as much of the blocked time is paid as runnable.
+    woken: i64,
+    /// Whether that count has been read since the latest [`Ledger::skip_to`].
+    pub knows_queue: bool,
     /// The mean time off the CPU for each time that it blocks, as far as it has been seen without preemptions.
     block_time: Option<i64>,
     /// The mean time for which the thread waits when it wants a CPU.
@@ -89,7 +103,7 @@ impl Ledger {
     /// Goes on from a reading, and leaves the time until then out.
     pub fn skip_to(&mut self, reading: Reading) {
         self.switches = reading.switches.unwrap_or(self.switches);
-        self.last = reading;
+        (self.last, self.woken, self.knows_queue) = (reading, 0, false);
     }
 
     /// The latest reading.
@@ -114,9 +128,14 @@ impl Ledger {
         let change = |of: fn(&Reading) -> u64| of(&now) as i64 - of(&last) as i64;
         let yielding = change(|reading| reading.yields.time);
         let rest = change(|reading| reading.time) - yielding;
-        let running = (change(|reading| reading.cpu_time) - change(|reading| reading.yields.cpu_time)).min(rest).max(0);
+        let cpu_time = change(|reading| reading.cpu_time);
+        // The hook only estimates its CPU time. That of the thread is exact, and all of it is owed as such.
+        let estimate = change(|reading| reading.yields.cpu_time);
+        let yielding_cpu = estimate.max(cpu_time - rest).min(cpu_time).min(yielding).max(0);
+        let running = cpu_time - yielding_cpu;
         self.yielding += yielding;
-        self.queued -= yielding - change(|reading| reading.yields.cpu_time);
+        self.yielding_cpu += yielding_cpu;
+        self.explain_queue(yielding - yielding_cpu);
         self.running += running;
         self.blocked += rest - running;
         self.stretch.running += running;
@@ -125,6 +144,11 @@ impl Ledger {
         if let Some(switches) = now.switches {
             self.decide(switches);
         }
+    }
+
+    fn explain_queue(&mut self, runnable: i64) {
+        self.queued -= runnable;
+        self.woken -= runnable;
     }
 
     /// Moves the time after preemptions out of `blocked`. That is exact unless the thread has also blocked.
@@ -143,7 +167,7 @@ impl Ledger {
             self.claim += self.likely_preempted(stretch.undecided, blocks.max(1), preemptions) - runnable;
         }
         self.blocked -= runnable;
-        self.queued -= runnable;
+        self.explain_queue(runnable);
         // A thread that gets many turns and hardly uses them is polling, and not where it is next found running.
         const LEAST_TURN: i64 = 250_000;
         let is_polling = preemptions > 4 + stretch.running / LEAST_TURN && runnable > 4 * stretch.running;
@@ -173,6 +197,8 @@ impl Ledger {
         let moved = std::mem::take(&mut self.claim).min(self.queued + time as i64).min(self.blocked).max(0);
         self.blocked -= moved;
         self.preempted += moved;
+        let is_known = std::mem::replace(&mut self.knows_queue, true);
+        self.woken = if is_known { (self.woken + time as i64 - moved).max(-MOST_OVERSTATED) } else { 0 };
         // The rest has followed wake-ups, unless the thread has yet to tell of it.
         self.queued = (self.queued + time as i64 - moved).clamp(0, time as i64);
     }
@@ -202,17 +228,17 @@ impl Ledger {
     pub fn note_stop(&mut self, time: u64) {
         let time = self.blocked.clamp(0, time as i64);
         self.blocked -= time;
-        self.preempted += time;
+        self.returned += Times::of(State::Blocked, time as u64);
     }
 
     /// For a place where the thread was running. With a `usual` of 0 it pays all.
-    pub fn pay_running(&mut self, usual: u64) -> u64 {
-        pay(&mut self.running, usual) + take(&mut self.preempted)
+    pub fn pay_running(&mut self, usual: u64) -> Times {
+        Times([pay(&mut self.running, usual), take(&mut self.preempted), 0]) + std::mem::take(&mut self.returned)
     }
 
     /// Takes time back that [`Ledger::pay_running`] has given, for the next place.
-    pub fn owe_running(&mut self, time: u64) {
-        self.preempted += time as i64;
+    pub fn owe_running(&mut self, times: Times) {
+        self.returned += times;
     }
 
     /// The blocked time that is owed from before the last call of [`Ledger::note_mark`].
@@ -225,33 +251,37 @@ impl Ledger {
     }
 
     /// Pays all but so much of the blocked time.
-    pub fn pay_blocked_beyond(&mut self, kept: u64) -> u64 {
+    pub fn pay_blocked_beyond(&mut self, kept: u64) -> Times {
         self.pay_blocked_up_to((self.blocked - kept as i64).max(0) as u64)
     }
 
     /// Pays blocked time, up to a limit.
-    pub fn pay_blocked_up_to(&mut self, limit: u64) -> u64 {
+    pub fn pay_blocked_up_to(&mut self, limit: u64) -> Times {
         let amount = self.blocked.clamp(0, limit as i64);
         self.blocked -= amount;
         self.waking = self.waking.min(self.blocked.max(0));
         self.before_mark = self.before_mark.min(self.blocked);
-        amount as u64
+        let runnable = self.woken.clamp(0, amount);
+        self.woken -= runnable;
+        Times([0, runnable as u64, (amount - runnable) as u64])
     }
 
     /// For a call of `sched_yield`, which has counted its own periods.
-    pub fn pay_yield(&mut self, time: u64) -> u64 {
+    pub fn pay_yield(&mut self, time: u64) -> Times {
+        let running = self.yielding_cpu.clamp(0, time as i64);
         self.yielding -= time as i64;
-        time
+        self.yielding_cpu -= running;
+        Times([running as u64, time - running as u64, 0])
     }
 
     /// Pays the yields that have not reported.
-    pub fn pay_other_yields(&mut self) -> u64 {
-        take(&mut self.yielding)
+    pub fn pay_other_yields(&mut self) -> Times {
+        self.pay_yield(self.yielding.max(0) as u64)
     }
 
     /// Pays the time in which the thread wanted a CPU at an unknown place.
-    pub fn pay_astray(&mut self) -> u64 {
-        take(&mut self.astray)
+    pub fn pay_astray(&mut self) -> Times {
+        Times::of(State::Runnable, take(&mut self.astray))
     }
 }
 
@@ -287,8 +317,12 @@ mod tests {
         Reading { time: time * MS, cpu_time: cpu_time * MS, switches, ..Reading::default() }
     }
 
-    fn pay_all(ledger: &mut Ledger) -> [u64; 4] {
+    fn pay_states(ledger: &mut Ledger) -> [Times; 4] {
         [ledger.pay_running(0), ledger.pay_blocked_beyond(0), ledger.pay_other_yields(), ledger.pay_astray()]
+    }
+
+    fn pay_all(ledger: &mut Ledger) -> [u64; 4] {
+        pay_states(ledger).map(Times::total)
     }
 
     fn after(reading: Reading) -> [u64; 4] {
@@ -318,10 +352,21 @@ mod tests {
         }
     }
 
+    #[test]
+    fn the_run_queue_tells_the_wait_after_a_wake_up_from_sleep() {
+        let mut ledger = Ledger::default();
+        ledger.note_queue(900 * MS, 900);
+        let yields = Yields { time: 20 * MS, cpu_time: MS, switches: 4 };
+        ledger.add_wall_time(Reading { yields, ..reading(120, 11, 10, 4) }, false);
+        ledger.note_queue(49 * MS, 14);
+        let paid = pay_states(&mut ledger).map(|times| times.0.map(|time| time / MS));
+        assert_eq!(paid, [[10, 0, 0], [0, 30, 60], [1, 19, 0], [0, 0, 0]]);
+    }
+
     proptest! {
         #[test]
         fn what_is_paid_adds_up_to_the_time(steps in prop::collection::vec((0..50_u64, 0..50_u64, 0..3_u64, 0..30_u64), 0..50)) {
-            let (mut ledger, mut paid) = (Ledger { queue_time: MS, ..Ledger::default() }, 0);
+            let (mut ledger, mut paid) = (Ledger { queue_time: MS, ..Ledger::default() }, Times::default());
             let (mut time, mut cpu_time, mut voluntary, mut involuntary) = (0, 0, 0, 0);
             for (on, off, blocks, preemptions) in steps {
                 (time, cpu_time) = (time + on + off, cpu_time + on);
@@ -329,7 +374,8 @@ mod tests {
                 ledger.add_wall_time(reading(time, cpu_time, voluntary, involuntary), false);
                 paid += if blocks > 1 { ledger.pay_blocked_up_to(5 * MS) } else { ledger.pay_running(4 * MS) };
             }
-            prop_assert_eq!(paid + pay_all(&mut ledger).iter().sum::<u64>(), time * MS);
+            let paid = pay_states(&mut ledger).into_iter().fold(paid, |all, more| all + more);
+            prop_assert_eq!((paid.total(), paid.0[State::Running as usize]), (time * MS, cpu_time * MS));
         }
     }
 }

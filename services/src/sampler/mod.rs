@@ -18,8 +18,10 @@ mod probe;
 mod shared;
 mod signal;
 mod stacks;
+mod states;
 mod tasks;
 mod thread;
+mod waits;
 mod yields;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,25 +30,31 @@ use std::time::Duration;
 
 use caliper_core::lock::Lock;
 use caliper_core::{
-    CallContext, Cause, Channel, Declaration, Description, Flush, NO_NODE, Sample, Samples, Service, Setup, Thread,
-    ThreadService, clock, descriptors, os, settings,
+    Attribute, CallContext, Cause, Channel, Declaration, Description, Flush, NO_NODE, Sample, Samples, Service, Setup,
+    Thread, ThreadService, clock, descriptors, os, settings,
 };
 use caliper_format::{NodeId, Properties, Value, globals};
 use hashbrown::HashMap;
 use libc::pid_t;
-use shared::Shared;
+use shared::{Shared, States};
 use thread::{Findings, Next, Target};
 
 use crate::ServiceSpec;
+use crate::activity::Timeline;
 use crate::code::hooks::Share;
 use crate::code::unwind::{MOST_FRAMES, Rules};
+use crate::code::wrappers::IoWrappers;
 use crate::interpose::threads;
 
-settings! { SETTINGS:
+settings! { pub(crate) SETTINGS:
     FREQUENCY = "CALI_SAMPLER_FREQUENCY", "50", "The samples of each thread in a second, from 1 to 10000.";
     CLOCK = "CALI_SAMPLER_CLOCK", "wall", "wall also samples threads while they wait, and cpu only while they run.";
     IDLE_THREADS = "CALI_SAMPLER_IDLE_THREADS", "false",
         "Also samples a thread that waits with only runtime libraries on its stack, such as a helper of MPI.";
+    STATES = "CALI_SAMPLER_STATES", "false",
+        "Adds sample.state, which is running, runnable or blocked, and sample.part, which is compute, mpi, io, blocked or waiting_for_cpu.";
+    FOLD_MPI = "CALI_SAMPLER_FOLD_MPI", "false",
+        "Ends a sample's call path at the call to MPI that the program has made, with the name that the standard has for it.";
     RUNTIMES = "CALI_SAMPLER_RUNTIME_LIBRARIES",
         "libmpi,libopen-pal,libopen-rte,mca_,libpmi,libevent,libuc,libfabric,libpsm,libibverbs,libcuda,libcupti,libnvidia,\
          libnccl,libamdhip,libhsa,librccl,librocprof,libze_,libgomp,libomp,libiomp,libtbb,libopenblas,libscipy_openblas,\
@@ -121,6 +129,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         Some(threads::ENTRY_DEMAND.join(runtime, &[threads::HOOK])?),
         counts_waiting.then(|| yields::DEMAND.join(runtime, yields::HOOKS)).transpose()?,
     ];
+    let timeline = counts_waiting.then(|| Timeline::if_wanted(setup)).flatten();
+    let (has_states, folds_mpi) = (settings.flag(&STATES) || timeline.is_some(), settings.flag(&FOLD_MPI));
     let shared = Shared {
         runtime,
         pc: crate::symbollookup::address_attribute(runtime, PC, Properties::AS_VALUE).id(),
@@ -131,9 +141,13 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         counts_waiting,
         counts_idle_threads: settings.flag(&IDLE_THREADS),
         runtimes: stacks::Runtimes::new(settings.text(&RUNTIMES)),
-        depth: if has_paths { MOST_FRAMES } else { 1 },
+        states: has_states.then(|| States { labels: states::labels(runtime), wrappers: IoWrappers::find() }),
+        timeline,
+        folds_mpi,
+        depth: if has_paths || has_states || folds_mpi { MOST_FRAMES } else { 1 },
         shows_library: has_paths && !crate::callpath::skips_internal(setup),
         names_threads: crate::pthread::SPEC.is_in(setup),
+        thread_id: crate::trace::thread_attribute(setup).map(Attribute::id),
         queue_time: 0.into(),
         is_crowded: false.into(),
         last_look: clock::monotonic().into(),

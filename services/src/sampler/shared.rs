@@ -1,13 +1,23 @@
 //! One channel's sampler as all its threads see it: its settings, and the little that they have in common.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use caliper_core::lock::Lock;
 use caliper_core::{Runtime, Sample, Thread, clock};
-use caliper_format::NodeId;
+use caliper_format::{NodeId, Value};
 
 use super::stacks::Runtimes;
+use super::states::ByStateAndCall;
+use crate::activity::Timeline;
+use crate::code::wrappers::IoWrappers;
+
+/// What it takes to give samples their states and parts.
+pub(super) struct States {
+    pub labels: ByStateAndCall<NodeId>,
+    pub wrappers: &'static IoWrappers,
+}
 
 pub(super) struct Shared {
     pub runtime: &'static Runtime,
@@ -23,12 +33,17 @@ pub(super) struct Shared {
     pub counts_waiting: bool,
     pub counts_idle_threads: bool,
     pub runtimes: Runtimes,
+    pub states: Option<States>,
+    pub timeline: Option<Arc<Timeline>>,
+    pub folds_mpi: bool,
     /// How many frames a sample keeps.
     pub depth: usize,
     /// Whether the user has asked for the library's frames.
     pub shows_library: bool,
     /// Whether the channel has the `pthread` service.
     pub names_threads: bool,
+    /// The attribute `os.tid`, if the channel's records have that.
+    pub thread_id: Option<NodeId>,
     /// The latest mean time in the run queue of any thread.
     pub queue_time: AtomicU64,
     /// Whether there are so many threads that looking at them costs more than waking the guardian.
@@ -77,7 +92,9 @@ impl Shared {
         self.names_threads.then(|| crate::pthread::identity(self.runtime, thread))
     }
 
-    pub fn leave_to_stand_in(&self, sample: Sample) {
+    pub fn leave_to_stand_in(&self, mut sample: Sample, thread: libc::pid_t) {
+        let node = |attribute| self.runtime.tree.child(None, attribute, Value::Int(thread.into())).id;
+        sample.values.nodes.extend(self.thread_id.map(node));
         if let Some(mut strays) = self.strays.unless_abandoned() {
             strays.push(sample);
         }

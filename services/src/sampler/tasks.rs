@@ -13,7 +13,7 @@ use libc::pid_t;
 use super::ledger::{Reading, Switches};
 use crate::code::unwind::{Registers, with_file_name};
 
-const FOLDER: &str = "/proc/self/task";
+pub(super) const FOLDER: &str = "/proc/self/task";
 
 /// The clock of the CPU time of a thread, as `pthread_getcpuclockid` would give it.
 pub(super) fn cpu_clock(id: pid_t) -> libc::clockid_t {
@@ -60,15 +60,22 @@ pub(super) fn list() -> Vec<pid_t> {
     ids
 }
 
+/// A system call in which a thread is blocked.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SystemCall {
+    pub number: libc::c_long,
+    pub first_argument: u64,
+}
+
 pub(super) enum Doing {
     /// It runs, or would if it had a CPU.
     Running,
-    Waiting(Registers),
+    Waiting(Registers, SystemCall),
     Unknown,
 }
 
 /// Reads one of a thread's files, as far as there is room.
-fn read<'a>(id: pid_t, file: &str, room: &'a mut [u8]) -> &'a [u8] {
+pub(super) fn read<'a>(id: pid_t, file: &str, room: &'a mut [u8]) -> &'a [u8] {
     let length = File::open(format!("{FOLDER}/{id}/{file}")).and_then(|mut file| file.read(room)).unwrap_or(0);
     &room[..length]
 }
@@ -141,10 +148,13 @@ pub(super) fn doing(id: pid_t) -> Doing {
     let is_code = |pc| with_file_name(pc, |_| ()).is_some() || caliper_core::os::is_readable(pc as usize & !7);
     let mut line = [0; 256];
     let line = str::from_utf8(read(id, "syscall", &mut line)).unwrap_or_default().trim_end();
-    let mut numbers = line.rsplit(' ').map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+    let hexadecimal = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+    let (mut words, mut numbers) = (line.split(' '), line.rsplit(' ').map(hexadecimal));
+    let number = words.next().and_then(|word| word.parse().ok()).unwrap_or(libc::c_long::MAX);
+    let call = SystemCall { number, first_argument: words.next().and_then(hexadecimal).unwrap_or(0) };
     match (numbers.next().flatten(), numbers.next().flatten()) {
         // Under an emulator they are its own registers, and the address is in no memory of the program's.
-        (Some(pc @ 1..), Some(sp)) if is_code(pc) => Doing::Waiting(Registers { pc, sp, fp: None, lr: None }),
+        (Some(pc @ 1..), Some(sp)) if is_code(pc) => Doing::Waiting(Registers { pc, sp, fp: None, lr: None }, call),
         _ if line == "running" => Doing::Running,
         _ => Doing::Unknown,
     }

@@ -50,6 +50,13 @@ struct Shared {
 
 struct Trace(Arc<Shared>);
 
+/// `os.tid`, if the channel's records have that.
+pub(crate) fn thread_attribute(setup: &Setup<'_>) -> Option<&'static Attribute> {
+    let properties = Properties::THREAD | Properties::SKIP_EVENTS | Properties::UNALIGNED;
+    let is_wanted = SPEC.is_in(setup) && setup.settings.flag(&IDS);
+    is_wanted.then(|| setup.runtime.tree.create_attribute(b"os.tid", Type::Int, properties, &[]))
+}
+
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let settings = setup.settings;
     let mebibytes: usize =
@@ -58,9 +65,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         if settings.is_set(&SPILL_DIRECTORY) { settings.text(&SPILL_DIRECTORY).into() } else { std::env::temp_dir() };
     let stops_when_full = settings.choice(&BUFFER_POLICY, &["stop", "grow", "flush"]) == 0;
     let store = Store::new(mebibytes << 20, folder);
-    let properties = Properties::THREAD | Properties::SKIP_EVENTS | Properties::UNALIGNED;
-    let thread_id =
-        settings.flag(&IDS).then(|| setup.runtime.tree.create_attribute(b"os.tid", Type::Int, properties, &[]));
+    let thread_id = thread_attribute(setup);
     Ok(Box::new(Trace(Arc::new(Shared { store, stops_when_full, thread_id, threads: 1.into(), dropped: 0.into() }))))
 }
 

@@ -14,6 +14,7 @@ use crate::code::unwind::Rules;
 use crate::sampler::mailbox::Alarm;
 use crate::sampler::probe::Probe;
 use crate::sampler::shared::Shared;
+use crate::sampler::states::{Call, Times};
 use crate::sampler::tasks::{self, Status};
 use crate::sampler::{signal, stacks};
 
@@ -113,7 +114,8 @@ impl Target {
         let was_off_cpu =
             self.looked == 0 || undecided > NOISE && !only_computes || self.ledger.unseen() > shared.interval();
         let may_be_blocked = shared.counts_waiting && was_off_cpu && !is_waiting && self.runnable != Some(cpu_time);
-        let is_queue_time_old = self.ledger.needs_queue_time && reading.time > self.queue[0] + QUEUE_TIME_LIFE;
+        let is_queue_time_old = self.ledger.needs_queue_time && reading.time > self.queue[0] + QUEUE_TIME_LIFE
+            || shared.states.is_some() && (!self.ledger.knows_queue || reading.time > self.queue[0] + QUEUE_TIME_LIFE);
         let has_claim = self.ledger.claim() > shared.interval() / 2;
         let questions = Questions {
             id: self.id,
@@ -176,6 +178,9 @@ impl Target {
         };
         let place = self.place(shared, sighting.stack, true, false);
         let mut place = Place { region, process_regions: sighting.process_regions, ..place };
+        if let Some(is_for_file) = sighting.is_for_file.filter(|_| place.call != Call::Mpi) {
+            place.call = if is_for_file { Call::Io } else { Call::Other };
+        }
         // The library mostly waits for the very look that finds it, so that stands for no earlier time.
         let is_library = place.stack[0] == Reason::Library.address();
         if is_library && !is_still_there {
@@ -197,8 +202,12 @@ impl Target {
         self.pay_wait(shared);
         self.pay_brief_waits(shared, shared.interval());
         self.pay_at(shared, Kind::Blocked, place, time);
-        self.wait = is_still_there.then_some(Wait { cpu_time: now.cpu_time, since: now.time, unpaid: 0 });
+        self.wait =
+            is_still_there.then_some(Wait { cpu_time: now.cpu_time, since: now.time, unpaid: Times::default() });
         self.waits_briefly = !is_library;
+        if !is_still_there {
+            self.note_brief_wait();
+        }
     }
 
     fn end_look(&mut self, shared: &Shared) -> Next {

@@ -10,6 +10,7 @@ use caliper_format::NodeId;
 use super::{Kind, Place, Target};
 use crate::code::placeless::Reason;
 use crate::sampler::shared::Shared;
+use crate::sampler::states::Times;
 
 /// Marks are followed until more than so many have come, each within so many nanoseconds of the one before.
 const MOST_CLOSE: u8 = 5;
@@ -34,9 +35,9 @@ pub(super) struct Marks {
     /// Whether its timer has answered since.
     pub has_answered: bool,
     /// The running time of regions that were too brief to be found. It is kept for the next brief one that is.
-    reserve: u64,
+    reserve: Times,
     /// The running time of longer ones, by region, until the thread is found there.
-    unplaced: Vec<(NodeId, u64)>,
+    unplaced: Vec<(NodeId, Times)>,
 }
 
 impl Marks {
@@ -77,7 +78,7 @@ impl Target {
         let place = self.places[Kind::Running as usize].as_ref();
         let is_here = has_answered || region != NO_NODE && place.is_some_and(|place| place.region == Some(region));
         let earlier = self.marks.unplaced.iter().position(|(other, _)| *other == region);
-        self.ledger.owe_running(earlier.map_or(0, |position| self.marks.unplaced.swap_remove(position).1));
+        self.ledger.owe_running(earlier.map(|at| self.marks.unplaced.swap_remove(at).1).unwrap_or_default());
         // The process's regions may be others by then.
         let can_wait = shared.runtime.process_regions().is_none_or(|regions| regions == NO_NODE);
         if is_here || !can_wait || self.doubts > 0 || self.marks.unplaced.len() == MOST_UNPLACED {

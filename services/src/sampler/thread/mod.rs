@@ -7,6 +7,7 @@
 
 mod look;
 mod marks;
+mod paying;
 mod sighting;
 
 use std::collections::VecDeque;
@@ -14,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use caliper_core::clock::Ticks;
 use caliper_core::{Channel, NO_NODE, Sample, Thread, os};
-use caliper_format::{NodeId, Value};
+use caliper_format::NodeId;
 
 pub(super) use self::look::{Findings, Next};
 use self::marks::Marks;
@@ -22,8 +23,10 @@ use super::ledger::{Ledger, Periods, Reading};
 use super::mailbox::{Alarm, FEW_FRAMES};
 use super::probe::Probe;
 use super::shared::Shared;
+use super::signal;
+use super::states::{ByStateAndCall, Call, Times};
 use super::tasks::{self, Status};
-use super::{signal, stacks};
+use crate::code::mpi::CallSites;
 use crate::code::placeless::Reason;
 
 /// The most nanoseconds for which a blocked thread is not looked at.
@@ -40,6 +43,7 @@ struct Place {
     /// Its innermost region or [`NO_NODE`], once the thread has told. It does so before that changes.
     region: Option<NodeId>,
     is_idle: bool,
+    call: Call,
 }
 
 /// The kinds of observation.
@@ -57,22 +61,27 @@ struct Wait {
     cpu_time: u64,
     since: u64,
     /// It becomes samples when the thread's state is next visited, or the thread has gone on.
-    unpaid: u64,
+    unpaid: Times,
 }
 
 /// What is known of one thread.
 #[derive(Default)]
 pub(super) struct Target {
     pub id: libc::pid_t,
+    is_main: bool,
     /// Its part of the runtime, if it has one.
     pub thread: Option<&'static Thread>,
     /// The samples that the thread is to take, each with its region if that may not be the present one.
     samples: VecDeque<(Sample, Option<NodeId>)>,
     ledger: Ledger,
-    periods: Periods,
+    /// Rounding moves no time from one to another. Samples without states use only the first.
+    periods: ByStateAndCall<Periods>,
+    call_sites: CallSites,
     /// When the ledger was last brought up to date, and when the last sample ended.
     ticks: Ticks,
     paid_until: Ticks,
+    /// Where its time on the timeline ends, by the monotonic clock.
+    laid_until: u64,
     /// The latest of each [`Kind`].
     places: [Option<Place>; 3],
     wait: Option<Wait>,
@@ -84,6 +93,8 @@ pub(super) struct Target {
     ran_at: u64,
     /// Whether its latest blocked place is recent and was soon left, and so stands for other brief waits.
     waits_briefly: bool,
+    /// The call of the latest brief wait, which those that are not seen are taken to be in too.
+    brief_call: Call,
     /// Whether the last look found it blocked.
     was_blocked: bool,
     /// Its CPU time when it was found runnable. It cannot block before that has changed.
@@ -109,7 +120,9 @@ pub(super) struct Target {
 
 impl Target {
     pub fn new(shared: &Shared, id: libc::pid_t) -> Target {
-        let mut target = Target { id, periods: Periods::with_phase(id as u64, shared.period), ..Target::default() };
+        let periods = [0, 3, 6]
+            .map(|state| [0, 1, 2].map(|call| Periods::with_phase(id as u64 + ((state + call) << 22), shared.period)));
+        let mut target = Target { id, is_main: id == os::main_thread_id(), periods, ..Target::default() };
         target.ledger.queue_time = shared.queue_time.load(Relaxed);
         target
     }
@@ -134,6 +147,7 @@ impl Target {
             wait.unpaid += self.ledger.pay_blocked_up_to(passed);
             self.waits_briefly &= reading.time < wait.since + 2 * shared.interval();
         } else if let Some(wait) = self.wait.take_if(|wait| wait.cpu_time < reading.cpu_time) {
+            self.note_brief_wait();
             // The looks that were left out, because it had slept for long, would mostly have found it there.
             let rest = self.ledger.pay_blocked_up_to(passed.saturating_sub(shared.interval()).min(LONGEST_REST));
             self.pay_again(shared, Kind::Blocked, wait.unpaid + rest, Reason::WaitNotSeen);
@@ -142,71 +156,17 @@ impl Target {
         self.pay_placeless(shared, Reason::WaitingForCpu, time);
     }
 
+    /// For a wait that has ended, at the latest blocked place.
+    fn note_brief_wait(&mut self) {
+        if let Some(place) = self.places[Kind::Blocked as usize].as_ref().filter(|_| self.waits_briefly) {
+            self.brief_call = place.call;
+        }
+    }
+
     /// Pays for the present wait so far.
     fn pay_wait(&mut self, shared: &Shared) {
-        let time = self.wait.as_mut().map_or(0, |wait| std::mem::take(&mut wait.unpaid));
+        let time = self.wait.as_mut().map(|wait| std::mem::take(&mut wait.unpaid)).unwrap_or_default();
         self.pay_again(shared, Kind::Blocked, time, Reason::WaitNotSeen);
-    }
-
-    fn pay(&mut self, shared: &Shared, place: &Place, time: u64) {
-        let is_left_out = place.is_idle && !shared.counts_idle_threads;
-        let count = if is_left_out { 0 } else { self.periods.count(time, shared.period) };
-        if count == 0 {
-            return;
-        }
-        let span = [std::mem::replace(&mut self.paid_until, self.ticks), self.ticks];
-        let process_regions = if place.is_idle { Some(NO_NODE) } else { place.process_regions };
-        let mut sample =
-            Sample { count, span, stack: place.stack.clone(), cpu: place.cpu, process_regions, ..Sample::default() };
-        sample.values.push(shared.pc, Value::Addr(place.stack[0]));
-        match self.thread {
-            Some(thread) => {
-                self.samples.push_back((sample, place.region));
-                thread.wake();
-            }
-            None => shared.leave_to_stand_in(sample),
-        }
-    }
-
-    fn pay_placeless(&mut self, shared: &Shared, reason: Reason, time: u64) {
-        if time > 0 {
-            // A helper that has never been found at work is taken to be idle at other times too.
-            let is_idle = self.places[Kind::Blocked as usize].as_ref().is_some_and(|place| place.is_idle)
-                && (reason == Reason::WaitNotSeen || self.places[Kind::Running as usize].is_none() && self.doubts == 0);
-            let process_regions = shared.runtime.process_regions();
-            self.pay(
-                shared,
-                &Place { stack: vec![reason.address()], process_regions, is_idle, ..Place::default() },
-                time,
-            );
-        }
-    }
-
-    /// Pays to the latest place of a kind, or else for a reason.
-    fn pay_again(&mut self, shared: &Shared, kind: Kind, time: u64, reason: Reason) {
-        match self.places[kind as usize].take() {
-            Some(place) => self.pay_at(shared, kind, place, time),
-            None => self.pay_placeless(shared, reason, time),
-        }
-    }
-
-    fn pay_at(&mut self, shared: &Shared, kind: Kind, place: Place, time: u64) {
-        self.pay(shared, &place, time);
-        self.places[kind as usize] = Some(place);
-    }
-
-    fn place(&self, shared: &Shared, stack: Vec<u64>, is_waiting: bool, is_inside: bool) -> Place {
-        // Where the kernel does not tell, a thread that has never marked or been seen to run is taken for a helper.
-        let is_unknown = stack == [Reason::WaitNotSeen.address()]
-            && self.thread.is_none()
-            && self.places[Kind::Running as usize].is_none();
-        let is_helper = || is_unknown || shared.runtimes.is_idle(&stack);
-        let is_idle = is_waiting && !is_inside && is_helper() && self.id != os::main_thread_id();
-        let mut stack = if shared.shows_library { stack } else { stacks::without_library(stack, is_inside) };
-        if stack.len() > shared.depth {
-            stacks::cut(&mut stack, (shared.depth - 1).max(1));
-        }
-        Place { stack, is_idle, process_regions: shared.runtime.process_regions(), ..Place::default() }
     }
 
     /// Pays for what the thread has told of itself.
@@ -237,10 +197,11 @@ impl Target {
         let stacks = probe.take_stacks(if is_wanted { shared.depth.max(FEW_FRAMES) } else { 0 });
         if is_wanted && !stacks.is_empty() {
             self.marks.has_answered = true;
-            let (time, count) = (self.ledger.pay_running(0), stacks.len() as u64);
-            self.ledger.owe_running(time % count);
+            let (each, rest) = self.ledger.pay_running(0).divided(stacks.len() as u64);
+            self.ledger.owe_running(rest);
             for stack in stacks {
-                self.pay_at(shared, Kind::Running, self.place(shared, stack, false, false), time / count);
+                let place = self.place(shared, stack, false, false);
+                self.pay_at(shared, Kind::Running, place, each);
             }
         }
     }
@@ -269,6 +230,7 @@ impl Target {
         (self.ticks, self.paid_until) = (shared.runtime.clock.now(), shared.runtime.clock.now());
         self.wait.take_if(|wait| wait.cpu_time != reading.cpu_time);
         (self.looked, self.looked_at, self.heard.1) = (0, reading.time, reading.cpu_time);
+        self.laid_until = reading.time;
         self.stop_following_marks();
         if self.alarm.is_some() && self.doubts == 0 {
             self.arm(shared);
@@ -386,7 +348,7 @@ impl Target {
             }
             sample.values.nodes.extend(region.filter(|&region| region != NO_NODE));
             sample.values.nodes.extend(self.thread.and_then(|thread| shared.identity(thread)));
-            shared.leave_to_stand_in(sample);
+            shared.leave_to_stand_in(sample, self.id);
         }
     }
 

@@ -11,6 +11,7 @@ use crate::code::placeless::Reason;
 use crate::code::unwind::{Registers, Rules};
 use crate::sampler::shared::Shared;
 use crate::sampler::tasks::{self, Doing};
+use crate::sampler::waits;
 
 /// How often a thread is read that keeps going on meanwhile.
 const MOST_TRIES: usize = 4;
@@ -20,6 +21,8 @@ pub(super) struct Sighting {
     pub stack: Vec<u64>,
     /// Whether its callers can be trusted.
     pub is_sure: bool,
+    /// Whether it waits for a file, if the kernel's word on its system call tells.
+    pub is_for_file: Option<bool>,
     pub process_regions: Option<NodeId>,
     /// The thread's CPU time before it was found.
     pub cpu_time: u64,
@@ -47,17 +50,18 @@ pub(super) fn find(id: libc::pid_t, shared: &Shared, rules: &mut Rules) -> Resul
         let (from, cpu_time) = (clock::monotonic(), tasks::cpu_time(id).ok_or(None)?);
         let doing = tasks::doing(id);
         let (span, process_regions) = ([from, clock::monotonic()], shared.runtime.process_regions());
-        let stack = match doing {
-            Doing::Waiting(at) => stack_of(at, shared, rules),
+        let (stack, call) = match doing {
+            Doing::Waiting(at, call) => (stack_of(at, shared, rules), Some(call)),
             _ if doubtful.is_some() => continue,
             Doing::Running => return Err(Some(cpu_time)),
             Doing::Unknown => {
                 tasks::status(id).filter(|status| status.is_blocked).ok_or(None)?;
-                vec![Reason::WaitNotSeen.address()]
+                (vec![Reason::WaitNotSeen.address()], None)
             }
         };
         let is_sure = tasks::cpu_time(id) == Some(cpu_time) || doubtful.is_some_and(|earlier| earlier.stack == stack);
-        let sighting = Sighting { stack, is_sure, process_regions, cpu_time, span };
+        let is_for_file = call.filter(|_| shared.states.is_some()).and_then(|call| waits::is_for_file(id, call));
+        let sighting = Sighting { stack, is_sure, is_for_file, process_regions, cpu_time, span };
         if is_sure {
             return Ok(sighting);
         }
