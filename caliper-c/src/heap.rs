@@ -295,6 +295,7 @@ static AT_LOAD: extern "C" fn() = {
     }
 
     extern "C" fn register() {
+        caliper_core::memory::HAS_OWN_HEAP.store(true, Ordering::Relaxed);
         os::at_fork(before_fork, after_fork, after_fork);
     }
     register

@@ -20,6 +20,9 @@ static TAKEN: AtomicUsize = AtomicUsize::new(0);
 static IS_SHORT: AtomicBool = AtomicBool::new(false);
 static LEFT_OUT: AtomicU64 = AtomicU64::new(0);
 
+/// Whether the library has a heap of its own. In a Rust program it shares the program's global allocator.
+pub static HAS_OWN_HEAP: AtomicBool = AtomicBool::new(false);
+
 pub(crate) fn set_limit(bytes: usize) {
     LIMIT.store(bytes, Relaxed);
 }

@@ -13,7 +13,10 @@ const NEEDS: [(&[&str], &[&str]); 3] = [
         &["trace", "aggregate", "textlog", "statistics", "debug"],
     ),
     (&["trace", "aggregate"], &["recorder", "report", "mpireport"]),
-    (&["recorder", "report", "mpireport"], &["trace", "aggregate", "timeseries", "allocstats", "io_profile"]),
+    (
+        &["recorder", "report", "mpireport"],
+        &["trace", "aggregate", "timeseries", "allocstats", "heap_profile", "io_profile"],
+    ),
 ];
 
 /// Why a channel with these settings would write nothing, if it would.

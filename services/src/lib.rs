@@ -54,6 +54,7 @@ use caliper_format::spelling::hint;
 pub use code::{Inherited, is_imported, notice_libraries};
 pub use event::RegionFilter;
 pub use memory::block::{Block, BlockChange, BlockNews, LABELS};
+pub use memory::heap_profile::profiles_heap;
 pub use meter::exit::{before_earlier_handlers, before_main_thread_exits};
 pub use output::{Draft, Place, Unwritten, backup, close, leave_names_to_children, take_unwritten};
 pub use report::{Merger, check_queries, meets_ranks, own_process, parse_query, run_query};
@@ -107,6 +108,7 @@ pub const SERVICES: &[ServiceSpec] = &[
     aggregate::SPEC,
     trace::SPEC,
     memory::allocstats::SPEC,
+    memory::heap_profile::SPEC,
     insight::threads::SPEC,
     timeseries::SPEC,
     recorder::SPEC,

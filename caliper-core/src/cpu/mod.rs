@@ -30,7 +30,7 @@ pub const TRAP_IS_FAULT: bool = cfg!(target_arch = "aarch64");
 pub fn cold_path() {}
 
 /// The room for the library's thread-local words, which starts as zeros.
-pub(crate) type ThreadWords = [u64; 10];
+pub(crate) type ThreadWords = [u64; 15];
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 std::arch::global_asm!(

@@ -30,7 +30,7 @@ pub fn stack_pointer() -> usize {
 
 #[inline(always)]
 pub(crate) fn thread_words() -> *const ThreadWords {
-    thread_local!(static WORDS: UnsafeCell<ThreadWords> = const { UnsafeCell::new([0; 10]) });
+    thread_local!(static WORDS: UnsafeCell<ThreadWords> = const { UnsafeCell::new([0; 15]) });
     WORDS.with(UnsafeCell::get)
 }
 

@@ -29,6 +29,8 @@ pub(crate) struct Words {
     pub uses_files: Cell<bool>,
     /// See [`crate::tls::with_sampler_words`].
     pub of_sampler: Cell<[u32; 6]>,
+    /// See [`crate::tls::with_heap_words`].
+    pub of_heap: [Cell<u64>; 5],
 }
 
 impl Words {

@@ -46,6 +46,12 @@ pub fn with_sampler_words<R>(act: impl FnOnce(&Cell<[u32; 6]>) -> R) -> R {
     with_words(|words| act(&words.of_sampler))
 }
 
+/// The same for the words by which the program's heap is sampled.
+#[inline(always)]
+pub fn with_heap_words<R>(act: impl FnOnce(&[Cell<u64>; 5]) -> R) -> R {
+    with_words(|words| act(&words.of_heap))
+}
+
 /// Whether the calling thread is flushing or changing the channels.
 #[inline]
 pub fn is_controlling() -> bool {

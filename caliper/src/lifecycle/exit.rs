@@ -14,7 +14,16 @@ const STRICT_STATUS: libc::c_int = 70;
 #[unsafe(link_section = ".fini_array.00001")]
 pub(super) static AT_EXIT: extern "C" fn() = process_exits;
 
+/// Libraries that come later in the order of loading have yet to run their destructors, and to free their blocks.
 extern "C" fn process_exits() {
+    let (nothing, waits) = (std::ptr::null_mut(), caliper_services::profiles_heap());
+    // SAFETY: the handler is never unloaded. Registered now, and for no library, it runs after all destructors.
+    if !waits || unsafe { __cxa_atexit(end_run, nothing, nothing) } != 0 {
+        end_run(nothing);
+    }
+}
+
+extern "C" fn end_run(_: *mut libc::c_void) {
     let Some(process) = PROCESS.get().filter(|process| is_initialized() && !process.runtime.is_stray_child()) else {
         return;
     };

@@ -45,6 +45,11 @@ impl Hook {
         Hook { name, replacement, counterpart: None, is_for: |_| true, number: 0, original, trampoline }
     }
 
+    /// The same for some objects only.
+    pub const fn only_for(self, is_for: fn(&Caller<'_>) -> bool) -> Hook {
+        Hook { is_for, ..self }
+    }
+
     /// For a function like `fprintf`, whose counterpart takes a `va_list` after the same `fixed` arguments.
     pub const fn variadic(name: &'static str, fixed: usize, counterpart: &'static Hook) -> Hook {
         fn with_list(hook: &'static Hook, frame: &mut Frame) -> Next {
@@ -137,21 +142,24 @@ impl Caught {
     }
 }
 
-/// A hook that gives each call to a `fn(Caught) -> usize`.
+/// A hook that gives each call to a `fn(Caught) -> usize`. A third argument is its [`Hook::is_for`].
 macro_rules! hook {
-    ($name:expr, $handler:expr) => {{
+    ($name:expr, $handler:expr $(, $is_for:expr)?) => {{
         use $crate::code::hooks::{Caught, Hook, Replacement};
         unsafe extern "C-unwind" fn entry(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
             let handler: fn(Caught) -> usize = $handler;
             handler(Caught { hook: &HOOK, arguments: [a, b, c, d, e, f] })
         }
-        static HOOK: Hook = Hook::new($name, Replacement::Function(entry));
+        static HOOK: Hook = Hook::new($name, Replacement::Function(entry))$(.only_for($is_for))?;
         &HOOK
     }};
 }
 
-/// A list of hooks, from lines of `"name" | "other name" => handler;`.
+/// A list of hooks, from lines of `"name" | "other name" => handler;`. Before them, `for is_for;` chooses objects.
 macro_rules! hooks {
+    (for $is_for:expr; $($($name:literal)|+ => $handler:expr;)*) => {
+        &[$($($crate::code::hooks::hook!($name, $handler, $is_for)),+),*]
+    };
     ($($($name:literal)|+ => $handler:expr;)*) => { &[$($($crate::code::hooks::hook!($name, $handler)),+),*] };
 }
 

@@ -3,9 +3,12 @@
 pub(crate) mod alloc;
 pub(crate) mod allocstats;
 pub(crate) mod block;
+mod calls;
+pub(crate) mod heap_profile;
 mod ledger;
 mod level;
 pub(crate) mod memstat;
 pub(crate) mod memusage;
+mod sampled;
 pub(crate) mod sysalloc;
 pub(crate) mod timeline;
