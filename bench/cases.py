@@ -34,6 +34,8 @@ class Case:
     target: float
     measure: Callable[[Install], float]
     limit: float = 0
+    # Measures another tool, which then stands in the peer's place.
+    other_tool: Callable[[Install], float] | None = None
 
 
 def per_pair(shape: str, count: int, env: dict[str, str] | None = None) -> Callable[[Install], float]:
@@ -88,6 +90,17 @@ def sampling_cost(busy: int, asleep: int = 0, nap: int = 0) -> Callable[[Install
     def measure(install: Install) -> float:
         command = [install.program("sampled.c"), str(busy), str(asleep), str(nap)]
         return float(run(command, SAMPLING).printed) - float(run(command).printed)
+
+    return measure
+
+
+def added_to_allocation(tool: Callable[[Install], list[str]]) -> Callable[[Install], float]:
+    """What a run under a tool adds to the elapsed time for each block, with the tool's own start and end."""
+
+    def measure(install: Install) -> float:
+        count, path = 2_000_000, {"PATH": os.environ["PATH"]}
+        command = [install.program("allocating.c"), str(count)]
+        return 1e9 * (run([*tool(install), *command], path).seconds - run(command, path).seconds) / count
 
     return measure
 
@@ -166,6 +179,13 @@ CASES = [
     Case("service-callbacks-profile", "ns/pair", 1, shaped("shapes.cpp", "bridged", REPORT)),
     Case("service-heap", "ns/pair", 3, added("heap", 3_000_000, HEAP)),
     Case("service-heap-snapshots", "ns/pair", 3, added("heap", 1_000_000, BLOCKS)),
+    Case(
+        "run-memory",
+        "ns/block",
+        3,
+        added_to_allocation(lambda i: [str(i.prefix / "bin" / "cali-run"), "--memory", "-o", "memory", "--"]),
+        other_tool=added_to_allocation(lambda _: ["heaptrack", "-o", "heaptrack"]),
+    ),
     Case("service-read", "ns/call", 3, added("read", 1_000_000, IO)),
     Case("service-files-read", "ns/call", 1, added("read", 1_000_000, FILES), 200),
     Case("service-files-fputc", "ns/call", 1, added("fputc", 3_000_000, FILES), 200),
