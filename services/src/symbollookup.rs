@@ -22,6 +22,8 @@ settings! { SETTINGS:
     FILE = "CALI_SYMBOLLOOKUP_LOOKUP_FILE", "false", "Adds source.file#NAME. With classic names it is on, except in recipes.";
     LINE = "CALI_SYMBOLLOOKUP_LOOKUP_LINE", "false", "Adds source.line#NAME. With classic names it is on, except in recipes.";
     MODULE = "CALI_SYMBOLLOOKUP_LOOKUP_MODULE", "true", "Adds module#NAME, the path of the program or library.";
+    SYSTEM_LINES = "CALI_SYMBOLLOOKUP_SYSTEM_LINES", "true",
+        "Also finds the lines and inlined functions of the C and C++ libraries, if their debug files are installed.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -80,7 +82,7 @@ pub(crate) struct Translation {
 
 impl Translation {
     pub fn new(flush: &Flush<'_>) -> Translation {
-        symbols::prepare(flush);
+        symbols::prepare(flush, flush.channel.settings.flag(&SYSTEM_LINES));
         let tree = flush.runtime.tree;
         let pc = tree.find_attribute(sampler::PC.as_bytes()).map(Attribute::id);
         Translation { tree, pc, folds_mpi: flush.channel.settings.flag(&sampler::FOLD_MPI), done: HashMap::new() }

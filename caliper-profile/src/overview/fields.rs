@@ -45,9 +45,13 @@ pub(super) fn write(
 }
 
 /// The globals without those that have some names.
-pub(super) fn globals_without(globals: Record<'_>, names: &[&str], metadata: &mut Metadata) -> RecordBuf {
+pub(super) fn globals_without(
+    globals: Record<'_>,
+    is_left_out: impl Fn(&str) -> bool,
+    metadata: &mut Metadata,
+) -> RecordBuf {
     let (mut kept, mut in_tree) = (RecordBuf::default(), RecordBuf::default());
-    let is_kept = |id| !names.contains(&metadata.attribute(id).name.as_str());
+    let is_kept = |id| !is_left_out(&metadata.attribute(id).name);
     kept.assign(globals, is_kept);
     let entries = Vec::from_iter(globals.entries(metadata));
     let outermost_first = entries[..entries.len() - globals.values().len()].iter().rev();

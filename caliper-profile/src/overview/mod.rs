@@ -27,7 +27,7 @@ pub use activity::{Activity, Interval, Part};
 use caliper_format::{Metadata, Record, RecordBuf, Records, Value, Writer, globals};
 use fields::Fields;
 pub use processes::Process;
-pub use tree::{Launch, ProcessTree};
+pub use tree::{Launch, ProcessTree, Writing};
 
 /// See the module. All its calls take the same [`Metadata`].
 #[derive(Debug, Default)]
@@ -136,7 +136,7 @@ impl Overview {
     }
 
     fn write(mut self, globals: Record<'_>, metadata: &mut Metadata) -> Vec<u8> {
-        let mut globals: RecordBuf = fields::globals_without(globals, &[names::VERSION], metadata);
+        let mut globals: RecordBuf = fields::globals_without(globals, |name| name == names::VERSION, metadata);
         fields::add_global(&mut globals, names::VERSION, Value::Uint(1), metadata);
         text_of(&self.records(metadata), Some(globals.view()), metadata)
     }

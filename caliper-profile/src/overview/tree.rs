@@ -17,6 +17,8 @@ use super::{Activity, Interval, Overview, Part, Process, WINDOWS};
 /// The outer function of a process's CPU time that no sample has, such as all of a short one's. The inner one is its
 /// program.
 const UNSAMPLED: &str = "(not sampled)";
+/// What samples inside the library are called too.
+const LIBRARY: &str = "(caliper)";
 /// About the seconds of CPU time that the kernel takes to end a process, after that has told of its own.
 const ENDING: f64 = 0.0005;
 
@@ -35,6 +37,19 @@ pub struct Launch {
     pub signal: Option<String>,
     /// What the processes have told of themselves as they ended, each with the id of its parent.
     pub processes: Vec<(Process, u32)>,
+    /// What the library has taken after that.
+    pub writing: Vec<Writing>,
+}
+
+/// A time in which a process has written its output.
+#[derive(Clone, Copy, Debug)]
+pub struct Writing {
+    /// The process.
+    pub id: u32,
+    /// In seconds from the start of the run.
+    pub span: [f64; 2],
+    /// The CPU time that it has used for that.
+    pub cpu: f64,
 }
 
 /// The globals of a stream, with what is needed of them.
@@ -68,7 +83,8 @@ pub struct ProcessTree {
     sampled: HashMap<u32, f64>,
     /// Sentences on what is missing.
     gaps: BTreeSet<String>,
-    jobs: usize,
+    /// The mean CPU time of the ranks of each job.
+    jobs: Vec<f64>,
 }
 
 /// How likely a thread in this function waits for a child process. The least is the most likely.
@@ -83,13 +99,22 @@ fn rank_as_wait(function: &str) -> Option<u8> {
 
 impl ProcessTree {
     /// One without streams.
-    pub fn new(launch: Launch) -> ProcessTree {
+    pub fn new(mut launch: Launch) -> ProcessTree {
+        // What a process has taken before `exec` is in the usage of its next program.
+        let ends = HashMap::<_, _>::from_iter(launch.processes.iter().map(|(own, _)| (own.id, own.span()[1])));
+        launch.writing.retain(|own| ends.get(&Some(own.id)).is_none_or(|end| *end < own.span[1]));
+        // The first process writes when the run is over.
+        if let Some(position) = launch.writing.iter().position(|own| own.id == launch.id) {
+            let Writing { span: [from, until], cpu, .. } = launch.writing.remove(position);
+            (launch.elapsed, launch.cpu) = (launch.elapsed - (until - from), launch.cpu.map(|all| all - cpu));
+        }
+        launch.elapsed = ends.into_values().fold(launch.elapsed, f64::max);
         ProcessTree { children: Children::of(&launch.processes), launch, ..ProcessTree::default() }
     }
 
     /// Whether any stream was of the ranks of MPI.
     pub fn has_job(&self) -> bool {
-        self.jobs > 0
+        !self.jobs.is_empty()
     }
 
     /// Takes so many seconds of waiting for children out of a process's samples. The children's own samples have those.
@@ -161,7 +186,7 @@ impl ProcessTree {
         let (cpu, has_exited) =
             (facts.number(globals::CPU).unwrap_or(0.0), facts.get(globals::END_REASON) == Some("exit".into()));
         let end = start + facts.number(globals::ELAPSED).unwrap_or(own.end);
-        self.jobs += usize::from(facts.get("mpi.world.size").is_some());
+        self.jobs.extend(facts.get("mpi.world.size").map(|_| cpu));
         let mut all_facts = crate::Facts::default();
         all_facts.add(record, &self.metadata);
         all_facts.0.remove(globals::END_REASON);
@@ -183,67 +208,65 @@ impl ProcessTree {
         contents.problems.is_empty()
     }
 
-    /// Makes the list of processes, and gives their CPU time that no sample has a place, if they were measured all the
-    /// time. Returns the CPU time of all.
-    fn add_processes(&mut self, is_whole: bool) -> f64 {
-        let told = std::mem::take(&mut self.launch.processes).into_iter().map(|(process, _)| process);
-        self.all.processes = join_reports(std::mem::take(&mut self.all.processes).into_iter().chain(told).collect());
-        for process in self.all.processes.iter().filter(|process| is_whole && process.rank.is_none()) {
+    /// Gives CPU time that no sample has a row.
+    fn add_unsampled(&mut self, functions: &[&str], seconds: f64) {
+        let mut row = Row::new(Key::default());
+        functions.iter().for_each(|name| row.key.call(name, &mut self.metadata));
+        row.key.set(sample::PART, Part::Compute.name().into(), &mut self.metadata);
+        for name in [sample::TIME, sample::CPU] {
+            row.set(name, Some(seconds).filter(|seconds| *seconds > 0.0));
+        }
+        self.all.sums.add(row);
+    }
+
+    /// For a run that was measured all the time: accounts for the CPU time that the streams lack.
+    fn add_rest(&mut self, processes: &[Process]) {
+        for process in processes.iter().filter(|process| process.rank.is_none()) {
             let (id, mut rest) = (process.id.unwrap_or(0), process.cpu);
             match self.sampled.get_mut(&id) {
                 Some(sampled) => (rest, *sampled) = (rest - *sampled, (*sampled - rest).max(0.0)),
                 None if id == self.launch.id => self.all.activity.add(process.span(), Part::Compute, rest),
                 None => self.others.add(process.span(), Part::Compute, rest),
             }
-            let mut row = Row::new(Key::default());
-            [UNSAMPLED, process.program()].into_iter().for_each(|name| row.key.call(name, &mut self.metadata));
-            row.key.set(sample::PART, Part::Compute.name().into(), &mut self.metadata);
-            [sample::TIME, sample::CPU]
-                .into_iter()
-                .for_each(|name| row.set(name, Some(rest).filter(|rest| *rest > 0.0)));
-            self.all.sums.add(row);
+            self.add_unsampled(&[UNSAMPLED, process.program()], rest);
         }
-        self.all.processes.iter().map(|process| process.cpu + ENDING).sum()
-    }
-
-    /// The stream of the run.
-    pub fn finish(mut self) -> Vec<u8> {
-        let busiest = self.busiest.take().unwrap_or_default();
-        let has_windows = Fields(busiest.globals.view(), &self.metadata).get(WINDOWS).is_some();
-        let (measured, (_, holder, peak)) = (self.add_processes(!has_windows), std::mem::take(&mut self.peak));
-        peak.into_iter().chain(self.held).for_each(|row| self.all.sums.add(row));
-        let ProcessTree { launch, mut metadata, mut all, mut others, mut gaps, jobs, .. } = self;
-        let facts = Fields(busiest.globals.view(), &metadata);
-        let is_finalized = facts.get(globals::END_REASON) == Some("MPI_Finalize".into());
-        let is_much = |part: f64, whole: f64| part > (whole / 10.0).max(0.1);
-        let elapsed = if is_finalized && busiest.is_first { busiest.end } else { launch.elapsed };
-        if is_much(launch.elapsed - elapsed, launch.elapsed) {
-            let rest = launch.elapsed - elapsed;
-            gaps.insert(format!("The run went on for {rest:.3} s from the start of MPI_Finalize, which is left out."));
+        // The launcher's count has only the ranks of its own host.
+        let Some(mut unseen) = self.launch.cpu.filter(|_| !self.has_job()) else { return };
+        for Writing { span, cpu, .. } in std::mem::take(&mut self.launch.writing) {
+            self.others.add(span, Part::Compute, cpu);
+            self.add_unsampled(&[LIBRARY], cpu);
+            unseen -= cpu;
         }
-        let unseen = launch.cpu.map(|cpu| cpu - measured).filter(|_| jobs == 0 && !has_windows).unwrap_or(0.0);
-        if is_much(unseen, unseen + measured) {
-            others.add([0.0, elapsed], Part::Compute, unseen);
-            gaps.insert(format!(
-                "{unseen:.3} s of CPU time have no place, because they were used by processes that could not be measured, such as static programs."
+        unseen -= processes.iter().map(|process| process.cpu + ENDING).sum::<f64>();
+        if is_much(unseen, self.launch.cpu.unwrap_or(0.0)) {
+            self.others.add([0.0, self.launch.elapsed], Part::Compute, unseen);
+            self.add_unsampled(&[UNSAMPLED, "(processes that were not measured)"], unseen);
+            self.gaps.insert(format!(
+                "{unseen:.3} s of CPU time were used by processes that could not be measured, such as static programs."
             ));
         }
-        let ranks = facts.number(globals::RANKS).filter(|_| jobs == 1);
-        let share = |process: &Process| if process.rank.is_some() { 1.0 / ranks.unwrap_or(1.0) } else { 1.0 };
-        let cpu = all.processes.iter().map(|process| process.cpu * share(process)).sum::<f64>() + unseen.max(0.0);
-        let mut pauses = Activity::default();
-        if has_windows {
-            let unmeasured = |Interval { span, times }| (span, span[1] - span[0] - times.iter().sum::<f64>());
-            all.activity.add([0.0, elapsed], Part::Blocked, f64::MIN_POSITIVE);
-            all.activity
-                .intervals(elapsed)
-                .map(unmeasured)
-                .for_each(|(span, time)| pauses.add(span, Part::Blocked, time));
-        }
-        all.activity.lead_between(pauses, others, elapsed, Part::Blocked);
-        all.end = elapsed;
+    }
 
-        let mut replaced = vec![globals::ELAPSED, globals::CPU, globals::UNMEASURED];
+    /// Makes the activity of the whole run.
+    fn share_time(&mut self, elapsed: f64, has_windows: bool) {
+        let (leader, mut pauses) = (&mut self.all.activity, Activity::default());
+        if has_windows {
+            // A script never resumes, so the processes that do take its place.
+            if leader.intervals(elapsed).all(|interval| interval.times.iter().all(|time| *time == 0.0)) {
+                std::mem::swap(leader, &mut self.others);
+            }
+            leader.add([0.0, elapsed], Part::Blocked, f64::MIN_POSITIVE);
+            for Interval { span, times } in leader.intervals(elapsed) {
+                pauses.add(span, Part::Blocked, span[1] - span[0] - times.iter().sum::<f64>());
+            }
+        }
+        leader.lead_between(pauses, std::mem::take(&mut self.others), elapsed, Part::Blocked);
+        self.all.end = elapsed;
+    }
+
+    /// The globals of the busiest stream, with those of the whole run in place of its own.
+    fn globals(&mut self, busiest: &Origin, [elapsed, cpu]: [f64; 2]) -> RecordBuf {
+        let ProcessTree { launch, metadata, gaps, peak: (_, holder, _), .. } = self;
         let mut values = vec![(globals::ELAPSED, Value::Double(elapsed)), (globals::CPU, Value::Double(cpu))];
         let command = format!("[{}]", launch.arguments.join(","));
         if !busiest.is_first {
@@ -251,17 +274,48 @@ impl ProcessTree {
             values.extend([("cmdline", command.as_str().into()), ("executable", program.into())]);
         }
         values.extend(launch.signal.as_deref().map(|signal| (globals::END_REASON, signal.into())));
-        values.extend((all.processes.len() > 1 && !holder.is_empty()).then(|| (heap::PROCESS, holder.as_str().into())));
-        replaced.extend(values.iter().map(|(name, _)| name).chain(ranks.is_none().then_some(&globals::RANKS)));
-        let dropped =
-            metadata.attributes().iter().map(|own| own.name.clone()).filter(|name| name.starts_with("cali.dropped."));
-        let dropped = Vec::from_iter(dropped);
-        replaced.extend(dropped.iter().map(String::as_str));
-        let mut globals = fields::globals_without(busiest.globals.view(), &replaced, &mut metadata);
+        values.extend((self.sampled.len() > 1 && !holder.is_empty()).then(|| (heap::PROCESS, holder.as_str().into())));
         values.extend(gaps.iter().map(|sentence| (globals::UNMEASURED, sentence.as_str().into())));
-        values.into_iter().for_each(|(name, value)| fields::add_global(&mut globals, name, value, &mut metadata));
-        all.write(globals.view(), &mut metadata)
+        let is_replaced = |name: &str| {
+            values.iter().any(|(own, _)| *own == name)
+                || name.starts_with("cali.dropped.")
+                || name == globals::RANKS && self.jobs.len() != 1
+        };
+        let mut globals = fields::globals_without(busiest.globals.view(), is_replaced, metadata);
+        values.into_iter().for_each(|(name, value)| fields::add_global(&mut globals, name, value, metadata));
+        globals
     }
+
+    /// The stream of the run.
+    pub fn finish(mut self) -> Vec<u8> {
+        let busiest = self.busiest.take().unwrap_or_default();
+        let facts = Fields(busiest.globals.view(), &self.metadata);
+        let (has_windows, reason) = (facts.get(WINDOWS).is_some(), facts.text(globals::END_REASON));
+        let is_finalized = busiest.is_first && reason.is_some_and(|reason| reason == "MPI_Finalize");
+        let elapsed = if is_finalized { busiest.end } else { self.launch.elapsed };
+        let rest = self.launch.elapsed - elapsed;
+        if is_much(rest, self.launch.elapsed) {
+            self.gaps.insert(format!("The report ends at MPI_Finalize, and the run took {rest:.3} s more."));
+        }
+        let told = std::mem::take(&mut self.launch.processes).into_iter().map(|(process, _)| process);
+        let processes = join_reports(std::mem::take(&mut self.all.processes).into_iter().chain(told).collect());
+        if !has_windows {
+            self.add_rest(&processes);
+        }
+        self.share_time(elapsed, has_windows);
+        let own_cpu = processes.iter().filter(|process| process.rank.is_none()).map(|process| process.cpu);
+        let cpu: f64 = own_cpu.chain(self.jobs.iter().copied()).sum();
+        let cpu = self.launch.cpu.filter(|_| !self.has_job()).map_or(cpu, |counted| cpu.max(counted));
+        let globals = self.globals(&busiest, [elapsed, cpu]);
+        self.all.processes = processes;
+        self.peak.2.into_iter().chain(self.held).for_each(|row| self.all.sums.add(row));
+        self.all.write(globals.view(), &mut self.metadata)
+    }
+}
+
+/// Whether so many seconds of a whole are worth a sentence.
+fn is_much(part: f64, whole: f64) -> bool {
+    part > (whole / 10.0).max(0.1)
 }
 
 /// Moves the values of one metric into rows of their own.

@@ -123,18 +123,18 @@ fn write_last(process: &Process, cause: Cause) {
     if cause == Cause::Exit && !due.is_empty() {
         mpi::notice(Some(process.runtime));
     }
-    mpi::write_waiting(process.runtime, cause);
-    // Where time or room is short, a long trace must not keep the profiles from being written.
-    due.sort_by_key(|channel| channel.plan.only_appends());
-    for channel in due {
-        process.runtime.flush(channel, cause, false);
-        channel.flushes_on_exit.store(false, Ordering::Relaxed);
-    }
-    if let Some(folder) = backup::discard() {
-        run_log::append(&format!("written {folder}\n"));
-    }
-    run_log::report(process);
-    run_log::report_usage(process);
+    run_log::around_writing(process, || {
+        mpi::write_waiting(process.runtime, cause);
+        // Where time or room is short, a long trace must not keep the profiles from being written.
+        due.sort_by_key(|channel| channel.plan.only_appends());
+        for channel in due {
+            process.runtime.flush(channel, cause, false);
+            channel.flushes_on_exit.store(false, Ordering::Relaxed);
+        }
+        if let Some(folder) = backup::discard() {
+            run_log::append(&format!("written {folder}\n"));
+        }
+    });
     if cause == Cause::Exit {
         process.runtime.log_usage();
     }

@@ -75,11 +75,11 @@ pub fn before_exec(executable: Executable<'_>) -> bool {
         let (_lock, runtime) = (flush::lock_for_end(), process.runtime);
         let cause = Cause::Signal { name: "exec", deadline: Instant::now() + NO_HURRY };
         runtime.set_held(true);
-        for channel in runtime.channels().iter().filter(|channel| flush::is_due(channel, cause)) {
-            runtime.flush(channel, cause, false);
-        }
-        run_log::report(process);
-        run_log::report_usage(process);
+        run_log::around_writing(process, || {
+            for channel in runtime.channels().iter().filter(|channel| flush::is_due(channel, cause)) {
+                runtime.flush(channel, cause, false);
+            }
+        });
         runtime.keep_output_from_others(true);
     });
     signals::die_if_signalled();

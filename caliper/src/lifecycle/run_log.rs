@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use caliper_core::descriptors::{KeptFile, at_start_up, privately, try_privately};
 use caliper_core::lock::Lock;
@@ -83,6 +83,19 @@ pub(super) fn report_usage(process: &Process) {
         let [start, elapsed, cpu] = [own.start.unwrap_or(0.0), own.elapsed, own.cpu].map(|time| (time * 1e9) as u64);
         let (id, memory) = (std::process::id(), own.memory.unwrap_or(0.0) as u64 / 1024);
         append(&format!("usage {id} {parent} {start} {elapsed} {cpu} {memory} {}\n", own.command));
+    }
+}
+
+/// Writes the last output of a program. The launcher hears of its usage without that, and then of what that has taken.
+pub(super) fn around_writing(process: &Process, write: impl FnOnce()) {
+    let clocks = || [UNIX_EPOCH.elapsed().unwrap_or_default(), uptime::cpu_time()].map(|time| time.as_nanos());
+    report_usage(process);
+    let [start, cpu] = clocks();
+    write();
+    report(process);
+    if process.has_launcher {
+        let [end, later_cpu] = clocks();
+        append(&format!("writing {} {start} {end} {}\n", std::process::id(), later_cpu - cpu));
     }
 }
 

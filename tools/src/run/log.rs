@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use caliper_profile::overview::Process;
+use caliper_profile::overview::{Process, Writing};
 
 #[derive(Debug, Default)]
 pub(super) struct Log {
@@ -30,13 +30,18 @@ pub(super) struct Log {
     covered: Vec<[u64; 2]>,
     /// What each process had used when it ended or ran another program, with the id of its parent.
     pub processes: Vec<(Process, u32)>,
+    /// What each has then taken to write its output.
+    pub writing: Vec<Writing>,
+}
+
+fn seconds(nanoseconds: u64) -> f64 {
+    Duration::from_nanos(nanoseconds).as_secs_f64()
 }
 
 /// `origin` is the start of the run in nanoseconds since 1970.
 fn usage(words: &[&str], origin: u64, host: &str) -> Option<(Process, u32)> {
     let (numbers, command) = words.split_first_chunk::<6>()?;
     let [id, parent, start, elapsed, cpu, kibibytes] = numbers.map(|number| number.parse::<u64>().ok());
-    let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
     let process = Process {
         command: Process::command_of(command),
         id: Some(id? as u32),
@@ -49,6 +54,12 @@ fn usage(words: &[&str], origin: u64, host: &str) -> Option<(Process, u32)> {
         count: 1,
     };
     Some((process, parent? as u32))
+}
+
+fn writing(words: [&str; 4], origin: u64) -> Option<Writing> {
+    let [id, from, until, cpu] = words.map(|number| number.parse::<u64>().ok());
+    let span = [from?, until?].map(|time| seconds(time.saturating_sub(origin)));
+    Some(Writing { id: id? as u32, span, cpu: seconds(cpu?) })
 }
 
 fn interval(from: &str, until: &str) -> Option<[u64; 2]> {
@@ -90,6 +101,7 @@ impl Log {
                 }
                 ["window", from, until] => log.windows.extend(interval(from, until)),
                 ["usage", ref words @ ..] => log.processes.extend(usage(words, origin, &host)),
+                ["writing", id, from, until, cpu] => log.writing.extend(writing([id, from, until, cpu], origin)),
                 ["finalized"] => log.has_finalized = true,
                 ["covered", process, from, until] => {
                     log.covered_processes.extend(process.parse::<u32>());

@@ -40,6 +40,7 @@ pub(super) fn gather(folder: &Path, flags: &Flags, pid: u32, log: &Log, ending: 
         cpu: ending.cpu.map(|time| time.as_secs_f64()),
         signal: signal_name(ending),
         processes: log.processes.clone(),
+        writing: log.writing.clone(),
     });
     let mut files = super::files_in(folder);
     files.sort_by_cached_key(|file| written_at(file));

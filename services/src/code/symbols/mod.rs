@@ -73,12 +73,14 @@ struct Known {
     meanings: HashMap<u64, Arc<Meaning>>,
     /// The build ids of the modules that have been asked about.
     build_ids: HashSet<Vec<u8>>,
+    /// Whether any channel has wanted the lines of the C and C++ libraries.
+    has_system_lines: bool,
 }
 
 static KNOWN: Lock<Option<Known>> = Lock::new(None);
 
 impl Tables {
-    fn read(module: &Arc<Module>) -> Tables {
+    fn read(module: &Arc<Module>, has_system_lines: bool) -> Tables {
         let (origin, mut files) = (module.origin(), Files::default());
         let file = files.of_module(module, origin);
         let has_dwarf = |file: &&Elf<'static>| file.section_by_name(".debug_info").is_some();
@@ -89,7 +91,9 @@ impl Tables {
         if file.is_none() && separate.is_none() {
             warn!("The functions of {} have no names, because the file has gone or changed", origin.path.display());
         }
-        let debug = file.iter().chain(&separate).find(has_dwarf).and_then(|file| DebugInfo::read(file, &origin.path));
+        let has_lines = has_system_lines || !super::headers::is_of_system(&origin.path.to_string_lossy());
+        let debug = file.iter().chain(&separate).find(has_dwarf).filter(|_| has_lines);
+        let debug = debug.and_then(|file| DebugInfo::read(file, &origin.path));
         Tables { files, code: Code::read(module.clone(), file, separate.as_ref()), debug, names: HashMap::new() }
     }
 
@@ -134,13 +138,17 @@ impl Tables {
     }
 }
 
-/// Makes ready for the lookups of a flush.
-pub fn prepare(flush: &Flush<'_>) {
+/// Makes ready for the lookups of a flush. The DWARF of the C library takes 50 MB and as many milliseconds, where it is
+/// installed, so it is read only if a channel `wants_system_lines`.
+pub fn prepare(flush: &Flush<'_>, wants_system_lines: bool) {
     // A thread that has crashed may hold the dynamic linker's lock.
     if !matches!(flush.cause, Cause::Signal { .. }) {
         super::notice_libraries();
     }
-    if let Some(Some(known)) = KNOWN.unless_abandoned().as_deref_mut() {
+    if let Some(known) = KNOWN.unless_abandoned().as_deref_mut().map(Option::get_or_insert_default) {
+        if wants_system_lines && !known.has_system_lines {
+            *known = Known { has_system_lines: true, ..Known::default() };
+        }
         known.tables.retain(|_, tables| !tables.are_overwritten());
     }
 }
@@ -148,7 +156,7 @@ pub fn prepare(flush: &Flush<'_>) {
 /// What an address of code is.
 pub fn look_up(address: u64) -> Arc<Meaning> {
     let Some(mut known) = KNOWN.unless_abandoned() else { return Arc::new(Meaning::named(UNKNOWN)) };
-    let Known { tables, meanings, build_ids } = known.get_or_insert_default();
+    let Known { tables, meanings, build_ids, has_system_lines } = known.get_or_insert_default();
     let meaning = meanings.entry(address).or_insert_with(|| {
         let Some(module) = modules::find(address) else {
             return Arc::new(Meaning::named(if address < super::memory::BLOCK { UNKNOWN } else { IN_NO_MODULE }));
@@ -156,7 +164,7 @@ pub fn look_up(address: u64) -> Arc<Meaning> {
         let origin = module.origin();
         let tables = tables.entry((origin.path.clone(), module.build_id.clone(), origin.stamp)).or_insert_with(|| {
             build_ids.extend(module.build_id.clone());
-            Tables::read(&module)
+            Tables::read(&module, *has_system_lines)
         });
         let places = tables.places(address.wrapping_sub(module.bias as u64));
         Arc::new(Meaning { module: origin.path.to_string_lossy().into_owned(), places })
