@@ -35,10 +35,10 @@ class Mpi:
         compiler = f"{COMPILERS[source.split('.')[1]]}.{self.name}"
         return self.cali.build(f"mpi/{source}", "-DOMPI_SKIP_MPICXX", *flags, compiler=compiler, linked=linked)
 
-    def launch(self, ranks, *command, fails=False, **settings):
+    def launch(self, ranks, *command, fails=False, around=(), **settings):
         need(LAUNCHERS[self.name][0])
         variables = {**environment({**CURRENT, **settings}), **LOCAL}
-        launcher = ["timeout", "60", *LAUNCHERS[self.name], "-n", str(ranks)]
+        launcher = ["timeout", "60", *around, *LAUNCHERS[self.name], "-n", str(ranks)]
         done = subprocess.run([*launcher, *map(str, command)], env=variables, capture_output=True, text=True)
         assert done.returncode != 124 and (done.returncode != 0) == fails, (done.returncode, done.stdout, done.stderr)
         return done

@@ -248,7 +248,8 @@ impl<'a> Launch<'a> {
             let gathered = overview::gather(&self.folders.overviews(), flags, pid, log, ending)?;
             gathered.map_or(Ok(()), |overview| overview::publish(&overview, &results, pid, self.started))
         };
-        let has_overview = self.overview.is_some() && (log.has_data || !log.processes.is_empty());
+        let is_measured = log.has_data || !log.processes.is_empty();
+        let has_overview = self.overview.is_some() && (is_measured || flags.output_file.is_some());
         // A result that fails does not keep the others from being made.
         let outcomes = [
             has_overview.then(publish),
