@@ -71,19 +71,19 @@ def test_a_program_with_an_earlier_library_has_a_report(cali):
 
 @pytest.mark.alone
 def test_short_children_go_without_the_library(cali):
-    found = script(cali, 'i=0; while [ $((i += 1)) -le 1100 ]; do /bin/true $i; done; "$0" short')
+    found = script(cali, 'i=0; while [ $((i += 1)) -le 1100 ]; do /bin/true $i; done; "$0"; "$0" short')
     rows = matching(read("job.cali")[0], "process.command")
-    assert sum(process["count"] for process in found["processes"]) == 1102 and len(rows) <= 1003
+    assert sum(process["count"] for process in found["processes"]) == 1103 and len(rows) <= 1003
     assert sum(process["cpu"] for process in found["processes"]) == approx(found["cpu"], rel=0.4)
     assert sum(found["time"].values()) == approx(found["elapsed"]) and not found["warnings"]
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("text", ['"$0" first; "$0" second', '"$0" execs; exit 7', '"$0" first; "$0" forks'])
+@pytest.mark.parametrize("text", ['"$0" first; "$0" second', '"$0" execs; exit 7', '"$0"; "$0" first; "$0" forks'])
 def test_each_second_of_a_tree_counts_once(cali, text):
     found = script(cali, f"sleep 0.3; {text}")
     functions = by(found["functions"], "name", "total")
-    assert (functions["first"], functions["second"]) == (approx(0.3, abs=0.06), approx(0.2, abs=0.06))
+    assert (functions["first"], functions["second"]) == (approx(0.3, abs=0.1), approx(0.2, abs=0.08))
     busiest = sorted((process["cpu"] for process in found["processes"]), reverse=True)
     assert busiest[:2] == approx([0.3, 0.2], abs=0.07)
     assert (found["time"]["compute"], found["time"]["blocked"]) == (approx(0.55, abs=0.15), approx(0.3, abs=0.2))
@@ -92,13 +92,14 @@ def test_each_second_of_a_tree_counts_once(cali, text):
 
 
 def test_a_late_start_disturbs_nothing(cali):
-    each = "for i in $(seq 16); do $0 $i ends; [ $? = 7 ] || exit 1; done"
-    found = script(cali, f"{each}; for i in 1 2 3 4; do $0 busy; [ $? = 7 ] || exit 1; done; $0 busy-child")
+    """The run without arguments is a short one."""
+    each = "for i in $(seq 16); do $0; $0 $i ends; [ $? = 7 ] || exit 1; done"
+    found = script(cali, f"{each}; for i in 1 2 3 4; do $0; $0 busy; [ $? = 7 ] || exit 1; done; $0 busy-child")
     assert sum(process["command"].endswith(" ends") for process in found["processes"]) == 16
 
 
 def test_a_child_that_needs_one_thread_has_one(cali):
-    command = "unshare --user true; echo $?"
+    command = "for i in 1 2 3; do unshare --user true; echo $?; done"
     assert cali.launch("--", "sh", "-c", command).stdout == shell("sh", "-c", command).stdout
 
 

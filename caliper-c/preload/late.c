@@ -28,6 +28,8 @@ static atomic_int state;
 /* The child of a `vfork` shares this memory, and has another id. */
 static pid_t owner;
 static _Atomic(pthread_t) loader;
+/* In a child that has the library only because its program is not known to be short: when it stops being so. */
+static long long short_until[2];
 
 static void sleep_while(int value, long long time)
 {
@@ -58,6 +60,7 @@ static void* wait_and_start(void* unused)
         } else if (atomic_compare_exchange_strong(&state, &seen, LOADING)) {
             pthread_t helper;
             void *    handle, *opened = NULL;
+            remember(0);
             if (pthread_create(&helper, NULL, open_privately, &handle) == 0)
                 pthread_join(helper, &opened);
             loader = pthread_self();
@@ -123,16 +126,18 @@ void cancel_start(void)
     change_while_waiting(none);
 }
 
-void end_without_library(void)
+void note_end(void)
 {
     if (change_while_waiting(none) >= WAITING)
         report_usage();
+    else if (nanoseconds(CLOCK_PROCESS_CPUTIME_ID) < short_until[0] && nanoseconds(CLOCK_MONOTONIC) < short_until[1] && owner == getpid())
+        remember(1);
 }
 
 /* A library that was loaded while the program exits has missed its own turn. */
 __attribute__((destructor)) static void at_exit(void)
 {
-    end_without_library();
+    note_end();
     if (state == LOADED && library.impl_exits)
         library.impl_exits();
 }
@@ -165,13 +170,18 @@ int start_late(char** arguments)
     const int         error = errno;
     const char* const launcher = getenv("CALI_RUN_LAUNCHER");
     const int is_child = launcher && *launcher && atoi(launcher) != getppid() && !is_set("CALI_CONFIG") && !is_set("CALI_SERVICES_ENABLE");
-    const int is_late = is_child && can_start_late() && leave_descriptors() && pthread_atfork(before_fork, in_parent, in_child) == 0;
-    if (is_late) {
+    int is_waiting = 0;
+    if (is_child && can_start_late() && leave_descriptors()) {
         find_wrapped();
         note_process(arguments);
-        at_quick_exit(end_without_library);
+        at_quick_exit(note_end);
+        is_waiting = was_short() && pthread_atfork(before_fork, in_parent, in_child) == 0 && start_waiting();
+        if (!is_waiting && load_library()) {
+            owner = getpid();
+            short_until[0] = nanoseconds(CLOCK_PROCESS_CPUTIME_ID) + CPU_TIME;
+            short_until[1] = nanoseconds(CLOCK_MONOTONIC) + ELAPSED;
+        }
     }
-    const int is_waiting = is_late && start_waiting();
     errno = error;
     return is_waiting;
 }

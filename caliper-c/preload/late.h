@@ -1,4 +1,5 @@
-/* Starts libcaliper only once a child process has run for a while, since loading it costs more than a short one does. */
+/* Loading libcaliper costs more than a short process does. So a child whose program's last run was short gets it only
+   once it has run for a while. */
 #ifndef CALI_PRELOAD_LATE_H
 #define CALI_PRELOAD_LATE_H
 
@@ -11,7 +12,7 @@ static inline long long nanoseconds(clockid_t clock)
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-/* From the constructor: returns whether the start has been put off. */
+/* From the constructor: returns whether the start has been put off. If not, it may have come already. */
 int start_late(char** arguments);
 
 /* Keeps the start from coming until `release_start` gets the result. If that is under way, it waits for it. */
@@ -22,7 +23,11 @@ void release_start(int is_held);
 void cancel_start(void);
 
 /* The process ends. If it has no library, this tells cali-run what it has used. */
-void end_without_library(void);
+void note_end(void);
+
+/* Whether the last run of this program has been short, and what to tell the next. */
+int  was_short(void);
+void remember(int is_short);
 
 /* Whether the program does nothing that the library has to see from the beginning. */
 int can_start_late(void);

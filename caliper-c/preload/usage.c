@@ -1,4 +1,4 @@
-/* What a process that ends without libcaliper tells cali-run of itself. lifecycle/run_log.rs has the line's fields. */
+/* What a process that ends without libcaliper tells cali-run of itself, and later runs of its program. lifecycle/run_log.rs has the line's fields. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -6,7 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -16,6 +18,8 @@
 
 /* They are copies, since the program may change its arguments and its environment. */
 static char log_file[PATH_MAX], command[1100];
+/* A folder beside the log, which exists while the program counts as short. It takes no descriptor to make one. */
+static char marker[PATH_MAX + 32];
 static long long start;
 
 void note_child(void)
@@ -27,6 +31,10 @@ void note_process(char** arguments)
 {
     note_child();
     strncpy(log_file, getenv("CALI_RUN_LOG") ?: "", sizeof log_file - 1);
+    unsigned long hash = 0;
+    for (const char* letter = (const char*) getauxval(AT_EXECFN) ?: ""; *letter; letter++)
+        hash = hash * 131 + (unsigned char) *letter;
+    snprintf(marker, sizeof marker, "%s-short-%lx", log_file, hash);
     char* end = command;
     for (; arguments && *arguments && end < command + sizeof command - 2; arguments++) {
         *end++ = ' ';
@@ -36,32 +44,49 @@ void note_process(char** arguments)
     *end = '\n';
 }
 
+int was_short(void)
+{
+    return access(marker, F_OK) == 0;
+}
+
+void remember(int is_short)
+{
+    const int error = errno;
+    if (*log_file)
+        (void) (is_short ? mkdir(marker, 0700) : rmdir(marker));
+    errno = error;
+}
+
 /* Unlike `open`, it cannot cancel the thread. */
 static int open_file(const char* path, int flags)
 {
     return syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC);
 }
 
-/* `getrusage` would count the parent's memory too. */
-static long long peak_kibibytes(void)
+/* The number that follows some text in a file of the kernel's, or 0. */
+static long long number_after(const char* text, const char* path)
 {
-    static char status[4096];
-    const int   file = open_file("/proc/self/status", O_RDONLY);
+    static char content[4096];
+    const int   file = open_file(path, O_RDONLY);
     if (file < 0)
         return 0;
-    syscall(SYS_read, file, status, sizeof status - 1);
+    const long length = syscall(SYS_read, file, content, sizeof content - 1);
     syscall(SYS_close, file);
-    const char* const line = strstr(status, "\nVmHWM:");
-    return line ? atoll(line + strlen("\nVmHWM:")) : 0;
+    content[length > 0 ? length : 0] = 0;
+    const char* const found = strstr(content, text);
+    return found ? atoll(found + strlen(text)) : 0;
 }
 
 void report_usage(void)
 {
-    static char numbers[128];
+    static char numbers[160];
     const int   error = errno;
-    const long long memory = peak_kibibytes(), elapsed = nanoseconds(CLOCK_REALTIME) - start;
-    const int length = snprintf(numbers, sizeof numbers, "usage %d %d %lld %lld %lld %lld", getpid(), getppid(), start, elapsed,
-                                nanoseconds(CLOCK_PROCESS_CPUTIME_ID), memory);
+    const long long elapsed = nanoseconds(CLOCK_REALTIME) - start, cpu = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
+    /* `getrusage` would count the parent's memory too. */
+    const long long memory = number_after("\nVmHWM:", "/proc/self/status");
+    const long long queued = elapsed > cpu + cpu / 4 ? number_after(" ", "/proc/self/schedstat") : 0;
+    const int length = snprintf(numbers, sizeof numbers, "usage %d %d %lld %lld %lld %lld %lld", getpid(), getppid(), start, elapsed,
+                                cpu, queued, memory);
     /* Under a limit on the size of files, the write could end the process with SIGXFSZ. */
     struct rlimit limit;
     const int file = getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY ? open_file(log_file, O_WRONLY | O_APPEND) : -1;

@@ -83,7 +83,7 @@ EXPORTED int clearenv(void) { return HELD(NEXT(clearenv)()); }
 
 EXPORTED void _exit(int status)
 {
-    end_without_library();
+    note_end();
     if (library.impl_exits)
         library.impl_exits();
     NEXT(_exit)(status);

@@ -9,6 +9,17 @@ const LEAST_CPU: f64 = 0.01;
 /// An id is not given out again within so many seconds, and a start is known better than that.
 const LEAST_REUSE: f64 = 0.5;
 
+/// What a process has told the launcher as it ended, or ran another program.
+#[derive(Clone, Debug)]
+pub struct Usage {
+    /// Its figures.
+    pub process: Process,
+    /// The id of its parent.
+    pub parent: u32,
+    /// The seconds for which it has waited for a CPU, if it had no samples.
+    pub queued: f64,
+}
+
 impl Process {
     pub(super) fn span(&self) -> [f64; 2] {
         let start = self.start.unwrap_or(0.0);
@@ -52,10 +63,9 @@ pub(super) fn join_reports(mut reports: Vec<Process>) -> Vec<Process> {
 pub(super) struct Children(HashMap<u32, Vec<[f64; 2]>>);
 
 impl Children {
-    /// Each process comes with its parent's id.
-    pub fn of(processes: &[(Process, u32)]) -> Children {
+    pub fn of(processes: &[Usage]) -> Children {
         let mut all = HashMap::<u32, Vec<[f64; 2]>>::new();
-        processes.iter().for_each(|(child, parent)| all.entry(*parent).or_default().push(child.span()));
+        processes.iter().for_each(|child| all.entry(child.parent).or_default().push(child.process.span()));
         for spans in all.values_mut() {
             spans.sort_by(|one, other| one[0].total_cmp(&other[0]));
             spans.dedup_by(|later, earlier| {
@@ -99,8 +109,11 @@ mod tests {
 
     #[test]
     fn children_that_overlap_count_once() {
-        let children =
-            [(1.0, 2.0), (2.0, 2.0), (6.0, 1.0)].map(|(start, length)| (report(8, "", start, length, 0.0), 7));
+        let children = [(1.0, 2.0), (2.0, 2.0), (6.0, 1.0)].map(|(start, length)| Usage {
+            process: report(8, "", start, length, 0.0),
+            parent: 7,
+            queued: 0.0,
+        });
         assert_eq!([7, 8].map(|parent| Children::of(&children).time_with(parent, [1.5, 6.5])), [3.0, 0.0]);
     }
 }

@@ -25,6 +25,7 @@ use std::collections::BTreeMap;
 
 pub use activity::{Activity, Interval, Part};
 use caliper_format::{Metadata, Record, RecordBuf, Records, Value, Writer, globals};
+pub use family::Usage;
 use fields::Fields;
 pub use processes::Process;
 pub use tree::{Launch, ProcessTree, Writing};

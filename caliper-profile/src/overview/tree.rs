@@ -8,7 +8,7 @@ use caliper_format::read::read_all;
 use caliper_format::{Metadata, RecordBuf, Tree, Value, globals};
 use hashbrown::HashMap;
 
-use super::family::{Children, join_reports};
+use super::family::{Children, Usage, join_reports};
 use super::fields::{self, Fields};
 use super::names::{self, heap, sample};
 use super::sums::{Key, Row};
@@ -35,8 +35,8 @@ pub struct Launch {
     pub cpu: Option<f64>,
     /// The name of the signal that has ended it, if one has.
     pub signal: Option<String>,
-    /// What the processes have told of themselves as they ended, each with the id of its parent.
-    pub processes: Vec<(Process, u32)>,
+    /// What the processes have told of themselves as they ended.
+    pub processes: Vec<Usage>,
     /// What the library has taken after that.
     pub writing: Vec<Writing>,
 }
@@ -56,7 +56,8 @@ pub struct Writing {
 #[derive(Debug, Default)]
 struct Origin {
     globals: RecordBuf,
-    cpu: f64,
+    /// Whether it is of a job, and its CPU time.
+    weight: (bool, f64),
     is_first: bool,
     /// When it ends, from the start of the run.
     end: f64,
@@ -73,7 +74,7 @@ pub struct ProcessTree {
     others: Activity,
     /// By id: until when the streams so far have a process's activity.
     ends: HashMap<u32, f64>,
-    /// The stream with the most CPU time, which gives the globals.
+    /// The job or else the process with the most CPU time, which gives the globals.
     busiest: Option<Origin>,
     /// What the heap held at the end of that. Of any other stream, it counts only if the process has exited.
     held: Vec<Row>,
@@ -101,7 +102,8 @@ impl ProcessTree {
     /// One without streams.
     pub fn new(mut launch: Launch) -> ProcessTree {
         // What a process has taken before `exec` is in the usage of its next program.
-        let ends = HashMap::<_, _>::from_iter(launch.processes.iter().map(|(own, _)| (own.id, own.span()[1])));
+        let ends =
+            HashMap::<_, _>::from_iter(launch.processes.iter().map(|own| (own.process.id, own.process.span()[1])));
         launch.writing.retain(|own| ends.get(&Some(own.id)).is_none_or(|end| *end < own.span[1]));
         // The first process writes when the run is over.
         if let Some(position) = launch.writing.iter().position(|own| own.id == launch.id) {
@@ -186,7 +188,8 @@ impl ProcessTree {
         let (cpu, has_exited) =
             (facts.number(globals::CPU).unwrap_or(0.0), facts.get(globals::END_REASON) == Some("exit".into()));
         let end = start + facts.number(globals::ELAPSED).unwrap_or(own.end);
-        self.jobs.extend(facts.get("mpi.world.size").map(|_| cpu));
+        let is_job = facts.get("mpi.world.size").is_some();
+        self.jobs.extend(is_job.then_some(cpu));
         let mut all_facts = crate::Facts::default();
         all_facts.add(record, &self.metadata);
         all_facts.0.remove(globals::END_REASON);
@@ -200,47 +203,58 @@ impl ProcessTree {
         *self.sampled.entry(id).or_default() += rows.iter().filter_map(|row| row.get(sample::CPU)).sum::<f64>();
         rows.into_iter().for_each(|row| self.all.sums.add(row));
         self.all.processes.append(&mut own.processes);
-        if self.busiest.as_ref().is_none_or(|busiest| busiest.cpu <= cpu) {
+        if self.busiest.as_ref().is_none_or(|busiest| busiest.weight <= (is_job, cpu)) {
             let mut globals = RecordBuf::default();
             globals.extend(record);
-            (self.busiest, self.held) = (Some(Origin { globals, cpu, is_first: id == self.launch.id, end }), held);
+            (self.busiest, self.held) =
+                (Some(Origin { globals, weight: (is_job, cpu), is_first: id == self.launch.id, end }), held);
         }
         contents.problems.is_empty()
     }
 
-    /// Gives CPU time that no sample has a row.
-    fn add_unsampled(&mut self, functions: &[&str], seconds: f64) {
-        let mut row = Row::new(Key::default());
-        functions.iter().for_each(|name| row.key.call(name, &mut self.metadata));
-        row.key.set(sample::PART, Part::Compute.name().into(), &mut self.metadata);
-        for name in [sample::TIME, sample::CPU] {
-            row.set(name, Some(seconds).filter(|seconds| *seconds > 0.0));
+    /// Gives time that no sample has a row.
+    fn add_unsampled(&mut self, functions: &[&str], part: Part, seconds: f64) {
+        if seconds > 0.0 {
+            let mut row = Row::new(Key::default());
+            functions.iter().for_each(|name| row.key.call(name, &mut self.metadata));
+            row.key.set(sample::PART, part.name().into(), &mut self.metadata);
+            row.set(sample::TIME, Some(seconds));
+            row.set(sample::CPU, (part == Part::Compute).then_some(seconds));
+            self.all.sums.add(row);
         }
-        self.all.sums.add(row);
     }
 
-    /// For a run that was measured all the time: accounts for the CPU time that the streams lack.
+    /// For a run that was measured all the time: accounts for the time that the streams lack.
     fn add_rest(&mut self, processes: &[Process]) {
+        let queued = HashMap::<_, _>::from_iter(self.launch.processes.iter().map(|own| (own.process.id, own.queued)));
         for process in processes.iter().filter(|process| process.rank.is_none()) {
-            let (id, mut rest) = (process.id.unwrap_or(0), process.cpu);
-            match self.sampled.get_mut(&id) {
-                Some(sampled) => (rest, *sampled) = (rest - *sampled, (*sampled - rest).max(0.0)),
-                None if id == self.launch.id => self.all.activity.add(process.span(), Part::Compute, rest),
-                None => self.others.add(process.span(), Part::Compute, rest),
+            let (id, span, functions) = (process.id.unwrap_or(0), process.span(), [UNSAMPLED, process.program()]);
+            if let Some(sampled) = self.sampled.get_mut(&id) {
+                let rest = process.cpu - std::mem::replace(sampled, (*sampled - process.cpu).max(0.0));
+                self.add_unsampled(&functions, Part::Compute, rest);
+                continue;
             }
-            self.add_unsampled(&[UNSAMPLED, process.program()], rest);
+            let off_cpu = (process.elapsed - process.cpu).max(0.0);
+            let queued = queued.get(&process.id).map_or(0.0, |queued| queued.min(off_cpu));
+            let blocked = off_cpu - queued - self.children.time_with(id, span);
+            for (part, seconds) in
+                [(Part::Compute, process.cpu), (Part::WaitingForCpu, queued), (Part::Blocked, blocked)]
+            {
+                if id == self.launch.id { &mut self.all.activity } else { &mut self.others }.add(span, part, seconds);
+                self.add_unsampled(&functions, part, seconds);
+            }
         }
         // The launcher's count has only the ranks of its own host.
         let Some(mut unseen) = self.launch.cpu.filter(|_| !self.has_job()) else { return };
         for Writing { span, cpu, .. } in std::mem::take(&mut self.launch.writing) {
             self.others.add(span, Part::Compute, cpu);
-            self.add_unsampled(&[LIBRARY], cpu);
+            self.add_unsampled(&[LIBRARY], Part::Compute, cpu);
             unseen -= cpu;
         }
         unseen -= processes.iter().map(|process| process.cpu + ENDING).sum::<f64>();
         if is_much(unseen, self.launch.cpu.unwrap_or(0.0)) {
             self.others.add([0.0, self.launch.elapsed], Part::Compute, unseen);
-            self.add_unsampled(&[UNSAMPLED, "(processes that were not measured)"], unseen);
+            self.add_unsampled(&[UNSAMPLED, "(processes that were not measured)"], Part::Compute, unseen);
             self.gaps.insert(format!(
                 "{unseen:.3} s of CPU time were used by processes that could not be measured, such as static programs."
             ));
@@ -297,7 +311,7 @@ impl ProcessTree {
         if is_much(rest, self.launch.elapsed) {
             self.gaps.insert(format!("The report ends at MPI_Finalize, and the run took {rest:.3} s more."));
         }
-        let told = std::mem::take(&mut self.launch.processes).into_iter().map(|(process, _)| process);
+        let told = self.launch.processes.iter().map(|usage| usage.process.clone());
         let processes = join_reports(std::mem::take(&mut self.all.processes).into_iter().chain(told).collect());
         if !has_windows {
             self.add_rest(&processes);

@@ -76,13 +76,14 @@ pub(super) fn keep_open() {
 }
 
 /// Tells the launcher what the process has used, as it ends or runs another program: its id and its parent's, its start
-/// since 1970, its elapsed and CPU time, all in nanoseconds, its most KiB, and its command.
+/// since 1970, its elapsed time, its CPU time and its wait for a CPU, all in nanoseconds, its most KiB, and its command.
+/// The wait is left to the samples here.
 pub(super) fn report_usage(process: &Process) {
     if process.has_launcher {
         let (parent, own) = (std::os::unix::process::parent_id(), caliper_services::own_process(Some(Duration::ZERO)));
         let [start, elapsed, cpu] = [own.start.unwrap_or(0.0), own.elapsed, own.cpu].map(|time| (time * 1e9) as u64);
         let (id, memory) = (std::process::id(), own.memory.unwrap_or(0.0) as u64 / 1024);
-        append(&format!("usage {id} {parent} {start} {elapsed} {cpu} {memory} {}\n", own.command));
+        append(&format!("usage {id} {parent} {start} {elapsed} {cpu} 0 {memory} {}\n", own.command));
     }
 }
 

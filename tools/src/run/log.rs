@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use caliper_profile::overview::{Process, Writing};
+use caliper_profile::overview::{Process, Usage, Writing};
 
 #[derive(Debug, Default)]
 pub(super) struct Log {
@@ -28,8 +28,8 @@ pub(super) struct Log {
     /// The processes whose output stands for their whole life until then, and those times by the monotonic clock.
     covered_processes: BTreeSet<u32>,
     covered: Vec<[u64; 2]>,
-    /// What each process had used when it ended or ran another program, with the id of its parent.
-    pub processes: Vec<(Process, u32)>,
+    /// What each process had used when it ended or ran another program.
+    pub processes: Vec<Usage>,
     /// What each has then taken to write its output.
     pub writing: Vec<Writing>,
 }
@@ -39,9 +39,9 @@ fn seconds(nanoseconds: u64) -> f64 {
 }
 
 /// `origin` is the start of the run in nanoseconds since 1970.
-fn usage(words: &[&str], origin: u64, host: &str) -> Option<(Process, u32)> {
-    let (numbers, command) = words.split_first_chunk::<6>()?;
-    let [id, parent, start, elapsed, cpu, kibibytes] = numbers.map(|number| number.parse::<u64>().ok());
+fn usage(words: &[&str], origin: u64, host: &str) -> Option<Usage> {
+    let (numbers, command) = words.split_first_chunk::<7>()?;
+    let [id, parent, start, elapsed, cpu, queued, kibibytes] = numbers.map(|number| number.parse::<u64>().ok());
     let process = Process {
         command: Process::command_of(command),
         id: Some(id? as u32),
@@ -53,7 +53,7 @@ fn usage(words: &[&str], origin: u64, host: &str) -> Option<(Process, u32)> {
         memory: kibibytes.filter(|count| *count > 0).map(|count| count as f64 * 1024.0),
         count: 1,
     };
-    Some((process, parent? as u32))
+    Some(Usage { process, parent: parent? as u32, queued: seconds(queued?) })
 }
 
 fn writing(words: [&str; 4], origin: u64) -> Option<Writing> {
