@@ -50,7 +50,7 @@ def test_a_tool_that_makes_no_page_names_one_that_does(cali, words):
 @pytest.mark.alone
 def test_the_launchers_page_has_regions_and_call_stacks(cali, page):
     cali.launch("-o", "page.html", "-f", "json", "--", cali.build("paged.c"))
-    assert sorted(os.listdir()) == ["page.html", "page_results.json"]
+    assert sorted(os.listdir()) == ["page.cali", "page.html", "page_results.json"]
     assert column("page.html", "Calls") == {"waiting": 2, "brief": 1}
     assert totals("page.html")["waiting"] == approx(column("page.html", "Region's time")["waiting"], rel=0.3)
     page.load("#search=nap")
@@ -64,7 +64,7 @@ def test_the_launcher_adds_up_the_processes_of_a_program_without_marks(cali):
     program = cali.build("paged.c", "-DUNMARKED", linked=False)
     done = cali.launch("-o", "%tag%.htm", "--", "sh", "-c", f"{program} & {program}; wait")
     naps = sum(map(float, done.stdout.split()))
-    assert totals("sh.htm")["nap"] == approx(naps, rel=0.25) and os.listdir() == ["sh.htm"]
+    assert totals("sh.htm")["nap"] == approx(naps, rel=0.25) and sorted(os.listdir()) == ["sh.cali", "sh.htm"]
     assert "3 processes" in data_of("sh.htm")["notes"][0]
 
 
@@ -80,7 +80,7 @@ def test_ranks_make_one_page_however_they_are_started(cali, mpi):
     launcher = [cali.tool("cali-run"), "-o", "job.html", "--"]
     for wrapper in [[], ["sh", "-c", '"$@"; true', "sh"]]:
         mpi.launch(2, *launcher, *wrapper, mpi.build("life.c"), "plain")
-        assert os.listdir() == ["job.html"] and "mean over 2 ranks" in data_of("job.html")["notes"][0]
+        assert sorted(os.listdir()) == ["job.cali", "job.html"] and "mean over 2 ranks" in data_of("job.html")["notes"][0]
         assert column("job.html", "Calls")["step"] == 1.5
 
 

@@ -126,12 +126,18 @@ void cancel_start(void)
     change_while_waiting(none);
 }
 
+void note_if_short(void)
+{
+    if (short_until[0] && nanoseconds(CLOCK_PROCESS_CPUTIME_ID) < short_until[0] && nanoseconds(CLOCK_MONOTONIC) < short_until[1]
+        && owner == getpid())
+        remember(1);
+}
+
 void note_end(void)
 {
     if (change_while_waiting(none) >= WAITING)
         report_usage();
-    else if (nanoseconds(CLOCK_PROCESS_CPUTIME_ID) < short_until[0] && nanoseconds(CLOCK_MONOTONIC) < short_until[1] && owner == getpid())
-        remember(1);
+    note_if_short();
 }
 
 /* A library that was loaded while the program exits has missed its own turn. */

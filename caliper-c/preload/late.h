@@ -25,6 +25,9 @@ void cancel_start(void);
 /* The process ends. If it has no library, this tells cali-run what it has used. */
 void note_end(void);
 
+/* The program ends, or runs another. */
+void note_if_short(void);
+
 /* Whether the last run of this program has been short, and what to tell the next. */
 int  was_short(void);
 void remember(int is_short);

@@ -103,6 +103,7 @@ static int prepare(const char* name, int is_searched)
 {
     if (hold_start())
         return HELD_OFF;
+    note_if_short();
     if (library.impl_after_exec)
         return library.impl_before_exec(name, is_searched) ? WRITTEN : NOTHING;
     /* The program has the first release of the library. */
