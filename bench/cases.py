@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from installs import Install, run
+from installs import HERE, Install, run
 
 REPORT = {"CALI_CONFIG": "runtime-report,output=report.txt"}
 TRACE = {"CALI_CONFIG": "event-trace,output=trace.cali"}
@@ -22,6 +22,7 @@ COUNTER = {
     "CALI_LIBPFM_EVENTS": "task-clock",
     "CALI_LIBPFM_ENABLE_SAMPLING": "false",
 }
+CHILDREN = 1000
 # Each has its name, its target and its variables.
 MODES: list[tuple[str, float, dict[str, str]]] = [("off", 5, {}), ("profile", 6, REPORT), ("trace", 5, TRACE)]
 SHAPES = ["branching", "recursion", "kernels", "attributes", "by-name", "guards", "values", "settings"]
@@ -105,6 +106,17 @@ def added_to_allocation(tool: Callable[[Install], list[str]]) -> Callable[[Insta
     return measure
 
 
+def added_to_child(shell: str) -> Callable[[Install], float]:
+    """The CPU time that plain cali-run adds to each short process of a script, with its own start and end."""
+
+    def cpu_time(*launcher: str) -> float:
+        before = os.times()
+        run([*launcher, shell, str(HERE / "children.sh"), str(CHILDREN)], {"PATH": os.environ["PATH"]})
+        return sum(os.times()[2:4]) - sum(before[2:4])
+
+    return lambda i: 1e3 * (cpu_time(str(i.prefix / "bin" / "cali-run"), "-o", "job", "--") - cpu_time()) / CHILDREN
+
+
 def on_one_cpu(measure: Callable[[Install], float]) -> Callable[[Install], float]:
     """There the program also pays for all that a library's own thread does."""
 
@@ -186,6 +198,8 @@ CASES = [
         added_to_allocation(lambda i: [str(i.prefix / "bin" / "cali-run"), "--memory", "-o", "memory", "--"]),
         other_tool=added_to_allocation(lambda _: ["heaptrack", "-o", "heaptrack"]),
     ),
+    *[Case(f"run-child-of-{shell}", "ms", 1, added_to_child(shell), 1.5) for shell in ("sh", "bash")],
+    Case("option-overview", "ns/pair", 1, recipes("overview"), 50),
     Case("service-read", "ns/call", 3, added("read", 1_000_000, IO)),
     Case("service-files-read", "ns/call", 1, added("read", 1_000_000, FILES), 200),
     Case("service-files-fputc", "ns/call", 1, added("fputc", 3_000_000, FILES), 200),

@@ -1,6 +1,7 @@
 """Builds the programs in programs/ against an install, runs them and reads what they wrote."""
 
 import csv
+import json
 import os
 import re
 import shutil
@@ -79,12 +80,23 @@ class Install:
     def diff(self, *arguments, status=0):
         return shell(self.tool("cali-diff"), *arguments, status=status)
 
+    def report(self, *arguments, status=0, input=None):
+        return shell(self.tool("cali-report"), *arguments, status=status, input=input)
+
+    def explained(self, *files):
+        return json.loads(self.report("--format", "json", *files).stdout)
+
     def try_query(self, *arguments, stdin=""):
         command = [self.tool("cali-query"), *map(str, arguments)]
         return subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", timeout=60)
 
     def query(self, *arguments, stdin=""):
         return shell(self.tool("cali-query"), *arguments, input=stdin).stdout
+
+    def regions(self, field):
+        """A field of each region in the report of the one .cali file here."""
+        (file,) = Path().glob("*.cali")
+        return {region["path"][-1]: region[field] for region in self.explained(file)["regions"]}
 
     def records(self, source, *arguments, query=(), **settings):
         """The records of `PROGRAM | cali-query -e`."""

@@ -40,10 +40,12 @@ def test_streams_arguments_and_status_pass_through(cali):
 
 @pytest.mark.alone
 def test_the_report_without_options(cali):
-    report = cali.launch("--", cali.build("matmul.c")).stderr
-    assert row(report, "rounds")[-1] == 1 and row(report, "multiply")[0] == approx(0.5, abs=0.15)
-    report = cali.launch("--", cali.build("matmul.c", "-DCALI_DISABLE", linked=False)).stderr
-    assert "Regions" not in report and row(report, "multiply")[1] > 80 and os.listdir() == []
+    report = cali.launch("-o", "job", "--", cali.build("matmul.c")).stderr
+    assert "Regions" in report and cali.regions("calls")["rounds"] == 1
+    report = cali.launch("-o", "job", "--", cali.build("matmul.c", "-DCALI_DISABLE", linked=False)).stderr
+    assert "Regions" not in report and "multiply" in report
+    busiest = cali.explained("job.cali")["functions"][0]
+    assert (busiest["name"], busiest["self"]) == ("multiply", approx(0.5, abs=0.15))
 
 
 @pytest.mark.alone
@@ -148,7 +150,8 @@ def test_exec_from_a_handler_that_has_interrupted_a_mark(cali, launched):
 
 @pytest.mark.alone
 def test_the_samplers_signal_stays_hidden(cali, launched):
-    assert "\nafter " in cali.launch("--", launched, "waits-for-any", status=7).stderr
+    cali.launch("--", launched, "waits-for-any", status=7)
+    assert cali.regions("calls") == WHOLE
 
 
 def test_the_launcher_stops_only_with_the_program(cali):
@@ -256,8 +259,8 @@ def test_nvtx_in_c(cali):
 
 
 def test_under_mpirun(mpi, cali):
-    done = mpi.launch(3, cali.tool("cali-run"), "--", mpi.build("messages.c"))
-    assert row(done.stderr, "sendrecv")[-1] == 3 and os.listdir() == []
+    mpi.launch(3, cali.tool("cali-run"), "--", mpi.build("messages.c"))
+    assert cali.regions("calls")["sendrecv"] == 1 and len(os.listdir()) == 1
     mpi.launch(3, cali.tool("cali-run"), "--runtime-trace", *CSV, mpi.build("messages.c"))
     for start in ("out", "out.1", "out.2"):
         assert Counter(line["Function"] for line in table(f"{start}_mpi_api_trace.csv"))["MPI_Sendrecv"] == 2

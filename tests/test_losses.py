@@ -79,10 +79,11 @@ def test_every_kind_of_output_survives_sigkill(cali, steps, local, ending):
 
 @pytest.mark.alone
 def test_the_report_without_options_lacks_at_most_a_second(cali, steps):
-    done = cali.launch("--", steps, "open:work", "burn:200", "sleep:2000", "kill", status=-SIGKILL)
+    cali.launch("-o", "job", "--", steps, "open:work", "burn:200", "sleep:2000", "kill", status=-SIGKILL)
     # A busy machine may hold the library's thread up.
-    assert row(done.stderr, "work")[0] > float(re.search(r"ran for (\S+)", done.stderr)[1]) - 1.4
-    assert row(done.stderr, "burn")[0] == approx(0.2, abs=0.1)
+    assert cali.regions("total")["work"] > cali.explained("job.cali")["elapsed"] - 1.4
+    totals = {function["name"]: function["total"] for function in cali.explained("job.cali")["functions"]}
+    assert totals["burn"] == approx(0.2, abs=0.1)
 
 
 def test_a_child_that_is_killed_has_its_own_file(cali, steps, local):
@@ -279,8 +280,8 @@ def test_the_launcher_fails_without_its_timeline(cali, before):
 
 
 def test_a_full_temporary_folder(cali):
-    done = on_small_disk(cali, f"{FILL} TMPDIR=small cali-run -- $STEPS a=7")
-    assert row(done.stderr, "a")[-1] == 7 and files() == []
+    on_small_disk(cali, f"{FILL} TMPDIR=small cali-run -o job -- $STEPS a=7")
+    assert cali.regions("calls")["a"] == 7 and files() == ["job.cali"]
 
 
 def test_a_trace_does_not_crowd_out_a_profile(cali):

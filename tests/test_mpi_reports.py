@@ -213,14 +213,14 @@ def test_checkpoints_from_before_mpi_init_go_with_the_report(mpi):
 
 def test_backups_from_before_mpi_init_are_not_printed(mpi, cali):
     done = mpi.launch(3, cali.tool("cali-run"), "--", mpi.build("life.c"), "setup")
-    assert (done.stderr.count("\nsetup "), row(done.stderr, "setup")[-1], os.listdir()) == (1, 3, [])
+    assert (done.stderr.count("\nRegions "), cali.regions("calls")["setup"], len(os.listdir())) == (1, 1, 1)
 
 
 @pytest.mark.alone
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_the_launchers_ranks_share_a_folder_after_an_abort(mpi, cali):
     done = mpi.launch(3, cali.tool("cali-run"), "--", mpi.build("life.c"), "abort,sleep", fails=True)
-    merge(cali, "\n".join(line for line in done.stderr.splitlines() if "runtime-profile" in line))
-    (whole,) = Path().glob("runtime-profile-??????.cali")
-    rows = matching(read(whole)[0], where={"region": "step"})
-    assert {int(r["mpi.rank"]): int(r["sum#rc.count"]) for r in rows} == {0: 1, 1: 2, 2: 3}
+    merge(cali, done.stderr)
+    (whole,) = Path().glob("overview-??????.cali")
+    report = cali.explained(whole)
+    assert report["rank_count"] == 3 and [r["calls"] for r in report["regions"] if r["path"][-1] == "step"] == [2]

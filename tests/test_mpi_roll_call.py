@@ -44,7 +44,7 @@ def test_rank_0_lacks_the_library(mpi, cali):
 def test_the_launcher_on_one_rank_only(mpi, cali):
     program = mpi.build("strangers.c")
     done = mpi.mix([cali.tool("cali-run"), "--", program], [program])
-    assert "because rank 1 runs without this report" in done.stderr and re.search(r"(?m)^step .* 1 *$", done.stderr)
+    assert "because rank 1 runs without this report" in done.stderr and re.search(r"(?m) 1 +step$", done.stderr)
 
 
 def test_ranks_with_different_reports(mpi):

@@ -6,7 +6,7 @@ from pathlib import Path
 import hatchet
 import pytest
 import thicket
-from harness import read, row, table
+from harness import read, table
 from mpis import Mpi
 
 OUTSIDE = "(no region)"
@@ -42,9 +42,9 @@ def test_the_rows_add_up_to_the_run(cali, way):
 
 
 def test_the_report_without_options_has_the_row(cali):
-    done = cali.launch("--", program(cali, True))
-    own = own_times(done)
-    assert row(done.stderr.replace(OUTSIDE, "outside"), "outside")[0] > own["before"] + own["after"]
+    done = cali.launch("-o", "job", "--", program(cali, True))
+    own, outside = own_times(done), cali.explained("job.cali")["region_time"]["outside"]
+    assert OUTSIDE in done.stderr and outside > own["before"] + own["after"]
 
 
 def test_a_pause_is_not_outside(cali):

@@ -1,6 +1,5 @@
 """The one file that cali-run and the recipe overview keep of a run. See programs/children.c."""
 
-import json
 import os
 from pathlib import Path
 
@@ -11,33 +10,29 @@ from harness import CURRENT, environment, matching, own_clock, read, shell
 from pytest import approx
 
 
-def report(cali, file="job.cali"):
-    return json.loads(shell(cali.tool("cali-report"), "--format", "json", file).stdout)
-
-
 def script(cali, text, *flags, status=7):
     """The report of a script in which $0 is the program."""
     cali.launch("-o", "job", *flags, "--", "sh", "-c", text, cali.build("children.c", linked=False), status=status)
-    return report(cali)
+    return cali.explained("job.cali")
 
 
-def by(entries, key, value):
-    return {entry[key] if isinstance(entry[key], str) else entry[key][-1]: entry[value] for entry in entries}
+def totals(report):
+    return {function["name"]: function["total"] for function in report["functions"]}
 
 
 def test_what_is_printed_is_what_cali_report_prints(cali):
     printed = cali.launch("--", cali.build("ticks.c"), 3, 0).stderr
     (name,) = os.listdir()
-    assert name.startswith("ticks") and shell(cali.tool("cali-report"), name).stdout in printed
-    assert f"wrote {name}" in printed and by(report(cali, name)["regions"], "path", "calls")["tick"] == 3
+    assert name.startswith("ticks") and cali.report(name).stdout in printed
+    assert f"wrote {name}" in printed and cali.regions("calls")["tick"] == 3
 
 
 @pytest.mark.parametrize("names", [{}, CURRENT], ids=str)
 def test_the_same_from_a_linked_program(cali, names):
     printed = cali.run("ticks.c", 3, 0, CONFIG="overview", **names).stderr
     (name,) = os.listdir()
-    assert shell(cali.tool("cali-report"), name).stdout in printed and name in printed
-    assert by(report(cali, name)["regions"], "path", "calls")["tick"] == 3
+    assert cali.report(name).stdout in printed and name in printed
+    assert cali.regions("calls")["tick"] == 3
     assert cali.run("ticks.c", 3, 0, CONFIG="overview,output=quiet,print.report=false").stderr == ""
     cali.run("ticks.c", 3, 0, CONFIG="overview,output=page.html")
     assert Path("page.html").read_text().startswith("<!DOCTYPE") and read("quiet.cali")[1]["cali.overview"] == "1"
@@ -49,13 +44,13 @@ def test_names_of_the_file(cali):
     cali.launch("-d", "a b", "-o", "%tag%", "--", "true")
     assert (sorted(os.listdir()), os.listdir("a b")) == (["a b", "job.cali"], ["true.cali"])
     pid = cali.launch("-o", "job", "--", "sh", "-c", "sleep 0.02; echo own > job.cali; echo $$").stdout.strip()
-    assert Path("job.cali").read_text() == "own\n" and report(cali, f"job.{pid}.cali")["elapsed"] > 0.02
+    assert Path("job.cali").read_text() == "own\n" and cali.explained(f"job.{pid}.cali")["elapsed"] > 0.02
 
 
 def test_a_folder_that_cannot_be_written_does_not_cost_the_run(cali):
     done = shell(cali.tool("cali-run"), "--", "true", cwd="/proc", env={**environment({}), "TMPDIR": os.getcwd()})
     (name,) = os.listdir()
-    assert "elapsed" in done.stderr and name in done.stderr and report(cali, name)["command"] == "true"
+    assert "elapsed" in done.stderr and name in done.stderr and cali.explained(name)["command"] == "true"
 
 
 def test_options_of_the_recipe_keep_one_file(cali):
@@ -66,7 +61,7 @@ def test_options_of_the_recipe_keep_one_file(cali):
 def test_a_program_with_an_earlier_library_has_a_report(cali):
     """Such a library does not read CALI_RUN_CHANNELS."""
     found = script(cali, f'CALI_RUN_CHANNELS= {cali.build("ticks.c")} 3 0; CALI_RUN_CHANNELS= "$0" first')
-    assert by(found["regions"], "path", "calls")["tick"] == 3 and "first" in by(found["functions"], "name", "total")
+    assert cali.regions("calls")["tick"] == 3 and "first" in totals(found)
 
 
 @pytest.mark.alone
@@ -82,11 +77,11 @@ def test_short_children_go_without_the_library(cali):
 @pytest.mark.parametrize("text", ['"$0" first; "$0" second', '"$0" execs; exit 7', '"$0"; "$0" first; "$0" forks'])
 def test_each_second_of_a_tree_counts_once(cali, text):
     found = script(cali, f"sleep 0.3; {text}")
-    functions = by(found["functions"], "name", "total")
+    functions = totals(found)
     assert (functions["first"], functions["second"]) == (approx(0.3, abs=0.1), approx(0.2, abs=0.08))
     busiest = sorted((process["cpu"] for process in found["processes"]), reverse=True)
     assert busiest[:2] == approx([0.3, 0.2], abs=0.07)
-    assert (found["time"]["compute"], found["time"]["blocked"]) == (approx(0.55, abs=0.15), approx(0.3, abs=0.2))
+    assert found["time"]["compute"] == approx(0.55, abs=0.15) and found["time"]["blocked"] > 0.2
     assert sum(found["time"].values()) == approx(found["elapsed"])
     assert sum(wait["time"] for wait in found["waits"] if "wait" in (wait["call"] or "")) < 0.1
 
@@ -112,7 +107,7 @@ def test_a_static_child_is_pointed_out(cali):
 @pytest.mark.alone
 def test_a_killed_program_has_its_last_backup(cali):
     found = script(cali, '"$0" first; sleep 0.5; kill -9 $$', status=-9)
-    assert "SIGKILL" in found["warnings"][0] and "first" in by(found["functions"], "name", "total")
+    assert "SIGKILL" in found["warnings"][0] and "first" in totals(found)
 
 
 @pytest.mark.alone
@@ -121,12 +116,12 @@ def test_hatchet_thicket_and_cali_diff_read_it(cali):
     frame = hatchet.GraphFrame.from_caliperreader("25.cali")
     solve = frame.dataframe[frame.dataframe["name"] == "solve"]
     assert list(solve["Region's time"]) == approx([own_clock(runs[1])["solve"]], rel=0.1)
-    assert frame.dataframe["time"].sum() == approx(report(cali, "25.cali")["elapsed"], rel=0.2)
+    assert frame.dataframe["time"].sum() == approx(cali.explained("25.cali")["elapsed"], rel=0.2)
     assert len(thicket.Thicket.from_caliperreader(["5.cali", "25.cali"], disable_tqdm=True).metadata) == 2
     assert "solve" in cali.diff("5.cali", "25.cali").stdout
     script(cali, 'exec "$0" first')
     frame = hatchet.GraphFrame.from_caliperreader("job.cali").dataframe
-    assert frame[frame["name"] == "first"]["time"].sum() == approx(0.3, abs=0.1)
+    assert frame[frame["name"] == "first"]["CPU time"].sum() == approx(0.3, abs=0.1)
 
 
 @pytest.mark.parametrize("way", ["launched", "linked", "around mpirun"])
@@ -137,7 +132,7 @@ def test_a_job_has_one_file_with_the_means_of_its_ranks(cali, mpi, way):
     else:
         settings = {"CONFIG": "overview,output=job"} if way == "linked" else {}
         printed = mpi.launch(3, *([] if settings else launcher), *program, **settings).stderr
-    found = report(cali)
+    found = cali.explained("job.cali")
     assert (os.listdir(), printed.count("Where the elapsed time went"), found["rank_count"]) == (["job.cali"], 1, 3)
-    assert by(found["regions"], "path", "calls")["step"] == 2 and sum(found["time"].values()) == approx(found["elapsed"])
+    assert cali.regions("calls")["step"] == 2 and sum(found["time"].values()) == approx(found["elapsed"])
     assert sorted(process["rank"] for process in found["processes"] if process["rank"] is not None) == [0, 1, 2]

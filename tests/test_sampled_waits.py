@@ -126,8 +126,9 @@ def test_time_without_a_place_keeps_its_share_and_its_region(cali, scenario, fun
 
 
 def test_the_launchers_report_says_why(cali):
-    report = cali.launch("--", cali.build("waits.c"), "deaf").stderr
-    assert float(re.search(r"\(signal blocked\) +[\d.]+ +([\d.]+)", report)[1]) == approx(67, abs=20)
+    cali.launch("-o", "job", "--", cali.build("waits.c"), "deaf")
+    own = {function["name"]: function["self"] for function in cali.explained("job.cali")["functions"]}
+    assert own["(signal blocked)"] / sum(own.values()) == approx(0.67, abs=0.2)
 
 
 @pytest.mark.parametrize("way", ["linked", "static", "launched"])

@@ -256,7 +256,7 @@ impl ProcessTree {
             self.others.add([0.0, self.launch.elapsed], Part::Compute, unseen);
             self.add_unsampled(&[UNSAMPLED, "(processes that were not measured)"], Part::Compute, unseen);
             self.gaps.insert(format!(
-                "{unseen:.3} s of CPU time were used by processes that could not be measured, such as static programs."
+                "{unseen:.3} s of CPU time could not be measured, as in a static program or just before a process is killed."
             ));
         }
     }
