@@ -81,12 +81,14 @@ void report_usage(void)
 {
     static char numbers[160];
     const int   error = errno;
-    const long long elapsed = nanoseconds(CLOCK_REALTIME) - start, cpu = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
+    const long long end = nanoseconds(CLOCK_REALTIME), cpu = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
+    const long long queued = number_after(" ", "/proc/self/schedstat");
+    /* It may have waited for a CPU before the constructor ran. */
+    const long long least = nanoseconds(CLOCK_THREAD_CPUTIME_ID) + queued, elapsed = end - start > least ? end - start : least;
     /* `getrusage` would count the parent's memory too. */
     const long long memory = number_after("\nVmHWM:", "/proc/self/status");
-    const long long queued = elapsed > cpu + cpu / 4 ? number_after(" ", "/proc/self/schedstat") : 0;
-    const int length = snprintf(numbers, sizeof numbers, "usage %d %d %lld %lld %lld %lld %lld", getpid(), getppid(), start, elapsed,
-                                cpu, queued, memory);
+    const int length = snprintf(numbers, sizeof numbers, "usage %d %d %lld %lld %lld %lld %lld", getpid(), getppid(), end - elapsed,
+                                elapsed, cpu, queued, memory);
     /* Under a limit on the size of files, the write could end the process with SIGXFSZ. */
     struct rlimit limit;
     const int file = getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY ? open_file(log_file, O_WRONLY | O_APPEND) : -1;
