@@ -99,7 +99,7 @@ def added_to_allocation(tool: Callable[[Install], list[str]]) -> Callable[[Insta
     """What a run under a tool adds to the elapsed time for each block, with the tool's own start and end."""
 
     def measure(install: Install) -> float:
-        count, path = 2_000_000, {"PATH": os.environ["PATH"]}
+        count, path = 500_000, {"PATH": os.environ["PATH"]}
         command = [install.program("allocating.c"), str(count)]
         return 1e9 * (run([*tool(install), *command], path).seconds - run(command, path).seconds) / count
 

@@ -96,7 +96,8 @@ def test_operators_of_each_allocator_count_once(cali, allocator):
 def test_fortran(cali):
     run = profile(cali, source="arrays.f90")
     assert {name.split("::")[-1]: size for name, size in run.unfreed.items()} == {"leak": 40000}
-    assert sum(size for name, size in run.peak.items() if name.endswith("work")) == approx(20 * MB, rel=0.01)
+    # The grid and the result have 8 MB each, and the mask has one to four bytes for each element.
+    assert 17 * MB <= sum(size for name, size in run.peak.items() if name.endswith("work")) < 20.1 * MB
 
 
 def test_small_blocks_are_estimated_and_large_ones_exact(cali):
