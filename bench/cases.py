@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from installs import HERE, Install, run
+from lammps import percent_added
 
 REPORT = {"CALI_CONFIG": "runtime-report,output=report.txt"}
 TRACE = {"CALI_CONFIG": "event-trace,output=trace.cali"}
@@ -37,6 +38,8 @@ class Case:
     limit: float = 0
     # Measures another tool, which then stands in the peer's place.
     other_tool: Callable[[Install], float] | None = None
+    # A program without which the case is left out.
+    needs: str = "cc"
 
 
 def per_pair(shape: str, count: int, env: dict[str, str] | None = None) -> Callable[[Install], float]:
@@ -186,6 +189,8 @@ CASES = [
     Case("sampling-32-threads", "% at 1kHz", 1, sampling_cost(32), 1),
     Case("sampling-200-sleepers", "% at 1kHz", 1, sampling_cost(1, asleep=200), 1),
     Case("sampling-naps", "% at 1kHz", 1, sampling_cost(1, nap=1000), 1),
+    Case("overview-lammps-elapsed", "% added", 1, lambda i: percent_added(i)["elapsed"], 1, needs="lmp"),
+    Case("overview-lammps-cpu", "% added", 1, lambda i: percent_added(i)["cpu"], 1, needs="lmp"),
     Case("service-callpath", "ns/pair", 3, added("marks", 50_000, PATHS)),
     Case("service-callbacks", "ns/pair", 1, shaped("shapes.cpp", "bridged", {})),
     Case("service-callbacks-profile", "ns/pair", 1, shaped("shapes.cpp", "bridged", REPORT)),

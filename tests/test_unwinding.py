@@ -35,7 +35,7 @@ def below_handler(path):
 
 
 def running(path):
-    """The same for a running thread. On a shared CPU its path may be from a copy of the stack's top, and then says so."""
+    """The same for a running thread. On a shared CPU its path may be from a copy of the stack's top, and says so."""
     return below_handler(path) if path[0] != NOT_SEEN else (*OUTER[: OUTER.index("with_large_frame")], *path[1:])
 
 

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Weak};
 
 use caliper_core::lock::Lock;
-use caliper_core::{Declaration, Flush, RecordSink, Service, Setup, clock, os, uptime};
+use caliper_core::{Declaration, Flush, RecordSink, Service, Setup, clock, descriptors, os, uptime};
 use caliper_format::{Properties, RecordBuf, Type, Value};
 use caliper_profile::overview::{Activity, Interval, Part, names};
 
@@ -20,16 +20,27 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     ..ServiceSpec::PLAIN
 };
 
+/// Data that begins within so long of the start of the process is of all its life.
+const SLACK: std::time::Duration = std::time::Duration::from_millis(10);
+
 fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
+}
+
+/// The seconds for which the main thread has waited in a run queue, if the kernel counts them.
+fn main_thread_queued() -> Option<f64> {
+    let counts = descriptors::read("/proc/self/schedstat").ok()?;
+    str::from_utf8(&counts).ok()?.split_whitespace().nth(1)?.parse().ok().map(seconds)
 }
 
 #[derive(Clone, Default)]
 struct Threads {
     /// The start of both activities by the monotonic clock, in nanoseconds as are the next.
     origin: u64,
-    /// The main thread's CPU time that the sampler has told of, and all that it had used at the latest flush.
-    cpu_times: [u64; 2],
+    /// The main thread's running and runnable time that the sampler has told of.
+    told: [u64; 2],
+    /// Its CPU time at the latest flush.
+    used: u64,
     main: Activity,
     others: Activity,
 }
@@ -54,11 +65,14 @@ impl Timeline {
         Some(timeline)
     }
 
-    /// Adds a stretch of a thread's life, by the monotonic clock: the nanoseconds of its parts, and its CPU time.
-    pub fn add(&self, is_main: bool, span: [u64; 2], parts: [(Part, u64); 3], cpu_time: u64) {
+    /// Adds a stretch of a thread's life, by the monotonic clock: the nanoseconds of its parts, and how many of
+    /// them it was running and runnable.
+    pub fn add(&self, is_main: bool, span: [u64; 2], parts: [(Part, u64); 3], [running, runnable]: [u64; 2]) {
         let Some(mut threads) = self.0.unless_abandoned() else { return };
         let span = span.map(|time| seconds(time.saturating_sub(threads.origin)));
-        threads.cpu_times[0] += if is_main { cpu_time } else { 0 };
+        if is_main {
+            threads.told = [threads.told[0] + running, threads.told[1] + runnable];
+        }
         let activity = if is_main { &mut threads.main } else { &mut threads.others };
         parts.into_iter().for_each(|(part, time)| activity.add(span, part, seconds(time)));
     }
@@ -76,7 +90,13 @@ impl Timeline {
 
         let [lead_in, lead_in_cpu] = flush.lead_in().map(|time| time.as_secs_f64());
         main.add([0.0, lead_in], Part::Compute, lead_in_cpu.min(lead_in));
-        main.add([0.0, lead_in], Part::Blocked, lead_in - lead_in_cpu);
+        // The kernel's counts tell what the sampler has not seen, unless that may have been in a pause.
+        let ([running, runnable], is_whole) =
+            (threads.told.map(seconds), collected.len() == 1 && collected[0][0] < SLACK);
+        let queued = if is_whole { (main_thread_queued().unwrap_or(0.0) - runnable).max(0.0) } else { 0.0 };
+        let queued_before = queued.min(lead_in - lead_in_cpu).max(0.0);
+        main.add([0.0, lead_in], Part::WaitingForCpu, queued_before);
+        main.add([0.0, lead_in], Part::Blocked, lead_in - lead_in_cpu - queued_before);
 
         let (mut pauses, mut end) = (Activity::default(), 0.0);
         let mut unknown = -main.intervals(elapsed).flat_map(|interval| interval.times).sum::<f64>();
@@ -86,10 +106,10 @@ impl Timeline {
         }
         pauses.add([end, elapsed], Part::Blocked, elapsed - end);
 
-        // The sampler has no word of the last moments, which in a brief process may be all.
-        let [told, used] = threads.cpu_times.map(seconds);
-        let running = (used - told - lead_in_cpu).min(unknown);
+        // It has no word of the last moments, nor of the first in the child of a `fork`. In a brief process that is all.
+        let running = (seconds(threads.used) - running - lead_in_cpu).min(unknown).max(0.0);
         main.add([end - unknown, end], Part::Compute, running);
+        main.add([end - unknown, end], Part::WaitingForCpu, (queued - queued_before).min(unknown - running));
         main.lead_between(pauses, others, elapsed, Part::Blocked);
         Some(main)
     }
@@ -110,7 +130,7 @@ impl Service for ActivityService {
 
     fn seal(&self) {
         if let Some((mut threads, used)) = self.0.0.unless_abandoned().zip(os::cpu_time_of(os::main_thread_id())) {
-            threads.cpu_times[1] = used.as_nanos() as u64;
+            threads.used = used.as_nanos() as u64;
         }
     }
 

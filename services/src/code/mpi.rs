@@ -3,6 +3,8 @@
 //! MPI's functions often end by jumping to an internal one, and then have no frame. The instruction that called them
 //! still tells which it was.
 
+use std::ops::Range;
+
 use caliper_core::os;
 use hashbrown::HashMap;
 
@@ -42,11 +44,11 @@ fn library_named(file: &[u8]) -> Library {
     }
 }
 
-/// The start and the kind of the loaded module that has an address.
-fn module_of(address: u64) -> Option<(usize, Library)> {
+/// The addresses and the kind of the loaded module that has one.
+fn module_of(address: u64) -> Option<(Range<usize>, Library)> {
     with_loaded(address, |loaded| {
         let file = loaded.module.name.file_name().unwrap_or_default();
-        Some((loaded.module.range.start, library_named(file.as_encoded_bytes())))
+        Some((loaded.module.range.clone(), library_named(file.as_encoded_bytes())))
     })
 }
 
@@ -75,11 +77,12 @@ pub struct CallSites(HashMap<u64, Option<(u64, Library)>>);
 impl CallSites {
     /// The outermost call to MPI on a stack, which has its innermost frame first.
     pub fn find_mpi(&mut self, stack: &[u64]) -> Option<MpiCall> {
-        let mut outer = None;
+        let mut module = 0..0;
         for (position, &pc) in stack.iter().enumerate().rev().filter(|(_, pc)| placeless::name(**pc).is_none()) {
-            let module = module_of(pc);
-            let Some((_, library)) = module.filter(|_| std::mem::replace(&mut outer, module) != module) else {
-                continue;
+            let library;
+            (module, library) = match (!module.contains(&(pc as usize))).then(|| module_of(pc)).flatten() {
+                Some(next) => next,
+                None => continue,
             };
             let site = stack.get(position + 1).filter(|_| library != Library::Linker);
             let function = match site.and_then(|&site| *self.0.entry(site).or_insert_with(|| callee_at(site))) {

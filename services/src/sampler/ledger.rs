@@ -198,7 +198,9 @@ impl Ledger {
         self.blocked -= moved;
         self.preempted += moved;
         let is_known = std::mem::replace(&mut self.knows_queue, true);
-        self.woken = if is_known { (self.woken + time as i64 - moved).max(-MOST_OVERSTATED) } else { 0 };
+        // The first count also has what was before the ledger began.
+        let most = if is_known { i64::MAX } else { self.blocked };
+        self.woken = (self.woken + time as i64 - moved).min(most).max(-MOST_OVERSTATED);
         // The rest has followed wake-ups, unless the thread has yet to tell of it.
         self.queued = (self.queued + time as i64 - moved).clamp(0, time as i64);
     }
@@ -214,6 +216,11 @@ impl Ledger {
         (self.blocked - self.waking - self.stretch.undecided).max(0) as u64
     }
 
+    /// All that is owed as blocked.
+    pub fn unpaid_blocked(&self) -> u64 {
+        self.blocked.max(0) as u64
+    }
+
     /// The CPU time that has not been paid.
     pub fn unpaid_cpu_time(&self) -> u64 {
         self.running.max(0) as u64
@@ -226,9 +233,8 @@ impl Ledger {
 
     /// Says that up to so much of the blocked time was a stop of the process, in the middle of running.
     pub fn note_stop(&mut self, time: u64) {
-        let time = self.blocked.clamp(0, time as i64);
-        self.blocked -= time;
-        self.returned += Times::of(State::Blocked, time as u64);
+        let times = self.pay_blocked_up_to(time);
+        self.returned += times;
     }
 
     /// For a place where the thread was running. With a `usual` of 0 it pays all.

@@ -74,6 +74,8 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 
 /// If less CPU time than this had passed before the kernel has set a timer, it would send the signal at once.
 const LEAST_TIMER_INTERVAL: u64 = 100_000;
+/// A thread answers up to four times in a period, but more often than this only where the period is shorter.
+const USUAL_TIMER_INTERVAL: u64 = 4_000_000;
 /// Threads that no hook has announced are searched for after so many nanoseconds.
 const SEARCH_INTERVAL: u64 = 50_000_000;
 /// See [`Shared::is_crowded`].
@@ -136,7 +138,9 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         pc: crate::symbollookup::address_attribute(runtime, PC, Properties::AS_VALUE).id(),
         period,
         interval: pace::least_interval(period).into(),
-        timer_interval: Some(period / 4).filter(|&part| part > kernel_tick).unwrap_or(LEAST_TIMER_INTERVAL),
+        timer_interval: Some((period / 4).max(period.min(USUAL_TIMER_INTERVAL)))
+            .filter(|&time| time > kernel_tick)
+            .unwrap_or(LEAST_TIMER_INTERVAL),
         kernel_tick,
         counts_waiting,
         counts_idle_threads: settings.flag(&IDLE_THREADS),
@@ -151,6 +155,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         queue_time: 0.into(),
         is_crowded: false.into(),
         last_look: clock::monotonic().into(),
+        last_wait: clock::monotonic().into(),
         masks: Default::default(),
         strays: Lock::default(),
     };
@@ -239,7 +244,9 @@ impl Service for Sampler {
             self.threads.targets.lock().0.remove(&id);
         }
         shared.last_look.store(clock::monotonic(), Relaxed);
-        shared.interval.store(rounds.pace.end_round(shared.period, channel.paused()), Relaxed);
+        shared
+            .interval
+            .store(rounds.pace.end_round(shared.period, channel.paused(), shared.last_wait.load(Relaxed)), Relaxed);
         Some(Duration::from_nanos(shared.interval()))
     }
 
@@ -274,6 +281,7 @@ impl Service for Sampler {
         let (targets, _) = std::mem::take(&mut *self.threads.targets.lock());
         targets.values().for_each(|target| target.lock().forked());
         self.threads.shared.strays.lock().clear();
+        self.threads.shared.last_wait.store(clock::monotonic(), Relaxed);
         *self.rounds.lock() = Rounds::default();
     }
 }

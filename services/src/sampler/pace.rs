@@ -12,6 +12,8 @@ use super::tasks;
 const INTERVALS: [u64; 2] = [5_000_000, 50_000_000];
 /// The library's threads may use one in so many parts of a CPU, or of the program's CPU time if that is more.
 const PARTS: u64 = 250;
+/// After so many nanoseconds in which no thread has begun a wait, the rounds are as far apart as they may be.
+const CALM: u64 = 1_000_000_000;
 /// Means follow about so many rounds.
 const ROUNDS: u64 = 16;
 
@@ -49,8 +51,8 @@ impl Pace {
         stopped.map_or(0, |last| now - last.time)
     }
 
-    /// Ends a round, and returns the nanoseconds until the next.
-    pub fn end_round(&mut self, period: u64, paused: Ticks) -> u64 {
+    /// Ends a round, and returns the nanoseconds until the next. See [`super::shared::Shared::last_wait`].
+    pub fn end_round(&mut self, period: u64, paused: Ticks, last_wait: u64) -> u64 {
         let spent = descriptors::own_threads().into_iter().filter(|&id| id != 0).filter_map(tasks::cpu_time).sum();
         let (used, blocks) = (uptime::cpu_time().as_nanos() as u64, tasks::own_switches().voluntary);
         let now = Round { time: clock::monotonic(), spent, used, blocks, paused };
@@ -60,6 +62,7 @@ impl Pace {
             let needed = (now.spent.saturating_sub(last.spent) * PARTS / cpus).min(2 * INTERVALS[1]);
             self.needed = (self.needed * (ROUNDS - 1) + needed) / ROUNDS;
         }
-        self.needed.min(INTERVALS[1] / 1000 * 971).max(least_interval(period))
+        let needed = if now.time > last_wait + CALM { INTERVALS[1] } else { self.needed };
+        needed.min(INTERVALS[1] / 1000 * 971).max(least_interval(period))
     }
 }

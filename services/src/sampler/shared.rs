@@ -50,6 +50,8 @@ pub(super) struct Shared {
     pub is_crowded: AtomicBool,
     /// When the guardian last looked.
     pub last_look: AtomicU64,
+    /// When a thread that is not idle was last known to have begun a wait, or else when sampling began.
+    pub last_wait: AtomicU64,
     /// Whether any thread but the first has run with the signal unblocked, and whether any has kept it blocked.
     pub masks: [AtomicBool; 2],
     /// The samples that the stand-in is to take: of threads without state, or in a region that their thread has left.

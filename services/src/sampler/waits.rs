@@ -38,6 +38,10 @@ const OF_FILES: [c_long; 12] = [
 ];
 /// The kernel's number for no call at all, as in a page fault.
 const NONE: c_long = -1;
+/// Opening a named pipe waits for its other end.
+const FOR_PIPE: [&str; 3] = ["wait_for_partner", "fifo_open", "pipe_wait"];
+/// Outside a call a thread also waits for the lock on its mappings, for memory from a hypervisor, or for a debugger.
+const FOR_NO_FILE: [&str; 7] = ["rwsem", "mmap_lock", "vma", "async_pf", "migration", "userfault", "stop"];
 
 fn is_file(thread: pid_t, descriptor: u32) -> Option<bool> {
     let path = format!("{}/{thread}/fd/{descriptor}", tasks::FOLDER);
@@ -46,18 +50,19 @@ fn is_file(thread: pid_t, descriptor: u32) -> Option<bool> {
     Some(matches!(kind, FileType::RegularFile | FileType::BlockDevice | FileType::Directory))
 }
 
-/// Opening a named pipe waits for its other end.
-fn opens_pipe(thread: pid_t) -> bool {
+/// Whether the name of the kernel's function in which a thread waits has any of these words.
+fn waits_in(thread: pid_t, words: &[&str]) -> bool {
     let mut room = [0; 64];
-    let function = tasks::read(thread, "wchan", &mut room);
-    ["wait_for_partner", "fifo_open", "pipe_wait"].iter().any(|name| function.starts_with(name.as_bytes()))
+    let function = str::from_utf8(tasks::read(thread, "wchan", &mut room)).unwrap_or_default();
+    words.iter().any(|word| function.contains(word))
 }
 
 /// `None` if only the function that has made the call can tell, or the descriptor has been closed since.
 pub(super) fn is_for_file(thread: pid_t, call: SystemCall) -> Option<bool> {
     match call.number {
-        libc::SYS_openat | libc::SYS_openat2 => Some(!opens_pipe(thread)),
+        libc::SYS_openat | libc::SYS_openat2 => Some(!waits_in(thread, &FOR_PIPE)),
+        NONE => Some(!waits_in(thread, &FOR_NO_FILE)),
         number if TRANSFERS.contains(&number) => is_file(thread, call.first_argument as u32),
-        number => (number == NONE || OF_FILES.contains(&number)).then_some(true),
+        number => OF_FILES.contains(&number).then_some(true),
     }
 }

@@ -19,7 +19,7 @@ use crate::sampler::tasks::{self, Status};
 use crate::sampler::{signal, stacks};
 
 /// A thread that has been off its CPU for fewer nanoseconds since it was last seen to run is taken to be running.
-const NOISE: u64 = 200_000;
+pub(super) const NOISE: u64 = 200_000;
 /// For how many nanoseconds a thread's mean time in the run queue is good.
 const QUEUE_TIME_LIFE: u64 = 50_000_000;
 /// Among many threads, one that is blocked is left alone for this part of its time there, so that sleepers cost little.
@@ -77,7 +77,10 @@ impl Findings {
         if questions.doubts_timer || questions.stop > 0 || questions.owes_much && findings.blocked.is_some() {
             findings.status = tasks::status(id);
         }
-        findings.queue = (questions.needs_queue_time || findings.status.is_some()).then(|| tasks::run_queue(id));
+        // A brief wait must not get the time that the thread has spent in the run queue as blocked.
+        let pays_wait = shared.states.is_some() && findings.blocked.is_some();
+        findings.queue =
+            (questions.needs_queue_time || pays_wait || findings.status.is_some()).then(|| tasks::run_queue(id));
         // A long system call also keeps the timer silent. A filter of seccomp might end the process for the attempt.
         let shares_cpu = findings.queue.is_some_and(|[time, turns]| time > shared.kernel_tick || turns == 0);
         let may_ask = findings.status.as_ref().is_some_and(|own| !own.blocks(signal::NUMBER) && !own.is_filtered);
@@ -149,10 +152,10 @@ impl Target {
         let is_blocked = blocked.is_some() || status.as_ref().is_some_and(|status| status.is_blocked);
         self.runnable = runnable;
         self.advance(shared, reading, shared.runtime.clock.now());
-        self.ledger.note_stop(questions.stop);
         if let Some(queue) = queue {
             self.note_queue(shared, queue);
         }
+        self.ledger.note_stop(questions.stop);
         if is_blocked {
             self.ledger.note_blocked();
         }
@@ -187,6 +190,9 @@ impl Target {
             return;
         } else if is_library {
             self.pay_all_blocked(shared);
+        }
+        if !is_library && !place.is_idle {
+            shared.last_wait.store(now.time, Relaxed);
         }
         let latest = self.places[Kind::Blocked as usize].as_ref();
         if !sighting.is_sure && latest.is_none_or(|latest| latest.stack != place.stack) {
@@ -230,7 +236,7 @@ impl Target {
         Next::At(now.time + (length / PARTS_OF_WAIT).min(LONGEST_REST))
     }
 
-    fn note_queue(&mut self, shared: &Shared, [time, turns]: [u64; 2]) {
+    pub(super) fn note_queue(&mut self, shared: &Shared, [time, turns]: [u64; 2]) {
         let [_, earlier_time, earlier_turns] = self.queue;
         self.queue = [self.ledger.last().time, time, turns];
         self.ledger.note_queue(time.saturating_sub(earlier_time), turns.saturating_sub(earlier_turns));

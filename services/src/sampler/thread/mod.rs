@@ -319,6 +319,12 @@ impl Target {
     /// For a flush: pays all that is owed until now.
     pub fn settle(&mut self, shared: &Shared, channel: &Channel) {
         self.catch_up(shared, channel, |id| caliper_core::descriptors::try_privately(|| tasks::status(id))?);
+        let may_have_queued = shared.states.is_some() && self.ledger.unpaid_blocked() > look::NOISE;
+        let read = || caliper_core::descriptors::try_privately(|| tasks::run_queue(self.id));
+        // A thread that has gone has no turns.
+        if let Some(queue) = may_have_queued.then(read).flatten().filter(|&[_, turns]| turns > 0) {
+            self.note_queue(shared, queue);
+        }
         self.pay_rest(shared, Reason::RunNotSeen);
     }
 

@@ -59,7 +59,12 @@ impl Target {
         if !place.is_idle {
             let parts = State::ALL.map(|state| (state.part(place.call), times.0[state as usize]));
             let span = [until.saturating_sub(times.total()), until];
-            timeline.add(self.is_main, span, parts, times.0[State::Running as usize]);
+            timeline.add(
+                self.is_main,
+                span,
+                parts,
+                [times.0[State::Running as usize], times.0[State::Runnable as usize]],
+            );
         }
     }
 
