@@ -122,8 +122,12 @@ fn catch_up(stream: Stream) {
         let bytes = if operation == Read { stream.without_pushed_back(calls) } else { calls };
         News { calls, bytes, ..News::transfer(Subject::of(stream.descriptor), operation, true, 1, NO_TIME) }.tell();
     }
-    for (operation, calls) in [Read, Write].into_iter().zip(stream.take_inlined()).filter(|(_, calls)| *calls > 0) {
-        tell(stream, operation, calls);
+    let [read, written] = stream.take_inlined();
+    if read > 0 {
+        tell(stream, Read, read);
+    }
+    if written > 0 {
+        tell(stream, Write, written);
     }
 }
 

@@ -34,13 +34,13 @@ fn terminated<R>(path: &mut Vec<u8>, act: impl FnOnce(&CStr) -> R) -> R {
     result
 }
 
-fn read_link(link: &CStr, target: &mut Vec<u8>) -> bool {
+fn read_link(link: &CStr, target: &mut Vec<u8>) -> Result<(), Errno> {
     target.clear();
     target.reserve(PATH_MAX);
-    let length = fs::readlinkat_raw(CWD, link, target.spare_capacity_mut()).map_or(0, |(bytes, _)| bytes.len());
+    let length = fs::readlinkat_raw(CWD, link, target.spare_capacity_mut())?.0.len();
     // SAFETY: the kernel has written so many.
     unsafe { target.set_len(length) };
-    length > 0
+    Ok(())
 }
 
 fn without_last_part(path: &mut Vec<u8>) {
@@ -80,7 +80,10 @@ impl Paths {
 
     /// Returns whether the descriptor is open.
     pub fn of_descriptor(&mut self, descriptor: c_int) -> bool {
-        let is_open = descriptor >= 0 && self.ask_kernel(descriptor);
+        if descriptor < 0 {
+            return false;
+        }
+        let is_open = self.ask_kernel(descriptor);
         if let Some(name) = summary_name(&self.path).filter(|_| self.path != UNKNOWN) {
             self.set(name);
         }
@@ -95,7 +98,7 @@ impl Paths {
         self.rest.clear();
         // The process's own folder has no descriptors once its first thread has ended.
         _ = write!(self.rest, "/proc/thread-self/fd/{descriptor}");
-        if !terminated(&mut self.rest, |link| read_link(link, &mut self.path)) {
+        if terminated(&mut self.rest, |link| read_link(link, &mut self.path)).is_err() {
             let kind = status().map(|status| FileType::from_raw_mode(status.st_mode));
             self.set(match kind {
                 Ok(FileType::Fifo) => b"pipe:",
@@ -141,7 +144,8 @@ impl Paths {
         match folder {
             _ if name.starts_with(b"/") => self.set(b"/"),
             libc::AT_FDCWD => self.of_working_folder(),
-            _ => _ = self.of_descriptor(folder),
+            _ if self.of_descriptor(folder) => {}
+            _ => self.path.clear(),
         }
         if !self.path.starts_with(b"/") {
             return self.set(UNKNOWN);
@@ -149,22 +153,22 @@ impl Paths {
         self.path.truncate(self.path.len() - usize::from(self.path == b"/"));
         self.rest.clear();
         self.rest.extend(name.iter().rev());
-        let mut links = 0;
+        let mut links_left = MOST_LINKS;
         while !self.rest.is_empty() {
             // What `/proc` has as links are no names of files.
-            let may_be_link = self.take_part() && !self.path.starts_with(b"/proc/") && links < MOST_LINKS;
-            if may_be_link
-                && (follows_last_link || !self.rest.is_empty())
-                && terminated(&mut self.path, |link| read_link(link, &mut self.target))
-            {
-                links += 1;
-                if self.target.starts_with(b"/") {
-                    self.path.clear()
-                } else {
-                    without_last_part(&mut self.path)
-                }
-                self.rest.extend(self.target.iter().rev());
+            let may_be_link = self.take_part() && !self.path.starts_with(b"/proc/") && links_left > 0;
+            if !may_be_link || !follows_last_link && self.rest.is_empty() {
+                continue;
             }
+            match terminated(&mut self.path, |link| read_link(link, &mut self.target)) {
+                Ok(()) if self.target.starts_with(b"/") => self.path.clear(),
+                Ok(()) => without_last_part(&mut self.path),
+                Err(Errno::INVAL) => continue,
+                // The kernel has not come further either.
+                Err(_) => links_left = 1,
+            }
+            links_left -= 1;
+            self.rest.extend(self.target.iter().rev());
         }
         if self.path.is_empty() {
             self.path.push(b'/');
