@@ -200,11 +200,18 @@ def test_h5repack_agrees_with_strace(cali):
 PYTHON = (
     "import shutil; open('out', 'w').writelines(open('in')); shutil.copyfileobj(open('out', 'rb'), open('copy', 'wb'))"
 )
+# It makes its system calls through a table of pointers.
+SQLITE = """import sqlite3
+with sqlite3.connect("out") as data:
+    data.executescript("pragma synchronous=off; create table lines(text)")
+    data.executemany("insert into lines values (?)", zip(open("in")))
+"""
 COMMANDS = {
     "cp": ["cp", "--reflink=never", "in", "out"],
     "cat": ["sh", "-c", "cat < in > out"],
     "tar": ["tar", "cf", "out", "in"],
     "python": ["/usr/bin/python3", "-S", "-c", PYTHON],
+    "sqlite": ["/usr/bin/python3", "-S", "-c", SQLITE],
     "sort": ["sort", "-o", "out", "in"],
     "gawk": ["gawk", '{ print $1 > "out" }', "in"],
     "cut": ["sh", "-c", "cut -d ' ' -f 1 in > out"],
@@ -218,7 +225,7 @@ def test_a_tool_agrees_with_strace(cali, name):
     expected = traced(COMMANDS[name])
     Path("out").unlink()
     found = local(launched(cali, *COMMANDS[name]))
-    assert expected[0]["in"][1] == len(LINES) and expected[1]["out"][1] == Path("out").stat().st_size
+    assert expected[0]["in"][1] == len(LINES) and expected[1]["out"][1] >= Path("out").stat().st_size
     if name in ("sort", "gawk", "cut"):
         # These use stdio, so only their bytes are those of the system calls.
         found, expected = ([{path: it[1] for path, it in side.items()} for side in both] for both in (found, expected))

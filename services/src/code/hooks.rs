@@ -3,7 +3,7 @@
 //! A hook changes the slots in each object's table of addresses (JUMP_SLOT and GLOB_DAT), and only those that lead to
 //! the function which the hook goes on to call. It is never taken out, and passes calls on once nobody needs it.
 
-use std::sync::atomic::{AtomicUsize, Ordering, fence};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
 
 use caliper_core::cpu::{self, Frame, Next};
 use hashbrown::HashMap;
@@ -222,6 +222,14 @@ pub fn obstacle() -> Option<String> {
     cpu::obstacle().or_else(|| super::definition("write").is_none().then(|| cause.to_owned()))
 }
 
+static INCLUDES_POINTERS: AtomicBool = AtomicBool::new(false);
+
+/// Has hooks go into tables of functions too, through which SQLite makes its system calls. It holds from the next new
+/// hook on. A large C++ library has very many such pointers, so only a service that must see every call asks for it.
+pub fn include_pointers() {
+    INCLUDES_POINTERS.store(true, Ordering::Relaxed);
+}
+
 /// Hooks by the names of their functions.
 pub(super) type Hooks = HashMap<&'static [u8], &'static Hook>;
 
@@ -268,16 +276,18 @@ impl<'a> Bindings<'a> {
         let Some(caller) = object.tables().map(|tables| Caller { file: object.file(), tables }) else {
             return Some(());
         };
-        for slot in caller.tables.slots() {
+        let pointers = INCLUDES_POINTERS.load(Ordering::Relaxed).then(|| caller.tables.pointers()).into_iter().flatten();
+        // The program may have put anything in a pointer.
+        for (slot, is_got) in caller.tables.slots().map(|slot| (slot, true)).chain(pointers.map(|slot| (slot, false))) {
             let Some(&hook) = self.hooks.get(slot.name).filter(|hook| (hook.is_for)(&caller)) else { continue };
             let Some(is_ambiguous) = self.bind(hook) else { continue };
             // SAFETY: a slot is an aligned word of the object.
             let old = unsafe { AtomicUsize::from_ptr(slot.address as *mut usize) }.load(Ordering::Relaxed);
             // Large pages can leave nothing protected. Then a slot shows whether it has been relocated.
-            if protected.is_empty() && old < range.len().min(range.start) && (old != 0 || !slot.is_weak) {
+            if is_got && protected.is_empty() && old < range.len().min(range.start) && (old != 0 || !slot.is_weak) {
                 return None;
             }
-            let is_unbound = range.contains(&old) && caller.tables.function(slot.name) != Some(old);
+            let is_unbound = is_got && range.contains(&old) && caller.tables.function(slot.name) != Some(old);
             if old == hook.original.load(Ordering::Relaxed) || is_unbound && (is_ordinary || !is_ambiguous) {
                 let is_protected = protected.contains(&slot.address) && !memory::is_writable(slot.address);
                 let Some(entry) = hook.entry() else { continue };

@@ -292,6 +292,17 @@ impl<'a> Tables<'a> {
         })
     }
 
+    /// The words of its data that start as the address of another object's function, as in a table of functions.
+    pub fn pointers(self) -> impl Iterator<Item = Slot<'a>> {
+        let all = self.relocations[1].into_iter().flatten().filter(|entry| entry.r_sym(ENDIAN, false) != 0);
+        all.filter(|entry| !cpu::SLOT_RELOCATIONS.contains(&entry.r_type(ENDIAN, false).0)).filter_map(move |entry| {
+            let (address, symbol) = (entry.r_offset.get(ENDIAN) as usize, entry.r_sym(ENDIAN, false) as usize);
+            let own = self.symbols.get(symbol).filter(|_| address.is_multiple_of(size_of::<usize>()))?;
+            (own.st_shndx.get(ENDIAN) == elf::SHN_UNDEF).then_some(())?;
+            Some(Slot { address: self.bias.wrapping_add(address), name: self.name(symbol)?, is_weak: false })
+        })
+    }
+
     /// The address of the function that it defines with this name. Unlike `dlsym` this leaves `dlerror` alone, and
     /// never gives the stub by which an executable calls the function.
     pub fn function(self, name: &[u8]) -> Option<usize> {

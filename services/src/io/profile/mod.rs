@@ -62,6 +62,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let (runtime, limit) = (setup.runtime, setup.settings.number(&MAX_FILES));
     crate::code::keep_addresses_unique(runtime)?;
     crate::code::own::find();
+    hooks::include_pointers();
     if counting::CLOCK.set(&runtime.clock).is_ok() {
         crate::meter::exit::before_earlier_handlers(counting::catch_up_all);
     }
