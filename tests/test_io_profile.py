@@ -16,7 +16,7 @@ LINES = "".join(f"{number * 7919 % 10007} word\n" for number in range(30000))
 
 def rows_of(*paths):
     """The rows of files. Paths in the working folder are made relative."""
-    rows = [row for path in paths for row in matching(read(path)[0], where={"spot.channel": "files"})]
+    rows = [row for path in paths for row in matching(read(path)[0], "file.path", where={"spot.channel": "files"})]
     for row in rows:
         assert row["file.path"][0] in "/("
         row["file.path"] = row["file.path"].removeprefix(f"{os.getcwd()}/")

@@ -92,7 +92,8 @@ type Weighed = (Vec<u8>, Counts);
 /// Rows by file, caller and kind of call. The default `Caller` is one that is not known.
 #[derive(Clone, Debug)]
 pub struct Files<Caller> {
-    limit: usize,
+    /// How many files [`Files::limited`] leaves their names.
+    pub limit: usize,
     by_path: HashMap<Vec<u8>, Rows<Caller>>,
     rows: usize,
     /// With calls of many sizes, even rows without a caller can be too many. The next cut waits until they double.
@@ -136,7 +137,7 @@ fn beyond(count: usize, mut all: Vec<Weighed>) -> Vec<Weighed> {
 }
 
 impl<Caller: Copy + Default + Ord + Hash> Files<Caller> {
-    /// One that [`Files::limited`] leaves with so many files by name.
+    /// One without rows.
     pub fn new(limit: usize) -> Self {
         Files { limit, by_path: HashMap::new(), rows: 0, rows_after_cut: 0 }
     }

@@ -114,12 +114,14 @@ pub mod file {
     pub const OPERATION: &str = "file.operation";
     /// `posix` for system calls, and `stdio` for calls that the C library buffers.
     pub const INTERFACE: &str = "file.interface";
-    /// The least power of two that is not below the bytes of each of the calls.
+    /// The least power of two that is not below the bytes of each of the calls. Only reads and writes have it.
     pub const SIZE: &str = "file.size";
-    /// How many calls there were.
+    /// How many calls there were. The time of `fsync` and `fflush` is a row of writes with none.
     pub const CALLS: &str = "file.calls";
     /// What they have moved.
     pub const BYTES: &str = "file.bytes";
     /// How long they took.
     pub const TIME: &str = "file.time";
+    /// How many files keep their names. It is a row by itself, before the others, unless it is the usual number.
+    pub const LIMIT: &str = "file.limit";
 }

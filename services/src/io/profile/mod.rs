@@ -14,7 +14,7 @@ use caliper_core::{
     Attribute, Declaration, Flush, NO_NODE, RecordSink, Runtime, Service, Setup, ThreadService, os, settings,
 };
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
-use caliper_profile::overview::files::{Files, Operation, Request};
+use caliper_profile::overview::files::{Files, Operation, Request, USUAL_LIMIT};
 use caliper_profile::overview::names::{self, file};
 use counter::Counter;
 
@@ -104,8 +104,14 @@ impl Service for IoProfile {
             let attribute = tree.create_attribute(name.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]);
             tree.child(parent, attribute.id(), value.into())
         };
+        let kind = node(None, names::KIND, file::KIND);
+        if self.limit != USUAL_LIMIT {
+            record.nodes.push(kind.id);
+            record.push(tree.create_measurement(file::LIMIT, Type::Uint, Properties::DEFAULT).id(), self.limit.into());
+            sink.record(record.view());
+        }
         let kinds = Operation::ALL.map(|operation| {
-            let operation = node(Some(node(None, names::KIND, file::KIND)), file::OPERATION, operation.name());
+            let operation = node(Some(kind), file::OPERATION, operation.name());
             [false, true].map(|is_buffered| node(Some(operation), file::INTERFACE, Request::interface(is_buffered)).id)
         });
         let [path, size] = [(file::PATH, Type::String), (file::SIZE, Type::Uint)]
