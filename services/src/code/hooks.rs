@@ -276,7 +276,8 @@ impl<'a> Bindings<'a> {
         let Some(caller) = object.tables().map(|tables| Caller { file: object.file(), tables }) else {
             return Some(());
         };
-        let pointers = INCLUDES_POINTERS.load(Ordering::Relaxed).then(|| caller.tables.pointers()).into_iter().flatten();
+        let pointers =
+            INCLUDES_POINTERS.load(Ordering::Relaxed).then(|| caller.tables.pointers()).into_iter().flatten();
         // The program may have put anything in a pointer.
         for (slot, is_got) in caller.tables.slots().map(|slot| (slot, true)).chain(pointers.map(|slot| (slot, false))) {
             let Some(&hook) = self.hooks.get(slot.name).filter(|hook| (hook.is_for)(&caller)) else { continue };
