@@ -14,6 +14,7 @@
 mod activity;
 mod family;
 mod fields;
+mod file_rows;
 pub mod files;
 pub mod names;
 mod processes;
@@ -34,6 +35,7 @@ pub use tree::{Launch, ProcessTree, Writing};
 #[derive(Debug, Default)]
 pub struct Overview {
     sums: sums::Sums,
+    files: file_rows::FileRows,
     processes: Vec<Process>,
     activity: Activity,
     /// The end of the last interval of activity.
@@ -86,6 +88,8 @@ impl Overview {
             {
                 self.raise_level(span, bytes);
             }
+        } else if kind == Some(names::file::KIND.into()) {
+            self.files.add(&row, fields);
         } else {
             self.sums.add(row);
         }
@@ -104,6 +108,7 @@ impl Overview {
         use names::{activity, heap_level};
         let mut records = Records::default();
         self.sums.write(&mut records, metadata);
+        self.files.write(&mut records, metadata);
         processes::bound(&mut self.processes);
         self.processes.iter().for_each(|process| process.write(&mut records, metadata));
         for Interval { span: [from, until], times } in self.activity.intervals(self.end) {

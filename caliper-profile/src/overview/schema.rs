@@ -126,7 +126,7 @@ impl Metric {
 /// The attribute of a number in the rows of processes, of activity or of the heap's level.
 pub(super) fn fact_attribute(name: &str, metadata: &mut Metadata) -> NodeId {
     let (combining, unit) = match name {
-        process::ID | process::RANK | process::COUNT => {
+        process::ID | process::RANK | process::COUNT | file::LIMIT => {
             return metadata.create_attribute(name, Type::Uint, Properties::AS_VALUE | Properties::SKIP_EVENTS, &[]);
         }
         process::MEMORY | heap_level::BYTES => (Combining::Level, BYTES),

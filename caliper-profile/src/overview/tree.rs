@@ -202,6 +202,7 @@ impl ProcessTree {
         let held = if has_exited { Vec::new() } else { split_off(&mut rows, heap::UNFREED) };
         *self.sampled.entry(id).or_default() += rows.iter().filter_map(|row| row.get(sample::CPU)).sum::<f64>();
         rows.into_iter().for_each(|row| self.all.sums.add(row));
+        self.all.files.take_from(&mut own.files);
         self.all.processes.append(&mut own.processes);
         if self.busiest.as_ref().is_none_or(|busiest| busiest.weight <= (is_job, cpu)) {
             let mut globals = RecordBuf::default();

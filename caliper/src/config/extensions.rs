@@ -12,6 +12,7 @@ pub(super) const OPTIONS: &[&str] = &[
     "cuda.kernels",
     "flush.wait",
     "io",
+    "io.max_files",
     "mem.timeline",
     "memory",
     "nest_threads",

@@ -13,6 +13,7 @@ use hashbrown::HashMap;
 
 use crate::code::headers::SYSTEM;
 use crate::code::memory::OwnStack;
+use crate::code::mpi::CallSites;
 use crate::code::own;
 use crate::code::placeless::Reason;
 use crate::code::unwind::{Registers, Rules, with_file_name, with_own_registers};
@@ -64,6 +65,7 @@ pub(super) struct Stacks {
     attribute: &'static Attribute,
     rules: Option<Box<Rules>>,
     memory: OwnStack,
+    sites: CallSites,
     words: Vec<Word>,
     walks: Vec<Walk>,
     ways: HashMap<Way, u32>,
@@ -84,11 +86,11 @@ fn return_addresses(frames: &[u64], read: &[Word]) -> Option<Vec<Word>> {
 
 impl Stacks {
     pub fn new(attribute: &'static Attribute) -> Stacks {
-        let (rules, memory, words, walks, ways) = Default::default();
-        Stacks { attribute, rules, memory, words, walks, ways }
+        let (rules, memory, sites, words, walks, ways) = Default::default();
+        Stacks { attribute, rules, memory, sites, words, walks, ways }
     }
 
-    /// The node of the program's innermost frame, or [`NO_NODE`].
+    /// The node of the program's innermost frame or of its call to MPI, or [`NO_NODE`].
     #[inline]
     pub fn tip(&mut self, notice: &mut HookNotice<'_>) -> NodeId {
         let mut tip = NO_NODE;
@@ -138,9 +140,12 @@ impl Stacks {
         })
     }
 
-    fn node_of(&self, frames: &[u64], notice: &mut HookNotice<'_>) -> NodeId {
+    fn node_of(&mut self, frames: &[u64], notice: &mut HookNotice<'_>) -> NodeId {
         let program = frames.iter().copied().filter(|&pc| !own::contains(pc)).skip_while(|&pc| is_of_runtime(pc));
         let mut frames = Vec::from_iter(program);
+        if let Some(call) = self.sites.find_mpi(&frames) {
+            frames.splice(..call.frames, [call.function]);
+        }
         match frames.len() {
             // That is `_start`, as when a runtime writes its buffers at the exit.
             1 => frames.clear(),
