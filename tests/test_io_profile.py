@@ -10,7 +10,6 @@ import pytest
 from harness import CURRENT, environment, matching, need, read, shell, totals
 
 SERVICES = {"SERVICES_ENABLE": "io_profile,symbollookup,recorder", "RECORDER_FILENAME": "run.cali", **CURRENT}
-FUNCTION = "source.function#callpath.address"
 LINES = "".join(f"{number * 7919 % 10007} word\n" for number in range(30000))
 
 
@@ -47,7 +46,7 @@ def of(rows, path, operation):
 
 
 def stack(row):
-    functions = row.get(FUNCTION, [])
+    functions = row.get("source.function#callpath.address") or row.get("source.function", [])
     return [functions] if isinstance(functions, str) else functions
 
 
@@ -94,6 +93,8 @@ def test_a_name_is_any_bytes(cali):
     cali.run("files/known.c", "odd_names", **SERVICES)
     assert r"/a\xFF\n\,\=\\ b=" in Path("run.cali").read_text()
     assert cali.query("-q", "select sum(file.bytes) group by file.path format expand", "run.cali").endswith("=3\n")
+    cali.launch("--io", "-o", "job", "--", cali.build("files/known.c"), "odd_names")
+    assert r"/a\xFF\n\,\=\\ b" in Path("job.cali").read_text()
 
 
 def test_a_number_that_is_used_again_is_another_file(cali):
@@ -174,9 +175,9 @@ def traced(command):
     ]
 
 
-def launched(cali, *command, input=None):
-    cali.launch("--config", "runtime-report,output=none", "--", *command, input=input, **SERVICES)
-    return rows_of(*Path().glob("run*.cali"))
+def launched(cali, *command, input=None, flags=("--io",)):
+    cali.launch(*flags, "-o", "job", "--", *command, input=input)
+    return rows_of("job.cali")
 
 
 def local(rows):
@@ -193,8 +194,8 @@ def test_h5repack_agrees_with_strace(cali):
     Path("out.h5").unlink()
     rows = launched(cali, *command)
     assert local(rows) == expected and expected[0]["in.h5"][0] > 60 and expected[1]["out.h5"][0] > 60
-    modules = [row["module#callpath.address"] for row in of(rows, "out.h5", "write")]
-    assert all("libhdf5" in path[-1] and path[0].endswith("/h5repack") for path in modules)
+    stacks = [stack(row) for row in of(rows, "out.h5", "write")]
+    assert all("H5FD_write" in frames and any(name.startswith("h5repack") for name in frames) for frames in stacks)
 
 
 PYTHON = (
@@ -248,3 +249,27 @@ def test_streams_of_cpp(cali):
     assert (written(rows)["(pipe)"], moved(rows, "read")["(pipe)"][1]) == (5, 7)
     callers = [{stack(row)[-1] for row in of(rows, "lines", operation)} for operation in ("write", "read")]
     assert callers == [{"save()"}, {"load()"}]
+
+
+def test_the_limit_holds_for_many_short_processes(cali):
+    script = "mkdir parts; for i in $(seq 12); do head -c ${i}000 /dev/zero > parts/$i; done"
+    rows = launched(cali, "sh", "-c", script)
+    assert local(rows)[1].keys() == {f"parts/{number}" for number in range(1, 13)}
+    shell("rm", "-r", "parts", "job.cali")
+    rows = launched(cali, "sh", "-c", script, flags=("--config", "overview,io.max_files=3"))
+    assert len({row["file.path"] for row in rows if row["file.path"][0] != "(" and row["file.path"][-1] != "*"}) == 3
+    files = written(rows)
+    assert files["parts/12"] == 12000 and sum(size for path, size in files.items() if path[0] != "(") == 78000
+
+
+def test_mpi_io_and_the_limit_for_all_ranks(mpi):
+    flags = ["--config", "overview,io.max_files=30", "-o", "job"]
+    mpi.launch(2, mpi.cali.tool("cali-run"), *flags, "--", mpi.build("files.c", linked=False))
+    rows = rows_of("job.cali")
+    assert len({row["file.path"] for row in rows if row["file.path"][0] != "(" and row["file.path"][-1] != "*"}) == 30
+    shared = of(rows, "shared.dat", "write")
+    assert sum(float(row["file.bytes"]) for row in shared) == 600000
+    assert {("checkpoint", "MPI_File_write_at"), ("checkpoint", "MPI_File_write_at_all")} < {
+        tuple(stack(row)[-2:]) for row in shared
+    }
+    assert totals(matching(rows, where={"file.operation": "write"}), "file.interface", "file.bytes")["stdio"] >= 400

@@ -209,24 +209,36 @@ impl<Caller: Copy + Default + Ord + Hash> Files<Caller> {
         self.keep_folders((count / 10).max(2));
     }
 
-    /// The half that matters most stays in place. The others move up, the deepest first.
+    /// The kernel's folders give way first. Of the others, the half that matters most stays in place.
     fn keep_folders(&mut self, count: usize) {
+        let split = |files: &Self| -> (Vec<_>, Vec<_>) {
+            files.weighed(true).into_iter().partition(|(path, _)| is_of_kernel(path))
+        };
+        let (of_kernel, _) = split(self);
+        self.move_up_until(count, of_kernel, 2);
+        let (of_kernel, others) = split(self);
+        self.move_up_until(count, [of_kernel, beyond(count / 2, others)].concat(), 1);
+    }
+
+    /// Moves some sums up, the deepest first, until there are only `count` in all or they have `least_depth` slashes.
+    fn move_up_until(&mut self, count: usize, folders: Vec<Weighed>, least_depth: usize) {
         let depth = |path: &[u8]| path.iter().filter(|&&byte| byte == b'/').count();
-        let folders = self.weighed(true);
-        let (mut present, mut by_depth) = (folders.len(), Vec::<Vec<Vec<u8>>>::new());
-        for (path, _) in beyond(count / 2, folders) {
+        let mut present = self.by_path.keys().filter(|path| path.ends_with(OTHERS)).count();
+        let mut by_depth = Vec::<Vec<Vec<u8>>>::new();
+        for (path, _) in folders {
             by_depth.resize_with(by_depth.len().max(depth(&path)), Vec::new);
             by_depth[depth(&path) - 1].push(path);
         }
-        while let [.., above, deepest] = &mut by_depth[..]
+        while by_depth.len() > least_depth
             && present > count
+            && let [.., above, deepest] = &mut by_depth[..]
         {
             for path in &*deepest {
                 let sum = sum_above(path);
                 if self.by_path.contains_key(&sum) {
-                    present -= 1
+                    present -= 1;
                 } else {
-                    above.push(sum)
+                    above.push(sum);
                 }
                 self.move_up(path);
             }
@@ -292,6 +304,14 @@ mod tests {
         let expected =
             [("(pipe)", 1), ("/dev/*", 1 << 30), ("/lib/*", 40_000_000), ("/run/busy", 500), ("/run/large", 1 << 20)];
         assert_eq!(sums(files), expected.map(|(path, bytes)| (path.to_owned(), bytes)));
+    }
+
+    #[test]
+    fn the_kernels_folders_do_not_push_the_programs_up() {
+        let mut files = Files::new(0);
+        (0..50).for_each(|number| write(&mut files, &format!("/sys/{number}/size"), 0, 9, 900));
+        write(&mut files, "/home/case/parts/1", 0, 1, 5);
+        assert_eq!(sums(files), [("/home/case/parts/*".to_owned(), 5), ("/sys/*".to_owned(), 45_000)]);
     }
 
     #[test]

@@ -236,10 +236,10 @@ pub(super) fn open(call: Caught, name: Name, opened: Opened) -> usize {
     let subject = match opened.descriptor(result) {
         Some(descriptor) => {
             forget_name(descriptor);
+            let stream = with_exposed_provenance_mut(if is_stream { result } else { 0 });
             // SAFETY: it has just been opened.
-            if let Some(Some(stream)) =
-                is_stream.then(|| unsafe { Stream::new(with_exposed_provenance_mut(result), descriptor) })
-            {
+            let stream = unsafe { Stream::new(stream, descriptor) };
+            if let Some(stream) = stream {
                 stream.forget();
             }
             Some(Subject::of(descriptor))

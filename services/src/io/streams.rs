@@ -127,12 +127,11 @@ impl Stream {
 
     #[inline]
     pub fn pointers(self) -> Pointers {
-        // SAFETY: the stream is open. What another thread changes meanwhile is only compared, and never followed.
-        if cfg!(target_env = "gnu") {
-            unsafe { self.stream.cast::<Pointers>().read_volatile() }
-        } else {
-            Pointers::default()
+        if !cfg!(target_env = "gnu") {
+            return Pointers::default();
         }
+        // SAFETY: the stream is open. What another thread changes meanwhile is only compared, and never followed.
+        unsafe { self.stream.cast::<Pointers>().read_volatile() }
     }
 
     /// Before a hooked call: how many bytes have been read and written inline since the last.
