@@ -91,6 +91,12 @@ def test_samples_without_a_stack_or_a_name(cali):
     assert slices(cali, write_trace("t.cali", samples, frames="other")) == [(7, 0, 30, "0xabc")]
 
 
+def test_callers_go_on_through_a_brief_gap(cali):
+    write_trace("t.cali", [(10, 7, "main/a"), (100, 7, "main/a"), (900, 7, "main/a")])
+    callers = [(7, 0, 100, "main"), (7, 890, 900, "main")]
+    assert slices(cali, "t.cali") == sorted([*callers, *[(7, end - 10, end, "a") for end in (10, 100, 900)]])
+
+
 def test_no_slice_reaches_into_a_pause(cali):
     windows = {"cali.collection.windows": f"0-{21 * MS}\\,{35 * MS}-{50 * MS}"}
     write_trace("t.cali", [(10, 7, "a"), (20, 7, "a"), (40, 7, "a"), (50, 7, "a")], **windows)

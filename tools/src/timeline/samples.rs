@@ -13,6 +13,10 @@ pub(super) const FRAMES: [&str; 5] =
 /// Samples may come so many periods late, and a tick of the kernel, before there is a gap.
 const SLACK: (u64, u64) = (2, 10_000_000);
 
+/// The callers that are the same on both sides of a gap go on through it, if it has at most so many nanoseconds. On a
+/// shared CPU such gaps are frequent, since their samples are recorded later.
+const BRIEF_GAP: u64 = 250_000_000;
+
 /// A burst is drawn once it has so many different stacks.
 const LONGEST_BURST: usize = 1 << 10;
 
@@ -78,16 +82,21 @@ impl<'a> Chart<'a> {
         edges
     }
 
+    fn shared_with(&self, stack: &[u32]) -> usize {
+        self.open.iter().zip(stack).take_while(|((open, _), name)| open == *name).count()
+    }
+
     fn close(&mut self, depth: usize, edges: &mut Vec<Edge>) {
         edges.extend(self.open.drain(depth..).rev().map(|(name, began)| Edge::End(name, [began, self.drawn_until])));
     }
 
-    /// Where so many samples begin that end at `until`.
-    fn begin_of(&self, count: u64, until: u64) -> u64 {
+    /// Where so many samples begin that end at `until`, and whether they go on from those that have been drawn.
+    fn begin_of(&self, count: u64, until: u64) -> (u64, bool) {
         let is_gap = |period: &u64| until - self.drawn_until > (count + SLACK.0) * period + SLACK.1;
         let from = self.period.filter(is_gap).map_or(self.drawn_until, |period| until - count * period);
         let begun = &self.windows[..self.windows.partition_point(|[from, _]| *from < until)];
-        begun.last().map_or(from, |[opened, _]| from.max(*opened))
+        let opened = begun.last().map_or(0, |[opened, _]| *opened);
+        (from.max(opened), opened <= self.drawn_until && from - self.drawn_until <= BRIEF_GAP)
     }
 
     fn draw_burst(&mut self) -> Vec<Edge> {
@@ -96,13 +105,14 @@ impl<'a> Chart<'a> {
         if count == 0 {
             return edges;
         }
-        let (from, mut done) = (self.begin_of(count, until), 0);
+        let ((from, goes_on), mut done) = (self.begin_of(count, until), 0);
         if from > self.drawn_until {
-            self.close(0, &mut edges);
+            let callers = self.burst[0].0.split_last().filter(|_| goes_on).map_or(&[][..], |(_, callers)| callers);
+            self.close(self.shared_with(callers), &mut edges);
             self.drawn_until = from;
         }
         for (stack, own) in std::mem::take(&mut self.burst) {
-            let shared = self.open.iter().zip(&stack).take_while(|((open, _), name)| open == *name).count();
+            let shared = self.shared_with(&stack);
             self.close(shared, &mut edges);
             self.open.extend(stack[shared..].iter().map(|&name| (name, self.drawn_until)));
             edges.extend(stack[shared..].iter().map(|&name| Edge::Begin(name, self.drawn_until)));
