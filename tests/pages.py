@@ -47,6 +47,13 @@ class Page:
         for title, combine, value in columns:
             about = {"title": title, "meaning": "", "unit": None, "isTime": False, "combine": combine}
             data["others"].append({**about, "values": [value(path) for path in paths]})
+        self.load_with(data)
+
+    def change_report(self, fields):
+        data = data_of("page.html")
+        self.load_with({**data, "report": {**data["report"], **fields}})
+
+    def load_with(self, data):
         text = json.dumps(data).replace("<", "\\u003c")
         Path("page.html").write_text(DATA.sub(lambda _: text, Path("page.html").read_text()))
         self.load()

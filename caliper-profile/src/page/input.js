@@ -45,6 +45,8 @@ function onTableKey(event) {
 function onPageKey(event) {
   const isSearching = event.target === byId("search");
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  // The tables of a report have searches of their own.
+  if (event.target.type === "search" && !isSearching) return;
   if (event.key === "Escape") view.search ? go({ search: "" }) : isSearching ? table.box.focus() : zoomOut();
   else if (event.key === "/" && !isSearching) byId("search").select();
   else if (isSearching && (event.key === "ArrowDown" || event.key === "Enter")) table.box.focus();

@@ -92,6 +92,24 @@ impl Page {
 
     /// Writes the whole file.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.write_with(None::<()>, out)
+    }
+
+    /// The same with the sections of a report above the tree, if there is one.
+    pub(crate) fn write_with(&self, report: Option<impl Serialize>, out: &mut dyn Write) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Data<'a, R> {
+            #[serde(flatten)]
+            page: &'a Page,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            report: Option<R>,
+        }
+        const REPORT_SCRIPTS: &[&str] = &[
+            include_str!("report/listing.js"),
+            include_str!("report/charts.js"),
+            include_str!("report/sections.js"),
+            include_str!("report/main.js"),
+        ];
         const SCRIPTS: &[&str] = &[
             include_str!("model.js"),
             include_str!("text.js"),
@@ -105,11 +123,13 @@ impl Page {
             include_str!("input.js"),
             include_str!("main.js"),
         ];
+        let (style, scripts) =
+            if report.is_some() { (include_str!("report/report.css"), REPORT_SCRIPTS) } else { Default::default() };
         let page = include_str!("page.html")
-            .replace("/*STYLE*/", include_str!("page.css"))
-            .replace("/*SCRIPTS*/", &SCRIPTS.concat());
+            .replace("/*STYLE*/", &[include_str!("page.css"), style].concat())
+            .replace("/*SCRIPTS*/", &[SCRIPTS, scripts].concat().concat());
         let (before, after) = page.split_once("/*DATA*/").expect("the page has a place for its data");
         // Nothing else can end the element that holds it.
-        write!(out, "{before}{}{after}", serde_json::to_string(self)?.replace('<', "\\u003c"))
+        write!(out, "{before}{}{after}", serde_json::to_string(&Data { page: self, report })?.replace('<', "\\u003c"))
     }
 }

@@ -104,6 +104,7 @@ function fillPaper() {
     const lines = [...shortened].sort((one, other) => one[1] - other[1]).map(([name, row]) => element("tr", "", element("td", "faint", `# ${row}`), element("td", "", visible(name))));
     contents.push(element("h2", "", "Long names in full"), element("table", "facts long-names", ...lines));
   }
+  if (byId("tree").hidden) contents.length = 0;
   if (!byId("metadata").hidden) contents.push(element("h2", "", byId("metadata").firstChild.textContent), byId("metadata").lastChild.cloneNode(true));
   byId("paper").replaceChildren(...contents);
 }

@@ -1,12 +1,34 @@
-//! A report as a page.
+//! A report as a page. The scripts in `page/report` draw its sections.
 
 use std::io::{self, Write};
 
-use super::Report;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Region, Report};
+
+/// A region with its depth in place of its path, since the paths of a deep tree are far larger than the tree.
+#[derive(Serialize)]
+struct Placed<'a> {
+    name: &'a str,
+    depth: usize,
+    #[serde(flatten)]
+    region: &'a Region,
+}
 
 impl Report {
     /// Writes one HTML file.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.page.write(out)
+        let regions = self.regions.iter().map(|region| Placed { name: &region.name, depth: region.depth, region });
+        let sections = json!({
+            "command": self.command, "run_count": self.run_count, "rank_count": self.rank_count,
+            "elapsed": self.elapsed, "cpu": self.cpu, "whole_time": self.whole_time(),
+            "warnings": self.warnings, "notes": self.notes, "findings": self.findings,
+            "time": self.time, "activity": self.activity, "waits": self.waits,
+            "region_time": self.region_time, "regions": Vec::from_iter(regions),
+            "samples": self.samples, "functions": self.functions, "kernels": self.kernels, "metrics": self.metrics,
+            "processes": self.processes, "memory": self.memory, "files": self.files,
+        });
+        self.page.write_with(Some(sections), out)
     }
 }
