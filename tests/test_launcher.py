@@ -200,7 +200,7 @@ def test_the_children_of_a_script_share_a_timeline(cali):
     cali.launch(*CSV, "sh", "-c", '"$0" 2 0; "$0" 3 0 | cat', cali.build("ticks.c"))
     ticks = Counter(line["Process_Id"] for line in table("out_marker_api_trace.csv") if line["Function"] == "tick")
     assert sorted(ticks.values()) == [2, 3]
-    assert set(os.listdir()) - {"out_samples_trace.csv"} == {"out_marker_api_trace.csv"}
+    assert os.listdir() == ["out_marker_api_trace.csv"]
 
 
 def test_names_of_files(cali, launched):

@@ -105,7 +105,8 @@ def test_no_slice_reaches_into_a_pause(cali):
 
 @pytest.mark.alone
 def test_the_launcher_charts_threads_and_children_without_marks(cali):
-    done = cali.launch("-o", "out", "-f", "csv", "--stats", "--", cali.build("charted.c", "-pthread", linked=False))
+    program = cali.build("charted.c", "-pthread", linked=False)
+    done = cali.launch("-o", "out", "-f", "pftrace", "csv", "--stats", "--", program)
     found = rows("out_samples_trace.csv")
     assert len(done.stdout.splitlines()) == 4
     for name, *numbers in map(str.split, done.stdout.splitlines()):
@@ -119,10 +120,11 @@ def test_the_launcher_charts_threads_and_children_without_marks(cali):
 
 def test_which_flags_sample(cali):
     program = cali.build("ticks.c")
-    for name, flags in {"only": [], "marker": ["--marker-trace"], "both": ["--marker-trace", "--sample-trace"]}.items():
+    cases = {"json": ["json"], "flag": ["--sample-trace"], "plain": [], "marker": ["json", "--marker-trace"]}
+    for name, flags in cases.items():
         cali.launch("-o", name, "-f", "cali", "csv", *flags, "--", program, 2, 30_000, **CURRENT)
         records = read(f"{name}_results.cali")[0]
         assert bool(matching(records, "callpath.address")) == os.path.exists(f"{name}_samples_trace.csv")
-        assert os.path.exists(f"{name}_samples_trace.csv") == (name != "marker")
+        assert os.path.exists(f"{name}_samples_trace.csv") == (name in ("json", "flag"))
         assert matching(records, "callpath.address") == matching(records, "cali.sampler.pc")
         assert [row["Function"] for row in table(f"{name}_marker_api_trace.csv")] == ["tick", "tick", "main"]

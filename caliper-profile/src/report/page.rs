@@ -17,6 +17,17 @@ struct Placed<'a> {
 }
 
 impl Report {
+    /// Adds what the tree cannot know by itself: that an overview's rows are of several processes, or have no samples.
+    pub(super) fn describe_tree(&mut self, is_overview: bool) {
+        let count = self.processes.iter().fold(0_u64, |sum, process| sum.saturating_add(process.count));
+        if is_overview && count > 1 && self.rank_count == 1 && self.run_count == 1 {
+            self.page.notes = vec![format!("Time is the sum over the threads of {count} processes.")];
+        }
+        if self.samples.is_none() && (is_overview || self.page.names.len() < 2 && self.metrics.is_empty()) {
+            self.page.warnings.push("There are no samples: the run was too short for one, or not sampled.".to_owned());
+        }
+    }
+
     /// Writes one HTML file.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
         let regions = self.regions.iter().map(|region| Placed { name: &region.name, depth: region.depth, region });

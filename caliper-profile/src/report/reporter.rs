@@ -204,6 +204,7 @@ impl Reporter {
         report.notes = notes(&report, origin.is_overview, self.rank_counts.len() > 1);
         report.findings = findings::of(&report);
         report.page = Page::of(profile, facts);
+        report.describe_tree(origin.is_overview);
         report
     }
 }

@@ -65,7 +65,7 @@ pub(super) struct Flags {
     /// Recipes, as CALI_CONFIG takes them. The recipe help lists them
     #[arg(long, value_name = "STRING")]
     pub config: Vec<String>,
-    /// Record a timeline, and write it in these formats. Without a trace flag it has the regions and the sampled call stacks
+    /// Record a timeline, and write it in these formats. Without a trace flag, pftrace and json imply --sample-trace
     #[arg(short = 'f', long, value_name = "FORMAT", num_args = 1.., value_delimiter = ',', ignore_case = true, help_heading = TIMELINE)]
     pub output_format: Vec<OutputFormat>,
     /// The folder of the files [default: the working folder]
@@ -154,7 +154,8 @@ impl Flags {
 
     /// Whether the timeline has sampled call stacks.
     pub fn samples_timeline(&self) -> bool {
-        self.sample_trace || !self.output_format.is_empty() && !self.names_calls()
+        let is_for_viewer = |format: &OutputFormat| matches!(format, OutputFormat::Pftrace | OutputFormat::Json);
+        self.sample_trace || self.output_format.iter().any(is_for_viewer) && !self.names_calls()
     }
 
     /// Whether a flag asks for a timeline of calls.

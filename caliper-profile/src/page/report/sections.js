@@ -174,10 +174,12 @@ function memorySection() {
   if (!memory) return false;
   const end = Math.max(mostOf(memory.levels, ({ until }) => until), report.activity.at(-1)?.until ?? 0);
   const hasChart = end > 0 && memory.levels.some((level) => level.bytes > 0);
+  const greatest = data.facts.find(([name]) => name === "heap.process")?.[1];
   const last = memory.end === "exit" ? "Never freed" : `Held at the end${memory.end ? ` (${visible(memory.end)})` : ""}`;
   return [
     "Memory",
     caption(`The heap and the program's mappings. It allocated ${asBytes(memory.allocated_bytes)} in ${counted(memory.allocations, "block")}`, overRanks, overRuns),
+    greatest && element("p", "caption", "The chart and the peak are of the process that held the most: ", element("code", "", briefly(greatest))),
     hasChart && titled(`Over the ${overRuns ? "first " : ""}run${overRanks ? ", on the rank that had the most" : ""}`, ...memoryChart(memory.levels, end)),
     beside(holdersPart("At the peak", memory.peak, memory.peak_bytes), holdersPart(last, memory.unfreed, memory.unfreed_bytes)),
   ];
