@@ -10,7 +10,7 @@ const styled = (made, style) => (Object.assign(made.style, style), made);
 
 /** @param {number} end @param {string} what @param {Array<[string, number]>} units The greatest first. @param {boolean} grows To the next tick. @returns {Axis} */
 function axisOf(end, what, units, grows) {
-  const [unit, size] = units.find(([, size]) => end >= 2 * size) ?? units.at(-1);
+  const [unit, size] = units.find(([, size]) => end >= size) ?? units.at(-1);
   const least = end / size / 6;
   const step = size * [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least))).find((step) => step >= least);
   const count = grows ? Math.ceil(end / step) : Math.floor(end / step + 1e-9);
@@ -93,7 +93,7 @@ function partsBar(time, wholeTime) {
   const known = Object.keys(PARTS).filter((part) => time[part] !== null);
   const sum = sumOf(known, (part) => time[part]);
   const all = Math.max(sum, wholeTime);
-  const parts = known.map((part) => [part, PARTS[part], time[part]]);
+  const parts = known.filter((part) => part !== "mpi" || time.mpi > 0).map((part) => [part, PARTS[part], time[part]]);
   if (known.length < Object.keys(PARTS).length && all > 1.001 * sum) parts.push(["unknown", "All else", all - sum]);
   const piece = ([look, title, seconds]) => Object.assign(styled(element("div", look), { width: asPercent(seconds / all) }), { title: `${title}: ${asTime(seconds)}` });
   const entry = ([look, title, seconds]) => keyed(look, `${title} `, element("b", "", seconds ? asTime(seconds) : "0 s"), element("span", "faint", all ? ` ${asShare((100 * seconds) / all)}` : ""));
@@ -119,6 +119,9 @@ function memoryChart(levels, end) {
   return [withAxes(plot, timeAxis(end), upward), readout(plot, "Memory over the run", levels, end, ({ bytes }) => `at most ${asBytes(bytes)}`)];
 }
 
+/** @param {string} command @returns {string} */
+const withoutFolder = (command) => command.replace(/^\S*\/(?=[^\s/])/, "");
+
 /** The longest processes get a bar. The chart has room for labels in so many lanes, and makes more of them thinner. */
 const [MOST_BARS, LABELLED_LANES, LANE_HEIGHT] = [1000, 16, 19];
 
@@ -133,7 +136,7 @@ function processChart(processes, end) {
     return lane;
   });
   const bar = ({ command, start, elapsed, cpu }, place) => {
-    const label = freeFrom.length <= LABELLED_LANES && elapsed > end / 60 ? visible(command.slice(0, 200).replace(/^\S*\/(?=[^\s/])/, "")) : "";
+    const label = freeFrom.length <= LABELLED_LANES && elapsed > end / 60 ? visible(withoutFolder(command).slice(0, 200)) : "";
     const made = element("div", `process ${cpu >= elapsed / 2 ? "compute" : "blocked"}`, element("bdi", "", label));
     made.title = `${command.slice(0, 500)}\nFrom ${asTime(start)} for ${asTime(elapsed)}${cpu === null ? "" : `, with ${asTime(cpu)} of CPU time`}`;
     return styled(made, { left: asPercent(start / end), width: asPercent(elapsed / end), top: asPercent(lanes[place] / freeFrom.length), height: asPercent(0.92 / freeFrom.length) });

@@ -117,7 +117,7 @@ function kernelsSection() {
 function metricsSection() {
   const amount = (title, key) => ({
     ...number(title, (metric) => metric[key]),
-    cell: ({ unit, [key]: value }) => [value === null ? "" : unit === "sec" ? asTime(value) : /^bytes?$/i.test(unit) && value >= 0 ? asBytes(value) : `${asNumber(value)} ${visible(unit ?? "")}`],
+    cell: ({ unit, [key]: value }) => [value === null ? "" : unit === "sec" ? asTime(value) : /^bytes?$/i.test(unit) && value >= 0 ? asBytes(value) : `${asNumber(value)} ${visible(unit ?? "").slice(0, 12)}`],
   });
   const fields = [
     words("Metric", ({ name }) => name),
@@ -135,7 +135,7 @@ function processesSection() {
   const end = mostOf(timed, ({ start, elapsed }) => start + elapsed);
   const count = sumOf(processes, (process) => process.count);
   const fields = [
-    words("Command", ({ command }) => command),
+    { ...words("Command", ({ command }) => command), cell: ({ command }) => [briefly(command.length > LONGEST_NAME ? withoutFolder(command) : command)] },
     processes.some(({ host }) => host && host !== processes[0].host) && words("Host", ({ host }) => host),
     { ...number("Rank", ({ rank }) => rank), format: String },
     count > processes.length && number("Processes", (process) => process.count),
@@ -202,7 +202,7 @@ function sizesChart(files) {
   const sizes = [...bySize.values()].sort((one, other) => one.size - other.size);
   const most = mostOf(sizes, ({ read, write }) => Math.max(read, write));
   const fields = [
-    words("Size of a request", ({ size }) => asSize(size)),
+    words("Size", ({ size }) => asSize(size)),
     number("Reads", ({ read }) => read, most),
     number("Writes", ({ write }) => write, most),
     bytes("Bytes", (row) => row.bytes, mostOf(sizes, (row) => row.bytes)),
