@@ -21,8 +21,8 @@ function findInTree(name) {
 function fillInReport() {
   const cards = SECTIONS.map((section) => section()).filter(Boolean).map(([title, ...contents]) => element("article", "", sectionHeading(title), ...contents.filter(Boolean)));
   byId("tree").hidden = names.length < 2;
-  if (!byId("tree").hidden) cards.push(element("div", "tree-heading", treeHeading, element("span", "faint", summary()), byId("notes")));
   if (report.activity.length && report.samples) byId("notes").append(element("div", "", "Unlike the CPU time of the functions above, it includes the time in which a thread waited."));
+  if (!byId("tree").hidden) cards.push(element("div", "tree-heading", treeHeading, element("span", "faint", summary()), byId("notes")));
   byId("report").append(...cards);
   document.body.className = "report";
 
