@@ -5,45 +5,11 @@ from pathlib import Path
 
 import pytest
 from harness import CURRENT
+from made_up import write
 from views import by_path, folded, page_data
 
-NESTED, METRIC, VALUE = 276, 2113, 65
 OUTSIDE = ("(no region)",)
 STACK, FUNCTION = "source.function#callpath.address", "source.function#cali.sampler.pc"
-
-
-def write(path, rows, **facts):
-    """In a row, a tuple is a branch. `region` and `loop` are nested, and `facts` are globals with _ for a dot."""
-    lines, known = [], {}
-
-    def node(attribute, value, parent=None):
-        if (attribute, value, parent) not in known:
-            known[attribute, value, parent] = number = 20 + len(known)
-            inside = "" if parent is None else f",parent={parent}"
-            lines.append(f"__rec=node,id={number},attr={attribute},data={value}{inside}")
-        return known[attribute, value, parent]
-
-    def line(kind, pairs):
-        tip, attributes, values = None, "", ""
-        for name, value in pairs.items():
-            if isinstance(value, tuple):
-                attribute = node(8, name, node(10, NESTED if name in ("region", "loop") else 20, 3))
-                for level in value:
-                    tip = node(attribute, level, tip)
-                continue
-            value_type = 3 if isinstance(value, str) else 1 if name == "mpi.rank" else 5
-            flags = 513 if kind == "globals" else METRIC if value_type == 5 else VALUE
-            attributes, values = f"{attributes}={node(8, name, node(10, flags, value_type))}", f"{values}={value}"
-        lines.append(
-            f"__rec={kind}" + (f",ref={tip}" if tip else "") + (f",attr{attributes},data{values}" if values else "")
-        )
-
-    for row in rows:
-        line("ctx", row)
-    line("globals", {"version": "1", **{name.replace("_", "."): value for name, value in facts.items()}})
-    Path(path).parent.mkdir(exist_ok=True)
-    Path(path).write_text("\n".join(lines) + "\n")
-    return path
 
 
 def timed(path, seconds, **more):

@@ -70,6 +70,7 @@ def test_a_table_and_a_tree_stay_in_line(cali):
         ["cali-query", "-v", "-o", "out", "."],
         ["cali-query", "-q", f'select "{NAME}" format table', "."],
         ["cali-stat", "-r", "."],
+        ["cali-report", "."],
         ["cali-diff", f"{NAME}.cali", "."],
         ["cali-diff", "--format", "markdown", f"{NAME}.cali", "."],
     ],

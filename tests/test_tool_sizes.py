@@ -97,6 +97,11 @@ def test_a_deep_tree_inside_a_region_of_the_process(cali):
     assert [float(line.split()[1]) for line in lines[1:]] == [DEPTH, *range(DEPTH, 0, -1)]
 
 
+def test_a_report_of_a_deep_tree(cali, deep):
+    done, mib = measured(cali, "cali-report", deep)
+    assert f"and {DEPTH - 15:,} more regions" in done.stdout and mib < 100
+
+
 def test_a_comparison_of_deep_trees(cali, deep):
     done, mib = measured(cali, "cali-diff", deep, deep)
     assert f"and {DEPTH - 200} smaller regions" in done.stdout and mib < 100
