@@ -155,7 +155,7 @@ JUST_BELOW = [
     *spread(5.2, 4),
     *activity(compute=3.4, mpi=1.9, io=1.9, blocked=1.9, waiting_for_cpu=0.9),
     *(requests("/a", "write", 999, 512, 1.9), requests("/b", "read", 5000, 513)),
-    requests("/c", "write", 10**6, 1, interface="stdio"),
+    *(requests("/c", "write", 10**6, 1, interface="stdio"), requests("(pipe)", "read", 5000, 1, 9)),
     *(heap("a", 4.9e7, 9.9e6), heap("b", 4e7), heap("c", 4e7)),
     process("sed", 1, count=99, elapsed=1),
 ]
@@ -176,7 +176,7 @@ CHILD_SLEEPS = [sample("main/wait3", 10, "blocked"), sample("main/nap/sleep", 6,
 @pytest.mark.parametrize(
     ("rule", "rows", "text"),
     [
-        ("function", [*spread(7), sample("hot", 3, line="/a/b.c:7")], "`hot` took 3.000 s in its own code (30% of the CPU time), mostly at b.c:7."),
+        ("function", [*spread(7), sample("hot", 3, line="/a/b.c:7")], "`hot` took 3.000 s by itself (30% of the CPU time), mostly at b.c:7."),
         ("region", [marked("a", 2), marked("a/b", 8)], "The region `b` took 8.000 s by itself (80% of the time)."),
         (
             "mpi",
@@ -184,7 +184,7 @@ CHILD_SLEEPS = [sample("main/wait3", 10, "blocked"), sample("main/nap/sleep", 6,
             "MPI took 5.000 s (50% of the time), 3.000 s of that in `MPI_Wait` from `halo` in the region `step`.",
         ),
         ("io", [sample("load/fread/read", 9, "io"), *activity(compute=1, io=9)], "I/O took 9.000 s (90% of the time), mostly in `fread` from `load`."),
-        ("io", [requests("/d/x.h5", "read", 2, 10**9, 4, "load")], "x.h5 took 4.000 s (40% of the time) for 2.00 GB, the most of it from `load`."),
+        ("io", [requests("/d/x.h5", "read", 2, 10**9, 4, "load")], "x.h5 took 4.000 s (40% of the time) for 2.00 GB, mostly from `load`."),
         ("blocked", [*CHILD_SLEEPS, *activity(compute=4, blocked=6)], "The run was blocked for 6.000 s (60% of the time), mostly in `sleep` from `nap`."),
         ("waiting_for_cpu", activity(compute=9, waiting_for_cpu=1), "The run waited for a CPU for 1.000 s (10% of the time): it had too few cores, or had to share them."),
         ("small_requests", [requests("/d/small.dat", "write", 20_000, 8, stack="write_file")], "small.dat took 20,000 writes of 8 bytes from `write_file`."),
@@ -230,7 +230,7 @@ def test_a_large_run_with_long_names_fits_two_screens(cali, name):
         rows += [sample(path, seconds, part, path, f"{own}:1"), marked(path, seconds, 10**12), process(own, 1)]
         rows += [heap(path, 1e12, 1e12, path), requests(f"/{own}", "write", 10**10, 8, 500, path, path)]
     lines = cali.report(overview(rows, elapsed=900, cmdline=name, cali_unmeasured=name)).stdout.splitlines()
-    assert max(map(width, lines)) <= 100 and len(lines) < 125 and "\x1b" not in "".join(lines)
+    assert max(map(width, lines)) <= 100 and len(lines) <= 100 and "\x1b" not in "".join(lines)
     report = cali.explained("job.cali")
     assert [len(report[key]) for key in ("regions", "processes", "files")] == [400, 200, 200]
 
@@ -310,15 +310,15 @@ def test_a_file_without_records_is_no_run(cali, text):
 def test_a_cut_file_shows_what_it_has(cali):
     text = Path(overview(WHOLE)).read_text()
     done = cali.report(input=text[: text.index("heap.peak")], status=1)
-    assert "Warning: standard input is cut off" in done.stdout and "solve" in done.stdout
+    assert "Warning: standard input is cut off" in done.stdout and "solve" in done.stdout and "Findings" not in done.stdout
 
 
 def test_an_overview_is_a_profile(cali):
     rows = [sample("main/f", 3, region="a"), sample("main", 1), marked("a", 1), marked("a/b", 2.5, 7), process("app", 9), heap("g", 64)]
     data = page_data(cali.query("-q", "format html", overview(rows, cali_run_ranks=4)))
     assert by_path(data, data["total"])[("a", "main", "f")] == 3 and "mean over 4 ranks" in data["notes"][0]
-    assert by_path(data, data["kinds"])[("main",)] == "function" and list(data["columns"]) == ["CPU time", "Region's time", "Calls"]
-    assert by_path(data, data["columns"]["Region's time"]["values"])[("a",)] == 3.5
+    assert by_path(data, data["kinds"])[("main",)] == "function" and list(data["columns"]) == ["sample.cpu", "region.time", "region.count"]
+    assert by_path(data, data["columns"]["region.time"]["values"])[("a",)] == 3.5
     assert cali.query("-q", "format folded", "job.cali") == "a;main;f 3000000000\nmain 1000000000\n"
     assert cali.query("-q", "format folded(path-attributes=path)", "job.cali") == "a 3000000000\n(no region) 1000000000\n"
     assert cali.query("-q", "select heap.peak where spot.channel=memory format folded", "job.cali") == "g 64\n"

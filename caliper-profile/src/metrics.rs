@@ -6,7 +6,6 @@ use caliper_query::{Finder, Query, Selected, ValueLocation, Wanted};
 use hashbrown::HashMap;
 
 use crate::frames::Row;
-use crate::overview::names::{region, sample};
 
 /// The number of the metric that a profile is shown by. Each stream's choice is moved there.
 pub(crate) const MAIN: usize = 0;
@@ -80,16 +79,6 @@ impl Metric {
     /// Whether it is the time of regions, as a sum.
     pub fn is_region_time(&self) -> bool {
         self.rank_as_time(false).is_some()
-    }
-}
-
-/// That of an attribute which has no displayed name.
-fn title_of<'a>(name: &'a str, metadata: &Metadata) -> &'a str {
-    match name {
-        sample::CPU => "CPU time",
-        region::TIME => "Region's time",
-        region::CALLS if metadata.find_attribute(region::TIME).is_some() => "Calls",
-        _ => name,
     }
 }
 
@@ -173,8 +162,7 @@ impl Metrics {
         let (factor, selected) = (measure.seconds(), named.map(|position| &self.selected[position].1));
         let plain_unit = measure.unit.clone().filter(|(_, scale)| *scale == 1.0).map(|(unit, _)| unit);
         let unit = selected.and_then(|selected| selected.unit.clone()).or(described(Metadata::UNIT)).or(plain_unit);
-        let title = selected.and_then(|selected| selected.alias.clone()).or(alias);
-        let title = title.unwrap_or_else(|| title_of(name, metadata).to_owned());
+        let title = selected.and_then(|selected| selected.alias.clone()).or(alias).unwrap_or(name.clone());
         let unit = unit.filter(|unit| factor.is_none() && !unit.eq_ignore_ascii_case("count"));
         let metric = Metric { name: name.clone(), title, measure, unit, named, is_hidden: false, sums_ranks: false };
         Some(Role::Metric(self.add(metric), factor.unwrap_or(1.0)))

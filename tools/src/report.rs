@@ -116,6 +116,10 @@ impl Arguments {
         }
         let mut report = reader.reporter.finish();
         read.losses.into_iter().rev().for_each(|loss| report.warn(loss));
+        // A region whose inner rows are missing would seem to have their time.
+        if read.has_errors {
+            report.findings.clear();
+        }
         output.with(|out| match format {
             Format::Text => report.write_text_with(self.top.map(|top| top as usize), out),
             Format::Json => report.write_json(out),

@@ -110,6 +110,10 @@ impl Columns {
         columns.marked = columns.take(&[Measure::MARKED_TIME]);
         columns.calls = columns.take(&[region::CALLS, "rc.count"]);
         columns.take(&[sample::CPU]);
+        // The least, the greatest and the sum over ranks say little beside the mean.
+        let means = Vec::from_iter(columns.others.iter().map(|column| columns.find(&[&column.quantity])));
+        let mut are_kept = means.into_iter().enumerate().map(|(number, mean)| mean.is_none_or(|mean| mean == number));
+        columns.others.retain(|_| are_kept.next() == Some(true));
         columns
     }
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::layout::{bytes, count, counted, seconds};
-use super::names::{abridged, clipped, file_name, is_join, is_placeless, mpi_call};
-use super::{File, Finding, Holder, Process, Report, Requests, Wait};
+use super::names::{abridged, clipped, file_name, is_join, is_placeless, mpi_call, plain};
+use super::rows::whole;
+use super::{File, Finding, Holder, Named, Process, Report, Requests, Wait};
 use crate::overview::Part;
 
 const MOST: usize = 5;
@@ -126,13 +127,16 @@ fn function(report: &Report) -> Found {
     let samples = report.samples.as_ref()?;
     let function = report.functions.iter().find(|one| !is_placeless(&one.name) && mpi_call(&one.name).is_none())?;
     let share = report.share(function.own, samples.total, DOMINANT)?;
-    let line = function.lines.first().filter(|line| line.time >= 0.5 * function.own);
-    let line =
-        line.map(|line| format!(", mostly at {}", clipped(file_name(&line.name), WIDEST_NAME))).unwrap_or_default();
-    let (name, time, what) =
-        (quoted(&function.name), report.per_rank(function.own), if samples.cpu_time { "CPU " } else { "" });
+    let is_most = |part: &&Named, whole: f64| part.time >= 0.5 * whole && !is_placeless(&part.name);
+    let line = function.lines.first().filter(|line| is_most(line, function.own));
+    let caller = function.callers.first().filter(|caller| is_most(caller, function.total.unwrap_or(0.0)));
+    let line = line.map(|line| format!(", mostly at {}", clipped(file_name(&line.name), WIDEST_NAME)));
+    let place =
+        line.or(caller.map(|caller| format!(", mostly called from {}", quoted(&caller.name)))).unwrap_or_default();
+    let (name, time) = (quoted(&function.name), report.per_rank(function.own));
+    let what = if samples.cpu_time { "CPU time" } else { "time" };
     let weight = share * (samples.total / report.whole_time()?).min(1.0);
-    Some((weight, format!("{name} took {time} in its own code ({:.0}% of the {what}time){line}.", 100.0 * share)))
+    Some((weight, format!("{name} took {time} by itself ({:.0}% of the {what}){place}.", 100.0 * share)))
 }
 
 fn region(report: &Report) -> Found {
@@ -151,7 +155,7 @@ fn region(report: &Report) -> Found {
 fn kernel(report: &Report) -> Found {
     let (kernel, all) = (report.kernels.first()?, report.kernels.iter().map(|kernel| kernel.time).sum::<f64>());
     let share = report.share(kernel.time, all, DOMINANT).filter(|_| report.kernels.len() > 1)?;
-    let (name, time) = (quoted(&super::names::plain(&kernel.name)), report.per_rank(kernel.time));
+    let (name, time) = (quoted(&plain(&kernel.name)), report.per_rank(kernel.time));
     let weight = share * (all / report.whole_time().unwrap_or(all)).min(1.0);
     Some((weight, format!("The kernel {name} took {time} ({:.0}% of the time of all kernels).", 100.0 * share)))
 }
@@ -162,12 +166,12 @@ fn mpi(report: &Report) -> Found {
 }
 
 fn io(report: &Report) -> Found {
-    let slowest = report.files.iter().flatten().next().map(|file| (file, file.time / report.rank_count as f64));
+    let slowest = named_files(report).next().map(|file| (file, file.time / report.rank_count as f64));
     let large = |(file, time)| Some((file, time, report.share(time, report.whole_time()?, LARGE_PART)?));
     if let Some((file, time, share)) = slowest.and_then(large) {
         let most = file.requests.iter().max_by(|one, other| one.time.total_cmp(&other.time))?;
         let (name, place) = (name_of(file), from(most.function.as_deref(), &most.region));
-        let place = if place.is_empty() { place } else { format!(", the most of it{place}") };
+        let place = if place.is_empty() { place } else { format!(", mostly{place}") };
         let (time, moved) = (report.per_rank(time), bytes(file.bytes_read.saturating_add(file.bytes_written)));
         return Some((share, format!("{name} took {time} ({:.0}% of the time) for {moved}{place}.", 100.0 * share)));
     }
@@ -193,6 +197,11 @@ fn waiting_for_cpu(report: &Report) -> Found {
     Some((share, format!("The run waited for a CPU for {text}: it had too few cores, or had to share them.")))
 }
 
+/// The others are sums for pipes, sockets and the like, whose time is mostly that of the other end.
+fn named_files(report: &Report) -> impl Iterator<Item = &File> {
+    report.files.iter().flatten().filter(|file| file.path.starts_with('/'))
+}
+
 fn name_of(file: &File) -> String {
     match file.path.strip_suffix("/*") {
         Some(folder) => format!("The files in {}", clipped(folder, WIDEST_NAME)),
@@ -201,28 +210,20 @@ fn name_of(file: &File) -> String {
 }
 
 fn small_requests(report: &Report) -> Found {
-    let small = |file: &'_ File, operation: &str| -> Vec<usize> {
-        let is_small =
-            |one: &Requests| one.size.is_some_and(|size| size <= SMALL_REQUEST) && one.operation == operation;
-        let is_unbuffered = |one: &Requests| one.interface.as_deref() != Some("stdio");
-        (0..file.requests.len())
-            .filter(|&number| is_small(&file.requests[number]) && is_unbuffered(&file.requests[number]))
-            .collect()
-    };
-    let of_files = report.files.iter().flatten().flat_map(|file| {
-        ["read", "write"].map(|operation| {
-            (file, Vec::from_iter(small(file, operation).into_iter().map(|number| &file.requests[number])))
-        })
+    let of_files = named_files(report).flat_map(|file| {
+        let is_small = |one: &&Requests| one.size.is_some_and(|size| size <= SMALL_REQUEST) && !one.is_buffered();
+        let small = |operation| file.requests.iter().filter(is_small).filter(move |one| one.operation == operation);
+        ["read", "write"].map(|operation| (file, Vec::from_iter(small(operation))))
     });
     let calls = |requests: &[&Requests]| requests.iter().fold(0_u64, |sum, one| sum.saturating_add(one.calls));
     let (file, requests) =
         of_files.max_by_key(|(_, requests)| calls(requests)).filter(|(_, all)| calls(all) >= MANY_REQUESTS)?;
     let (calls, most) = (calls(&requests), requests[0]);
-    let size = super::rows::whole(requests.iter().map(|one| one.bytes as f64).sum::<f64>() / calls as f64);
+    let size = whole(requests.iter().map(|one| one.bytes as f64).sum::<f64>() / calls as f64);
     let is_exact = requests.iter().all(|one| Some(one.bytes) == one.calls.checked_mul(size));
     let is_one_place = requests.iter().all(|one| (&one.function, &one.region) == (&most.function, &most.region));
     let place = from(most.function.as_deref(), &most.region);
-    let place = if is_one_place || place.is_empty() { place } else { format!(", the most of them{place}") };
+    let place = if is_one_place || place.is_empty() { place } else { format!(", mostly{place}") };
     let size = format!("{}{}", if is_exact { "" } else { "about " }, counted(size, "byte"));
     let ranks = if report.rank_count > 1 { " on all ranks together" } else { "" };
     let time = requests.iter().map(|one| one.time).sum::<f64>() / report.rank_count as f64;

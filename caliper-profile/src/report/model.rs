@@ -259,7 +259,9 @@ pub struct Memory {
     pub allocations: u64,
     /// When the measuring ended: `exit`, `MPI_Finalize`, `checkpoint` or a signal.
     pub end: Option<String>,
-    /// What held the memory when each process had the most.
+    /// If there are several processes, the command of the one that had the greatest peak.
+    pub process: Option<String>,
+    /// What held the memory when that had the most.
     pub peak: Vec<Holder>,
     /// What held it at the end.
     pub unfreed: Vec<Holder>,
@@ -339,4 +341,11 @@ pub struct Requests {
     pub bytes: u64,
     /// How long they took.
     pub time: f64,
+}
+
+impl Requests {
+    /// Whether they go through a buffer of the C library.
+    pub fn is_buffered(&self) -> bool {
+        self.interface.as_deref() == Some("stdio")
+    }
 }

@@ -71,10 +71,30 @@ pub(super) fn clipped(text: &str, most: usize) -> String {
     String::from_utf8_lossy(&shortened(printable(text).as_bytes(), most)).into_owned()
 }
 
+/// The first lambda among the arguments of a template, with the function that it is written in.
+fn lambda_argument(name: &str) -> Option<String> {
+    let (before, after) = name.split_at(name.find("::{lambda")?);
+    let mut depth = 0;
+    let begins = |letter| {
+        depth += i32::from(matches!(letter, ')' | '>')) - i32::from(matches!(letter, '(' | '<'));
+        depth < 0 || depth == 0 && letter == ','
+    };
+    Some(plain(&format!("{}{}}}", before.rsplit_once(begins)?.1.trim_start(), after.split_once('}')?.0)))
+}
+
 /// The same for a function, which first loses the arguments of templates, and then its outer scopes.
 pub(super) fn abridged(name: &str, most: usize) -> String {
     let mut bytes = printable(name).into_owned().into_bytes();
+    let is_long = width(&bytes) > most;
     drop_arguments(&mut bytes, most);
+    // The loops of RAJA and Kokkos differ only in their lambdas.
+    if let Some(lambda) = lambda_argument(name).filter(|_| is_long) {
+        let shorter = String::from_utf8_lossy(&bytes);
+        let template = shorter.split('<').next().and_then(|scopes| scopes.rsplit("::").next()).unwrap_or_default();
+        let both = format!("{} in {template}", printable(&lambda));
+        bytes = if width(both.as_bytes()) <= most { both } else { printable(&lambda).into_owned() }.into_bytes();
+        drop_arguments(&mut bytes, most);
+    }
     let name = String::from_utf8_lossy(&bytes);
     let is_scope =
         |(place, _): &(usize, &str)| name[..*place].chars().all(|letter| is_in_word(letter) || letter == ':');
@@ -224,6 +244,8 @@ mod tests {
     fn a_long_name_keeps_its_class_and_method() {
         assert_eq!(abridged("outer::inner::Grid<std::pair<int, int>>::step", 30), "outer::inner::Grid<~>::step");
         assert_eq!(abridged("LAMMPS_NS::PairLJCut::compute", 20), "PairLJCut::compute");
+        let kernel = "RAJA::Launcher<1024ul, Data<int, Grid<3>::step(int, double*) const::{lambda(int)#2}>>";
+        assert_eq!(abridged(kernel, 50), "Grid<3>::step::{lambda#2} in Launcher");
     }
 
     proptest! {

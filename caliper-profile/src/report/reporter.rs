@@ -16,6 +16,7 @@ use super::{Memory, Process, Report, Samples, Time, findings, functions, regions
 use crate::facts::Origin;
 use crate::frames::Row;
 use crate::overview::Part;
+use crate::overview::names::heap;
 use crate::{Facts, Page, Profile, Profiler, Purpose, Runs, rounded};
 
 const VERSION: u32 = 1;
@@ -198,7 +199,8 @@ impl Reporter {
         if known.has_option("memory") {
             report.memory.get_or_insert_default();
         }
-        if let Some(Memory { end, .. }) = &mut report.memory {
+        if let Some(Memory { end, process, .. }) = &mut report.memory {
+            *process = facts.values(heap::PROCESS).first().cloned();
             *end = facts.values(globals::END_REASON).iter().min_by_key(|reason| *reason == "exit").cloned();
         }
         report.notes = notes(&report, origin.is_overview, self.rank_counts.len() > 1);
@@ -320,6 +322,7 @@ impl Report {
         let mut report = reporter.finish();
         if problems > 0 {
             report.warn("The data is cut off or damaged, and only what could be read is here.".to_owned());
+            report.findings.clear();
         }
         report
     }

@@ -10,7 +10,7 @@ use super::findings::program;
 use super::layout::Content::{Functions, Numbers, Text};
 use super::layout::{Table, WIDTH, bytes, count, counted, number, percent, push_wrapped, seconds, seconds_up_to};
 use super::names::{clipped, file_name, mpi_call, plain};
-use super::{File, Function, Holder, Process, Region, Report, Requests};
+use super::{File, Function, Holder, Process, Region, Report};
 use crate::overview::Part;
 
 /// Rows with less than this share of their section's whole are shown only on request.
@@ -40,8 +40,21 @@ impl Report {
 
     /// The same. With `top`, each main table has so many rows, however small they are.
     pub fn write_text_with(&self, top: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
-        let negligible = if top.is_some() { 0.0 } else { NEGLIGIBLE };
-        let mut printer = Printer { report: self, top: top.unwrap_or(10), negligible, text: String::new() };
+        /// Two screens. The tables get shorter until the text fits.
+        const MOST_LINES: usize = 100;
+        let mut text = Printer::print(self, top.unwrap_or(10), if top.is_some() { 0.0 } else { NEGLIGIBLE });
+        for fewer in [8, 6, 4] {
+            if top.is_none() && text.lines().count() > MOST_LINES {
+                text = Printer::print(self, fewer, NEGLIGIBLE);
+            }
+        }
+        out.write_all(text.trim_start_matches('\n').as_bytes())
+    }
+}
+
+impl Printer<'_> {
+    fn print(report: &Report, top: usize, negligible: f64) -> String {
+        let mut printer = Printer { report, top, negligible, text: String::new() };
         printer.heading();
         printer.time();
         printer.waits();
@@ -53,13 +66,11 @@ impl Report {
         printer.processes();
         printer.memory();
         printer.files();
-        printer.text += if self.notes.is_empty() { "" } else { "\n" };
-        self.notes.iter().for_each(|note| push_wrapped(&mut printer.text, "", note));
-        out.write_all(printer.text.trim_start_matches('\n').as_bytes())
+        printer.text += if report.notes.is_empty() { "" } else { "\n" };
+        report.notes.iter().for_each(|note| push_wrapped(&mut printer.text, "", note));
+        printer.text
     }
-}
 
-impl Printer<'_> {
     fn few(&self) -> usize {
         self.top.div_ceil(2)
     }
@@ -102,13 +113,13 @@ impl Printer<'_> {
         self.text += &or_blank(command.as_ref(), |command| clipped(command, WIDTH) + "\n");
         let each = if *rank_count > 1 { " per rank" } else { "" };
         let memory = processes.iter().filter_map(|process| process.memory).max();
-        let largest = if processes.len() > 1 { " in one process" } else { "" };
+        let largest = if processes.len() > 1 { "greatest " } else { "" };
         let figures = [
             (*run_count > 1).then(|| self.mean(false).replacen('m', "M", 1)),
             (*rank_count > 1).then(|| counted(*rank_count as u64, "rank")),
             elapsed.map(|time| format!("{} elapsed", seconds(time))),
             cpu.map(|time| format!("{} of CPU time{each}", seconds(time))),
-            memory.map(|memory| format!("at most {} of memory{largest}", bytes(memory))),
+            memory.map(|memory| format!("{largest}peak RSS {}", bytes(memory))),
         ];
         if let Some(line) = figures.into_iter().flatten().reduce(|line, figure| format!("{line}, {figure}")) {
             push_wrapped(&mut self.text, "", &line);
@@ -167,7 +178,11 @@ impl Printer<'_> {
         let total = |&number: &usize| regions[number].total.unwrap_or(0.0);
         let mut shown = Vec::from_iter(0..regions.len());
         shown.sort_by(|one, other| total(other).total_cmp(&total(one)));
-        shown.truncate(self.top.saturating_add(self.few()));
+        let most = self.top.saturating_add(self.few());
+        if shown.len() > most {
+            shown.truncate(most);
+            shown.retain(|number| total(number) >= self.negligible * whole || whole == 0.0);
+        }
         shown.sort();
         let time = |time| or_blank(time, seconds_up_to(whole));
         let row = |Region { name, depth, own, total, greatest_total, calls, .. }: &Region| {
@@ -317,19 +332,33 @@ impl Printer<'_> {
         let mut groups = Vec::from_iter(groups);
         groups.sort_by(|one, other| cpu(&other.1).unwrap_or(0.0).total_cmp(&cpu(&one.1).unwrap_or(0.0)));
         let whole = processes.iter().filter_map(|process| process.cpu).sum();
-        let rows = groups.iter().take(self.top).map(|((name, are_ranks), group)| {
-            let number = group.iter().fold(0_u64, |sum, process| sum.saturating_add(process.count));
+        let row = |group: &[&Process], number: String, command: String| {
             let elapsed = group.iter().filter_map(|one| Some(one.elapsed? / one.count as f64)).reduce(f64::max);
-            let is_same = group.iter().all(|process| process.command == group[0].command);
             [
                 or_blank(cpu(group), seconds_up_to(whole)),
                 or_blank(cpu(group), |cpu| percent(cpu, whole)),
                 or_blank(elapsed, seconds_up_to(self.report.elapsed.unwrap_or(whole))),
                 or_blank(group.iter().filter_map(|process| process.memory).max(), bytes),
-                if *are_ranks { counted(number, "rank") } else { or_blank((number > 1).then_some(number), count) },
-                if is_same { group[0].command.clone() } else { format!("{name} ...") },
+                number,
+                command,
             ]
-        });
+        };
+        let mut rows = Vec::new();
+        for ((name, are_ranks), group) in groups.iter().take(self.top) {
+            let number = group.iter().fold(0_u64, |sum, process| sum.saturating_add(process.count));
+            let number =
+                if *are_ranks { counted(number, "rank") } else { or_blank((number > 1).then_some(number), count) };
+            let is_same = group.iter().all(|process| process.command == group[0].command);
+            rows.push(row(group, number, if is_same { group[0].command.clone() } else { format!("{name} ...") }));
+            // They come by their CPU time.
+            if let (true, &[most, .., least]) = (are_ranks, &group[..]) {
+                rows.extend([(most, "most"), (least, "least")].map(|(process, what)| {
+                    let (rank, host) =
+                        (or_blank(process.rank, count), or_blank(process.host.as_ref(), |host| format!(" on {host}")));
+                    row(&[process], String::new(), format!("- rank {rank}{host}, with the {what} CPU time"))
+                }));
+            }
+        }
         let [cpu, share, elapsed, memory, number] =
             ["CPU time", "Share", "Elapsed", "Memory", "Count"].map(|name| (name, Numbers));
         let has_groups = groups.len() < processes.len() || processes.iter().any(|process| process.count > 1);
@@ -339,7 +368,7 @@ impl Printer<'_> {
         self.section("Processes", basis, table, (groups.len().saturating_sub(self.top), "command"));
     }
 
-    fn holders(&mut self, title: &str, holders: &[Holder], whole: u64) {
+    fn holders(&mut self, title: &str, holders: &[Holder], whole: u64, process: Option<&str>) {
         let shown = holders.iter().take(self.few()).filter(|one| one.bytes as f64 >= self.negligible * whole as f64);
         let rows = Vec::from_iter(shown.map(|Holder { function, bytes: held, stacks }| {
             let (stack, share) = (stacks.first(), percent(*held as f64, whole as f64));
@@ -358,8 +387,9 @@ impl Printer<'_> {
             ("Main caller", Functions),
             ("Region", Text),
         ];
-        let processes = if self.process_count() > 1 { "sum over processes" } else { "" };
-        let basis = [processes, &self.mean(true)].join(", ");
+        let largest = process.map(|command| format!("of the largest process, {}", clipped(command, 30)));
+        let processes = largest.unwrap_or(if self.process_count() > 1 { "sum over processes" } else { "" }.to_owned());
+        let basis = [processes, self.mean(true)].join(", ");
         let hidden = holders.len() - rows.len();
         self.section(
             &format!("{title}: {}", bytes(whole)),
@@ -371,13 +401,13 @@ impl Printer<'_> {
 
     fn memory(&mut self) {
         let Some(memory) = &self.report.memory else { return };
-        self.holders("Memory at the peak", &memory.peak, memory.peak_bytes);
+        self.holders("Memory at the peak", &memory.peak, memory.peak_bytes, memory.process.as_deref());
         let title = match memory.end.as_deref() {
             Some("exit") => "Memory never freed".to_owned(),
             Some("MPI_Finalize") => "Memory still held at MPI_Finalize".to_owned(),
             _ => "Memory still held when the data was written".to_owned(),
         };
-        self.holders(&title, &memory.unfreed, memory.unfreed_bytes);
+        self.holders(&title, &memory.unfreed, memory.unfreed_bytes, None);
     }
 
     fn files(&mut self) {
@@ -387,7 +417,7 @@ impl Printer<'_> {
             let File { reads, writes, other_calls, bytes_read, bytes_written, requests, .. } = file;
             // The requests come by their number.
             let usual = requests.iter().find(|one| one.operation != "metadata" && one.calls > 0);
-            let size = or_blank(usual, |one| bytes(one.bytes / one.calls) + if is_buffered(one) { "*" } else { "" });
+            let size = or_blank(usual, |one| bytes(one.bytes / one.calls) + if one.is_buffered() { "*" } else { "" });
             let moved = |calls: u64, moved| or_blank((calls > 0).then_some(moved), bytes);
             [
                 time(file.time),
@@ -408,15 +438,12 @@ impl Printer<'_> {
             (self.process_count() > 1).then(|| "sum over processes".to_owned()),
             (self.report.run_count > 1).then(|| self.mean(false)),
             rows.iter().any(|row| row[4].ends_with('*')).then(|| "* is buffered by stdio".to_owned()),
+            rows.iter().any(|row| row[5].ends_with("/*")).then(|| "/* is the rest of a folder".to_owned()),
         ];
         let table = Table::new([time, calls, read, written, size, ("File", Text), ("Mostly from", Functions)], rows);
         let basis = Vec::from_iter(basis.into_iter().flatten()).join(", ");
         self.section("Files", &basis, table, (files.len().saturating_sub(self.top), "file"));
     }
-}
-
-fn is_buffered(requests: &Requests) -> bool {
-    requests.interface.as_deref() == Some("stdio")
 }
 
 /// A path, or if that is long as many of its last parts as are short together.
