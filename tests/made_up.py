@@ -1,6 +1,7 @@
-"""Writes .cali files whose values are made up."""
+"""Writes .cali files whose values are made up, and looks values up in their reports."""
 
 import re
+from operator import itemgetter
 from pathlib import Path
 
 NESTED, METRIC, VALUE = 276, 2113, 65
@@ -32,7 +33,10 @@ def write(path, rows, **facts):
                 continue
             value_type = 3 if isinstance(value, str) else 1 if name == "mpi.rank" else 5
             flags = 513 if kind == "globals" else METRIC if value_type == 5 else VALUE
-            attributes, values = f"{attributes}={node(8, name, node(10, flags, value_type))}", f"{values}={escaped(value)}"
+            attributes, values = (
+                f"{attributes}={node(8, name, node(10, flags, value_type))}",
+                f"{values}={escaped(value)}",
+            )
         lines.append(
             f"__rec={kind}" + (f",ref={tip}" if tip else "") + (f",attr{attributes},data{values}" if values else "")
         )
@@ -95,3 +99,11 @@ def requests(path, operation, calls, size, time=0.001, stack="main", region="", 
 def overview(rows, path="job.cali", elapsed=10, **facts):
     usual = {"cali_overview": 1, "cali_run_elapsed": elapsed, "cali_run_cpu": 4, "cali_end_reason": "exit"}
     return write(path, rows, **usual | {"sample_frequency": 200, "cmdline": "[./app,-n,5]"} | facts)
+
+
+def by(entries, key, *fields):
+    """Some fields of each entry of a list, by a key that no two have. A path has / between its names."""
+    names = ("/".join(entry[key]) if isinstance(entry[key], list) else entry[key] for entry in entries)
+    found = dict(zip(names, map(itemgetter(*fields), entries), strict=True))
+    assert len(found) == len(entries)
+    return found

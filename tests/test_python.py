@@ -39,7 +39,15 @@ def test_the_launcher_comes_along_and_a_program_selects_its_regions(venv):
 
 
 def test_the_wheel_has_the_tools_code_once(venv):
-    for tool in ("cali-diff", "cali-export", "cali-report", "cali-run", "cali-stat", "cali2traceevent", "mpi-caliquery"):
+    for tool in (
+        "cali-diff",
+        "cali-export",
+        "cali-report",
+        "cali-run",
+        "cali-stat",
+        "cali2traceevent",
+        "mpi-caliquery",
+    ):
         assert f".TH {tool} " in shell(venv / "bin" / tool, "--man").stdout
         assert (venv / "bin" / tool).stat().st_size < 100_000
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import FILES, ROOT, write_profile
-from made_up import activity, heap, level, marked, overview, process, requests, sample, write
+from made_up import activity, by, heap, level, marked, overview, process, requests, sample, write
 from pytest import approx
 from views import by_path, page_data
 
@@ -23,7 +23,10 @@ WHOLE = [
     sample(f"{START}/rest/usleep/nanosleep/clock_nanosleep", 3, "blocked"),
     *(marked("run", 2.501), marked("run/solve", 4.499, 50), marked("", 3, 0)),
     *activity(compute=4, mpi=2, io=0.5, blocked=3, waiting_for_cpu=0.5),
-    *(process("./app -n 5", 6.25, rank=rank, memory=(rank + 1) * 1e8, elapsed=10, host="a") for rank in range(4)),
+    *(
+        process("./app -n 5", 5.5 + rank / 2, rank=rank, memory=(rank + 1) * 1e8, elapsed=10, host="a")
+        for rank in range(4)
+    ),
     heap(f"{START}/grow()/std::vector<int>::resize(unsigned long)/operator new(unsigned long)", 6e7, region="run"),
     heap(f"{START}/table", 2e7, 2e6, source="mmap"),
     level(0, 10, 8e7),
@@ -31,12 +34,6 @@ WHOLE = [
     requests("/data/small.dat", "metadata", 8, 0, 0.5, f"{START}/save", "run"),
     requests("/data/in.txt", "read", 400, 80, 0.01, f"{START}/fgets", interface="stdio"),
 ]
-
-
-def by(entries, key, *fields):
-    found = {entry[key] if key != "path" else "/".join(entry[key]): entry for entry in entries}
-    assert len(found) == len(entries)
-    return {name: tuple(entry[field] for field in fields) if fields[1:] else entry[fields[0]] for name, entry in found.items()}
 
 
 def functions(cali, rows):
@@ -60,7 +57,10 @@ def test_the_json_of_a_whole_run(cali):
     assert [report[key] for key in ("version", "command", "elapsed", "rank_count")] == [1, "./app -n 5", 10, 4]
     assert report["time"] == {"compute": 4, "mpi": 2, "io": 0.5, "blocked": 3, "waiting_for_cpu": 0.5}
     assert [(one["from"], one["until"], one["mpi"]) for one in report["activity"][:2]] == [(0, 4, 0), (4, 6, 2)]
-    assert by(report["regions"], "path", "self", "total", "calls") == {"run": (2.501, 7, 1), "run/solve": (4.499, 4.499, 50)}
+    assert by(report["regions"], "path", "self", "total", "calls") == {
+        "run": (2.501, 7, 1),
+        "run/solve": (4.499, 4.499, 50),
+    }
     assert by(report["functions"], "name", "self", "total") == {
         **{"solve": (4, 4), "MPI_Allreduce": (2, 2), "write": (0.25, 0.25)},
         **{"main": (0, 6.25), "step": (0, 6), "save": (0, 0.25)},
@@ -71,7 +71,7 @@ def test_the_json_of_a_whole_run(cali):
         "MPI_Allreduce": ("mpi", "step", ["run"], 2),
         "write": ("io", "save", ["run"], 0.5),
     }
-    assert by(report["processes"], "rank", "cpu") == dict.fromkeys(range(4), 6.25)
+    assert by(report["processes"], "rank", "cpu") == {0: 5.5, 1: 6, 2: 6.5, 3: 7}
     assert by(report["memory"]["peak"], "function", "bytes") == {"grow": 60_000_000, "table": 20_000_000}
     assert by(report["memory"]["unfreed"], "function", "bytes") == {"table": 2_000_000}
     counts = ("path", "reads", "writes", "other_calls", "bytes_read", "bytes_written", "time")
@@ -103,7 +103,10 @@ def test_recursion_counts_once(cali):
 def test_overloads_and_namesakes_are_one_entry(cali):
     rows = [sample("f(int)/f(double)", 1), sample("f(int)", 2), sample("helper [a.c]", 4), sample("helper [b.c]", 3)]
     assert functions(cali, rows) == {"helper": (7, 7), "f": (3, 3)}
-    assert by(cali.explained("job.cali")["functions"][0]["symbols"], "name", "time") == {"helper [a.c]": 4, "helper [b.c]": 3}
+    assert by(cali.explained("job.cali")["functions"][0]["symbols"], "name", "time") == {
+        "helper [a.c]": 4,
+        "helper [b.c]": 3,
+    }
     assert re.search(r"3\.00 s +30\.0% +- helper \[b\.c\]", cali.report("job.cali").stdout)
 
 
@@ -126,8 +129,16 @@ def test_several_runs_are_a_mean(cali):
     assert "means over 2 runs" in report["notes"][0] and "mean of 2 ranks and 2 runs" in cali.report("runs").stdout
 
 
+def test_the_peak_of_a_tree_is_that_of_one_process(cali):
+    rows = [heap("f", 9, 1), heap("g", 0, 2), process("sh", 0), process("app 1", 1)]
+    text = cali.report(overview(rows, heap_process="app 1")).stdout
+    assert "peak: 9 B (of the largest process, app 1)" in text and "never freed: 3 B (sum over processes)" in text
+
+
 def test_the_greatest_level_of_the_ranks_counts(cali):
-    levels = cali.explained(overview([heap("main", 9), level(0, 2, 5), level(0, 1, 7), level(1, 4, 3)]))["memory"]["levels"]
+    levels = cali.explained(overview([heap("main", 9), level(0, 2, 5), level(0, 1, 7), level(1, 4, 3)]))["memory"][
+        "levels"
+    ]
     assert [tuple(one.values()) for one in levels] == [(0, 1, 7), (1, 2, 5), (2, 4, 3)]
 
 
@@ -135,7 +146,10 @@ def test_the_greatest_level_of_the_ranks_counts(cali):
     ("inner", "call"),
     [
         ("strdup", "strdup"),
-        ("std::map<int, int>::operator[](int&&)/__gnu_cxx::new_allocator<int>::allocate(unsigned long)", "std::map<int, int>::operator[]"),
+        (
+            "std::map<int, int>::operator[](int&&)/__gnu_cxx::new_allocator<int>::allocate(unsigned long)",
+            "std::map<int, int>::operator[]",
+        ),
         ("<alloc::vec::Vec<u8>>::push/alloc::raw_vec::finish_grow/__rust_alloc", "<alloc::vec::Vec<u8>>::push"),
         ("PMPI_Init/ompi_mpi_init/opal_init", "MPI_Init"),
     ],
@@ -144,7 +158,13 @@ def test_memory_belongs_to_the_programs_innermost_function(cali, inner, call):
     rows = [heap(f"main/{caller}/load/{inner}", size, region="setup") for caller, size in (("a", 5), ("b", 7))]
     (holder,) = cali.explained(overview(rows))["memory"]["peak"]
     assert (holder["function"], holder["bytes"]) == ("load", 12)
-    assert holder["stacks"][0] == {"bytes": 7, "source": "malloc", "call": call, "callers": ["b", "main"], "region": ["setup"]}
+    assert holder["stacks"][0] == {
+        "bytes": 7,
+        "source": "malloc",
+        "call": call,
+        "callers": ["b", "main"],
+        "region": ["setup"],
+    }
 
 
 def spread(seconds, count=5):
@@ -156,6 +176,7 @@ JUST_BELOW = [
     *activity(compute=3.4, mpi=1.9, io=1.9, blocked=1.9, waiting_for_cpu=0.9),
     *(requests("/a", "write", 999, 512, 1.9), requests("/b", "read", 5000, 513)),
     *(requests("/c", "write", 10**6, 1, interface="stdio"), requests("(pipe)", "read", 5000, 1, 9)),
+    requests("/sys/cpu", "read", 5000, 1, stack="main/MPI_Init"),
     *(heap("a", 4.9e7, 9.9e6), heap("b", 4e7), heap("c", 4e7)),
     process("sed", 1, count=99, elapsed=1),
 ]
@@ -170,27 +191,68 @@ def test_nothing_stands_out_in_a_handful_of_samples(cali):
     assert findings(cali, [sample("main", 1.5), *activity(compute=1.5)], elapsed=1.5, sample_frequency=10) == {}
 
 
-CHILD_SLEEPS = [sample("main/wait3", 10, "blocked"), sample("main/nap/sleep", 6, "blocked"), sample("t/poll", 9, "blocked")]
+CHILD_SLEEPS = [
+    sample("main/wait3", 10, "blocked"),
+    sample("main/nap/sleep", 6, "blocked"),
+    sample("t/poll", 9, "blocked"),
+]
 
 
 @pytest.mark.parametrize(
     ("rule", "rows", "text"),
     [
-        ("function", [*spread(7), sample("hot", 3, line="/a/b.c:7")], "`hot` took 3.000 s by itself (30% of the CPU time), mostly at b.c:7."),
+        (
+            "function",
+            [*spread(7), sample("hot", 3, line="/a/b.c:7")],
+            "`hot` took 3.000 s by itself (30% of the CPU time), mostly at b.c:7.",
+        ),
         ("region", [marked("a", 2), marked("a/b", 8)], "The region `b` took 8.000 s by itself (80% of the time)."),
         (
             "mpi",
-            [*spread(5), sample("halo/MPI_Wait", 3, "mpi", "step"), sample("MPI_Bcast", 2, "mpi"), *activity(compute=5, mpi=5)],
+            [
+                *spread(5),
+                sample("halo/MPI_Wait", 3, "mpi", "step"),
+                sample("MPI_Bcast", 2, "mpi"),
+                *activity(compute=5, mpi=5),
+            ],
             "MPI took 5.000 s (50% of the time), 3.000 s of that in `MPI_Wait` from `halo` in the region `step`.",
         ),
-        ("io", [sample("load/fread/read", 9, "io"), *activity(compute=1, io=9)], "I/O took 9.000 s (90% of the time), mostly in `fread` from `load`."),
-        ("io", [requests("/d/x.h5", "read", 2, 10**9, 4, "load")], "x.h5 took 4.000 s (40% of the time) for 2.00 GB, mostly from `load`."),
-        ("blocked", [*CHILD_SLEEPS, *activity(compute=4, blocked=6)], "The run was blocked for 6.000 s (60% of the time), mostly in `sleep` from `nap`."),
-        ("waiting_for_cpu", activity(compute=9, waiting_for_cpu=1), "The run waited for a CPU for 1.000 s (10% of the time): it had too few cores, or had to share them."),
-        ("small_requests", [requests("/d/small.dat", "write", 20_000, 8, stack="write_file")], "small.dat took 20,000 writes of 8 bytes from `write_file`."),
+        (
+            "io",
+            [sample("load/fread/read", 9, "io"), *activity(compute=1, io=9)],
+            "I/O took 9.000 s (90% of the time), mostly in `fread` from `load`.",
+        ),
+        (
+            "io",
+            [requests("/d/x.h5", "read", 2, 10**9, 4, "load")],
+            "x.h5 took 4.000 s (40% of the time) for 2.00 GB, mostly from `load`.",
+        ),
+        (
+            "blocked",
+            [*CHILD_SLEEPS, *activity(compute=4, blocked=6)],
+            "The run was blocked for 6.000 s (60% of the time), mostly in `sleep` from `nap`.",
+        ),
+        (
+            "waiting_for_cpu",
+            activity(compute=9, waiting_for_cpu=1),
+            "The run waited for a CPU for 1.000 s (10% of the time): it had too few cores, or had to share them.",
+        ),
+        (
+            "small_requests",
+            [requests("/d/small.dat", "write", 20_000, 8, stack="write_file")],
+            "small.dat took 20,000 writes of 8 bytes from `write_file`.",
+        ),
         ("unfreed", [heap("a", 2e7, 2e7), heap("b", 1e7, 1e7)], "30.0 MB were never freed, 20.0 MB of them from `a`."),
-        ("peak", [heap("a", 3e8, region="r"), heap("b", 1e8)], "Of the 400 MB at the peak of memory, 300 MB (75%) came from `a` in the region `r`."),
-        ("short_processes", [process("sed", 1, count=150, elapsed=1), process("/bin/rm x", 0, elapsed=0.01)], "151 processes ran for less than 50 ms each, 150 of them `sed`."),
+        (
+            "peak",
+            [heap("a", 3e8, region="r"), heap("b", 1e8)],
+            "Of the 400 MB at the peak of memory, 300 MB (75%) came from `a` in the region `r`.",
+        ),
+        (
+            "short_processes",
+            [process("sed", 1, count=150, elapsed=1), process("/bin/rm x", 0, elapsed=0.01)],
+            "151 processes ran for less than 50 ms each, 150 of them `sed`.",
+        ),
     ],
 )
 def test_a_finding_has_its_number_and_its_place(cali, rule, rows, text):
@@ -218,10 +280,14 @@ def test_many_processes_are_grouped_by_program(cali):
         "2.00 s 16.0% 10.00 s make -j2",
         "0.50 s 4.0% 0.10 s 30 sed",
     ]
-    assert len(cali.explained("job.cali")["processes"]) == 22 and "cc1 f19.c" in cali.report("--top=30", "job.cali").stdout
+    assert (
+        len(cali.explained("job.cali")["processes"]) == 22 and "cc1 f19.c" in cali.report("--top=30", "job.cali").stdout
+    )
 
 
-@pytest.mark.parametrize("name", ["x" * 500, "計" * 300, "a b " * 100, "\x1b[2J\n" * 50, "ns::" * 30 + "T<" * 50 + ">" * 50 + "::f(int)"])
+@pytest.mark.parametrize(
+    "name", ["x" * 500, "計" * 300, "a b " * 100, "\x1b[2J\n" * 50, "ns::" * 30 + "T<" * 50 + ">" * 50 + "::f(int)"]
+)
 def test_a_large_run_with_long_names_fits_two_screens(cali, name):
     rows = activity(compute=300, mpi=300, blocked=300)
     for number in range(200):
@@ -246,8 +312,17 @@ def test_what_a_profile_does_not_tell_is_null(cali):
 
 def test_files_of_single_ranks_are_one_run(cali):
     for rank in (0, 1):
-        rows = [{"region": ("a",), "time.duration": 1 + rank}, {"region": ("a",), "mpi.function": ("MPI_Recv",), "time.duration": 3 - rank}]
-        facts = {"cali_run_elapsed": 4, "cali_run_cpu": 1 + rank, "cali_run_rank": str(rank), "mpi_rank": rank, "mpi_world_size": 2}
+        rows = [
+            {"region": ("a",), "time.duration": 1 + rank},
+            {"region": ("a",), "mpi.function": ("MPI_Recv",), "time.duration": 3 - rank},
+        ]
+        facts = {
+            "cali_run_elapsed": 4,
+            "cali_run_cpu": 1 + rank,
+            "cali_run_rank": str(rank),
+            "mpi_rank": rank,
+            "mpi_world_size": 2,
+        }
         write(f"run/{rank}.cali", [row | {"mpi.rank": rank} for row in rows], **facts)
     report = cali.explained("run")
     assert (report["run_count"], report["rank_count"], by(report["processes"], "cpu", "cpu")) == (1, 2, {1: 1, 2: 2})
@@ -256,10 +331,19 @@ def test_files_of_single_ranks_are_one_run(cali):
 
 
 def test_the_inside_of_mpi_is_the_call_that_the_program_made(cali):
-    stacks = ["main/PMPI_Allreduce/ompi_coll/PMPI_Wait/opal_progress", "main/mpi_allreduce_/ompi_allreduce_f/MPI_Allreduce", "main/mpi_setup_/f"]
+    stacks = [
+        "main/PMPI_Allreduce/ompi_coll/PMPI_Wait/opal_progress",
+        "main/mpi_allreduce_/ompi_allreduce_f/MPI_Allreduce",
+        "main/mpi_setup_/f",
+    ]
     rows = [{STACK: tuple(stack.split("/")), FUNCTION: stack.split("/")[-1], "scount": 1} for stack in stacks]
     report = cali.explained(write("run.cali", rows))
-    assert by(report["functions"], "name", "self", "total") == {"MPI_Allreduce": (2, 2), "f": (1, 1), "main": (0, 3), "mpi_setup_": (0, 1)}
+    assert by(report["functions"], "name", "self", "total") == {
+        "MPI_Allreduce": (2, 2),
+        "f": (1, 1),
+        "main": (0, 3),
+        "mpi_setup_": (0, 1),
+    }
     assert (report["time"]["mpi"], report["samples"]["cpu_time"]) == (2, False)
 
 
@@ -272,8 +356,13 @@ def test_samples_without_stacks_or_times(cali):
 
 
 def test_kernels_and_other_metrics(cali):
-    rows = [{"region": (name,), "time.duration": 1, "io.bytes.read": size, "mem.rss": size} for name, size in (("a", 1e6), ("b", 3e6))]
-    rows += [{"region": (name,), "cupti.kernel.name": "void axpy<2>(int)", "cupti.activity.duration": 2e8} for name in "ab"]
+    rows = [
+        {"region": (name,), "time.duration": 1, "io.bytes.read": size, "mem.rss": size}
+        for name, size in (("a", 1e6), ("b", 3e6))
+    ]
+    rows += [
+        {"region": (name,), "cupti.kernel.name": "void axpy<2>(int)", "cupti.activity.duration": 2e8} for name in "ab"
+    ]
     report = cali.explained(write("run.cali", rows))
     assert report["kernels"] == [{"name": "void axpy<2>(int)", "time": 0.4}]
     assert by(report["metrics"], "name", "value", "greatest_in", "greatest") == {
@@ -310,23 +399,40 @@ def test_a_file_without_records_is_no_run(cali, text):
 def test_a_cut_file_shows_what_it_has(cali):
     text = Path(overview(WHOLE)).read_text()
     done = cali.report(input=text[: text.index("heap.peak")], status=1)
-    assert "Warning: standard input is cut off" in done.stdout and "solve" in done.stdout and "Findings" not in done.stdout
+    assert (
+        "Warning: standard input is cut off" in done.stdout and "solve" in done.stdout and "Findings" not in done.stdout
+    )
 
 
 def test_an_overview_is_a_profile(cali):
-    rows = [sample("main/f", 3, region="a"), sample("main", 1), marked("a", 1), marked("a/b", 2.5, 7), process("app", 9), heap("g", 64)]
+    rows = [
+        sample("main/f", 3, region="a"),
+        sample("main", 1),
+        marked("a", 1),
+        marked("a/b", 2.5, 7),
+        process("app", 9),
+        heap("g", 64),
+    ]
     data = page_data(cali.query("-q", "format html", overview(rows, cali_run_ranks=4)))
     assert by_path(data, data["total"])[("a", "main", "f")] == 3 and "mean over 4 ranks" in data["notes"][0]
-    assert by_path(data, data["kinds"])[("main",)] == "function" and list(data["columns"]) == ["sample.cpu", "region.time", "region.count"]
+    assert by_path(data, data["kinds"])[("main",)] == "function" and list(data["columns"]) == [
+        "sample.cpu",
+        "region.time",
+        "region.count",
+    ]
     assert by_path(data, data["columns"]["region.time"]["values"])[("a",)] == 3.5
     assert cali.query("-q", "format folded", "job.cali") == "a;main;f 3000000000\nmain 1000000000\n"
-    assert cali.query("-q", "format folded(path-attributes=path)", "job.cali") == "a 3000000000\n(no region) 1000000000\n"
+    assert (
+        cali.query("-q", "format folded(path-attributes=path)", "job.cali") == "a 3000000000\n(no region) 1000000000\n"
+    )
     assert cali.query("-q", "select heap.peak where spot.channel=memory format folded", "job.cali") == "g 64\n"
 
 
 def test_overviews_are_compared_by_the_clock(cali):
     for name, clock, (f, g) in (("base.cali", 1.0001, (0.9, 0.1)), ("new.cali", 1.0003, (0.85, 0.15))):
-        overview([sample("f", f, region="a"), sample("g", g, region="a"), marked("a", clock), marked("brief", 0.001)], name)
+        overview(
+            [sample("f", f, region="a"), sample("g", g, region="a"), marked("a", clock), marked("brief", 0.001)], name
+        )
     rows = json.loads(cali.diff("--format=json", "--fail-above=10", "base.cali", "new.cali").stdout)
     new = {row["path"]: row["new"] for row in rows}
     assert new == approx({"a": 1.0003, "a/f": 0.85 * 1.0003, "a/g": 0.15 * 1.0003, "brief": 0.001})

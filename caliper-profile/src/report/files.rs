@@ -53,19 +53,23 @@ impl Files {
             let (mut by_place, mut by_operation) = (BTreeMap::<_, Sums>::new(), [Sums::default(); 3]);
             for ((kind, frame), sums) in rows {
                 let (sums, function) = (sums.map(|sum| sum / runs), places.name(places.owner(*frame)));
-                add(by_place.entry((kind, function, places.all[*frame].region)).or_default(), sums);
+                let place = places.all[*frame];
+                let mpi_call = places.name(place.function).filter(|_| place.is_mpi);
+                add(by_place.entry((kind, function, mpi_call, place.region)).or_default(), sums);
                 add(&mut by_operation[["read", "write"].iter().position(|name| *name == kind.0).unwrap_or(2)], sums);
             }
-            let requests = by_place.into_iter().map(|((kind, function, region), [calls, bytes, time])| Requests {
-                operation: kind.0.clone(),
-                interface: kind.1.clone(),
-                size: kind.2,
-                function: function.map(str::to_owned),
-                region: places.path(region),
-                calls: whole(calls),
-                bytes: whole(bytes),
-                time: rounded(time, 0.0),
-            });
+            let requests =
+                by_place.into_iter().map(|((kind, function, mpi_call, region), [calls, bytes, time])| Requests {
+                    operation: kind.0.clone(),
+                    interface: kind.1.clone(),
+                    size: kind.2,
+                    function: function.map(str::to_owned),
+                    mpi_call: mpi_call.map(str::to_owned),
+                    region: places.path(region),
+                    calls: whole(calls),
+                    bytes: whole(bytes),
+                    time: rounded(time, 0.0),
+                });
             let mut requests = Vec::from_iter(requests);
             requests.sort_by_key(|requests| std::cmp::Reverse(requests.calls));
             let [[reads, bytes_read, _], [writes, bytes_written, _], [other_calls, ..]] =

@@ -211,7 +211,10 @@ fn name_of(file: &File) -> String {
 
 fn small_requests(report: &Report) -> Found {
     let of_files = named_files(report).flat_map(|file| {
-        let is_small = |one: &&Requests| one.size.is_some_and(|size| size <= SMALL_REQUEST) && !one.is_buffered();
+        // What MPI reads for itself is nothing that the program could change.
+        let is_own = |one: &Requests| one.mpi_call.as_ref().is_none_or(|call| call.starts_with("MPI_File_"));
+        let is_small =
+            |one: &&Requests| one.size.is_some_and(|size| size <= SMALL_REQUEST) && !one.is_buffered() && is_own(one);
         let small = |operation| file.requests.iter().filter(is_small).filter(move |one| one.operation == operation);
         ["read", "write"].map(|operation| (file, Vec::from_iter(small(operation))))
     });

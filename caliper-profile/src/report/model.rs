@@ -333,6 +333,8 @@ pub struct Requests {
     pub size: Option<u64>,
     /// The program's innermost function.
     pub function: Option<String>,
+    /// The call to MPI that has made them for that, if one has.
+    pub mpi_call: Option<String>,
     /// The regions around it, outermost first.
     pub region: Vec<String>,
     /// How many there were.

@@ -99,8 +99,8 @@ pub(super) fn abridged(name: &str, most: usize) -> String {
     let is_scope =
         |(place, _): &(usize, &str)| name[..*place].chars().all(|letter| is_in_word(letter) || letter == ':');
     let scopes = name.match_indices("::").take(8).take_while(is_scope).map(|(place, _)| &name[place + 2..]);
-    let mut shorter = [&*name].into_iter().chain(scopes.filter(|rest| rest.contains("::")));
-    clipped(shorter.find(|name| width(name.as_bytes()) <= most).unwrap_or(&name), most)
+    let shorter = scopes.filter(|rest| rest.contains("::"));
+    clipped(shorter.fold(&*name, |name, rest| if width(name.as_bytes()) <= most { name } else { rest }), most)
 }
 
 /// The name that a program calls, if this is a function of MPI's C interface.

@@ -351,7 +351,9 @@ impl Printer<'_> {
             let is_same = group.iter().all(|process| process.command == group[0].command);
             rows.push(row(group, number, if is_same { group[0].command.clone() } else { format!("{name} ...") }));
             // They come by their CPU time.
-            if let (true, &[most, .., least]) = (are_ranks, &group[..]) {
+            if let (true, &[most, .., least]) = (are_ranks, &group[..])
+                && most.cpu > least.cpu.map(|cpu| 1.1 * cpu)
+            {
                 rows.extend([(most, "most"), (least, "least")].map(|(process, what)| {
                     let (rank, host) =
                         (or_blank(process.rank, count), or_blank(process.host.as_ref(), |host| format!(" on {host}")));
@@ -413,10 +415,18 @@ impl Printer<'_> {
     fn files(&mut self) {
         let Some(files) = &self.report.files else { return };
         let time = seconds_up_to(files.first().map_or(0.0, |file| file.time));
-        let rows = files.iter().take(self.top).map(|file| {
+        // By time, calls and bytes. Of many files, those that are negligible in all three are left out.
+        let sizes = |file: &File| {
+            [file.time, file.reads as f64 + file.writes as f64, file.bytes_read as f64 + file.bytes_written as f64]
+        };
+        let least =
+            [0, 1, 2].map(|size| 2.0 * self.negligible * files.iter().map(|file| sizes(file)[size]).sum::<f64>());
+        let matters =
+            |file: &&File| files.len() <= self.top || sizes(file).iter().zip(&least).any(|(size, least)| size >= least);
+        let rows = files.iter().filter(matters).take(self.top).map(|file| {
             let File { reads, writes, other_calls, bytes_read, bytes_written, requests, .. } = file;
             // The requests come by their number.
-            let usual = requests.iter().find(|one| one.operation != "metadata" && one.calls > 0);
+            let usual = requests.iter().find(|one| one.bytes > 0 && one.calls > 0);
             let size = or_blank(usual, |one| bytes(one.bytes / one.calls) + if one.is_buffered() { "*" } else { "" });
             let moved = |calls: u64, moved| or_blank((calls > 0).then_some(moved), bytes);
             [
@@ -426,10 +436,14 @@ impl Printer<'_> {
                 moved(*writes, *bytes_written),
                 size,
                 end_of_path(&file.path),
-                usual.or(requests.first()).and_then(|one| one.function.clone()).unwrap_or_default(),
+                usual
+                    .or(requests.first())
+                    .and_then(|one| one.mpi_call.clone().or(one.function.clone()))
+                    .unwrap_or_default(),
             ]
         });
         let rows = Vec::from_iter(rows);
+        let hidden = files.len() - rows.len();
         let [time, calls, read, written, size] =
             ["Time", "Calls", "Read", "Written", "Usual size"].map(|name| (name, Numbers));
         let basis = [
@@ -442,7 +456,7 @@ impl Printer<'_> {
         ];
         let table = Table::new([time, calls, read, written, size, ("File", Text), ("Mostly from", Functions)], rows);
         let basis = Vec::from_iter(basis.into_iter().flatten()).join(", ");
-        self.section("Files", &basis, table, (files.len().saturating_sub(self.top), "file"));
+        self.section("Files", &basis, table, (hidden, "file"));
     }
 }
 
