@@ -37,7 +37,7 @@ static void* heavy_without_signals(void* unused)
 
 static void* volatile block;
 APART static char* big(void) { return block = malloc(200000000); }
-APART static void mapped(void) { block = mmap(NULL, 100000000, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+APART static void mapped(void) { block = mmap(NULL, 100000000, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
 
 APART static void leaky(void)
 {
