@@ -80,7 +80,8 @@ def test_ranks_make_one_page_however_they_are_started(cali, mpi):
     launcher = [cali.tool("cali-run"), "-o", "job.html", "--"]
     for wrapper in [[], ["sh", "-c", '"$@"; true', "sh"]]:
         mpi.launch(2, *launcher, *wrapper, mpi.build("life.c"), "plain")
-        assert sorted(os.listdir()) == ["job.cali", "job.html"] and "mean over 2 ranks" in data_of("job.html")["notes"][0]
+        assert sorted(os.listdir()) == ["job.cali", "job.html"]
+        assert "mean over 2 ranks" in data_of("job.html")["notes"][0]
         assert column("job.html", "Calls")["step"] == 1.5
 
 
