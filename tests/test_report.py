@@ -186,6 +186,11 @@ def test_nothing_stands_out_below_the_thresholds(cali):
     assert findings(cali, JUST_BELOW) == {} and "Findings" not in cali.report("job.cali").stdout
 
 
+def test_a_program_without_samples_is_no_function(cali):
+    assert findings(cali, [sample("(not sampled)/sed", 6), sample("(not sampled)/sh", 4)]) == {}
+    assert re.search(r"sed +\(not sampled\)\n", cali.report("job.cali").stdout)
+
+
 def test_nothing_stands_out_in_a_handful_of_samples(cali):
     assert findings(cali, [sample("main", 0.05), *activity(compute=0.05, blocked=0.05)], elapsed=0.1) == {}
     assert findings(cali, [sample("main", 1.5), *activity(compute=1.5)], elapsed=1.5, sample_frequency=10) == {}

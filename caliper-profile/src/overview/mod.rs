@@ -29,6 +29,7 @@ use caliper_format::{Metadata, Record, RecordBuf, Records, Value, Writer, global
 pub use family::Usage;
 use fields::Fields;
 pub use processes::Process;
+pub(crate) use tree::UNSAMPLED;
 pub use tree::{Launch, ProcessTree, Writing};
 
 /// See the module. All its calls take the same [`Metadata`].

@@ -16,7 +16,7 @@ use super::{Activity, Interval, Overview, Part, Process, WINDOWS};
 
 /// The outer function of a process's CPU time that no sample has, such as all of a short one's. The inner one is its
 /// program.
-const UNSAMPLED: &str = "(not sampled)";
+pub(crate) const UNSAMPLED: &str = "(not sampled)";
 /// What samples inside the library are called too.
 const LIBRARY: &str = "(caliper)";
 /// About the seconds of CPU time that the kernel takes to end a process, after that has told of its own.

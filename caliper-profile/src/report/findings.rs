@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::layout::{bytes, count, counted, seconds};
 use super::names::{abridged, clipped, file_name, is_join, is_placeless, mpi_call, plain};
 use super::rows::whole;
-use super::{File, Finding, Holder, Named, Process, Report, Requests, Wait};
-use crate::overview::Part;
+use super::{File, Finding, Function, Holder, Named, Process, Report, Requests, Wait};
+use crate::overview::{Part, UNSAMPLED};
 
 const MOST: usize = 5;
 /// No time below this stands out, nor one of fewer samples.
@@ -125,7 +125,10 @@ fn place(wait: Option<&Wait>, time: f64) -> String {
 
 fn function(report: &Report) -> Found {
     let samples = report.samples.as_ref()?;
-    let function = report.functions.iter().find(|one| !is_placeless(&one.name) && mpi_call(&one.name).is_none())?;
+    // What has no samples stands under the name of its program.
+    let is_program = |one: &Function| one.callers.first().is_some_and(|caller| caller.name == UNSAMPLED);
+    let is_code = |one: &&Function| !is_placeless(&one.name) && mpi_call(&one.name).is_none() && !is_program(one);
+    let function = report.functions.iter().find(is_code)?;
     let share = report.share(function.own, samples.total, DOMINANT)?;
     let is_most = |part: &&Named, whole: f64| part.time >= 0.5 * whole && !is_placeless(&part.name);
     let line = function.lines.first().filter(|line| is_most(line, function.own));

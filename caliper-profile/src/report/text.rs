@@ -9,7 +9,7 @@ use caliper_query::NO_REGION;
 use super::findings::program;
 use super::layout::Content::{Functions, Numbers, Text};
 use super::layout::{Table, WIDTH, bytes, count, counted, number, percent, push_wrapped, seconds, seconds_up_to};
-use super::names::{clipped, file_name, mpi_call, plain};
+use super::names::{clipped, file_name, is_placeless, mpi_call, plain};
 use super::{File, Function, Holder, Process, Region, Report};
 use crate::overview::Part;
 
@@ -220,7 +220,9 @@ impl Printer<'_> {
             *known = known.max(caller.time);
         }
         let total = |function: &Function| function.total.unwrap_or(0.0);
-        let branches = |one: &&Function| greatest_callee.get(&*one.name).is_some_and(|most| *most < 0.9 * total(one));
+        let branches = |one: &&Function| {
+            !is_placeless(&one.name) && greatest_callee.get(&*one.name).is_some_and(|most| *most < 0.9 * total(one))
+        };
         let mut outer =
             Vec::from_iter(functions[shown.len()..].iter().filter(|one| total(one) >= 0.1 * whole).filter(branches));
         outer.sort_by(|one, other| total(other).total_cmp(&total(one)));
