@@ -80,6 +80,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let rate = Rate { interval, threshold: settings.number(&THRESHOLD) };
     crate::code::keep_addresses_unique(runtime)?;
     own::find();
+    crate::code::hooks::include_pointers();
     let shared = Arc::new(Shared {
         channel: setup.id,
         address: address_attribute(runtime, crate::callpath::ADDRESS, Properties::DEFAULT),
