@@ -201,7 +201,7 @@ CASES = [
         "ns/block",
         3,
         added_to_allocation(lambda i: [str(i.prefix / "bin" / "cali-run"), "--memory", "-o", "memory", "--"]),
-        other_tool=added_to_allocation(lambda _: ["heaptrack", "-o", "heaptrack"]),
+        other_tool=added_to_allocation(lambda _: ["heaptrack", "--raw", "-o", "heaptrack"]),
     ),
     *[Case(f"run-child-of-{shell}", "ms", 1, added_to_child(shell), 1.5) for shell in ("sh", "bash")],
     Case("option-overview", "ns/pair", 1, recipes("overview"), 50),
