@@ -45,6 +45,10 @@ def profile(cali, *case, source="heap.c", **settings):
     return Profile("run.cali")
 
 
+def holders(cali, when):
+    return {holder["function"]: holder["bytes"] for holder in cali.explained("job.cali")["memory"][when]}
+
+
 def test_the_peak_is_one_moment_of_the_whole_process(cali):
     run = profile(cali, "peak")
     at_peak = {(row.get("annotation"), row[STACK][-1]): int(row["heap.peak"]) for row in run.rows}
@@ -141,6 +145,26 @@ def test_signal_handlers_may_map(cali):
     assert run.peak == run.unfreed == {"leaky": 5 * MB} and "cali.dropped.blocks" not in run.facts
 
 
+def test_a_signal_handler_may_jump_out_of_mmap(cali):
+    run = profile(cali, "jumps")
+    assert run.unfreed["leaky"] == 5 * MB and "cali.dropped.blocks" not in run.facts
+
+
+def test_5_kib_of_stack_are_enough(cali):
+    unfreed = profile(cali, "small_stack", env={"LD_BIND_NOW": "1"}).unfreed
+    assert (unfreed["leaky"], unfreed["mapped"]) == (MB, MIB)
+
+
+def test_calls_through_static_pointers(cali):
+    run = profile(cali, "pointers")
+    assert (run.peak, run.unfreed) == ({"by_pointer": 2 * MB, "first": 3 * MB}, {"by_pointer": 2 * MB})
+
+
+def test_children_that_end_with_exit_without_handlers_have_unfreed_blocks(cali):
+    cali.launch("--memory", "-o", "job", "--", cali.build("heap/heap.c"), "workers")
+    assert holders(cali, "unfreed")["leaky"] == 6 * MB
+
+
 def test_outside_a_window_blocks_only_go(cali):
     run = profile(cali, "windows")
     assert (run.peak, run.unfreed) == ({"first": 4 * MB, "mapped": MIB}, {"third": 2 * MB})
@@ -169,6 +193,16 @@ def test_past_the_limit_blocks_are_counted(cali):
     assert "lacks 4000 blocks" in cali.run("heap/heap.c", "stacks", **settings).stderr
     run = Profile("run.cali")
     assert (run.unfreed, int(run.facts["cali.dropped.blocks"])) == ({"leaky": 9600}, 4000)
+
+
+def test_a_call_to_mpi_is_one_frame_and_mpi_keeps_what_it_starts_with(mpi):
+    mpi.launch(2, mpi.cali.tool("cali-run"), "--memory", "-o", "job", "--", mpi.build("heap.c", linked=False))
+    unfreed = holders(mpi.cali, "unfreed")
+    assert unfreed["leaky"] == 3 * MB and unfreed["for_messages"] >= 2 * MB
+    assert "start" in holders(mpi.cali, "peak") and "start" not in unfreed
+    run = Profile("job.cali")
+    stacks = {tuple(row["source.function"][-2:]) for row in run.rows if "start" in row.get("source.function", [])}
+    assert stacks == {("start", "MPI_Init")} and "cali.shortened.stacks" not in run.facts
 
 
 def test_the_peak_of_xz_is_that_of_heaptrack(cali):

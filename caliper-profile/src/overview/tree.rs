@@ -185,8 +185,8 @@ impl ProcessTree {
             own.end = elapsed;
         }
         let start = own.processes.iter().filter_map(|process| process.start).reduce(f64::min).unwrap_or(0.0);
-        let (cpu, has_exited) =
-            (facts.number(globals::CPU).unwrap_or(0.0), facts.get(globals::END_REASON) == Some("exit".into()));
+        let cpu = facts.number(globals::CPU).unwrap_or(0.0);
+        let has_exited = matches!(facts.text(globals::END_REASON).as_deref(), Some("exit" | "_exit"));
         let end = start + facts.number(globals::ELAPSED).unwrap_or(own.end);
         let is_job = facts.get("mpi.world.size").is_some();
         self.jobs.extend(is_job.then_some(cpu));

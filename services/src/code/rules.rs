@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::cpu::{self, IN_DWARF};
+use caliper_core::os;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice, Evaluation, EvaluationResult,
     EvaluationStorage, FrameDescriptionEntry, Location, NativeEndian, Piece, Pointer, Register, RegisterRule,
@@ -92,11 +93,15 @@ impl<'a> EvaluationStorage<Bytes<'a>> for Small {
 
 /// Room for working out rules, which is too much for a small stack.
 #[derive(Debug)]
-pub struct Rules(UnwindContext<usize, Small>);
+pub struct Rules {
+    context: UnwindContext<usize, Small>,
+    /// Whether a new rule, which takes 5 KiB of stack, is worked out on a stack of ours.
+    switches_stacks: bool,
+}
 
 impl Default for Rules {
     fn default() -> Self {
-        Rules(UnwindContext::new_in())
+        Rules { context: UnwindContext::new_in(), switches_stacks: false }
     }
 }
 
@@ -233,6 +238,14 @@ impl Rules {
         Box::default()
     }
 
+    /// For walks that run on the program's stack, of which little may be left.
+    #[cold]
+    pub fn for_small_stack() -> Box<Rules> {
+        let mut rules = os::on_own_stack(Rules::boxed);
+        rules.switches_stacks = true;
+        rules
+    }
+
     #[inline]
     pub(super) fn at(&mut self, address: u64) -> Rule {
         let slot = &KNOWN[(address ^ address >> 12) as usize % KNOWN.len()];
@@ -243,10 +256,12 @@ impl Rules {
     #[cold]
     fn learn(&mut self, address: u64, slot: &[AtomicU64; 2]) -> Rule {
         const GUESS: Rule = Rule::of(Base::Guess);
-        let Some(rule) = modules::with_loaded(address, |loaded| Some(self.work_out(loaded, address).unwrap_or(GUESS)))
-        else {
-            return GUESS;
-        };
+        let rule = modules::with_loaded(address, |loaded| {
+            let switches_stacks = self.switches_stacks;
+            let mut work_out = || self.work_out(loaded, address).unwrap_or(GUESS);
+            Some(if switches_stacks { os::on_own_stack(work_out) } else { work_out() })
+        });
+        let Some(rule) = rule else { return GUESS };
         if let Some(packed) = rule.packed() {
             slot[0].store(packed, Ordering::Relaxed);
             slot[1].store(seal(address, packed), Ordering::Relaxed);
@@ -254,13 +269,14 @@ impl Rules {
         rule
     }
 
+    #[inline(never)]
     fn work_out(&mut self, loaded: &Loaded, address: u64) -> Option<Rule> {
         let mut room = [0; 64];
         let it = Description::of(loaded, address, &mut room)?;
         if it.entry.is_signal_trampoline() {
             return Some(Rule::of(Base::Signal));
         }
-        let row = it.entry.unwind_info_for_address(&it.frames, &it.bases, &mut self.0, address).ok()?;
+        let row = it.entry.unwind_info_for_address(&it.frames, &it.bases, &mut self.context, address).ok()?;
         if row.register(Register(IN_DWARF.lr.unwrap_or(IN_DWARF.pc))) == Some(RegisterRule::Undefined) {
             return Some(Rule::of(Base::Outermost));
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use caliper_core::lock::Lock;
 use caliper_core::{
     Attribute, Cause, Declaration, Description, Flush, HookNotice, RecordSink, Service, Setup, ThreadService, clock,
-    inform, log, memory, settings, uptime, warn,
+    inform, log, memory, os, settings, uptime, warn,
 };
 use caliper_format::{Properties, RecordBuf, Type, Value};
 use caliper_profile::overview::names::{self, heap, heap_level};
@@ -19,6 +19,7 @@ use super::sampled::{self, Growth, Heap, News, Rate, UsableSize, mappings};
 use crate::ServiceSpec;
 use crate::code::hooks::Share;
 use crate::code::memory::OwnStack;
+use crate::code::mpi::CallSites;
 use crate::code::placeless::Reason;
 use crate::code::unwind::Rules;
 use crate::code::{definition, own};
@@ -48,6 +49,8 @@ const USUAL_FRAMES: usize = 128;
 /// What a stack keeps past the limit, and how many such sites there can be.
 const SHORT_FRAMES: usize = 8;
 const MOST_SHORT_STACKS: usize = 20_000;
+/// How many stacks are remembered that differ from another only in frames that are taken off, such as those inside MPI.
+const MOST_SYNONYMS: usize = 100_000;
 
 struct Shared {
     channel: u64,
@@ -150,6 +153,7 @@ impl Service for HeapProfile {
             shared: self.shared.clone(),
             rules: None,
             memory: OwnStack::default(),
+            mpi_calls: CallSites::default(),
             stack: Vec::new(),
         }))
     }
@@ -230,12 +234,14 @@ struct Walker {
     shared: Arc<Shared>,
     rules: Option<Box<Rules>>,
     memory: OwnStack,
+    mpi_calls: CallSites,
     stack: Vec<u64>,
 }
 
 impl Walker {
     /// The row for a stack that has not been seen, or that there was no room for.
     #[cold]
+    #[inline(never)]
     fn new_row(
         &mut self,
         sites: &mut Sites,
@@ -244,11 +250,9 @@ impl Walker {
     ) -> u32 {
         let (shared, tree, mut regions) = (&*self.shared, notice.runtime.tree, notice.regions);
         let mut stack = self.stack.clone();
-        let is_kept_by_runtime = shared.runtimes.trim(&mut stack, &mut self.memory);
+        let is_kept_by_runtime = shared.runtimes.trim(&mut stack, &mut self.memory, &mut self.mpi_calls);
         let is_whole = sites.stacks < shared.most_stacks.saturating_mul(1 + usize::from(is_large));
-        if is_whole {
-            sites.stacks += 1 + stack.len() / USUAL_FRAMES;
-        } else if stack.len() > SHORT_FRAMES {
+        if !is_whole && stack.len() > SHORT_FRAMES {
             sites.shortened += 1;
             stack.splice(SHORT_FRAMES.., [Reason::CallersNotSeen.address()]);
         }
@@ -260,8 +264,12 @@ impl Walker {
         }
         let add = |outer, &pc: &u64| Some(tree.child(outer, shared.address.id(), Value::Addr(pc)));
         let tip = stack.iter().rev().fold(None, add).map(|tip| tip.id);
+        let known = sites.count();
         let row = sites.position(Site { regions, stack: tip, source, is_kept_by_runtime });
-        if is_whole {
+        if is_whole && sites.count() > known {
+            sites.stacks += 1 + stack.len() / USUAL_FRAMES;
+        }
+        if is_whole && sites.by_hash.len() < sites.count() + MOST_SYNONYMS {
             sites.by_hash.insert(hash, row);
         }
         row
@@ -275,11 +283,15 @@ impl ThreadService for Walker {
             Growth::Sample(_, weight) => (Source::Malloc, weight.bytes - weight.excess >= self.shared.threshold),
             _ => (Source::Mmap, true),
         };
+        if source == Source::Mmap {
+            os::hold_signals();
+        }
         self.stack.clear();
-        self.rules.get_or_insert_with(Rules::boxed).walk(*frame, &mut self.memory, |pc| self.stack.push(pc));
+        self.rules.get_or_insert_with(Rules::for_small_stack).walk(*frame, &mut self.memory, |pc| self.stack.push(pc));
         let hash = foldhash::quality::FixedState::default().hash_one((notice.regions, source, &self.stack));
         heap.add((self.shared.channel, self.shared.most_blocks), growth, |sites| {
-            sites.by_hash.get(&hash).copied().unwrap_or_else(|| self.new_row(sites, notice, (hash, source, is_large)))
+            let known = sites.by_hash.get(&hash).copied();
+            known.unwrap_or_else(|| os::on_own_stack(|| self.new_row(sites, notice, (hash, source, is_large))))
         });
     }
 }

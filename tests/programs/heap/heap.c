@@ -8,6 +8,7 @@
 #include <locale.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -218,6 +219,61 @@ static void handlers(void)
     leaky(0, 5 * MB);
 }
 
+static sigjmp_buf start;
+
+static void jump_back(int signal) { siglongjmp(start, signal); }
+
+static void jumps(void)
+{
+    const struct itimerval often = { { 0, 300 }, { 0, 300 } };
+    signal(SIGALRM, jump_back);
+    if (sigsetjmp(start, 1))
+        signals++;
+    else
+        setitimer(ITIMER_REAL, &often, NULL);
+    while (signals < 300)
+        munmap(mapped(0, 4096), 4096);
+    signal(SIGALRM, SIG_IGN);
+    leaky(0, 5 * MB);
+}
+
+/* Leaves 5 KiB of the thread's stack. */
+static void* fill_stack(void* unused)
+{
+    pthread_attr_t own;
+    char*          end;
+    size_t         size;
+    CHECK(!pthread_getattr_np(pthread_self(), &own) && !pthread_attr_getstack(&own, (void**) &end, &size));
+    volatile char filling[(char*) __builtin_frame_address(0) - end - 5 * 1024];
+    filling[0] = 0;
+    leaky(0, MB), mapped(0, MIB);
+    return filling[0] ? NULL : unused;
+}
+
+static void small_stack(void)
+{
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, fill_stack, NULL) && !pthread_join(thread, NULL));
+}
+
+static void workers(void)
+{
+    for (int i = 0; i < 2; i++) {
+        if (fork() == 0) {
+            leaky(0, 3 * MB);
+            _exit(0);
+        }
+        wait(NULL);
+    }
+}
+
+/* Frees through a pointer that static data starts with, as libraries with a table of allocators do. */
+static void (*volatile release)(void*)     = free;
+static void* (*volatile allocate)(size_t) = malloc;
+SITE(by_pointer, allocate(size))
+
+static void pointers(void) { by_pointer(0, 2 * MB), release(first(0, 3 * MB)); }
+
 static void windows(void)
 {
     char *freed = first(0, 4 * MB), *unmapped = mapped(0, MIB);
@@ -266,6 +322,10 @@ int main(int argc, char** argv)
     CASE(endings);
     CASE(forks);
     CASE(handlers);
+    CASE(jumps);
+    CASE(small_stack);
+    CASE(workers);
+    CASE(pointers);
     CASE(windows);
     CASE(flushes);
     CASE(stacks);

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use caliper_core::os;
 use libc::c_int;
 
-use super::profile::Serial;
+use super::profile::{Serial, Source};
 use super::{Growth, Heap, tell};
 use crate::code::hooks::{Caller, Caught, Hook, hooks};
 
@@ -37,7 +37,7 @@ fn pages(start: usize, length: usize) -> Range<usize> {
 
 fn forget(heap: &Heap, range: Range<usize>, serial: Serial) {
     if !range.is_empty() {
-        heap.with_each(|profile| profile.unmap(range.clone(), serial));
+        heap.with_each(Source::Mmap, |profile| profile.unmap(range.clone(), serial));
     }
 }
 
@@ -72,7 +72,7 @@ fn mremap(call: Caught) -> usize {
     const MREMAP_DONTUNMAP: c_int = 4;
     let Some(heap) = Heap::in_use() else { return call.proceed() };
     let ([old, old_length, length, flags, ..], serial, mut counts) = (call.arguments, heap.serial(), None);
-    heap.with_each(|profile| counts = counts.max(profile.counts_mapping(old)));
+    heap.with_each(Source::Mmap, |profile| counts = counts.max(profile.counts_mapping(old)));
     let address = call.proceed();
     if address != FAILED {
         if flags as c_int & MREMAP_DONTUNMAP == 0 {
@@ -89,7 +89,7 @@ fn mprotect(call: Caught) -> usize {
     if let Some(heap) = Heap::in_use().filter(|_| result as c_int == 0 && length != 0) {
         let range = pages(address, length);
         match access as c_int {
-            libc::PROT_NONE => heap.with_each(|profile| profile.release(range.clone(), heap.serial())),
+            libc::PROT_NONE => heap.with_each(Source::Mmap, |profile| profile.release(range.clone(), heap.serial())),
             access if access & libc::PROT_WRITE != 0 => tell(Growth::Commit(range)),
             _ => {}
         }

@@ -4,8 +4,9 @@
 //! comes passes the thread's gate, since it needs the regions. What goes does not: a block is also freed while its channel
 //! is stopped, and by a thread that has ended as far as the runtime knows.
 //!
-//! The profiles' lock holds no signals, which would take four system calls for each sample. So a thread that is inside the
-//! library already never waits for it, and no other waits for ever.
+//! For a sample, the profiles' lock holds no signals, which would take four system calls. So a thread that is inside the
+//! library already never waits for it, and no other waits for ever. For a mapping it does: a handler may leave `mmap` by
+//! `longjmp`, as it may not `malloc`.
 #![allow(unsafe_code, reason = "it asks the program's allocator")]
 
 mod countdown;
@@ -20,12 +21,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering, Ordering::Relaxed};
 
 use caliper_core::lock::Lock;
-use caliper_core::{Channel, Runtime, Topic, tls};
+use caliper_core::{Channel, Runtime, Topic, os, tls};
 
 use self::countdown::Countdown;
 pub use self::countdown::{Rate, Weight};
 use self::filter::Filter;
-use self::profile::{Profile, Serial, Sites};
+use self::profile::{Profile, Serial, Sites, Source};
 use crate::code::hooks::Demand;
 use crate::code::unwind::{Registers, with_own_registers};
 
@@ -242,7 +243,7 @@ impl Heap {
 
     #[inline(never)]
     fn remove(&self, address: usize, serial: Serial) {
-        self.with_each(|profile| profile.remove(address, serial, &self.filter));
+        self.with_each(Source::Malloc, |profile| profile.remove(address, serial, &self.filter));
     }
 
     fn locked<R>(&self, may_wait: bool, act: impl FnOnce(&mut Vec<(u64, Profile)>, Option<i64>) -> R) -> Option<R> {
@@ -256,7 +257,7 @@ impl Heap {
     }
 
     /// For a hook, outside any gate: uses each profile.
-    fn with_each(&self, mut act: impl FnMut(&mut Profile)) {
+    fn with_each(&self, source: Source, mut act: impl FnMut(&mut Profile)) {
         let (may_wait, is_stray) = (!tls::seems_inside(false), self.runtime.is_stray_child());
         let each = |all: &mut Vec<(u64, Profile)>, gauge: Option<i64>| {
             for (_, profile) in all {
@@ -265,7 +266,12 @@ impl Heap {
             }
         };
         if !is_stray {
-            tls::guarded(|| self.locked(may_wait, each));
+            tls::guarded(|| {
+                if source == Source::Mmap {
+                    os::hold_signals();
+                }
+                self.locked(may_wait, each)
+            });
         }
     }
 

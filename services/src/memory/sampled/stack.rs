@@ -2,6 +2,7 @@
 
 use crate::code::headers::{Approach, SYSTEM};
 use crate::code::memory::OwnStack;
+use crate::code::mpi::CallSites;
 use crate::code::unwind::{callee_before, function_range, with_file_name};
 use crate::code::{definition, own, placeless};
 
@@ -30,7 +31,8 @@ const HANDING_OVER: &str = "\
 /// Those that keep a buffer or a state, whoever has called them.
 const KEEPING: &str = "\
     _IO_doallocbuf _IO_wdoallocbuf _gfortran_st_read _gfortran_st_read_done _gfortran_st_write _gfortran_st_write_done \
-    _gfortran_st_open _gfortran_random_r4 _gfortran_random_r8 _gfortran_arandom_r4 _gfortran_arandom_r8";
+    _gfortran_st_open _gfortran_random_r4 _gfortran_random_r8 _gfortran_arandom_r4 _gfortran_arandom_r8 \
+    MPI_Init MPI_Init_thread mpi_init_ mpi_init_thread_ mpi_init_f08_ mpi_init_thread_f08_";
 
 fn is_in(pc: u64, libraries: &[&[&str]]) -> bool {
     let has = |file: &[u8]| libraries.iter().copied().flatten().any(|start| file.starts_with(start.as_bytes()));
@@ -53,12 +55,16 @@ impl Runtimes {
         Runtimes { approach: Approach::find(), handing_over: addresses(HANDING_OVER), keeping: addresses(KEEPING) }
     }
 
-    /// Takes the library's frames off a stack, innermost first, and the runtimes' unless it has no others. Returns whether
-    /// a runtime keeps the block for itself.
-    pub fn trim(&self, stack: &mut Vec<u64>, memory: &mut OwnStack) -> bool {
+    /// Takes the library's frames off a stack, innermost first, and the runtimes' unless it has no others. A call to MPI
+    /// becomes one frame. Returns whether a runtime keeps the block for itself.
+    pub fn trim(&self, stack: &mut Vec<u64>, memory: &mut OwnStack, sites: &mut CallSites) -> bool {
         stack.drain(..self.approach.frames_inside(stack));
         stack.retain(|&pc| !own::contains(pc));
         let is_of_program = |&pc: &u64| placeless::name(pc).is_none() && !is_in(pc, &[&SYSTEM, &LANGUAGES, &OPENMP]);
+        if let Some(call) = sites.find_mpi(stack) {
+            stack.splice(..call.frames, [call.function]);
+            return self.keeping.contains(&call.function) || !stack[1..].iter().any(is_of_program);
+        }
         let Some(inside @ 1..) = stack.iter().position(is_of_program) else {
             // The function of a thread may have jumped to `malloc`, so the C library's frame says nothing.
             return stack.first().is_some_and(|&pc| is_in(pc, &[&OPENMP]));
