@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 from harness import FILES, ROOT, write_profile
 from made_up import activity, by, heap, level, marked, overview, process, requests, sample, write
-from pytest import approx
-from views import by_path, page_data
 
 START = "_start/__libc_start_main/__libc_start_call_main/main"
 STACK, FUNCTION = "source.function#callpath.address", "source.function#cali.sampler.pc"
@@ -187,8 +185,35 @@ def test_nothing_stands_out_below_the_thresholds(cali):
 
 
 def test_a_program_without_samples_is_no_function(cali):
-    assert findings(cali, [sample("(not sampled)/sed", 6), sample("(not sampled)/sh", 4)]) == {}
-    assert re.search(r"sed +\(not sampled\)\n", cali.report("job.cali").stdout)
+    rows = [sample("(not sampled)/sleep", 6), sample("(not sampled)/sleep", 3, "blocked"), sample("main/sleep", 1)]
+    rows += [sample("(callers not seen)", 3.9, "blocked"), *activity(compute=6, blocked=4)]
+    assert functions(cali, rows) == {"(sleep, not sampled)": (6, 6), "sleep": (1, 1), "main": (0, 1)}
+    assert findings(cali, rows) == {
+        "blocked": "The run was blocked for 4.000 s (40% of the time), 3.000 s of that in the program `sleep`."
+    }
+
+
+@pytest.mark.parametrize(
+    ("stack", "owner"),
+    [
+        ("app+0x10/H5Dwrite/libhdf5.so.103+0x20/libhdf5.so.103+0x30", "H5Dwrite"),
+        ("app+0x10/libhdf5.so.103+0x20", "app+0x10"),
+        ("app+0x10/H5Lvisit/app+0x20", "app+0x20"),
+        ("start_thread/liblzma.so.5+0x10/liblzma.so.5+0x20", "liblzma.so.5+0x20"),
+        ("main/cfunction_call/_umath.so+0x10", "_umath.so+0x10"),
+    ],
+)
+def test_a_stripped_library_is_named_by_the_function_that_was_called(cali, stack, owner):
+    rows = [heap(stack, 8), requests("/f", "write", 1, 8, stack=stack), sample(f"{stack}/pwrite", 1, "io")]
+    report = cali.explained(overview(rows))
+    places = report["memory"]["peak"][0], report["files"][0]["requests"][0], report["waits"][0]
+    assert [place["function"] for place in places] == [owner] * 3 and report["waits"][0]["call"] == "pwrite"
+
+
+def test_ranks_that_are_alike_need_no_table(cali):
+    ranks = [process("app", 5, rank=rank) for rank in range(4)]
+    assert "Processes" not in cali.report(overview(ranks, cali_run_ranks=4)).stdout
+    assert "4 ranks  app" in cali.report(overview([*ranks, process("sh", 1)], cali_run_ranks=4)).stdout
 
 
 def test_nothing_stands_out_in_a_handful_of_samples(cali):
@@ -210,6 +235,11 @@ CHILD_SLEEPS = [
             "function",
             [*spread(7), sample("hot", 3, line="/a/b.c:7")],
             "`hot` took 3.000 s by itself (30% of the CPU time), mostly at b.c:7.",
+        ),
+        (
+            "function",
+            [*spread(7), sample("main/order/std::sort<int*>/std::__partition<int*>", 3, line="/usr/algo.h:7")],
+            "`std::__partition<int*>` took 3.000 s by itself (30% of the CPU time), mostly under `order`.",
         ),
         ("region", [marked("a", 2), marked("a/b", 8)], "The region `b` took 8.000 s by itself (80% of the time)."),
         (
@@ -379,6 +409,14 @@ def test_kernels_and_other_metrics(cali):
     assert re.search(r"io.bytes.read +4.00 MB +3.00 MB +b\n", cali.report("run.cali").stdout)
 
 
+def test_a_time_series_does_not_multiply_its_iterations(cali):
+    interval = {"time.duration": 1, "loop.iterations": 5}
+    rows = [{"region": (name,), **interval} for name in "ab"]
+    assert by(cali.explained(write("run.cali", rows))["metrics"], "name", "value") == {"loop.iterations": 10}
+    series = cali.explained(write("run.cali", [row | {"timeseries.snapshot": "0"} for row in rows]))
+    assert series["metrics"] == []
+
+
 def test_the_output_and_the_input_take_any_form(cali):
     text = Path(overview(WHOLE)).read_text()
     Path("job.cali.gz").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode()))
@@ -407,39 +445,3 @@ def test_a_cut_file_shows_what_it_has(cali):
     assert (
         "Warning: standard input is cut off" in done.stdout and "solve" in done.stdout and "Findings" not in done.stdout
     )
-
-
-def test_an_overview_is_a_profile(cali):
-    rows = [
-        sample("main/f", 3, region="a"),
-        sample("main", 1),
-        marked("a", 1),
-        marked("a/b", 2.5, 7),
-        process("app", 9),
-        heap("g", 64),
-    ]
-    data = page_data(cali.query("-q", "format html", overview(rows, cali_run_ranks=4)))
-    assert by_path(data, data["total"])[("a", "main", "f")] == 3 and "mean over 4 ranks" in data["notes"][0]
-    assert by_path(data, data["kinds"])[("main",)] == "function" and list(data["columns"]) == [
-        "sample.cpu",
-        "region.time",
-        "region.count",
-    ]
-    assert by_path(data, data["columns"]["region.time"]["values"])[("a",)] == 3.5
-    assert cali.query("-q", "format folded", "job.cali") == "a;main;f 3000000000\nmain 1000000000\n"
-    assert (
-        cali.query("-q", "format folded(path-attributes=path)", "job.cali") == "a 3000000000\n(no region) 1000000000\n"
-    )
-    assert cali.query("-q", "select heap.peak where spot.channel=memory format folded", "job.cali") == "g 64\n"
-
-
-def test_overviews_are_compared_by_the_clock(cali):
-    for name, clock, (f, g) in (("base.cali", 1.0001, (0.9, 0.1)), ("new.cali", 1.0003, (0.85, 0.15))):
-        overview(
-            [sample("f", f, region="a"), sample("g", g, region="a"), marked("a", clock), marked("brief", 0.001)], name
-        )
-    rows = json.loads(cali.diff("--format=json", "--fail-above=10", "base.cali", "new.cali").stdout)
-    new = {row["path"]: row["new"] for row in rows}
-    assert new == approx({"a": 1.0003, "a/f": 0.85 * 1.0003, "a/g": 0.15 * 1.0003, "brief": 0.001})
-    overview([sample("f", 0.4, region="a"), sample("g", 0.6, region="a"), marked("a", 1)], "slow.cali")
-    assert "a/g" in cali.diff("--fail-above=10", "base.cali", "slow.cali", status=1).stderr

@@ -144,6 +144,8 @@ impl Metrics {
             return self.role_of_term(name, metadata);
         }
         let is_of_interest = match measure.combining {
+            // A time series repeats the iterations of an interval in each of its rows.
+            _ if name == "loop.iterations" => metadata.find_attribute("timeseries.snapshot").is_none(),
             Combining::Unknown => has(Properties::AGGREGATABLE),
             // The aggregate service sums all that it sees, and nobody has asked for that.
             Combining::SumOfLevels | Combining::Identity => alias.is_some(),

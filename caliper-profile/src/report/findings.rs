@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::layout::{bytes, count, counted, seconds};
-use super::names::{abridged, clipped, file_name, is_join, is_placeless, mpi_call, plain};
+use super::names::{abridged, clipped, file_name, is_join, is_placeless, mpi_call, plain, unsampled_program};
 use super::rows::whole;
 use super::{File, Finding, Function, Holder, Named, Process, Report, Requests, Wait};
-use crate::overview::{Part, UNSAMPLED};
+use crate::overview::Part;
 
 const MOST: usize = 5;
 /// No time below this stands out, nor one of fewer samples.
@@ -114,7 +114,10 @@ impl Report {
 /// The end of a sentence about a part of so many seconds.
 fn place(wait: Option<&Wait>, time: f64) -> String {
     let Some(wait) = wait else { return String::new() };
-    let call = wait.call.as_deref().filter(|call| !is_placeless(call)).map(|call| format!(" in {}", quoted(call)));
+    let call = wait.call.as_deref().and_then(|call| match unsampled_program(call) {
+        Some(program) => Some(format!(" in the program `{}`", clipped(program, WIDEST_NAME))),
+        None => (!is_placeless(call)).then(|| format!(" in {}", quoted(call))),
+    });
     match call.unwrap_or_default() + &from(wait.function.as_deref(), &wait.region) {
         place if place.is_empty() => place,
         // It is a sum over threads, which may be more than the part.
@@ -125,17 +128,18 @@ fn place(wait: Option<&Wait>, time: f64) -> String {
 
 fn function(report: &Report) -> Found {
     let samples = report.samples.as_ref()?;
-    // What has no samples stands under the name of its program.
-    let is_program = |one: &Function| one.callers.first().is_some_and(|caller| caller.name == UNSAMPLED);
-    let is_code = |one: &&Function| !is_placeless(&one.name) && mpi_call(&one.name).is_none() && !is_program(one);
+    let is_code = |one: &&Function| !is_placeless(&one.name) && mpi_call(&one.name).is_none();
     let function = report.functions.iter().find(is_code)?;
     let share = report.share(function.own, samples.total, DOMINANT)?;
     let is_most = |part: &&Named, whole: f64| part.time >= 0.5 * whole && !is_placeless(&part.name);
     let line = function.lines.first().filter(|line| is_most(line, function.own));
     let caller = function.callers.first().filter(|caller| is_most(caller, function.total.unwrap_or(0.0)));
     let line = line.map(|line| format!(", mostly at {}", clipped(file_name(&line.name), WIDEST_NAME)));
-    let place =
-        line.or(caller.map(|caller| format!(", mostly called from {}", quoted(&caller.name)))).unwrap_or_default();
+    // A line of a library is no place that the user can change.
+    let owner = function.owners.first().filter(|owner| is_most(owner, function.own));
+    let owner = owner.map(|owner| format!(", mostly under {}", quoted(&owner.name)));
+    let caller = caller.map(|caller| format!(", mostly called from {}", quoted(&caller.name)));
+    let place = owner.or(line).or(caller).unwrap_or_default();
     let (name, time) = (quoted(&function.name), report.per_rank(function.own));
     let what = if samples.cpu_time { "CPU time" } else { "time" };
     let weight = share * (samples.total / report.whole_time()?).min(1.0);
@@ -186,7 +190,10 @@ fn blocked(report: &Report) -> Found {
     let (time, share, text) = report.part(Part::Blocked, LARGE_PART)?;
     // A shell that waits for its child is blocked for longer than the run is. The cause is a wait as long as the part.
     let distance = |wait: &&Wait| (wait.time - time).abs();
-    let causes = report.waits_of(Part::Blocked).filter(|wait| !wait.call.as_deref().is_some_and(is_join));
+    let tells = |call: &str| !is_join(call) && (!is_placeless(call) || unsampled_program(call).is_some());
+    let has_only_region = |wait: &Wait| wait.call.as_deref().is_some_and(is_placeless) && !wait.region.is_empty();
+    let causes =
+        report.waits_of(Part::Blocked).filter(|wait| wait.call.as_deref().is_none_or(tells) || has_only_region(wait));
     let cause =
         causes.filter(|wait| wait.time >= 0.1 * time).min_by(|one, other| distance(one).total_cmp(&distance(other)));
     Some((

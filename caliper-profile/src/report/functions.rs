@@ -27,6 +27,7 @@ struct Sums<'a> {
     callers: Vec<(&'a str, f64)>,
     lines: Vec<(&'a str, f64)>,
     symbols: Vec<(&'a str, f64)>,
+    owners: Vec<(&'a str, f64)>,
     /// How often it is on the stack of the frame at hand.
     depth: usize,
 }
@@ -39,6 +40,8 @@ pub(super) fn functions(places: &Places, shares: &Shares, seconds: &[f64]) -> Ve
         let own = seconds[frame] * shares.on_cpu(frame);
         let symbol = if place.is_mpi { &places.names[place.name] } else { &places.frames[frame].name };
         sums[place.name].symbols.push((symbol, own));
+        let owner = places.name(place.program).filter(|_| place.program != place.function && own > 0.0);
+        sums[place.name].owners.extend(owner.map(|owner| (owner, own)));
         totals[place.function] += own;
     }
     let mut lines = Vec::from_iter(shares.lines().filter(|(frame, ..)| places.all[*frame].function > 0));
@@ -60,13 +63,14 @@ pub(super) fn functions(places: &Places, shares: &Shares, seconds: &[f64]) -> Ve
         sums[name].depth += 1;
         stack.push(name);
     }
-    let function = |(name, Sums { total, callers, lines, symbols, .. }): (&String, Sums<'_>)| Function {
+    let function = |(name, Sums { total, callers, lines, symbols, owners, .. }): (&String, Sums<'_>)| Function {
         name: name.clone(),
         own: rounded(symbols.iter().fold(0.0, |sum, (_, own)| sum + own), 0.0),
         total: shares.has_stacks.then_some(rounded(total, 0.0)),
         callers: by_time(callers),
         lines: by_time(lines),
         symbols: by_time(symbols),
+        owners: by_time(owners),
     };
     let mut list = Vec::from_iter(places.names.iter().zip(sums).filter(|(_, sums)| sums.total > 0.0).map(function));
     let size = |function: &Function| function.total.unwrap_or(0.0);

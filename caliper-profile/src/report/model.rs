@@ -196,6 +196,9 @@ pub struct Function {
     pub lines: Vec<Named>,
     /// Its own time by full name, which tells overloads and namesakes apart.
     pub symbols: Vec<Named>,
+    /// If it is a library's, its own time by the program's innermost function.
+    #[serde(skip)]
+    pub owners: Vec<Named>,
 }
 
 /// The time of something that has a name.

@@ -133,6 +133,24 @@ pub(super) fn is_placeless(name: &str) -> bool {
     name.starts_with(['(', '[']) || name == "UNKNOWN"
 }
 
+const UNSAMPLED_END: &str = ", not sampled)";
+
+/// What stands for the time of a program that no sample has. It cannot be taken for a function, as `sleep` could.
+pub(super) fn unsampled(program: &str) -> String {
+    if program.starts_with('(') { program.to_owned() } else { format!("({program}{UNSAMPLED_END}") }
+}
+
+/// The program of such a name.
+pub(super) fn unsampled_program(name: &str) -> Option<&str> {
+    name.strip_prefix('(')?.strip_suffix(UNSAMPLED_END)
+}
+
+/// Whether it is a function of a stripped library that has no symbol, as `libz.so.1+0x5d30` is. Its caller is mostly one
+/// that the library exports. That of a plug-in, such as a module of Python, would tell less than the file does.
+pub(super) fn is_nameless_in_library(name: &str) -> bool {
+    name.starts_with("lib") && name.rsplit_once("+0x").is_some_and(|(file, _)| file.contains(".so"))
+}
+
 /// The one that calls `main`. In a stripped program, only that tells that its caller is `_start`.
 pub(super) fn is_libc_start(name: &str) -> bool {
     name.starts_with("__libc_start_")
@@ -171,7 +189,7 @@ const C_LIBRARY: &str = "accept accept4 aligned_alloc asprintf calloc clock_nano
 /// Whether a function is of a language's own library, and so says less about a place than its caller does.
 pub(super) fn is_library(name: &str, symbol: &str) -> bool {
     const STARTS: &str = "std:: _IO_ _dl_ _nl_ _gfortran_ pthread_ sem_ futex_ GOMP_ gomp_ libc.so libc++ \
-        libstdc++ libpthread.so libgfortran. libgomp. ld-linux";
+        libc_fe libm.so libstdc++ libpthread.so libgfortran. libgomp. ld-linux";
     // A namespace of C++ may have one of these names too. Its functions have arguments.
     const RUST: [&str; 4] = ["alloc::", "core::", "std::", "hashbrown::"];
     let is_of_rust = |path: &str| RUST.iter().any(|start| path.starts_with(start));

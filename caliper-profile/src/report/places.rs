@@ -6,6 +6,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::names;
 use crate::frames::outward;
+use crate::overview::UNSAMPLED;
 use crate::{Frame, Kind};
 
 /// All numbers but `name` are those of frames, and 0 is none.
@@ -45,14 +46,21 @@ struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
+    fn number(&mut self, name: &str) -> usize {
+        let number = *self.numbers.entry_ref(name).or_insert(self.all.len());
+        self.all.extend((number == self.all.len()).then(|| name.to_owned()));
+        number
+    }
+
     fn of(&mut self, symbol: &'a str) -> (usize, bool) {
-        *self.symbols.entry(symbol).or_insert_with(|| {
-            let name = names::plain(symbol);
-            let name = names::mpi_call(&name).unwrap_or(&name);
-            let number = *self.numbers.entry_ref(name).or_insert(self.all.len());
-            self.all.extend((number == self.all.len()).then(|| name.to_owned()));
-            (number, names::is_library(name, symbol))
-        })
+        if let Some(&known) = self.symbols.get(symbol) {
+            return known;
+        }
+        let name = names::plain(symbol);
+        let name = names::mpi_call(&name).unwrap_or(&name);
+        let known = (self.number(name), names::is_library(name, symbol));
+        self.symbols.insert(symbol, known);
+        known
     }
 }
 
@@ -72,6 +80,10 @@ impl Places {
                         if outer.mpi_region == 0 && mpi_calls.contains(&number) { number } else { outer.mpi_region };
                 }
                 Kind::Function if outer.is_mpi => place = outer,
+                Kind::Function if outer.function > 0 && frames[frame.parent].name == UNSAMPLED => {
+                    let name = known.number(&names::unsampled(&frame.name));
+                    place = Place { function: number, call: number, name, ..place };
+                }
                 Kind::Function => {
                     let is_unnamed_mpi = in_mpi.contains(&number) && names::mpi_call(&frame.name).is_none();
                     let (name, is_library) = known.of(if is_unnamed_mpi { "(inside MPI)" } else { &frame.name });
@@ -82,8 +94,15 @@ impl Places {
                         caller = all[caller].caller;
                     }
                     let is_start_up = caller == 0 && (names::is_start_up(text) || entry_points.contains(&number));
+                    let is_own = !(is_library || is_mpi || is_start_up);
+                    let is_nameless = |name: usize| names::is_nameless_in_library(&known.all[name]);
                     let (program, call) = match all[caller] {
-                        _ if !(is_library || is_mpi || is_start_up) => (number, 0),
+                        Place { program: program @ 1.., .. }
+                            if is_own && is_nameless(name) && !is_nameless(all[program].name) =>
+                        {
+                            (program, 0)
+                        }
+                        _ if is_own => (number, 0),
                         Place { program, call, .. } => (program, if call == 0 || is_mpi { number } else { call }),
                     };
                     place = Place { function: number, caller, program, call, name, is_mpi, is_start_up, ..place };

@@ -86,6 +86,8 @@ pub(super) struct Comparison {
     /// Each comes after its parent. Number 0 is the whole. Those from `frame_count` on are the times of the whole run.
     pub rows: Vec<Row>,
     pub frame_count: usize,
+    /// The row that gives the verdict on the whole.
+    pub whole: usize,
     pub warnings: Vec<String>,
     /// The name of each global that differs, with its values.
     pub facts: Vec<[String; 3]>,
@@ -173,9 +175,12 @@ impl Comparison {
             let is_worse = row.is_significant && row.total[0].is_some() && row.difference() > 0.0;
             arguments.fail_above.is_some_and(|percent| is_worse && is_beyond(row, percent))
         };
+        // An overview has the time of all threads and processes, of which a faster run may well have more.
+        let is_overview = headline.sample_period.is_some() && arguments.metric.is_none();
+        let whole = if is_overview && rows.len() > frame_count { frame_count } else { 0 };
         // More CPU time in the same elapsed time is no slowdown.
         let mut failures: Vec<_> =
-            (0..rows.len().min(frame_count + 1)).filter(|&number| fails(&rows[number])).collect();
+            (usize::from(whole > 0)..rows.len().min(frame_count + 1)).filter(|&number| fails(&rows[number])).collect();
         failures.sort_by(|&left, &right| rows[right].difference().total_cmp(&rows[left].difference()));
         let metric = if arguments.metric.is_some() { &headline.title } else { TIMES[usize::from(is_elapsed)] };
         Comparison {
@@ -185,6 +190,7 @@ impl Comparison {
             headline,
             rows,
             frame_count,
+            whole,
             warnings,
             facts: differing_facts(&facts),
             least_change,

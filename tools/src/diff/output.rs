@@ -164,10 +164,8 @@ impl Comparison {
     }
 
     fn summary(&self, quote: fn(&str) -> String) -> String {
-        let (whole, metric) = (
-            &self.rows[0],
-            if TIMES.contains(&self.metric.as_str()) { self.metric.clone() } else { quote(&self.metric) },
-        );
+        let (whole, metric) = (&self.rows[self.whole], if self.whole > 0 { TIMES[1] } else { &self.metric });
+        let metric = if TIMES.contains(&metric) { metric.to_owned() } else { quote(metric) };
         let remark = Some(self.remark(whole)).filter(|remark| !remark.is_empty()).unwrap_or("not significant");
         let verdict = whole.total[0].map(|_| format!(": {}, {remark}", change(whole)));
         format!("{metric} {}{}", self.sides(quote), verdict.unwrap_or_default())
