@@ -210,6 +210,11 @@ def test_a_stripped_library_is_named_by_the_function_that_was_called(cali, stack
     assert [place["function"] for place in places] == [owner] * 3 and report["waits"][0]["call"] == "pwrite"
 
 
+def test_a_flat_profile_still_shows_its_greatest(cali):
+    text = cali.report(overview([*spread(10, 400), *(heap(f"g{number}", 1000) for number in range(400))])).stdout
+    assert "and 390 more functions" in text and "Memory at the peak: 400 kB" in text and "and 395 more" in text
+
+
 def test_ranks_that_are_alike_need_no_table(cali):
     ranks = [process("app", 5, rank=rank) for rank in range(4)]
     assert "Processes" not in cali.report(overview(ranks, cali_run_ranks=4)).stdout

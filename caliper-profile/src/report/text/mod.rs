@@ -76,6 +76,11 @@ impl Printer<'_> {
         self.top.div_ceil(2)
     }
 
+    /// What a row must have to be shown. Where all are small, the greatest are shown all the same.
+    fn least(&self, greatest: Option<f64>, whole: f64) -> f64 {
+        (self.negligible * whole).min(greatest.unwrap_or(0.0) / 2.0)
+    }
+
     fn process_count(&self) -> u64 {
         let others = self.report.processes.iter().filter(|process| process.rank.is_none());
         let has_ranks = self.report.processes.iter().any(|process| process.rank.is_some());
@@ -214,7 +219,8 @@ impl Printer<'_> {
     /// Those with the most time of their own, and then a few in which the time parts ways.
     fn chosen_functions(&self, whole: f64) -> Vec<&Function> {
         let functions = &self.report.functions;
-        let mut shown = Vec::from_iter(functions.iter().take(self.top).filter(|one| one.own > self.negligible * whole));
+        let least = self.least(functions.first().map(|one| one.own), whole);
+        let mut shown = Vec::from_iter(functions.iter().take(self.top).filter(|one| one.own > least));
         let mut greatest_callee = BTreeMap::<&str, f64>::new();
         for caller in functions.iter().flat_map(|function| &function.callers) {
             let known = greatest_callee.entry(&caller.name).or_default();

@@ -69,7 +69,8 @@ impl Printer<'_> {
     }
 
     fn holders(&mut self, title: &str, holders: &[Holder], whole: u64, process: Option<&str>) {
-        let shown = holders.iter().take(self.few()).filter(|one| one.bytes as f64 >= self.negligible * whole as f64);
+        let least = self.least(holders.first().map(|one| one.bytes as f64), whole as f64);
+        let shown = holders.iter().take(self.few()).filter(|one| one.bytes as f64 >= least);
         let rows = Vec::from_iter(shown.map(|Holder { function, bytes: held, stacks }| {
             let (stack, share) = (stacks.first(), percent(*held as f64, whole as f64));
             let source = stack.and_then(|one| {
