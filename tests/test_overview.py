@@ -1,6 +1,7 @@
 """The one file that cali-run and the recipe overview keep of a run. See programs/children.c."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import hatchet
@@ -45,6 +46,17 @@ def test_names_of_the_file(cali):
     assert (sorted(os.listdir()), os.listdir("a b")) == (["a b", "job.cali"], ["true.cali"])
     pid = cali.launch("-o", "job", "--", "sh", "-c", "sleep 0.02; echo own > job.cali; echo $$").stdout.strip()
     assert Path("job.cali").read_text() == "own\n" and cali.explained(f"job.{pid}.cali")["elapsed"] > 0.02
+
+
+def test_the_command_keeps_its_commas(cali):
+    cali.launch("-o", "job", "--", "echo", "a,b", "c")
+    assert cali.explained("job.cali")["command"] == "echo a,b c"
+
+
+def test_time_before_a_clear_is_in_no_part(cali):
+    cali.run("children.c", "clears", flags=["-DFLUSHES"], status=7, CONFIG="overview,output=part")
+    later = cali.explained("part.1.cali")
+    assert sum(later["time"].values()) < later["elapsed"] - 0.25
 
 
 def test_a_folder_that_cannot_be_written_does_not_cost_the_run(cali):
@@ -111,6 +123,21 @@ def test_a_killed_program_has_its_last_backup(cali):
 
 
 @pytest.mark.alone
+@pytest.mark.parametrize("text", ['CALI_RUN_CHANNELS= exec "$0" first', 'exec "$0" killed'])
+def test_time_without_samples_is_not_called_blocked(cali, text):
+    """The program only computes, and shares its core with another."""
+    core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    program = cali.build("children.c", linked=False)
+    with subprocess.Popen([*core, "sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            cali.launch("-o", "job", "--", *core, "sh", "-c", text, program, status=-9 if "killed" in text else 7)
+        finally:
+            rival.kill()
+    found = cali.explained("job.cali")
+    assert found["time"]["blocked"] < 0.3 * found["elapsed"] and found["time"]["compute"] > 0.25
+
+
+@pytest.mark.alone
 def test_hatchet_thicket_and_cali_diff_read_it(cali):
     runs = [cali.launch("-o", ms, "--", cali.build("solver.cpp"), "", ms) for ms in ("5", "25")]
     frame = hatchet.GraphFrame.from_caliperreader("25.cali")
@@ -136,3 +163,23 @@ def test_a_job_has_one_file_with_the_means_of_its_ranks(cali, mpi, way):
     assert (os.listdir(), printed.count("Where the elapsed time went"), found["rank_count"]) == (["job.cali"], 1, 3)
     assert cali.regions("calls")["step"] == 2 and sum(found["time"].values()) == approx(found["elapsed"])
     assert sorted(process["rank"] for process in found["processes"] if process["rank"] is not None) == [0, 1, 2]
+    assert max(process["elapsed"] for process in found["processes"]) <= found["elapsed"] + 1e-6
+    assert not any("orte" in (wait["call"] or "") for wait in found["waits"] if wait["part"] == "mpi")
+
+
+def test_ranks_that_cannot_meet_are_still_one_job(cali, mpi):
+    mpi.launch(3, mpi.build("life.c"), "abort", around=[cali.tool("cali-run"), "-o", "job", "--"], fails=True)
+    found = cali.explained("job.cali")
+    ranks = [process["rank"] for process in found["processes"] if process["rank"] is not None]
+    lacks_some = any("Of the 3 ranks" in warning for warning in found["warnings"])
+    assert (found["rank_count"], lacks_some) == (len(ranks), len(ranks) < 3)
+    assert sum(found["time"].values()) == approx(found["elapsed"])
+
+
+def test_a_killed_rank_has_its_last_backup(cali, mpi):
+    """Each is killed once a backup has its region."""
+    wait = 'for i in $(seq 100); do grep -rqs "data=ste[p]" "${CALI_RUN_LOG%/*}" && break; sleep 0.1; done'
+    killer = f"LD_PRELOAD= sh -c '{wait}; sleep 0.1; kill -9 $0' $$"
+    killed = ["sh", "-c", f'{killer} & exec "$0" sleep', mpi.build("life.c")]
+    mpi.launch(2, *killed, around=[cali.tool("cali-run"), "-o", "job", "--"], fails=True)
+    assert any("steps" in region["path"] for region in cali.explained("job.cali")["regions"])

@@ -12,6 +12,7 @@ use std::cell::{Cell, UnsafeCell};
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use caliper::launched::LEAVES_BLOCKS;
 use caliper_core::clock::monotonic;
 use caliper_core::lock::is_abandoned;
 use caliper_core::os::{self, HeldSignals, KeepErrno};
@@ -205,7 +206,7 @@ impl Heap {
     /// # Safety
     /// The block came from [`Heap::in_main`] with this layout.
     unsafe fn free_in_main(&self, block: *mut u8, layout: Layout) {
-        if !reserve().contains(&block.addr()) {
+        if !reserve().contains(&block.addr()) && !LEAVES_BLOCKS.load(Ordering::Relaxed) {
             // SAFETY: as for the caller.
             self.with_main(|main| unsafe { main.free(block, layout.size(), layout.align()) });
         }

@@ -9,6 +9,9 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef FLUSHES
+#include <caliper/cali.h>
+#endif
 
 #define APART __attribute__((noinline))
 #define SCENARIO(name) if (!strcmp(argv[argc - 1], name))
@@ -64,6 +67,10 @@ int main(int argc, char** argv)
 {
     SCENARIO("short") REQUIRE(!has_library());
     SCENARIO("first") first();
+    SCENARIO("killed") first(), raise(SIGKILL);
+#ifdef FLUSHES
+    SCENARIO("clears") cali_begin_region("all"), first(), cali_flush(CALI_FLUSH_CLEAR_BUFFERS), second(), cali_end_region("all");
+#endif
     SCENARIO("second") second();
     SCENARIO("execs") first(), execl(argv[0], argv[0], "second", (char*) NULL);
     SCENARIO("forks") {

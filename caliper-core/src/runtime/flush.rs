@@ -348,6 +348,9 @@ impl Runtime {
             act(&Flush { runtime: self, channel, cause, is_backup, open_regions, rate, reading, context, supplied });
         if clear {
             channel.coverage.restart(reading);
+            if let Some(companion) = channel.companion.as_deref() {
+                companion.coverage.restart(self.read_clocks(companion, 0, false));
+            }
             services().for_each(|service| service.clear());
         }
         result

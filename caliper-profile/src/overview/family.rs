@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::Process;
+use super::{Process, Writing};
 
 /// A program that has used fewer seconds of CPU time before it ran another with `exec` has no row of its own.
 const LEAST_CPU: f64 = 0.01;
@@ -63,9 +63,16 @@ pub(super) fn join_reports(mut reports: Vec<Process>) -> Vec<Process> {
 pub(super) struct Children(HashMap<u32, Vec<[f64; 2]>>);
 
 impl Children {
-    pub fn of(processes: &[Usage]) -> Children {
+    /// A parent also waits while its child writes its output.
+    pub fn of(processes: &[Usage], writing: &[Writing]) -> Children {
         let mut all = HashMap::<u32, Vec<[f64; 2]>>::new();
         processes.iter().for_each(|child| all.entry(child.parent).or_default().push(child.process.span()));
+        let parents = HashMap::<_, _>::from_iter(processes.iter().map(|child| (child.process.id, child.parent)));
+        for Writing { id, span, .. } in writing {
+            if let Some(parent) = parents.get(&Some(*id)) {
+                all.entry(*parent).or_default().push(*span);
+            }
+        }
         for spans in all.values_mut() {
             spans.sort_by(|one, other| one[0].total_cmp(&other[0]));
             spans.dedup_by(|later, earlier| {
@@ -114,6 +121,7 @@ mod tests {
             parent: 7,
             queued: 0.0,
         });
-        assert_eq!([7, 8].map(|parent| Children::of(&children).time_with(parent, [1.5, 6.5])), [3.0, 0.0]);
+        let family = Children::of(&children, &[Writing { id: 8, span: [4.0, 4.5], cpu: 0.5 }]);
+        assert_eq!([7, 8].map(|parent| family.time_with(parent, [1.5, 6.5])), [3.5, 0.0]);
     }
 }

@@ -16,6 +16,7 @@ mod family;
 mod fields;
 mod file_rows;
 pub mod files;
+mod lone_ranks;
 pub mod names;
 mod processes;
 mod schema;
@@ -143,6 +144,9 @@ impl Overview {
     }
 
     fn write(mut self, globals: Record<'_>, metadata: &mut Metadata) -> Vec<u8> {
+        // A process reads the clock for its row a moment after the run's end.
+        let elapsed = Fields(globals, metadata).number(globals::ELAPSED).unwrap_or(f64::MAX);
+        self.processes.iter_mut().filter(|own| own.count == 1).for_each(|own| own.elapsed = own.elapsed.min(elapsed));
         let mut globals: RecordBuf = fields::globals_without(globals, |name| name == names::VERSION, metadata);
         fields::add_global(&mut globals, names::VERSION, Value::Uint(1), metadata);
         text_of(&self.records(metadata), Some(globals.view()), metadata)
@@ -150,7 +154,8 @@ impl Overview {
 
     /// The stream of a process, or of all the ranks whose rows it has. The globals say how many those are.
     pub fn write_job(mut self, job: Record<'_>, metadata: &mut Metadata) -> Vec<u8> {
-        let facts = Fields(job, metadata);
+        let (facts, mut all) = (Fields(job, metadata), RecordBuf::default());
+        all.extend(job);
         if let Some(ranks) = facts.number(globals::RANKS).filter(|ranks| *ranks > 1.0) {
             self.sums.divide(ranks);
             let sum = std::mem::take(&mut self.activity);
@@ -162,10 +167,16 @@ impl Overview {
                 self.end = facts.number(globals::ELAPSED).unwrap_or(self.end);
                 self.activity.lead(Activity::default(), self.end, Part::Mpi);
             }
+            if let Some(size) = facts.number(WORLD_SIZE).filter(|size| *size > ranks) {
+                let sentence = format!("Of the {size} ranks of the run, there are only {ranks}.");
+                fields::add_global(&mut all, globals::UNMEASURED, sentence.as_str().into(), metadata);
+            }
         }
-        self.write(job, metadata)
+        self.write(all.view(), metadata)
     }
 }
 
+/// The global of a job, with the number of its ranks.
+const WORLD_SIZE: &str = "mpi.world.size";
 /// The global of a run that has not collected all the time.
 const WINDOWS: &str = "cali.collection.windows";

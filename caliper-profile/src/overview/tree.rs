@@ -5,14 +5,15 @@
 use std::collections::BTreeSet;
 
 use caliper_format::read::read_all;
-use caliper_format::{Metadata, RecordBuf, Tree, Value, globals};
+use caliper_format::{Metadata, Record, RecordBuf, Tree, Value, globals};
 use hashbrown::HashMap;
 
 use super::family::{Children, Usage, join_reports};
 use super::fields::{self, Fields};
+use super::lone_ranks::{LoneRanks, Member};
 use super::names::{self, heap, sample};
 use super::sums::{Key, Row};
-use super::{Activity, Interval, Overview, Part, Process, WINDOWS};
+use super::{Activity, Interval, Overview, Part, Process, WINDOWS, WORLD_SIZE};
 
 /// The outer function of a process's CPU time that no sample has, such as all of a short one's. The inner one is its
 /// program.
@@ -33,6 +34,8 @@ pub struct Launch {
     pub elapsed: f64,
     /// Its CPU time with that of the children that it has waited for, if that is known.
     pub cpu: Option<f64>,
+    /// The seconds for which its main thread has waited for a CPU, if that is known.
+    pub queued: Option<f64>,
     /// The name of the signal that has ended it, if one has.
     pub signal: Option<String>,
     /// What the processes have told of themselves as they ended.
@@ -86,6 +89,10 @@ pub struct ProcessTree {
     gaps: BTreeSet<String>,
     /// The mean CPU time of the ranks of each job.
     jobs: Vec<f64>,
+    /// The jobs whose ranks have a stream each, until all of those have come.
+    scattered: Vec<LoneRanks>,
+    /// From when on no stream has the states of the first process, unless they have all.
+    unwatched: Option<f64>,
 }
 
 /// How likely a thread in this function waits for a child process. The least is the most likely.
@@ -111,12 +118,13 @@ impl ProcessTree {
             (launch.elapsed, launch.cpu) = (launch.elapsed - (until - from), launch.cpu.map(|all| all - cpu));
         }
         launch.elapsed = ends.into_values().fold(launch.elapsed, f64::max);
-        ProcessTree { children: Children::of(&launch.processes), launch, ..ProcessTree::default() }
+        let children = Children::of(&launch.processes, &launch.writing);
+        ProcessTree { children, launch, unwatched: Some(0.0), ..ProcessTree::default() }
     }
 
     /// Whether any stream was of the ranks of MPI.
     pub fn has_job(&self) -> bool {
-        !self.jobs.is_empty()
+        !self.jobs.is_empty() || !self.scattered.is_empty()
     }
 
     /// Takes so many seconds of waiting for children out of a process's samples. The children's own samples have those.
@@ -169,13 +177,30 @@ impl ProcessTree {
     /// Adds the file of a process or a job, and returns whether all of that could be read. Those of one process must come
     /// in the order of their writing.
     pub fn add(&mut self, text: &[u8]) -> bool {
+        self.read(text, true)
+    }
+
+    fn read(&mut self, text: &[u8], may_be_part: bool) -> bool {
         let (contents, mut own) = (read_all(text, &mut self.metadata), Overview::default());
         contents.snapshots.iter().for_each(|record| own.add(record, &mut self.metadata));
         let Some(record) = contents.globals.iter().last() else { return false };
+        if let Some(member) = Member::of(&own, Fields(record, &self.metadata)).filter(|_| may_be_part) {
+            let mut job = self.scattered.pop_if(|job| job.lacks(member)).unwrap_or_default();
+            job.add(member, &contents.snapshots, record, &mut self.metadata);
+            self.scattered.push(job);
+        } else {
+            self.add_stream(own, record);
+        }
+        contents.problems.is_empty()
+    }
+
+    /// `record` has its globals.
+    fn add_stream(&mut self, mut own: Overview, record: Record<'_>) {
         let facts = Fields(record, &self.metadata);
+        let (is_former, is_job) = (facts.get(names::VERSION).is_none(), facts.get(WORLD_SIZE).is_some());
         let (id, ranks) = (facts.number(globals::PID).unwrap_or(0.0) as u32, facts.number(globals::RANKS));
         // A library from before overviews has written a profile of regions or of samples.
-        if facts.get(names::VERSION).is_none() {
+        if is_former {
             own.sums.divide(ranks.unwrap_or(1.0).max(1.0));
             own.drop_unmarked_time();
             let (elapsed, cpu) = (facts.number(globals::ELAPSED).unwrap_or(0.0), facts.number(globals::CPU));
@@ -183,13 +208,27 @@ impl ProcessTree {
             own.processes.push(Process { command, id: Some(id), elapsed, cpu, count: 1, ..Process::default() });
             own.activity.add([0.0, elapsed], Part::Compute, cpu);
             own.end = elapsed;
+            if id != self.launch.id && is_much(elapsed - cpu, self.launch.elapsed) {
+                let program = own.processes[own.processes.len() - 1].program();
+                self.gaps.insert(format!(
+                    "{program} has an earlier release of the library, which cannot tell being blocked from waiting for a CPU."
+                ));
+            }
         }
         let start = own.processes.iter().filter_map(|process| process.start).reduce(f64::min).unwrap_or(0.0);
         let cpu = facts.number(globals::CPU).unwrap_or(0.0);
         let has_exited = matches!(facts.text(globals::END_REASON).as_deref(), Some("exit" | "_exit"));
         let end = start + facts.number(globals::ELAPSED).unwrap_or(own.end);
-        let is_job = facts.get("mpi.world.size").is_some();
-        self.jobs.extend(is_job.then_some(cpu));
+        let reason = facts.text(globals::END_REASON).unwrap_or_default();
+        if id == self.launch.id {
+            self.unwatched = is_former.then_some(0.0).or(["checkpoint", "exec"].contains(&&*reason).then_some(end));
+        } else if let Some(process) = own.processes.first().filter(|_| reason == "checkpoint" && !is_job) {
+            let program = process.program();
+            self.gaps
+                .insert(format!("The data of {program} ends at a backup: it was killed after that, or is not over."));
+        }
+        // The row of a former library's job has no rank, and counts as a process's.
+        self.jobs.extend(is_job.then_some(if is_former { 0.0 } else { cpu }));
         let mut all_facts = crate::Facts::default();
         all_facts.add(record, &self.metadata);
         all_facts.0.remove(globals::END_REASON);
@@ -210,7 +249,6 @@ impl ProcessTree {
             (self.busiest, self.held) =
                 (Some(Origin { globals, weight: (is_job, cpu), is_first: id == self.launch.id, end }), held);
         }
-        contents.problems.is_empty()
     }
 
     /// Gives time that no sample has a row.
@@ -245,6 +283,13 @@ impl ProcessTree {
                 self.add_unsampled(&functions, part, seconds);
             }
         }
+        // The kernel's counts tell what the first process has done after its last stream.
+        let (elapsed, leader) = (self.launch.elapsed, &mut self.all.activity);
+        if let Some((from, queued)) = self.unwatched.zip(self.launch.queued) {
+            let known = Vec::from_iter(leader.intervals(elapsed).map(|interval| interval.times));
+            let rest = queued - known.iter().map(|times| times[Part::WaitingForCpu as usize]).sum::<f64>();
+            leader.add([from, elapsed], Part::WaitingForCpu, rest.min(elapsed - known.iter().flatten().sum::<f64>()));
+        }
         // The launcher's count has only the ranks of its own host.
         let Some(mut unseen) = self.launch.cpu.filter(|_| !self.has_job()) else { return };
         for Writing { span, cpu, .. } in std::mem::take(&mut self.launch.writing) {
@@ -253,13 +298,31 @@ impl ProcessTree {
             unseen -= cpu;
         }
         unseen -= processes.iter().map(|process| process.cpu + ENDING).sum::<f64>();
-        if is_much(unseen, self.launch.cpu.unwrap_or(0.0)) {
-            self.others.add([0.0, self.launch.elapsed], Part::Compute, unseen);
+        let from = self.unwatched.map_or(0.0, |from| from.min(elapsed - unseen).max(0.0));
+        let stands_out = is_much(unseen, self.launch.cpu.unwrap_or(0.0));
+        if stands_out || self.unwatched.is_some() {
+            self.others.add([from, elapsed], Part::Compute, unseen);
+        }
+        if stands_out {
             self.add_unsampled(&[UNSAMPLED, "(processes that were not measured)"], Part::Compute, unseen);
             self.gaps.insert(format!(
                 "{unseen:.3} s of CPU time could not be measured, as in a static program or just before a process is killed."
             ));
         }
+    }
+
+    /// Takes out what ranks have told after their job's stream, so that the rows of all ranks end at one point. Returns
+    /// the span and the CPU time that each has had since.
+    fn split_off_late_usage(&mut self) -> Vec<([f64; 2], f64)> {
+        let ranks = self.all.processes.iter().filter(|process| process.rank.is_some());
+        let (ranks, mut late) = (HashMap::<_, _>::from_iter(ranks.map(|own| ((own.id, &own.host), own))), Vec::new());
+        self.launch.processes.retain(|Usage { process, .. }| {
+            let is_earlier = |rank: &&&Process| rank.command == process.command && rank.span()[1] < process.span()[1];
+            let rank = ranks.get(&(process.id, &process.host)).filter(is_earlier);
+            late.extend(rank.map(|rank| ([rank.span()[1], process.span()[1]], process.cpu - rank.cpu)));
+            rank.is_none()
+        });
+        late
     }
 
     /// Makes the activity of the whole run.
@@ -303,6 +366,10 @@ impl ProcessTree {
 
     /// The stream of the run.
     pub fn finish(mut self) -> Vec<u8> {
+        for job in std::mem::take(&mut self.scattered) {
+            let text = job.write(&mut self.metadata);
+            self.read(&text, false);
+        }
         let busiest = self.busiest.take().unwrap_or_default();
         let facts = Fields(busiest.globals.view(), &self.metadata);
         let (has_windows, reason) = (facts.get(WINDOWS).is_some(), facts.text(globals::END_REASON));
@@ -312,6 +379,14 @@ impl ProcessTree {
         if is_much(rest, self.launch.elapsed) {
             self.gaps.insert(format!("The report ends at MPI_Finalize, and the run took {rest:.3} s more."));
         }
+        let (late, jobs) = (self.split_off_late_usage(), self.jobs.len() as f64);
+        let mut late_cpu = 0.0;
+        for &(span, cpu) in late.iter().filter(|_| !is_finalized && !has_windows) {
+            let share = cpu.max(0.0) * (jobs / late.len() as f64).min(1.0);
+            self.others.add(span, Part::Compute, share);
+            late_cpu += share;
+        }
+        self.add_unsampled(&[UNSAMPLED, "(after MPI_Finalize)"], Part::Compute, late_cpu);
         let told = self.launch.processes.iter().map(|usage| usage.process.clone());
         let processes = join_reports(std::mem::take(&mut self.all.processes).into_iter().chain(told).collect());
         if !has_windows {
@@ -319,7 +394,7 @@ impl ProcessTree {
         }
         self.share_time(elapsed, has_windows);
         let own_cpu = processes.iter().filter(|process| process.rank.is_none()).map(|process| process.cpu);
-        let cpu: f64 = own_cpu.chain(self.jobs.iter().copied()).sum();
+        let cpu = own_cpu.chain(self.jobs.iter().copied()).sum::<f64>() + late_cpu;
         let cpu = self.launch.cpu.filter(|_| !self.has_job()).map_or(cpu, |counted| cpu.max(counted));
         let globals = self.globals(&busiest, [elapsed, cpu]);
         self.all.processes = processes;

@@ -193,6 +193,9 @@ impl Reporter {
         known.fill_in(&mut report, &profile, &mut columns, !self.lacks_outside);
         details.fill_in(&mut report, &places, self.streams);
         report.processes.sort_by(|one, other| other.cpu.unwrap_or(0.0).total_cmp(&one.cpu.unwrap_or(0.0)));
+        // The global cannot tell a comma in an argument from those between arguments.
+        let is_whole = |own: &&Process| report.command.as_ref() == Some(&own.command.replace(',', " "));
+        report.command = report.processes.iter().find(is_whole).map(|own| own.command.clone()).or(report.command);
         if known.has_option("io") {
             report.files.get_or_insert_default();
         }

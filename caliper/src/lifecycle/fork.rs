@@ -14,6 +14,10 @@ use super::{signals, threads, wakeup};
 /// For the child of the `fork` that is under way.
 static OBJECTS: Lock<Option<Inherited>> = Lock::new(None);
 
+/// Set while the child of a `fork` drops its parent's data. The heap then frees no small block, since that would copy
+/// a page of the parent's for each, and most children go on to `exec`.
+pub static LEAVES_BLOCKS: AtomicBool = AtomicBool::new(false);
+
 pub(super) fn register() {
     static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
     if !IS_REGISTERED.swap(true, Ordering::SeqCst) {
@@ -40,7 +44,12 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     wakeup::GUARDIAN_PID.store(0, Ordering::SeqCst);
     signals::forked();
-    if fork::after(true) {
+    // Only the first generation does so, or a chain of forks would grow.
+    static IS_DESCENDANT: AtomicBool = AtomicBool::new(false);
+    LEAVES_BLOCKS.store(is_launched() && !IS_DESCENDANT.swap(true, Ordering::Relaxed), Ordering::Relaxed);
+    let was_paused = fork::after(true);
+    LEAVES_BLOCKS.store(false, Ordering::Relaxed);
+    if was_paused {
         tls::on_own_stack(|| {
             threads::forked();
             if let Some(objects) = OBJECTS.try_lock().and_then(|mut objects| objects.take()) {

@@ -7,6 +7,7 @@ use caliper_core::tls::guarded;
 pub use caliper_services::interpose::Executable;
 
 use super::entry::init;
+pub use super::fork::LEAVES_BLOCKS;
 pub use super::leave::{after_exec, before_exec, before_exit};
 use super::process::{LAUNCHED_PID, PROCESS};
 pub use super::signals::on_signal_action;

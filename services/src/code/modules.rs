@@ -120,6 +120,12 @@ pub(super) fn find(address: u64) -> Option<Arc<Module>> {
     })
 }
 
+/// Whether the file of any module that is loaded now has such a name.
+pub(super) fn has_file(is_wanted: impl Fn(&[u8]) -> bool) -> bool {
+    let has_name = |module: &Module| is_wanted(module.name.file_name().unwrap_or_default().as_encoded_bytes());
+    with_table(|table| table.iter().any(|loaded| has_name(&loaded.module)))
+}
+
 /// All that the process has or has had.
 pub(super) fn all() -> Vec<Arc<Module>> {
     PAST.unless_abandoned().map(|past| past.modules.clone()).unwrap_or_default()

@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 
 use super::headers::SYSTEM;
 use super::memory::OtherStack;
-use super::modules::with_loaded;
+use super::modules::{has_file, with_loaded};
 use super::unwind::{callee_before, function_range};
 use super::{hooks, placeless};
 
@@ -52,6 +52,11 @@ fn module_of(address: u64) -> Option<(Range<usize>, Library)> {
     })
 }
 
+/// Open MPI's `mpirun` and daemons are built on its internal libraries, and make no call to MPI.
+fn can_call_mpi() -> bool {
+    crate::mpi::world().is_some() || has_file(|file| library_named(file) == Library::Interface)
+}
+
 /// The function that the call which ends at an address leads to, past any hook, if the instructions tell.
 #[cold]
 fn callee_at(site: u64) -> Option<(u64, Library)> {
@@ -89,6 +94,7 @@ impl CallSites {
                 Some((function, Library::Interface)) => function,
                 // Open MPI patches `munmap` and its relatives, whoever calls them.
                 Some((_, Library::System)) if library == Library::Internal => return None,
+                _ if library == Library::Internal && !can_call_mpi() => return None,
                 _ if matches!(library, Library::Interface | Library::Internal) => {
                     function_range(pc).map_or(pc, |code| code.start)
                 }

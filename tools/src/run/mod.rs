@@ -269,7 +269,13 @@ impl<'a> Launch<'a> {
                 let _ = fs::remove_dir_all(outdated.path());
             }
         }
-        let is_published = rescue::publish(&self.folders.backups(), &self.folders.all(), have_all_ended, flags);
+        let (is_published, rescued) =
+            rescue::publish(&self.folders.backups(), &self.folders.all(), have_all_ended, flags);
+        if self.overview.is_some() && self.config.is_empty() && !self.has_own_config {
+            for file in rescued {
+                log.has_data |= overview::adopt_rank(&file, &self.folders.overviews()).is_some();
+            }
+        }
         let has_left_some = !have_all_ended && self.has_work();
         // As after `chroot`, where the folder's path means another.
         let is_only_recipe = self.config.is_empty() && !self.has_own_config && self.overview.is_none();
@@ -334,8 +340,12 @@ impl<'a> Launch<'a> {
                     self.folders.remove(flags.has_timeline());
                     return Ok(ExitCode::FAILURE);
                 }
-                let ending =
-                    Ending { status: ExitStatus::from_raw(libc::SIGKILL), elapsed: started.elapsed(), cpu: None };
+                let ending = Ending {
+                    status: ExitStatus::from_raw(libc::SIGKILL),
+                    elapsed: started.elapsed(),
+                    cpu: None,
+                    queued: None,
+                };
                 let have_all_ended = rescue::wait_for_owners(&self.folders.backups());
                 self.conclude(program, &ending, have_all_ended, None);
                 return Ok(ExitCode::FAILURE);

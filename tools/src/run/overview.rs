@@ -31,6 +31,15 @@ fn signal_name(ending: &Ending) -> Option<String> {
     Some(name.map_or_else(|| format!("SIG{number}"), str::to_owned))
 }
 
+/// The backup of a killed rank is its file for `cali-query --merge`. If this is one, its overview goes into `folder`.
+pub(super) fn adopt_rank(file: &Path, folder: &Path) -> Option<()> {
+    let name = file.file_name().filter(|name| name.as_encoded_bytes().starts_with(b"overview-"))?;
+    let (text, mut merger, mut overview) = (fs::read(file).ok()?, caliper_services::Merger::new(false), Vec::new());
+    merger.look_at(&text).and_then(|()| merger.add(&text)).ok()?;
+    merger.finish(&mut overview).ok()?;
+    fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), overview)).ok()
+}
+
 /// Adds up the files in `folder`. There is no overview for a rank that has passed its data to the first.
 pub(super) fn gather(folder: &Path, flags: &Flags, pid: u32, log: &Log, ending: &Ending) -> Result<Option<Vec<u8>>> {
     let mut tree = ProcessTree::new(Launch {
@@ -38,6 +47,7 @@ pub(super) fn gather(folder: &Path, flags: &Flags, pid: u32, log: &Log, ending: 
         id: pid,
         elapsed: ending.elapsed.as_secs_f64(),
         cpu: ending.cpu.map(|time| time.as_secs_f64()),
+        queued: ending.queued.map(|time| time.as_secs_f64()),
         signal: signal_name(ending),
         processes: log.processes.clone(),
         writing: log.writing.clone(),

@@ -1,7 +1,7 @@
 //! Publishes the backups of processes that have ended without writing their output.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use caliper_services::backup;
@@ -33,16 +33,17 @@ pub(super) fn wait_for_owners(backups: &Path) -> bool {
     true
 }
 
-/// Returns whether all could be published. Files in `data` are the launcher's own. Without `have_all_ended`, it finds
-/// out which processes have.
-pub(super) fn publish(backups: &Path, data: &[&Path], have_all_ended: bool, flags: &Flags) -> bool {
-    let (mut is_whole, mut said) = (true, HashSet::new());
+/// Returns whether all could be published, and the files outside `data`, where those of the launcher are. Without
+/// `have_all_ended`, it finds out which processes have.
+pub(super) fn publish(backups: &Path, data: &[&Path], have_all_ended: bool, flags: &Flags) -> (bool, Vec<PathBuf>) {
+    let (mut is_whole, mut said, mut files) = (true, HashSet::new(), Vec::new());
     let mut say_once = |line: String| _ = said.insert(line.clone()).then(|| flags.say(line));
     for left in backup::left_in(backups).iter().filter(|left| have_all_ended || !is_alive(left.process())) {
         say_once(format!("process {} ended without writing, so its output is that of its last backup", left.process()));
         match left.publish() {
             Ok(Some(file)) if !data.iter().any(|folder| file.starts_with(folder)) => {
-                flags.say(format_args!("wrote {}", file.display()))
+                flags.say(format_args!("wrote {}", file.display()));
+                files.push(file);
             }
             Ok(_) => {}
             Err(message) => {
@@ -54,5 +55,5 @@ pub(super) fn publish(backups: &Path, data: &[&Path], have_all_ended: bool, flag
             say_once(remark.to_owned());
         }
     }
-    is_whole
+    (is_whole, files)
 }

@@ -105,6 +105,23 @@ pub(super) struct Ending {
     pub elapsed: Duration,
     /// The CPU time of the program and the children that it has waited for. Only its parent knows.
     pub cpu: Option<Duration>,
+    /// How long its main thread has waited for a CPU, if the kernel counts that.
+    pub queued: Option<Duration>,
+}
+
+/// A child that has ended or stopped. It is left to be waited for, so `/proc` still has it.
+fn next_changed_child() -> Option<pid_t> {
+    // SAFETY: all zeros are valid details, and have no child.
+    unsafe {
+        let mut details: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_ALL, 0, &mut details, libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT);
+        Some(details.si_pid()).filter(|child| *child > 0)
+    }
+}
+
+fn time_in_run_queue(process: pid_t) -> Option<Duration> {
+    let counts = std::fs::read_to_string(format!("/proc/{process}/schedstat")).ok()?;
+    counts.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
 }
 
 pub(super) struct Supervisor {
@@ -187,10 +204,13 @@ impl Supervisor {
     /// Waits for the program.
     pub fn wait(&mut self) -> Ending {
         loop {
+            let changed = next_changed_child();
+            let queued = changed.filter(|child| *child == self.pid).and_then(time_in_run_queue);
             // SAFETY: all zeros is a valid usage, and both can be written.
             let (ended, status, usage) = unsafe {
                 let (mut status, mut usage) = (0, std::mem::zeroed());
-                (libc::wait4(-1, &mut status, libc::WNOHANG | libc::WUNTRACED, &mut usage), status, usage)
+                let wait = |child| libc::wait4(child, &mut status, libc::WNOHANG | libc::WUNTRACED, &mut usage);
+                (changed.map_or(0, wait), status, usage)
             };
             if ended > 0 && libc::WIFSTOPPED(status) {
                 // Whoever has stopped the program alone with SIGSTOP would not know to let the launcher go on.
@@ -203,7 +223,7 @@ impl Supervisor {
                 let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
                 let (elapsed, cpu_time) = (self.started.elapsed(), time(usage.ru_utime) + time(usage.ru_stime));
                 self.witness.take().iter_mut().for_each(|witness| _ = witness.kill().and_then(|()| witness.wait()));
-                return Ending { status: ExitStatus::from_raw(status), elapsed, cpu: Some(cpu_time) };
+                return Ending { status: ExitStatus::from_raw(status), elapsed, cpu: Some(cpu_time), queued };
             }
             self.witness.take_if(|witness| witness.id() as pid_t == ended);
             if ended <= 0

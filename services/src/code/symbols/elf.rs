@@ -83,9 +83,14 @@ impl Code {
             }
         }
         // Of several names for one function, the one that programs call is the plainest.
-        symbols
-            .sort_by_key(|it| (it.start, it.size == 0, it.source.is_some(), it.name.starts_with('_'), it.name.len()));
-        symbols.dedup_by_key(|symbol| symbol.start);
+        let oddness = |it: &Symbol| (it.size == 0, it.source.is_some(), it.name.starts_with('_'), it.name.len());
+        symbols.sort_by_key(|symbol| symbol.start);
+        symbols.dedup_by(|later, kept| {
+            if later.start == kept.start && oddness(later) < oddness(kept) {
+                *kept = *later;
+            }
+            later.start == kept.start
+        });
         Code { module, file, symbols, sources, owners: OnceCell::new(), slots: OnceCell::new() }
     }
 
