@@ -138,6 +138,12 @@ def test_time_without_samples_is_not_called_blocked(cali, text):
 
 
 @pytest.mark.alone
+def test_a_killed_child_is_named_and_has_its_time(cali):
+    found = script(cali, 'sleep 0.3; "$0" lingers; exit 7')
+    assert any("ends at a backup" in warning for warning in found["warnings"]) and found["time"]["compute"] > 0.22
+
+
+@pytest.mark.alone
 def test_hatchet_thicket_and_cali_diff_read_it(cali):
     runs = [cali.launch("-o", ms, "--", cali.build("solver.cpp"), "", ms) for ms in ("5", "25")]
     frame = hatchet.GraphFrame.from_caliperreader("25.cali")

@@ -67,6 +67,7 @@ int main(int argc, char** argv)
 {
     SCENARIO("short") REQUIRE(!has_library());
     SCENARIO("first") first();
+    SCENARIO("lingers") usleep(1200000), first(), raise(SIGKILL);
     SCENARIO("killed") first(), raise(SIGKILL);
 #ifdef FLUSHES
     SCENARIO("clears") cali_begin_region("all"), first(), cali_flush(CALI_FLUSH_CLEAR_BUFFERS), second(), cali_end_region("all");

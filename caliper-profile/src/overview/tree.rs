@@ -93,6 +93,8 @@ pub struct ProcessTree {
     scattered: Vec<LoneRanks>,
     /// From when on no stream has the states of the first process, unless they have all.
     unwatched: Option<f64>,
+    /// Where the backups of other processes end, if those have been killed.
+    cuts: Vec<f64>,
 }
 
 /// How likely a thread in this function waits for a child process. The least is the most likely.
@@ -224,6 +226,7 @@ impl ProcessTree {
             self.unwatched = is_former.then_some(0.0).or(["checkpoint", "exec"].contains(&&*reason).then_some(end));
         } else if let Some(process) = own.processes.first().filter(|_| reason == "checkpoint" && !is_job) {
             let program = process.program();
+            self.cuts.push(end);
             self.gaps
                 .insert(format!("The data of {program} ends at a backup: it was killed after that, or is not over."));
         }
@@ -300,7 +303,12 @@ impl ProcessTree {
         unseen -= processes.iter().map(|process| process.cpu + ENDING).sum::<f64>();
         let from = self.unwatched.map_or(0.0, |from| from.min(elapsed - unseen).max(0.0));
         let stands_out = is_much(unseen, self.launch.cpu.unwrap_or(0.0));
-        if stands_out || self.unwatched.is_some() {
+        if !self.cuts.is_empty() && self.unwatched.is_none() {
+            let each = unseen / self.cuts.len() as f64;
+            for &cut in &self.cuts {
+                self.others.add([cut.min(elapsed - each), elapsed.min(cut + each)], Part::Compute, each);
+            }
+        } else if stands_out || self.unwatched.is_some() {
             self.others.add([from, elapsed], Part::Compute, unseen);
         }
         if stands_out {
