@@ -48,6 +48,11 @@ def test_names_of_the_file(cali):
     assert Path("job.cali").read_text() == "own\n" and cali.explained(f"job.{pid}.cali")["elapsed"] > 0.02
 
 
+def test_a_program_that_writes_nothing_has_its_cpu_time(cali):
+    cali.launch("-o", "job", "--memory", "--", cali.build("children.c", "-static", linked=False), "second", status=7)
+    assert cali.explained("job.cali")["time"]["compute"] > 0.15 and "--memory" not in cali.report("job.cali").stdout
+
+
 def test_the_command_keeps_its_commas(cali):
     cali.launch("-o", "job", "--", "echo", "a,b", "c")
     assert cali.explained("job.cali")["command"] == "echo a,b c"

@@ -295,6 +295,8 @@ fn notes(report: &Report, is_overview: bool, differ_in_ranks: bool) -> Vec<Strin
             "For the functions, and for where the elapsed time went, run the program with `cali-run -o NAME`."
         }
         (false, ..) if lacks_parts => "For where the elapsed time went, run the program with `cali-run -o NAME`.",
+        // No process has written its data, so no option would add any.
+        (true, None, None) if report.processes.iter().all(|own| own.pid.is_none()) && report.regions.is_empty() => "",
         (_, None, None) => "For memory and files, add --memory and --io to cali-run, or memory and io to the recipe.",
         (_, None, _) => "For memory, add --memory to cali-run, or memory to the recipe.",
         (.., None) => "For files, add --io to cali-run, or io to the recipe.",
