@@ -1,6 +1,7 @@
 //! Reads and writes the rows of an overview that have no path: those of processes, of activity and of the heap's level.
 
-use caliper_format::{Metadata, Node, Properties, Record, RecordBuf, Records, Type, Value};
+use caliper_format::{Metadata, Node, NodeId, Properties, Record, RecordBuf, Records, Type, Value};
+use hashbrown::HashMap;
 
 use super::{names, schema};
 
@@ -23,25 +24,40 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Adds a row of some kind. What has no value is left out.
-pub(super) fn write(
-    (kind, texts): (&str, &[(&str, Option<&str>)]),
-    numbers: &[(&str, Option<f64>)],
-    records: &mut Records,
-    metadata: &mut Metadata,
-) {
-    let (mut record, mut tip) = (RecordBuf::default(), None);
-    for &(name, text) in [(names::KIND, Some(kind))].iter().chain(texts) {
-        let attribute = schema::key_attribute(name, Type::String, metadata);
-        tip = text.map(|text| metadata.intern(Node { attribute, parent: tip, value: text.into() })).or(tip);
+/// Adds rows to a list.
+#[derive(Debug)]
+pub(super) struct RowWriter<'a> {
+    records: &'a mut Records,
+    metadata: &'a mut Metadata,
+    attributes: HashMap<&'static str, NodeId>,
+}
+
+impl<'a> RowWriter<'a> {
+    pub fn new(records: &'a mut Records, metadata: &'a mut Metadata) -> Self {
+        RowWriter { records, metadata, attributes: HashMap::new() }
     }
-    record.nodes.extend(tip);
-    for (name, number) in numbers.iter().filter_map(|&(name, number)| Some((name, number?))) {
-        let attribute = schema::fact_attribute(name, metadata);
-        let is_whole = metadata.attribute(attribute).value_type == Type::Uint;
-        record.push(attribute, if is_whole { Value::Uint(number as u64) } else { Value::Double(number) });
+
+    /// Adds a row of some kind. What has no value is left out.
+    pub fn write(
+        &mut self,
+        kind: &str,
+        texts: &[(&'static str, Option<&str>)],
+        numbers: &[(&'static str, Option<f64>)],
+    ) {
+        let (RowWriter { records, metadata, attributes }, mut record, mut tip) = (self, RecordBuf::default(), None);
+        for &(name, text) in [(names::KIND, Some(kind))].iter().chain(texts) {
+            let attribute =
+                *attributes.entry(name).or_insert_with(|| schema::key_attribute(name, Type::String, metadata));
+            tip = text.map(|text| metadata.intern(Node { attribute, parent: tip, value: text.into() })).or(tip);
+        }
+        record.nodes.extend(tip);
+        for (name, number) in numbers.iter().filter_map(|&(name, number)| Some((name, number?))) {
+            let attribute = *attributes.entry(name).or_insert_with(|| schema::fact_attribute(name, metadata));
+            let is_whole = metadata.attribute(attribute).value_type == Type::Uint;
+            record.push(attribute, if is_whole { Value::Uint(number as u64) } else { Value::Double(number) });
+        }
+        records.push(record.view());
     }
-    records.push(record.view());
 }
 
 /// The globals without those that have some names.

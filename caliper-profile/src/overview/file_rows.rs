@@ -2,7 +2,7 @@
 
 use caliper_format::{Metadata, NodeId, Records, Value};
 
-use super::fields::{self, Fields};
+use super::fields::{Fields, RowWriter};
 use super::files::{Counts, Files, Operation, Request, USUAL_LIMIT};
 use super::names::{self, file};
 use super::sums::{Key, Row, Sums};
@@ -44,7 +44,7 @@ impl FileRows {
 
     pub fn write(&self, records: &mut Records, metadata: &mut Metadata) {
         if self.0.limit != USUAL_LIMIT {
-            fields::write((file::KIND, &[]), &[(file::LIMIT, Some(self.0.limit as f64))], records, metadata);
+            RowWriter::new(records, metadata).write(file::KIND, &[], &[(file::LIMIT, Some(self.0.limit as f64))]);
         }
         let mut sums = Sums::default();
         for (name, rows) in self.0.clone().limited() {

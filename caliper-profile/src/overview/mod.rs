@@ -28,7 +28,7 @@ use std::collections::BTreeMap;
 pub use activity::{Activity, Interval, Part};
 use caliper_format::{Metadata, Record, RecordBuf, Records, Value, Writer, globals};
 pub use family::Usage;
-use fields::Fields;
+use fields::{Fields, RowWriter};
 pub use processes::Process;
 pub(crate) use tree::UNSAMPLED;
 pub use tree::{Launch, ProcessTree, Writing};
@@ -112,28 +112,19 @@ impl Overview {
         self.sums.write(&mut records, metadata);
         self.files.write(&mut records, metadata);
         processes::bound(&mut self.processes);
-        self.processes.iter().for_each(|process| process.write(&mut records, metadata));
+        let mut rows = RowWriter::new(&mut records, metadata);
+        self.processes.iter().for_each(|process| process.write(&mut rows));
         for Interval { span: [from, until], times } in self.activity.intervals(self.end) {
             for (part, time) in Part::ALL.into_iter().zip(times).filter(|(_, time)| *time >= 1e-9) {
                 let numbers = [(activity::FROM, from), (activity::UNTIL, until), (activity::TIME, time)];
                 let numbers = numbers.map(|(name, seconds)| (name, Some(crate::rounded(seconds, 0.0))));
-                fields::write(
-                    (activity::KIND, &[(activity::PART, Some(part.name()))]),
-                    &numbers,
-                    &mut records,
-                    metadata,
-                );
+                rows.write(activity::KIND, &[(activity::PART, Some(part.name()))], &numbers);
             }
         }
         for (span, &bytes) in &self.levels {
             let [from, until] = span.map(f64::from_bits);
             let numbers = [(heap_level::FROM, from), (heap_level::UNTIL, until), (heap_level::BYTES, bytes)];
-            fields::write(
-                (heap_level::KIND, &[]),
-                &numbers.map(|(name, own)| (name, Some(own))),
-                &mut records,
-                metadata,
-            );
+            rows.write(heap_level::KIND, &[], &numbers.map(|(name, own)| (name, Some(own))));
         }
         records
     }

@@ -4,9 +4,8 @@
 use std::collections::BTreeMap;
 
 use caliper_format::text::floor_char_boundary;
-use caliper_format::{Metadata, Records};
 
-use super::fields::{self, Fields};
+use super::fields::{Fields, RowWriter};
 use super::names::process::*;
 
 /// So many keep a row of their own.
@@ -60,7 +59,7 @@ impl Process {
         }
     }
 
-    pub(super) fn write(&self, records: &mut Records, metadata: &mut Metadata) {
+    pub(super) fn write(&self, rows: &mut RowWriter<'_>) {
         let microseconds = |seconds: f64| (seconds * 1e6 + 0.5) as u64 as f64 / 1e6;
         let numbers = [
             (ID, self.id.map(f64::from)),
@@ -72,7 +71,7 @@ impl Process {
             (COUNT, Some(self.count as f64)),
         ];
         let texts = [(HOST, self.host.as_deref()), (COMMAND, Some(&*self.command))];
-        fields::write((KIND, &texts), &numbers, records, metadata);
+        rows.write(KIND, &texts, &numbers);
     }
 }
 

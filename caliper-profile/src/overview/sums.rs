@@ -84,6 +84,7 @@ struct Branch {
 pub(super) struct Reader {
     /// By the attribute's index.
     roles: Vec<Role>,
+    function: Option<NodeId>,
     /// Where the regions, or else the functions, of a branch lead from a path.
     paths: HashMap<(Tip, NodeId, bool), Tip>,
     branches: HashMap<NodeId, Branch>,
@@ -111,8 +112,8 @@ impl Reader {
         for id in new {
             let own = metadata.node(id).attribute;
             if self.role(own, metadata) == wanted {
-                let attribute = if is_function { schema::function_attribute(metadata) } else { own };
-                path = Some(copy(id, attribute, path, metadata));
+                let function = *self.function.get_or_insert_with(|| schema::function_attribute(metadata));
+                path = Some(copy(id, if is_function { function } else { own }, path, metadata));
             }
             self.paths.insert((from, id, is_function), path);
         }

@@ -18,11 +18,11 @@ pub fn start(sigaction: os::Sigaction, is_static: bool) {
     LAUNCHED_PID.store(std::process::id(), Ordering::SeqCst);
     os::use_sigaction(sigaction);
     guarded(run_log::start);
+    let is_guest = !is_static && !caliper_services::is_imported("cali_");
     // The program has settings to give first, so it is left to start the runtime.
-    if is_static || caliper_services::is_imported("cali_config_") {
+    if is_static || !is_guest && caliper_services::is_imported("cali_config_") {
         return fork::register();
     }
-    let is_guest = !caliper_services::is_imported("cali_");
     if is_guest {
         caliper_services::leave_names_to_children();
     }

@@ -153,9 +153,7 @@ impl Approach {
         }
         let (mut approach, mut starts, here) = (Approach::default(), Vec::new(), (has as *const ()).addr());
         with_all(|_, list| {
-            let calls_us = |object: Object<'_>| {
-                object.tables().is_some_and(|tables| tables.slots().any(|slot| slot.name.starts_with(b"cali_")))
-            };
+            let calls_us = |object: Object<'_>| object.tables().is_some_and(|tables| tables.imports("cali_"));
             let objects = list().into_iter().filter(|&object| object.range().contains(&here) || calls_us(object));
             starts.extend(objects.map(|object| (object.range().start as u64, modules::is_own(object))));
         });

@@ -6,10 +6,10 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
 
 use caliper_core::cpu::{self, Frame, Next};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::memory;
-use super::object::{Object, Tables};
+use super::object::{Object, SlotIndex, Tables};
 
 /// What is called in place of a function.
 #[derive(Clone, Copy, Debug)]
@@ -236,12 +236,15 @@ pub(super) type Hooks = HashMap<&'static [u8], &'static Hook>;
 /// The hooks, and the objects in which to find their functions.
 pub(super) struct Bindings<'a> {
     hooks: &'a Hooks,
+    /// Those of the hooks' names, as a [`SlotIndex`] has them.
+    hashes: HashSet<u32>,
     tables: Vec<Tables<'a>>,
 }
 
 impl<'a> Bindings<'a> {
     pub fn new(hooks: &'a Hooks, objects: &[Object<'a>]) -> Self {
-        Bindings { hooks, tables: objects.iter().filter_map(|object| object.tables()).collect() }
+        let hashes = hooks.keys().map(|name| SlotIndex::hash(name)).collect();
+        Bindings { hooks, hashes, tables: objects.iter().filter_map(|object| object.tables()).collect() }
     }
 
     /// Finds a hook's function where the dynamic linker would: in the first object that has it. Returns whether a
@@ -267,7 +270,7 @@ impl<'a> Bindings<'a> {
     ///
     /// A slot that is bound lazily does not tell what it will lead to. That is the first definition if there is no
     /// other, or if the object `is_ordinary`: known not to be loaded with `RTLD_DEEPBIND`.
-    pub fn apply(&self, object: Object<'_>, is_ordinary: bool) -> Option<()> {
+    pub fn apply(&self, object: Object<'_>, index: &SlotIndex, is_ordinary: bool) -> Option<()> {
         let (range, protected) = (object.range(), object.protected_range());
         // The executable is never still being loaded, but another tool may have left its tables writable.
         if !protected.is_empty() && memory::is_writable(protected.start) && !object.name.is_empty() {
@@ -279,7 +282,8 @@ impl<'a> Bindings<'a> {
         let pointers =
             INCLUDES_POINTERS.load(Ordering::Relaxed).then(|| caller.tables.pointers()).into_iter().flatten();
         // The program may have put anything in a pointer.
-        for (slot, is_got) in caller.tables.slots().map(|slot| (slot, true)).chain(pointers.map(|slot| (slot, false))) {
+        let slots = caller.tables.slots_among(index, &self.hashes);
+        for (slot, is_got) in slots.map(|slot| (slot, true)).chain(pointers.map(|slot| (slot, false))) {
             let Some(&hook) = self.hooks.get(slot.name).filter(|hook| (hook.is_for)(&caller)) else { continue };
             let Some(is_ambiguous) = self.bind(hook) else { continue };
             // SAFETY: a slot is an aligned word of the object.

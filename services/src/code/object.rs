@@ -1,10 +1,13 @@
 //! An executable or library as the dynamic linker has it in memory.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::hash::BuildHasher;
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use caliper_core::{cpu, os};
+use foldhash::fast::FixedState;
+use hashbrown::HashSet;
 use object::elf::{self, Dyn64, Rela64, Sym64};
 use object::read::elf::NoteIterator;
 use object::{NativeEndian, read::elf::Dyn};
@@ -162,7 +165,7 @@ pub fn is_imported(start: &str) -> bool {
     let mut is_found = false;
     each(|object, _| {
         let others = object.tables().filter(|_| !object.range().contains(&(is_imported as *const ()).addr()));
-        is_found = others.is_some_and(|tables| tables.slots().any(|slot| slot.name.starts_with(start.as_bytes())));
+        is_found = others.is_some_and(|tables| tables.imports(start));
         if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     is_found
@@ -175,6 +178,17 @@ pub(super) struct Slot<'a> {
     pub name: &'a [u8],
     /// Whether it may stay null.
     pub is_weak: bool,
+}
+
+/// For each slot of an object, a hash of its name and its position among the relocations. Services add their hooks one
+/// after the other, and a large program has too many names to read them again each time.
+#[derive(Debug, Default)]
+pub(super) struct SlotIndex(Vec<(u32, u32)>);
+
+impl SlotIndex {
+    pub fn hash(name: &[u8]) -> u32 {
+        FixedState::default().hash_one(name) as u32
+    }
 }
 
 impl<'a> Object<'a> {
@@ -282,14 +296,46 @@ impl<'a> Tables<'a> {
         CStr::from_bytes_until_nul(self.strings.get(start..)?).ok().map(CStr::to_bytes)
     }
 
+    fn slot_entries(self) -> impl Iterator<Item = (usize, &'a Rela64<NativeEndian>)> {
+        let all = self.relocations.into_iter().flatten().flatten().enumerate();
+        all.filter(|(_, entry)| cpu::SLOT_RELOCATIONS.contains(&entry.r_type(ENDIAN, false).0))
+    }
+
+    fn slot(self, entry: &Rela64<NativeEndian>) -> Option<Slot<'a>> {
+        let (address, symbol) = (entry.r_offset.get(ENDIAN) as usize, entry.r_sym(ENDIAN, false) as usize);
+        let is_weak = self.symbols.get(symbol)?.st_bind() == elf::STB_WEAK;
+        Some(Slot { address: self.bias.wrapping_add(address), name: self.name(symbol)?, is_weak })
+    }
+
     /// The slots through which it calls functions by name.
     pub fn slots(self) -> impl Iterator<Item = Slot<'a>> {
-        let all = self.relocations.into_iter().flatten().flatten();
-        all.filter(|entry| cpu::SLOT_RELOCATIONS.contains(&entry.r_type(ENDIAN, false).0)).filter_map(move |entry| {
-            let (address, symbol) = (entry.r_offset.get(ENDIAN) as usize, entry.r_sym(ENDIAN, false) as usize);
-            let is_weak = self.symbols.get(symbol)?.st_bind() == elf::STB_WEAK;
-            Some(Slot { address: self.bias.wrapping_add(address), name: self.name(symbol)?, is_weak })
+        self.slot_entries().filter_map(move |(_, entry)| self.slot(entry))
+    }
+
+    /// Whether it has a slot for a function whose name starts like this.
+    pub fn imports(self, start: &str) -> bool {
+        self.slot_entries().any(|(_, entry)| {
+            let symbol = self.symbols.get(entry.r_sym(ENDIAN, false) as usize);
+            let name = symbol.and_then(|symbol| self.strings.get(symbol.st_name.get(ENDIAN) as usize..));
+            name.is_some_and(|name| name.starts_with(start.as_bytes()))
         })
+    }
+
+    /// The slots that hooks can be for, which leaves out the members of C++ classes and namespaces.
+    pub fn index(self) -> SlotIndex {
+        let indexed = self.slot_entries().filter_map(|(position, entry)| {
+            let start = self.symbols.get(entry.r_sym(ENDIAN, false) as usize)?.st_name.get(ENDIAN) as usize;
+            let rest = self.strings.get(start..).filter(|rest| !rest.starts_with(b"_ZN"))?;
+            Some((SlotIndex::hash(CStr::from_bytes_until_nul(rest).ok()?.to_bytes()), position as u32))
+        });
+        SlotIndex(indexed.collect())
+    }
+
+    /// Those slots of its index whose names have one of these hashes.
+    pub fn slots_among(self, index: &SlotIndex, hashes: &HashSet<u32>) -> impl Iterator<Item = Slot<'a>> {
+        let [first, second] = self.relocations.map(Option::unwrap_or_default);
+        let positions = index.0.iter().filter(|(hash, _)| hashes.contains(hash)).map(|&(_, at)| at as usize);
+        positions.filter_map(move |at| self.slot(first.get(at).or_else(|| second.get(at - first.len()))?))
     }
 
     /// The words of its data that start as the address of another object's function, as in a table of functions.

@@ -15,7 +15,7 @@ use hashbrown::HashMap;
 
 use super::hooks::{Bindings, Caught, Hook, Hooks, hooks, trampolines};
 use super::modules;
-use super::object::{self, Object};
+use super::object::{self, Object, SlotIndex, Tables};
 
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
 /// It is locked only under the dynamic linker's lock.
@@ -23,11 +23,11 @@ static WATCH: Lock<Option<Watch>> = Lock::new(None);
 static HAS_DEEP_BINDING: AtomicBool = AtomicBool::new(false);
 static KEEPS_ADDRESSES: AtomicBool = AtomicBool::new(false);
 
-#[derive(Clone, Copy)]
 struct Seen {
     /// See [`Bindings::apply`].
     is_ordinary: bool,
     is_hooked: bool,
+    index: Option<SlotIndex>,
 }
 
 #[derive(Default)]
@@ -35,7 +35,8 @@ struct Watch {
     hooks: Hooks,
     /// The count of loads and unloads, as of when all objects had all hooks.
     changes: Option<u64>,
-    /// How many objects there were.
+    /// That count at the last update, and how many objects there were.
+    looked: u64,
     count: usize,
     /// By address and name.
     seen: HashMap<(usize, Vec<u8>), Seen>,
@@ -50,7 +51,8 @@ impl Watch {
         let others: Vec<_> = objects.iter().copied().filter(|object| object.bias != linker || linker == 0).collect();
         let (bindings, mut earlier) = (Bindings::new(&self.hooks, &others), std::mem::take(&mut self.seen));
         // After both an unload and a load, a library with the same address and name may have been loaded afresh.
-        let are_same = self.changes.is_some_and(|then| changes - then == objects.len().abs_diff(self.count) as u64);
+        let are_same = changes - self.looked == objects.len().abs_diff(self.count) as u64;
+        let has_all_hooks = are_same && self.changes.is_some();
         if KEEPS_ADDRESSES.load(Ordering::Relaxed) {
             modules::update(objects, first_ones);
         }
@@ -62,12 +64,15 @@ impl Watch {
         };
         for (position, &object) in others.iter().enumerate().filter(|(_, object)| !is_spared(**object)) {
             let key = (object.bias, object.owned_name());
-            let new = Seen { is_ordinary: position < first_ones || is_watched, is_hooked: false };
+            let new = Seen { is_ordinary: position < first_ones || is_watched, is_hooked: false, index: None };
             let mut seen = earlier.remove(&key).unwrap_or(new);
-            seen.is_hooked = seen.is_hooked && are_same || bindings.apply(object, seen.is_ordinary).is_some();
+            seen.index.take_if(|_| !are_same && position >= first_ones);
+            let index = seen.index.get_or_insert_with(|| object.tables().map(Tables::index).unwrap_or_default());
+            seen.is_hooked =
+                seen.is_hooked && has_all_hooks || bindings.apply(object, index, seen.is_ordinary).is_some();
             self.seen.insert(key, seen);
         }
-        self.count = objects.len();
+        (self.looked, self.count) = (changes, objects.len());
         self.changes = self.seen.values().all(|seen| seen.is_hooked).then_some(changes);
     }
 }

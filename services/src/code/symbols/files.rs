@@ -27,7 +27,8 @@ pub(super) fn as_path(bytes: &[u8]) -> &Path {
 }
 
 pub(super) fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
 fn by_build_id(id: &[u8]) -> Option<PathBuf> {
