@@ -4,7 +4,9 @@
 use std::ops::Range;
 
 use caliper_core::descriptors;
-use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, NativeEndian, UnwindSection};
+use gimli::{
+    BaseAddresses, CieOrFde, CommonInformationEntry, EhFrame, EhFrameHdr, EhFrameOffset, NativeEndian, UnwindSection,
+};
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection};
 
@@ -16,9 +18,14 @@ pub(super) fn functions([(header_address, header), (address, frames)]: &[Section
     let bases = BaseAddresses::default().set_eh_frame_hdr(*header_address).set_eh_frame(*address);
     let header = EhFrameHdr::new(header, NativeEndian::default()).parse(&bases, 8).ok()?;
     let (table, frames) = (header.table()?, EhFrame::new(frames, NativeEndian::default()));
-    let mut rows = table.iter(&bases);
+    let (mut rows, mut latest) = (table.iter(&bases), None::<CommonInformationEntry<_>>);
     let ranges = std::iter::from_fn(|| rows.next().ok()?).filter_map(|(_, pointer)| {
-        let entry = frames.fde_from_offset(&bases, table.pointer_to_offset(pointer).ok()?, EhFrame::cie_from_offset);
+        // Nearly all FDEs share a few CIEs.
+        let cie = |frames: &EhFrame<_>, bases: &_, offset: EhFrameOffset| match &latest {
+            Some(known) if known.offset() == offset.0 => Ok(known.clone()),
+            _ => frames.cie_from_offset(bases, offset).inspect(|read| latest = Some(read.clone())),
+        };
+        let entry = frames.fde_from_offset(&bases, table.pointer_to_offset(pointer).ok()?, cie);
         entry.ok().map(|entry| entry.initial_address()..entry.end_address()).filter(|range| !range.is_empty())
     });
     Some(ranges.collect())

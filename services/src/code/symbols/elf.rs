@@ -70,7 +70,10 @@ impl Code {
         for symbol in
             full.into_iter().chain(file.iter().flat_map(Elf::dynamic_symbol_table)).flat_map(|all| all.symbols())
         {
-            let name = || symbol.name().ok()?.split('@').next();
+            let name = || {
+                let versioned = symbol.name_bytes().ok()?;
+                std::str::from_utf8(&versioned[..memchr::memchr(b'@', versioned).unwrap_or(versioned.len())]).ok()
+            };
             match symbol.kind() {
                 SymbolKind::File => sources.push(name().unwrap_or_default()),
                 SymbolKind::Text if !symbol.is_undefined() => symbols.extend(name().map(|name| Symbol {
