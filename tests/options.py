@@ -17,6 +17,7 @@ VALUES = {
     "mpi.include": "MPI_Send",
     "include_branches": "steps",
     "include_regions": '"startswith(s)"',
+    "io.max_files": "10",
     "iteration_interval": "2",
     "level": "0",
     "local_query": '"select count()"',
@@ -46,5 +47,6 @@ def offered():
 def with_option(recipe, option):
     value = VALUES.get(option.removeprefix("timeseries."), "true")
     value = "csv" if option == "output.format" and recipe.endswith("report") else value
+    value = "html" if option == "output.format" and recipe == "overview" else value
     needed = {"checkpoint": ",output=file", "timeseries": ",timeseries"}.get(option.split(".")[0], "")
     return f"{recipe}({option}={value}{needed})"

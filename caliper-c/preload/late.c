@@ -18,7 +18,7 @@
 
 #include "library.h"
 
-/* The library starts after so many nanoseconds of CPU time, or of any time. lifecycle/fork.rs has the same. */
+/* The library starts after so many nanoseconds of CPU time, or of any time. lifecycle/threads.rs has the same. */
 #define CPU_TIME 10000000
 #define ELAPSED 100000000
 

@@ -1,9 +1,12 @@
-//! The built-in options that LLNL Caliper lacks.
+//! The built-in options and recipes that LLNL Caliper lacks.
 //!
 //! A program that was written for that library may use these names for arguments or options of its own. So the program
 //! still gets them, its own options take their place, and a wrong value is never an error.
 
-/// Their names.
+/// A recipe that the program defines for all managers takes the place of one of these.
+pub(super) const RECIPES: &[&str] = &["overview"];
+
+/// The names of the options.
 pub(super) const OPTIONS: &[&str] = &[
     "checkpoint",
     "collection_period",

@@ -7,6 +7,7 @@ use caliper_format::spelling::hint;
 use serde_json::Value;
 
 use super::conditions::Test;
+use super::extensions;
 use super::json::{self, Lists, items};
 use super::remarks::Remarks;
 use super::spec::{OptionSpec, Origin, RecipeSpec};
@@ -77,17 +78,23 @@ impl Specs {
     /// The built-in ones, and the program's global recipes.
     pub fn shared() -> Specs {
         let mut specs = Specs::built_in();
-        specs.recipes.extend(GLOBAL.unless_abandoned().iter().flat_map(|recipes| recipes.iter().cloned()));
+        for recipe in GLOBAL.unless_abandoned().iter().flat_map(|recipes| recipes.iter()) {
+            specs.recipes.retain(|other| other.name != recipe.name);
+            specs.recipes.push(recipe.clone());
+        }
         specs
     }
 
-    /// Defines global recipes, and returns their names. A name that is taken keeps its recipe.
+    /// Defines global recipes, and returns their names. A name that is taken keeps its recipe, unless that is one of the
+    /// [`extensions`].
     pub fn add_global(text: &str, has_controller: bool, remarks: &mut Remarks) -> Result<Vec<String>, String> {
         let (known, mut own) = (Specs::shared(), Specs::default());
         for value in parsed(text, &[1], remarks)? {
             own.add_parsed(&value, Origin::Global { has_controller }, remarks)?;
         }
-        own.recipes.retain(|recipe| known.recipes.iter().all(|other| other.name != recipe.name));
+        let yields =
+            |other: &RecipeSpec| other.origin == Origin::BuiltIn && extensions::RECIPES.contains(&&*other.name);
+        own.recipes.retain(|recipe| known.recipes.iter().all(|other| other.name != recipe.name || yields(other)));
         GLOBAL.lock().extend(own.recipes.iter().cloned());
         Ok(own.recipes.iter().map(|recipe| recipe.name.clone()).collect())
     }
@@ -197,5 +204,17 @@ impl Specs {
     /// The options of any recipe.
     pub fn all_options(&self) -> impl Iterator<Item = &Arc<OptionSpec>> + Clone {
         self.options.iter().chain(self.recipes.iter().flat_map(|recipe| &recipe.options))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_keeps_its_own_recipe_of_a_name_that_llnl_caliper_lacks() {
+        let specs = r#"[{"name": "overview", "description": "mine"}, {"name": "spot"}]"#;
+        assert_eq!(Specs::add_global(specs, false, &mut Remarks::default()).unwrap(), ["overview"]);
+        assert_eq!(Specs::shared().recipe("overview").unwrap().description, "mine");
     }
 }

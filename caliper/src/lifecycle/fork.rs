@@ -2,10 +2,9 @@
 //! is sampled.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use caliper_core::lock::Lock;
-use caliper_core::{descriptors, fork, os, tls, uptime};
+use caliper_core::{descriptors, fork, os, tls};
 use caliper_services::Inherited;
 
 use super::process::{LAUNCHED_PID, LIFECYCLE_LOCK, PROCESS, Process, is_launched};
@@ -75,16 +74,6 @@ fn follow_child(process: &'static Process) {
     } else if is_sampled {
         child_annotates(process);
     }
-}
-
-/// For the guardian of a child that has begun at `start` and has not annotated: begins to measure it once it has run for
-/// as long as in `preload/late.c`. Until then, it returns when to ask again.
-pub(super) fn start_late(process: &Process, start: Instant) -> Option<Duration> {
-    const CPU_TIME: Duration = Duration::from_millis(10);
-    const ELAPSED: Duration = Duration::from_millis(100);
-    let rest = CPU_TIME.saturating_sub(uptime::cpu_time());
-    let is_due = rest.is_zero() || start.elapsed() > ELAPSED;
-    (process.is_idle_child() && !(is_due && threads::complete(process))).then(|| rest.max(CPU_TIME / 5))
 }
 
 /// A thread annotates. If this is a child, it now has data of its own for the guardian to watch.

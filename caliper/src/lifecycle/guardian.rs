@@ -2,6 +2,7 @@
 //!
 //! Any thread may call, but a signal handler only uses [`wakeup`].
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -10,10 +11,10 @@ use caliper_core::lock::Lock;
 use caliper_core::os::{self, OwnThread, ThreadRole};
 use caliper_core::tls::guarded;
 
-use super::process::PROCESS;
+use super::process::{PROCESS, Process};
 use super::schedule::{Schedule, keep_schedule};
+use super::signals;
 use super::wakeup::{self, GUARDIAN_PID, GUARDIAN_THREAD};
-use super::{fork, signals};
 
 /// Whether the main thread has ended with `pthread_exit`, or could do so unseen.
 static MAY_BE_LAST: AtomicBool = AtomicBool::new(false);
@@ -21,11 +22,16 @@ static MUST_STOP: AtomicBool = AtomicBool::new(false);
 /// What a guardian that has been stopped leaves to the next in the process with this id.
 static HANDOVER: Lock<Option<(u32, Schedule)>> = Lock::new(None);
 
+/// Asked before each round, with the start of the guardian. While it gives a time to wait, the jobs are not done.
+type HoldBack = fn(&Process, Instant) -> Option<Duration>;
+static HOLD_BACK: OnceLock<HoldBack> = OnceLock::new();
+
 fn is_main_thread() -> bool {
     os::thread_id() == os::main_thread_id()
 }
 
-pub(super) fn start() -> std::io::Result<OwnThread> {
+pub(super) fn start(hold_back: HoldBack) -> std::io::Result<OwnThread> {
+    HOLD_BACK.get_or_init(|| hold_back);
     static ROLE: ThreadRole = ThreadRole { name: c"caliper", run };
     MAY_BE_LAST.store(!is_main_thread(), Ordering::SeqCst);
     MUST_STOP.store(false, Ordering::SeqCst);
@@ -67,7 +73,7 @@ fn run() {
     loop {
         let wakeups = wakeup::count();
         signals::serve(process);
-        let work = || fork::start_late(process, start).or_else(|| keep_schedule(process, &mut schedule));
+        let work = || HOLD_BACK.wait()(process, start).or_else(|| keep_schedule(process, &mut schedule));
         let mut wait = guarded(work).flatten().unwrap_or(Duration::from_secs(1 << 24));
         if MUST_STOP.load(Ordering::SeqCst) {
             if let Some(mut left) = HANDOVER.try_lock() {

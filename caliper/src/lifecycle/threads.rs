@@ -4,10 +4,11 @@
 //! needs them. Around such a call they end, and the caller starts new ones, which so have its rights and namespaces.
 
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::{Duration, Instant};
 
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, OwnThread};
-use caliper_core::{Channel, descriptors, inform, log, tls, warn};
+use caliper_core::{Channel, descriptors, inform, log, tls, uptime, warn};
 use caliper_services::single_threaded;
 
 use super::process::{LIFECYCLE_LOCK, PROCESS, Process, register_thread_destructor};
@@ -46,7 +47,7 @@ impl Threads {
             inform!("Files are opened in the program's own table of descriptors, because no other can be had: {error}");
         }
         if self.guardian.is_none() {
-            self.guardian = guardian::start()
+            self.guardian = guardian::start(start_late)
                 .inspect_err(|error| {
                     self.are_wanted = false;
                     descriptors::stop_thread();
@@ -92,13 +93,23 @@ pub(super) fn watch(process: &Process, channel: &Channel) {
 pub(super) fn start_guardian_alone() {
     let mut threads = threads().lock();
     if threads.callers.is_empty() && single_threaded::obstacle().is_none() {
-        threads.guardian = guardian::start().ok();
+        threads.guardian = guardian::start(start_late).ok();
         threads.are_wanted = threads.guardian.is_some();
     }
 }
 
-/// For such a guardian: has the child measured from now on, unless another thread may be waiting for the guardian to end.
-pub(super) fn complete(process: &Process) -> bool {
+/// For the guardian of a child that has begun at `start` and has not annotated: begins to measure it once it has run for
+/// as long as in `preload/late.c`. Until then, it returns when to ask again.
+fn start_late(process: &Process, start: Instant) -> Option<Duration> {
+    const CPU_TIME: Duration = Duration::from_millis(10);
+    const ELAPSED: Duration = Duration::from_millis(100);
+    let rest = CPU_TIME.saturating_sub(uptime::cpu_time());
+    let is_due = rest.is_zero() || start.elapsed() > ELAPSED;
+    (process.is_idle_child() && !(is_due && complete(process))).then(|| rest.max(CPU_TIME / 5))
+}
+
+/// Has the child measured from now on, unless another thread may be waiting for the guardian to end.
+fn complete(process: &Process) -> bool {
     let Some(mut threads) = threads().try_lock() else { return false };
     let Some(_lock) = LIFECYCLE_LOCK.try_lock().filter(|_| !process.has_ended.load(Ordering::SeqCst)) else {
         return false;
