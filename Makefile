@@ -96,7 +96,7 @@ endif
 	    -Wl,--version-script,caliper-c/package/exports.map -Wl,--gc-sections,--strip-debug,-z,nodelete,-z,now,-z,defs \
 	    -Wl,--whole-archive "$(BUILT)/libcaliper_c.a" -Wl,--no-whole-archive,--as-needed -lpthread -ldl -lm
 	$(CC) -O2 -shared -fPIC -fvisibility=hidden -o "$(LINKED)/libcaliper-preload.so" $(sysroot_flags) $(LDFLAGS) caliper-c/preload/*.c \
-	    -Wl,-z,nodelete,-z,now,-z,defs,--as-needed -ldl
+	    -Wl,-z,nodelete,-z,now,-z,defs,--as-needed -lpthread -ldl
 
 # Compilers agree on no option for the module's folder, but all default to the working one.
 fortran:
