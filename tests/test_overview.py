@@ -28,7 +28,7 @@ def test_what_is_printed_is_what_cali_report_prints(cali):
     assert f"wrote {name}" in printed and cali.regions("calls")["tick"] == 3
 
 
-@pytest.mark.parametrize("names", [{}, CURRENT], ids=str)
+@pytest.mark.parametrize("names", [{}, CURRENT, {"CALIPER_ATTRIBUTE_DEFAULT_SCOPE": "process"}], ids=str)
 def test_the_same_from_a_linked_program(cali, names):
     printed = cali.run("ticks.c", 3, 0, CONFIG="overview", **names).stderr
     (name,) = os.listdir()

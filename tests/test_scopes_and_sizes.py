@@ -13,7 +13,7 @@ PROFILE = {"CONFIG": "runtime-profile,output=run.cali"}
 REGIONS = ",".join(f"{kind}=nested:process_scope" for kind in ["region", "loop", "phase", "comm.region"])
 # What these give depends on the clock, or on hardware.
 VARYING = re.compile(
-    r"sampl|cuda|rocm|topdown|papi|mem\.timeline|time_interval|order_by_time|\btop\b|overhead|metadata"
+    r"sampl|overview|cuda|rocm|topdown|papi|mem\.timeline|time_interval|order_by_time|\btop\b|overhead|metadata"
 )
 COUNTS = re.compile(r"rc\.count|iter\.count|iteration|block|parity|bytes|region$|loop$|phase$|^event\.(begin|end|set)")
 
