@@ -49,4 +49,5 @@ def with_option(recipe, option):
     value = "csv" if option == "output.format" and recipe.endswith("report") else value
     value = "html" if option == "output.format" and recipe == "overview" else value
     needed = {"checkpoint": ",output=file", "timeseries": ",timeseries"}.get(option.split(".")[0], "")
+    needed = ",io" if option == "io.max_files" else needed
     return f"{recipe}({option}={value}{needed})"
