@@ -69,12 +69,15 @@ fn no_mark_is_lost(services: &str, count: &str) {
         workers.into_iter().for_each(|worker| worker.join().unwrap());
         is_done.store(true, Ordering::Relaxed);
     });
-    // Left alone, the thread gets the process's blackboard back. After a slow eviction on a busy machine that takes longer.
-    assert!((0..60).any(|_| {
+    // Left alone, the thread gets the process's blackboard back, unless it was ever found asleep in a mark.
+    // Only ThreadSanitizer, whose atomics take locks, puts it to sleep there.
+    let may_have_slept = option_env!("RUSTFLAGS").is_some_and(|flags| flags.contains("sanitizer=thread"));
+    let is_owner = (0..5).any(|_| {
         std::thread::sleep(std::time::Duration::from_secs(1));
         steps += 1000;
         (0..1000).filter(|_| step()).count() > 990
-    }));
+    });
+    assert!(is_owner || may_have_slept);
     let ends = |name| query(runtime, channel, &format!("select {count} as ends where event.end#{name} group by none"));
     for (name, expected) in [("stage", steps), ("annotation=solve", steps), ("annotation=kernel", WORKERS * STEPS)] {
         assert!(ends(name).ends_with(&format!("={expected}")), "{services}: {name}: {} for {expected}", ends(name));
