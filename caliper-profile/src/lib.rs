@@ -25,6 +25,7 @@ mod page;
 mod process;
 mod profile;
 mod profiler;
+pub mod ranks;
 pub mod report;
 mod run;
 mod stream;

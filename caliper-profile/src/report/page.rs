@@ -35,7 +35,7 @@ impl Report {
             "command": self.command, "run_count": self.run_count, "rank_count": self.rank_count,
             "elapsed": self.elapsed, "cpu": self.cpu, "whole_time": self.whole_time(),
             "warnings": self.warnings, "notes": self.notes, "findings": self.findings,
-            "time": self.time, "activity": self.activity, "waits": self.waits,
+            "time": self.time, "activity": self.activity, "waits": self.waits, "ranks": self.ranks,
             "region_time": self.region_time, "regions": Vec::from_iter(regions),
             "samples": self.samples, "functions": self.functions, "kernels": self.kernels, "metrics": self.metrics,
             "processes": self.processes, "memory": self.memory, "files": self.files,

@@ -34,6 +34,7 @@ pub(super) fn regions(places: &Places, profile: &Profile, columns: &Columns, tim
         total: of(&totals, frame),
         greatest_total: of(&greatest, frame),
         calls: of(&calls, frame),
+        efficiency: Default::default(),
         metrics: others.iter().filter_map(|(title, values)| Some((title.to_string(), of(values, frame)?))).collect(),
     };
     depth_first(&listed, |frame| places.all[places.frames[frame].parent].region).into_iter().map(region).collect()

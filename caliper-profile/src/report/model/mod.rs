@@ -2,12 +2,16 @@
 //!
 //! What the input does not tell is `None`, or an empty list. Lists have the greatest first unless they say otherwise.
 
+mod ranks;
+
 use std::collections::BTreeMap;
 
+pub use ranks::{RankWait, Ranks, UsefulTime};
 use serde::{Serialize, Serializer};
 
 use crate::Page;
 use crate::overview::Part;
+use crate::ranks::Efficiency;
 
 /// See the module. Numbers are sums over threads and processes, and means over ranks and runs, unless they say otherwise.
 #[derive(Debug, Default, Serialize)]
@@ -36,6 +40,8 @@ pub struct Report {
     pub activity: Vec<Stretch>,
     /// Where threads were in MPI, in I/O or blocked.
     pub waits: Vec<Wait>,
+    /// Under MPI, who holds the others up.
+    pub ranks: Option<Ranks>,
     /// What the times of the regions are, if there are any.
     pub region_time: Option<RegionTime>,
     /// Each comes before those inside it.
@@ -147,6 +153,9 @@ pub struct Region {
     pub greatest_total: Option<f64>,
     /// How often it was entered.
     pub calls: Option<f64>,
+    /// Of its total, under MPI.
+    #[serde(flatten)]
+    pub efficiency: Efficiency,
     /// By [`Metric::name`].
     pub metrics: BTreeMap<String, f64>,
 }
