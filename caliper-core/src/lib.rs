@@ -28,6 +28,7 @@ mod runtime;
 pub mod sanitizer;
 pub mod schedule;
 pub mod settings;
+mod stopwatch;
 mod summary;
 mod tree;
 pub mod uptime;
@@ -42,5 +43,6 @@ pub use runtime::{
     Flush, HookNotice, Marks, Moment, Notice, QuickMarks, Results, Runtime, Sample, Service, Setup, State, Subscriber,
     Subscription, Target, Thread, ThreadService, Unmeasured, Which, as_program, fork, stop_calling_thread, tier, tls,
 };
+pub use stopwatch::Stopwatch;
 pub use summary::{Statistic, Summary};
 pub use tree::{Attribute, Builtin, FIXED_ATTRIBUTES, Node, NodeCache, RegionKind, SharedTree};

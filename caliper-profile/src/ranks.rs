@@ -5,9 +5,31 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use caliper_format::Value;
+use serde::{Deserialize, Serialize};
 
 use crate::rounded;
+
+/// The globals of a channel that has the mpi_time service. Times are seconds.
+pub mod globals {
+    /// The time between `MPI_Init` and `MPI_Finalize` that the data stands for. A job has the greatest.
+    pub const ELAPSED: &str = "mpi.elapsed";
+    /// Of a rank: how much of that was outside MPI.
+    pub const USEFUL: &str = "mpi.useful";
+    /// Of a rank: where it ran.
+    pub const HOST: &str = "mpi.host";
+    /// Of a job: the first three fields of an [`Efficiency`](super::Efficiency).
+    pub const EFFICIENCIES: [&str; 3] = ["mpi.load_balance", "mpi.communication_efficiency", "mpi.parallel_efficiency"];
+    /// Of a job: the rank with the most useful time.
+    pub const SLOWEST: &str = "mpi.slowest_rank";
+    /// Of a job: where that ran.
+    pub const SLOWEST_HOST: &str = "mpi.slowest_host";
+
+    /// Whether a name is one of these.
+    pub fn has(name: &str) -> bool {
+        [ELAPSED, USEFUL, HOST, SLOWEST, SLOWEST_HOST].contains(&name) || EFFICIENCIES.contains(&name)
+    }
+}
 
 /// With more ranks than this, neighbouring ranks are taken together as a *block*.
 pub const MOST_BLOCKS: u32 = 256;
@@ -18,7 +40,7 @@ pub fn block_size(world_size: u32) -> u32 {
 }
 
 /// The useful times of some ranks, in a region or in the whole run.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Useful {
     /// How many ranks they are.
     pub ranks: u32,
@@ -65,6 +87,59 @@ impl Useful {
     }
 }
 
+/// A [`Useful`] with the host of its slowest rank.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct UsefulAt {
+    pub useful: Useful,
+    pub host: Option<String>,
+}
+
+impl UsefulAt {
+    /// Takes in other ranks.
+    pub fn merge(&mut self, other: &UsefulAt) {
+        self.useful.merge(&other.useful);
+        if self.useful.slowest == other.useful.slowest {
+            self.host.clone_from(&other.host);
+        }
+    }
+
+    /// All of these together, if there are any.
+    pub fn of_all<'a>(parts: impl IntoIterator<Item = &'a UsefulAt>) -> Option<UsefulAt> {
+        let mut parts = parts.into_iter();
+        let mut all = parts.next()?.clone();
+        parts.for_each(|part| all.merge(part));
+        Some(all)
+    }
+
+    /// The values of a row, in the order of [`NUMBERS`](crate::overview::names::ranks::NUMBERS).
+    pub(crate) fn numbers(&self) -> [f64; 6] {
+        let Useful { ranks, sum, least, greatest, slowest, elapsed } = self.useful;
+        [ranks.into(), sum, least, greatest, slowest.into(), elapsed].map(|number| rounded(number, 0.0))
+    }
+
+    /// The other way round.
+    pub(crate) fn read(numbers: [Option<f64>; 6], host: Option<String>) -> Option<UsefulAt> {
+        let [ranks, sum, least, greatest, slowest, elapsed] = numbers;
+        let (ranks, slowest) = (ranks.filter(|ranks| *ranks >= 1.0)? as u32, slowest? as u32);
+        let useful = Useful { ranks, sum: sum?, least: least?, greatest: greatest?, slowest, elapsed: elapsed? };
+        Some(UsefulAt { useful, host })
+    }
+
+    /// The [`globals`] of a job that has these ranks.
+    pub fn globals(&self) -> impl Iterator<Item = (&'static str, Value<'_>)> {
+        let Efficiency { load_balance, communication_efficiency, parallel_efficiency, slowest } =
+            self.useful.efficiency(self.useful.ranks);
+        let ratios = [load_balance, communication_efficiency, parallel_efficiency].map(|own| own.map(Value::Double));
+        let others = [
+            (globals::ELAPSED, Some(Value::Double(self.useful.elapsed))),
+            (globals::SLOWEST, slowest.map(|rank| Value::Uint(rank.into()))),
+            (globals::SLOWEST_HOST, slowest.and(self.host.as_deref()).map(Value::from)),
+        ];
+        globals::EFFICIENCIES.into_iter().zip(ratios).chain(others).filter_map(|(name, value)| Some((name, value?)))
+    }
+}
+
 /// The efficiencies of the POP Centre of Excellence, from 0 to 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Efficiency {
@@ -89,6 +164,14 @@ pub struct Messages {
     pub count: u64,
     /// What they carried.
     pub bytes: u64,
+}
+
+impl Messages {
+    /// From the values of a row, in the order of [`NUMBERS`](crate::overview::names::messages::NUMBERS).
+    pub(crate) fn read(values: [Option<Value<'_>>; 4]) -> Option<Messages> {
+        let [from, to, count, bytes] = values.map(|value| u64::try_from(value?.as_integer()?).ok());
+        Some(Messages { from: from?.try_into().ok()?, to: to?.try_into().ok()?, count: count?, bytes: bytes? })
+    }
 }
 
 /// The [`Messages`] of each pair of blocks that has any.

@@ -88,9 +88,11 @@ impl<'a> Measures<'a> {
             Statistic::Any => reduced(Reduction::Any),
             Statistic::MeanOver => Measure { combining: Combining::Derived, ..input.clone() },
             Statistic::PercentTotal => figure(&input.quantity, Combining::Derived),
-            Statistic::Ratio | Statistic::Variance | Statistic::ValueCount | Statistic::Imbalance => {
-                figure(&aggregation.result, Combining::Derived)
-            }
+            Statistic::Ratio
+            | Statistic::Variance
+            | Statistic::ValueCount
+            | Statistic::Imbalance
+            | Statistic::MaxRatio => figure(&aggregation.result, Combining::Derived),
             Statistic::ArgMax | Statistic::MinRank | Statistic::MaxRank => {
                 figure(&aggregation.result, Combining::Identity)
             }

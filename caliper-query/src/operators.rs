@@ -20,6 +20,7 @@ pub enum Statistic {
     ValueCount,
     MeanOver,
     Imbalance,
+    MaxRatio,
     ArgMax,
     MinRank,
     MaxRank,
@@ -102,7 +103,7 @@ const fn inclusive(statistic: Statistic, prefix: &'static str) -> Operator {
 
 /// The operators of SELECT and AGGREGATE.
 #[rustfmt::skip]
-pub static AGGREGATIONS: [Signature<Operator>; 23] = [
+pub static AGGREGATIONS: [Signature<Operator>; 24] = [
     function("count", NOTHING, own(Statistic::Count, "count"), "The number of records, or the sum of their own count"),
     function("scale_count", FACTOR, own(Statistic::ScaledCount, "scount"), "The number of records times a factor"),
     function("sum", ONE, own(Statistic::Sum, "sum"), "The sum"),
@@ -117,6 +118,7 @@ pub static AGGREGATIONS: [Signature<Operator>; 23] = [
     function("count_values", ONE, own(Statistic::ValueCount, "count_values"), "How many records have a number for x"),
     function("mean_over", TWO, own(Statistic::MeanOver, "mean_over"), "The sum of x over the greatest y"),
     function("imbalance", TWO, own(Statistic::Imbalance, "imbalance"), "The greatest x over mean_over(x, y)"),
+    function("max_ratio", TWO, own(Statistic::MaxRatio, "max_ratio"), "The greatest x over the greatest y"),
     function("argmax", TWO, own(Statistic::ArgMax, "argmax"), "The y of the record with the greatest x"),
     function("min_rank", ONE, own(Statistic::MinRank, "min.rank"), "Across ranks: that with the least x, as a hidden attribute"),
     function("max_rank", ONE, own(Statistic::MaxRank, "max.rank"), "The same for the greatest x. The page names both"),

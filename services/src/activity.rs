@@ -145,12 +145,10 @@ impl Service for ActivityService {
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
         let Some(activity) = self.0.of_process(flush) else { return };
         let (tree, mut record) = (flush.runtime.tree, RecordBuf::default());
-        let [kind, of_part] = [names::KIND, names::activity::PART]
-            .map(|name| tree.create_attribute(name.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]).id());
         let numbers = [names::activity::FROM, names::activity::UNTIL, names::activity::TIME]
             .map(|name| tree.create_measurement(name, Type::Double, Properties::AGGREGATABLE).id());
-        let kind = tree.child(None, kind, names::activity::KIND.into());
-        let parts = Part::ALL.map(|part| tree.child(Some(kind), of_part, part.name().into()).id);
+        let kind = tree.string_node(None, names::KIND, names::activity::KIND);
+        let parts = Part::ALL.map(|part| tree.string_node(Some(kind), names::activity::PART, part.name()).id);
         for Interval { span: [from, until], times } in activity.intervals(flush.elapsed().as_secs_f64()) {
             // Less than a nanosecond is an error of rounding.
             for (part, time) in parts.into_iter().zip(times).filter(|&(_, time)| time >= 1e-9) {

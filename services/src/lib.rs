@@ -75,6 +75,8 @@ pub const SERVICES: &[ServiceSpec] = &[
     io::SPEC,
     io::profile::SPEC,
     mpi::SPEC,
+    mpi::useful::SPEC,
+    mpi::traffic::SPEC,
     gpu::rocm::SPEC,
     gpu::rocm::TRACER_SPEC,
     gpu::cupti::SPEC,

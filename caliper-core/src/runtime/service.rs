@@ -237,6 +237,9 @@ pub trait ThreadService: Send {
     /// Hears that the thread has found the channel active, or active again.
     fn start(&mut self, thread: &'static Thread, context: CallContext) {}
 
+    /// Hears that the thread has found it inactive. It may miss a pause in which it has not entered the library.
+    fn pause(&mut self) {}
+
     /// Asked after `start`, since it has heard of no event meanwhile: the outer context to show in place of the present one.
     fn outer_at_start(&mut self, thread: &Thread, shown: Option<&'static Node>) -> Option<&'static Node> {
         shown
@@ -258,10 +261,15 @@ pub trait ThreadService: Send {
     /// Hears of the events that it listens to, and perhaps of others.
     fn on_event(&mut self, notice: &mut Notice<'_>) {}
 
-    /// The value of its [`crate::Field::Level`] for one snapshot. The quick path asks, so it must not allocate, wait or
-    /// panic.
-    fn level(&mut self) -> u64 {
+    /// The value of its [`crate::Field::Level`] for a snapshot, with the times of the previous one and of this. The quick
+    /// path asks, so it must not allocate, wait or panic.
+    fn level(&mut self, span: [Ticks; 2]) -> u64 {
         0
+    }
+
+    /// The same for a snapshot that leaves its time to the next, if the level belongs to that time.
+    fn peek_level(&self, span: [Ticks; 2]) -> Option<u64> {
+        None
     }
 
     /// Adds to a snapshot that passes through every service, after each [`Service::measure`].

@@ -260,6 +260,12 @@ impl SharedTree {
         self.create_attribute(name.as_bytes(), value_type, properties, &self.metadata_of(measure.as_ref()))
     }
 
+    /// The node of a text that describes a service's records, and is on no blackboard.
+    pub fn string_node(&self, parent: Option<&'static Node>, name: &str, value: &str) -> &'static Node {
+        let attribute = self.create_attribute(name.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]);
+        self.child(parent, attribute.id(), value.into())
+    }
+
     /// The metadata that tells the readers of a file what an attribute's numbers mean.
     pub fn metadata_of<'a>(&self, measure: Option<&'a Measure>) -> Vec<(&'static Attribute, Value<'a>)> {
         let key =

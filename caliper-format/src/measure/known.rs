@@ -21,6 +21,10 @@ const ATTRIBUTES: &[(&[&str], Combining, Unit, bool)] = &[
     (&["time.inclusive.duration"], Increment, SEC, true),
     (&["cupti.activity.duration", "rocm.activity.duration", "t.gpu.c", "t.gpu.r"], Increment, NSEC, false),
     (&["loop.duration.ns", "iter.duration.ns", "event.duration.ns"], Increment, NSEC, false),
+    (&["mpi.useful.ns"], Increment, NSEC, false),
+    (&["messages.count", "ranks.count"], Sum, None, false),
+    (&["messages.bytes"], Sum, BYTE, false),
+    (&["messages.from", "messages.to", "ranks.first", "ranks.slowest"], Identity, None, false),
     (&["thread.elapsed"], Level, SEC, true),
     (&["thread.time.sum"], Sum, SEC, true),
     (&["thread.time.min"], Least, SEC, true),
@@ -109,7 +113,7 @@ fn operator(prefix: &str) -> Option<fn(Measure) -> Measure> {
         "avg" => |input| input.reduced(Reduction::Mean, false),
         "any" => |input| input.reduced(Reduction::Any, false),
         "argmax" => |input| Measure::new(&input.quantity, Identity),
-        "ratio" | "percent_total" | "variance" | "count_values" | "mean_over" | "imbalance" => {
+        "ratio" | "percent_total" | "variance" | "count_values" | "mean_over" | "imbalance" | "max_ratio" => {
             |input| Measure::new(&input.quantity, Derived)
         }
         "iratio" | "ipercent_total" => |input| Measure { is_inclusive: true, ..Measure::new(&input.quantity, Derived) },

@@ -1,4 +1,4 @@
-//! Reads and writes the rows of an overview that have no path: those of processes, of activity and of the heap's level.
+//! Reads and writes the rows of an overview that do not add up by their keys, such as those of processes and of activity.
 
 use caliper_format::{Metadata, Node, NodeId, Properties, Record, RecordBuf, Records, Type, Value};
 use hashbrown::HashMap;
@@ -44,13 +44,24 @@ impl<'a> RowWriter<'a> {
         texts: &[(&'static str, Option<&str>)],
         numbers: &[(&'static str, Option<f64>)],
     ) {
+        self.write_at(None, kind, texts, numbers);
+    }
+
+    /// The same for the row of a region.
+    pub fn write_at(
+        &mut self,
+        region: Option<NodeId>,
+        kind: &str,
+        texts: &[(&'static str, Option<&str>)],
+        numbers: &[(&'static str, Option<f64>)],
+    ) {
         let (RowWriter { records, metadata, attributes }, mut record, mut tip) = (self, RecordBuf::default(), None);
         for &(name, text) in [(names::KIND, Some(kind))].iter().chain(texts) {
             let attribute =
                 *attributes.entry(name).or_insert_with(|| schema::key_attribute(name, Type::String, metadata));
             tip = text.map(|text| metadata.intern(Node { attribute, parent: tip, value: text.into() })).or(tip);
         }
-        record.nodes.extend(tip);
+        record.nodes.extend(region.into_iter().chain(tip));
         for (name, number) in numbers.iter().filter_map(|&(name, number)| Some((name, number?))) {
             let attribute = *attributes.entry(name).or_insert_with(|| schema::fact_attribute(name, metadata));
             let is_whole = metadata.attribute(attribute).value_type == Type::Uint;

@@ -19,6 +19,7 @@ pub mod files;
 mod lone_ranks;
 pub mod names;
 mod processes;
+mod rank_rows;
 mod schema;
 mod sums;
 mod tree;
@@ -33,12 +34,15 @@ pub use processes::Process;
 pub(crate) use tree::UNSAMPLED;
 pub use tree::{Launch, ProcessTree, Writing};
 
+use crate::ranks::{self, UsefulAt, block_size};
+
 /// See the module. All its calls take the same [`Metadata`].
 #[derive(Debug, Default)]
 pub struct Overview {
     sums: sums::Sums,
     files: file_rows::FileRows,
     processes: Vec<Process>,
+    ranks: rank_rows::RankRows,
     activity: Activity,
     /// The end of the last interval of activity.
     end: f64,
@@ -92,9 +96,22 @@ impl Overview {
             }
         } else if kind == Some(names::file::KIND.into()) {
             self.files.add(&row, fields);
+        } else if kind == Some(names::ranks::KIND.into()) {
+            self.ranks.add_useful(row.key.path, fields);
+        } else if kind == Some(names::messages::KIND.into()) {
+            self.ranks.add_messages(fields);
         } else {
+            if let Some(((region, time), useful)) = row.key.path.zip(row.get(names::region::TIME)).zip(row.useful) {
+                self.ranks.add_own(region, [time, useful]);
+            }
             self.sums.add(row);
         }
+    }
+
+    /// For a rank that has added all its records: makes the rows of its useful times. `whole` is that of the run.
+    pub fn close_rank(&mut self, whole: UsefulAt, world_size: u32, metadata: &Metadata) {
+        let rank = whole.useful.slowest;
+        self.ranks.close_rank(rank - rank % block_size(world_size), whole, metadata);
     }
 
     /// For a process: takes out the clock's time outside all regions if there are no regions, since samples have that.
@@ -114,6 +131,7 @@ impl Overview {
         processes::bound(&mut self.processes);
         let mut rows = RowWriter::new(&mut records, metadata);
         self.processes.iter().for_each(|process| process.write(&mut rows));
+        self.ranks.write(&mut rows);
         for Interval { span: [from, until], times } in self.activity.intervals(self.end) {
             for (part, time) in Part::ALL.into_iter().zip(times).filter(|(_, time)| *time >= 1e-9) {
                 let numbers = [(activity::FROM, from), (activity::UNTIL, until), (activity::TIME, time)];
@@ -138,7 +156,11 @@ impl Overview {
         // A process reads the clock for its row a moment after the run's end.
         let elapsed = Fields(globals, metadata).number(globals::ELAPSED).unwrap_or(f64::MAX);
         self.processes.iter_mut().filter(|own| own.count == 1).for_each(|own| own.elapsed = own.elapsed.min(elapsed));
-        let mut globals: RecordBuf = fields::globals_without(globals, |name| name == names::VERSION, metadata);
+        let mut globals: RecordBuf =
+            fields::globals_without(globals, |name| name == names::VERSION || ranks::globals::has(name), metadata);
+        for (name, value) in self.ranks.whole().iter().flat_map(UsefulAt::globals) {
+            fields::add_global(&mut globals, name, value, metadata);
+        }
         fields::add_global(&mut globals, names::VERSION, Value::Uint(1), metadata);
         text_of(&self.records(metadata), Some(globals.view()), metadata)
     }

@@ -73,6 +73,28 @@ pub mod activity {
     pub const TIME: &str = "activity.time";
 }
 
+/// A row for each block of ranks, for the run between `MPI_Init` and `MPI_Finalize`, and one for each region with all
+/// the ranks that have entered it. A region's times are with those inside it, and are sums over a rank's threads.
+pub mod ranks {
+    /// The value of [`super::KIND`].
+    pub const KIND: &str = "ranks";
+    /// The first rank of the block. A region's row lacks it.
+    pub const FIRST: &str = "ranks.first";
+    /// The fields of a [`Useful`](crate::ranks::Useful), in their order.
+    pub const NUMBERS: [&str; 6] =
+        ["ranks.count", "ranks.useful.sum", "ranks.useful.min", "ranks.useful.max", "ranks.slowest", "ranks.elapsed"];
+    /// Where the slowest rank ran.
+    pub const HOST: &str = "ranks.host";
+}
+
+/// A row for each block of ranks that has sent to another, or within itself.
+pub mod messages {
+    /// The value of [`super::KIND`].
+    pub const KIND: &str = "messages";
+    /// The fields of [`Messages`](crate::ranks::Messages), in their order.
+    pub const NUMBERS: [&str; 4] = ["messages.from", "messages.to", "messages.count", "messages.bytes"];
+}
+
 /// A row for each region and call stack that has allocated. They are means over ranks.
 pub mod heap {
     /// The value of [`super::KIND`].

@@ -3,7 +3,7 @@
 use caliper_format::measure::{Combining, Measure};
 use caliper_format::{Attribute, Metadata, NodeId, Properties, Type};
 
-use super::names::{self, activity, file, heap, heap_level, process, region, sample};
+use super::names::{self, activity, file, heap, heap_level, messages, process, ranks, region, sample};
 
 /// A number that adds up over the rows with one key.
 #[derive(Debug)]
@@ -75,6 +75,8 @@ pub(super) enum Role {
     /// Only the sampler's own rows have it.
     State,
     RunningTime,
+    /// The nanoseconds of a region outside MPI.
+    UsefulTime,
     None,
 }
 
@@ -84,6 +86,7 @@ impl Role {
             names::FUNCTION | "source.function#callpath.address" => return Role::Function,
             _ if attribute.properties.has(Properties::NESTED) => return Role::Region,
             "count" => return Role::Count,
+            "sum#mpi.useful.ns" => return Role::UsefulTime,
             sample::STATE => return Role::State,
             "sourceloc#cali.sampler.pc" => sample::LINE,
             "module#cali.sampler.pc" => sample::MODULE,
@@ -123,14 +126,18 @@ impl Metric {
     }
 }
 
-/// The attribute of a number in the rows of processes, of activity or of the heap's level.
+const WHOLE_NUMBERS: [&str; 7] =
+    [process::ID, process::RANK, process::COUNT, file::LIMIT, ranks::FIRST, ranks::NUMBERS[0], ranks::NUMBERS[4]];
+
+/// The attribute of a number in a row that does not add up by its key.
 pub(super) fn fact_attribute(name: &str, metadata: &mut Metadata) -> NodeId {
     let (combining, unit) = match name {
-        process::ID | process::RANK | process::COUNT | file::LIMIT => {
+        _ if WHOLE_NUMBERS.contains(&name) || messages::NUMBERS.contains(&name) => {
             return metadata.create_attribute(name, Type::Uint, Properties::AS_VALUE | Properties::SKIP_EVENTS, &[]);
         }
         process::MEMORY | heap_level::BYTES => (Combining::Level, BYTES),
         process::CPU | process::ELAPSED | activity::TIME => (Combining::Sum, SECONDS),
+        _ if name == ranks::NUMBERS[1] => (Combining::Sum, SECONDS),
         _ => (Combining::Identity, SECONDS),
     };
     number_attribute(name, Measure::new(name, combining).declared_in(unit), None, metadata)

@@ -23,6 +23,8 @@ pub(super) struct Row {
     pub key: Key,
     /// By the position in [`METRICS`]. NaN is none.
     pub values: [f64; METRICS.len()],
+    /// For a process's record of a region: its seconds outside MPI.
+    pub useful: Option<f64>,
 }
 
 impl Key {
@@ -48,7 +50,7 @@ impl Key {
 
 impl Row {
     pub fn new(key: Key) -> Row {
-        Row { key, values: [f64::NAN; METRICS.len()] }
+        Row { key, values: [f64::NAN; METRICS.len()], useful: None }
     }
 
     /// Its value for one of [`METRICS`].
@@ -157,6 +159,7 @@ impl Reader {
                 (Role::Key(position), _) => row.key.set(KEYS[position].0, value, metadata),
                 (Role::Metric(position, factor), Some(number)) => row.values[position] = number * factor,
                 (Role::Count, Some(number)) => count = number,
+                (Role::UsefulTime, Some(number)) => row.useful = Some(number / 1e9),
                 (Role::RunningTime, _) => {
                     [sample::TIME, sample::CPU].into_iter().for_each(|name| row.set(name, number))
                 }
@@ -218,7 +221,7 @@ impl Sums {
 
     pub fn write(&self, records: &mut Records, metadata: &mut Metadata) {
         let (attributes, mut record) = (METRICS.each_ref().map(|own| own.attribute(metadata)), RecordBuf::default());
-        for Row { key, values } in &self.rows {
+        for Row { key, values, .. } in &self.rows {
             let chain = |parent, &own| Some(copy(own, metadata.node(own).attribute, parent, metadata));
             let others = key.others.iter().flatten().fold(None, chain);
             record.clear();

@@ -1,10 +1,12 @@
 //! A profile's metrics, by the profiler's numbers of frames, and what each is to a report.
 
 use caliper_format::measure::Measure;
+use hashbrown::HashMap;
 
 use super::places::Places;
 use crate::overview::names::{region, sample};
 use crate::profile::combine;
+use crate::ranks::Efficiency;
 use crate::{Kind, Profile, rounded};
 
 /// One metric. NaN is no value.
@@ -15,7 +17,7 @@ pub(super) struct Column {
     pub meaning: String,
     /// As [`crate::Column::combine`].
     pub combine: &'static str,
-    quantity: String,
+    pub quantity: String,
     sums_ranks: bool,
     /// By frame. Those that add up are without the frames inside.
     pub own: Vec<f64>,
@@ -59,6 +61,14 @@ impl Column {
     }
 }
 
+/// What is known of a region's ranks.
+#[derive(Clone, Debug, Default)]
+pub(super) struct OfRanks {
+    pub efficiency: Efficiency,
+    pub slowest_host: Option<String>,
+    pub greatest_total: Option<f64>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Columns {
     /// The time of the frames, from samples or the clock.
@@ -67,6 +77,8 @@ pub(super) struct Columns {
     pub marked: Option<Column>,
     pub calls: Option<Column>,
     pub others: Vec<Column>,
+    /// By frame.
+    pub of_ranks: HashMap<usize, OfRanks>,
 }
 
 impl Columns {

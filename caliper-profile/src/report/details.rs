@@ -1,15 +1,16 @@
-//! The rows that are not of the profile: an overview's processes, activity, memory and files.
+//! The rows that are not of the profile: an overview's processes, activity, memory, files and ranks.
 
 use caliper_format::{Metadata, Value};
 
 use super::files::Files;
 use super::memory::Heap;
 use super::places::Places;
+use super::ranks::RankRows;
 use super::rows::{Lookup, amount, text, whole};
 use super::{Level, Memory, Process, Report, Stretch, Time};
 use crate::frames::{Frames, Row};
 use crate::overview::Part;
-use crate::overview::names::{KIND, activity, file, heap, heap_level, process};
+use crate::overview::names::{KIND, activity, file, heap, heap_level, messages, process, ranks};
 use crate::rounded;
 
 type Times = [f64; Part::ALL.len()];
@@ -41,13 +42,15 @@ pub(super) struct Details {
     times: Times,
     heap: Heap,
     files: Files,
+    pub ranks: RankRows,
     /// Of the first.
     processes: Vec<Process>,
     intervals: Vec<([f64; 2], Part, f64)>,
     levels: Vec<([f64; 2], f64)>,
 }
 
-const KINDS: [&str; 5] = [process::KIND, activity::KIND, heap::KIND, heap_level::KIND, file::KIND];
+const KINDS: [&str; 7] =
+    [process::KIND, activity::KIND, heap::KIND, heap_level::KIND, file::KIND, ranks::KIND, messages::KIND];
 
 impl Default for Details {
     fn default() -> Details {
@@ -62,6 +65,7 @@ impl Default for Details {
             times,
             heap,
             files,
+            ranks: RankRows::default(),
             processes,
             intervals,
             levels,
@@ -81,6 +85,7 @@ impl Details {
         self.of_level.catch_up(metadata);
         self.heap.catch_up(metadata);
         self.files.catch_up(metadata);
+        self.ranks.catch_up(metadata);
     }
 
     fn add_process(&mut self, row: Row<'_>) {
@@ -109,6 +114,8 @@ impl Details {
             activity::KIND => _ = self.add_activity(row, is_first),
             heap::KIND => self.heap.add(frames.place(row, false), row),
             file::KIND => self.files.add(frames.place(row, false), row),
+            ranks::KIND => _ = self.ranks.add_useful(row, frames),
+            messages::KIND => _ = self.ranks.add_messages(row),
             heap_level::KIND if is_first => {
                 if let [Some(from), Some(until), Some(bytes)] = self.of_level.find(row).map(amount) {
                     self.levels.push(([from, until], bytes));
@@ -156,7 +163,7 @@ impl Details {
 
     /// Fills in a report of so many streams.
     pub fn fill_in(mut self, report: &mut Report, places: &Places, streams: usize) {
-        let [_, with_activity, with_heap, _, with_files] = self.streams.map(|streams| streams.ended as f64);
+        let [_, with_activity, with_heap, _, with_files, ..] = self.streams.map(|streams| streams.ended as f64);
         // The parts of only some runs would not add up to the mean of all.
         if with_activity > 0.0 && with_activity >= streams as f64 {
             report.time = Some(time_of(self.times.map(|time| time / with_activity)));

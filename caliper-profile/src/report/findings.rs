@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::layout::{bytes, count, counted, seconds};
 use super::names::{abridged, clipped, file_name, is_join, is_placeless, mpi_call, plain, unsampled_program};
 use super::rows::whole;
-use super::{File, Finding, Function, Holder, Named, Process, Report, Requests, Wait};
+use super::{File, Finding, Function, Holder, Named, Process, Region, Report, Requests, Wait};
 use crate::overview::Part;
+use crate::ranks::Efficiency;
 
 const MOST: usize = 5;
 /// No time below this stands out, nor one of fewer samples.
@@ -17,6 +18,8 @@ const LARGE_PART: f64 = 0.2;
 const LARGE_WAIT_FOR_CPU: f64 = 0.1;
 /// The share of all functions, regions or kernels from which one dominates.
 const DOMINANT: f64 = 0.3;
+/// The load balance below which that stands out.
+const POOR_BALANCE: f64 = 0.85;
 /// So many system calls on one file, of at most so many bytes each.
 const MANY_REQUESTS: u64 = 1000;
 const SMALL_REQUEST: u64 = 512;
@@ -36,10 +39,11 @@ const WIDEST_NAME: usize = 60;
 type Found = Option<(f64, String)>;
 type Rule = (&'static str, fn(&Report) -> Found);
 
-const RULES: [Rule; 11] = [
+const RULES: [Rule; 12] = [
     ("function", function),
     ("region", region),
     ("kernel", kernel),
+    ("load_balance", load_balance),
     ("mpi", mpi),
     ("io", io),
     ("blocked", blocked),
@@ -165,6 +169,35 @@ fn kernel(report: &Report) -> Found {
     let (name, time) = (quoted(&plain(&kernel.name)), report.per_rank(kernel.time));
     let weight = share * (all / report.whole_time().unwrap_or(all)).min(1.0);
     Some((weight, format!("The kernel {name} took {time} ({:.0}% of the time of all kernels).", 100.0 * share)))
+}
+
+fn load_balance(report: &Report) -> Found {
+    let ranks = report.ranks.as_ref()?;
+    let Efficiency { load_balance, communication_efficiency, slowest, .. } = ranks.efficiency;
+    let (balance, slowest) = (load_balance.filter(|balance| *balance < POOR_BALANCE)?, slowest?);
+    let greatest = communication_efficiency? * ranks.elapsed?;
+    let lost = Some(greatest * (1.0 - balance)).filter(|lost| *lost >= LEAST_SECONDS)?;
+    // The innermost region in which that rank has had most of its lead.
+    let has_lead = |region: &&Region| {
+        let own = region.efficiency;
+        let lead = region.greatest_total.or(region.total).zip(own.communication_efficiency).zip(own.load_balance);
+        own.slowest == Some(slowest)
+            && lead.is_some_and(|((total, share), balance)| total * share * (1.0 - balance) >= 0.5 * lost)
+    };
+    let region = report.regions.iter().filter(has_lead).max_by_key(|region| region.depth);
+    let place =
+        region.map(|own| format!(", mostly in the region `{}`", clipped(&own.name, WIDEST_NAME))).unwrap_or_default();
+    let host =
+        ranks.slowest_host.as_ref().map(|host| format!(" on {}", clipped(host, WIDEST_NAME))).unwrap_or_default();
+    let [greatest, mean] = [greatest, greatest - lost].map(seconds);
+    Some((
+        // It is the cause of what the rule for MPI finds, so it comes before that.
+        (lost / ranks.elapsed?).max(mpi(report).map_or(0.0, |(share, _)| share)),
+        format!(
+            "Rank {slowest}{host} holds the others up: it worked for {greatest} and the mean rank for {mean} (load balance {:.0}%){place}.",
+            100.0 * balance
+        ),
+    ))
 }
 
 fn mpi(report: &Report) -> Found {

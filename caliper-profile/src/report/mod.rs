@@ -15,6 +15,7 @@ mod model;
 mod names;
 mod page;
 mod places;
+mod ranks;
 mod regions;
 mod reporter;
 mod rows;

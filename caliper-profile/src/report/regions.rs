@@ -32,9 +32,10 @@ pub(super) fn regions(places: &Places, profile: &Profile, columns: &Columns, tim
         depth,
         own: of(&own, frame),
         total: of(&totals, frame),
-        greatest_total: of(&greatest, frame),
+        greatest_total: of(&greatest, frame).or_else(|| columns.of_ranks.get(&frame)?.greatest_total),
         calls: of(&calls, frame),
-        efficiency: Default::default(),
+        efficiency: columns.of_ranks.get(&frame).map(|own| own.efficiency).unwrap_or_default(),
+        slowest_host: columns.of_ranks.get(&frame).and_then(|own| own.slowest_host.clone()),
         metrics: others.iter().filter_map(|(title, values)| Some((title.to_string(), of(values, frame)?))).collect(),
     };
     depth_first(&listed, |frame| places.all[places.frames[frame].parent].region).into_iter().map(region).collect()

@@ -12,7 +12,7 @@ use super::columns::{Column, Columns};
 use super::details::Details;
 use super::places::Places;
 use super::shares::Shares;
-use super::{Memory, Process, Report, Samples, Time, findings, functions, regions};
+use super::{Memory, Process, Report, Samples, Time, findings, functions, ranks, regions};
 use crate::facts::Origin;
 use crate::frames::Row;
 use crate::overview::Part;
@@ -124,6 +124,7 @@ impl Reporter {
         self.facts.add(globals, metadata);
         if !origin.is_early {
             self.has_rows = true;
+            self.details.ranks.end_stream(&origin);
             self.end_rows(!self.origin.is_continued_by(&origin) || origin.is_overview);
             if self.run_count <= 1 && origin.cpu.is_some() && origin.processes() == 1.0 {
                 let mut facts = Facts::default();
@@ -172,7 +173,7 @@ impl Reporter {
         self.end_rows(true);
         self.profiler.end_runs();
         self.gather();
-        let Reporter { profiler, runs, shares, details, facts, origin, run_count, .. } = self;
+        let Reporter { profiler, runs, shares, mut details, facts, origin, run_count, .. } = self;
         let places = Places::new(profiler.frames().to_vec(), &profiler.frames.mpi_calls, &shares.in_mpi);
         let meaning = runs.headline_meaning();
         let mut profile = runs.into_profile(profiler, None);
@@ -189,6 +190,13 @@ impl Reporter {
             ..Report::default()
         };
         let mut columns = Columns::of(&profile, meaning, places.all.len());
+        (report.ranks, columns.of_ranks) = match details.ranks.finish(run_count) {
+            Some((ranks, of_regions)) => (Some(ranks), of_regions),
+            None => (
+                ranks::of_globals(&facts, report.rank_count).filter(|_| run_count == 1),
+                ranks::of_columns(&mut columns),
+            ),
+        };
         let known = Known { places: &places, shares: &shares, facts: &facts, origin: &origin };
         known.fill_in(&mut report, &profile, &mut columns, !self.lacks_outside);
         details.fill_in(&mut report, &places, self.streams);
@@ -283,7 +291,11 @@ fn notes(report: &Report, is_overview: bool, differ_in_ranks: bool) -> Vec<Strin
     let mut notes = Vec::new();
     if report.run_count > 1 {
         let sizes = if differ_in_ranks { ", which differ in their number of ranks" } else { "" };
-        let first = if is_overview { " The processes are those of the first." } else { "" };
+        let first = match (is_overview, &report.ranks) {
+            (true, Some(_)) => " The processes, efficiencies and messages are those of the first.",
+            (true, None) => " The processes are those of the first.",
+            _ => "",
+        };
         notes.push(format!(
             "The numbers are means over {} runs{sizes}.{first} cali-diff compares runs.",
             report.run_count

@@ -81,6 +81,7 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
         Statistic::ValueCount => vec![need(sum(), Term::OneIf(inputs[0].clone()), None)],
         Statistic::MeanOver => vec![need(sum(), value(0), None), greatest(value(1))],
         Statistic::Imbalance => vec![need(sum(), value(0), None), greatest(value(1)), greatest(value(0))],
+        Statistic::MaxRatio => vec![greatest(value(0)), greatest(value(1))],
         Statistic::ArgMax => vec![greatest(Term::Ranked(inputs[0].clone(), inputs[1].clone()))],
         Statistic::MinRank => vec![need(Cell::Chosen(Chosen::new(Some(Ordering::Less))), of_rank(), None)],
         Statistic::MaxRank => vec![greatest(of_rank())],
@@ -123,7 +124,7 @@ pub(super) fn outputs<'a>(
         }
         (Statistic::PercentTotal, _) => [None; 4],
         (Statistic::Average, _) => [quotient(), term(0), term(1), None],
-        (Statistic::MeanOver, _) => [quotient(), None, None, None],
+        (Statistic::MeanOver | Statistic::MaxRatio, _) => [quotient(), None, None, None],
         (Statistic::Imbalance, _) => {
             let mean = quotient().and_then(Value::as_double).filter(|mean| *mean != 0.0);
             [number(2).zip(mean).map(|(greatest, mean)| Value::Double(greatest / mean)), None, None, None]

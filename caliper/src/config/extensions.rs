@@ -13,6 +13,7 @@ pub(super) const OPTIONS: &[&str] = &[
     "collection_period_unit",
     "cuda.copies",
     "cuda.kernels",
+    "efficiency",
     "flush.wait",
     "io",
     "io.max_files",

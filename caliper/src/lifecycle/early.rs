@@ -29,11 +29,12 @@ pub(super) fn configured_services(words: &[&str]) -> Vec<String> {
 pub(super) static AT_LOAD: extern "C" fn() = at_load;
 
 extern "C" fn at_load() {
-    on_own_stack(|| {
-        configured_services(&["rocm", "hip", "hsa", "kokkos"])
-            .iter()
-            .for_each(|service| caliper_services::start_early(service))
-    });
+    on_own_stack(|| start_services(&["rocm", "hip", "hsa", "kokkos"]));
+}
+
+/// Does what those of [`configured_services`] need done before the first mark.
+pub(super) fn start_services(words: &[&str]) {
+    configured_services(words).iter().for_each(|service| caliper_services::start_early(service));
 }
 
 /// For a recipe that a manager has got. MPI or HIP may start HSA before the manager starts, and HSA looks for tools once.

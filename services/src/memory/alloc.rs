@@ -163,7 +163,7 @@ impl ThreadService for Tracker {
         }
     }
 
-    fn level(&mut self) -> u64 {
+    fn level(&mut self, _: [caliper_core::clock::Ticks; 2]) -> u64 {
         self.shared.level.take_high_water_mark(&mut self.share)
     }
 

@@ -175,7 +175,7 @@ impl ThreadService for Counter {
         }
     }
 
-    fn level(&mut self) -> u64 {
+    fn level(&mut self, _: [caliper_core::clock::Ticks; 2]) -> u64 {
         self.shared.level.take_high_water_mark(&mut self.share)
     }
 

@@ -171,10 +171,7 @@ impl Service for HeapProfile {
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
         let (tree, reading, mut record) = (flush.runtime.tree, self.sealed(), RecordBuf::default());
-        let text = |outer, name: &str, value: &str| {
-            let attribute = tree.create_attribute(name.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]);
-            tree.child(outer, attribute.id(), value.into())
-        };
+        let text = |outer, name: &str, value: &str| tree.string_node(outer, name, value);
         let metric = |name, value_type| tree.create_measurement(name, value_type, Properties::AGGREGATABLE).id();
         let [malloc, mmap] =
             ["malloc", "mmap"].map(|name| text(Some(text(None, names::KIND, heap::KIND)), heap::SOURCE, name));

@@ -14,6 +14,7 @@ use caliper_format::Value;
 use super::presence::EVENTS;
 use super::shapes::Shape;
 use super::table::{FUNCTIONS, Function};
+use super::useful::{self, Turn};
 use crate::code::hooks::{Caller, Handler, Hook, Replacement};
 
 /// `mpi.function`, once a channel wants it.
@@ -102,7 +103,9 @@ fn dispatch(hook: &'static Hook, arguments: &mut Frame) -> Next {
         return Next::give(turn(&mut call));
     }
     let begun = begin(call.function);
-    let returned = if super::messages::are_wanted() { super::messages::traced(&mut call) } else { call.proceed() };
+    let timing = useful::start(call.function);
+    let returned = super::messages::follow(&mut call);
+    useful::stop(timing);
     end(begun);
     Next::give(returned)
 }
@@ -118,15 +121,21 @@ fn turn(call: &mut Call<'_>) -> usize {
     let Some(events) = EVENTS.get().filter(|_| !tls::is_inside()) else { return call.proceed() };
     match call.function.shape {
         Shape::Init => {
-            let (begun, returned) = (begin(call.function), call.proceed());
+            let (begun, timing, returned) = (begin(call.function), useful::start(call.function), call.proceed());
             (events.on_turn)(false);
+            useful::stop(timing);
+            useful::note(Turn::Started);
             end(begun);
             return returned;
         }
         // The output is written inside it.
         Shape::Finalize => {
+            useful::note(Turn::Ending);
             (events.on_turn)(true);
             end(begin(call.function));
+            let (timing, returned) = (useful::start(call.function), call.proceed());
+            useful::stop(timing);
+            return returned;
         }
         _ => (events.on_abort)(),
     }

@@ -11,6 +11,7 @@ use super::calls::Call;
 use super::communicators::Communicator;
 use super::shapes::{Amount, COMMON, Completed, Envelope, Pattern, Shape};
 use super::shim::Shim;
+use crate::code::hooks::Demand;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -52,11 +53,31 @@ type Opens = HashMap<(bool, usize), Open>;
 
 /// How many channels want messages.
 pub(super) static DEMAND: AtomicUsize = AtomicUsize::new(0);
+/// The services that want only what is sent.
+pub(super) static SENDS_DEMAND: Demand = Demand::new();
 static OPEN: Lock<Option<Opens>> = Lock::new(None);
 
+/// Lets a call go on, and tells of its messages as far as any channel wants them.
 #[inline(always)]
-pub(super) fn are_wanted() -> bool {
-    DEMAND.load(Ordering::Relaxed) > 0
+pub(super) fn follow(call: &mut Call<'_>) -> usize {
+    match call.function.shape {
+        _ if DEMAND.load(Ordering::Relaxed) > 0 => traced(call),
+        _ if !SENDS_DEMAND.exists() => call.proceed(),
+        Shape::Transfer { sent: Some(envelope), .. } => sending(call, envelope),
+        shape if shape.may_send() => traced(call),
+        _ => call.proceed(),
+    }
+}
+
+/// The short way for a call that sends at once, if only that matters.
+#[inline(never)]
+fn sending(call: &mut Call<'_>, envelope: Envelope) -> usize {
+    let returned = call.proceed();
+    if let Some(shim) = super::presence::shim_in_call().filter(|_| returned as c_int == 0) {
+        let tell = |state: &mut State| Reading { call, shim }.sent(envelope, state).map(|sent| notify(state, &sent));
+        crate::code::observe(CallContext::Caller, tell);
+    }
+    returned
 }
 
 fn with_open<R: Default>(act: impl FnOnce(&mut Opens) -> R) -> R {
@@ -258,7 +279,7 @@ impl Reading<'_> {
 
 /// Lets a call go on, with statuses of our own where the program wants none.
 #[inline(never)]
-pub(super) fn traced(call: &mut Call<'_>) -> usize {
+fn traced(call: &mut Call<'_>) -> usize {
     let Some(shim) = super::presence::shim_in_call().filter(|_| !call.function.shape.is_plain() && !tls::is_inside())
     else {
         return call.proceed();

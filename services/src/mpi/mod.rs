@@ -15,6 +15,8 @@ mod shim;
 mod table;
 mod tool;
 mod tracing;
+pub(crate) mod traffic;
+pub(crate) mod useful;
 pub(crate) mod variables;
 
 use std::sync::Arc;
@@ -31,6 +33,7 @@ pub(crate) use presence::{has_ended, is_loaded};
 pub(crate) use table::Choice;
 use table::FUNCTIONS;
 pub use tool::Ranks;
+pub use useful::is_expected;
 
 pub use crate::report::across::is_of_world;
 use tracing::{Attributes, Tracer};

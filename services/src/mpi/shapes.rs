@@ -148,6 +148,17 @@ impl Shape {
         matches!(self, Shape::Init | Shape::Finalize | Shape::Abort)
     }
 
+    /// Whether it takes part in sending a message, or in the life of a request that does.
+    pub fn may_send(self) -> bool {
+        matches!(
+            self,
+            Shape::Transfer { sent: Some(_), .. }
+                | Shape::Request { sends: true, .. }
+                | Shape::Start { .. }
+                | Shape::Free
+        )
+    }
+
     pub fn is_plain(self) -> bool {
         matches!(self, Shape::Plain)
     }

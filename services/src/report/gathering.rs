@@ -11,7 +11,7 @@ use caliper_profile::report::Report;
 use caliper_query::{Position, Run};
 use serde::{Deserialize, Serialize};
 
-use super::pipeline::{Work, add_rank, tag_record};
+use super::pipeline::{Work, add_host, add_rank, tag_record};
 use super::plan::{self, Plan};
 use super::run::RunTotals;
 use super::summary::{Remarks, Summary};
@@ -45,6 +45,7 @@ impl Rows {
         let mut more = tag_record(&pipeline.tag, &mut work.metadata);
         if pipeline.local.is_some() {
             add_rank(position, &mut more, &mut work.metadata);
+            add_host(&pipeline.last, &mut more, &mut work.metadata);
         }
         let (mut copy, mut gaps) = (RecordBuf::default(), Gaps::default());
         let mut add = |rows: &Records, more: &RecordBuf| {

@@ -1,6 +1,7 @@
 //! The report and mpireport services: a channel's records through a CalQL query.
 
 pub(crate) mod across;
+mod efficiency;
 pub(crate) mod gathering;
 mod import;
 mod merge;

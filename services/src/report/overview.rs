@@ -68,6 +68,9 @@ pub(super) fn rows(flush: &Flush<'_>, metadata: &mut Metadata) -> (Records, Reco
         let causes = companion.unmeasured().map(|unmeasured| unmeasured.cause).collect();
         add_globals(&mut own, importer.record(companion.globals().view(), metadata).view(), causes, metadata);
     }
+    if let Some((whole, world)) = super::efficiency::of_rank(own.view(), metadata).zip(mpi::world()) {
+        overview.close_rank(whole, world.size, metadata);
+    }
     globals.push(own.view());
     (overview.records(metadata), globals)
 }

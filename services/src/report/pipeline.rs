@@ -109,6 +109,17 @@ pub(super) fn add_rank(position: Position, record: &mut RecordBuf, metadata: &mu
     }
 }
 
+/// Adds `rank.host` in the same way, if the last query reads it.
+pub(super) fn add_host(last: &Query, record: &mut RecordBuf, metadata: &mut Metadata) {
+    const NAME: &str = "rank.host";
+    if last.inputs().into_iter().any(|name| name == NAME) {
+        let attribute =
+            metadata.create_attribute(NAME, Type::String, Properties::SKIP_EVENTS | Properties::HIDDEN, &[]);
+        let host = caliper_core::process::System::now().host;
+        record.nodes.push(metadata.intern(Node { attribute, parent: None, value: host.as_str().into() }));
+    }
+}
+
 /// Copies of records, each with `more`.
 pub(super) fn extended(records: &Records, more: &RecordBuf) -> Records {
     let (mut copies, mut copy) = (Records::default(), RecordBuf::default());
@@ -150,6 +161,9 @@ impl Pipeline {
     pub fn run(&self, flush: &Flush<'_>, work: &mut Work<'_>) -> io::Result<Summary<'_>> {
         let mut tag = tag_record(&self.tag, &mut work.metadata);
         add_rank(Position { rank: 0, size: 1 }, &mut tag, &mut work.metadata);
+        if self.local.is_some() {
+            add_host(&self.last, &mut tag, &mut work.metadata);
+        }
         let mut first = Run::new(self.first(), &mut work.metadata);
         work.feed(&mut first, flush, |_, copy| {
             copy.nodes.extend(tag.nodes.iter().filter(|_| self.local.is_none()));

@@ -2,6 +2,7 @@
 
 use caliper_format::globals::{CPU, ELAPSED, RANK, RANKS, UNRECORDED};
 use caliper_format::{Metadata, Properties, RecordBuf, Records, Type, Value};
+use caliper_profile::ranks::{self, UsefulAt};
 use serde::{Deserialize, Serialize};
 
 const TIMES: [&str; 3] = [ELAPSED, CPU, UNRECORDED];
@@ -12,6 +13,7 @@ pub(super) struct RunTotals {
     pub ranks: u32,
     /// For each of [`TIMES`]: the seconds, and how many ranks they are of. The files of earlier releases have none.
     times: [(f64, u32); 3],
+    useful: Option<UsefulAt>,
 }
 
 impl RunTotals {
@@ -24,11 +26,13 @@ impl RunTotals {
             let seconds = each.reduce(|one, other| if name == UNRECORDED { one + other } else { one.max(other) });
             seconds.map_or((0.0, 0), |seconds| (seconds, 1))
         });
-        RunTotals { ranks: 1, times }
+        let useful = globals.iter().last().and_then(|facts| super::efficiency::of_rank(facts, metadata));
+        RunTotals { ranks: 1, times, useful }
     }
 
     pub fn merge(&mut self, other: &RunTotals) {
         self.ranks += other.ranks;
+        self.useful = UsefulAt::of_all(self.useful.iter().chain(&other.useful));
         for ((name, (seconds, count)), (more, others)) in TIMES.into_iter().zip(&mut self.times).zip(other.times) {
             *seconds = if name == ELAPSED { seconds.max(more) } else { *seconds + more };
             *count += others;
@@ -39,7 +43,8 @@ impl RunTotals {
     pub fn in_globals(&self, own: &Records, metadata: &mut Metadata) -> RecordBuf {
         let mut globals = RecordBuf::default();
         if let Some(first) = own.iter().next() {
-            let is_of_one = |name: &str| TIMES.contains(&name) || name == RANK && self.ranks > 1;
+            let is_of_one =
+                |name: &str| TIMES.contains(&name) || ranks::globals::has(name) || name == RANK && self.ranks > 1;
             globals.assign(first, |id| !is_of_one(&metadata.attribute(id).name));
         }
         let mut add = |name, value_type: Type, value: Value<'_>| {
@@ -49,6 +54,7 @@ impl RunTotals {
         for (name, (seconds, count)) in TIMES.into_iter().zip(self.times).filter(|(_, (_, count))| *count > 0) {
             add(name, Type::Double, Value::Double(if name == ELAPSED { seconds } else { seconds / f64::from(count) }));
         }
+        self.useful.iter().flat_map(UsefulAt::globals).for_each(|(name, value)| add(name, value.value_type(), value));
         add(RANKS, Type::Uint, Value::Uint(self.ranks.into()));
         globals
     }

@@ -56,6 +56,10 @@ impl<'a> Summary<'a> {
             unmeasured::describe(&sentences, &mut globals, metadata);
             remarks.unmeasured.extend(sentences.drain(..).filter(|(_, is_told)| !is_told).map(|(text, _)| text));
         }
+        sentences.splice(
+            ..0,
+            super::efficiency::sentence(globals.view(), metadata).filter(|_| is_text).map(|text| (text, false)),
+        );
         all.push(globals.view());
         if is_text && !self.has_rows && !if_empty.is_empty() && !last.aggregations.is_empty() {
             let mut text = Vec::new();

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::SERVICES;
 use crate::gpu::rocm;
 
+const QUOTIENTS: [Statistic; 3] = [Statistic::Ratio, Statistic::MeanOver, Statistic::MaxRatio];
+
 /// Results of a report's queries that are missing for one cause.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Gap {
@@ -166,7 +168,7 @@ impl Gaps {
                 let Some(source) = source(id) else { continue };
                 let cause = match met.filter(|rule| rule.drops(source)) {
                     Some(rule) => &rule.cause,
-                    None if is_broken(value) && source.operator.statistic == Statistic::Ratio => "the divisor is 0",
+                    None if is_broken(value) && QUOTIENTS.contains(&source.operator.statistic) => "the divisor is 0",
                     None => continue,
                 };
                 self.add(name(id), cause, false);

@@ -114,13 +114,14 @@ impl ThreadChannel {
     #[inline(always)]
     pub fn tally(&mut self, position: usize, now: Ticks, amount: Option<(Option<NodeId>, i64)>) -> Option<()> {
         let tally = self.tallies.at(position)?;
+        let previous = self.previous;
         tally.count(&mut self.previous, now);
         if let Some((attribute, amount)) = amount {
             tally.attribute = attribute;
             tally.amounts.add(amount);
         }
         if let Some(part) = self.level {
-            tally.levels.add(self.parts.get_mut(part)?.level() as i64);
+            tally.levels.add(self.parts.get_mut(part)?.level([previous, now]) as i64);
         }
         Some(())
     }
@@ -256,7 +257,9 @@ impl State {
             };
             own.is_starting = !own.is_active || own.paused != paused;
             own.previous += paused - std::mem::replace(&mut own.paused, paused);
-            own.is_active = channel.is_active();
+            if std::mem::replace(&mut own.is_active, channel.is_active()) && !own.is_active {
+                own.parts.iter_mut().for_each(|part| part.pause());
+            }
             own.choose_mode(has_counter);
         }
         self.backlog.follow(channels.iter().map(Arc::as_ref));

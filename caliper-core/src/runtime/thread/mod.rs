@@ -50,7 +50,7 @@ use crate::gate::Gate;
 use crate::plan::{NO_NODE, Tips};
 use crate::recording::{OpenLoop, TipSource};
 use crate::tree::{Attribute, Node, NodeCache};
-use crate::{memory, os};
+use crate::{Stopwatch, memory, os};
 
 /// The [`Tips`] that a thread's snapshots show. Only the holder of its state changes them.
 #[derive(Debug, Default)]
@@ -101,6 +101,8 @@ pub struct Thread {
     halves: halves::Halves,
     id: AtomicI32,
     identity: AtomicUsize,
+    /// For a hook that times some of the thread's calls.
+    pub stopwatch: Stopwatch,
     runtime: &'static Runtime,
     pub(super) gate: Gate<State>,
 }
@@ -134,6 +136,7 @@ impl Thread {
             halves,
             id,
             identity,
+            stopwatch: Stopwatch::new(),
             runtime,
             gate,
         }));
@@ -184,6 +187,12 @@ impl Thread {
     /// Has the thread catch up before its blackboard next changes. A signal handler may call it.
     pub fn wake(&self) {
         self.gate.mark_stale();
+    }
+
+    /// Whether it has yet to catch up with something.
+    #[inline(always)]
+    pub fn is_stale(&self) -> bool {
+        self.gate.is_stale()
     }
 
     /// For the thread itself: whether it is using its state, as a signal handler may find.

@@ -140,7 +140,10 @@ impl State {
             let value = Value::Uint(match quantity {
                 Quantity::One => 1,
                 Quantity::Since(start) => now.saturating_sub(starts[start.position()]),
-                Quantity::Level(service) => part_of[service].map_or(0, |part| parts[part].level()),
+                Quantity::Level(service) => part_of[service].map_or(0, |part| {
+                    let pulled = rate.as_ref().and_then(|_| parts[part].peek_level([previous, now]));
+                    pulled.unwrap_or_else(|| parts[part].level([previous, now]))
+                }),
             });
             snapshot.push(attribute.id(), rate.as_ref().map_or(value, |rate| attribute.finished(value, rate)));
         }
@@ -318,13 +321,17 @@ impl State {
     pub(super) fn peek(&mut self, position: usize) -> RecordBuf {
         self.capture_rest(position);
         let (tips, now, mut snapshot) = (self.tips(), self.runtime.clock.now(), RecordBuf::default());
-        let ThreadChannel { previous, outer, channel, .. } = &self.channels[position];
+        let ThreadChannel { previous, outer, channel, parts, part_of, .. } = &self.channels[position];
         let plan = &channel.plan;
         plan.capture(tips, *outer, self.rest.view(), &mut snapshot);
         for (attribute, quantity) in plan.values(None) {
-            if let Quantity::Since(start) = quantity {
-                snapshot
-                    .push(attribute.id(), Value::Uint(now.saturating_sub(plan.starts(*previous, 0)[start.position()])));
+            let value = match quantity {
+                Quantity::Since(start) => Some(now.saturating_sub(plan.starts(*previous, 0)[start.position()])),
+                Quantity::Level(service) => part_of[service].and_then(|part| parts[part].peek_level([*previous, now])),
+                Quantity::One => None,
+            };
+            if let Some(value) = value {
+                snapshot.push(attribute.id(), Value::Uint(value));
             }
         }
         snapshot

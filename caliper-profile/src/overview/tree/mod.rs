@@ -247,6 +247,7 @@ impl ProcessTree {
         if self.busiest.as_ref().is_none_or(|busiest| busiest.weight <= (is_job, cpu)) {
             let mut globals = RecordBuf::default();
             globals.extend(record);
+            self.all.ranks = own.ranks;
             (self.busiest, self.held) =
                 (Some(Origin { globals, weight: (is_job, cpu), is_first: id == self.launch.id, end }), held);
         }
@@ -288,6 +289,11 @@ impl ProcessTree {
         let rest = self.launch.elapsed - elapsed;
         if is_much(rest, self.launch.elapsed) {
             self.gaps.insert(format!("The report ends at MPI_Finalize, and the run took {rest:.3} s more."));
+        }
+        if self.jobs.len() > 1 && !self.all.ranks.is_empty() {
+            self.gaps.insert(
+                "The efficiencies and the messages are those of the MPI job with the most CPU time.".to_owned(),
+            );
         }
         let (late, jobs) = (self.split_off_late_usage(), self.jobs.len() as f64);
         let mut late_cpu = 0.0;

@@ -156,6 +156,8 @@ pub struct Region {
     /// Of its total, under MPI.
     #[serde(flatten)]
     pub efficiency: Efficiency,
+    /// Where its slowest rank ran.
+    pub slowest_host: Option<String>,
     /// By [`Metric::name`].
     pub metrics: BTreeMap<String, f64>,
 }

@@ -1,5 +1,6 @@
 //! A report as text for a terminal. It has only the greatest of each list, and no section that would be empty.
 
+mod ranks;
 mod resources;
 
 use std::collections::BTreeMap;
@@ -59,6 +60,7 @@ impl Printer<'_> {
         printer.heading();
         printer.time();
         printer.waits();
+        printer.ranks();
         printer.regions();
         printer.functions();
         printer.lines();

@@ -100,10 +100,7 @@ impl Service for IoProfile {
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
         let Some(files) = self.sealed.unless_abandoned().map(|files| files.clone()) else { return };
         let (tree, mut record) = (flush.runtime.tree, RecordBuf::default());
-        let node = |parent, name: &str, value: &str| {
-            let attribute = tree.create_attribute(name.as_bytes(), Type::String, Properties::SKIP_EVENTS, &[]);
-            tree.child(parent, attribute.id(), value.into())
-        };
+        let node = |parent, name: &str, value: &str| tree.string_node(parent, name, value);
         let kind = node(None, names::KIND, file::KIND);
         if self.limit != USUAL_LIMIT {
             record.nodes.push(kind.id);

@@ -1,0 +1,335 @@
+//! The mpi_time service: the *useful time*, which is that outside MPI, of each snapshot and of the whole rank.
+//!
+//! A hook runs its thread's stopwatch during a call. That makes no snapshot and no region, so a channel's filters and
+//! rows stay as they are. Until the runtime has started, the main thread has a stopwatch of this module's.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use caliper_core::clock::{self, Clock, Ticks, TimeUnit};
+use caliper_core::lock::Lock;
+use caliper_core::{
+    Amender, Attribute, CallContext, Declaration, Description, Field, Flush, HookNotice, Service, Setup, Stopwatch,
+    Thread, ThreadService, Topic, Unmeasured, launch, os, process, tls, uptime,
+};
+use caliper_format::{Properties, RecordBuf, Value};
+use caliper_profile::ranks::globals;
+
+use super::table::Function;
+use crate::ServiceSpec;
+use crate::code::{self, hooks::Hook};
+
+pub(crate) const SPEC: ServiceSpec = ServiceSpec {
+    name: "mpi_time",
+    description: "Adds mpi.useful.ns, the time outside MPI since the thread's previous snapshot, and the globals mpi.elapsed, mpi.useful and mpi.host for the run between MPI_Init and MPI_Finalize.",
+    create,
+    start_early,
+    measures: &[USEFUL],
+    ..ServiceSpec::PLAIN
+};
+
+const USEFUL: &str = "mpi.useful.ns";
+/// Programs call these in their innermost loops, and they only give a number.
+const UNTIMED: [&str; 4] = ["MPI_Comm_rank", "MPI_Comm_size", "MPI_Wtick", "MPI_Wtime"];
+/// A main thread that is on a CPU for less than this share of its time outside MPI only waits for other threads.
+const IDLE_SHARE: f64 = 0.1;
+
+static TURNS: Topic = Topic("the start and the end of MPI");
+/// How many channels have the service, with one more if the environment's will.
+static DEMAND: AtomicUsize = AtomicUsize::new(0);
+static CLOCK: OnceLock<&'static Clock> = OnceLock::new();
+/// The main thread, for as long as [`EARLY`] has all its time in MPI. That counts nanoseconds.
+static EARLY_THREAD: AtomicUsize = AtomicUsize::new(0);
+static EARLY: Stopwatch = Stopwatch::new();
+static HAS_SENT_EARLY: AtomicBool = AtomicBool::new(false);
+/// The nanoseconds of the process's life at the end of `MPI_Init` and at the start of `MPI_Finalize`.
+static SPAN: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(u64::MAX)];
+
+/// What the thread that calls MPI tells its channels.
+#[derive(Clone, Copy)]
+pub(super) enum Turn {
+    Started,
+    Ending,
+}
+
+/// Whether the program has MPI, or its launcher suggests that it will load one.
+pub fn is_expected() -> bool {
+    launch::launched_rank().is_some() || code::definition("PMPI_Init").is_some()
+}
+
+fn hooks() -> Vec<&'static Hook> {
+    super::calls::hooks(|function| !UNTIMED.contains(&function.name.as_str()))
+}
+
+fn start_early() {
+    if is_expected() && DEMAND.load(Relaxed) == 0 && CLOCK.get().is_none() && code::watch(None, &hooks()).is_ok() {
+        EARLY_THREAD.store(os::thread_identity(), Relaxed);
+        DEMAND.fetch_add(1, Relaxed);
+    }
+}
+
+/// Whether the program has sent a message before the runtime has started.
+pub(super) fn has_sent_early() -> bool {
+    HAS_SENT_EARLY.load(Relaxed)
+}
+
+/// A stopwatch that runs, with its clock unless it is [`EARLY`].
+#[derive(Clone, Copy)]
+pub(super) struct Timing(&'static Stopwatch, Option<&'static Clock>);
+
+/// At the begin of a call.
+#[inline(always)]
+pub(super) fn start(function: &Function) -> Option<Timing> {
+    (DEMAND.load(Relaxed) > 0).then_some(())?;
+    let thread = tls::thread().filter(|thread| !thread.is_stale() && EARLY_THREAD.load(Relaxed) == 0);
+    let timing = match thread.zip(CLOCK.get()) {
+        Some((thread, clock)) => Timing(&thread.stopwatch, Some(clock)),
+        None => prepare(function)?,
+    };
+    timing.0.start(timing.now());
+    Some(timing)
+}
+
+/// A thread catches up with its channels first, so that no call lies between a pause and its hearing of that.
+#[cold]
+fn prepare(function: &Function) -> Option<Timing> {
+    let Some(&clock) = CLOCK.get() else {
+        HAS_SENT_EARLY.fetch_or(function.shape.may_send(), Relaxed);
+        let is_timed = EARLY_THREAD.load(Relaxed) == os::thread_identity() && !function.shape.is_turn();
+        return is_timed.then_some(Timing(&EARLY, None));
+    };
+    EARLY_THREAD.store(0, Relaxed);
+    code::observe(CallContext::Caller, |_| ());
+    Some(Timing(&tls::thread()?.stopwatch, Some(clock)))
+}
+
+impl Timing {
+    #[inline(always)]
+    fn now(self) -> Ticks {
+        self.1.map_or_else(clock::monotonic, Clock::now)
+    }
+}
+
+/// At the end of a call.
+#[inline(always)]
+pub(super) fn stop(timing: Option<Timing>) {
+    if let Some(timing) = timing {
+        timing.0.stop(timing.now());
+    }
+}
+
+/// After `MPI_Init`, and before `MPI_Finalize`.
+pub(super) fn note(turn: Turn) {
+    tls::guarded(|| SPAN[turn as usize].store(uptime::elapsed().as_nanos() as u64, Relaxed));
+    if CLOCK.get().is_some() {
+        code::observe(CallContext::Caller, |state| state.notify(|channel, _| channel.plan.has(&TURNS), &turn));
+    }
+}
+
+/// The ticks in MPI between its start and its end.
+#[derive(Clone, Default)]
+struct InMpi {
+    main: Ticks,
+    others: Ticks,
+    /// The states of the other threads that have had any. Threads that follow each other have the same.
+    states: BTreeSet<usize>,
+}
+
+struct Shared {
+    clock: &'static Clock,
+    incoming: Lock<InMpi>,
+    /// The main thread's CPU time when the measuring of the run began.
+    main_cpu: Lock<Duration>,
+}
+
+fn main_thread_cpu() -> Duration {
+    os::cpu_time_of(os::main_thread_id()).unwrap_or_default()
+}
+
+struct MpiTime {
+    shared: Arc<Shared>,
+    attribute: &'static Attribute,
+    sealed: Lock<InMpi>,
+    /// The time in MPI before the channel was created, if that is known.
+    early: Option<Duration>,
+}
+
+/// For a program without MPI, whose marks it would only slow down.
+struct Absent;
+
+fn not_seen() -> Option<Unmeasured> {
+    super::world().is_none().then(|| Unmeasured::new(SPEC.measures, "the program has not been seen to start MPI"))
+}
+
+impl Service for Absent {
+    fn declare(&self) -> Declaration {
+        Declaration::default()
+    }
+
+    fn unmeasured(&self) -> Option<Unmeasured> {
+        not_seen().or_else(|| Some(Unmeasured::new(SPEC.measures, "MPI was loaded later, and by no known launcher")))
+    }
+}
+
+fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
+    if !is_expected() {
+        return Ok(Box::new(Absent));
+    }
+    let (runtime, clock) = (setup.runtime, *CLOCK.get_or_init(|| &setup.runtime.clock));
+    code::watch(Some(runtime), &hooks())?;
+    DEMAND.fetch_add(1, Relaxed);
+    Ok(Box::new(MpiTime {
+        shared: Arc::new(Shared { clock, incoming: Lock::default(), main_cpu: Lock::new(main_thread_cpu()) }),
+        attribute: runtime.tree.create_time_attribute(USEFUL, TimeUnit::Nanoseconds, Properties::AGGREGATABLE),
+        sealed: Lock::default(),
+        early: (EARLY_THREAD.load(Relaxed) != 0).then(|| Duration::from_nanos(EARLY.read(clock::monotonic))),
+    }))
+}
+
+impl Drop for MpiTime {
+    fn drop(&mut self) {
+        DEMAND.fetch_sub(1, Relaxed);
+    }
+}
+
+impl MpiTime {
+    /// The time between the start and the end of MPI that the data stands for, and the rank's time in MPI.
+    fn of_rank(&self, flush: &Flush<'_>) -> Option<[Duration; 2]> {
+        let [started, ending] = SPAN.each_ref().map(|time| Duration::from_nanos(time.load(Relaxed)));
+        let ([lead_in, _], own) = (flush.lead_in(), self.sealed.unless_abandoned()?.clone());
+        let early = self.early.filter(|_| !lead_in.is_zero());
+        let started = if early.is_some() { started } else { started.max(lead_in) };
+        let within = |[from, until]: [Duration; 2]| until.min(ending).saturating_sub(from.max(started));
+        let elapsed: Duration = flush.collected().into_iter().map(within).sum();
+        let time = |ticks| Duration::from_nanos(flush.rate.nanoseconds(ticks));
+        let (main, others) =
+            (time(own.main) + early.unwrap_or_default(), time(own.others / own.states.len().max(1) as u64));
+        // MPI mostly polls, so that its time is CPU time.
+        let busy = main_thread_cpu().saturating_sub(*self.shared.main_cpu.unless_abandoned()? + time(own.main));
+        let is_idle = busy < elapsed.saturating_sub(main).mul_f64(IDLE_SHARE);
+        Some([elapsed, elapsed.min(if is_idle { main + others } else { main })])
+    }
+}
+
+impl Service for MpiTime {
+    fn declare(&self) -> Declaration {
+        Declaration {
+            fields: vec![Field::Level(self.attribute)],
+            hears_hooks: true,
+            ..Declaration::of_topics([&TURNS])
+        }
+    }
+
+    fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
+        Some(Box::new(Laps { shared: self.shared.clone(), thread: None, marks: [0; 2], stops: [None; 2] }))
+    }
+
+    fn seal(&self) {
+        if let Some((mut sealed, incoming)) =
+            self.sealed.unless_abandoned().zip(self.shared.incoming.unless_abandoned())
+        {
+            sealed.clone_from(&incoming);
+        }
+    }
+
+    /// Where MPI's calls have not been seen, all time would seem useful.
+    fn amender<'a>(&'a self, flush: &'a Flush<'_>) -> Option<Amender<'a>> {
+        not_seen()?;
+        Some(Box::new(|record: &mut RecordBuf| {
+            let whole = std::mem::take(record);
+            record.assign(whole.view(), |id| !flush.runtime.tree.attribute(id).name.ends_with(USEFUL));
+        }))
+    }
+
+    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
+        if let Some([elapsed, in_mpi]) = super::world().and_then(|_| self.of_rank(flush)) {
+            description.add_changing(globals::ELAPSED, Value::Double(elapsed.as_secs_f64()));
+            description.add_changing(globals::USEFUL, Value::Double((elapsed - in_mpi).as_secs_f64()));
+            description.add(globals::HOST, process::System::now().host.as_str().into(), &[]);
+        }
+    }
+
+    fn unmeasured(&self) -> Option<Unmeasured> {
+        not_seen()
+    }
+
+    fn clear(&self) {
+        let (sealed, mut incoming) = (std::mem::take(&mut *self.sealed.lock()), self.shared.incoming.lock());
+        (incoming.main, incoming.others) =
+            (incoming.main.saturating_sub(sealed.main), incoming.others.saturating_sub(sealed.others));
+        *self.shared.main_cpu.lock() = main_thread_cpu();
+    }
+
+    fn forked(&self) {
+        (*self.sealed.lock(), *self.shared.incoming.lock()) = Default::default();
+    }
+}
+
+/// What one channel has had of a thread's stopwatch.
+struct Laps {
+    shared: Arc<Shared>,
+    thread: Option<&'static Thread>,
+    /// The readings at the previous snapshot and at the previous handing over, without the channel's pauses.
+    marks: [Ticks; 2],
+    /// The readings at the start of a pause, and at that of `MPI_Finalize`.
+    stops: [Option<Ticks>; 2],
+}
+
+impl Laps {
+    #[inline]
+    fn read(&self, now: impl FnOnce() -> Ticks) -> Ticks {
+        self.stops[0].unwrap_or_else(|| self.thread.map_or(0, |thread| thread.stopwatch.read(now)))
+    }
+
+    fn read_now(&self) -> Ticks {
+        self.read(|| self.shared.clock.now())
+    }
+}
+
+impl ThreadService for Laps {
+    fn start(&mut self, thread: &'static Thread, _: CallContext) {
+        let before = self.stops[0].take().or(self.thread.replace(thread).is_none().then_some(0));
+        let skipped = before.map_or(0, |before| self.read_now().saturating_sub(before));
+        self.marks = self.marks.map(|mark| mark + skipped);
+        self.stops[1] = self.stops[1].map(|stop| stop + skipped);
+    }
+
+    fn pause(&mut self) {
+        self.stops[0] = Some(self.read_now());
+    }
+
+    fn level(&mut self, [previous, now]: [Ticks; 2]) -> u64 {
+        let reading = self.read(|| now).max(self.marks[0]);
+        now.saturating_sub(previous).saturating_sub(reading - std::mem::replace(&mut self.marks[0], reading))
+    }
+
+    fn peek_level(&self, [previous, now]: [Ticks; 2]) -> Option<u64> {
+        Some(now.saturating_sub(previous).saturating_sub(self.read(|| now).saturating_sub(self.marks[0])))
+    }
+
+    fn on_hook_event(&mut self, notice: &mut HookNotice<'_>) {
+        match notice.news.downcast_ref() {
+            Some(Turn::Started) => {
+                self.marks[1] = self.read_now();
+                // A checkpoint may have taken a part of `MPI_Init`.
+                (*self.shared.incoming.lock(), *self.shared.main_cpu.lock()) = (InMpi::default(), main_thread_cpu());
+            }
+            Some(Turn::Ending) => self.stops[1] = Some(self.read_now()),
+            None => {}
+        }
+    }
+
+    fn hand_over(&mut self) {
+        let reading = self.stops[1].unwrap_or_else(|| self.read_now()).max(self.marks[1]);
+        let ticks = reading - std::mem::replace(&mut self.marks[1], reading);
+        let Some(mut all) = self.shared.incoming.unless_abandoned().filter(|_| ticks > 0) else { return };
+        if self.thread.and_then(Thread::id) == Some(os::main_thread_id()) {
+            all.main += ticks;
+        } else {
+            all.others += ticks;
+            all.states.extend(self.thread.map(|thread| std::ptr::from_ref(thread).addr()));
+        }
+    }
+}
