@@ -23,6 +23,7 @@ COUNTER = {
     "CALI_LIBPFM_EVENTS": "task-clock",
     "CALI_LIBPFM_ENABLE_SAMPLING": "false",
 }
+QUIET_OVERVIEW = "overview,output=run.cali,print.report=false"
 CHILDREN = 1000
 # Each has its name, its target and its variables.
 MODES: list[tuple[str, float, dict[str, str]]] = [("off", 5, {}), ("profile", 6, REPORT), ("trace", 5, TRACE)]
@@ -83,9 +84,15 @@ def added(shape: str, count: int, env: dict[str, str], scale: float = 1) -> Call
     return lambda install: scale * (install.service(shape, count, env) - install.service(shape, count))
 
 
-def added_to_call(options: str) -> Callable[[Install], float]:
-    config, count = f"runtime-report,output=report.txt,{options}", 2_000_000
-    return lambda install: install.ranks(1, "calls", count, config) - install.ranks(1, "calls", count, "")
+def added_to_call(options: str, shape: str = "calls", own: str = "") -> Callable[[Install], float]:
+    """`own` is a config that takes the place of the options in an install that has cali-run."""
+
+    def measure(install: Install) -> float:
+        has_own = own and (install.prefix / "bin" / "cali-run").exists()
+        config, count = own if has_own else f"runtime-report,output=report.txt,{options}", 2_000_000
+        return install.ranks(1, shape, count, config) - install.ranks(1, shape, count, "")
+
+    return measure
 
 
 def sampling_cost(busy: int, asleep: int = 0, nap: int = 0) -> Callable[[Install], float]:
@@ -214,6 +221,9 @@ CASES = [
     Case("gpu-cuda-profile", "ns/record", 1, lambda i: i.activity("cuda", "cuda-activity-profile"), 100),
     Case("gpu-cuda-trace", "ns/record", 1, lambda i: i.activity("cuda", "event-trace,cuda.kernels,output=t.cali"), 100),
     Case("mpi-call", "ns/call", 4, added_to_call("profile.mpi")),
+    Case("mpi-call-overview", "ns/call", 4, added_to_call("profile.mpi", own=QUIET_OVERVIEW)),
+    Case("mpi-send-overview", "ns/call", 4, added_to_call("profile.mpi", "sends", QUIET_OVERVIEW)),
+    Case("mpi-send-counted", "ns/call", 4, added_to_call("mpi.message.count", "sends")),
     Case("mpi-call-excluded", "ns/call", 0, added_to_call("profile.mpi,mpi.include=MPI_Send")),
     Case("mpi-flush-flat", "ms", 5, lambda i: i.ranks(8, "flat", 10_000, "runtime-report,output=report.txt")),
     Case("mpi-flush-nested", "ms", 5, lambda i: i.ranks(8, "nested", 10_000, "runtime-report,output=report.txt")),
