@@ -12,6 +12,8 @@ pub const RANKS: &str = "cali.run.ranks";
 pub const RANK: &str = "cali.run.rank";
 /// The id of the process. A forked child has the start time of its parent, so this tells their streams apart.
 pub const PID: &str = "cali.run.pid";
+/// In a trace under MPI, readings of rank 0's clock as `OFFSET:TIME:ERROR`, with blanks between them. All are nanoseconds.
+pub const CLOCK: &str = "cali.run.clock";
 /// Why the stream was written.
 pub const END_REASON: &str = "cali.end.reason";
 /// The reason in the early globals of a trace that is still being written.

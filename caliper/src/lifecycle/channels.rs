@@ -35,6 +35,7 @@ fn create(
     let companion = companion.or_else(|| Some(create_recipe_channel(process, &config::timeseries_profile(settings)?)));
     let spec = ChannelSpec { name, settings, create_services: caliper_services::create, companion: companion.as_ref() };
     let channel = process.runtime.create_channel(spec);
+    mpi::expect_trace(settings);
     // From now on, the start and the end of MPI are seen.
     mpi::watch(Some(process.runtime), process.mpi_events);
     mpi::notice(Some(process.runtime));

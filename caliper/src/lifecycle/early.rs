@@ -45,16 +45,20 @@ pub(crate) fn expect_recipe(choice: &config::Choice) {
     });
 }
 
-/// Once MPI has started: tells the other ranks if this one has a report across them.
+/// Once MPI has started: tells the other ranks if this one has a report across them, or a trace.
 pub(super) fn announce_rank() {
     mpi::notice(None);
     if !mpi::has_other_ranks() {
         return;
     }
     let (given, _) = Sources::new().resolve();
-    let mut choices = given.config_strings().flat_map(|(text, _)| config::choices(text, generation()));
-    if caliper_services::meets_ranks(&given) || choices.any(|choice| choice.meets_ranks(generation())) {
+    let choices = Vec::from_iter(given.config_strings().flat_map(|(text, _)| config::choices(text, generation())));
+    if caliper_services::meets_ranks(&given) || choices.iter().any(|choice| choice.meets_ranks(generation())) {
         mpi::expect_meeting(true);
+    }
+    mpi::expect_trace(&given);
+    for (_, settings) in choices.iter().flat_map(|choice| choice.channel_settings(generation())) {
+        mpi::expect_trace(&settings);
     }
     mpi::notice(None);
 }

@@ -59,6 +59,7 @@ pub(super) fn at_mpi_finalize(process: &Process) {
     IS_FINALIZING.store(true, Ordering::SeqCst);
     // A checkpoint that is under way must not come after the report.
     drop(LIFECYCLE_LOCK.unless_abandoned());
+    mpi::align_unless_meeting();
     for channel in process.runtime.channels().iter().filter(|_| !process.is_idle_child()) {
         let is_configured = process.configured_channels().any(|configured| configured.id == channel.id);
         let (has_ranks, is_of_world) = (channel.plan.has(&mpi::RANKS), mpi::is_of_world(channel));

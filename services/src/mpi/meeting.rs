@@ -18,9 +18,9 @@ use caliper_query::Position;
 
 use super::job::Meeting;
 use super::link::{Link, Pause};
-use super::presence;
 use super::roll_call::{self, Failure, Kind, RollCall, Stay};
 use super::shim::{Group, Shim};
+use super::{clocks, presence};
 use crate::report::across::{self, Share};
 
 /// How long an absent rank is waited for: at least, and by a rank that has no report to say so.
@@ -74,6 +74,7 @@ pub fn notice(runtime: Option<&'static Runtime>) {
     presence::notice(runtime);
     crate::meter::read_all();
     announce();
+    clocks::align_first();
 }
 
 fn announce() {
@@ -133,12 +134,22 @@ pub fn meet(runtime: &'static Runtime) {
     }
 }
 
+/// While MPI is being finalized: aligns the clocks before any trace is written, unless ranks may be waiting for this one's
+/// share of a report. [`meet_finally`] does it then.
+pub fn align_unless_meeting() {
+    presence::begin_end();
+    if !is_awaited() && patience().is_none() {
+        roll_call::withdraw(|kind| kind != Kind::Clocks);
+        clocks::align_last();
+    }
+}
+
 /// While MPI is being finalized: ends all jobs, those that only other ranks have begun too.
 pub fn meet_finally(runtime: &'static Runtime) {
     presence::begin_end();
     announce();
     let takes_part = presence::has_other_ranks() && (is_awaited() || patience().is_some());
-    roll_call::withdraw(|kind| kind != Kind::World || !takes_part);
+    roll_call::withdraw(|kind| kind != Kind::Clocks && (kind != Kind::World || !takes_part));
     let stay = Stay::ToTheEnd(patience().unwrap_or(DEFAULT_WAIT).max(LEAST_WAIT), Duration::MAX);
     if let Err(failure) = connect_world(|_| takes_part.then_some(stay)) {
         take_waiting().into_iter().for_each(|share| share.write_apart(runtime, Cause::Finalize, &failure.reason()));
@@ -152,6 +163,7 @@ pub fn meet_finally(runtime: &'static Runtime) {
     while with_world(|meeting| step(meeting, &mut pause)) == Some(false) {
         pause.wait();
     }
+    clocks::align_last();
     if let Some(meeting) = presence::shim().and_then(|_| OF_WORLD.unless_abandoned()?.take()) {
         meeting.link.close();
         roll_call::discard_announcements();

@@ -3,6 +3,7 @@
 
 mod board;
 mod calls;
+pub(crate) mod clocks;
 mod communicators;
 mod job;
 mod link;
@@ -24,9 +25,10 @@ use std::sync::atomic::Ordering;
 
 use caliper_core::{Attribute, Declaration, RegionKind, Service, Setup, ThreadService, Topic, Unmeasured, settings};
 use caliper_format::{Properties, Type};
+pub use clocks::expect_trace;
 pub use link::Bytes;
 pub use meeting::{
-    expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, notice, write_waiting,
+    align_unless_meeting, expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, notice, write_waiting,
 };
 pub use presence::{Events, has_other_ranks, watch, world};
 pub(crate) use presence::{has_ended, is_loaded};
@@ -47,6 +49,8 @@ settings! { SETTINGS:
         "Takes a snapshot for each message and collective operation, with mpi.msg.*, mpi.coll.*, mpi.comm.* and mpi.call.id.";
     PATTERN = "CALI_MPI_MSG_PATTERN", "false",
         "Takes a snapshot with total.*.count, total.*.ranks and mpi.*.size at the end of each region of communication.";
+    ALIGN = "CALI_MPI_ALIGN_CLOCKS", "true",
+        "In the environment, for any trace: aligns the hosts' clocks by messages at the start and the end of MPI.";
     BOARD = "CALI_MPI_ROLL_CALL_DIRECTORY", "",
         "In the environment: a shared folder in which ranks find each other if their launcher has no name service. The default is the one that the job was started in.";
     SHIM = "CALI_MPI_SHIM", "", "In the environment, for the whole process: a shim to use in place of those of the build.";

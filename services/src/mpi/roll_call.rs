@@ -45,6 +45,8 @@ pub(super) enum Kind {
     World,
     /// The reports with this hash, for which the program names a communicator.
     Directed(u64),
+    /// A trace, for which the ranks align their clocks.
+    Clocks,
 }
 
 fn board() -> Option<&'static Board> {

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use blocks::{BLOCK, Blocks, unused_node};
 use caliper_core::lock::Lock;
 use caliper_core::settings::Settings;
-use caliper_core::{Declaration, Flush, RecordSink, Replay, Service, Setup, settings};
+use caliper_core::{Declaration, Description, Flush, RecordSink, Replay, Service, Setup, settings};
 use caliper_format::{NodeId, Record, RecordBuf, Type, Writer};
 
 use crate::ServiceSpec;
@@ -48,6 +48,7 @@ struct Progress {
 
 struct Recorder {
     output: Output,
+    is_of_trace: bool,
     /// Of the output, and of its backup.
     progress: [Lock<Progress>; 2],
 }
@@ -60,7 +61,8 @@ fn place(settings: &Settings) -> Place {
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    Ok(Box::new(Recorder { output: Output::new(setup, &place(setup.settings), false)?, progress: Default::default() }))
+    let output = Output::new(setup, &place(setup.settings), false)?;
+    Ok(Box::new(Recorder { output, is_of_trace: crate::trace::SPEC.is_in(setup), progress: Default::default() }))
 }
 
 /// Appends a record of globals with its nodes, and returns the length of its own line.
@@ -180,6 +182,12 @@ impl Content for Stream<'_> {
 impl Service for Recorder {
     fn declare(&self) -> Declaration {
         Declaration { writes: true, ..Declaration::default() }
+    }
+
+    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
+        if self.is_of_trace {
+            crate::mpi::clocks::describe(flush, description);
+        }
     }
 
     fn write(&self, flush: &Flush<'_>) {
