@@ -14,6 +14,8 @@ pub const RANK: &str = "cali.run.rank";
 pub const PID: &str = "cali.run.pid";
 /// In a trace under MPI, readings of rank 0's clock as `OFFSET:TIME:ERROR`, with blanks between them. All are nanoseconds.
 pub const CLOCK: &str = "cali.run.clock";
+/// In a trace that has not all calls to MPI: `stretches` if it was stopped and went on, or else `functions`.
+pub const MPI_LACKS: &str = "cali.run.mpi.lacks";
 /// Why the stream was written.
 pub const END_REASON: &str = "cali.end.reason";
 /// The reason in the early globals of a trace that is still being written.

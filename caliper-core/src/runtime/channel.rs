@@ -70,6 +70,8 @@ pub struct Channel {
     inactive_since: AtomicU64,
     /// How long it was inactive before that.
     pub(super) paused: AtomicU64,
+    /// How often it has become active.
+    activations: AtomicU64,
     /// How many snapshots its services have lost.
     pub(super) dropped: AtomicU64,
     pub(super) has_unfinished: AtomicBool,
@@ -109,6 +111,7 @@ impl Channel {
             blackboard: Lock::new(Blackboard::new(runtime.tree)),
             inactive_since: origin.into(),
             paused: 0.into(),
+            activations: 0.into(),
             dropped: 0.into(),
             has_unfinished: false.into(),
             is_written: false.into(),
@@ -166,6 +169,11 @@ impl Channel {
         std::iter::once(self).chain(self.companion.as_deref())
     }
 
+    /// Whether it has become active again after a pause.
+    pub fn has_resumed(&self) -> bool {
+        self.activations.load(Ordering::Relaxed) > 1
+    }
+
     /// Whether it has been started, and not stopped.
     pub fn is_started(&self) -> bool {
         self.is_started.load(Ordering::Relaxed)
@@ -205,6 +213,7 @@ impl Channel {
             0 if !active => self.inactive_since.store(now, Ordering::Relaxed),
             since if active && since != 0 => {
                 self.paused.fetch_add(now.saturating_sub(since), Ordering::Relaxed);
+                self.activations.fetch_add(1, Ordering::Relaxed);
                 self.inactive_since.store(0, Ordering::Relaxed);
             }
             _ => return,

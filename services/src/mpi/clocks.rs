@@ -162,7 +162,8 @@ impl Aligner {
             let ((ticks, theirs), returned) = (self.pong(rank), monotonic());
             let error = own.error + returned.saturating_sub(sent) / 2 + 1;
             if error < best.error {
-                best = Reading { ticks, monotonic: theirs, reference: own.reference_at(sent.midpoint(returned)), error };
+                best =
+                    Reading { ticks, monotonic: theirs, reference: own.reference_at(sent.midpoint(returned)), error };
             }
         }
         best
@@ -243,7 +244,8 @@ pub(super) fn align_first() {
     let Some(mut stage) = STAGE.try_lock().filter(|stage| matches!(**stage, Stage::Due)) else { return };
     roll_call::announce(shim, world, Kind::Clocks);
     let patience = ABSENT_AFTER.0 + ABSENT_AFTER.1 * world.size;
-    *stage = Aligner::connect(shim, world, 0, Stay::ToTheEnd(patience, 10 * patience)).map_or(Stage::Missed, Stage::Linked);
+    *stage =
+        Aligner::connect(shim, world, 0, Stay::ToTheEnd(patience, 10 * patience)).map_or(Stage::Missed, Stage::Linked);
 }
 
 /// While MPI is being finalized: aligns for the last time. If a rank was late for the first, this one is the only one.

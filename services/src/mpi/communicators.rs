@@ -2,15 +2,21 @@
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use caliper_core::{Node, State};
 use caliper_format::{Properties, Type, Value};
 
+use super::lineage;
 use super::shim::{Group, Shim};
 
 pub(super) struct Communicator {
     pub group: Group,
+    /// The same on all its ranks. See [`lineage`].
+    pub id: u64,
+    /// How many communicators have been made from it, and how many collective operations have begun on it.
+    pub children: AtomicU64,
+    pub operations: AtomicU64,
     /// `mpi.comm`, inside what describes it.
     pub node: &'static Node,
     /// By pattern from 1 on: `mpi.coll.type` inside that.
@@ -55,14 +61,16 @@ impl Communicator {
             )
         };
         let is_world = shim.is_same(handle, shim.facts.world);
+        let id = lineage::identify(handle, &group, shim);
+        let identified = add(Some(members), "mpi.comm.id", Value::Uint(id));
         let node =
-            add(Some(members), "mpi.comm", if is_world { 0 } else { NEXT.fetch_add(1, Ordering::Relaxed) }.into());
+            add(Some(identified), "mpi.comm", if is_world { 0 } else { NEXT.fetch_add(1, Ordering::Relaxed) }.into());
         let collectives = [1, 2, 3, 4].map(|pattern| add(Some(node), "mpi.coll.type", Value::Int(pattern)));
         let list = (members.value.value_type() == Type::Usr).then(|| members.value.parts().2);
-        Some(Communicator { group, node, collectives, list })
+        Some(Communicator { group, id, children: 0.into(), operations: 0.into(), node, collectives, list })
     }
 
-    /// A peer's rank in `MPI_COMM_WORLD`.
+    /// A peer's rank in `MPI_COMM_WORLD`. That of another job's process is negative, as is a `peer` that is no rank.
     pub fn in_world(&self, peer: c_int) -> c_int {
         let listed = self.list.and_then(|list| list.as_chunks().0.get(peer as usize));
         listed.map_or(peer, |&bytes| c_int::from_ne_bytes(bytes))

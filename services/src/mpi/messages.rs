@@ -9,7 +9,8 @@ use hashbrown::HashMap;
 
 use super::calls::Call;
 use super::communicators::Communicator;
-use super::shapes::{Amount, COMMON, Completed, Envelope, Pattern, Shape};
+use super::lineage;
+use super::shapes::{Among, Amount, COMMON, Completed, Envelope, Pattern, Shape};
 use super::shim::Shim;
 use crate::code::hooks::Demand;
 
@@ -30,6 +31,20 @@ pub(super) struct Message {
     pub peer: c_int,
     pub tag: c_int,
     pub bytes: i64,
+    /// Of a receive, its place among those that the process has posted, which is the order in which they get their
+    /// messages. Of a collective operation, its place among those of its communicator.
+    pub order: u64,
+    /// When a receive was posted, by the monotonic clock, if another call has done that.
+    pub posted: Option<u64>,
+}
+
+/// What a call has waited for without receiving it: a message that it has probed, or a collective operation that an earlier
+/// call has begun.
+pub(super) struct Awaited(pub Message);
+
+fn next_receive() -> u64 {
+    static POSTED: AtomicU64 = AtomicU64::new(0);
+    POSTED.fetch_add(1, Ordering::Relaxed)
 }
 
 fn notify(state: &mut State, news: &dyn std::any::Any) {
@@ -131,7 +146,30 @@ impl Reading<'_> {
 
     fn message(&self, kind: Kind, communicator: usize, state: &mut State) -> Option<Message> {
         let communicator = Communicator::of(self.call.arguments[communicator], self.shim, state)?;
-        Some(Message { function: self.call.function.number, kind, communicator, peer: 0, tag: 0, bytes: 0 })
+        let order = match kind {
+            Kind::Sent => 0,
+            Kind::Received => next_receive(),
+            Kind::Collective(_) => communicator.operations.fetch_add(1, Ordering::Relaxed),
+        };
+        let function = self.call.function.number;
+        Some(Message { function, kind, communicator, peer: 0, tag: 0, bytes: 0, order, posted: None })
+    }
+
+    /// Tells of the message that a probe has waited for.
+    fn probed(&self, status: usize, state: &mut State) -> Option<()> {
+        let found = self.received(self.message(Kind::Received, 2, state)?, status, 0, false);
+        found.map(|message| notify(state, &Awaited(message)))
+    }
+
+    fn created(&self, new: usize, among: Among, state: &mut State) -> Option<()> {
+        let (new, mut parent) = (self.handle_at(new, 0), || Communicator::of(self.call.arguments[0], self.shim, state));
+        match among {
+            Among::Parent => parent().map(|parent| {
+                lineage::note_child(new, parent.id, parent.children.fetch_add(1, Ordering::Relaxed), self.shim)
+            }),
+            Among::Members(tag) => lineage::note_group(new, Some(parent()?.id), self.int(tag), self.shim),
+            Among::Sides(tag) => lineage::note_group(new, None, self.int(tag), self.shim),
+        }
     }
 
     /// Nothing goes to `MPI_PROC_NULL`.
@@ -220,8 +258,13 @@ impl Reading<'_> {
             }
             Shape::Match { flag, message } => {
                 is_set(flag)?;
+                if flag.is_none() {
+                    self.probed(message + 1, state);
+                }
                 open((true, self.handle_at(message, 0)), self.message(Kind::Received, 2, state)?, false);
             }
+            Shape::Probe => self.probed(3, state)?,
+            Shape::Create { new, among } => self.created(new, among, state)?,
             Shape::Matched { waits } => {
                 let &(_, handle, Open { message, since, .. }) = known.first()?;
                 let message = Message { function: self.call.function.number, ..message };
@@ -237,7 +280,7 @@ impl Reading<'_> {
                     if message.kind == Kind::Sent {
                         tell(state, Some(message))?
                     } else {
-                        open((false, handle), message, true);
+                        open((false, handle), Message { order: next_receive(), ..message }, true);
                     }
                 }
             }
@@ -256,6 +299,10 @@ impl Reading<'_> {
                         continue;
                     };
                     let (_, handle, Open { message, persists, since }) = known[found];
+                    if matches!(message.kind, Kind::Collective(_)) && !may_fail {
+                        notify(state, &Awaited(message));
+                    }
+                    let message = Message { posted: Some(since), ..message };
                     let received = Some(message).filter(|message| message.kind == Kind::Received);
                     let received = received.and_then(|message| self.received(message, statuses, place, may_fail));
                     if let Some(message) = received {
@@ -270,6 +317,9 @@ impl Reading<'_> {
             Shape::Collective { pattern, communicator, amounts } => {
                 let message = self.collective(pattern, communicator, amounts, state);
                 tell(state, message);
+                if self.call.function.name.starts_with("MPI_I") {
+                    open((false, self.handle_at(communicator + 1, 0)), message?, false);
+                }
             }
             _ => {}
         }
@@ -289,7 +339,8 @@ fn traced(call: &mut Call<'_>) -> usize {
         let known = reading.before();
         let statuses = match call.function.shape {
             Shape::Transfer { status, .. } => status.map(|position| (position, 1)),
-            Shape::Matched { waits: true } => Some((4, 1)),
+            Shape::Matched { waits: true } | Shape::Match { flag: None, .. } => Some((4, 1)),
+            Shape::Probe => Some((3, 1)),
             Shape::Complete { has_count, statuses, .. } if !known.is_empty() => {
                 Some((statuses, reading.requests(has_count).1))
             }

@@ -6,6 +6,7 @@ mod calls;
 pub(crate) mod clocks;
 mod communicators;
 mod job;
+mod lineage;
 mod link;
 pub(crate) mod meeting;
 mod messages;
@@ -23,17 +24,20 @@ pub(crate) mod variables;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use caliper_core::{Attribute, Declaration, RegionKind, Service, Setup, ThreadService, Topic, Unmeasured, settings};
-use caliper_format::{Properties, Type};
+use caliper_core::{
+    Attribute, Declaration, Description, Flush, RegionKind, Service, Setup, ThreadService, Topic, Unmeasured, settings,
+};
+use caliper_format::{Properties, Type, globals};
 pub use clocks::expect_trace;
 pub use link::Bytes;
 pub use meeting::{
-    align_unless_meeting, expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, notice, write_waiting,
+    align_unless_meeting, expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, notice,
+    write_waiting,
 };
 pub use presence::{Events, has_other_ranks, watch, world};
 pub(crate) use presence::{has_ended, is_loaded};
 pub(crate) use table::Choice;
-use table::FUNCTIONS;
+use table::{FUNCTIONS, Function};
 pub use tool::Ranks;
 pub use useful::is_expected;
 
@@ -105,6 +109,8 @@ struct Mpi {
     traces: bool,
     /// Whether the calls are numbered. A profile shows the numbers only if its key has them.
     numbers_calls: bool,
+    /// Whether the channel keeps a trace.
+    is_in_trace: bool,
     /// `comm.region`, if its messages are summed.
     summed: Option<&'static Attribute>,
     /// If messages are wanted.
@@ -125,7 +131,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         crate::code::watch(Some(runtime), &hooks)?;
     }
     let numbers_calls = traces && !crate::aggregate::is_all_that_keeps(setup);
-    let service = Mpi { choice, traces, numbers_calls, summed, attributes };
+    let is_in_trace = crate::trace::SPEC.is_in(setup);
+    let service = Mpi { choice, traces, numbers_calls, is_in_trace, summed, attributes };
     service.change_demand(1);
     Ok(Box::new(service))
 }
@@ -152,6 +159,18 @@ impl Service for Mpi {
         Declaration { hears_hooks, ..Declaration::of_topics(hears_hooks.then_some(&MESSAGES)) }
     }
 
+    fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
+        /// They never wait, and a trace leaves them out by default.
+        const TRIVIAL: [&str; 4] = ["MPI_Comm_rank", "MPI_Comm_size", "MPI_Wtick", "MPI_Wtime"];
+        let is_left_out =
+            |function: &Function| !self.choice.has(function.number) && !TRIVIAL.contains(&&*function.name);
+        if self.is_in_trace && flush.channel.has_resumed() {
+            description.add_changing(globals::MPI_LACKS, "stretches".into());
+        } else if self.is_in_trace && FUNCTIONS.iter().any(is_left_out) {
+            description.add_changing(globals::MPI_LACKS, "functions".into());
+        }
+    }
+
     fn unmeasured(&self) -> Option<Unmeasured> {
         let cause = "the program has not been seen to start MPI";
         world().is_none().then(|| Unmeasured::new(SPEC.measures, cause))
@@ -160,7 +179,8 @@ impl Service for Mpi {
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         let (attributes, choice, totals) =
             (self.attributes.clone()?, self.choice.clone(), self.summed.map(|region| (region.index, Vec::new())));
-        let &Mpi { traces, numbers_calls, .. } = self;
-        Some(Box::new(Tracer { attributes, choice, traces, numbers_calls, totals, call: None }))
+        let &Mpi { traces, numbers_calls, is_in_trace, .. } = self;
+        let is_matched = traces && is_in_trace;
+        Some(Box::new(Tracer { attributes, choice, traces, numbers_calls, is_matched, totals, call: None }))
     }
 }

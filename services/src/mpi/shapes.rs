@@ -27,6 +27,17 @@ pub(super) enum Pattern {
     AllToOne,
 }
 
+/// Which ranks make a communicator together.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Among {
+    /// All of the one that it is made from.
+    Parent,
+    /// Only its members, with the tag at this position.
+    Members(usize),
+    /// Two groups, each from a communicator of its own, with the tag at this position.
+    Sides(usize),
+}
+
 /// How many bytes a rank gives to a collective operation.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Amount {
@@ -61,6 +72,13 @@ pub(super) enum Shape {
     Match {
         flag: Option<usize>,
         message: usize,
+    },
+    /// It waits for a message on the communicator at 2, and has its status at 3.
+    Probe,
+    /// It makes a communicator, from the one at 0.
+    Create {
+        new: usize,
+        among: Among,
     },
     /// It receives the message at 3, with a status or a request at 4.
     Matched {
@@ -139,7 +157,13 @@ impl Shape {
             "alltoall" => either(AllToAll, 6, [ForEachPeer(1, 2), ForEachPeer(4, 5)]),
             "alltoallv" => either(AllToAll, 8, [Sum(1, 3), Sum(5, 7)]),
             "alltoallw" => either(AllToAll, 8, [TypedSum(1, 3), TypedSum(5, 7)]),
-            _ => Shape::Plain,
+            "probe" => Shape::Probe,
+            "create_group" => Shape::Create { new: 3, among: Among::Members(2) },
+            "intercomm_create" => Shape::Create { new: 5, among: Among::Sides(4) },
+            _ => match name.strip_prefix("create_").and_then(|position| position.parse().ok()) {
+                Some(new) => Shape::Create { new, among: Among::Parent },
+                None => Shape::Plain,
+            },
         }
     }
 

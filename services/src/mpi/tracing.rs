@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use caliper_core::{Attribute, EventKind, HookNotice, Moment, Node, Notice, Runtime, ThreadService};
+use caliper_core::{Attribute, EventKind, HookNotice, Moment, Node, Notice, Runtime, ThreadService, clock};
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use hashbrown::HashSet;
 
-use super::messages::{Gap, Kind, Message};
+use super::messages::{Awaited, Gap, Kind, Message};
+use super::presence;
 use super::shapes::Pattern;
 use super::table::Choice;
 
 /// Each array of three is for what is sent, received and collective.
 pub(super) struct Attributes {
     peers: [NodeId; 3],
+    peers_in_world: [NodeId; 3],
     counts: [NodeId; 3],
     tag: NodeId,
     size: NodeId,
@@ -23,6 +25,11 @@ pub(super) struct Attributes {
     total_sizes: [NodeId; 3],
     total_peers: [NodeId; 2],
     gap: [NodeId; 2],
+    order: NodeId,
+    age: NodeId,
+    /// The source in the world, and the tag.
+    probe: [NodeId; 2],
+    completed: NodeId,
 }
 
 impl Attributes {
@@ -30,14 +37,20 @@ impl Attributes {
         let tree = runtime.tree;
         let plain = |name| tree.create_measurement(name, Type::Int, Properties::DEFAULT).id();
         let metric = |name| tree.create_measurement(name, Type::Int, Properties::AGGREGATABLE).id();
+        let unsigned = |name| tree.create_measurement(name, Type::Uint, Properties::DEFAULT).id();
         let ending =
             tree.create_attribute(b"async.end", Type::String, Properties::THREAD | Properties::SKIP_EVENTS, &[]);
         Attributes {
             peers: ["mpi.msg.dst", "mpi.msg.src", "mpi.coll.root"].map(plain),
+            peers_in_world: ["mpi.msg.dst.world", "mpi.msg.src.world", "mpi.coll.root.world"].map(plain),
             counts: ["mpi.send.count", "mpi.recv.count", "mpi.coll.count"].map(metric),
             tag: plain("mpi.msg.tag"),
             size: metric("mpi.msg.size"),
-            call: tree.create_measurement("mpi.call.id", Type::Uint, Properties::DEFAULT).id(),
+            call: unsigned("mpi.call.id"),
+            order: unsigned("mpi.order"),
+            age: unsigned("mpi.recv.age.ns"),
+            probe: ["mpi.probe.src.world", "mpi.probe.tag"].map(plain),
+            completed: unsigned("mpi.coll.completed"),
             calls: 0.into(),
             total_counts: ["total.send.count", "total.recv.count", "total.coll.count"].map(metric),
             total_sizes: ["mpi.send.size", "mpi.recv.size", "mpi.coll.size"].map(metric),
@@ -62,14 +75,41 @@ pub(super) struct Tracer {
     pub choice: Choice,
     pub traces: bool,
     pub numbers_calls: bool,
+    /// Whether the snapshots go to a trace, whose readers match them with those of other ranks.
+    pub is_matched: bool,
     /// If totals are wanted: the index of `comm.region`, and one for each open region of that.
     pub totals: Option<(u32, Vec<Totals>)>,
     /// The number of the call that the thread is in.
     pub call: Option<u64>,
 }
 
+/// The rank in `MPI_COMM_WORLD` of a message's peer or root, if it has one.
+fn peer_in_world(&Message { kind, communicator, peer, .. }: &Message) -> Option<Value<'static>> {
+    let is_own_root =
+        || matches!(kind, Kind::Collective(_)) && Some(peer) == presence::shim_in_call().map(|shim| shim.facts.root);
+    match communicator.in_world(peer) {
+        rank @ 0.. => Some(rank.into()),
+        _ => presence::world().filter(|_| is_own_root()).map(|world| Value::Int(world.rank.into())),
+    }
+}
+
 impl Tracer {
-    fn take(&mut self, &Message { kind, communicator, peer, tag, bytes, .. }: &Message, snapshot: &mut RecordBuf) {
+    fn take_awaited(&self, message: &Message, snapshot: &mut RecordBuf) {
+        let attributes = &*self.attributes;
+        if message.kind != Kind::Received {
+            snapshot.push(attributes.completed, message.order.into());
+        } else if let Some(source) = peer_in_world(message) {
+            snapshot.push(attributes.probe[0], source);
+            snapshot.push(attributes.probe[1], message.tag.into());
+            snapshot.push(attributes.order, message.order.into());
+        } else {
+            return;
+        }
+        snapshot.nodes.push(message.communicator.node.id);
+    }
+
+    fn take(&mut self, message: &Message, snapshot: &mut RecordBuf) {
+        let &Message { kind, communicator, peer, tag, bytes, .. } = message;
         let (node, column, attributes) = match kind {
             Kind::Sent => (communicator.node, 0, &*self.attributes),
             Kind::Received => (communicator.node, 1, &*self.attributes),
@@ -86,6 +126,15 @@ impl Tracer {
             snapshot.nodes.push(node.id);
             if !matches!(kind, Kind::Collective(Pattern::Barrier | Pattern::AllToAll)) {
                 snapshot.push(attributes.peers[column], peer.into());
+                if let Some(rank) = peer_in_world(message) {
+                    snapshot.push(attributes.peers_in_world[column], rank);
+                }
+            }
+            if self.is_matched && kind != Kind::Sent {
+                snapshot.push(attributes.order, message.order.into());
+                if let Some(posted) = message.posted {
+                    snapshot.push(attributes.age, clock::monotonic().saturating_sub(posted).into());
+                }
             }
             if column < 2 {
                 snapshot.push(attributes.tag, tag.into());
@@ -103,6 +152,10 @@ impl ThreadService for Tracer {
         let (news, snapshot) = (notice.news, &mut *notice.snapshot);
         if let Some(message) = news.downcast_ref::<Message>().filter(|message| self.choice.has(message.function)) {
             self.take(message, snapshot);
+        } else if let Some(Awaited(message)) =
+            news.downcast_ref().filter(|Awaited(message)| self.is_matched && self.choice.has(message.function))
+        {
+            self.take_awaited(message, snapshot);
         } else if let Some(Gap(time, _)) =
             news.downcast_ref().filter(|Gap(_, message)| self.totals.is_some() && self.choice.has(message.function))
         {
