@@ -57,7 +57,7 @@ def test_load_balance_is_that_of_its_own_table(cali):
     lammps = ["lmp", "-in", HERE / "programs/real/slab.lmp", "-var", "steps", 1000]
     Mpi("openmpi", cali).launch(2, "env", "OMP_NUM_THREADS=1", cali.tool("cali-run"), "-o", "run", "--", *lammps)
     rows = re.findall(r"(?m)^(?:Pair|Neigh|Modify) +\|[^|]+\|([^|]+)\|([^|]+)\|", Path("log.lammps").read_text())
-    mean, greatest = (sum(map(float, column)) for column in zip(*rows))
+    mean, greatest = (sum(map(float, column)) for column in zip(*rows, strict=True))
     ranks = cali.explained("run.cali")["ranks"]
     assert (ranks["slowest"], ranks["load_balance"]) == (0, approx(mean / greatest, abs=0.06))
     assert {(0, 1), (1, 0)} == {(own["from"], own["to"]) for own in ranks["messages"]}

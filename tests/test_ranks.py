@@ -29,7 +29,10 @@ def expected(done, name):
     elapsed, useful = ({int(row[0]): float(row[column]) for row in rows if row[1] == name} for column in (2, 3))
     mean, greatest, longest = sum(useful.values()) / len(useful), max(useful.values()), max(elapsed.values())
     ratios = [mean / greatest, greatest / longest, mean / longest]
-    return {**dict(zip(RATIOS, (approx(ratio, abs=0.06) for ratio in ratios))), "slowest": max(useful, key=useful.get)}
+    return {
+        **dict(zip(RATIOS, (approx(ratio, abs=0.06) for ratio in ratios), strict=True)),
+        "slowest": max(useful, key=useful.get),
+    }
 
 
 def figures(row):
@@ -93,10 +96,10 @@ def test_a_filter_leaves_out_rows_and_no_time_in_mpi(mpich):
     heading, step, whole = done.stderr.splitlines()
     assert heading.split()[-8:] == "Load balance Comm. eff. Slowest (useful) Its host".split()
     parallel, balance, communication, slowest, host = step.split()[-5:]
-    found = dict(zip(RATIOS, map(float, [balance, communication, parallel])), slowest=int(slowest))
+    found = dict(zip(RATIOS, map(float, [balance, communication, parallel]), strict=True), slowest=int(slowest))
     assert (found, host) == (expected(done, "step"), socket.gethostname())
     parallel, balance, communication = (float(share) / 100 for share in re.findall(r"([\d.]+)%", whole))
-    assert dict(zip(RATIOS, [balance, communication, parallel]), slowest=1) == expected(done, "run")
+    assert dict(zip(RATIOS, [balance, communication, parallel], strict=True), slowest=1) == expected(done, "run")
     assert whole.endswith(f"The slowest rank is 1 on {host}.")
 
 
