@@ -107,6 +107,21 @@ impl RecordBuf {
         self.immediates.truncate(count);
     }
 
+    /// Makes this a copy of `record`.
+    #[inline]
+    pub fn copy_from(&mut self, record: Record<'_>) {
+        self.clear();
+        self.leading = record.leading;
+        self.extend(record);
+    }
+
+    /// Replaces each branch and each attribute by what it is in another tree.
+    #[inline]
+    pub fn renumber(&mut self, mut new: impl FnMut(NodeId) -> NodeId) {
+        self.nodes.iter_mut().for_each(|id| *id = new(*id));
+        self.immediates.iter_mut().for_each(|immediate| immediate.attribute = new(immediate.attribute));
+    }
+
     /// Makes this a copy of `record`, with only the immediate values whose attribute is `wanted`.
     #[inline]
     pub fn assign(&mut self, record: Record<'_>, wanted: impl Fn(NodeId) -> bool) {

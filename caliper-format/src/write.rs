@@ -9,6 +9,9 @@ pub struct Writer {
     defined: Vec<bool>,
     /// Lines repeat everything but their values, so the text of recent beginnings is kept.
     recent: Vec<Recent>,
+    /// The rows of a profile differ in their nodes, and have the same attributes. These are the latest, and their text.
+    attributes: (Vec<NodeId>, Vec<u8>),
+    waiting: Vec<NodeId>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -59,29 +62,37 @@ impl Writer {
 
     #[inline(never)]
     fn learn(&mut self, slot: usize, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
-        self.define_all(tree, record, out);
+        record.nodes.iter().for_each(|&id| self.define(tree, id, out));
+        self.learn_attributes(tree, record, out);
         self.recent.resize_with(RECENT, Recent::default);
         let known = &mut self.recent[slot];
         record.nodes.clone_into(&mut known.nodes);
-        known.attributes.clear();
-        known.attributes.extend(record.value_types().map(|(attribute, _)| attribute));
-        known.text.clear();
-        push_beginning(b"__rec=ctx", record, &mut known.text);
+        known.attributes.clone_from(&self.attributes.0);
+        b"__rec=ctx"[..].clone_into(&mut known.text);
+        push_ids(b",ref", record.nodes.iter().copied(), &mut known.text);
+        known.text.extend_from_slice(&self.attributes.1);
         known.short = Beginning::new(&known.text);
     }
 
     /// Appends the record of the run's globals to `out`. A stream has one, at its end.
     pub fn globals(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
-        self.define_all(tree, record, out);
-        push_beginning(b"__rec=globals", record, out);
+        record.nodes.iter().for_each(|&id| self.define(tree, id, out));
+        self.learn_attributes(tree, record, out);
+        out.extend_from_slice(b"__rec=globals");
+        push_ids(b",ref", record.nodes.iter().copied(), out);
+        out.extend_from_slice(&self.attributes.1);
         push_values(record, out);
     }
 
-    fn define_all(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
-        for id in record.nodes.iter().copied().chain(record.value_types().map(|(attribute, _)| attribute)) {
-            if !self.is_defined(id) {
-                self.define(tree, id, out);
-            }
+    fn learn_attributes(&mut self, tree: &impl Tree, record: Record<'_>, out: &mut Vec<u8>) {
+        let wanted = || record.value_types().map(|(attribute, _)| attribute);
+        if !wanted().eq(self.attributes.0.iter().copied()) {
+            wanted().for_each(|id| self.define(tree, id, out));
+            let (attributes, text) = &mut self.attributes;
+            attributes.splice(.., wanted());
+            text.clear();
+            push_ids(b",attr", wanted(), text);
+            text.extend_from_slice(if attributes.is_empty() { b"" } else { b",data" });
         }
     }
 
@@ -92,16 +103,16 @@ impl Writer {
 
     /// Uses a list of its own, because branches are too deep for the call stack.
     fn define(&mut self, tree: &impl Tree, id: NodeId, out: &mut Vec<u8>) {
-        let mut waiting = vec![id];
-        while let Some(&id) = waiting.last() {
+        self.waiting.extend((!self.is_defined(id)).then_some(id));
+        while let Some(&id) = self.waiting.last() {
             let node = tree.node(id);
             if let Some(needed) =
                 [Some(node.attribute), node.parent].into_iter().flatten().find(|&id| !self.is_defined(id))
             {
-                waiting.push(needed);
+                self.waiting.push(needed);
                 continue;
             }
-            waiting.pop();
+            self.waiting.pop();
             push_ids(b"__rec=node,id", [id], out);
             push_ids(b",attr", [node.attribute], out);
             out.extend_from_slice(b",data=");
@@ -124,15 +135,6 @@ fn push_ids(key: &[u8], ids: impl IntoIterator<Item = NodeId>, out: &mut Vec<u8>
         }
         out.push(b'=');
         push_integer(out, id.0.into());
-    }
-}
-
-fn push_beginning(kind: &[u8], record: Record<'_>, out: &mut Vec<u8>) {
-    out.extend_from_slice(kind);
-    push_ids(b",ref", record.nodes.iter().copied(), out);
-    push_ids(b",attr", record.value_types().map(|(attribute, _)| attribute), out);
-    if record.values().len() > 0 {
-        out.extend_from_slice(b",data");
     }
 }
 

@@ -6,6 +6,7 @@ use caliper_format::{Metadata, NodeId, Record, RecordBuf, Records};
 
 use crate::Run;
 use crate::aggregate::{Step, Table};
+use crate::compute::Formula;
 use crate::finder::ValueLocation;
 use crate::format::{Intake, Lines};
 use crate::variables::Variables;
@@ -225,17 +226,17 @@ impl<'a> Batch<'a> {
 /// A record with what LET has added.
 #[inline]
 pub(crate) fn with_computed<'a>(
-    run: &Run,
+    formulas: &[Formula],
     variables: &Variables<'a>,
     observed: &mut Observed,
     extended: &'a mut RecordBuf,
 ) -> Record<'a> {
-    if run.formulas.is_empty() {
+    if formulas.is_empty() {
         return variables.record;
     }
-    let answers = |id| run.finder.answers(id, variables.metadata).iter();
+    let answers = |id| variables.finder.answers(id, variables.metadata).iter();
     extended.assign(variables.record, |id| !answers(id).any(|&(slot, found)| found.is_own && variables.computed[slot]));
-    for attribute in run.formulas.iter().filter_map(|formula| formula.append(variables, extended)) {
+    for attribute in formulas.iter().filter_map(|formula| formula.append(variables, extended)) {
         if !observed.computed.contains(&attribute) {
             observed.computed.push(attribute);
         }
@@ -252,7 +253,8 @@ fn print(
     part: &mut Part,
     extended: &mut RecordBuf,
 ) -> Option<usize> {
-    let (record, metadata) = (with_computed(run, variables, &mut part.observed, extended), variables.metadata);
+    let (record, metadata) =
+        (with_computed(&run.formulas, variables, &mut part.observed, extended), variables.metadata);
     // Records that are kept come after the lines, and are rendered as they are printed.
     if run.printer.streams && run.printer.intake == Intake::Lines && part.lines.has_room() {
         return Some(run.printer.render(record, line, metadata, &mut part.lines));

@@ -6,7 +6,6 @@ use caliper_format::{Metadata, Record, RecordBuf, Records};
 
 use crate::Run;
 use crate::batch::with_computed;
-use crate::finder::ValueLocation;
 use crate::format::{Intake, Lines};
 use crate::variables::Variables;
 
@@ -18,8 +17,6 @@ const BATCH: usize = 1024;
 pub struct Feed {
     run: Run,
     known_nodes: usize,
-    places: Vec<ValueLocation>,
-    computed: Vec<bool>,
     extended: RecordBuf,
     lines: Lines,
     waiting: Records,
@@ -28,10 +25,8 @@ pub struct Feed {
 impl Feed {
     /// Goes on with a run.
     pub fn new(run: Run) -> Feed {
-        let slots = run.finder.slot_count();
-        let (places, computed) = (vec![ValueLocation::Missing; slots], vec![false; slots]);
         let (extended, lines, waiting) = Default::default();
-        Feed { run, known_nodes: 0, places, computed, extended, lines, waiting }
+        Feed { run, known_nodes: 0, extended, lines, waiting }
     }
 
     /// Applies LET, and returns the answer of WHERE.
@@ -40,23 +35,16 @@ impl Feed {
             self.run.catch_up(metadata);
             self.known_nodes = metadata.node_count();
         }
-        let Feed { run: Run { finder, formulas, tests, observed, .. }, places, computed, .. } = self;
-        finder.locate(record, metadata, places);
-        computed.fill(false);
-        observed.any_record = true;
-        observed.seen.iter_mut().zip(&*places).for_each(|(seen, place)| *seen |= *place != ValueLocation::Missing);
-        let mut variables = Variables { record, metadata, finder, places, computed };
-        formulas.iter().for_each(|formula| formula.apply(&mut variables, &mut observed.overflowed));
-        tests.iter().all(|test| test.passes(&variables))
+        self.run.passes(record, metadata)
     }
 
     /// For a query that does not aggregate: the values that LET gives a record.
     pub fn computed(&mut self, record: Record<'_>, metadata: &mut Metadata) -> Record<'_> {
         self.passes(record, metadata);
-        let Feed { run, places, computed, extended, .. } = self;
-        let variables = Variables { record, metadata, finder: &run.finder, places, computed };
+        let Feed { run: Run { finder, formulas, places, computed, .. }, extended, .. } = self;
+        let variables = Variables { record, metadata, finder, places, computed };
         extended.clear();
-        run.formulas.iter().for_each(|formula| _ = formula.append(&variables, extended));
+        formulas.iter().for_each(|formula| _ = formula.append(&variables, extended));
         extended.view()
     }
 
@@ -65,18 +53,12 @@ impl Feed {
         if !self.run.streams() || self.run.printer.intake == Intake::Merged {
             self.waiting.push(record);
         } else if self.passes(record, metadata) {
-            let Feed { run, places, computed, extended, lines, .. } = self;
-            let mut observed = std::mem::take(&mut run.observed);
-            // The row is a copy or the record itself, so it does not keep the run borrowed.
-            let has_lets = !run.formulas.is_empty();
-            with_computed(
-                run,
-                &Variables { record, metadata, finder: &run.finder, places, computed },
-                &mut observed,
-                extended,
-            );
-            run.observed = observed;
-            run.printer.print_row(if has_lets { extended.view() } else { record }, metadata, lines, out)?;
+            let Feed {
+                run: Run { finder, formulas, places, computed, observed, printer, .. }, extended, lines, ..
+            } = self;
+            let row =
+                with_computed(formulas, &Variables { record, metadata, finder, places, computed }, observed, extended);
+            printer.print_row(row, metadata, lines, out)?;
         }
         Ok(self.waiting.len() >= BATCH)
     }

@@ -182,6 +182,12 @@ impl Finder {
         self.in_tree[slot].as_ref()?[branch.index()]
     }
 
+    /// Whether any node of a branch answers to any slot.
+    #[inline]
+    pub fn finds_any(&self, branch: NodeId) -> bool {
+        self.in_tree.iter().flatten().any(|column| column[branch.index()].is_some())
+    }
+
     /// The next node above `found` that answers to the same slot.
     pub fn outer(&self, found: NodeId, slot: usize, metadata: &Metadata) -> Option<NodeId> {
         let outer = self.innermost(metadata.node(found).parent?, slot)?;

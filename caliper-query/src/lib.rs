@@ -35,6 +35,7 @@ mod parse;
 mod query;
 mod reduction;
 mod run;
+mod transfer;
 mod variables;
 
 pub use aggregate::Moments;
@@ -53,3 +54,4 @@ pub use query::{
 };
 pub use reduction::Position;
 pub use run::Run;
+pub use transfer::{Decoder, Encoder};

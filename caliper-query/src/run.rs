@@ -1,7 +1,8 @@
 //! Applies a query to records.
 //!
 //! Records are added in *batches*. A batch only reads the run and the tree, so many can be filled at once. The run
-//! then absorbs their parts one by one; in the order of the input, the result does not depend on who filled them.
+//! then absorbs their parts one by one; in the order of the input, the result does not depend on who filled them. On one
+//! thread, a query that aggregates needs no batches.
 
 use std::io::{self, Write};
 
@@ -11,11 +12,13 @@ use crate::aggregate::{Aggregator, export};
 use crate::batch::Observed;
 use crate::compute::Formula;
 use crate::filter::Test;
-use crate::finder::Finder;
+use crate::finder::{Finder, ValueLocation};
 use crate::format::{Intake, Printer};
 use crate::measures::Measures;
 use crate::notes::{self, Expectation};
-use crate::{Batch, Let, Notes, Part, Query, Statistic};
+use crate::transfer::misfit;
+use crate::variables::Variables;
+use crate::{Batch, Decoder, Let, Notes, Part, Query, Statistic};
 
 /// A query at work.
 #[derive(Debug)]
@@ -32,6 +35,9 @@ pub struct Run {
     pub(crate) is_computed: Vec<bool>,
     expectations: Vec<Expectation>,
     pub(crate) observed: Observed,
+    /// The [`Variables`] of the latest record that had no batch.
+    pub(crate) places: Vec<ValueLocation>,
+    pub(crate) computed: Vec<bool>,
     /// The results that 64 bits could not hold.
     overflowed: Vec<String>,
     /// A sentence for each part of the input that is missing or damaged, for the formats that say so.
@@ -56,6 +62,8 @@ impl Run {
         Run {
             printer: Printer::new(&query),
             query: query.clone(),
+            places: vec![ValueLocation::Missing; finder.slot_count()],
+            computed: vec![false; finder.slot_count()],
             finder,
             formulas,
             tests,
@@ -124,6 +132,21 @@ impl Run {
         observed.computed.dedup();
     }
 
+    /// Applies LET to a record whose nodes the run knows, and returns the answer of WHERE.
+    #[inline]
+    pub(crate) fn passes(&mut self, record: Record<'_>, metadata: &Metadata) -> bool {
+        let Run { finder, formulas, tests, observed, places, computed, .. } = self;
+        finder.locate(record, metadata, places);
+        observed.any_record = true;
+        for (seen, place) in observed.seen.iter_mut().zip(&*places) {
+            *seen |= !matches!(place, ValueLocation::Missing);
+        }
+        formulas.iter().for_each(|formula| computed[formula.target] = false);
+        let mut variables = Variables { record, metadata, finder, places, computed };
+        formulas.iter().for_each(|formula| formula.apply(&mut variables, &mut observed.overflowed));
+        tests.iter().all(|test| test.passes(&variables))
+    }
+
     /// Adds records on the calling thread.
     pub fn add_all<'a>(
         &mut self,
@@ -133,6 +156,15 @@ impl Run {
     ) -> io::Result<()> {
         self.catch_up(metadata);
         let mut records = records.into_iter().peekable();
+        while let Some(record) = records.next_if(|_| self.aggregator.is_some()) {
+            if self.passes(record, metadata)
+                && let Run { aggregator: Some(aggregator), finder, places, computed, .. } = self
+            {
+                aggregator.take_key(&Variables { record, metadata, finder, places, computed });
+                let group = aggregator.settle(metadata);
+                aggregator.add_settled(&Variables { record, metadata, finder, places, computed }, group);
+            }
+        }
         while records.peek().is_some() {
             // So many stay in the cache.
             let mut batch = self.batch(metadata);
@@ -145,22 +177,31 @@ impl Run {
 
     /// For a query that aggregates: all that it has so far, for [`Run::import`] in another process.
     pub fn export(&mut self, metadata: &mut Metadata) -> Vec<u8> {
-        let (Observed { any_record, seen, overflowed, .. }, mut bytes) = (&self.observed, Vec::new());
-        export::put(&(any_record, seen, overflowed), &mut bytes);
-        self.aggregator.iter_mut().for_each(|aggregator| aggregator.export(&self.query, metadata, &mut bytes));
-        bytes
+        let Observed { any_record, seen, overflowed, .. } = &self.observed;
+        let bytes = postcard::to_stdvec(&(any_record, seen, overflowed)).unwrap_or_default();
+        match &mut self.aggregator {
+            Some(aggregator) => aggregator.export(&self.query, metadata, bytes),
+            None => bytes,
+        }
     }
 
     /// Takes in what a run of the same query has exported, as if its records came next.
-    pub fn import(&mut self, mut bytes: &[u8], metadata: &mut Metadata) -> io::Result<()> {
-        let mut import = || {
-            let (any_record, seen, overflowed) = export::take(&mut bytes)?;
-            let keys = export::take_keys(&mut bytes, metadata)?;
+    pub fn import(&mut self, bytes: &[u8], metadata: &mut Metadata) -> io::Result<()> {
+        let ((any_record, seen, overflowed), groups) = postcard::take_from_bytes(bytes).map_err(|_| misfit())?;
+        let (keys, mut cells) = export::split(groups).ok_or_else(misfit)?;
+        self.observe(Observed { any_record, seen, overflowed, computed: Vec::new() });
+        self.computed.fill(false);
+        let mut keys = Decoder::new(keys);
+        while let Some(batch) = keys.next_batch(metadata)? {
             self.catch_up(metadata);
-            self.observe(Observed { any_record, seen, overflowed, computed: Vec::new() });
-            self.aggregator.as_mut()?.import(&keys, bytes, &self.finder, metadata)
-        };
-        import().ok_or_else(|| io::Error::other("another process has sent data that does not fit the query"))
+            let Run { aggregator: Some(aggregator), finder, places, computed, .. } = self else { return Err(misfit()) };
+            for record in batch.iter() {
+                finder.locate(record, metadata, places);
+                aggregator.take_key(&Variables { record, metadata, finder, places, computed });
+                aggregator.import(&mut cells, metadata).ok_or_else(misfit)?;
+            }
+        }
+        if cells.is_empty() { Ok(()) } else { Err(misfit()) }
     }
 
     /// Prints the result as a query would that selects less. Call it before the result has any row.

@@ -70,7 +70,7 @@ impl RecordSink for Amending<'_> {
         if self.amenders.is_empty() && lacking.is_none() {
             return self.sink.record(record);
         }
-        self.copy.assign(record, |_| true);
+        self.copy.copy_from(record);
         if let Some((attribute, rank)) = lacking {
             self.copy.push(attribute, rank);
         }

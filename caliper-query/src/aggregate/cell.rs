@@ -5,8 +5,10 @@ use std::cmp::Ordering;
 use caliper_format::{Type, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::transfer::{put_value, take, take_type, take_value};
+
 /// A sum that is exact for integers, and for doubles carries along what rounding takes away.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) enum Sum {
     #[default]
     Nothing,
@@ -93,10 +95,16 @@ impl Sum {
     }
 
     /// The sum in the type of its terms. One that 64 bits cannot hold comes as a double, and sets `overflowed`.
+    #[inline(always)]
     pub fn value(&self, overflowed: &mut bool) -> Option<Value<'static>> {
-        if let &Sum::Doubles { total, lost } = self {
-            return Some(Value::Double(if lost.is_finite() { total + lost } else { total }));
+        match *self {
+            Sum::Doubles { total, lost } => Some(Value::Double(if lost.is_finite() { total + lost } else { total })),
+            Sum::Integers { low, high: 0, is_signed: false } => Some(Value::Uint(low)),
+            _ => self.whole_value(overflowed),
         }
+    }
+
+    fn whole_value(&self, overflowed: &mut bool) -> Option<Value<'static>> {
         let (number, is_signed) = self.integer()?;
         let exact = if is_signed { number.try_into().map(Value::Int) } else { number.try_into().map(Value::Uint) };
         exact.ok().or_else(|| {
@@ -134,59 +142,84 @@ impl Moments {
     }
 }
 
-/// One of the values.
-#[derive(Clone, Debug)]
-pub(crate) struct Chosen {
-    /// A new value replaces it if it compares to it like this: never, for `None`.
-    wins: Option<Ordering>,
-    kept: Kept,
-}
+/// So many bytes of a blob fit in a cell.
+pub(super) const SHORT: usize = 13;
 
+/// How a new value must compare to the one that is kept in order to replace it: never, for `None`.
+type Wins = Option<Ordering>;
+
+/// One of the values. Each variant has [`Wins`] for itself, which keeps every cell small.
 #[derive(Clone, Debug)]
-enum Kept {
-    Nothing,
-    Fixed(Type, u64),
+pub(crate) enum Chosen {
+    Nothing(Wins),
+    Fixed(Wins, Type, u64),
+    Short(Wins, [u8; SHORT]),
     #[allow(clippy::box_collection, reason = "a thin pointer keeps every cell small")]
-    Bytes(Type, Box<Vec<u8>>),
+    Bytes(Wins, Type, Box<Vec<u8>>),
 }
 
 impl Chosen {
-    pub fn new(wins: Option<Ordering>) -> Chosen {
-        Chosen { wins, kept: Kept::Nothing }
-    }
-
     #[inline(always)]
     fn value(&self) -> Option<Value<'_>> {
-        match self.kept {
-            Kept::Fixed(Type::Uint, bits) => Some(Value::Uint(bits)),
-            Kept::Fixed(Type::Double, bits) => Some(Value::Double(f64::from_bits(bits))),
-            Kept::Fixed(value_type, bits) => Some(Value::from_parts(value_type, bits, &[])),
-            Kept::Bytes(value_type, ref bytes) => Some(Value::from_parts(value_type, 0, bytes)),
-            Kept::Nothing => None,
+        match *self {
+            Chosen::Fixed(_, Type::Uint, bits) => Some(Value::Uint(bits)),
+            Chosen::Fixed(_, Type::Double, bits) => Some(Value::Double(f64::from_bits(bits))),
+            Chosen::Fixed(_, value_type, bits) => Some(Value::from_parts(value_type, bits, &[])),
+            Chosen::Short(_, ref bytes) => Some(Value::Usr(bytes)),
+            Chosen::Bytes(_, value_type, ref bytes) => Some(Value::from_parts(value_type, 0, bytes)),
+            Chosen::Nothing(_) => None,
         }
     }
 
     #[inline(always)]
     fn add(&mut self, value: Value<'_>) {
-        let order = match (&self.kept, value) {
-            (&Kept::Fixed(Type::Uint, bits), Value::Uint(number)) => Some(number.cmp(&bits)),
-            (&Kept::Fixed(Type::Double, bits), Value::Double(number)) => number.partial_cmp(&f64::from_bits(bits)),
-            _ => None,
+        match (&mut *self, value) {
+            (Chosen::Fixed(wins, Type::Uint, bits), Value::Uint(number)) => {
+                *bits = if Some(number.cmp(bits)) == *wins { number } else { *bits };
+            }
+            (Chosen::Fixed(wins, Type::Double, bits), Value::Double(number))
+                if !number.is_nan() && !f64::from_bits(*bits).is_nan() =>
+            {
+                *bits = if number.partial_cmp(&f64::from_bits(*bits)) == *wins { number.to_bits() } else { *bits };
+            }
+            (&mut Chosen::Nothing(wins), Value::Uint(number)) => *self = Chosen::Fixed(wins, Type::Uint, number),
+            (&mut Chosen::Nothing(wins), Value::Double(number)) => {
+                *self = Chosen::Fixed(wins, Type::Double, number.to_bits());
+            }
+            (_, Value::Usr(bytes)) => match bytes.try_into() {
+                Ok(short) => self.add_short(short),
+                Err(_) => self.add_any(value),
+            },
+            _ => self.add_any(value),
+        }
+    }
+
+    #[inline]
+    fn add_short(&mut self, new: [u8; SHORT]) {
+        // That is the order of the bytes, without a call of `memcmp`.
+        let number = |short: [u8; SHORT]| {
+            let mut bytes = [0; 16];
+            bytes[..SHORT].copy_from_slice(&short);
+            u128::from_be_bytes(bytes)
         };
-        if order.is_none() || order == self.wins {
-            self.add_any(value);
+        match *self {
+            Chosen::Short(wins, old) if Some(number(new).cmp(&number(old))) != wins => {}
+            Chosen::Nothing(wins) | Chosen::Short(wins, _) => *self = Chosen::Short(wins, new),
+            _ => self.add_any(Value::Usr(&new)),
         }
     }
 
     /// NaN stays only if there is nothing else.
     fn add_any(&mut self, value: Value<'_>) {
+        let (Chosen::Nothing(wins) | Chosen::Fixed(wins, ..) | Chosen::Short(wins, _) | Chosen::Bytes(wins, ..)) =
+            *self;
         let is_nan = |value: Value<'_>| matches!(value, Value::Double(number) if number.is_nan());
-        if self.value().is_none_or(|old| !is_nan(value) && (Some(value.compare(old)) == self.wins || is_nan(old))) {
-            self.kept = match value.parts() {
+        if self.value().is_none_or(|old| !is_nan(value) && (Some(value.compare(old)) == wins || is_nan(old))) {
+            *self = match value.parts() {
                 (value_type @ (Type::String | Type::Usr), _, bytes) => {
-                    Kept::Bytes(value_type, Box::new(bytes.to_vec()))
+                    Chosen::Bytes(wins, value_type, Box::new(bytes.to_vec()))
                 }
-                (value_type, bits, _) => Kept::Fixed(value_type, bits),
+                (value_type, bits, _) => Chosen::Fixed(wins, value_type, bits),
             };
         }
     }
@@ -199,13 +232,22 @@ pub(crate) enum Cell {
     Chosen(Chosen),
 }
 
+const _: () = assert!(size_of::<Cell>() == 24);
+
+/// What an exported cell begins with, unless that is the type of the one value that it comes to.
+const NOTHING: u8 = 0;
+const INTEGERS: u8 = 128;
+const SIGNED_INTEGERS: u8 = 129;
+const DOUBLES: u8 = 130;
+const MOMENTS: u8 = 131;
+
 impl Clone for Cell {
     /// Each new group gets copies of the blank cells.
     #[inline(always)]
     fn clone(&self) -> Cell {
         match self {
             Cell::Sum(sum) => Cell::Sum(*sum),
-            Cell::Chosen(Chosen { wins, kept: Kept::Nothing }) => Cell::Chosen(Chosen::new(*wins)),
+            Cell::Chosen(Chosen::Nothing(wins)) => Cell::Chosen(Chosen::Nothing(*wins)),
             Cell::Chosen(chosen) => Cell::Chosen(chosen.clone()),
             Cell::Moments(moments) => Cell::Moments(moments.clone()),
         }
@@ -234,6 +276,7 @@ impl Cell {
         }
     }
 
+    #[inline(always)]
     pub fn value(&self, overflowed: &mut bool) -> Option<Value<'_>> {
         match self {
             Cell::Sum(sum) => sum.value(overflowed),
@@ -244,7 +287,61 @@ impl Cell {
         }
     }
 
+    #[inline(always)]
     pub fn double(&self) -> Option<f64> {
         self.value(&mut false)?.as_double()
+    }
+
+    /// Appends all that [`Cell::import`] needs.
+    #[inline]
+    pub fn export(&self, out: &mut Vec<u8>) {
+        let mut put = |tag: u8, words: &[u64]| {
+            out.push(tag);
+            words.iter().for_each(|word| out.extend_from_slice(&word.to_le_bytes()));
+        };
+        match self {
+            Cell::Sum(Sum::Nothing) => put(NOTHING, &[]),
+            &Cell::Sum(Sum::Integers { low, high: 0, is_signed: false }) => put(Type::Uint as u8, &[low]),
+            &Cell::Sum(Sum::Integers { low, high, is_signed }) => {
+                put(if is_signed { SIGNED_INTEGERS } else { INTEGERS }, &[low, high as u64])
+            }
+            Cell::Sum(Sum::Doubles { total, lost }) => put(DOUBLES, &[total.to_bits(), lost.to_bits()]),
+            Cell::Moments(own) => put(MOMENTS, &[own.count, own.mean.to_bits(), own.deviations.to_bits()]),
+            Cell::Chosen(chosen) => match chosen.value() {
+                None => put(NOTHING, &[]),
+                Some(value) => {
+                    put(value.value_type() as u8, &[]);
+                    put_value(value, out);
+                }
+            },
+        }
+    }
+
+    /// Merges the exported cell at the front of `bytes` into this one.
+    #[inline]
+    pub fn import(&mut self, bytes: &mut &[u8]) -> Option<()> {
+        let tag = *bytes.first()?;
+        if tag != NOTHING && tag < INTEGERS {
+            self.add(take_value(take_type(bytes)?, bytes)?);
+            return Some(());
+        }
+        *bytes = &bytes[1..];
+        let mut word = || take(bytes).map(u64::from_le_bytes);
+        match (tag, self) {
+            (NOTHING, _) => {}
+            (INTEGERS | SIGNED_INTEGERS, Cell::Sum(sum)) => {
+                sum.merge(&Sum::Integers { low: word()?, high: word()? as i64, is_signed: tag == SIGNED_INTEGERS })
+            }
+            (DOUBLES, Cell::Sum(sum)) => {
+                sum.merge(&Sum::Doubles { total: f64::from_bits(word()?), lost: f64::from_bits(word()?) })
+            }
+            (MOMENTS, Cell::Moments(moments)) => moments.merge(&Moments {
+                count: word()?,
+                mean: f64::from_bits(word()?),
+                deviations: f64::from_bits(word()?),
+            }),
+            _ => return None,
+        }
+        Some(())
     }
 }

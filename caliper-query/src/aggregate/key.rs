@@ -34,6 +34,8 @@ pub(super) struct Keys {
     projected: Vec<Branches>,
     /// The one attribute that stands for all with the same name, type and nesting.
     canonical: HashMap<(String, Type, bool), NodeId>,
+    /// By attribute: which of them it is under its own name, once that is known.
+    under_own_name: Vec<Option<NodeId>>,
     /// Those of them that hold regions, in either generation of names.
     regions: Vec<NodeId>,
     /// By node: the first node whose path it is.
@@ -81,14 +83,9 @@ fn take_value<'a>(key: &mut &'a [u8]) -> Option<(u32, Value<'a>)> {
 }
 
 /// The path of a settled key.
+#[inline]
 pub(super) fn path(key: &[u8]) -> Option<NodeId> {
     take_branch(&mut &key[4..])
-}
-
-/// The path of a settled key that has nothing else.
-#[inline]
-pub(super) fn path_alone(key: &[u8]) -> Option<NodeId> {
-    path(key).filter(|_| key[8..] == [0xff; 4])
 }
 
 /// Changes the path of a settled key.
@@ -97,6 +94,7 @@ pub(super) fn set_path(key: &mut [u8], path: NodeId) {
 }
 
 /// Adds a copy of the node `source` to a branch, under another attribute.
+#[inline]
 fn append(branch: Option<NodeId>, attribute: NodeId, source: NodeId, metadata: &mut Metadata) -> Option<NodeId> {
     let node = metadata.node(source);
     if (node.attribute, node.parent) == (attribute, branch) {
@@ -151,6 +149,7 @@ impl Keys {
             has_classes: false,
             projected: Vec::new(),
             canonical,
+            under_own_name: Vec::new(),
             regions: Vec::new(),
             first_of_path: Vec::new(),
             joined: HashMap::new(),
@@ -165,32 +164,40 @@ impl Keys {
                 metadata.described(attribute.id, name).is_some() || name == CONTEXT && is_context(attribute)
             });
             self.by_class.push(is_key);
+            self.under_own_name.push(None);
             self.has_classes |= is_key;
         }
         for id in (self.projected.len()..known_nodes).map(|index| NodeId(index as u32)) {
             let parent = metadata.node(id).parent.filter(|parent| *parent < id);
             let mut branches = parent.map(|parent| self.projected[parent.index()]).unwrap_or_default();
-            let mut added = vec![];
             if branches != Branches::default() && finder.turns_classic(id, metadata) {
-                (branches, added) = (Branches::default(), outermost_first(parent, metadata));
-            }
-            for (source, yields) in added.into_iter().map(|source| (source, true)).chain([(id, false)]) {
-                if let Some(attribute) = self.key_attribute(source, yields, finder, metadata) {
-                    branches.add(self.twin(attribute, source, branches.path, metadata), source, metadata);
-                    if let Some(path) = branches.path {
-                        self.first_of_path.resize(self.first_of_path.len().max(path.index() + 1), None);
-                        self.first_of_path[path.index()].get_or_insert(id);
-                    }
+                branches = Branches::default();
+                for source in outermost_first(parent, metadata) {
+                    self.project(&mut branches, (source, id), finder, metadata);
                 }
             }
+            self.project(&mut branches, (id, id), finder, metadata);
             self.projected.push(branches);
+        }
+    }
+
+    /// Adds `source` to the key of the branch `tip`, if it belongs there.
+    #[inline]
+    fn project(&mut self, key: &mut Branches, (source, tip): (NodeId, NodeId), finder: &Finder, tree: &mut Metadata) {
+        let Some(attribute) = self.key_attribute(source, source != tip, finder, tree) else { return };
+        key.add(self.twin(attribute, source, key.path, tree), source, tree);
+        if let Some(path) = key.path {
+            if self.first_of_path.len() <= path.index() {
+                self.first_of_path.resize(tree.node_count(), None);
+            }
+            self.first_of_path[path.index()].get_or_insert(tip);
         }
     }
 
     /// A path is the same under both generations of names, so a region takes the attribute that it first had there.
     fn twin(&self, attribute: NodeId, source: NodeId, path: Option<NodeId>, metadata: &Metadata) -> NodeId {
-        let is_by_path = self.named.iter().flatten().any(|(name, _)| name == PATH);
-        if !is_by_path || self.regions.len() < 2 || !self.regions.contains(&attribute) {
+        let is_by_path = || self.named.iter().flatten().any(|(name, _)| name == PATH);
+        if self.regions.len() < 2 || !self.regions.contains(&attribute) || !is_by_path() {
             return attribute;
         }
         let (name, value) = (&metadata.attribute(attribute).name, metadata.node(source).value);
@@ -207,23 +214,30 @@ impl Keys {
     fn key_attribute(&mut self, id: NodeId, yields: bool, finder: &Finder, metadata: &mut Metadata) -> Option<NodeId> {
         let attribute = metadata.attribute(metadata.node(id).attribute);
         let answers = finder.answers(attribute.id, metadata);
-        let asked = |(name, slot): &(String, usize)| {
-            let (_, found) = answers.iter().find(|(answered, _)| answered == slot)?;
-            let counts = finder.innermost(id, *slot) == Some(id) && !(yields && found.yields);
-            counts.then(|| if found.is_own { attribute.name.clone() } else { name.clone() })
+        let other_name = match &self.named {
+            Some(named) if !self.by_class[attribute.index] => named.iter().find_map(|(name, slot)| {
+                let (_, found) = answers.iter().find(|(answered, _)| answered == slot)?;
+                let counts = finder.innermost(id, *slot) == Some(id) && !(yields && found.yields);
+                counts.then_some((!found.is_own).then_some(name))
+            })?,
+            _ => None,
         };
-        let name = match &self.named {
-            Some(named) if !self.by_class[attribute.index] => named.iter().find_map(asked)?,
-            _ => attribute.name.clone(),
-        };
-        let Attribute { id, value_type, properties, .. } = *attribute;
-        let is_renamed = name != attribute.name;
+        let Attribute { id, index, value_type, properties, .. } = *attribute;
+        let is_renamed = other_name.is_some_and(|name| *name != attribute.name);
+        if let Some(known) = self.under_own_name[index].filter(|_| !is_renamed) {
+            return Some(known);
+        }
+        let name = other_name.unwrap_or(&attribute.name).clone();
         let entry = self.canonical.entry((name, value_type, properties.has(Properties::NESTED)));
-        Some(*entry.or_insert_with_key(|(name, ..)| {
+        let canonical = *entry.or_insert_with_key(|(name, ..)| {
             let id = if is_renamed { metadata.create_attribute(name, value_type, properties, &[]) } else { id };
             self.regions.extend((properties.has(Properties::NESTED) && names::means("region", name)).then_some(id));
             id
-        }))
+        });
+        if !is_renamed {
+            self.under_own_name[index] = Some(canonical);
+        }
+        Some(canonical)
     }
 
     /// Whether all records of one shape have the same key, given where that shape has each value.
@@ -275,15 +289,18 @@ impl Keys {
         if key.starts_with(&1_u32.to_le_bytes()) {
             return key.clone_into(settled);
         }
-        let count = u32::from_le_bytes(take(&mut key));
-        let mut pairs: Vec<_> =
-            (0..count).map(|_| Branches { path: take_branch(&mut key), other: take_branch(&mut key) }).collect();
-        let mut joined = pairs.pop().unwrap_or_default();
-        for inner in pairs.into_iter().rev() {
+        let count = u32::from_le_bytes(take(&mut key)) as usize;
+        let ((pairs, key), mut joined) = (key.split_at(8 * count), Branches::default());
+        for mut pair in pairs.chunks_exact(8).rev() {
+            let inner = Branches { path: take_branch(&mut pair), other: take_branch(&mut pair) };
             joined.path = match (joined.path, inner.path) {
                 (Some(outer), Some(inner)) => Some(self.join(outer, inner, metadata)),
                 (outer, inner) => outer.or(inner),
             };
+            if joined.other.is_none() || inner.other.is_none() {
+                joined.other = joined.other.or(inner.other);
+                continue;
+            }
             for id in outermost_first(inner.other, metadata) {
                 joined.add(metadata.node(id).attribute, id, metadata);
             }
@@ -299,15 +316,18 @@ impl Keys {
     pub fn decode(&mut self, key: &[u8], query: &Query, metadata: &mut Metadata, record: &mut RecordBuf) {
         let mut key = &key[4..];
         let (path, other) = (take_branch(&mut key), take_branch(&mut key));
+        record.clear();
+        record.nodes.extend(other.into_iter().chain(path));
+        if key.is_empty() {
+            return;
+        }
         let mut values: Vec<_> = std::iter::from_fn(|| take_value(&mut key))
             .map(|(tag, value)| (self.immediate_attribute(tag, value.value_type(), query, metadata), value))
             .collect();
         values.sort_by_key(|(attribute, _)| *attribute);
         values.dedup_by_key(|(attribute, _)| *attribute);
-        record.clear();
         record.leading = values.len();
         values.into_iter().for_each(|(attribute, value)| record.push(attribute, value));
-        record.nodes.extend(other.into_iter().chain(path));
     }
 
     fn immediate_attribute(&mut self, tag: u32, value_type: Type, query: &Query, metadata: &mut Metadata) -> NodeId {

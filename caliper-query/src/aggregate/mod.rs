@@ -1,4 +1,5 @@
-//! Aggregation: batches fill tables of their own, which are merged in the order of the input.
+//! Aggregation. Batches fill tables of their own, which are merged in the order of the input. Records that come on one
+//! thread go straight to their groups.
 
 mod cell;
 pub(crate) mod export;
@@ -61,8 +62,11 @@ pub(crate) struct Aggregator {
     inputs: Vec<Input>,
     blank: Vec<Cell>,
     groups: Table,
-    /// By group: the one whose path is a level shorter, once inclusive values need it.
-    parents: Vec<Option<usize>>,
+    /// By group: 1 more than the one whose path is a level shorter, once inclusive values need it.
+    parents: Vec<u32>,
+    /// The latest key as a record gives it, and settled.
+    key: Vec<u8>,
+    settled: Vec<u8>,
 }
 
 impl Aggregator {
@@ -84,7 +88,8 @@ impl Aggregator {
             inputs.push(Input { term, partial, inclusive: need.inclusive });
             blank.push(need.blank);
         }
-        Aggregator { keys, inputs, blank, groups: Table::default(), parents: Vec::new() }
+        let (groups, parents, key, settled) = Default::default();
+        Aggregator { keys, inputs, blank, groups, parents, key, settled }
     }
 
     pub fn catch_up(&mut self, finder: &Finder, metadata: &mut Metadata) {
@@ -114,7 +119,31 @@ impl Aggregator {
 
     #[inline(always)]
     pub fn add(&self, variables: &Variables<'_>, table: &mut Table, group: usize) {
-        for (input, cell) in self.inputs.iter().zip(&mut table.cells[group * self.blank.len()..]) {
+        Self::add_to_cells(&self.inputs, variables, &mut table.cells[group * self.blank.len()..]);
+    }
+
+    /// The first of the three steps of a record that has no batch. Only the second can add to the tree.
+    #[inline]
+    pub fn take_key(&mut self, variables: &Variables<'_>) {
+        self.keys.encode(variables, &mut self.key);
+    }
+
+    /// The group of the latest key.
+    #[inline]
+    pub fn settle(&mut self, metadata: &mut Metadata) -> usize {
+        self.keys.settle(&self.key, metadata, &mut self.settled);
+        self.groups.settled_group(&self.settled, &self.blank)
+    }
+
+    /// Adds the record to that group.
+    pub fn add_settled(&mut self, variables: &Variables<'_>, group: usize) {
+        Self::add_to_cells(&self.inputs, variables, &mut self.groups.cells[group * self.blank.len()..]);
+        self.link_upward(group, variables.metadata);
+    }
+
+    #[inline(always)]
+    fn add_to_cells(inputs: &[Input], variables: &Variables<'_>, cells: &mut [Cell]) {
+        for (input, cell) in inputs.iter().zip(cells) {
             let slot = match (input.partial, &input.term) {
                 (Some(count), &Term::Spread(_, [sum, variance])) if variables.get(count).is_some() => {
                     if let ([Some(count), Some(sum), Some(variance)], Cell::Moments(moments)) =
@@ -132,8 +161,9 @@ impl Aggregator {
                 (_, &Term::Value(slot) | &Term::Spread(slot, _)) => slot,
                 (_, &Term::OneIf(slot)) if variables.get(slot).and_then(Value::as_double).is_none() => continue,
                 (_, &Term::Ranked(number, value)) => {
-                    let pair = variables.get(number).zip(variables.get(value));
-                    pair.and_then(|(x, y)| results::ranked(x, y)).iter().for_each(|bytes| cell.add(Value::Usr(bytes)));
+                    if let Some((number, value)) = variables.get(number).zip(variables.get(value)) {
+                        results::add_ranked(number, value, cell);
+                    }
                     continue;
                 }
                 _ => {
@@ -148,40 +178,48 @@ impl Aggregator {
     }
 
     pub fn merge(&mut self, table: &Table, metadata: &mut Metadata) {
-        let (width, mut key) = (self.blank.len(), Vec::new());
+        let width = self.blank.len();
         for (number, cells) in table.cells.chunks(width).enumerate() {
-            self.keys.settle(table.key(number), metadata, &mut key);
-            let group = self.groups.settled_group(&key, &self.blank);
+            self.keys.settle(table.key(number), metadata, &mut self.settled);
+            let group = self.groups.settled_group(&self.settled, &self.blank);
             self.groups.cells[group * width..].iter_mut().zip(cells).for_each(|(cell, other)| cell.merge(other));
-            self.link_upward(group, &mut key, metadata);
+            self.link_upward(group, metadata);
         }
     }
 
-    /// If a group has inclusive values, makes sure that each shorter path has one, even if no record of its own.
-    fn link_upward(&mut self, mut group: usize, key: &mut [u8], metadata: &Metadata) {
+    #[inline]
+    fn is_linked(&self, group: usize) -> bool {
+        self.parents.get(group).is_some_and(|&parent| parent > 0)
+    }
+
+    /// If the group of the latest key has inclusive values, makes sure that each shorter path has one, even if no record
+    /// of its own.
+    #[inline]
+    fn link_upward(&mut self, mut group: usize, metadata: &Metadata) {
         let mut cells = self.inputs.iter().zip(&self.groups.cells[group * self.blank.len()..]);
-        let is_needed = self.parents.get(group).is_none_or(Option::is_none)
-            && cells.any(|(input, cell)| input.inclusive && cell.value(&mut false).is_some());
+        let is_needed =
+            !self.is_linked(group) && cells.any(|(input, cell)| input.inclusive && cell.value(&mut false).is_some());
         while is_needed
-            && self.parents.get(group).is_none_or(Option::is_none)
-            && let Some(shorter) = key::path(key).and_then(|path| metadata.node(path).parent)
+            && !self.is_linked(group)
+            && let Some(shorter) = key::path(&self.settled).and_then(|path| metadata.node(path).parent)
         {
-            key::set_path(key, shorter);
-            let parent = self.groups.settled_group(key, &self.blank);
-            self.parents.resize(self.groups.len(), None);
-            self.parents[group] = Some(parent);
+            key::set_path(&mut self.settled, shorter);
+            let parent = self.groups.settled_group(&self.settled, &self.blank);
+            self.parents.resize(self.groups.len(), 0);
+            self.parents[group] = parent as u32 + 1;
             group = parent;
         }
     }
 
     /// Passes inclusive values up the path. A node's id is greater than its parent's, so one sorted pass does it.
     fn include_children(&mut self) {
-        let width = self.blank.len();
-        let mut links: Vec<_> =
-            self.parents.iter().enumerate().filter_map(|(group, parent)| Some((group, (*parent)?))).collect();
-        links.sort_by_cached_key(|&(group, _)| std::cmp::Reverse(key::path(self.groups.key(group))));
-        for (group, parent) in links {
-            for cell in (0..width).filter(|&cell| self.inputs[cell].inclusive) {
+        let (width, linked) = (self.blank.len(), (0..self.parents.len()).filter(|&group| self.is_linked(group)));
+        let mut links = Vec::from_iter(linked.map(|group| (key::path(self.groups.key(group)), group as u32)));
+        links.sort_by_key(|&(path, _)| std::cmp::Reverse(path));
+        let inclusive = Vec::from_iter((0..width).filter(|&cell| self.inputs[cell].inclusive));
+        for group in links.into_iter().map(|(_, group)| group as usize) {
+            let parent = self.parents[group] as usize - 1;
+            for cell in &inclusive {
                 let child = self.groups.cells[group * width + cell].clone();
                 self.groups.cells[parent * width + cell].merge(&child);
             }

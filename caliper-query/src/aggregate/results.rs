@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use caliper_format::{Type, Value};
 
-use super::cell::{Cell, Chosen, Moments, Sum};
+use super::cell::{Cell, Chosen, Moments, SHORT, Sum};
 use crate::{Aggregation, RANK_NUMBER, Statistic};
 
 /// What a record adds to a cell.
@@ -14,7 +14,7 @@ pub(super) enum Term<Name> {
     /// 1, if the record has this.
     OneIf(Name),
     One,
-    /// The two as [`ranked`] joins them.
+    /// The two as [`add_ranked`] joins them.
     Ranked(Name, Name),
     /// A value. A record that is itself a result has their count as the partial, and these two as their sum and variance.
     Spread(Name, [Name; 2]),
@@ -30,17 +30,32 @@ pub(super) struct Need {
     pub inclusive: bool,
 }
 
-/// Joins a number and a value into bytes that compare as the numbers do.
-pub(super) fn ranked(number: Value<'_>, value: Value<'_>) -> Option<Vec<u8>> {
-    let bits = number.as_double().filter(|number| !number.is_nan())?.to_bits();
+/// Gives a cell a number and a value, joined into bytes that compare as the numbers do, and then the other way round from
+/// the values. The type has a low bit that says whether the value's bits fit in four bytes, as a rank's do. The cell then
+/// allocates nothing.
+#[inline]
+pub(super) fn add_ranked(number: Value<'_>, value: Value<'_>, cell: &mut Cell) {
+    let Some(bits) = number.as_double().filter(|number| !number.is_nan()).map(f64::to_bits) else { return };
     let (order, (value_type, bits, bytes)) = (if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }, value.parts());
-    Some([&order.to_be_bytes()[..], &[value_type as u8], &(!bits).to_be_bytes(), bytes].concat())
+    let (order, value_type) = (order.to_be_bytes(), (value_type as u8) << 1);
+    match u32::try_from(bits) {
+        Ok(bits) if !matches!(value, Value::String(_) | Value::Usr(_)) => {
+            let mut joined = [value_type | 1; SHORT];
+            joined[..8].copy_from_slice(&order);
+            joined[9..].copy_from_slice(&(!bits).to_be_bytes());
+            cell.add(Value::Usr(&joined));
+        }
+        _ => cell.add(Value::Usr(&[&order[..], &[value_type], &(!bits).to_be_bytes(), bytes].concat())),
+    }
 }
 
 fn value_in(ranked: Value<'_>) -> Option<Value<'_>> {
-    let (&value_type, rest) = ranked.parts().2.get(8..)?.split_first()?;
-    let (&bits, bytes) = rest.split_first_chunk()?;
-    Some(Value::from_parts(Type::from_number(value_type.into())?, !u64::from_be_bytes(bits), bytes))
+    let (&tag, rest) = ranked.parts().2.get(8..)?.split_first()?;
+    let (bits, bytes) = match tag & 1 {
+        0 => rest.split_first_chunk().map(|(&bits, bytes)| (!u64::from_be_bytes(bits), bytes))?,
+        _ => rest.split_first_chunk().map(|(&bits, bytes)| (u64::from(!u32::from_be_bytes(bits)), bytes))?,
+    };
+    Some(Value::from_parts(Type::from_number((tag >> 1).into())?, bits, bytes))
 }
 
 pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
@@ -53,8 +68,8 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
     let partial_sum = |prefix: &str, position: usize| {
         need(sum(), value(position), (!operator.inclusive).then(|| format!("{prefix}#{}", inputs[position])))
     };
-    let chosen = |wins| vec![need(Cell::Chosen(Chosen::new(wins)), value(0), own_result())];
-    let greatest = |term| need(Cell::Chosen(Chosen::new(Some(Ordering::Greater))), term, None);
+    let chosen = |wins| vec![need(Cell::Chosen(Chosen::Nothing(wins)), value(0), own_result())];
+    let greatest = |term| need(Cell::Chosen(Chosen::Nothing(Some(Ordering::Greater))), term, None);
     let of_rank = || Term::Ranked(inputs[0].clone(), RANK_NUMBER.to_owned());
     match operator.statistic {
         Statistic::Count => vec![need(sum(), Term::One, own_result())],
@@ -83,7 +98,7 @@ pub(super) fn needs(aggregation: &Aggregation) -> Vec<Need> {
         Statistic::Imbalance => vec![need(sum(), value(0), None), greatest(value(1)), greatest(value(0))],
         Statistic::MaxRatio => vec![greatest(value(0)), greatest(value(1))],
         Statistic::ArgMax => vec![greatest(Term::Ranked(inputs[0].clone(), inputs[1].clone()))],
-        Statistic::MinRank => vec![need(Cell::Chosen(Chosen::new(Some(Ordering::Less))), of_rank(), None)],
+        Statistic::MinRank => vec![need(Cell::Chosen(Chosen::Nothing(Some(Ordering::Less))), of_rank(), None)],
         Statistic::MaxRank => vec![greatest(of_rank())],
     }
 }
@@ -105,6 +120,7 @@ pub(super) fn output_names(aggregation: &Aggregation) -> Vec<String> {
 }
 
 /// The values for [`output_names`]. `total` is the sum of the first cell over all groups.
+#[inline(always)]
 pub(super) fn outputs<'a>(
     aggregation: &Aggregation,
     cells: &'a [Cell],

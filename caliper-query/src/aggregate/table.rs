@@ -14,7 +14,7 @@ pub(crate) struct Table {
     ends: Vec<usize>,
     /// The groups, each with a part of its hash.
     index: HashTable<(u32, u32)>,
-    /// For the groups of all the input: by node, 1 more than the group whose key is that path alone.
+    /// For the groups of all the input: by node, 1 more than the first group with that path, which `index` lacks.
     by_path: Vec<u32>,
     /// The same number for each group.
     pub(super) cells: Vec<Cell>,
@@ -63,14 +63,15 @@ impl Table {
     /// The same for a settled key. A table is used in only one of the two ways.
     #[inline]
     pub(super) fn settled_group(&mut self, key: &[u8], blank: &[Cell]) -> usize {
-        let Some(path) = super::key::path_alone(key) else { return self.group(key, blank) };
+        let Some(path) = super::key::path(key) else { return self.group(key, blank) };
         if self.by_path.len() <= path.index() {
-            self.by_path.resize(path.index() + 1, 0);
+            self.by_path.resize((path.index() + 1).next_multiple_of(64), 0);
         }
-        if self.by_path[path.index()] == 0 {
-            self.by_path[path.index()] = self.push(key, blank) as u32 + 1;
-        }
-        self.by_path[path.index()] as usize - 1
+        let Some(first) = (self.by_path[path.index()] as usize).checked_sub(1) else {
+            self.by_path[path.index()] = self.len() as u32 + 1;
+            return self.push(key, blank);
+        };
+        if self.key(first) == key { first } else { self.group(key, blank) }
     }
 
     #[inline]

@@ -36,18 +36,27 @@ struct Known {
     by_name: HashMap<(Option<usize>, String), usize>,
 }
 
+/// Each column's content, for one shape. Columns that a later shape adds are missing at the end.
+type Contents = Vec<Option<Content>>;
+
 #[derive(Debug)]
 pub(super) struct Columns {
     known: Known,
     /// The columns from left to right.
     order: Vec<usize>,
-    /// Each column's content, for each shape. Columns that a later shape adds are missing at the end.
-    shapes: Shapes<Vec<Option<Content>>>,
+    shapes: Shapes<Contents>,
     text: Vec<u8>,
 }
 
 impl Known {
-    fn contents(&mut self, row: Record<'_>, metadata: &Metadata) -> (Vec<Option<Content>>, usize) {
+    /// The rows of a tree differ in their paths, which are in no column, so most have one shape.
+    #[inline]
+    fn cached<'a>(&mut self, row: Record<'_>, metadata: &Metadata, shapes: &'a mut Shapes<Contents>) -> &'a Contents {
+        shapes.look_at(row, |branch| self.selection.finder.finds_any(branch));
+        shapes.get_noted(|| self.contents(row, metadata))
+    }
+
+    fn contents(&mut self, row: Record<'_>, metadata: &Metadata) -> (Contents, usize) {
         let Known { selection, abridger, style, columns, by_name } = self;
         let mut column_of = |field: &Field<'_>| {
             let number = *by_name.entry((field.selected, field.name.to_owned())).or_insert(columns.len());
@@ -105,13 +114,13 @@ impl Columns {
     /// Adds the columns that a row has, unless SELECT has settled which there are.
     pub fn notice(&mut self, row: Record<'_>, metadata: &Metadata) {
         if self.known.selection.has_everything() {
-            self.shapes.get(row, || self.known.contents(row, metadata));
+            self.known.cached(row, metadata, &mut self.shapes);
         }
     }
 
     /// Whether a row has anything to show.
     pub fn has_text(&mut self, row: Record<'_>, metadata: &Metadata) -> bool {
-        self.shapes.get(row, || self.known.contents(row, metadata)).iter().flatten().any(|content| {
+        self.known.cached(row, metadata, &mut self.shapes).iter().flatten().any(|content| {
             self.text.clear();
             content.push(row, metadata, push_rounded, &mut self.text);
             !self.text.is_empty()
@@ -120,7 +129,7 @@ impl Columns {
 
     /// Makes room for a row, and says whether it has anything to show.
     pub fn measure(&mut self, row: Record<'_>, metadata: &Metadata) -> bool {
-        let (contents, mut has_text) = (self.shapes.get(row, || self.known.contents(row, metadata)), false);
+        let (contents, mut has_text) = (self.known.cached(row, metadata, &mut self.shapes), false);
         for (column, content) in self.known.columns.iter_mut().zip(contents) {
             self.text.clear();
             content.iter().for_each(|content| content.push(row, metadata, push_rounded, &mut self.text));
@@ -147,7 +156,7 @@ impl Columns {
     }
 
     pub fn push_row(&mut self, row: Record<'_>, metadata: &Metadata, out: &mut Vec<u8>) {
-        let contents = self.shapes.get(row, || self.known.contents(row, metadata));
+        let contents = self.known.cached(row, metadata, &mut self.shapes);
         let Known { style, columns, .. } = &self.known;
         for &column in &self.order {
             self.text.clear();

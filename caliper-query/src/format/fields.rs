@@ -231,37 +231,61 @@ pub(super) struct Shapes<T> {
     numbers: HashMap<Vec<u32>, usize>,
     pub known: Vec<T>,
     shape: Vec<u32>,
+    /// The shape before that, and its number.
+    latest: (Vec<u32>, usize),
     /// What those from [`Shapes::get`] take.
     bytes: usize,
 }
 
 impl<T> Default for Shapes<T> {
     fn default() -> Self {
-        Shapes { numbers: HashMap::new(), known: Vec::new(), shape: Vec::new(), bytes: 0 }
+        Shapes { numbers: HashMap::new(), known: Vec::new(), shape: Vec::new(), latest: (Vec::new(), 0), bytes: 0 }
     }
 }
 
 impl<T> Shapes<T> {
-    pub fn number(&mut self, record: Record<'_>, make: impl FnOnce() -> T) -> usize {
+    /// Notes a record's shape, in which all branches that are not `shown` count as the same.
+    #[inline]
+    pub fn look_at(&mut self, record: Record<'_>, is_shown: impl Fn(NodeId) -> bool) {
         self.shape.clear();
         self.shape.extend([record.leading as u32, record.nodes.len() as u32]);
-        self.shape.extend(record.nodes.iter().map(|id| id.0));
-        self.shape.extend(record.value_types().flat_map(|(attribute, value_type)| [attribute.0, value_type as u32]));
-        *self.numbers.entry_ref(&self.shape[..]).or_insert_with(|| {
-            self.known.push(make());
-            self.known.len() - 1
-        })
+        self.shape.extend(record.nodes.iter().map(|&id| if is_shown(id) { id.0 } else { u32::MAX }));
+        self.shape.extend(record.value_types().map(|(attribute, _)| attribute.0));
+        self.shape.extend(record.value_types().map(|(_, value_type)| value_type as u32));
+    }
+
+    fn number_of_noted(&mut self, make: impl FnOnce() -> T) -> usize {
+        if self.shape != self.latest.0 {
+            self.latest.1 = *self.numbers.entry_ref(&self.shape[..]).or_insert_with(|| {
+                self.known.push(make());
+                self.known.len() - 1
+            });
+            std::mem::swap(&mut self.shape, &mut self.latest.0);
+        }
+        self.latest.1
+    }
+
+    pub fn number(&mut self, record: Record<'_>, make: impl FnOnce() -> T) -> usize {
+        self.look_at(record, |_| true);
+        self.number_of_noted(make)
     }
 
     /// For callers that keep no numbers: old shapes are forgotten, so that memory stays bounded. `make` also says about
     /// how many bytes its result takes.
     #[inline]
     pub fn get(&mut self, record: Record<'_>, make: impl FnOnce() -> (T, usize)) -> &T {
+        self.look_at(record, |_| true);
+        self.get_noted(make)
+    }
+
+    /// The same, once after each [`Shapes::look_at`].
+    #[inline]
+    pub fn get_noted(&mut self, make: impl FnOnce() -> (T, usize)) -> &T {
         if self.known.len() == 4096 || self.bytes > 16 << 20 {
             self.clear();
         }
         let mut bytes = 0;
-        let number = self.number(record, || {
+        let number = self.number_of_noted(|| {
             let (made, size) = make();
             bytes = size;
             made
@@ -273,6 +297,7 @@ impl<T> Shapes<T> {
     pub fn clear(&mut self) {
         self.known.clear();
         self.numbers.clear();
+        self.latest.0.clear();
         self.bytes = 0;
     }
 }

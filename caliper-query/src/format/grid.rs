@@ -77,6 +77,11 @@ pub fn drop_arguments(name: &mut Vec<u8>, most: usize) {
 /// Appends a cell and the space after it.
 #[inline]
 pub(super) fn push_cell(out: &mut Vec<u8>, text: &[u8], width: usize, is_number: bool) {
+    if text.len() <= width && text.is_ascii() {
+        let start = out.len() + if is_number { width - text.len() } else { 0 };
+        out.resize(out.len() + width + 1, b' ');
+        return out[start..][..text.len()].copy_from_slice(text);
+    }
     push_padded(out, &shortened(text, width), width, if is_number { Alignment::Right } else { Alignment::Left });
     out.push(b' ');
 }

@@ -159,11 +159,10 @@ impl Service for Aggregate {
             }
             codec::decode(&mut key, &mut record, |id, value| flush.finished(id, value));
             for metric in metrics {
-                let Summary { count, sum, min, max } =
-                    metric.values().map(|value| flush.finished(metric.attribute(), value));
+                let source = tree.attribute(metric.attribute());
+                let Summary { count, sum, min, max } = metric.values().map(|value| source.finished(value, &flush.rate));
                 let average = Value::Double(sum.as_double().unwrap_or(0.0) / count as f64);
                 let attributes = results.entry(metric.attribute()).or_insert_with(|| {
-                    let source = tree.attribute(metric.attribute());
                     [
                         ("min#", source.value_type, Reduction::Least),
                         ("max#", source.value_type, Reduction::Greatest),

@@ -16,7 +16,7 @@ use caliper_core::launch::job_hash;
 use super::shim::{NameService, Shim};
 
 /// Ranks that differ in this do not see each other's keys. Raise it when the keys or the messages change.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 
 /// The name of an entry. Its value is a number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

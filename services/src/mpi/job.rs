@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use caliper_core::{Runtime, warn};
 use serde::{Deserialize, Serialize};
 
-use super::link::{Bytes, Link, Pause};
+use super::link::{Link, Pause};
 use crate::report::across::{self, JobName, Share};
 use crate::report::gathering::Gathering;
 
@@ -19,7 +19,8 @@ enum Note {
     /// With the report's plan, so that a rank which lacks the report can still merge for others, and the number of the
     /// latest earlier flush that has cleared any rank's buffers.
     Joined(String, u64),
-    Data(Bytes),
+    /// With what a [`Gathering`] has exported as its payload.
+    Data,
     Done {
         is_written: bool,
     },
@@ -30,12 +31,12 @@ struct Job {
     plan: String,
     cleared: u64,
     share: Option<Share>,
-    /// From when this rank joins until it has passed that on.
+    /// From when this rank joins until it has passed that on. A leaf of the tree that has a share needs none.
     gathering: Option<Gathering>,
     has_joined: bool,
     has_told: bool,
     /// What children have sent, until it is their turn.
-    arrived: BTreeMap<u32, Bytes>,
+    arrived: BTreeMap<u32, Vec<u8>>,
     merged: usize,
     is_written: Option<bool>,
 }
@@ -51,21 +52,25 @@ impl Job {
         share
             .iter()
             .for_each(|share| (self.plan, self.cleared) = (share.plan().to_owned(), self.cleared.max(share.cleared)));
-        self.gathering = share.as_ref().map_or_else(|| Gathering::for_plan(&self.plan).ok(), Share::gathering);
         (self.share, self.has_joined) = (share, true);
     }
 
     /// Takes the steps that can be taken, and returns whether it is over.
     fn advance(&mut self, name: JobName, link: &mut Link, runtime: &'static Runtime) -> bool {
         let position = link.position;
+        let is_leaf = position.parent().is_some() && position.children().next().is_none();
         if !std::mem::replace(&mut self.has_told, true) {
             let note = (name, Note::Joined(self.plan.clone(), self.cleared));
             position.children().chain(position.parent()).for_each(|rank| link.post(rank, &note));
+            self.gathering = match &self.share {
+                Some(_) if is_leaf => None,
+                Some(share) => share.gathering(),
+                None => Gathering::for_plan(&self.plan).ok(),
+            };
         }
-        while let Some(Bytes(data)) = position.children().nth(self.merged).and_then(|child| self.arrived.remove(&child))
-        {
+        while let Some(data) = position.children().nth(self.merged).and_then(|child| self.arrived.remove(&child)) {
             self.gathering =
-                self.gathering.take().and_then(|mut gathering| gathering.import(&data).ok().map(|()| gathering));
+                self.gathering.take().and_then(|mut gathering| gathering.import(data).ok().map(|()| gathering));
             self.merged += 1;
         }
         if self.merged == position.children().count() {
@@ -73,7 +78,8 @@ impl Job {
             match (position.parent(), self.gathering.take()) {
                 // No data at all fails the parent's import in turn.
                 (Some(parent), all) => {
-                    link.post(parent, &(name, Note::Data(Bytes(all.map(Gathering::export).unwrap_or_default()))))
+                    let data = all.map(Gathering::export).or_else(|| self.share.as_ref().filter(|_| is_leaf)?.export());
+                    link.post_with(parent, &(name, Note::Data), data.unwrap_or_default())
                 }
                 (None, all) => {
                     self.is_written =
@@ -101,12 +107,14 @@ impl Meeting {
 
     /// Returns whether all that this rank has joined is over.
     pub fn advance(&mut self, runtime: &'static Runtime, pause: &mut Pause) -> bool {
-        while let Some((rank, message)) = self.link.poll(None) {
+        while let Some((rank, message)) = self.link.poll_with(None) {
             *pause = Pause::default();
-            match message.map(|(name, note)| (self.jobs.entry(name).or_default(), note)) {
-                Some((job, Note::Joined(plan, cleared))) => (job.plan, job.cleared) = (plan, job.cleared.max(cleared)),
-                Some((job, Note::Data(data))) => drop(job.arrived.insert(rank, data)),
-                Some((job, Note::Done { is_written })) => job.is_written = Some(is_written),
+            match message.map(|((name, note), data)| (self.jobs.entry(name).or_default(), note, data)) {
+                Some((job, Note::Joined(plan, cleared), _)) => {
+                    (job.plan, job.cleared) = (plan, job.cleared.max(cleared))
+                }
+                Some((job, Note::Data, data)) => drop(job.arrived.insert(rank, data)),
+                Some((job, Note::Done { is_written }, _)) => job.is_written = Some(is_written),
                 None => warn!("Rank {rank} has another release of Caliper, so its data cannot be read"),
             }
         }

@@ -66,8 +66,12 @@ impl Link {
     }
 
     pub fn post(&mut self, rank: u32, message: &impl Serialize) {
-        let mut bytes = postcard::to_stdvec(message).unwrap_or_default();
-        bytes.resize(bytes.len().next_multiple_of(8), 0);
+        self.post_with(rank, message, Vec::new());
+    }
+
+    /// Sends a message, and many bytes that are not copied.
+    pub fn post_with(&mut self, rank: u32, message: &impl Serialize, payload: Vec<u8>) {
+        let bytes = attach(message, payload);
         let words = (bytes.len() / 8).try_into().expect("a message has less than 16 GiB");
         // SAFETY: the bytes stay until the operation is done.
         let operation = unsafe { (self.shim.call.send)(self.handle, rank as _, bytes.as_ptr(), words) };
@@ -81,13 +85,18 @@ impl Link {
 
     /// A message that is there, from one rank or any. It is `None` if another release of the library has sent it.
     pub fn poll<T: DeserializeOwned>(&self, rank: Option<u32>) -> Option<(u32, Option<T>)> {
+        self.poll_with(rank).map(|(rank, found)| (rank, found.map(|(message, _)| message)))
+    }
+
+    /// The same with its payload.
+    pub fn poll_with<T: DeserializeOwned>(&self, rank: Option<u32>) -> Option<(u32, Option<(T, Vec<u8>)>)> {
         let mut rank = rank.map_or(-1, |rank| rank as _);
         // SAFETY: the communicator is valid, and the buffer has the message's length.
         unsafe {
             let words = (self.shim.call.probe)(self.handle, &mut rank);
             let mut bytes = vec![0; usize::try_from(words).ok()? * 8];
             (self.shim.call.receive)(self.handle, rank, bytes.as_mut_ptr(), words);
-            Some((rank as u32, postcard::from_bytes(&bytes).ok()))
+            Some((rank as u32, detach(bytes)))
         }
     }
 
@@ -101,6 +110,27 @@ impl Link {
         // SAFETY: nothing uses the communicator any more.
         unsafe { (self.shim.call.disconnect)(self.handle) };
     }
+}
+
+/// Appends a message to a payload, and then the payload's length as the last of a whole number of words. A large payload
+/// stays where it is, and a copy would cost a page fault for every 4 KiB.
+pub(crate) fn attach(message: &impl Serialize, mut payload: Vec<u8>) -> Vec<u8> {
+    let (length, message) = (payload.len(), postcard::to_stdvec(message).unwrap_or_default());
+    let padded = (length + message.len()).next_multiple_of(8);
+    payload.reserve_exact(padded + 8 - length);
+    payload.extend(message);
+    payload.resize(padded, 0);
+    payload.extend((length as u64).to_le_bytes());
+    payload
+}
+
+/// The message and the payload that [`attach`] has joined.
+pub(crate) fn detach<T: DeserializeOwned>(mut bytes: Vec<u8>) -> Option<(T, Vec<u8>)> {
+    let (rest, length) = bytes.split_last_chunk()?;
+    let length = u64::from_le_bytes(*length).try_into().ok()?;
+    let message = postcard::from_bytes(rest.get(length..)?).ok()?;
+    bytes.truncate(length);
+    Some((message, bytes))
 }
 
 /// Bytes that are sent as they are.

@@ -30,6 +30,7 @@ use caliper_core::{
 use caliper_format::{Properties, Type, globals};
 pub use clocks::expect_trace;
 pub use link::Bytes;
+pub(crate) use link::{attach, detach};
 pub use meeting::{
     align_unless_meeting, expect_meeting, flush_among, leave_world, meet, meet_finally, names_communicators, notice,
     write_waiting,

@@ -287,6 +287,11 @@ impl Share {
         self.rows.gathering(&self.across.report.plan).ok()
     }
 
+    /// The same as its gathering would export, with less work.
+    pub fn export(&self) -> Option<Vec<u8>> {
+        self.rows.export(&self.across.report.plan).ok()
+    }
+
     fn with_flush<R>(&self, runtime: &'static Runtime, cause: Cause, act: impl FnOnce(&Flush<'_>) -> R) -> Option<R> {
         self.channel.as_ref().map(|channel| runtime.collect(channel, cause, false, act))
     }

@@ -8,7 +8,7 @@ use caliper_format::read::read_all;
 use caliper_format::{Metadata, Properties, Record, RecordBuf, Records, Type, Value, Writer};
 use caliper_profile::overview::Overview;
 use caliper_profile::report::Report;
-use caliper_query::{Position, Run};
+use caliper_query::{Decoder, Encoder, Position, Run};
 use serde::{Deserialize, Serialize};
 
 use super::pipeline::{Work, add_host, add_rank, tag_record};
@@ -17,30 +17,49 @@ use super::run::RunTotals;
 use super::summary::{Remarks, Summary};
 use super::unmeasured::Gaps;
 use super::{overview, series};
-use crate::mpi::Bytes;
+use crate::mpi::{Bytes, attach, detach};
 
 /// The loop of a row that belongs to a time series.
 const SERIES: &str = "cali.series";
 
-/// What one rank has for a report: the groups of its first queries, or its records.
+/// What one rank has for a report: the groups of its first queries, or its records. They are [encoded](Encoder).
 pub(crate) struct Rows {
-    pub metadata: Metadata,
-    pub records: Records,
-    pub globals: Records,
-    pub has_unfinished: bool,
-    pub(super) gaps: Gaps,
+    pub(super) records: Vec<u8>,
+    pub(super) globals: Vec<u8>,
+    pub(super) facts: Facts,
     pub(super) remarks: Remarks,
 }
 
+/// What some ranks have besides their rows.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Facts {
+    pub has_unfinished: bool,
+    pub run: RunTotals,
+    pub gaps: Gaps,
+}
+
+impl Facts {
+    pub fn merge(&mut self, other: &Facts) {
+        self.has_unfinished |= other.has_unfinished;
+        self.run.merge(&other.run);
+        self.gaps.merge(&other.gaps);
+    }
+}
+
 impl Rows {
+    fn new(records: Vec<u8>, globals: &Records, metadata: &Metadata, has_unfinished: bool) -> Rows {
+        let facts = Facts { has_unfinished, run: RunTotals::of_rank(globals, metadata), gaps: Gaps::default() };
+        Rows { records, globals: Encoder::all(globals, metadata), facts, remarks: Remarks::default() }
+    }
+
     pub(super) fn of(plan: &Plan, flush: &Flush<'_>, position: Position) -> io::Result<Rows> {
         if plan.is_overview {
-            let (mut metadata, has_unfinished) = (Metadata::default(), flush.has_unfinished());
-            let ((records, globals), (gaps, remarks)) = (overview::rows(flush, &mut metadata), Default::default());
-            return Ok(Rows { metadata, records, globals, has_unfinished, gaps, remarks });
+            let mut metadata = Metadata::default();
+            let (records, globals) = overview::rows(flush, &mut metadata);
+            return Ok(Rows::new(Encoder::all(&records, &metadata), &globals, &metadata, flush.has_unfinished()));
         }
         // Ranks differ in what is unfinished, so all gather as if they had some.
-        let (pipeline, mut nowhere, mut records) = (&plan.pipelines[1], io::sink(), Records::default());
+        let (pipeline, mut nowhere, mut records) = (&plan.pipelines[1], io::sink(), Encoder::default());
         let mut work = Work::new(flush, &mut nowhere);
         let mut more = tag_record(&pipeline.tag, &mut work.metadata);
         if pipeline.local.is_some() {
@@ -48,12 +67,10 @@ impl Rows {
             add_host(&pipeline.last, &mut more, &mut work.metadata);
         }
         let (mut copy, mut gaps) = (RecordBuf::default(), Gaps::default());
-        let mut add = |rows: &Records, more: &RecordBuf| {
-            for row in rows.iter() {
-                copy.assign(row, |_| true);
-                copy.extend(more.view());
-                records.push(copy.view());
-            }
+        let mut add = |row: Record<'_>, more: &RecordBuf, metadata: &Metadata| {
+            copy.copy_from(row);
+            copy.extend(more.view());
+            records.push(copy.view(), metadata);
         };
         match pipeline.local.as_ref() {
             _ if plan.title.is_none() => {}
@@ -62,12 +79,13 @@ impl Rows {
                 work.feed(&mut run, flush, |_, _| true)?;
                 gaps = work.gaps(pipeline, flush);
                 let notes = run.into_groups(&mut work.metadata, |groups, metadata| {
-                    add(&gaps.clean(groups, local, pipeline.rule.as_ref(), metadata), &more);
+                    let groups = gaps.clean(groups, local, pipeline.rule.as_ref(), metadata);
+                    groups.iter().for_each(|row| add(row, &more, metadata));
                     Ok(())
                 })?;
                 work.remarks.notes.extend(notes);
             }
-            None => add(&work.records(flush), &more),
+            None => work.each_record(flush, |record, metadata| add(record, &more, metadata)),
         }
         let companion = flush.of_companion();
         let loops =
@@ -79,26 +97,27 @@ impl Rows {
                 work.metadata.create_attribute(SERIES, Type::String, Properties::AS_VALUE, &[]),
                 Value::String(name),
             );
-            add(&groups, &more);
+            groups.iter().for_each(|row| add(row, &more, &work.metadata));
         }
-        let globals = work.globals(flush);
-        Ok(Rows {
-            metadata: work.metadata,
-            records,
-            globals,
-            has_unfinished: flush.has_unfinished(),
-            gaps,
-            remarks: work.remarks,
-        })
+        let mut rows = Rows::new(records.bytes, &work.globals(flush), &work.metadata, flush.has_unfinished());
+        (rows.facts.gaps, rows.remarks) = (gaps, work.remarks);
+        Ok(rows)
     }
 
     /// A gathering that has only these.
     pub(super) fn gathering(&self, plan: &Arc<Plan>) -> io::Result<Gathering> {
-        let mut gathering = Gathering::new(plan, self.metadata.clone());
-        gathering.has_unfinished = self.has_unfinished;
-        gathering.run = RunTotals::of_rank(&self.globals, &self.metadata);
-        gathering.gaps.clone_from(&self.gaps);
-        gathering.add(&self.records).map(|()| gathering)
+        let mut gathering = Gathering::new(plan, Metadata::default());
+        gathering.facts.clone_from(&self.facts);
+        gathering.add_encoded(&self.records).map(|()| gathering)
+    }
+
+    /// What a rank without children sends. The groups of a first query are no more than the last would make of them, or
+    /// not many times more, and have fewer values. So the rank is spared the last query.
+    pub(super) fn export(&self, plan: &Arc<Plan>) -> io::Result<Vec<u8>> {
+        if plan.is_overview || plan.pipelines[1].local.is_some() {
+            return Ok(attach(&(&self.facts, Payload::Rows), self.records.clone()));
+        }
+        self.gathering(plan).map(Gathering::export)
     }
 }
 
@@ -108,13 +127,12 @@ pub(super) fn print_alone(plan: &Arc<Plan>, flush: &Flush<'_>, out: &mut dyn Wri
     rows.gathering(plan)?.print(&rows.globals, out)
 }
 
+/// What the payload of a message is, which also has [`Facts`].
 #[derive(Serialize, Deserialize)]
-struct Exported {
-    summary: Bytes,
-    loops: Vec<(Vec<u8>, Bytes)>,
-    has_unfinished: bool,
-    run: RunTotals,
-    gaps: Gaps,
+enum Payload {
+    Rows,
+    /// With the groups of each loop.
+    Summary(Vec<(Vec<u8>, Bytes)>),
 }
 
 pub(crate) struct Gathering {
@@ -122,13 +140,11 @@ pub(crate) struct Gathering {
     pub(super) metadata: Metadata,
     summary: Run,
     /// For a summary with no operator: its records as `.cali` text.
-    passing: Option<Vec<u8>>,
+    passing: Option<(Writer, Vec<u8>)>,
     /// It takes the place of all queries.
     overview: Option<Overview>,
     loops: Vec<(Vec<u8>, Run)>,
-    pub(super) has_unfinished: bool,
-    pub(super) run: RunTotals,
-    pub(super) gaps: Gaps,
+    pub(super) facts: Facts,
 }
 
 impl Gathering {
@@ -139,12 +155,10 @@ impl Gathering {
             plan: plan.clone(),
             metadata,
             summary,
-            passing: (!aggregates).then(Vec::new),
+            passing: (!aggregates).then(Default::default),
             overview: plan.is_overview.then(Overview::default),
             loops: Vec::new(),
-            has_unfinished: false,
-            run: RunTotals::default(),
-            gaps: Gaps::default(),
+            facts: Facts::default(),
         }
     }
 
@@ -172,17 +186,18 @@ impl Gathering {
                 .and_then(|wanted| Record::values(record).find(|(id, _)| *id == wanted))
                 .map(|(_, name)| name.parts().2)
         };
-        let all: Vec<_> = records.iter().map(|record| (loop_of(record), record)).collect();
-        for stretch in all.chunk_by(|one, other| one.0 == other.0) {
-            let records = stretch.iter().map(|(_, record)| *record);
-            match (stretch[0].0, &mut self.passing) {
+        let mut next = 0;
+        while next < records.len() {
+            let (name, first) = (loop_of(records.get(next)), next);
+            next += (first..records.len()).take_while(|&position| loop_of(records.get(position)) == name).count();
+            let records = (first..next).map(|position| records.get(position));
+            match (name, &mut self.passing) {
                 (Some(name), _) => {
                     let position = self.loop_named(name)?;
                     self.loops[position].1.add_all(records, &mut self.metadata, &mut io::sink())?;
                 }
-                (None, Some(text)) => {
-                    let mut writer = Writer::default();
-                    records.for_each(|record| writer.snapshot(&self.metadata, record, text));
+                (None, Some((writer, text))) => {
+                    records.for_each(|record| writer.snapshot(&self.metadata, record, text))
                 }
                 (None, None) => self.summary.add_all(records, &mut self.metadata, &mut io::sink())?,
             }
@@ -190,46 +205,50 @@ impl Gathering {
         Ok(())
     }
 
+    fn add_encoded(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut decoder = Decoder::new(bytes);
+        while let Some(records) = decoder.next_batch(&mut self.metadata)? {
+            self.add(records)?;
+        }
+        Ok(())
+    }
+
     pub fn export(mut self) -> Vec<u8> {
-        let text = self.overview.map(|overview| overview.export(&mut self.metadata)).or(self.passing);
-        let summary = Bytes(text.unwrap_or_else(|| self.summary.export(&mut self.metadata)));
+        let text =
+            self.overview.map(|overview| overview.export(&mut self.metadata)).or(self.passing.map(|(_, text)| text));
+        let summary = text.unwrap_or_else(|| self.summary.export(&mut self.metadata));
         let loops =
             self.loops.into_iter().map(|(name, mut run)| (name, Bytes(run.export(&mut self.metadata)))).collect();
-        postcard::to_stdvec(&Exported {
-            summary,
-            loops,
-            has_unfinished: self.has_unfinished,
-            run: self.run,
-            gaps: self.gaps,
-        })
-        .unwrap_or_default()
+        attach(&(self.facts, Payload::Summary(loops)), summary)
     }
 
-    pub fn import(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Exported { summary: Bytes(summary), loops, has_unfinished, run, gaps } =
-            postcard::from_bytes(bytes).map_err(io::Error::other)?;
-        self.has_unfinished |= has_unfinished;
-        self.run.merge(&run);
-        self.gaps.merge(&gaps);
+    pub fn import(&mut self, message: Vec<u8>) -> io::Result<()> {
+        let ((facts, payload), summary) = &detach(message).ok_or(io::ErrorKind::InvalidData)?;
+        self.facts.merge(facts);
+        let Payload::Summary(loops) = payload else { return self.add_encoded(summary) };
         match &mut self.passing {
             _ if self.overview.is_some() => {
-                let rows = read_all(&summary, &mut self.metadata).snapshots;
+                let rows = read_all(summary, &mut self.metadata).snapshots;
                 self.add(&rows)?;
             }
-            Some(text) => text.extend(summary),
-            None => self.summary.import(&summary, &mut self.metadata)?,
+            Some((writer, text)) => {
+                text.extend_from_slice(summary);
+                // That has given the ids other meanings.
+                *writer = Writer::default();
+            }
+            None => self.summary.import(summary, &mut self.metadata)?,
         }
-        loops.into_iter().try_for_each(|(name, Bytes(groups))| {
-            let position = self.loop_named(&name)?;
-            self.loops[position].1.import(&groups, &mut self.metadata)
+        loops.iter().try_for_each(|(name, Bytes(groups))| {
+            let position = self.loop_named(name)?;
+            self.loops[position].1.import(groups, &mut self.metadata)
         })
     }
 
-    /// `own` has the globals of one rank.
-    pub(super) fn print(self, own: &Records, out: &mut dyn Write) -> io::Result<Remarks> {
-        let Gathering { plan, mut metadata, mut summary, passing, overview, mut loops, has_unfinished, run, gaps } =
-            self;
-        let (facts, globals) = (run.in_globals(own, &mut metadata), &mut Records::default());
+    /// `own` has the encoded globals of one rank.
+    pub(super) fn print(self, own: &[u8], out: &mut dyn Write) -> io::Result<Remarks> {
+        let Gathering { plan, mut metadata, mut summary, passing, overview, mut loops, facts } = self;
+        let (Facts { has_unfinished, run, gaps }, own) = (facts, Decoder::all(own, &mut metadata)?);
+        let (facts, globals) = (run.in_globals(&own, &mut metadata), &mut Records::default());
         globals.push(facts.view());
         if let Some(overview) = overview {
             let text = overview.write_job(facts.view(), &mut metadata);
@@ -242,8 +261,11 @@ impl Gathering {
         if let Some(title) = &plan.title {
             plan::print_title(title, out)?;
             summary.print_as(&pipeline.last);
-            if let Some(text) = passing {
-                summary.add_all(read_all(&text, &mut metadata).snapshots.iter(), &mut metadata, out)?;
+            if let Some((_, text)) = passing {
+                let records = read_all(&text, &mut metadata).snapshots;
+                // What LET gives has the unit of its inputs, which are known only now.
+                summary = Run::new(&pipeline.last, &mut metadata);
+                summary.add_all(records.iter(), &mut metadata, out)?;
             }
             if pipeline.last.has_format("cali") {
                 series::append(

@@ -17,6 +17,7 @@ impl<'a> Importer<'a> {
         Importer { source, copies: fixed.collect(), record: RecordBuf::default(), waiting: Vec::new() }
     }
 
+    #[inline]
     fn copy_of(&self, id: NodeId) -> Result<NodeId, NodeId> {
         self.copies.get(id.index()).copied().flatten().ok_or(id)
     }
@@ -27,7 +28,7 @@ impl<'a> Importer<'a> {
     }
 
     /// Uses a list of its own, because branches are too deep for the call stack.
-    #[inline]
+    #[inline(never)]
     fn node(&mut self, wanted: NodeId, metadata: &mut Metadata) -> NodeId {
         loop {
             let id = match self.copy_of(wanted) {
@@ -38,7 +39,9 @@ impl<'a> Importer<'a> {
             let parent = node.parent.map(|parent| self.copy_of(parent)).transpose();
             match self.copy_of(node.attribute).and_then(|attribute| Ok(Node { attribute, parent: parent?, ..node })) {
                 Ok(copy) => {
-                    self.copies.resize(self.copies.len().max(id.index() + 1), None);
+                    if self.copies.len() <= id.index() {
+                        self.copies.resize((id.index() + 1).next_multiple_of(64), None);
+                    }
                     self.copies[id.index()] = Some(metadata.intern(copy));
                 }
                 Err(needed) => self.waiting.extend((id != wanted).then_some(id).into_iter().chain([needed])),
@@ -47,15 +50,11 @@ impl<'a> Importer<'a> {
     }
 
     pub fn record(&mut self, record: Record<'_>, metadata: &mut Metadata) -> &mut RecordBuf {
-        self.record.clear();
-        for &id in record.nodes {
-            let copy = self.node(id, metadata);
-            self.record.nodes.push(copy);
-        }
-        for (attribute, value) in record.values() {
-            let copy = self.node(attribute, metadata);
-            self.record.push(copy, value);
-        }
+        let mut copy = std::mem::take(&mut self.record);
+        copy.clear();
+        copy.extend(record);
+        copy.renumber(|id| self.copy_of(id).unwrap_or_else(|_| self.node(id, metadata)));
+        self.record = copy;
         &mut self.record
     }
 }

@@ -10,10 +10,10 @@ use std::time::UNIX_EPOCH;
 use caliper_core::process;
 use caliper_format::read::{Contents, read_all};
 use caliper_format::{Metadata, Properties, RecordBuf, Records, Type, Writer};
-use caliper_query::{Notes, Position, Query};
+use caliper_query::{Decoder, Encoder, Notes, Position, Query};
 use serde::{Deserialize, Serialize};
 
-use super::gathering::{Gathering, Rows};
+use super::gathering::{Facts, Gathering, Rows};
 use super::pipeline::Pipeline;
 use super::plan::Plan;
 use super::run::RunTotals;
@@ -49,13 +49,16 @@ fn label_of(contents: &Contents, metadata: &Metadata) -> Result<Label, String> {
 
 /// The text of a rank's file.
 pub(super) fn rank_file(rows: &Rows, plan: &str, Position { rank, size }: Position) -> Vec<u8> {
-    let metadata = &mut rows.metadata.clone();
+    let (metadata, mut records) = (&mut Metadata::default(), Decoder::new(&rows.records));
     let (mut writer, mut text, mut globals) = (Writer::default(), Vec::new(), RecordBuf::default());
-    rows.records.iter().for_each(|record| writer.snapshot(metadata, record, &mut text));
-    rows.globals.iter().for_each(|record| globals.extend(record));
+    // This process has encoded them, so they fit.
+    while let Ok(Some(batch)) = records.next_batch(metadata) {
+        batch.iter().for_each(|record| writer.snapshot(metadata, record, &mut text));
+    }
+    Decoder::all(&rows.globals, metadata).unwrap_or_default().iter().for_each(|record| globals.extend(record));
     let (started, written) =
         (process::load_time().as_secs_f64(), UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
-    let (plan, host, has_unfinished) = (plan.to_owned(), process::System::now().host, rows.has_unfinished);
+    let (plan, host, has_unfinished) = (plan.to_owned(), process::System::now().host, rows.facts.has_unfinished);
     let label = serde_json::to_string(&Label {
         plan,
         rank,
@@ -64,7 +67,7 @@ pub(super) fn rank_file(rows: &Rows, plan: &str, Position { rank, size }: Positi
         host,
         started,
         written,
-        gaps: rows.gaps.clone(),
+        gaps: rows.facts.gaps.clone(),
     });
     let attribute = metadata.create_attribute(GLOBAL, Type::String, Properties::GLOBAL | Properties::AS_VALUE, &[]);
     globals.push(attribute, label.unwrap_or_default().as_str().into());
@@ -76,7 +79,7 @@ pub(super) fn rank_file(rows: &Rows, plan: &str, Position { rank, size }: Positi
 #[derive(Default)]
 pub struct Merger {
     /// With the label and the globals of the first file.
-    begun: Option<(Gathering, Label, Records)>,
+    begun: Option<(Gathering, Label, Vec<u8>)>,
     ranks: BTreeSet<u32>,
     /// The label of the rank that has started last.
     latest: Option<Label>,
@@ -135,13 +138,13 @@ impl Merger {
                 globals.push(own.view());
                 let plan = Plan::from_text(&label.plan)?;
                 let plan = if self.is_page { as_page(plan)? } else { plan }.into();
+                let globals = Encoder::all(&globals, &fresh);
                 &mut begun.insert((Gathering::new(&plan, fresh), label, globals)).0
             }
         };
         self.ranks.insert(rank).then_some(()).ok_or_else(|| format!("it is a second file of rank {rank}"))?;
-        gathering.has_unfinished |= has_unfinished;
-        gathering.gaps.merge(&gaps);
-        gathering.run.merge(&RunTotals::of_rank(&contents.globals, &gathering.metadata));
+        let run = RunTotals::of_rank(&contents.globals, &gathering.metadata);
+        gathering.facts.merge(&Facts { has_unfinished, run, gaps });
         gathering.add(&contents.snapshots).map(|()| true).map_err(|error| error.to_string())
     }
 

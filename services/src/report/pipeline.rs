@@ -74,11 +74,11 @@ impl<'a> Work<'a> {
         summary.print(globals, &mut self.metadata, self.out, &mut self.remarks)
     }
 
-    /// Copies of all records of a flush.
-    pub fn records(&mut self, flush: &Flush<'_>) -> Records {
-        let mut all = Records::default();
-        flush.records(&mut 0, &mut |record| all.push(self.importer.record(record, &mut self.metadata).view()));
-        all
+    /// Shows `each` a copy of each record of a flush.
+    pub fn each_record(&mut self, flush: &Flush<'_>, mut each: impl FnMut(Record<'_>, &Metadata)) {
+        flush.records(&mut 0, &mut |record| {
+            each(self.importer.record(record, &mut self.metadata).view(), &self.metadata)
+        });
     }
 
     /// Prints the rest of a run's result, with the globals of the flush.
@@ -124,7 +124,7 @@ pub(super) fn add_host(last: &Query, record: &mut RecordBuf, metadata: &mut Meta
 pub(super) fn extended(records: &Records, more: &RecordBuf) -> Records {
     let (mut copies, mut copy) = (Records::default(), RecordBuf::default());
     for record in records.iter() {
-        copy.assign(record, |_| true);
+        copy.copy_from(record);
         copy.extend(more.view());
         copies.push(copy.view());
     }
