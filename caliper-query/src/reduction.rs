@@ -20,6 +20,11 @@ impl Position {
         (self.rank > 0).then(|| self.rank & !(3 << (self.rank.trailing_zeros() & !1)))
     }
 
+    /// Whether it has a parent and no children.
+    pub fn is_leaf(self) -> bool {
+        self.rank > 0 && self.children().next().is_none()
+    }
+
     /// Those whose results it gets, in order.
     pub fn children(self) -> impl Iterator<Item = u32> {
         let steps = (0..self.rank.trailing_zeros() / 2).flat_map(|level| [1, 2, 3].map(|digit| digit << (2 * level)));

@@ -36,6 +36,9 @@ pub use tree::{Launch, ProcessTree, Writing};
 
 use crate::ranks::{self, UsefulAt, block_size};
 
+/// The most spans of time that the heap has a level for.
+const MOST_LEVELS: usize = 2048;
+
 /// See the module. All its calls take the same [`Metadata`].
 #[derive(Debug, Default)]
 pub struct Overview {
@@ -72,6 +75,28 @@ impl Overview {
     fn raise_level(&mut self, span: [f64; 2], bytes: f64) {
         let level = self.levels.entry(span.map(|time| time.max(0.0).to_bits())).or_default();
         *level = level.max(bytes);
+        if self.levels.len() > MOST_LEVELS {
+            self.coarsen_levels();
+        }
+    }
+
+    /// Ranks differ in the edges of their spans. Those become steps of a power of two, each with the greatest level in it.
+    fn coarsen_levels(&mut self) {
+        const STEPS: usize = MOST_LEVELS / 4;
+        let end = self.levels.keys().flatten().map(|&bits| f64::from_bits(bits)).fold(1e-6, f64::max);
+        // That keeps only the exponent.
+        let (width, mut steps) = (f64::from_bits((end / STEPS as f64 * 2.0).to_bits() >> 52 << 52), [None; STEPS]);
+        for (span, bytes) in std::mem::take(&mut self.levels) {
+            let [from, until] = span.map(|bits| f64::from_bits(bits) / width);
+            for (step, level) in steps.iter_mut().enumerate().skip(from as usize) {
+                if step > from as usize && step as f64 >= until {
+                    break;
+                }
+                *level = Some(bytes.max(level.unwrap_or(0.0)));
+            }
+        }
+        let span = |step: usize| [step, step + 1].map(|edge| (edge as f64 * width).min(end).to_bits());
+        self.levels = steps.into_iter().enumerate().filter_map(|(step, level)| Some((span(step), level?))).collect();
     }
 
     /// Takes in a record of a service, or a row of another overview.

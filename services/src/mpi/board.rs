@@ -28,6 +28,15 @@ impl Key {
     }
 }
 
+/// The requests that a board answers.
+pub(super) trait Store {
+    /// Returns whether the key is there now. All who post a key must give it the same meaning.
+    fn post(&self, key: Key, value: u32) -> bool;
+    fn find(&self, key: Key) -> Option<u32>;
+    /// Takes back what this rank has posted.
+    fn remove(&self, key: Key, value: u32);
+}
+
 pub(super) enum Board {
     /// With the job, since one server can have several.
     Names(&'static NameService, Key),
@@ -64,8 +73,16 @@ impl Board {
         format!("{number:016x}.caliper")
     }
 
-    /// Returns whether the key is there now. All who post a key must give it the same meaning.
-    pub fn post(&self, key: Key, value: u32) -> bool {
+    /// Takes back a key that nobody will look for, unless the end of the job does that, as under Open MPI's launcher.
+    pub fn discard(&self, key: Key, value: u32) {
+        if !matches!(self, Board::Names(..)) || std::env::var_os("OMPI_COMM_WORLD_RANK").is_none() {
+            self.remove(key, value);
+        }
+    }
+}
+
+impl Store for Board {
+    fn post(&self, key: Key, value: u32) -> bool {
         let (name, value) = (self.name(key), value.to_string());
         let is_posted = match self {
             // SAFETY: this thread may call MPI, and both are C strings.
@@ -86,7 +103,7 @@ impl Board {
         is_posted || self.find(key).is_some()
     }
 
-    pub fn find(&self, key: Key) -> Option<u32> {
+    fn find(&self, key: Key) -> Option<u32> {
         match self {
             Board::Names(names, _) => {
                 // SAFETY: this thread may call MPI, and the name is a C string.
@@ -100,15 +117,7 @@ impl Board {
         }
     }
 
-    /// Takes back a key that nobody will look for, unless the end of the job does that, as under Open MPI's launcher.
-    pub fn discard(&self, key: Key, value: u32) {
-        if !matches!(self, Board::Names(..)) || std::env::var_os("OMPI_COMM_WORLD_RANK").is_none() {
-            self.remove(key, value);
-        }
-    }
-
-    /// Takes back what this rank has posted.
-    pub fn remove(&self, key: Key, value: u32) {
+    fn remove(&self, key: Key, value: u32) {
         match self {
             // SAFETY: this thread may call MPI, and both are C strings.
             Board::Names(names, _) => unsafe {

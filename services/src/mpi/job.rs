@@ -58,12 +58,11 @@ impl Job {
     /// Takes the steps that can be taken, and returns whether it is over.
     fn advance(&mut self, name: JobName, link: &mut Link, runtime: &'static Runtime) -> bool {
         let position = link.position;
-        let is_leaf = position.parent().is_some() && position.children().next().is_none();
         if !std::mem::replace(&mut self.has_told, true) {
             let note = (name, Note::Joined(self.plan.clone(), self.cleared));
             position.children().chain(position.parent()).for_each(|rank| link.post(rank, &note));
             self.gathering = match &self.share {
-                Some(_) if is_leaf => None,
+                Some(_) if position.is_leaf() => None,
                 Some(share) => share.gathering(),
                 None => Gathering::for_plan(&self.plan).ok(),
             };
@@ -78,7 +77,9 @@ impl Job {
             match (position.parent(), self.gathering.take()) {
                 // No data at all fails the parent's import in turn.
                 (Some(parent), all) => {
-                    let data = all.map(Gathering::export).or_else(|| self.share.as_ref().filter(|_| is_leaf)?.export());
+                    let data = all
+                        .map(Gathering::export)
+                        .or_else(|| self.share.as_ref().filter(|_| position.is_leaf())?.export());
                     link.post_with(parent, &(name, Note::Data), data.unwrap_or_default())
                 }
                 (None, all) => {

@@ -20,7 +20,7 @@ use caliper_core::lock::Lock;
 use caliper_core::{os, tls};
 use caliper_query::Position;
 
-use super::board::{Board, Key};
+use super::board::{Board, Key, Store};
 use super::link::{Link, Pause};
 use super::shim::Shim;
 
@@ -155,7 +155,7 @@ impl RollCall {
         Key::new((self.topic, entry))
     }
 
-    fn post(&mut self, board: &Board, entry: Entry, value: u32) {
+    fn post(&mut self, board: &impl Store, entry: Entry, value: u32) {
         self.posted.push((self.key(entry), value));
         board.post(self.key(entry), value);
     }
@@ -173,7 +173,7 @@ impl RollCall {
     }
 
     /// Goes on from a round that has failed.
-    fn next_round(&mut self, board: &Board) {
+    fn next_round(&mut self, board: &impl Store) {
         let ready = self.key(Entry::Ready(self.round, self.position.rank));
         self.posted.extract_if(.., |(key, _)| *key == ready).for_each(|(key, value)| board.remove(key, value));
         (self.round, self.ready_children, self.is_ready) = (self.round + 1, 0, false);
@@ -182,7 +182,7 @@ impl RollCall {
     }
 
     /// Takes the steps that can be taken, and returns whether all are there.
-    fn advance(&mut self, board: &Board) -> bool {
+    fn advance(&mut self, board: &impl Store) -> bool {
         while let Some(verdict) = board.find(self.key(Entry::Verdict(self.round))) {
             // A verdict in which this rank had no part is left from another program.
             if verdict == 1 && self.is_ready {
@@ -229,16 +229,20 @@ impl RollCall {
         false
     }
 
+    /// How long until it asks again. One server answers all ranks, so the more there are, the less often each asks. All wait
+    /// for the few near the root, which count only the ranks down to their own children.
+    fn pause(&self, waited: Duration) -> Duration {
+        let ranks = if self.is_ready { self.position.size } else { self.children().end.min(self.position.size) };
+        (waited / 4).clamp(Duration::from_micros(50) * ranks, Duration::from_micros(250) * ranks.saturating_add(200))
+    }
+
     /// Returns whether all are there.
     fn attend(&mut self, shim: &Shim, stay: Stay) -> Result<bool, Failure> {
         // A shim of the first release has no other way under Hydra than to count on all ranks, as that release did.
         if board().is_none() && shim.names.is_none() {
             return Ok(matches!(stay, Stay::ToTheEnd(..)));
         }
-        let (board, start, size) = (board().ok_or(Failure::NoBoard)?, Instant::now(), self.position.size);
-        // One server answers all ranks, so the more there are, the less often each asks.
-        let (shortest, longest) =
-            (Duration::from_micros(50) * size, Duration::from_micros(250) * size.saturating_add(200));
+        let (board, start) = (board().ok_or(Failure::NoBoard)?, Instant::now());
         let mut checked = None;
         while self.failure.is_none() {
             if self.advance(board) {
@@ -265,7 +269,7 @@ impl RollCall {
                     Err(*self.failure.get_or_insert(failure))
                 };
             }
-            let until = Instant::now() + (waited / 4).clamp(shortest, longest);
+            let until = Instant::now() + self.pause(waited);
             while let Some(rest) = until.checked_duration_since(Instant::now()) {
                 // Another rank may be waiting for the rest of a message from this one.
                 if let Some(names) = &shim.names {
@@ -292,5 +296,74 @@ impl RollCall {
             self.posted.drain(..).for_each(|(key, value)| board.discard(key, value));
         }
         link.map(Some).ok_or_else(|| *self.failure.insert(Failure::NoCommunicator))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+    use std::cmp::Reverse;
+    use std::collections::{BinaryHeap, HashMap};
+
+    use super::*;
+
+    /// How long the one server takes for a request.
+    const REQUEST: Duration = Duration::from_micros(10);
+
+    #[derive(Default)]
+    struct Server {
+        keys: RefCell<HashMap<Key, u32>>,
+        requests: Cell<u32>,
+    }
+
+    impl Server {
+        fn answer<R>(&self, request: impl FnOnce(&mut HashMap<Key, u32>) -> R) -> R {
+            self.requests.set(self.requests.get() + 1);
+            request(&mut self.keys.borrow_mut())
+        }
+    }
+
+    impl Store for Server {
+        fn post(&self, key: Key, value: u32) -> bool {
+            self.answer(|keys| keys.insert(key, value).is_none())
+        }
+
+        fn find(&self, key: Key) -> Option<u32> {
+            self.answer(|keys| keys.get(&key).copied())
+        }
+
+        fn remove(&self, key: Key, _: u32) {
+            self.answer(|keys| keys.remove(&key));
+        }
+    }
+
+    /// For ranks that come within 10 ms: the root's requests, those of all, and when the last knows that all are there.
+    fn simulate(size: u32) -> (u32, u32, Duration) {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut calls =
+            Vec::from_iter((0..size).map(|rank| RollCall::new(Kind::World, Position { rank, size }, None, 0)));
+        let mut due =
+            BinaryHeap::from_iter((0..size).map(|rank| Reverse((Duration::from_micros(random.u64(..10_000)), rank))));
+        let (server, mut now, mut of_root) = (Server::default(), Duration::ZERO, 0);
+        while let Some(Reverse((time, rank))) = due.pop() {
+            let (call, before) = (&mut calls[rank as usize], server.requests.get());
+            let (is_done, requests) = (call.advance(&server), server.requests.get() - before);
+            now = now.max(time) + REQUEST * requests;
+            of_root += if rank == 0 { requests } else { 0 };
+            due.extend((!is_done).then(|| Reverse((now + call.pause(now), rank))));
+            assert!(!is_done || server.keys.borrow().len() > size as usize, "one has left early");
+        }
+        (of_root, server.requests.get(), now)
+    }
+
+    #[test]
+    fn the_requests_of_a_rank_do_not_grow_with_the_job() {
+        for size in [100, 10_000, 100_000] {
+            let (of_root, all, time) = simulate(size);
+            println!("{size} ranks: {of_root} requests of the root, {all} of all, {time:.2?}");
+            assert!(of_root < 100 && all < 12 * size);
+            // That is what a flush waits.
+            assert!(time < Duration::from_secs(10));
+        }
     }
 }

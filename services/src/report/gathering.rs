@@ -47,7 +47,7 @@ impl Facts {
 }
 
 impl Rows {
-    fn new(records: Vec<u8>, globals: &Records, metadata: &Metadata, has_unfinished: bool) -> Rows {
+    pub(super) fn new(records: Vec<u8>, globals: &Records, metadata: &Metadata, has_unfinished: bool) -> Rows {
         let facts = Facts { has_unfinished, run: RunTotals::of_rank(globals, metadata), gaps: Gaps::default() };
         Rows { records, globals: Encoder::all(globals, metadata), facts, remarks: Remarks::default() }
     }
@@ -211,6 +211,13 @@ impl Gathering {
             self.add(records)?;
         }
         Ok(())
+    }
+
+    /// The same with only what its result needs, and the size of that. Its tree also has all that has passed through.
+    pub(super) fn compacted(self) -> io::Result<(Gathering, usize)> {
+        let (mut new, message) = (Gathering::new(&self.plan, Metadata::default()), self.export());
+        let size = message.len();
+        new.import(message).map(|()| (new, size))
     }
 
     pub fn export(mut self) -> Vec<u8> {

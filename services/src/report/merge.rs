@@ -20,6 +20,7 @@ use super::run::RunTotals;
 use super::unmeasured::Gaps;
 
 const GLOBAL: &str = "cali.merge";
+const BETWEEN_COMPACTIONS: usize = 1024;
 
 #[derive(Serialize, Deserialize)]
 struct Label {
@@ -84,6 +85,8 @@ pub struct Merger {
     /// The label of the rank that has started last.
     latest: Option<Label>,
     is_page: bool,
+    /// After how many files the gathering drops what they have left in its tree, such as their processes and globals.
+    next_compaction: usize,
 }
 
 /// Has a report print a page, in the place of its own format.
@@ -100,7 +103,7 @@ fn as_page(mut plan: Plan) -> Result<Plan, String> {
 impl Merger {
     /// With `is_page` it makes the HTML page, whatever format the report has.
     pub fn new(is_page: bool) -> Merger {
-        Merger { is_page, ..Merger::default() }
+        Merger { is_page, next_compaction: BETWEEN_COMPACTIONS, ..Merger::default() }
     }
 
     /// Looks at a file, or says what is wrong with it. Do this for all before any is added.
@@ -115,6 +118,14 @@ impl Merger {
 
     /// Adds a file, unless it was written before some rank had started, and so is left from an earlier run.
     pub fn add(&mut self, text: &[u8]) -> Result<bool, String> {
+        if self.ranks.len() > self.next_compaction
+            && let Some((gathering, label, globals)) = self.begun.take()
+        {
+            let (gathering, size) = gathering.compacted().map_err(|error| error.to_string())?;
+            // If the result grows with the ranks, the steps do too.
+            self.next_compaction = self.ranks.len() + BETWEEN_COMPACTIONS.max(size >> 10);
+            self.begun = Some((gathering, label, globals));
+        }
         let mut fresh = Metadata::default();
         let metadata = self.begun.as_mut().map_or(&mut fresh, |(gathering, ..)| &mut gathering.metadata);
         let contents = read_all(text, metadata);

@@ -8,6 +8,7 @@ mod merge;
 mod overview;
 mod pipeline;
 mod plan;
+mod reduction;
 mod run;
 mod series;
 mod summary;
@@ -29,6 +30,7 @@ pub use merge::Merger;
 pub use overview::own_process;
 use pipeline::{Pipeline, Work};
 use plan::Plan;
+pub use reduction::{RankData, Reduction};
 use summary::Remarks;
 
 use crate::ServiceSpec;

@@ -188,12 +188,16 @@ impl Gaps {
 
     /// Adds those of other ranks.
     pub fn merge(&mut self, other: &Gaps) {
+        /// A cause may name its host, and the sentences must not grow with the job.
+        const MOST_CAUSES: usize = 32;
         for gap in &other.0 {
-            let before = self.0.iter().find(|own| own.cause == gap.cause).map_or(0, |own| own.ranks);
-            gap.names.iter().for_each(|name| self.add(name, &gap.cause, gap.is_whole));
+            let has_room = self.0.len() < MOST_CAUSES || self.0.iter().any(|own| own.cause == gap.cause);
+            let cause = if has_room { &gap.cause } else { "of further causes" };
+            let before = self.0.iter().find(|own| own.cause == cause).map_or(0, |own| own.ranks);
+            gap.names.iter().for_each(|name| self.add(name, cause, gap.is_whole && has_room));
             self.0
                 .iter_mut()
-                .filter(|own| own.cause == gap.cause)
+                .filter(|own| own.cause == cause)
                 .for_each(|own| (own.ranks, own.is_told) = (before + gap.ranks, gap.is_told));
         }
     }
