@@ -8,6 +8,8 @@ from harness import ROOT, matching, need, read, shell, totals
 REGISTERS = 6
 # These have no ierror in Fortran, or fewer arguments than in C.
 FORTRAN_WORDS = {"Wtime": 0, "Wtick": 0, "Aint_add": 2, "Aint_diff": 2, "Pcontrol": 1, "Init": 1, "Init_thread": 3}
+# Conversions of handles, callbacks, and a function that only Open MPI has.
+NOT_MEASURED = r"_(c|f|f08)2(c|f|f08)$|_toint$|_FN|^Session_set_info$"
 
 
 def calls():
@@ -20,13 +22,14 @@ def stack_words(name, arguments, strings):
     return max(arguments - REGISTERS, 0), max(fortran - REGISTERS, 0)
 
 
-def test_the_table_agrees_with_the_prototypes_of_mpich():
-    need("mpicc.mpich")
-    header = shell("mpicc.mpich", "-E", "-P", "-x", "c", "-", input="#include <mpi.h>\n").stdout
+def test_the_table_agrees_with_the_prototypes(mpi):
+    need(f"mpicc.{mpi.name}")
+    header = shell(f"mpicc.{mpi.name}", "-E", "-P", "-x", "c", "-", input="#include <mpi.h>\n").stdout
     declared = {}
-    for name, parameters in re.findall(r"^\w+ MPI_(\w+)\(([^)]*)\)", header, re.MULTILINE):
-        arguments = [parameter for parameter in parameters.split(",") if parameter.strip() not in ("void", "...")]
-        declared[name] = stack_words(name, len(arguments), len(re.findall(r"\bchar\b", parameters)))
+    for name, parameters in re.findall(r"\b(?:int|double|MPI_Aint) +MPI_(\w+) *\(([^)]*)\)", header):
+        arguments = [parameter for parameter in parameters.split(",") if parameter.strip() not in ("void", "...", "")]
+        if not re.search(NOT_MEASURED, name):
+            declared[name] = stack_words(name, len(arguments), len(re.findall(r"\bchar\b", parameters)))
 
     listed = {}
     for line in (ROOT / "services/src/mpi/functions.txt").read_text().splitlines():
@@ -34,7 +37,8 @@ def test_the_table_agrees_with_the_prototypes_of_mpich():
             name, arguments, strings = re.fullmatch(r"(\w+)(?:/(\d+)(?:\+(\d+))?)?", word).groups("0")
             listed[name] = stack_words(name, int(arguments), int(strings))
 
-    assert listed == {name: declared[name] for name in listed}
+    assert len(declared) > 350
+    assert {name: listed.get(name) or listed.get(name.removesuffix("_c")) for name in declared} == declared
     assert (listed["Barrier"], listed["Info_get"], listed["Rget_accumulate"]) == ((0, 0), (0, 2), (7, 8))
 
 

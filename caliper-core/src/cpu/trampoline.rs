@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering, fence};
 
 use super::native::{self, ARGUMENT_REGISTERS};
 
-/// How many trampolines there are. Each function of MPI may take four.
+/// How many trampolines there are. A function of MPI takes one for each spelling and kind of caller.
 pub(super) const COUNT: usize = 2048;
 
 /// The arguments of a call. Indexing gives the whole numbers and pointers among them.
@@ -43,6 +43,12 @@ impl Frame {
     pub unsafe fn call(&mut self, function: usize) -> usize {
         // SAFETY: as for the caller.
         unsafe { native::call(self, function) }
+    }
+
+    /// Where the call returns to.
+    pub fn return_address(&self) -> usize {
+        // SAFETY: the call, or else the trampoline, has put it right below the arguments on the stack.
+        super::unsigned(unsafe { *self.on_stack.sub(1) } as u64) as usize
     }
 
     /// Gives `act` a `va_list` of the arguments after the `fixed` ones, as the word that is passed for it.

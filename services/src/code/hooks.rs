@@ -9,7 +9,7 @@ use caliper_core::cpu::{self, Frame, Next};
 use hashbrown::{HashMap, HashSet};
 
 use super::memory;
-use super::object::{Object, SlotIndex, Tables};
+use super::object::{Object, SlotIndex, Tables, is_of_mpi};
 
 /// What is called in place of a function.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,13 @@ pub enum Replacement {
     Function(Function),
     /// For any other: the handler of a trampoline, and how many words the function's fixed arguments are.
     Trampoline(Handler, usize),
+    /// For the hook that is named [`MPI_FAMILY`]: chooses the hooks for an object's slots with names of MPI. Those have
+    /// thousands of spellings, so a hook is made only once a slot needs it.
+    Family(for<'a> fn(&Caller<'a>, &[&'a [u8]]) -> Vec<Option<&'static Hook>>),
 }
+
+/// The name of the hook that stands for all functions of MPI. A new one takes the place of the old, and chooses afresh.
+pub const MPI_FAMILY: &str = "MPI_";
 
 pub type Handler = fn(&'static Hook, &mut Frame) -> Next;
 
@@ -90,6 +96,7 @@ impl Hook {
     fn entry(&'static self) -> Option<usize> {
         match (self.replacement, self.trampoline.load(Ordering::Relaxed)) {
             (Replacement::Function(function), _) => Some(function as usize),
+            (Replacement::Family(_), _) => None,
             // SAFETY: the hook has the function's arity.
             (Replacement::Trampoline(handler, arity), 0) => unsafe { cpu::trampoline(handler, self, arity) }
                 .inspect(|&address| self.trampoline.store(address, Ordering::Relaxed))
@@ -111,12 +118,37 @@ pub(super) fn behind_trampoline(address: usize) -> Option<usize> {
 pub struct Caller<'a> {
     /// The name of its file, without the folder.
     pub file: &'a [u8],
+    object: Object<'a>,
     tables: Tables<'a>,
+    /// All objects, in the order of search.
+    all: &'a [(Object<'a>, Tables<'a>)],
 }
 
-impl Caller<'_> {
-    pub fn defines(&self, function: &str) -> bool {
-        self.tables.function(function.as_bytes()).is_some()
+impl<'a> Caller<'a> {
+    pub fn defines(&self, function: impl AsRef<[u8]>) -> bool {
+        self.tables.function(function.as_ref()).is_some()
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.object.name.is_empty()
+    }
+
+    /// The addresses that it takes up.
+    pub fn range(&self) -> std::ops::Range<usize> {
+        self.object.range()
+    }
+
+    /// The names and addresses of the functions that it exports with names like those of MPI.
+    pub fn mpi_functions(&self) -> impl Iterator<Item = (&'a [u8], usize)> {
+        let tables = self.tables;
+        let names = tables.exported().filter(|name| is_of_mpi(name));
+        names.filter_map(move |name| Some((name, tables.function(name)?)))
+    }
+
+    /// The object that its calls of a function lead to.
+    pub fn callee(&self, function: &[u8]) -> Option<Caller<'a>> {
+        let &(object, tables) = self.all.iter().find(|(_, tables)| tables.function(function).is_some())?;
+        Some(Caller { file: object.file(), object, tables, all: self.all })
     }
 }
 
@@ -238,13 +270,17 @@ pub(super) struct Bindings<'a> {
     hooks: &'a Hooks,
     /// Those of the hooks' names, as a [`SlotIndex`] has them.
     hashes: HashSet<u32>,
-    tables: Vec<Tables<'a>>,
+    tables: Vec<(Object<'a>, Tables<'a>)>,
 }
 
 impl<'a> Bindings<'a> {
     pub fn new(hooks: &'a Hooks, objects: &[Object<'a>]) -> Self {
         let hashes = hooks.keys().map(|name| SlotIndex::hash(name)).collect();
-        Bindings { hooks, hashes, tables: objects.iter().filter_map(|object| object.tables()).collect() }
+        Bindings {
+            hooks,
+            hashes,
+            tables: objects.iter().filter_map(|&object| Some((object, object.tables()?))).collect(),
+        }
     }
 
     /// Finds a hook's function where the dynamic linker would: in the first object that has it. Returns whether a
@@ -253,7 +289,7 @@ impl<'a> Bindings<'a> {
         let definitions = |hook: &'static Hook| {
             (0..)
                 .zip(&self.tables)
-                .filter_map(|(object, tables)| Some((object, tables.function(hook.name.as_bytes())?)))
+                .filter_map(|(object, (_, tables))| Some((object, tables.function(hook.name.as_bytes())?)))
         };
         let mut found = definitions(hook);
         let (object, address): (usize, _) = found.next()?;
@@ -266,6 +302,19 @@ impl<'a> Bindings<'a> {
         Some(found.next().is_some())
     }
 
+    fn choose_for_mpi<'b>(
+        &self,
+        caller: &Caller<'b>,
+        names: impl Iterator<Item = &'b [u8]>,
+    ) -> HashMap<&'b [u8], &'static Hook> {
+        let names = Vec::from_iter(names.filter(|name| is_of_mpi(name)));
+        let chosen = match self.hooks.get(MPI_FAMILY.as_bytes()).map(|hook| hook.replacement) {
+            Some(Replacement::Family(choose)) if !names.is_empty() => choose(caller, &names),
+            _ => Vec::new(),
+        };
+        names.into_iter().zip(chosen).filter_map(|(name, hook)| Some((name, hook?))).collect()
+    }
+
     /// Changes an object's slots. Fails if another thread is still loading it.
     ///
     /// A slot that is bound lazily does not tell what it will lead to. That is the first definition if there is no
@@ -276,15 +325,19 @@ impl<'a> Bindings<'a> {
         if !protected.is_empty() && memory::is_writable(protected.start) && !object.name.is_empty() {
             return None;
         }
-        let Some(caller) = object.tables().map(|tables| Caller { file: object.file(), tables }) else {
+        let Some(caller) =
+            object.tables().map(|tables| Caller { file: object.file(), object, tables, all: &self.tables })
+        else {
             return Some(());
         };
         let pointers =
             INCLUDES_POINTERS.load(Ordering::Relaxed).then(|| caller.tables.pointers()).into_iter().flatten();
         // The program may have put anything in a pointer.
-        let slots = caller.tables.slots_among(index, &self.hashes);
-        for (slot, is_got) in slots.map(|slot| (slot, true)).chain(pointers.map(|slot| (slot, false))) {
-            let Some(&hook) = self.hooks.get(slot.name).filter(|hook| (hook.is_for)(&caller)) else { continue };
+        let slots = Vec::from_iter(caller.tables.slots_among(index, &self.hashes));
+        let of_mpi = self.choose_for_mpi(&caller, slots.iter().map(|slot| slot.name));
+        for (slot, is_got) in slots.into_iter().map(|slot| (slot, true)).chain(pointers.map(|slot| (slot, false))) {
+            let named = self.hooks.get(slot.name).filter(|hook| (hook.is_for)(&caller));
+            let Some(&hook) = named.or_else(|| of_mpi.get(slot.name)) else { continue };
             let Some(is_ambiguous) = self.bind(hook) else { continue };
             // SAFETY: a slot is an aligned word of the object.
             let old = unsafe { AtomicUsize::from_ptr(slot.address as *mut usize) }.load(Ordering::Relaxed);

@@ -118,7 +118,7 @@ pub fn standard_name(module: &str, symbol: &str) -> Option<String> {
     };
     let name = name.to_ascii_lowercase();
     let name = name.split("_f08").next()?.trim_end_matches('_');
-    let (first, rest) = name.strip_suffix("_f").unwrap_or(name).split_at_checked(1)?;
+    let (first, rest) = name.strip_suffix("_f").or(name.strip_suffix("_c")).unwrap_or(name).split_at_checked(1)?;
     Some(format!("{prefix}_{}{rest}", first.to_ascii_uppercase()))
 }
 
@@ -134,6 +134,7 @@ mod tests {
             assert_eq!(standard_name("/lib/libmpi_gnu_123.so.12", symbol).as_deref(), Some("MPI_Comm_dup"), "{symbol}");
         }
         assert_eq!(standard_name("libmpi.so", "PMPI_T_init_thread").as_deref(), Some("MPI_T_init_thread"));
+        assert_eq!(standard_name("libmpi_abi.so.1", "PMPI_Send_c").as_deref(), Some("MPI_Send"));
         assert_eq!(standard_name("libmpi.so", "ompi_mpi_finalize"), None);
         assert_eq!(standard_name("/lib/libmpir.so.23", "mpi_add"), None);
     }

@@ -186,9 +186,15 @@ pub(super) struct Slot<'a> {
 pub(super) struct SlotIndex(Vec<(u32, u32)>);
 
 impl SlotIndex {
+    /// All names of MPI have the same, since one hook stands for them.
     pub fn hash(name: &[u8]) -> u32 {
-        FixedState::default().hash_one(name) as u32
+        if is_of_mpi(name) { 0 } else { FixedState::default().hash_one(name) as u32 }
     }
+}
+
+/// Whether a name starts like those of MPI and its profiling interface, in C or Fortran.
+pub(super) fn is_of_mpi(name: &[u8]) -> bool {
+    [&b"MPI_"[..], b"PMPI_", b"mpi_", b"pmpi_", b"pmpir_"].iter().any(|start| name.starts_with(start))
 }
 
 impl<'a> Object<'a> {
@@ -347,6 +353,19 @@ impl<'a> Tables<'a> {
             (own.st_shndx.get(ENDIAN) == elf::SHN_UNDEF).then_some(())?;
             Some(Slot { address: self.bias.wrapping_add(address), name: self.name(symbol)?, is_weak: false })
         })
+    }
+
+    /// The names in its hash table, among which are all that it defines.
+    pub fn exported(self) -> impl Iterator<Item = &'a [u8]> {
+        let by_gnu_hash = || {
+            let ([bucket_count, first, filter_size, _], rest) = self.gnu_hash?.split_first_chunk()?;
+            let (buckets, hashes) = rest.get(2 * *filter_size as usize..)?.split_at_checked(*bucket_count as usize)?;
+            let last = *buckets.iter().max()?;
+            let length = hashes.get(last.checked_sub(*first)? as usize..)?.iter().position(|hash| hash & 1 == 1)?;
+            Some(*first as usize..last as usize + length + 1)
+        };
+        let indexes = by_gnu_hash().or_else(|| Some(0..*self.hash?.get(1)? as usize));
+        indexes.into_iter().flatten().filter_map(move |index| self.name(index))
     }
 
     /// The address of the function that it defines with this name. Unlike `dlsym` this leaves `dlerror` alone, and

@@ -13,7 +13,7 @@ use caliper_core::os::{self, HeldSignals};
 use caliper_core::{CallContext, Runtime, State, Thread, tls};
 use hashbrown::HashMap;
 
-use super::hooks::{Bindings, Caught, Hook, Hooks, hooks, trampolines};
+use super::hooks::{Bindings, Caught, Hook, Hooks, MPI_FAMILY, hooks, trampolines};
 use super::modules;
 use super::object::{self, Object, SlotIndex, Tables};
 
@@ -85,7 +85,11 @@ fn look(new_hooks: &[&'static Hook], is_forced: bool) {
         let Some(mut watch) = WATCH.unless_abandoned() else { return };
         let watch = watch.get_or_insert_default();
         for &hook in new_hooks {
-            if watch.hooks.try_insert(hook.name.as_bytes(), hook).is_ok() {
+            let is_new = match hook.name {
+                MPI_FAMILY => watch.hooks.insert(hook.name.as_bytes(), hook).is_none_or(|old| !std::ptr::eq(old, hook)),
+                name => watch.hooks.try_insert(name.as_bytes(), hook).is_ok(),
+            };
+            if is_new {
                 watch.changes = None;
             }
         }

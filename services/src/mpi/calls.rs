@@ -1,8 +1,7 @@
-//! The hooks for the functions of MPI.
+//! What the hooks for the functions of MPI do with a call. One handler serves any function in any ABI.
 //!
-//! One handler serves any function in any ABI. A call from Fortran is seen once: where its binding calls C if the
-//! arguments matter, and else where the program calls the binding, since bindings call functions such as `MPI_Comm_size`
-//! for their own ends too.
+//! A call has two parts here: it is *measured* as a region, and *read* for its messages, which takes C's arguments. Most
+//! calls come straight from the program, to [`dispatch`]. [`callers`](super::callers) has the others.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
@@ -11,17 +10,16 @@ use caliper_core::cpu::{Frame, Next};
 use caliper_core::{Attribute, CallContext, Ending, QuickMarks, Target, Which, tls};
 use caliper_format::Value;
 
-use super::presence::EVENTS;
+use super::messages;
+use super::presence::{self, EVENTS};
+use super::sessions;
 use super::shapes::Shape;
 use super::table::{FUNCTIONS, Function};
 use super::useful::{self, Turn};
-use crate::code::hooks::{Caller, Handler, Hook, Replacement};
+use crate::code::hooks::Hook;
 
 /// `mpi.function`, once a channel wants it.
 pub(super) static ATTRIBUTE: OnceLock<&'static Attribute> = OnceLock::new();
-
-/// For each function, the hooks of the names that it can have.
-static HOOKS: OnceLock<Vec<[OnceLock<Hook>; 4]>> = OnceLock::new();
 
 /// A call on its way.
 pub(super) struct Call<'a> {
@@ -30,48 +28,32 @@ pub(super) struct Call<'a> {
     hook: &'static Hook,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub fn new(hook: &'static Hook, arguments: &'a mut Frame) -> Self {
+        Call { function: &FUNCTIONS[hook.number], arguments, hook }
+    }
+
     #[inline(always)]
     pub fn proceed(&mut self) -> usize {
         self.hook.proceed(self.arguments)
     }
-}
 
-fn is_mpi(caller: &Caller<'_>) -> bool {
-    caller.file.starts_with(b"mca_") || caller.file.starts_with(b"libmca_") || caller.defines("PMPI_Init")
-}
-
-fn is_binding(caller: &Caller<'_>) -> bool {
-    ["pmpi_init_", "pmpi_init_f08_"].iter().any(|name| caller.defines(name))
-}
-
-/// The hooks of the functions that are `wanted`.
-pub(super) fn hooks(wanted: impl Fn(&Function) -> bool) -> Vec<&'static Hook> {
-    let all = HOOKS.get_or_init(|| FUNCTIONS.iter().map(|_| Default::default()).collect());
-    let mut hooks = Vec::new();
-    for Function { number, name, shape, arity, .. } in FUNCTIONS.iter().filter(|function| wanted(function)) {
-        let handler: Handler = if name == "MPI_Pcontrol" { variadic } else { dispatch };
-        let mut add = |spelling: usize, name: String, words: usize, is_for| {
-            hooks.push(all[*number][spelling].get_or_init(|| {
-                let mut hook = Hook::new(name.leak(), Replacement::Trampoline(handler, words));
-                (hook.number, hook.is_for) = (*number, is_for);
-                hook
-            }));
-        };
-        let in_program: fn(&Caller<'_>) -> bool = |caller| !is_mpi(caller) && !is_binding(caller);
-        if shape.is_plain() {
-            add(0, name.clone(), arity.c, in_program);
-            if let Some(words) = arity.fortran {
-                for (spelling, end) in (1..).zip(["_", "_f08_", "_f08ts_"]) {
-                    add(spelling, name.to_lowercase() + end, words, in_program);
-                }
-            }
-        } else {
-            add(0, name.clone(), arity.c, |caller| !is_mpi(caller));
-            add(1, format!("P{name}"), arity.c, if shape.is_turn() { |caller| !is_mpi(caller) } else { is_binding });
-        }
+    /// Whether it is of the function's large-count form in C.
+    #[inline]
+    pub fn is_large(&self) -> bool {
+        self.hook.name.ends_with("_c")
     }
-    hooks
+
+    #[inline]
+    pub fn is_fortran(&self) -> bool {
+        self.hook.name.ends_with('_')
+    }
+
+    #[inline]
+    pub fn is_profiling(&self) -> bool {
+        self.hook.name.starts_with(['P', 'p'])
+    }
 }
 
 #[inline(always)]
@@ -97,21 +79,39 @@ fn end(begun: Option<&'static Attribute>) {
     }
 }
 
-fn dispatch(hook: &'static Hook, arguments: &mut Frame) -> Next {
-    let mut call = Call { function: &FUNCTIONS[hook.number], arguments, hook };
-    if call.function.shape.is_turn() {
-        return Next::give(turn(&mut call));
-    }
+#[inline(always)]
+fn measure(call: &mut Call<'_>, go_on: impl FnOnce(&mut Call<'_>) -> usize) -> usize {
     let begun = begin(call.function);
     let timing = useful::start(call.function);
-    let returned = super::messages::follow(&mut call);
+    let returned = go_on(call);
     useful::stop(timing);
     end(begun);
-    Next::give(returned)
+    returned
+}
+
+/// For a call that passes no other hook, of a function that neither starts nor ends anything.
+pub(super) fn dispatch(hook: &'static Hook, arguments: &mut Frame) -> Next {
+    Next::give(measure(&mut Call::new(hook, arguments), messages::follow))
+}
+
+/// Measures any call, and reads it unless it has Fortran's arguments.
+#[inline]
+pub(super) fn measure_any(call: &mut Call<'_>) -> usize {
+    if call.function.shape.is_turn() { turn(call) } else { measure(call, read_any) }
+}
+
+/// Reads a call that is being measured, unless it has Fortran's arguments.
+#[inline]
+pub(super) fn read_any(call: &mut Call<'_>) -> usize {
+    match call.function.shape {
+        shape if call.is_fortran() || shape.is_turn() => call.proceed(),
+        shape if shape.is_of_session() => session_turn(call),
+        _ => messages::follow(call),
+    }
 }
 
 /// Only a jump passes on any number of arguments, so the call is counted before it. MPI itself does nothing in it.
-fn variadic(hook: &'static Hook, _: &mut Frame) -> Next {
+pub(super) fn variadic(hook: &'static Hook, _: &mut Frame) -> Next {
     end(begin(&FUNCTIONS[hook.number]));
     Next::jump(hook.original())
 }
@@ -121,6 +121,7 @@ fn turn(call: &mut Call<'_>) -> usize {
     let Some(events) = EVENTS.get().filter(|_| !tls::is_inside()) else { return call.proceed() };
     match call.function.shape {
         Shape::Init => {
+            sessions::before_start(false);
             let (begun, timing, returned) = (begin(call.function), useful::start(call.function), call.proceed());
             (events.on_turn)(false);
             useful::stop(timing);
@@ -133,6 +134,7 @@ fn turn(call: &mut Call<'_>) -> usize {
             useful::note(Turn::Ending);
             (events.on_turn)(true);
             end(begin(call.function));
+            presence::before_finalize();
             let (timing, returned) = (useful::start(call.function), call.proceed());
             useful::stop(timing);
             return returned;
@@ -140,4 +142,19 @@ fn turn(call: &mut Call<'_>) -> usize {
         _ => (events.on_abort)(),
     }
     call.proceed()
+}
+
+#[cold]
+fn session_turn(call: &mut Call<'_>) -> usize {
+    let Some(events) = EVENTS.get().filter(|_| !tls::is_inside()) else { return call.proceed() };
+    if matches!(call.function.shape, Shape::SessionFinalize) {
+        return sessions::close(presence::loaded_shim(), call.arguments[0], || call.proceed());
+    }
+    sessions::before_start(true);
+    let (handle, returned) = (call.arguments[2], call.proceed());
+    if returned as std::ffi::c_int == 0 {
+        tls::on_own_stack(|| presence::load_shim().map(|shim| sessions::add(shim, handle)));
+        (events.on_turn)(false);
+    }
+    returned
 }

@@ -1,13 +1,13 @@
 //! What is known of the program's communicators.
 
 use std::ffi::c_int;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use caliper_core::{Node, State};
 use caliper_format::{Properties, Type, Value};
 
 use super::lineage;
+use super::sessions;
 use super::shim::{Group, Shim};
 
 pub(super) struct Communicator {
@@ -28,12 +28,13 @@ pub(super) struct Communicator {
 impl Communicator {
     /// The handle is one that a call has just accepted.
     pub fn of(handle: usize, shim: &Shim, state: &mut State) -> Option<&'static Communicator> {
-        static KEY: OnceLock<c_int> = OnceLock::new();
+        let key = sessions::key(shim);
         // SAFETY: this thread is in a call to MPI, and each note is a communicator that is never freed.
         unsafe {
-            let key = *KEY.get_or_init(|| (shim.call.new_key)());
             (shim.call.note)(handle, key).cast::<Communicator>().as_ref().or_else(|| {
-                let new = &*Box::leak(Box::new(Communicator::new(handle, shim, state)?));
+                let new = &*Box::leak(Box::new(sessions::with_world(shim, handle, || {
+                    Communicator::new(handle, shim, state)
+                })?));
                 (shim.call.set_note)(handle, key, std::ptr::from_ref(new).cast());
                 Some(new)
             })

@@ -10,8 +10,9 @@ use hashbrown::HashMap;
 use super::calls::Call;
 use super::communicators::Communicator;
 use super::lineage;
-use super::shapes::{Among, Amount, COMMON, Completed, Envelope, Pattern, Shape};
-use super::shim::Shim;
+use super::presence;
+use super::shapes::{Among, Amount, Completed, Envelope, Pattern, Shape};
+use super::shim::{Arrival, Shim};
 use crate::code::hooks::Demand;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,6 +60,8 @@ pub(super) struct Gap(pub u64, pub Message);
 struct Open {
     message: Message,
     persists: bool,
+    /// Whether the message is as its receive has described it, since the status will not tell.
+    is_as_posted: bool,
     /// By the monotonic clock. It also tells it from a later one with the same handle.
     since: u64,
 }
@@ -78,7 +81,9 @@ pub(super) fn follow(call: &mut Call<'_>) -> usize {
     match call.function.shape {
         _ if DEMAND.load(Ordering::Relaxed) > 0 => traced(call),
         _ if !SENDS_DEMAND.exists() => call.proceed(),
-        Shape::Transfer { sent: Some(envelope), .. } => sending(call, envelope),
+        Shape::Transfer { sent: Some(envelope), .. } | Shape::Exchange { sent: envelope, .. } => {
+            sending(call, envelope)
+        }
         shape if shape.may_send() => traced(call),
         _ => call.proceed(),
     }
@@ -88,7 +93,7 @@ pub(super) fn follow(call: &mut Call<'_>) -> usize {
 #[inline(never)]
 fn sending(call: &mut Call<'_>, envelope: Envelope) -> usize {
     let returned = call.proceed();
-    if let Some(shim) = super::presence::shim_in_call().filter(|_| returned as c_int == 0) {
+    if let Some(shim) = presence::shim_in_call().filter(|_| returned as c_int == 0) {
         let tell = |state: &mut State| Reading { call, shim }.sent(envelope, state).map(|sent| notify(state, &sent));
         crate::code::observe(CallContext::Caller, tell);
     }
@@ -124,14 +129,23 @@ impl Reading<'_> {
         unsafe { std::ptr::with_exposed_provenance::<c_int>(self.call.arguments[position]).add(index).read() }
     }
 
-    fn handle_at(&self, position: usize, index: usize) -> usize {
-        let (size, mut handle) = (self.shim.facts.handle_size, 0_usize);
-        let first = std::ptr::with_exposed_provenance::<u8>(self.call.arguments[position]);
-        if !first.is_null() {
-            // SAFETY: see the struct.
-            unsafe { first.add(index * size).copy_to_nonoverlapping((&raw mut handle).cast(), size) };
+    /// An `MPI_Count` in a large-count form, and else an `int`.
+    fn count(&self, position: usize) -> i64 {
+        if self.call.is_large() { self.call.arguments[position] as i64 } else { self.int(position).into() }
+    }
+
+    fn count_at(&self, position: usize, index: usize) -> i64 {
+        if !self.call.is_large() {
+            return self.int_at(position, index).into();
         }
-        handle
+        // SAFETY: see the struct.
+        unsafe { std::ptr::with_exposed_provenance::<i64>(self.call.arguments[position]).add(index).read() }
+    }
+
+    fn handle_at(&self, position: usize, index: usize) -> usize {
+        let first = self.call.arguments[position];
+        // SAFETY: see the struct.
+        unsafe { self.shim.handle_at(if first == 0 { 0 } else { first + index * self.shim.facts.handle_size }) }
     }
 
     /// The position of the requests, and their number.
@@ -139,9 +153,9 @@ impl Reading<'_> {
         if has_count { (1, self.int(0).max(0) as usize) } else { (0, 1) }
     }
 
-    fn bytes(&self, count: c_int, datatype: usize) -> i64 {
+    fn bytes(&self, count: i64, datatype: usize) -> i64 {
         // SAFETY: the call has accepted the datatype.
-        if count > 0 { i64::from(count).saturating_mul(unsafe { (self.shim.call.type_size)(datatype) }) } else { 0 }
+        if count > 0 { count.saturating_mul(unsafe { (self.shim.call.type_size)(datatype) }) } else { 0 }
     }
 
     fn message(&self, kind: Kind, communicator: usize, state: &mut State) -> Option<Message> {
@@ -172,18 +186,31 @@ impl Reading<'_> {
         }
     }
 
-    /// Nothing goes to `MPI_PROC_NULL`.
-    fn sent(&self, Envelope { count, peer, communicator }: Envelope, state: &mut State) -> Option<Message> {
-        let (bytes, peer, tag) =
-            (self.bytes(self.int(count), self.call.arguments[count + 1]), self.int(peer), self.int(peer + 1));
-        Some(Message { peer, tag, bytes, ..self.message(Kind::Sent, communicator, state).filter(|_| peer >= 0)? })
+    /// A message as the arguments describe it. There is none for `MPI_PROC_NULL` or `MPI_ANY_SOURCE`.
+    fn posted(&self, kind: Kind, envelope: Envelope, state: &mut State) -> Option<Message> {
+        let Envelope { count: at, peer, communicator, is_partitioned } = envelope;
+        let (peer, tag, arguments) = (self.int(peer), self.int(peer + 1), &self.call.arguments);
+        let count = if is_partitioned {
+            (arguments[at] as i64).saturating_mul(self.int(at - 1).into())
+        } else {
+            self.count(at)
+        };
+        let message = self.message(kind, communicator, state).filter(|_| peer >= 0)?;
+        Some(Message { peer, tag, bytes: self.bytes(count, arguments[at + 1]), ..message })
+    }
+
+    fn sent(&self, envelope: Envelope, state: &mut State) -> Option<Message> {
+        self.posted(Kind::Sent, envelope, state)
+    }
+
+    fn arrival(&self, position: usize, index: usize) -> Arrival {
+        // SAFETY: see the struct.
+        unsafe { (self.shim.call.arrival)(self.call.arguments[position] + index * self.shim.facts.status_size) }
     }
 
     /// What a status says of a message. With `may_fail` it also says whether that has come.
     fn received(&self, message: Message, position: usize, index: usize, may_fail: bool) -> Option<Message> {
-        // SAFETY: see the struct.
-        let arrival =
-            unsafe { (self.shim.call.arrival)(self.call.arguments[position] + index * self.shim.facts.status_size) };
+        let arrival = self.arrival(position, index);
         let has_come = arrival.source >= 0 && !(may_fail && arrival.error != 0);
         has_come.then_some(Message { peer: arrival.source, tag: arrival.tag, bytes: arrival.bytes, ..message })
     }
@@ -207,16 +234,18 @@ impl Reading<'_> {
         let amount =
             amounts.filter(|_| gives).map(|amounts| amounts[usize::from(arguments[0] == self.shim.facts.in_place)]);
         let bytes = amount.map_or(0, |amount| match amount {
-            Amount::Once(count, datatype) => self.bytes(self.int(count), arguments[datatype]),
+            Amount::Once(count, datatype) => self.bytes(self.count(count), arguments[datatype]),
             Amount::ForEachPeer(count, datatype) => {
-                self.bytes(self.int(count), arguments[datatype]) * i64::from(group.peer_count)
+                self.bytes(self.count(count), arguments[datatype]) * i64::from(group.peer_count)
             }
-            Amount::Own(counts, datatype) => self.bytes(self.int_at(counts, group.rank as usize), arguments[datatype]),
+            Amount::Own(counts, datatype) => {
+                self.bytes(self.count_at(counts, group.rank as usize), arguments[datatype])
+            }
             Amount::Sum(counts, datatype) => {
-                each_peer(&|peer| self.bytes(self.int_at(counts, peer), arguments[datatype]))
+                each_peer(&|peer| self.bytes(self.count_at(counts, peer), arguments[datatype]))
             }
             Amount::TypedSum(counts, types) => {
-                each_peer(&|peer| self.bytes(self.int_at(counts, peer), self.handle_at(types, peer)))
+                each_peer(&|peer| self.bytes(self.count_at(counts, peer), self.handle_at(types, peer)))
             }
         });
         Some(Message { peer: root, bytes, ..message })
@@ -238,9 +267,10 @@ impl Reading<'_> {
 
     fn after(&self, known: &[(usize, usize, Open)], began: u64, may_fail: bool, state: &mut State) -> Option<()> {
         let tell = |state: &mut State, message: Option<Message>| message.map(|message| notify(state, &message));
-        let open = |key, message, persists| {
-            with_open(|open| open.insert(key, Open { message, persists, since: unique_time() }))
+        let open_as = |key, message, persists, is_as_posted| {
+            with_open(|open| open.insert(key, Open { message, persists, is_as_posted, since: unique_time() }))
         };
+        let open = |key, message, persists| open_as(key, message, persists, false);
         let close = |key, since| {
             with_open(|open| open.get(&key).filter(|open| open.since == since).is_some().then(|| open.remove(&key)))
         };
@@ -252,9 +282,22 @@ impl Reading<'_> {
                 let message = self.message(Kind::Received, communicator, state);
                 tell(state, self.received(message?, status?, 0, false));
             }
-            Shape::Request { sends, persists } => {
-                let message = if sends { self.sent(COMMON, state) } else { self.message(Kind::Received, 5, state) };
-                open((false, self.handle_at(6, 0)), message?, persists);
+            Shape::Request { envelope, request, sends, persists } => {
+                let message = match sends {
+                    true => self.sent(envelope, state),
+                    false => self.message(Kind::Received, envelope.communicator, state),
+                };
+                open((false, self.handle_at(request, 0)), message?, persists);
+            }
+            Shape::Exchange { sent, received } => {
+                let sent = self.sent(sent, state);
+                tell(state, sent);
+                // MPICH and its descendants leave the status of such a request empty, or fill it with other numbers.
+                let message = match self.shim.is_open_mpi {
+                    true => self.message(Kind::Received, received.communicator, state),
+                    false => self.posted(Kind::Received, received, state),
+                };
+                open_as((false, self.handle_at(received.communicator + 1, 0)), message?, false, !self.shim.is_open_mpi);
             }
             Shape::Match { flag, message } => {
                 is_set(flag)?;
@@ -277,7 +320,7 @@ impl Reading<'_> {
             }
             Shape::Start { .. } => {
                 for &(_, handle, Open { message, .. }) in known {
-                    if message.kind == Kind::Sent {
+                    if message.kind != Kind::Received {
                         tell(state, Some(message))?
                     } else {
                         open((false, handle), Message { order: next_receive(), ..message }, true);
@@ -298,13 +341,16 @@ impl Reading<'_> {
                     let Ok(found) = known.binary_search_by_key(&(index as usize), |(index, ..)| *index) else {
                         continue;
                     };
-                    let (_, handle, Open { message, persists, since }) = known[found];
+                    let (_, handle, Open { message, persists, is_as_posted, since }) = known[found];
                     if matches!(message.kind, Kind::Collective(_)) && !may_fail {
                         notify(state, &Awaited(message));
                     }
                     let message = Message { posted: Some(since), ..message };
                     let received = Some(message).filter(|message| message.kind == Kind::Received);
-                    let received = received.and_then(|message| self.received(message, statuses, place, may_fail));
+                    let received = received.and_then(|message| match is_as_posted {
+                        true => (!may_fail || self.arrival(statuses, place).error == 0).then_some(message),
+                        false => self.received(message, statuses, place, may_fail),
+                    });
                     if let Some(message) = received {
                         notify(state, &Gap(began.saturating_sub(since), message));
                     }
@@ -314,11 +360,15 @@ impl Reading<'_> {
                     }
                 }
             }
-            Shape::Collective { pattern, communicator, amounts } => {
-                let message = self.collective(pattern, communicator, amounts, state);
-                tell(state, message);
+            Shape::Collective { pattern, communicator, amounts, persists } => {
+                let message = self.collective(pattern, communicator, amounts, state)?;
+                if persists {
+                    open((false, self.handle_at(communicator + 2, 0)), message, true);
+                } else {
+                    notify(state, &message);
+                }
                 if self.call.function.name.starts_with("MPI_I") {
-                    open((false, self.handle_at(communicator + 1, 0)), message?, false);
+                    open((false, self.handle_at(communicator + 1, 0)), message, false);
                 }
             }
             _ => {}
@@ -330,7 +380,8 @@ impl Reading<'_> {
 /// Lets a call go on, with statuses of our own where the program wants none.
 #[inline(never)]
 fn traced(call: &mut Call<'_>) -> usize {
-    let Some(shim) = super::presence::shim_in_call().filter(|_| !call.function.shape.is_plain() && !tls::is_inside())
+    let Some(shim) =
+        (!call.function.shape.is_plain()).then(presence::shim_in_call).flatten().filter(|_| !tls::is_inside())
     else {
         return call.proceed();
     };

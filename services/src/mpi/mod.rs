@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "hooks, and calls to the shim")]
 
 mod board;
+mod callers;
 mod calls;
 pub(crate) mod clocks;
 mod communicators;
@@ -12,6 +13,7 @@ pub(crate) mod meeting;
 mod messages;
 mod presence;
 mod roll_call;
+mod sessions;
 mod shapes;
 mod shim;
 mod table;
@@ -20,6 +22,7 @@ mod tracing;
 pub(crate) mod traffic;
 pub(crate) mod useful;
 pub(crate) mod variables;
+mod wrappers;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -36,7 +39,7 @@ pub use meeting::{
     write_waiting,
 };
 pub use presence::{Events, has_other_ranks, watch, world};
-pub(crate) use presence::{has_ended, is_loaded};
+pub(crate) use presence::{has_ended, has_only_sessions, is_loaded};
 pub(crate) use table::Choice;
 use table::{FUNCTIONS, Function};
 pub use tool::Ranks;
@@ -127,7 +130,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     });
     // A request may be completed by a function that is left out.
     let hooks =
-        calls::hooks(|function| choice.has(function.number) || attributes.is_some() && !function.shape.is_plain());
+        callers::hooks(|function| choice.has(function.number) || attributes.is_some() && !function.shape.is_plain());
     if !hooks.is_empty() {
         crate::code::watch(Some(runtime), &hooks)?;
     }

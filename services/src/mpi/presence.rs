@@ -1,12 +1,12 @@
 //! Whether the program has MPI, and how far that has got.
 
-use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use caliper_core::{Runtime, log, os, warn};
+use caliper_core::{Runtime, log, os, tls, warn};
 use caliper_query::Position;
 
+use super::sessions::{self, Stage};
 use super::shim::{Group, Shim};
 use crate::code;
 
@@ -22,8 +22,11 @@ pub struct Events {
 }
 
 pub(super) static EVENTS: OnceLock<&'static Events> = OnceLock::new();
+static SHIM: OnceLock<Option<Shim>> = OnceLock::new();
 /// With the process that has started it, since the child of a `fork` must leave it alone.
-static UP: OnceLock<Option<(Shim, Position, u32)>> = OnceLock::new();
+static UP: OnceLock<(&'static Shim, Position, u32)> = OnceLock::new();
+/// Whether `MPI_COMM_WORLD` has come to exist. A program with sessions need not have it.
+static HAS_WORLD: AtomicBool = AtomicBool::new(false);
 static IS_LOADED: AtomicBool = AtomicBool::new(false);
 static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
 static FINALIZING_THREAD: AtomicUsize = AtomicUsize::new(0);
@@ -36,10 +39,10 @@ impl From<Group> for Position {
 }
 
 fn up() -> Option<(&'static Shim, Position)> {
-    UP.get()?.as_ref().filter(|(.., process)| *process == std::process::id()).map(|(shim, world, _)| (shim, *world))
+    UP.get().filter(|(.., process)| *process == std::process::id()).map(|&(shim, world, _)| (shim, world))
 }
 
-/// The process's place in `MPI_COMM_WORLD`, from when MPI has been noticed on.
+/// The process's place in `MPI_COMM_WORLD` or `mpi://WORLD`, from when MPI has been noticed on.
 pub fn world() -> Option<Position> {
     up().map(|(_, world)| world)
 }
@@ -52,13 +55,27 @@ pub fn has_other_ranks() -> bool {
 /// For a hook, in a call that the program makes to MPI.
 #[inline]
 pub(super) fn shim_in_call() -> Option<&'static Shim> {
-    UP.get()?.as_ref().map(|(shim, ..)| shim)
+    UP.get().or_else(notice_in_call).map(|&(shim, ..)| shim)
 }
 
-/// The shim, if the calling thread may use MPI now.
+/// The program communicates although no start of MPI has been seen, so it has opened a session before the hooks came.
+#[cold]
+fn notice_in_call() -> Option<&'static (&'static Shim, Position, u32)> {
+    static HAS_TRIED: AtomicBool = AtomicBool::new(false);
+    let events = EVENTS.get().filter(|_| !tls::is_inside() && !HAS_TRIED.swap(true, Ordering::SeqCst))?;
+    sessions::assuming_one(|| (events.on_turn)(false));
+    UP.get()
+}
+
+/// Whether the process is a rank, and has not called `MPI_Init`.
+pub(crate) fn has_only_sessions() -> bool {
+    up().is_some() && !HAS_WORLD.load(Ordering::SeqCst)
+}
+
+/// The shim, if the calling thread may use `MPI_COMM_WORLD` now.
 pub(super) fn shim() -> Option<&'static Shim> {
     let is_finalizing = FINALIZING_THREAD.load(Ordering::SeqCst) == os::thread_identity();
-    up().map(|(shim, _)| shim).filter(|shim| {
+    up().map(|(shim, _)| shim).filter(|_| HAS_WORLD.load(Ordering::SeqCst)).filter(|shim| {
         // SAFETY: MPI is up, and any thread may ask.
         !has_ended() && (is_finalizing || unsafe { (shim.call.may_call)(shim.names.is_none().into()) } != 0)
     })
@@ -78,14 +95,6 @@ pub(super) fn end() {
     HAS_ENDED.store(true, Ordering::SeqCst);
 }
 
-/// Asks one of the two functions that are the same in every ABI, and that any thread may call at any time.
-fn ask(function: &str) -> Option<(bool, String)> {
-    let ((address, library), mut answer) = (code::definition(function)?, 0);
-    // SAFETY: as above.
-    unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(&mut c_int) -> c_int>(address)(&mut answer) };
-    Some((answer != 0, library))
-}
-
 /// Whether [`watch`] has found an MPI library, started or not.
 pub(crate) fn is_loaded() -> bool {
     IS_LOADED.load(Ordering::Relaxed)
@@ -97,36 +106,63 @@ pub fn watch(runtime: Option<&'static Runtime>, events: &'static Events) {
     IS_LOADED.fetch_or(code::definition("PMPI_Init").is_some(), Ordering::Relaxed);
     if is_loaded() || caliper_core::process::launched_rank().is_some() {
         // Without hooks, MPI is still noticed when a channel starts or is flushed.
-        let _ = code::watch(runtime, &super::calls::hooks(|function| function.shape.is_turn()));
+        let _ = code::watch(runtime, &super::callers::hooks(|it| it.shape.is_turn() || it.shape.is_of_session()));
+    }
+}
+
+pub(super) fn loaded_shim() -> Option<&'static Shim> {
+    SHIM.get()?.as_ref()
+}
+
+/// The shim for the MPI that is loaded.
+pub(super) fn load_shim() -> Option<&'static Shim> {
+    let (_, library) = code::definition("PMPI_Initialized")?;
+    let load = || {
+        let loaded = Shim::load(&library, libc::RTLD_LOCAL, |names| names.contains(&library));
+        loaded.inspect_err(|cause| warn!("Each rank writes its own output, because {cause}")).ok()
+    };
+    SHIM.get_or_init(load).as_ref()
+}
+
+/// Finds the process's rank.
+fn join(has_world: bool) -> Option<()> {
+    let shim = load_shim()?;
+    let world = Position::from(if has_world { shim.group(shim.facts.world) } else { sessions::place_in_world(shim) }?);
+    if UP.set((shim, world, std::process::id())).is_ok() && world.size > 1 {
+        log::set_rank(world.rank);
+    }
+    Some(())
+}
+
+extern "C" fn finalize_once() {
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    if let Some(events) = EVENTS.get().filter(|_| !HAS_RUN.swap(true, Ordering::SeqCst)) {
+        (events.on_finalize)();
+    }
+}
+
+/// At the start of `MPI_Finalize`. While a session is open, MPICH puts off deleting the attributes of `MPI_COMM_SELF`.
+pub(super) fn before_finalize() {
+    if IS_ATTACHED.load(Ordering::SeqCst) && up().is_some() && sessions::are_open() {
+        finalize_once();
     }
 }
 
 /// Catches up with MPI.
 pub(super) fn notice(runtime: Option<&'static Runtime>) {
-    let Some((true, library)) = ask("PMPI_Initialized") else { return };
-    if ask("PMPI_Finalized").is_some_and(|(is_finalized, _)| is_finalized) {
+    let Some(stage) = sessions::stage_of_world() else { return };
+    if stage == Stage::Ended {
         end();
     }
-    UP.get_or_init(|| {
-        (!has_ended()).then_some(())?;
-        let loaded = Shim::load(&library, libc::RTLD_LOCAL, |names| names.contains(&library));
-        if let Err(cause) = &loaded
-            && log::is_first(&library)
-        {
-            warn!("Each rank writes its own output, because {cause}");
-        }
-        let shim = loaded.ok()?;
-        let world = Position::from(shim.group(shim.facts.world)?);
-        if world.size > 1 {
-            log::set_rank(world.rank);
-        }
-        Some((shim, world, std::process::id()))
-    });
+    if UP.get().is_none() && (stage == Stage::Up || sessions::are_open()) {
+        join(stage == Stage::Up);
+    }
+    HAS_WORLD.fetch_or(stage != Stage::NotStarted, Ordering::SeqCst);
     if let Some((runtime, world)) = runtime.zip(world()) {
         runtime.feed(|| runtime.provide_rank(world.rank, world.size));
     }
-    if let Some((shim, events)) = shim().zip(EVENTS.get()).filter(|_| !IS_ATTACHED.swap(true, Ordering::SeqCst)) {
+    if let Some(shim) = shim().filter(|_| EVENTS.get().is_some() && !IS_ATTACHED.swap(true, Ordering::SeqCst)) {
         // SAFETY: this thread may call MPI, and the function is never unloaded.
-        unsafe { (shim.call.at_finalize)(events.on_finalize) };
+        unsafe { (shim.call.at_finalize)(finalize_once) };
     }
 }

@@ -63,29 +63,106 @@ struct group {
     int rank, size, peer_count, is_inter, is_world;
 };
 
+/* A shim from the header of MPI 3 also serves the MPI 4 with the same ABI. There a session is a handle like any other. */
+typedef MPI_Comm session_handle;
+int open_session(MPI_Info, MPI_Errhandler, session_handle*) __asm__("PMPI_Session_init") __attribute__((weak));
+int close_session(session_handle*) __asm__("PMPI_Session_finalize") __attribute__((weak));
+int group_of_pset(session_handle, const char*, MPI_Group*) __asm__("PMPI_Group_from_session_pset") __attribute__((weak));
+
+static uintptr_t chosen_session;
+
+/* Names a session of the program that stays open until another is named, or with 0 none. */
+void cali_shim_choose_session(uintptr_t handle) { chosen_session = handle; }
+
+/* The group of all ranks. Outside MPI_Init and MPI_Finalize, that is the process set mpi://WORLD of any session. Groups
+   of different sessions can be compared, which communicators cannot. */
+struct world {
+    MPI_Group group;
+    session_handle session;
+    bool has_own_session;
+};
+
+static void release_world(struct world* world)
+{
+    if (world->group != MPI_GROUP_NULL)
+        PMPI_Group_free(&world->group);
+    if (world->has_own_session)
+        close_session(&world->session);
+}
+
+/* MPI must be up in some way, so that a session of ours neither starts nor ends it. The group is null on failure. */
+static struct world get_world(void)
+{
+    struct world world = { MPI_GROUP_NULL, HANDLE(session_handle, chosen_session), false };
+    int is_initialized, is_finalized;
+    PMPI_Initialized(&is_initialized);
+    PMPI_Finalized(&is_finalized);
+    if (is_initialized && !is_finalized) {
+        PMPI_Comm_group(MPI_COMM_WORLD, &world.group);
+        return world;
+    }
+    if (!chosen_session && open_session) {
+        /* Open MPI applies the lowest and the highest level to the whole process. */
+        MPI_Info info;
+        PMPI_Info_create(&info);
+        PMPI_Info_set(info, "thread_level", "MPI_THREAD_SERIALIZED");
+        world.has_own_session = open_session(info, MPI_ERRORS_RETURN, &world.session) == MPI_SUCCESS;
+        PMPI_Info_free(&info);
+    }
+    if ((chosen_session || world.has_own_session) && group_of_pset(world.session, "mpi://WORLD", &world.group) != MPI_SUCCESS)
+        world.group = MPI_GROUP_NULL;
+    return world;
+}
+
+int cali_shim_place_in_world(struct group* group)
+{
+    struct world world = get_world();
+    const int is_known = world.group != MPI_GROUP_NULL;
+    if (is_known) {
+        PMPI_Group_rank(world.group, &group->rank);
+        PMPI_Group_size(world.group, &group->size);
+    }
+    release_world(&world);
+    return is_known;
+}
+
+static int has_ranks_of_world(MPI_Comm comm)
+{
+    struct world world = get_world();
+    int likeness = MPI_UNEQUAL;
+    MPI_Group own;
+    PMPI_Comm_group(comm, &own);
+    if (world.group != MPI_GROUP_NULL)
+        PMPI_Group_compare(own, world.group, &likeness);
+    PMPI_Group_free(&own);
+    release_world(&world);
+    return likeness == MPI_IDENT;
+}
+
 int cali_shim_group(uintptr_t handle, struct group* group)
 {
     const MPI_Comm comm = HANDLE(MPI_Comm, handle);
-    int likeness;
     if (comm == MPI_COMM_NULL)
         return 0;
     PMPI_Comm_rank(comm, &group->rank);
     PMPI_Comm_size(comm, &group->size);
     PMPI_Comm_test_inter(comm, &group->is_inter);
     (group->is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &group->peer_count);
-    PMPI_Comm_compare(comm, MPI_COMM_WORLD, &likeness);
-    group->is_world = likeness == MPI_IDENT || likeness == MPI_CONGRUENT;
+    group->is_world = comm == MPI_COMM_WORLD || (!group->is_inter && has_ranks_of_world(comm));
     return 1;
 }
 
 void cali_shim_world_ranks(uintptr_t handle, const struct group* group, const int* peers, int* ranks)
 {
-    MPI_Group own, world;
+    struct world world = get_world();
+    MPI_Group own;
     (group->is_inter ? PMPI_Comm_remote_group : PMPI_Comm_group)(HANDLE(MPI_Comm, handle), &own);
-    PMPI_Comm_group(MPI_COMM_WORLD, &world);
-    PMPI_Group_translate_ranks(own, group->peer_count, peers, world, ranks);
+    for (int peer = 0; peer < group->peer_count; peer++)
+        ranks[peer] = MPI_UNDEFINED;
+    if (world.group != MPI_GROUP_NULL)
+        PMPI_Group_translate_ranks(own, group->peer_count, peers, world.group, ranks);
     PMPI_Group_free(&own);
-    PMPI_Group_free(&world);
+    release_world(&world);
 }
 
 /* A note stays with a communicator, and does not pass to another that gets its handle. */

@@ -80,6 +80,14 @@ functions! {
     }
 }
 
+functions! {
+    /// What earlier shims lack. They use `MPI_COMM_WORLD` beside any other communicator.
+    pub(super) struct Sessions {
+        choose = c"cali_shim_choose_session": fn(usize);
+        place_in_world = c"cali_shim_place_in_world": fn(&mut Group) -> c_int;
+    }
+}
+
 #[repr(C)]
 pub(super) struct Variable {
     pub name: [u8; 256],
@@ -105,6 +113,8 @@ pub(super) struct Shim {
     /// The address of Open MPI's pointer to the MTL component that it uses.
     pub transport: Option<usize>,
     pub names: Option<NameService>,
+    pub sessions: Option<Sessions>,
+    pub is_open_mpi: bool,
     pub facts: Facts,
 }
 
@@ -165,7 +175,8 @@ impl Shim {
             unsafe { std::mem::transmute::<*mut c_void, unsafe extern "C" fn(&mut Facts)>(describe)(&mut facts) };
             let (names, variables) = (NameService::load(library), ToolInterface::load(library));
             let transport = library.address(c"ompi_mtl_base_selected_component").map(|address| address.addr());
-            Some(Shim { call: Functions::load(library)?, variables, transport, names, facts })
+            let (sessions, is_open_mpi) = (Sessions::load(library), library.address(c"ompi_mpi_comm_world").is_some());
+            Some(Shim { call: Functions::load(library)?, variables, transport, names, sessions, is_open_mpi, facts })
         };
         library.ok().flatten().and_then(load).ok_or_else(|| format!("the shim for {wanted} cannot be loaded. {remedy}"))
     }
@@ -173,6 +184,19 @@ impl Shim {
     /// Whether two registers hold the same handle.
     pub fn is_same(&self, one: usize, other: usize) -> bool {
         (one ^ other) << (8 * (size_of::<usize>() - self.facts.handle_size)) == 0
+    }
+
+    /// The handle at an address, or 0 if that is null.
+    ///
+    /// # Safety
+    /// Any other address has one.
+    pub unsafe fn handle_at(&self, address: usize) -> usize {
+        let (first, mut handle) = (std::ptr::with_exposed_provenance::<u8>(address), 0_usize);
+        if !first.is_null() {
+            // SAFETY: as for the caller.
+            unsafe { first.copy_to_nonoverlapping((&raw mut handle).cast(), self.facts.handle_size) };
+        }
+        handle
     }
 
     /// `None` for `MPI_COMM_NULL`. MPI must be up, and the handle valid.

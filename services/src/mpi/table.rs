@@ -1,7 +1,7 @@
 //! The functions of MPI, and a channel's choice of them.
 
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use caliper_core::settings::{Setting, Settings, split_list};
 use caliper_core::{log, warn};
@@ -24,32 +24,81 @@ pub(super) struct Function {
     pub name: String,
     pub shape: Shape,
     pub arity: Arity,
+    /// That of its large-count form.
+    large_arity: Arity,
+    /// Whether any service has asked for its hooks.
+    pub is_hooked: AtomicBool,
     /// How many channels have chosen it.
     pub demand: AtomicUsize,
 }
 
-impl Function {
-    /// From a word of `functions.txt`.
-    fn parse(number: usize, shape: Shape, word: &str) -> Function {
+impl Arity {
+    /// A word of `functions.txt`, as a name and its arity.
+    fn parse(word: &str) -> (&str, Arity) {
         let (name, counts) = word.split_once('/').unwrap_or((word, "0"));
         let (arguments, strings) = counts.split_once('+').unwrap_or((counts, "0"));
         let [c, strings] = [arguments, strings].map(|count| count.parse().expect("a count is a number"));
-        let arity = Arity { c, fortran: (!name.starts_with("T_")).then_some(c + 1 + strings) };
-        Function { number, name: format!("MPI_{name}"), shape, arity, demand: 0.into() }
+        (name, Arity { c, fortran: (!name.starts_with("T_")).then_some(c + 1 + strings) })
     }
 }
 
 pub(super) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
-    let lines = include_str!("functions.txt").lines().filter_map(|line| line.split_once(": "));
-    let all = lines.flat_map(|(shape, words)| words.split(' ').map(move |word| (Shape::named(shape), word)));
-    all.enumerate().map(|(number, (shape, word))| Function::parse(number, shape, word)).collect()
+    let mut all = Vec::<Function>::with_capacity(512);
+    for (shape, words) in include_str!("functions.txt").lines().filter_map(|line| line.split_once(": ")) {
+        let shape = Shape::named(shape);
+        for (name, arity) in words.split(' ').map(Arity::parse) {
+            match name.strip_suffix("_c").and_then(|base| all.iter_mut().find(|other| other.name[4..] == *base)) {
+                Some(base) => base.large_arity = arity,
+                None => {
+                    let (number, name, is_hooked) = (all.len(), ["MPI_", name].concat(), false.into());
+                    all.push(Function { number, name, shape, arity, large_arity: arity, is_hooked, demand: 0.into() });
+                }
+            }
+        }
+    }
+    all
 });
 
 static NUMBERS: LazyLock<HashMap<&[u8], usize>> =
     LazyLock::new(|| FUNCTIONS.iter().map(|function| (function.name.as_bytes(), function.number)).collect());
 
-/// In any letter case, with or without the prefix.
+/// What the name of a symbol says.
+#[derive(Clone, Copy)]
+pub(super) struct Symbol {
+    pub function: &'static Function,
+    pub is_fortran: bool,
+    /// Whether it is of the profiling interface, PMPI.
+    pub is_profiling: bool,
+    /// How many words a call passes.
+    pub words: usize,
+}
+
+impl Symbol {
+    pub fn parse(symbol: &[u8]) -> Option<Symbol> {
+        let (prefix, rest) = str::from_utf8(symbol).ok()?.split_once('_')?;
+        let (is_fortran, is_profiling) = match prefix {
+            "MPI" | "PMPI" => (false, prefix != "MPI"),
+            // Without an underscore at its end, it may be a function for multi-precision integers.
+            "mpi" | "pmpi" | "pmpir" if rest.ends_with('_') => (true, prefix != "mpi"),
+            _ => return None,
+        };
+        let (mut name, mut is_large) = (rest.trim_end_matches('_'), false);
+        for ending in ["_large", "_f08ts", "_f08", "_cptr", "_c"].into_iter().filter(|end| is_fortran || *end == "_c") {
+            if let Some(shorter) = name.strip_suffix(ending) {
+                (name, is_large) = (shorter, is_large || matches!(ending, "_large" | "_c"));
+            }
+        }
+        let mut name = ["MPI_", name].concat().into_bytes();
+        name.get_mut(4)?.make_ascii_uppercase();
+        let function = &FUNCTIONS[*NUMBERS.get(&name[..])?];
+        let arity = if is_large { function.large_arity } else { function.arity };
+        Some(Symbol { function, is_fortran, is_profiling, words: if is_fortran { arity.fortran? } else { arity.c } })
+    }
+}
+
+/// In any letter case, with or without the prefix. A large-count form stands for its function.
 fn find(name: &str) -> Option<usize> {
+    let name = name.strip_suffix("_c").or(name.strip_suffix("_C")).unwrap_or(name);
     FUNCTIONS
         .iter()
         .position(|function| [&function.name, &function.name[4..]].iter().any(|own| own.eq_ignore_ascii_case(name)))
@@ -73,7 +122,7 @@ impl Choice {
                     None if name.eq_ignore_ascii_case("all") => chosen.fill(is_chosen),
                     None if log::is_first((setting.name, name)) => {
                         warn!(
-                            "mpi: \"{name}\" is not a function of MPI 3.1{}",
+                            "mpi: \"{name}\" is not a function of MPI{}",
                             hint(name, FUNCTIONS.iter().map(|function| &*function.name))
                         )
                     }
@@ -110,5 +159,20 @@ mod tests {
         assert_eq!(arity("Send"), Arity { c: 6, fortran: Some(7) });
         assert_eq!(arity("Comm_spawn_multiple"), Arity { c: 9, fortran: Some(12) });
         assert_eq!(arity("T_pvar_get_info"), Arity { c: 13, fortran: None });
+    }
+
+    #[test]
+    fn all_spellings_lead_to_one_function() {
+        let parse = |name: &str| {
+            Symbol::parse(name.as_bytes()).map(|it| (it.function.name.as_str(), it.is_profiling, it.words))
+        };
+        for name in ["mpi_send_", "mpi_send__", "mpi_send_f08_", "mpi_send_f08ts_large_", "mpi_send_c_f08ts_"] {
+            assert_eq!(parse(name), Some(("MPI_Send", false, 7)), "{name}");
+        }
+        assert_eq!(parse("PMPI_Send_c"), Some(("MPI_Send", true, 6)));
+        assert_eq!(parse("pmpir_send_f08ts_"), Some(("MPI_Send", true, 7)));
+        assert_eq!(parse("MPI_Type_get_contents_c"), Some(("MPI_Type_get_contents", false, 9)));
+        assert_eq!(["mpi_init", "MPI_Comm_f2c", "MPI_", "mpi_t_finalize_"].map(parse), [None; 4]);
+        assert_eq!(find("mpi_send_c"), find("Send"));
     }
 }

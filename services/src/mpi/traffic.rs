@@ -46,7 +46,7 @@ struct Traffic {
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let join = || SENDS_DEMAND.join(setup.runtime, &super::calls::hooks(|function| !function.shape.is_plain()));
+    let join = || SENDS_DEMAND.join(setup.runtime, &super::callers::hooks(|function| !function.shape.is_plain()));
     let share = useful::is_expected().then(join).transpose()?;
     Ok(Box::new(Traffic { incoming: Arc::default(), sealed: Lock::default(), share }))
 }

@@ -60,7 +60,7 @@ pub fn is_expected() -> bool {
 }
 
 fn hooks() -> Vec<&'static Hook> {
-    super::calls::hooks(|function| !UNTIMED.contains(&function.name.as_str()))
+    super::callers::hooks(|function| !UNTIMED.contains(&function.name.as_str()))
 }
 
 fn start_early() {

@@ -388,6 +388,9 @@ impl Share {
         self.across.report.output.withdraw();
         let (reason, speaks) = match flush.cause {
             Cause::Checkpoint => return,
+            Cause::Exit if mpi::has_only_sessions() => {
+                ("the program has sessions and no MPI_COMM_WORLD".to_owned(), self.position.rank == 0)
+            }
             Cause::Exit if !mpi::has_ended() => ("MPI has not been finalized".to_owned(), true),
             Cause::Request | Cause::Finalize | Cause::Exit => {
                 (reason.to_owned(), self.position.rank == 0 || !mpi::has_ended())
