@@ -7,6 +7,7 @@
 # make test                  installs what the tests need, and runs all but the slow ones, TEST_JOBS=3 at a time
 # make reliability-tests     runs the slow tests: real programs alone and with the library, random endings, lost runs,
 #                            samples on shared CPUs, packaging, Python, and large inputs
+# make mpi-tests             runs the core cases of MPI on Open MPI 5, MPICH 5, its standard ABI and Intel MPI
 # make loom-tests            checks each order in which threads can pass the gate
 # make sanitizer-tests       runs the tests of the core and the services under AddressSanitizer and ThreadSanitizer
 # make cross-tests           builds with the oldest Rust that is supported, for aarch64 and POWER, and tests under QEMU
@@ -84,7 +85,7 @@ CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran check-libdir install wheel-parts dist stage demo dependencies test checks reliability-tests rust-tests loom-tests sanitizer-tests cross-tools cross-builds cross-tests lint bench clean
+.PHONY: all fortran check-libdir install wheel-parts dist stage demo dependencies test checks reliability-tests mpi-tools mpi-tests rust-tests loom-tests sanitizer-tests cross-tools cross-builds cross-tests lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
@@ -190,6 +191,19 @@ checks:
 reliability-tests: dependencies
 	@$(MAKE) --no-print-directory stage
 	$(call pytest,$(RELIABILITY))
+
+MPIS := $(TARGET)/mpis
+FURTHER_MPIS ?= openmpi5 mpich5 abi intel
+mpi-tools:
+	@tests/install-mpis "$(MPIS)"
+
+# None of these cases depends on timing, and no Rust is built for them.
+mpi-tests: dependencies stage mpi-tools
+	@set -e; for mpi in $(FURTHER_MPIS); do \
+	    "$(MPIS)/bin/mpicc.$$mpi" -shared -fPIC -O2 -Wall -Wextra -Werror "$(STAGE)/share/caliper/mpi_shim.c" -o "$(MPIS)/$$mpi.so"; \
+	done
+	PATH="$(MPIS)/bin:$$PATH" FURTHER_MPIS="$(FURTHER_MPIS)" CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" -m any_mpi -n 2 \
+	    --dist loadgroup $(shell grep -l any_mpi tests/test_*.py) $(PYTEST_FLAGS)
 
 rust-tests:
 	$(CARGO) test --workspace --locked

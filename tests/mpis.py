@@ -1,6 +1,8 @@
 """Builds and launches the programs in programs/mpi with one MPI, on this host only."""
 
+import os
 import re
+import shutil
 import subprocess
 
 from harness import CURRENT, EMULATED, environment, need, read, shell
@@ -11,6 +13,10 @@ LAUNCHERS = {
 }
 if EMULATED:
     del LAUNCHERS["openmpi"]
+# `make mpi-tests` names those that install-mpis has put on the PATH. They take the place of Debian's.
+FURTHER = os.environ.get("FURTHER_MPIS", "").split()
+MPIS = FURTHER or list(LAUNCHERS)
+LAUNCHERS |= {name: [shutil.which(f"mpirun.{name}")] for name in FURTHER}
 COMPILERS = {"c": "mpicc", "cpp": "mpicxx", "F90": "mpif90"}
 # Shared memory alone, and no search for devices.
 LOCAL = {"UCX_TLS": "self,sm", "OMPI_MCA_pml": "ob1", "OMPI_MCA_osc": "sm", "HWLOC_COMPONENTS": "-gl,-opencl"}

@@ -1,12 +1,13 @@
 """Signals, handlers, output that cannot be written, and wrong marks. See programs/hazards.c."""
 
+import re
 import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CURRENT, environment, matching, read, row, shell, visits
+from harness import CURRENT, ROOT, environment, matching, read, row, shell, visits
 
 DONE, HANDLER = 7, 9
 WHOLE = {"before": 100, "after": 100}
@@ -160,10 +161,32 @@ def test_a_library_that_is_loaded_and_unloaded(cali, recipe):
     assert visits()["plugin"] == 3
 
 
-def test_ranks_do_not_overwrite_each_other(cali):
+@pytest.mark.parametrize(
+    ("variable", "inherited"),
+    [
+        ("OMPI_COMM_WORLD_RANK", "FLUX_TASK_RANK SLURM_PROCID"),
+        ("MV2_COMM_WORLD_RANK", "SLURM_PROCID"),
+        ("PMI_RANK", "MPI_LOCALRANKID FLUX_TASK_RANK PMIX_RANK SLURM_PROCID"),
+        ("FLUX_TASK_RANK", "PALS_RANKID JSM_NAMESPACE_RANK PMIX_RANK PMI_RANK SLURM_PROCID"),
+        ("PALS_RANKID", "SLURM_PROCID"),
+        ("ALPS_APP_PE", "SLURM_PROCID"),
+        ("JSM_NAMESPACE_RANK", ""),
+    ],
+)
+def test_ranks_do_not_overwrite_each_other(cali, variable, inherited):
     for rank in "012":
-        provoke(cali, "clean", program="faults.c", env={"OMPI_COMM_WORLD_RANK": rank})
+        provoke(cali, "clean", program="faults.c", env={**dict.fromkeys(inherited.split(), "0"), variable: rank})
     assert sorted(path.name for path in Path().iterdir()) == ["run.1.cali", "run.2.cali", "run.cali"]
+
+
+def test_the_preloaded_wrappers_know_the_same_launchers():
+    def listed(file, name):
+        return re.findall(
+            r'"(\w+)"', re.search(rf"{name}\b[^=]*= [\[{{](.*?);", (ROOT / file).read_text(), re.DOTALL)[1]
+        )
+
+    in_library = listed("caliper-core/src/launch.rs", "RANK_VARIABLES")
+    assert "PALS_RANKID" in in_library and listed("caliper-c/preload/imports.c", "rank_variables") == in_library
 
 
 def test_a_rerun_replaces_its_output(cali):

@@ -22,6 +22,7 @@ def stack_words(name, arguments, strings):
     return max(arguments - REGISTERS, 0), max(fortran - REGISTERS, 0)
 
 
+@pytest.mark.any_mpi
 def test_the_table_agrees_with_the_prototypes(mpi):
     need(f"mpicc.{mpi.name}")
     header = shell(f"mpicc.{mpi.name}", "-E", "-P", "-x", "c", "-", input="#include <mpi.h>\n").stdout

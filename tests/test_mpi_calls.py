@@ -24,6 +24,7 @@ def calls(path="run.cali"):
     return totals(matching(read(path)[0], "mpi.function"), "mpi.function", "sum#sum#rc.count")
 
 
+@pytest.mark.any_mpi
 def test_each_message_is_seen_once_at_both_ends(mpi):
     mpi.run(3, "messages.c", MPI_MSG_TRACING="true", MPI_BLACKLIST="MPI_Waitany", **TRACE)
     for rank in range(3):

@@ -18,7 +18,18 @@ def test_a_config_in_the_environment(mpi, scenario):
     assert (steps(), read("run.cali")[1]["mpi.world.size"], os.listdir()) == ([1, 3, 6], "3", ["run.cali"])
 
 
-@pytest.mark.parametrize("scenario", ["flush,look", "never", "only0", "only2", "only2,twice", "flush,twice", "atexit"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        pytest.param("flush,look", marks=pytest.mark.any_mpi),
+        "never",
+        "only0",
+        "only2",
+        "only2,twice",
+        "flush,twice",
+        "atexit",
+    ],
+)
 def test_a_manager(mpi, scenario):
     assert mpi.run(4, "life.c", scenario, SPOT).stderr == ""
     assert (steps(), os.listdir()) == ([1, 4, 10], ["run.cali"])
@@ -64,6 +75,7 @@ def test_all_ranks_write_when_one_aborts(mpi, cali):
     assert steps() == [1, 4, 10]
 
 
+@pytest.mark.any_mpi
 def test_ranks_that_measure_nothing(mpi):
     mpi.run(3, "life.c", "first-marks", CONFIG=SPOT)
     mpi.run(4, "life.c", "first-starts,flush", "spot,output=other.cali")
@@ -76,6 +88,7 @@ def test_other_ways_of_linking(mpi, flags):
     assert steps() == [1, 2, 3] and matching(read("run.cali")[0], where={"mpi.function": "MPI_Barrier"})
 
 
+@pytest.mark.any_mpi
 def test_a_flush_after_the_end_gives_files_for_the_same_report(mpi, cali):
     config = 'spot(output="it\'s here/run.cali",timeseries,timeseries.iteration_interval=1),rank.stats'
     done = mpi.run(3, "life.c", "after", config)
@@ -89,6 +102,7 @@ def test_a_flush_after_the_end_gives_files_for_the_same_report(mpi, cali):
 
 
 @pytest.mark.alone
+@pytest.mark.any_mpi
 def test_an_abort_keeps_the_data(mpi, cali):
     done = mpi.run(3, "life.c", "abort", fails=True, CONFIG=f"{SPOT},checkpoint=0.1")
     assert "because of MPI_Abort" in done.stderr
@@ -159,6 +173,7 @@ def test_mpiflush(mpi):
     assert read("1.cali")[1]["cali.end.reason"] == "MPI_Finalize"
 
 
+@pytest.mark.any_mpi
 def test_the_ranks_of_one_communicator(mpi):
     mpi.run(4, "channels.cpp", "manager", "spot(output=run.cali),event-trace(output=t.cali)")
     assert (steps(), sorted(os.listdir())) == ([2, 4, 9], ["run.cali", "t.1.cali", "t.2.cali", "t.3.cali"])

@@ -124,6 +124,7 @@ def test_without_mpi_there_is_no_number(cali):
 @pytest.mark.parametrize(
     "beside", [{}, {"CONFIG": "spot,mpi.message.count,output=other.cali"}], ids=["alone", "beside"]
 )
+@pytest.mark.any_mpi
 def test_messages_are_between_ranks_of_the_world(mpi, cali, beside):
     done = mpi.launch(3, cali.tool("cali-run"), "-o", "job", "--", mpi.build("sends.c", linked=False), **beside)
     messages = {tuple(own.values()) for own in cali.explained("job.cali")["ranks"]["messages"]}

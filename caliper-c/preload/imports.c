@@ -18,6 +18,11 @@ static const char* const of_program[] = { "pthread_create", "thrd_create", "_ZNS
 static const char* const of_rank[] = { "dlopen", NULL };
 static const char* const system_folders[] = { "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL };
 
+/* These are whole names, as launch.rs has them. */
+static const char* const rank_variables[] = { "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "FLUX_TASK_RANK", "PALS_RANKID",
+                                              "ALPS_APP_PE", "JSM_NAMESPACE_RANK", "PMIX_RANK", "PMI_RANK", "PMI_ID",
+                                              "SLURM_PROCID", NULL };
+
 static int starts_with_any(const char* name, const char* const* starts)
 {
     while (*starts && (**starts != *name || strncmp(name, *starts, strlen(*starts))))
@@ -62,6 +67,8 @@ static int needs_library(struct dl_phdr_info* object, size_t size __attribute__(
 
 int can_start_late(void)
 {
-    int is_rank = getenv("PMIX_RANK") || getenv("PMI_RANK") || getenv("OMPI_COMM_WORLD_RANK");
+    int is_rank = 0;
+    for (const char* const* name = rank_variables; *name && !is_rank; name++)
+        is_rank = getenv(*name) != NULL;
     return !dl_iterate_phdr(needs_library, &is_rank);
 }

@@ -5,10 +5,28 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use crate::os::KeepErrno;
 
+/// A launcher passes on the variables of one that has started it, so the usual inner ones come first: an mpirun, then
+/// Flux, which is often started by another, and last the batch system. `preload/imports.c` has the same list.
+const RANK_VARIABLES: [&str; 10] = [
+    "OMPI_COMM_WORLD_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "FLUX_TASK_RANK",
+    "PALS_RANKID",
+    "ALPS_APP_PE",
+    "JSM_NAMESPACE_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "PMI_ID",
+    "SLURM_PROCID",
+];
+
 /// The rank that an MPI's launcher has given to the process.
 pub fn launched_rank() -> Option<u32> {
-    const VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-    VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+    let number = |name: &&str| std::env::var(name).ok()?.parse().ok();
+    // MPICH's mpirun has no variable of its own for the rank, and shows by that for the rank on the host.
+    let of_hydra = || std::env::var_os("MPI_LOCALRANKID").and_then(|_| ["PMI_RANK", "PMI_ID"].iter().find_map(number));
+    let (of_mpiruns, others) = RANK_VARIABLES.split_at(2);
+    of_mpiruns.iter().find_map(number).or_else(of_hydra).or_else(|| others.iter().find_map(number))
 }
 
 /// Whether the process is the first rank on its host, or no rank at all. Under a launcher that does not number the
@@ -19,10 +37,10 @@ pub fn is_first_on_host() -> bool {
         "OMPI_COMM_WORLD_LOCAL_RANK",
         "MV2_COMM_WORLD_LOCAL_RANK",
         "MPI_LOCALRANKID",
+        "FLUX_TASK_LOCAL_ID",
         "PALS_LOCAL_RANKID",
         "PMI_LOCAL_RANK",
         "JSM_NAMESPACE_LOCAL_RANK",
-        "FLUX_TASK_LOCAL_ID",
         "SLURM_LOCALID",
     ];
     VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()).or_else(launched_rank).unwrap_or(0) == 0

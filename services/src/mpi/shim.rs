@@ -125,6 +125,15 @@ fn names(shim: &[u8]) -> Vec<String> {
     String::from_utf8_lossy(&strings.unwrap_or_default()).split('\0').map(str::to_owned).collect()
 }
 
+/// A shim for Debian's MPICH, changed to need the soname that MPICH has elsewhere. Intel MPI and MVAPICH have that too,
+/// with the same ABI. Open MPI 1.10 had it with another.
+fn with_usual_soname(shim: &[u8]) -> Option<Vec<u8>> {
+    const NAMES: [&[u8]; 2] = [b"libmpich.so.12\0", b"libmpi.so.12\0\0\0"];
+    let start = shim.windows(NAMES[0].len()).position(|name| name == NAMES[0])?;
+    let changed = [&shim[..start], NAMES[1], &shim[start + NAMES[0].len()..]].concat();
+    crate::code::definition("MPIR_Dup_fn").map(|_| changed)
+}
+
 /// This uses the program's table of descriptors, as `dlopen` does. That cannot run on another thread, since the caller
 /// may be a constructor, which holds the dynamic linker's lock.
 fn open(bytes: &[u8], flags: c_int) -> std::io::Result<Option<Library>> {
@@ -150,7 +159,9 @@ impl Shim {
         };
         let given = path.as_ref().map(read).transpose()?;
         let shims = given.as_deref().map_or(CARRIED.to_vec(), |given| vec![given]);
-        let Some(bytes) = shims.iter().find(|shim| fit(&names(shim))) else {
+        let fitting = shims.iter().find(|shim| fit(&names(shim))).map(|shim| shim.to_vec());
+        let adapted = || shims.iter().filter_map(|shim| with_usual_soname(shim)).find(|shim| fit(&names(shim)));
+        let Some(bytes) = fitting.or_else(|| given.is_none().then(adapted)?) else {
             let mpis: Vec<_> =
                 shims.iter().flat_map(|shim| names(shim)).filter(|name| name.starts_with("libmpi")).collect();
             let served = if mpis.is_empty() { "no MPI".to_owned() } else { mpis.join(", ") };
@@ -160,7 +171,7 @@ impl Shim {
             ));
         };
         let library = path.map_or_else(
-            || open(bytes, flags),
+            || open(&bytes, flags),
             |path| {
                 std::path::absolute(path)
                     .map(|path| Library::open_with(path.into_os_string().into_encoded_bytes(), flags))

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use caliper_core::cpu::{self, Target};
 use caliper_core::lock::Lock;
-use caliper_core::tls;
+use caliper_core::{os, tls};
 use hashbrown::HashMap;
 
 use super::table::{FUNCTIONS, Function, Symbol};
@@ -101,7 +101,7 @@ extern "C" fn visit(frame: *mut c_void, walk: *mut c_void) -> c_int {
         return END_OF_STACK;
     }
     // A wrapper that has ended with a jump has no frame, and shows by the instruction that has called it.
-    let called = match cpu::call_before(address as u64, &mut OtherStack::default()) {
+    let called = match os::on_own_stack(|| cpu::call_before(address as u64, &mut OtherStack::default())) {
         Some(Target::Code(callee)) => callee as usize,
         _ => 0,
     };

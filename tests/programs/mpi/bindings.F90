@@ -13,6 +13,9 @@ program bindings
   integer :: i, error, rank, ranks, ones(2) = 1, places(2) = [0, 1], given(2) = 0, got(2)
   double precision :: start
 
+#ifdef EARLY
+  call cali_init()
+#endif
   call MPI_Init(error)
   call cali_begin_region('calls')
   start = MPI_Wtime()

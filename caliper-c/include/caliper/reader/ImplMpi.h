@@ -23,7 +23,7 @@ struct AcrossRanks {
     {
         std::string groups = aggregator.m_stage->text(CALI_IMPL_EXPORT, db, EntryList());
         for (std::size_t sent = 0; sent <= groups.size(); sent += PIECE)
-            MPI_Send(&groups[sent], static_cast<int>(std::min<std::size_t>(groups.size() - sent, PIECE)), MPI_BYTE, receiver, 0, comm);
+            PMPI_Send(&groups[sent], static_cast<int>(std::min<std::size_t>(groups.size() - sent, PIECE)), MPI_BYTE, receiver, 0, comm);
     }
 
     static void receive(Aggregator& aggregator, int sender, MPI_Comm comm)
@@ -31,11 +31,11 @@ struct AcrossRanks {
         std::string groups;
         for (int length = PIECE; length == PIECE;) {
             MPI_Status status;
-            MPI_Probe(sender, 0, comm, &status);
-            MPI_Get_count(&status, MPI_BYTE, &length);
+            PMPI_Probe(sender, 0, comm, &status);
+            PMPI_Get_count(&status, MPI_BYTE, &length);
             const std::size_t received = groups.size();
             groups.resize(received + static_cast<std::size_t>(length));
-            MPI_Recv(&groups[received], length, MPI_BYTE, sender, 0, comm, &status);
+            PMPI_Recv(&groups[received], length, MPI_BYTE, sender, 0, comm, &status);
         }
         aggregator.m_stage->import_groups(groups);
     }
@@ -63,16 +63,16 @@ inline void aggregate_over_mpi(CaliperMetadataDB& db, Aggregator& aggregator, MP
         return;
     MPI_Comm own;
     int rank = 0, size = 1;
-    MPI_Comm_dup(comm, &own);
-    MPI_Comm_rank(own, &rank);
-    MPI_Comm_size(own, &size);
+    PMPI_Comm_dup(comm, &own);
+    PMPI_Comm_rank(own, &rank);
+    PMPI_Comm_size(own, &size);
     int distance = 1;
     for (; distance < size && (rank & distance) == 0; distance *= 2)
         if (rank + distance < size)
             impl::AcrossRanks::receive(aggregator, rank + distance, own);
     if (rank > 0)
         impl::AcrossRanks::send(db, aggregator, rank - distance, own);
-    MPI_Comm_free(&own);
+    PMPI_Comm_free(&own);
 }
 
 /* Runs `local` over each rank's records of a channel, and `cross` over all the results. Rank 0 prints, by default a table.
@@ -90,7 +90,7 @@ inline void collective_flush(OutputStream& out, Caliper& caliper, Channel channe
     aggregate_over_mpi(db, of_all, comm);
 
     int rank = 0;
-    if (comm != MPI_COMM_NULL && MPI_Comm_rank(comm, &rank) == MPI_SUCCESS && rank > 0)
+    if (comm != MPI_COMM_NULL && PMPI_Comm_rank(comm, &rank) == MPI_SUCCESS && rank > 0)
         return;
     QuerySpec shown = cross;
     if (shown.format.opt != shown.format.User)
