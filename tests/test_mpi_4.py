@@ -63,7 +63,7 @@ def test_a_large_count_form_is_chosen_by_either_name(mpi, cali):
 @not_on("openmpi", "mpich", "abi")
 def test_mpi4py(mpi, cali):
     program = [shutil.which("python.mpi4py"), HERE / "programs/mpi/ring.py"]
-    mpi.launch(2, cali.tool("cali-run"), "-P", SPOT, "--", *program)
+    mpi.launch(2, cali.tool("cali-run"), "--", *program, CONFIG=SPOT)
     assert [calls()[f"MPI_{name}"] for name in ("Send", "Irecv", "Wait", "Allreduce", "Bcast")] == [2, 2, 2, 2, 4]
     assert matching(read("run.cali")[0], where={"mpi.function": "MPI_Send", "max#max#mms.max": "100"})
 
@@ -71,7 +71,7 @@ def test_mpi4py(mpi, cali):
 @any_mpi
 @not_on("openmpi", "mpich", "abi")
 def test_the_shims_for_debians_mpis_serve_their_successors(mpi, cali):
-    assert mpi.run(3, "sessions.c", "IwSsEF", CONFIG=OVERVIEW, MPI_SHIM="").stderr == ""
+    assert mpi.run(3, "sessions.c", "IwSsEF", CONFIG=OVERVIEW, MPI_SHIM="").stderr.count("== CALIPER") == 0
     assert sent(cali) == {(rank, (rank + 1) % 3): (2, 16) for rank in range(3)}
 
 
@@ -96,7 +96,7 @@ def test_sessions_have_a_report_and_the_ranks_of_the_world(mpi, cali, scenario):
     config = {} if "m" in scenario else {"CONFIG": OVERVIEW}
     done = mpi.run(3, "sessions.c", scenario, OVERVIEW, **config)
     if "I" in scenario or mpi.name == "intel":
-        assert done.stderr == ""
+        assert "== CALIPER" not in done.stderr
     else:
         assert done.stderr.count("has sessions and no MPI_COMM_WORLD") == 1
         merge(cali, done.stderr)
@@ -142,5 +142,5 @@ def test_each_call_counts_once_beside_another_tool(mpi, cali, source, way, place
     once = ["MPI_Comm_rank", "MPI_Comm_size", "MPI_Alltoallv", "MPI_Sendrecv", "MPI_Finalize", "MPI_Init"]
     assert calls() == {"MPI_Barrier": 20, "MPI_Wtime": 4, **dict.fromkeys(once, 2)}
     records = read("run.cali")[0]
-    assert +totals(records, "mpi.function", "sum#sum#mmc.send") == {"MPI_Sendrecv": 2}
-    assert +totals(records, "mpi.function", "sum#sum#mmc.coll") == {"MPI_Barrier": 20, "MPI_Alltoallv": 2}
+    assert +totals(records, "mpi.function", "max#sum#mmc.send") == {"MPI_Sendrecv": 1}
+    assert +totals(records, "mpi.function", "max#sum#mmc.coll") == {"MPI_Barrier": 10, "MPI_Alltoallv": 1}

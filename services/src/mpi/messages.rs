@@ -11,6 +11,7 @@ use super::calls::Call;
 use super::communicators::Communicator;
 use super::lineage;
 use super::presence;
+use super::sessions;
 use super::shapes::{Among, Amount, Completed, Envelope, Pattern, Shape};
 use super::shim::{Arrival, Shim};
 use crate::code::hooks::Demand;
@@ -43,9 +44,13 @@ pub(super) struct Message {
 /// call has begun.
 pub(super) struct Awaited(pub Message);
 
-fn next_receive() -> u64 {
+fn next_order(kind: Kind, communicator: &Communicator) -> u64 {
     static POSTED: AtomicU64 = AtomicU64::new(0);
-    POSTED.fetch_add(1, Ordering::Relaxed)
+    match kind {
+        Kind::Sent => 0,
+        Kind::Received => POSTED.fetch_add(1, Ordering::Relaxed),
+        Kind::Collective(_) => communicator.operations.fetch_add(1, Ordering::Relaxed),
+    }
 }
 
 fn notify(state: &mut State, news: &dyn std::any::Any) {
@@ -62,6 +67,8 @@ struct Open {
     persists: bool,
     /// Whether the message is as its receive has described it, since the status will not tell.
     is_as_posted: bool,
+    /// Whether it is a persistent request that has not been started.
+    is_idle: bool,
     /// By the monotonic clock. It also tells it from a later one with the same handle.
     since: u64,
 }
@@ -160,12 +167,7 @@ impl Reading<'_> {
 
     fn message(&self, kind: Kind, communicator: usize, state: &mut State) -> Option<Message> {
         let communicator = Communicator::of(self.call.arguments[communicator], self.shim, state)?;
-        let order = match kind {
-            Kind::Sent => 0,
-            Kind::Received => next_receive(),
-            Kind::Collective(_) => communicator.operations.fetch_add(1, Ordering::Relaxed),
-        };
-        let function = self.call.function.number;
+        let (function, order) = (self.call.function.number, next_order(kind, communicator));
         Some(Message { function, kind, communicator, peer: 0, tag: 0, bytes: 0, order, posted: None })
     }
 
@@ -177,12 +179,15 @@ impl Reading<'_> {
 
     fn created(&self, new: usize, among: Among, state: &mut State) -> Option<()> {
         let (new, mut parent) = (self.handle_at(new, 0), || Communicator::of(self.call.arguments[0], self.shim, state));
+        let note_group =
+            |parent, tag| sessions::with_world(self.shim, new, || lineage::note_group(new, parent, tag, self.shim));
         match among {
             Among::Parent => parent().map(|parent| {
                 lineage::note_child(new, parent.id, parent.children.fetch_add(1, Ordering::Relaxed), self.shim)
             }),
-            Among::Members(tag) => lineage::note_group(new, Some(parent()?.id), self.int(tag), self.shim),
-            Among::Sides(tag) => lineage::note_group(new, None, self.int(tag), self.shim),
+            Among::Members(tag) => note_group(Some(parent()?.id), self.int(tag)),
+            Among::Sides(tag) => note_group(None, self.int(tag)),
+            Among::Groups => note_group(None, 0),
         }
     }
 
@@ -268,7 +273,8 @@ impl Reading<'_> {
     fn after(&self, known: &[(usize, usize, Open)], began: u64, may_fail: bool, state: &mut State) -> Option<()> {
         let tell = |state: &mut State, message: Option<Message>| message.map(|message| notify(state, &message));
         let open_as = |key, message, persists, is_as_posted| {
-            with_open(|open| open.insert(key, Open { message, persists, is_as_posted, since: unique_time() }))
+            let is_idle = persists && !matches!(self.call.function.shape, Shape::Start { .. });
+            with_open(|open| open.insert(key, Open { message, persists, is_as_posted, is_idle, since: unique_time() }))
         };
         let open = |key, message, persists| open_as(key, message, persists, false);
         let close = |key, since| {
@@ -320,10 +326,12 @@ impl Reading<'_> {
             }
             Shape::Start { .. } => {
                 for &(_, handle, Open { message, .. }) in known {
+                    let message = Message { order: next_order(message.kind, message.communicator), ..message };
                     if message.kind != Kind::Received {
-                        tell(state, Some(message))?
-                    } else {
-                        open((false, handle), Message { order: next_receive(), ..message }, true);
+                        notify(state, &message);
+                    }
+                    if message.kind != Kind::Sent {
+                        open((false, handle), message, true);
                     }
                 }
             }
@@ -341,9 +349,12 @@ impl Reading<'_> {
                     let Ok(found) = known.binary_search_by_key(&(index as usize), |(index, ..)| *index) else {
                         continue;
                     };
-                    let (_, handle, Open { message, persists, is_as_posted, since }) = known[found];
-                    if matches!(message.kind, Kind::Collective(_)) && !may_fail {
+                    let (_, handle, Open { message, persists, is_as_posted, is_idle, since }) = known[found];
+                    if matches!(message.kind, Kind::Collective(_)) && !may_fail && !is_idle {
                         notify(state, &Awaited(message));
+                        if persists {
+                            open((false, handle), message, true);
+                        }
                     }
                     let message = Message { posted: Some(since), ..message };
                     let received = Some(message).filter(|message| message.kind == Kind::Received);

@@ -37,6 +37,8 @@ pub(super) enum Among {
     Members(usize),
     /// Two groups, each from a communicator of its own, with the tag at this position.
     Sides(usize),
+    /// The members of one or two groups, with no communicator to start from.
+    Groups,
 }
 
 /// How many bytes a rank gives to a collective operation.
@@ -190,6 +192,8 @@ impl Shape {
             "alltoallw" | "alltoallw_init" => either(AllToAll, 8, [TypedSum(1, 3), TypedSum(5, 7)]),
             "probe" => Shape::Probe,
             "create_group" => Shape::Create { new: 3, among: Among::Members(2) },
+            "from_group" => Shape::Create { new: 4, among: Among::Groups },
+            "from_groups" => Shape::Create { new: 7, among: Among::Groups },
             "intercomm_create" => Shape::Create { new: 5, among: Among::Sides(4) },
             _ => match name.strip_prefix("create_").and_then(|position| position.parse().ok()) {
                 Some(new) => Shape::Create { new, among: Among::Parent },

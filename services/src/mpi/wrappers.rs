@@ -37,10 +37,8 @@ pub(super) fn find(object: &Caller<'_>, names: &[&[u8]], symbols: &[Option<Symbo
     let tool = Tool { range: object.range(), wrappers: object.mpi_functions().filter_map(wrapper).collect() };
     let mut wrapped = Vec::from_iter(tool.wrappers.values().copied());
     // The linker exports a wrapper only if a library has its name too, and the binding may not have been needed at all.
-    if wrapped.is_empty()
-        && object.is_executable()
-        && profiled().any(|symbol| symbol.function.name.starts_with("MPI_Init"))
-    {
+    let has = |is_turn| profiled().any(|symbol| symbol.function.shape.is_turn() == is_turn);
+    if wrapped.is_empty() && object.is_executable() && has(true) && has(false) {
         wrapped.extend(profiled().map(|symbol| symbol.function.number));
     }
     if wrapped.is_empty() {
