@@ -1,13 +1,18 @@
 //! `cali-report`: explains a run.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use caliper_format::read::Streams;
-use caliper_format::{Metadata, Record};
+use caliper_format::{Metadata, Record, names};
 use caliper_profile::report::Reporter;
 use clap::{CommandFactory, Parser, ValueEnum};
 
 use crate::command::{Common, Usage};
+use crate::export::spool_folder;
 use crate::input::{self, Consumer, Source};
+use crate::timeline::spool::Spool;
+use crate::timeline::{Sorter, Timeline, mpi};
 
 const TOOL: &str = "cali-report";
 
@@ -40,40 +45,62 @@ pub struct Arguments {
     common: Common,
 }
 
-struct Reader<'a> {
-    sources: &'a [Source],
+struct Reader {
+    sources: Vec<Source>,
     /// How many of them have begun.
     begun: usize,
     /// The last, until it has given a record.
     entered: Option<usize>,
     has_records: bool,
     reporter: Reporter,
+    /// Where the records of a trace wait.
+    folder: PathBuf,
+    /// From when the input is seen to be a trace of MPI's ranks, until there is no room for it.
+    trace: Option<Result<Sorter>>,
 }
 
-impl Consumer for Reader<'_> {
-    type Batch<'a>
-        = Streams
-    where
-        Self: 'a;
-    type Part = Streams;
+impl Consumer for Reader {
+    type Batch<'a> = (Streams, Option<<Sorter as Consumer>::Batch<'a>>);
+    type Part = (Streams, Option<<Sorter as Consumer>::Part>);
 
-    fn batch(&self, _: &Metadata) -> Streams {
-        Streams::default()
+    fn catch_up(&mut self, metadata: &mut Metadata) {
+        let has = |name| metadata.find_attribute(name).is_some();
+        if self.trace.is_none() && has("mpi.rank") && (has(names::OFFSET.current) || has(names::OFFSET.classic)) {
+            self.trace = Some(Ok(Sorter::new(Spool::new(self.folder.clone()))));
+        }
+        if let Some(Ok(sorter)) = &mut self.trace {
+            sorter.catch_up(metadata);
+        }
     }
 
-    fn add(batch: &mut Streams, record: Record<'_>, _: Option<usize>) {
-        batch.push(record, false);
+    fn batch<'a>(&'a self, metadata: &'a Metadata) -> Self::Batch<'a> {
+        (Streams::default(), self.trace.iter().flatten().next().map(|sorter| sorter.batch(metadata)))
     }
 
-    fn add_globals(batch: &mut Streams, record: Record<'_>) {
-        batch.push(record, true);
+    fn add((streams, of_trace): &mut Self::Batch<'_>, record: Record<'_>, shape: Option<usize>) {
+        streams.push(record, false);
+        if let Some(batch) = of_trace {
+            Sorter::add(batch, record, shape);
+        }
     }
 
-    fn finish(batch: Streams) -> Streams {
-        batch
+    fn add_globals((streams, of_trace): &mut Self::Batch<'_>, record: Record<'_>) {
+        streams.push(record, true);
+        if let Some(batch) = of_trace {
+            Sorter::add_globals(batch, record);
+        }
     }
 
-    fn absorb(&mut self, part: Streams, metadata: &mut Metadata) -> Result<()> {
+    fn finish((streams, of_trace): Self::Batch<'_>) -> Self::Part {
+        (streams, of_trace.map(Sorter::finish))
+    }
+
+    fn absorb(&mut self, (part, of_trace): Self::Part, metadata: &mut Metadata) -> Result<()> {
+        if let (Some(Ok(sorter)), Some(block)) = (&mut self.trace, of_trace)
+            && let Err(error) = sorter.absorb(block, metadata)
+        {
+            self.trace = Some(Err(error));
+        }
         self.reporter.catch_up(metadata);
         for (record, is_globals) in part.iter() {
             // A file that has no records is no run.
@@ -87,6 +114,9 @@ impl Consumer for Reader<'_> {
     }
 
     fn enter(&mut self, source: usize) {
+        if let Some(Ok(sorter)) = &mut self.trace {
+            sorter.enter(source);
+        }
         if std::mem::replace(&mut self.begun, source + 1) <= source {
             self.entered = Some(source);
         }
@@ -108,13 +138,20 @@ impl Arguments {
         let mut output = self.common.open_output(sources.iter().map(Source::metadata))?;
         let options =
             input::Options { tool: TOOL, threads: self.common.threads, is_verbose: false, allows_progress_bar: true };
+        let (reporter, mut metadata, folder) =
+            (Reporter::default(), Metadata::default(), spool_folder(self.common.output.as_deref()));
         let mut reader =
-            Reader { sources: &sources, begun: 0, entered: None, has_records: false, reporter: Reporter::default() };
-        let read = input::read_all(&sources, &options, &mut Metadata::default(), &mut reader)?;
+            Reader { sources: sources.clone(), begun: 0, entered: None, has_records: false, reporter, folder, trace: None };
+        let read = input::read_all(&sources, &options, &mut metadata, &mut reader)?;
         if !reader.has_records {
             bail!("there is nothing to report");
         }
         let mut report = reader.reporter.finish();
+        let explain =
+            |sorter| mpi::explain(Timeline::of(sorter, metadata, reader.folder, read.has_errors), &mut report);
+        if let Some(Err(error)) = reader.trace.map(|trace| trace.and_then(explain)) {
+            report.warn(format!("What the trace says of the ranks is left out: {error:#}."));
+        }
         read.losses.into_iter().rev().for_each(|loss| report.warn(loss));
         // A region whose inner rows are missing would seem to have their time.
         if read.has_errors {

@@ -20,6 +20,8 @@ const LARGE_WAIT_FOR_CPU: f64 = 0.1;
 const DOMINANT: f64 = 0.3;
 /// The load balance below which that stands out.
 const POOR_BALANCE: f64 = 0.85;
+/// The share of all ranks' time from which their waits for one of them stand out.
+const LARGE_WAIT_FOR_RANK: f64 = 0.1;
 /// So many system calls on one file, of at most so many bytes each.
 const MANY_REQUESTS: u64 = 1000;
 const SMALL_REQUEST: u64 = 512;
@@ -39,11 +41,12 @@ const WIDEST_NAME: usize = 60;
 type Found = Option<(f64, String)>;
 type Rule = (&'static str, fn(&Report) -> Found);
 
-const RULES: [Rule; 12] = [
+const RULES: [Rule; 13] = [
     ("function", function),
     ("region", region),
     ("kernel", kernel),
     ("load_balance", load_balance),
+    ("waited_for", waited_for),
     ("mpi", mpi),
     ("io", io),
     ("blocked", blocked),
@@ -198,6 +201,28 @@ fn load_balance(report: &Report) -> Found {
             100.0 * balance
         ),
     ))
+}
+
+fn waited_for(report: &Report) -> Found {
+    let (ranks, mut by_rank) = (report.ranks.as_ref()?, BTreeMap::<_, f64>::new());
+    ranks.waits.iter().for_each(|wait| *by_rank.entry(wait.for_rank).or_default() += wait.seconds);
+    let (rank, time) = by_rank.into_iter().max_by(|one, other| one.1.total_cmp(&other.1))?;
+    let share = (time / (ranks.elapsed.or(report.elapsed)? * f64::from(ranks.count))).min(1.0);
+    let most = ranks.waits.iter().find(|wait| wait.for_rank == rank)?;
+    let part =
+        if most.seconds >= 0.9 * time { "mostly".to_owned() } else { format!("{} of that", seconds(most.seconds)) };
+    let doing = most.doing.last().map(|name| format!(", while it was in `{}`", clipped(name, WIDEST_NAME)));
+    let place = format!("{part} in {}{}{}", quoted(&most.call), from(None, &most.region), doing.unwrap_or_default());
+    (time >= LEAST_SECONDS && share >= LARGE_WAIT_FOR_RANK).then(|| {
+        let (time, percent) = (seconds(time), 100.0 * share);
+        (
+            // It is the cause of what the rule for MPI finds, so it comes before that.
+            share.max(mpi(report).map_or(0.0, |(share, _)| share)),
+            format!(
+                "The other ranks waited for rank {rank} for {time} in all ({percent:.0}% of all ranks' time), {place}."
+            ),
+        )
+    })
 }
 
 fn mpi(report: &Report) -> Found {

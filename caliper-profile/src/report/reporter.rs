@@ -12,11 +12,12 @@ use super::columns::{Column, Columns};
 use super::details::Details;
 use super::places::Places;
 use super::shares::Shares;
-use super::{Memory, Process, Report, Samples, Time, findings, functions, ranks, regions};
+use super::{Memory, Process, Ranks, Report, Samples, Time, findings, functions, ranks, regions};
 use crate::facts::Origin;
 use crate::frames::Row;
 use crate::overview::Part;
 use crate::overview::names::heap;
+use crate::ranks::Efficiency;
 use crate::{Facts, Page, Profile, Profiler, Purpose, Runs, rounded};
 
 const VERSION: u32 = 1;
@@ -342,6 +343,18 @@ impl Report {
             report.findings.clear();
         }
         report
+    }
+
+    /// Takes in what a trace says of the ranks. `of_region` has the efficiencies of a path, and its slowest rank's host.
+    pub fn set_ranks(&mut self, ranks: Ranks, of_region: impl Fn(&[String]) -> Option<(Efficiency, Option<String>)>) {
+        let mut path = Vec::new();
+        for region in &mut self.regions {
+            path.truncate(region.depth);
+            path.push(region.name.clone());
+            (region.efficiency, region.slowest_host) = of_region(&path).unwrap_or_default();
+        }
+        self.ranks = Some(ranks);
+        self.findings = findings::of(self);
     }
 
     /// Puts a warning before the others, in all formats.

@@ -149,7 +149,7 @@ impl Sink for Json {
     fn message(&mut self, track: &Track, time: u64, message: &Message<'_>) -> Result<()> {
         let (phase, time) = match (message.flow.and(message.call), message.is_sent) {
             (None, _) => (r#"{"ph":"i","s":"t""#, time),
-            (Some(began), true) => (r#"{"ph":"s""#, time.min(began + 1)),
+            (Some(began), true) => (r#"{"ph":"s""#, message.recorded.min(began + 1)),
             (Some(began), false) => (r#"{"ph":"f","bp":"e""#, began.max(time.saturating_sub(1))),
         };
         // Perfetto would turn a flow round that ends at a call which had begun earlier, so it ends at a slice of its own.

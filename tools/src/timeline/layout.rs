@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::clocks;
 use super::samples::Sampling;
 use super::sorting::{LineKey, Part, Run};
-use super::spool::{Chunk, Spool};
+use super::spool::{Axis, Chunk, Spool};
 
 /// The records of a thread, or of another place in a process.
 #[derive(Debug)]
@@ -33,6 +34,15 @@ pub(crate) struct Process {
     pub windows: Option<Vec<[u64; 2]>>,
     /// Whether it is made of rocprofv3's rows.
     pub is_imported: bool,
+    pub(super) world_size: Option<u32>,
+    /// When its first stream began, if that is known.
+    pub(super) start: Option<u64>,
+    /// By how much its times can be off from those of rank 0, if they are aligned.
+    pub(super) clock_error: Option<u64>,
+    /// As [`Facts`](super::sorting::Facts) has them: the first of its last stream, and the others of any.
+    pub(super) has_end: bool,
+    pub(super) has_gaps: bool,
+    pub(super) lacks_functions: bool,
     pub(super) lines: Vec<Line>,
 }
 
@@ -88,11 +98,19 @@ impl Process {
     /// Adds a stream's records. They continue the lines of earlier ones, unless they overlap those. Samples
     /// from a channel of their own join their thread's line in any case.
     fn add(&mut self, part: Part, start: u64, spool: &mut Spool, known: &mut HashMap<LineKey, usize>) {
+        let facts = &part.facts;
+        let axis = facts.alignment.map_or(Axis { start, drift: 0.0 }, |alignment| alignment.axis(start));
+        let at = |offset: u64| axis.at(offset.min(1 << 62) as i64);
+        self.start = self.start.or(facts.start.map(|_| axis.start));
+        self.clock_error = self.clock_error.max(facts.alignment.map(|alignment| alignment.error));
+        (self.world_size, self.has_end) = (facts.world_size.or(self.world_size), facts.has_end);
+        self.has_gaps |= facts.has_gaps;
+        self.lacks_functions |= facts.lacks_functions;
         if let Some(windows) = &part.facts.windows {
             let own = self.windows.get_or_insert_default();
             // Each flush repeats the windows so far.
-            own.retain(|[from, _]| *from < start);
-            own.extend(windows.iter().map(|window| window.map(|offset| start.saturating_add(offset))));
+            own.retain(|[from, _]| *from < axis.start);
+            own.extend(windows.iter().map(|window| window.map(at)));
         }
         let mut keyed_runs: Vec<_> = part.named.into_iter().map(|(key, run)| (key, vec![run])).collect();
         keyed_runs.sort_by_key(|(key, _)| *key);
@@ -104,11 +122,12 @@ impl Process {
             };
             let is_whole = runs.iter().all(|run| !run.is_tangled);
             let mut chunks: Vec<_> = runs.iter().flat_map(|run| spool.take(run.strand)).collect();
-            chunks.iter_mut().for_each(|chunk| chunk.shift = shift + start as i64);
+            chunks.iter_mut().for_each(|chunk| chunk.placement = Some((shift, axis)));
             let Some([first, last]) = span(&chunks) else { continue };
             let marked = runs.iter().any(|run| run.has_others).then_some([first, last]);
             let first_sample = runs.iter().filter_map(|run| run.first_sample).min();
-            let sampling = first_sample.map(|first| Sampling::new(start, first, part.facts.period));
+            let sampling =
+                first_sample.map(|first| Sampling::new(axis.start, at(first) - axis.start, part.facts.period));
             let is_apart = |line: &usize| {
                 let other = self.lines[*line].marked.filter(|_| marked.is_some());
                 other.is_none_or(|[from, until]| until <= first || last <= from)
@@ -155,7 +174,10 @@ impl Process {
 /// The processes, by rank and then in the order of their starts. A stream that does not say when it began is taken to
 /// have begun with the earliest that does.
 pub(super) fn processes(mut parts: Vec<Part>, spool: &mut Spool, numbers: &mut Numbers) -> Vec<Process> {
-    let earliest = parts.iter().filter_map(|part| part.facts.start).min().unwrap_or(0);
+    clocks::share(&mut parts);
+    let aligned =
+        |part: &Part| part.facts.start.map(|start| part.facts.alignment.map_or(start, |own| own.axis(start).start));
+    let earliest = parts.iter().filter_map(aligned).min().unwrap_or(0);
     parts.iter_mut().for_each(|part| part.rank = part.rank.or(part.facts.rank));
     parts.sort_by_key(|part| part.facts.start);
     let (mut all, mut by_identity) = (Vec::<(Process, Option<u32>, HashMap<LineKey, usize>)>::new(), HashMap::new());

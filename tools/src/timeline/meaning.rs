@@ -51,6 +51,7 @@ enum Role {
     Tag,
     Size,
     Members,
+    Communicator,
     /// The id of a call to a GPU's runtime, and whether that launches work.
     Call(bool),
     /// The record adds nothing to what a later one says.
@@ -92,6 +93,8 @@ pub(super) struct Meaning<'a> {
     pub tag: i64,
     pub size: u64,
     pub members: Option<&'a [u8]>,
+    /// The id that all its ranks have for it.
+    pub communicator: Option<i64>,
     pub call: Option<(u64, bool)>,
     pub is_void: bool,
     pub is_sample: bool,
@@ -129,7 +132,9 @@ fn role(attribute: &Attribute, metadata: &Metadata, subject: &mut impl FnMut(&st
         "mpi.msg.tag" => Role::Tag,
         "mpi.msg.size" => Role::Size,
         "mpi.comm.list" => Role::Members,
-        "async.begin" => Role::Void,
+        "mpi.comm.id" => Role::Communicator,
+        "async.begin" | "mpi.probe.src.world" | "mpi.coll.completed" => Role::Void,
+        "mpi.order" | "mpi.recv.age.ns" => return None,
         "gpu.launch.id" | "gpu.call.id" => Role::Call(name == "gpu.launch.id"),
         "rocm.bytes" | "cupti.memcpy.bytes" | "gpu.correlation.id" => Role::Argument,
         "rocm.activity.count"
@@ -252,6 +257,7 @@ impl<'a> Meanings<'a> {
                     self.arguments.push(field.attribute, field.value);
                 }
                 Role::Members => meaning.members = Some(field.value.parts().2),
+                Role::Communicator => meaning.communicator = Some(number()),
                 Role::Call(launches) => meaning.call = Some((number() as u64, launches)),
                 Role::Sample => meaning.is_sample = true,
                 Role::Void => meaning.is_void = true,

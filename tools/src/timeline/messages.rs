@@ -26,7 +26,7 @@ impl Messages {
     }
 
     /// The message of a record, unless it has none or that is to `MPI_PROC_NULL`.
-    pub fn read(&mut self, meaning: &Meaning<'_>, call: Option<u64>) -> Option<Message<'_>> {
+    pub fn read(&mut self, meaning: &Meaning<'_>, recorded: u64, call: Option<u64>) -> Option<Message<'_>> {
         let (is_sent, peer) = meaning.peer.and_then(|(is_sent, peer)| Some((is_sent, u32::try_from(peer).ok()?)))?;
         if let Some(listed) = meaning.members.filter(|listed| *listed != self.listed) {
             listed.clone_into(&mut self.listed);
@@ -37,11 +37,13 @@ impl Messages {
         let other = members.map_or(Some(peer), |members| members.get(peer as usize).copied());
         let flow = self.rank.zip(other).map(|(own, other)| {
             let ends = if is_sent { (own, other) } else { (other, own) };
-            let route = FixedState::default().hash_one((ends, meaning.tag, members.map(|_| self.identity)));
+            // The two sides of an intercommunicator list different members.
+            let communicator = meaning.communicator.map(|id| id as u64).or(members.map(|_| self.identity));
+            let route = FixedState::default().hash_one((ends, meaning.tag, communicator));
             let count = self.counts.entry((route, is_sent)).or_default();
             *count += 1;
             FixedState::default().hash_one((route, *count))
         });
-        Some(Message { is_sent, peer, members, tag: meaning.tag, size: meaning.size, flow, call })
+        Some(Message { is_sent, peer, members, tag: meaning.tag, size: meaning.size, flow, call, recorded })
     }
 }

@@ -54,6 +54,8 @@ pub(crate) struct Message<'a> {
     pub flow: Option<u64>,
     /// When the call began, if there is a slice for it.
     pub call: Option<u64>,
+    /// The time of its record. That of a send is when its call returns, and so later than the time that a sink is given.
+    pub recorded: u64,
 }
 
 impl Message<'_> {

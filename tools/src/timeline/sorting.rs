@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use anyhow::Result;
 use caliper_core::{EventKind, codec};
-use caliper_format::{Metadata, Record, RecordBuf, Value};
+use caliper_format::{Metadata, Record, RecordBuf, Value, globals};
 use hashbrown::HashMap;
 
+use super::clocks::Alignment;
 use super::clues::{self, Clue, Elsewhere, Head, Queue, ThreadId, Timing};
 use super::roles::{Roles, global};
 use super::spool::Spool;
@@ -49,8 +50,10 @@ pub(super) struct Run {
 pub(super) struct Facts {
     /// The time of offset 0, since 1970.
     pub start: Option<u64>,
+    pub alignment: Option<Alignment>,
     pub pid: Option<u32>,
     pub rank: Option<u32>,
+    pub world_size: Option<u32>,
     pub host: Option<String>,
     pub program: Option<String>,
     /// The time that a sample stands for.
@@ -59,6 +62,11 @@ pub(super) struct Facts {
     pub windows: Option<Vec<[u64; 2]>>,
     /// Whether they are from the beginning of a trace, whose writer may have been killed before its end.
     pub are_early: bool,
+    /// Whether the program has ended it, and no signal or checkpoint.
+    pub has_end: bool,
+    /// Whether it lacks records from its middle, and whether it lacks the calls of some of MPI's functions.
+    pub has_gaps: bool,
+    pub lacks_functions: bool,
     /// Whether the stream is made of rocprofv3's rows.
     pub is_imported: bool,
 }
@@ -80,13 +88,21 @@ impl Facts {
         let number = |name| text(name)?.parse::<u32>().ok();
         let window =
             |text: &str| text.split_once('-').and_then(|(from, until)| Some([from.parse().ok()?, until.parse().ok()?]));
+        let start = number("starttime.sec")
+            .map(|seconds| u64::from(seconds) * 1_000_000_000 + u64::from(number("starttime.nsec").unwrap_or(0)));
+        let (reason, lacks) = (text(globals::END_REASON), text(globals::MPI_LACKS));
+        let losses = ["cali.dropped.snapshots", "cali.dropped.calls", "cali.dropped.marks", "cali.collection.windows"];
         Facts {
-            start: number("starttime.sec")
-                .map(|seconds| u64::from(seconds) * 1_000_000_000 + u64::from(number("starttime.nsec").unwrap_or(0))),
-            are_early: text("cali.end.reason").is_some_and(|reason| reason == "incomplete"),
+            start,
+            alignment: text(globals::CLOCK).and_then(|readings| Alignment::parse(&readings, start?)),
+            world_size: number("mpi.world.size"),
+            are_early: reason.as_deref() == Some(globals::INCOMPLETE),
+            has_end: reason.is_none_or(|reason| ["exit", "flush", "MPI_Finalize"].contains(&&*reason)),
+            has_gaps: lacks.as_deref() == Some("stretches") || losses.iter().any(|name| text(name).is_some()),
+            lacks_functions: lacks.is_some_and(|lacks| lacks == "functions"),
             is_imported: false,
             pid: number("os.pid"),
-            rank: number("mpi.rank").or(number(caliper_format::globals::RANK)),
+            rank: number("mpi.rank").or(number(globals::RANK)),
             host: text("hostname"),
             program: text("executable"),
             period: number("sample.frequency").and_then(|frequency| 1_000_000_000_u64.checked_div(frequency.into())),
@@ -183,10 +199,10 @@ impl Part {
     }
 }
 
-pub(super) struct Sorter {
+pub(crate) struct Sorter {
     clues: Roles<Clue>,
     pub spool: Spool,
-    pub parts: Vec<Part>,
+    pub(super) parts: Vec<Part>,
     /// The first part of the present stream, those of its ranks, and the part of the latest record.
     first: usize,
     by_rank: HashMap<u32, usize>,
@@ -204,7 +220,7 @@ impl Sorter {
     }
 
     /// Once all streams have been read: a part for records that come from elsewhere.
-    pub fn add_part(&mut self, facts: Facts) -> usize {
+    pub(super) fn add_part(&mut self, facts: Facts) -> usize {
         self.parts.push(Part { facts, ..Part::default() });
         self.parts.len() - 1
     }
@@ -256,7 +272,7 @@ impl Sorter {
 
 /// The records of one block of text.
 #[derive(Default)]
-pub(super) struct Block {
+pub(crate) struct Block {
     heads: Vec<Head>,
     /// Where each record is in `bytes`.
     places: Vec<Range<u32>>,
@@ -265,7 +281,7 @@ pub(super) struct Block {
     globals: Vec<(usize, Facts)>,
 }
 
-pub(super) struct Batch<'a> {
+pub(crate) struct Batch<'a> {
     clues: &'a Roles<Clue>,
     metadata: &'a Metadata,
     kept: RecordBuf,

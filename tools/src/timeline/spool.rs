@@ -17,13 +17,29 @@ use caliper_format::{Record, RecordBuf};
 const HEAD: usize = 12;
 const READ_AHEAD: usize = 64 << 10;
 
+/// Turns the offsets of a stream into times.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Axis {
+    /// The time of offset 0.
+    pub start: u64,
+    /// By how much time runs faster than offsets.
+    pub drift: f64,
+}
+
+impl Axis {
+    #[inline]
+    pub fn at(self, offset: i64) -> u64 {
+        self.start.saturating_add_signed(offset.saturating_add((offset as f64 * self.drift) as i64)).min(1 << 63)
+    }
+}
+
 /// Entries in the order of time.
 #[derive(Debug)]
 pub(crate) struct Chunk {
     /// The times of the first and the last.
     span: [u64; 2],
-    /// What reading adds to each time.
-    pub shift: i64,
+    /// What reading adds to each time, and the axis on which it then is an offset.
+    pub placement: Option<(i64, Axis)>,
     /// Where it is in the file, unless it has its bytes.
     offset: u64,
     length: usize,
@@ -32,7 +48,12 @@ pub(crate) struct Chunk {
 
 impl Chunk {
     pub fn span(&self) -> [u64; 2] {
-        self.span.map(|time| time.saturating_add_signed(self.shift))
+        self.span.map(|time| self.placed(time))
+    }
+
+    #[inline]
+    fn placed(&self, time: u64) -> u64 {
+        self.placement.map_or(time, |(shift, axis)| axis.at(shift.saturating_add_unsigned(time)))
     }
 }
 
@@ -60,7 +81,7 @@ impl Strand {
             bytes = entries.concat();
         }
         let span = [head(&bytes)?.0, std::mem::take(&mut self.latest)];
-        Some(Chunk { span, shift: 0, offset: 0, length: bytes.len(), bytes })
+        Some(Chunk { span, placement: None, offset: 0, length: bytes.len(), bytes })
     }
 }
 
@@ -125,34 +146,58 @@ impl Spool {
         std::mem::take(&mut strand.chunks).into_iter().chain(last).collect()
     }
 
-    /// Calls `act` with the records of the chunks in the order of time, and else of the chunks.
-    pub fn read(&self, chunks: &[Chunk], mut act: impl FnMut(u64, Record<'_>) -> Result<()>) -> Result<()> {
-        let mut cursors: Vec<_> = chunks.iter().map(|_| Cursor::default()).collect();
-        let mut queue: BinaryHeap<_> =
-            (0..).zip(chunks).map(|(number, chunk)| Reverse((chunk.span()[0], number))).collect();
-        let mut record = RecordBuf::default();
-        while let Some(Reverse((_, number))) = queue.pop() {
-            let (chunk, next) = (&chunks[number], queue.peek().map_or((u64::MAX, usize::MAX), |next| next.0));
-            let cursor: &mut Cursor = &mut cursors[number];
-            loop {
-                let Some((time, mut bytes)) =
-                    cursor.peek(chunk, self.file.as_ref()).context("cannot read a temporary file")?
-                else {
-                    *cursor = Cursor::default();
-                    break;
-                };
-                let time = time.saturating_add_signed(chunk.shift);
-                if (time, number) > next {
-                    queue.push(Reverse((time, number)));
-                    break;
-                }
-                let length = HEAD + bytes.len();
-                codec::decode(&mut bytes, &mut record, |_, value| value);
-                cursor.position += length;
-                act(time, record.view())?;
-            }
+    /// The entries of some chunks in the order of time, and else of the chunks.
+    pub fn entries<'a>(&'a self, chunks: impl IntoIterator<Item = &'a Chunk>) -> Entries<'a> {
+        let chunks = Vec::from_iter(chunks.into_iter().map(|chunk| (chunk, Cursor::default())));
+        let queue = (0..).zip(&chunks).map(|(number, (chunk, _))| Reverse((chunk.span()[0], number))).collect();
+        Entries { file: self.file.as_ref(), chunks, queue, current: None }
+    }
+
+    /// Calls `act` with their records.
+    pub fn read<'a>(
+        &'a self,
+        chunks: impl IntoIterator<Item = &'a Chunk>,
+        mut act: impl FnMut(u64, Record<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut entries, mut record) = (self.entries(chunks), RecordBuf::default());
+        while let Some((time, mut bytes)) = entries.next()? {
+            codec::decode(&mut bytes, &mut record, |_, value| value);
+            act(time, record.view())?;
         }
         Ok(())
+    }
+}
+
+pub(crate) struct Entries<'a> {
+    file: Option<&'a File>,
+    chunks: Vec<(&'a Chunk, Cursor)>,
+    /// The next time of each chunk but the current one.
+    queue: BinaryHeap<Reverse<(u64, usize)>>,
+    current: Option<usize>,
+}
+
+impl Entries<'_> {
+    #[inline(always)]
+    pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
+        while let Some(number) = self.current.take().or_else(|| self.queue.pop().map(|next| next.0.1)) {
+            let (chunk, cursor) = &mut self.chunks[number];
+            let Some((time, length)) = cursor.peek(chunk, self.file).context("cannot read a temporary file")? else {
+                *cursor = Cursor::default();
+                continue;
+            };
+            let time = chunk.placed(time);
+            if self.queue.peek().is_some_and(|next| (time, number) > next.0) {
+                self.queue.push(Reverse((time, number)));
+                continue;
+            }
+            self.current = Some(number);
+            let (chunk, cursor) = &mut self.chunks[number];
+            cursor.position += length;
+            let end = cursor.position - cursor.start;
+            let bytes = if chunk.bytes.is_empty() { &cursor.window } else { &chunk.bytes };
+            return Ok(Some((time, &bytes[end - length + HEAD..end])));
+        }
+        Ok(None)
     }
 }
 
@@ -166,8 +211,9 @@ struct Cursor {
 }
 
 impl Cursor {
+    /// The time and the length of the next entry, all of which is in memory then.
     #[inline]
-    fn peek<'a>(&'a mut self, chunk: &'a Chunk, file: Option<&File>) -> io::Result<Option<(u64, &'a [u8])>> {
+    fn peek(&mut self, chunk: &Chunk, file: Option<&File>) -> io::Result<Option<(u64, usize)>> {
         let bytes = match file.filter(|_| chunk.bytes.is_empty()) {
             None => &chunk.bytes[self.position..],
             Some(file) => loop {
@@ -181,7 +227,7 @@ impl Cursor {
                 file.read_exact_at(&mut self.window, chunk.offset + self.start as u64)?;
             },
         };
-        Ok(head(bytes).map(|(time, length)| (time, &bytes[HEAD..length])))
+        Ok(head(bytes))
     }
 }
 

@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 
 use super::activity::{self, Activity, Detail, GREATEST_ID};
 use super::domain::CATEGORIES;
-use super::layout::{Line, Numbers, span};
+use super::layout::{Line, Numbers};
 use super::meaning::{Branches, Meanings};
 use super::messages::Messages;
 use super::pairing::{Item, Stack, Step};
@@ -130,6 +130,8 @@ pub(super) struct Walk<'a> {
     /// What the present process's ids of calls are raised by.
     first_id: u64,
     none: RecordBuf,
+    /// The time of the latest event on the present line's main track.
+    latest: u64,
     /// Of the present line, if that has samples.
     chart: Option<Chart<'a>>,
 }
@@ -155,15 +157,16 @@ impl<'a> Walk<'a> {
             details: Roles::new(&timeline.metadata, activity::detail),
             first_id: 0,
             none,
+            latest: 0,
             chart: None,
         };
-        // Outside its windows a rank misses messages that another has, and counting would pair the wrong ones.
-        let can_match = timeline.processes.iter().all(|process| process.windows.is_none());
-        for process in &timeline.processes {
+        // In a gap a rank misses messages that another has, and counting would pair the wrong ones.
+        let can_match = timeline.processes.iter().all(|process| !process.has_gaps);
+        for (index, process) in timeline.processes.iter().enumerate() {
             (walk.process, walk.messages) = (process, Messages::new(process.rank.filter(|_| can_match)));
             walk.sink.process(process)?;
-            let end = span(process.lines.iter().flat_map(|line| &line.chunks)).map_or(0, |[_, last]| last);
-            process.lines.iter().try_for_each(|line| walk.line(line, end))?;
+            let [_, end] = timeline.span_of(index);
+            process.lines.iter().try_for_each(|line| walk.line(index, line, end))?;
             walk.first_id += timeline.ids_per_process;
         }
         walk.sink.finish()
@@ -222,6 +225,8 @@ impl<'a> Walk<'a> {
     fn take_steps(&mut self, row: Row, time: u64, steps: &mut Vec<Step>) -> Result<()> {
         if steps.is_empty() {
             return Ok(());
+        } else if row == Row::Main {
+            self.latest = time;
         }
         self.on(row, |sink, track, meanings, [none, arguments, remarks]| {
             steps.drain(..).try_for_each(|step| match step {
@@ -251,7 +256,7 @@ impl<'a> Walk<'a> {
     /// The begins that a line lacks, the last that is due first.
     fn openings(&mut self, line: &Line) -> Result<Vec<(u64, Row, Item)>> {
         let mut pairs = Pairs::default();
-        self.timeline.spool.read(if line.is_whole { &[] } else { &line.chunks }, |time, record| {
+        self.timeline.spool.read(if line.is_whole { &[][..] } else { &line.chunks }, |time, record| {
             if let Some(event) = self.meanings.read(record, false).event {
                 pairs.pair(&mut self.meanings, time, record.nodes, event);
                 pairs.steps.clear();
@@ -269,13 +274,13 @@ impl<'a> Walk<'a> {
     }
 
     /// `end` is the time of the process's last record.
-    fn line(&mut self, line: &Line, end: u64) -> Result<()> {
-        self.line = (line.key, line.thread);
+    fn line(&mut self, process: usize, line: &Line, end: u64) -> Result<()> {
+        (self.line, self.latest) = ((line.key, line.thread), 0);
         let mut at = Position { openings: self.openings(line)?, ..Position::default() };
         let windows = self.process.windows.as_deref().unwrap_or_default();
         self.chart = line.sampling.map(|sampling| Chart::new(sampling, windows));
         let has_hsa = self.timeline.domains().any(|domain| domain == Domain::Hsa);
-        self.timeline.spool.read(&line.chunks, |time, record| {
+        self.timeline.records(process, &line.chunks, |time, record| {
             if has_hsa { self.lift_launches(time, record, &mut at) } else { self.advance(time, record, &mut at) }
         })?;
         self.release(&mut at)?;
@@ -373,6 +378,7 @@ impl<'a> Walk<'a> {
         }
         if let Some((id, launches)) = meaning.call {
             let (id, call) = (self.first_id + id.min(GREATEST_ID), pairs.main.innermost().map(|(_, began)| began));
+            self.latest = time;
             return self.on(Row::Main, |sink, track, _, _| {
                 sink.identify(track, id);
                 if launches { sink.launch(track, time, id, call) } else { Ok(()) }
@@ -380,7 +386,14 @@ impl<'a> Walk<'a> {
         }
         if meaning.peer.is_some() {
             let mut messages = std::mem::take(&mut self.messages);
-            if let Some(message) = messages.read(&meaning, pairs.main.innermost().map(|(_, began)| began)) {
+            let call = pairs
+                .main
+                .innermost()
+                .filter(|(item, _)| &*self.meanings.names[item.name as usize].category == "mpi.function");
+            if let Some(message) = messages.read(&meaning, time, pairs.main.innermost().map(|(_, began)| began)) {
+                // A send is recorded when its call returns, and may have arrived by then.
+                let time = call.filter(|_| message.is_sent).map_or(time, |(_, began)| self.latest.max(began));
+                self.latest = time;
                 self.on(Row::Main, |sink, track, _, _| sink.message(track, time, &message))?;
             }
             self.messages = messages;
@@ -395,6 +408,7 @@ impl<'a> Walk<'a> {
         let name = self.meanings.name(subject, field) as usize;
         let Some(length) = meaning.span_length.filter(|_| matches!(self.line.0, LineKey::Spans(_) | LineKey::Queue(_)))
         else {
+            self.latest = time;
             return self.on(Row::Main, |sink, track, meanings, [_, arguments, _]| {
                 sink.instant(track, time, &meanings.names[name], arguments)
             });

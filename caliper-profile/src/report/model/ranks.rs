@@ -50,7 +50,7 @@ pub struct UsefulTime {
 pub struct RankWait {
     /// The function of MPI.
     pub call: String,
-    /// `late_sender` or `collective`.
+    /// `late_sender`, `late_receiver` or `collective`.
     pub kind: &'static str,
     /// The regions around the call, outermost first.
     pub region: Vec<String>,

@@ -1,5 +1,6 @@
 //! A report as text for a terminal. It has only the greatest of each list, and no section that would be empty.
 
+mod rank_waits;
 mod ranks;
 mod resources;
 
@@ -60,6 +61,7 @@ impl Printer<'_> {
         printer.heading();
         printer.time();
         printer.waits();
+        printer.rank_waits();
         printer.ranks();
         printer.regions();
         printer.functions();

@@ -1,0 +1,141 @@
+//! What the traces of an MPI job say together: the order of its messages, who has waited for whom, and its efficiencies.
+//!
+//! Each step sorts its results on disk for the next, so memory grows with the ranks and regions, and not with the calls.
+
+mod balance;
+mod calls;
+mod causality;
+mod job;
+mod matching;
+mod waits;
+
+use anyhow::Result;
+use balance::{Balance, RankTimes};
+use caliper_profile::ranks::block_size;
+use caliper_profile::report::{Ranks, Report};
+use calls::{Calls, Item};
+use hashbrown::HashSet;
+use job::{Job, Rank};
+use waits::{Doing, Waits};
+
+use super::{Process, Timeline};
+
+/// A correction of so many nanoseconds is more than a good alignment leaves.
+pub(super) const LARGE_CORRECTION: u64 = 1_000_000;
+
+/// Corrects the times so that no message arrives before it was sent.
+pub(super) fn put_in_order(timeline: &mut Timeline) -> Result<()> {
+    let has_several = timeline.processes.iter().filter(|process| process.rank.is_some()).count() > 1;
+    if has_several && timeline.metadata.find_attribute("mpi.comm").is_some() {
+        let corrections = causality::corrections(&Job::read(timeline)?)?;
+        timeline.correct(corrections);
+    }
+    Ok(())
+}
+
+/// Adds to a report what a trace says of its ranks, if it has calls to MPI. The timeline is not yet [in order](put_in_order).
+pub(crate) fn explain(mut timeline: Timeline, report: &mut Report) -> Result<()> {
+    if timeline.metadata.find_attribute("event.begin#mpi.function").is_none() {
+        return Ok(());
+    }
+    let job = Job::read(&timeline)?;
+    let Some(corrections) = causality::corrections(&job)? else { return job.explain(report) };
+    drop(job);
+    timeline.correct(Some(corrections));
+    Job::read(&timeline)?.explain(report)
+}
+
+impl Job<'_> {
+    /// The ranks whose times are known to be by one clock.
+    fn timed_ranks(&self) -> HashSet<u32> {
+        let started = self.ranks.values().map(|rank| self.process(rank)).filter(|process| process.start.is_some());
+        let hosts = HashSet::<_>::from_iter(started.map(|process| process.host.as_ref()));
+        let has_one_host = hosts.len() == 1 && !hosts.contains(&None) && self.timeline.correction() < LARGE_CORRECTION;
+        let is_timed = |process: &Process| process.clock_error.is_some() || has_one_host && process.start.is_some();
+        self.ranks.iter().filter(|(_, rank)| is_timed(self.process(rank))).map(|(&number, _)| number).collect()
+    }
+
+    /// Why the trace does not stand for the whole job.
+    fn flaws(&self) -> Vec<String> {
+        let first = |has: fn(&Rank, &Process) -> bool| {
+            self.ranks.iter().find(|(_, rank)| has(rank, self.process(rank))).map(|(number, _)| number)
+        };
+        let flaws = [
+            self.is_mixed.then(|| "has the calls of one rank twice".to_owned()),
+            (self.ranks.len() < self.size as usize)
+                .then(|| format!("has only {} of {} ranks", self.ranks.len(), self.size)),
+            first(|rank, _| rank.is_cut).map(|rank| format!("of rank {rank} ends early")),
+            first(|_, process| process.has_gaps).map(|rank| format!("of rank {rank} has pauses or dropped records")),
+            first(|_, process| process.lacks_functions).map(|_| "leaves out functions of MPI".to_owned()),
+            self.timeline.has_errors.then(|| "could not all be read".to_owned()),
+        ];
+        flaws.into_iter().flatten().map(|flaw| format!("the trace {flaw}")).collect()
+    }
+
+    /// `lost` calls have no match.
+    fn remark(&self, lost: u64, timed: &HashSet<u32>, report: &mut Report) {
+        let (flaws, correction) = (self.flaws().join(", and "), self.timeline.correction());
+        if correction >= LARGE_CORRECTION && !timed.is_empty() {
+            report.warn(format!(
+                "The ranks' clocks have drifted apart, so waits can be off by {:.3} s each.",
+                correction as f64 / 1e9
+            ));
+        }
+        if lost > 0 {
+            let cause = match self.ranks.keys().find(|rank| !timed.contains(*rank)) {
+                Some(rank) => format!("the clock of rank {rank} is not aligned with the others"),
+                None if flaws.is_empty() => "the trace does not show for certain what they have met".to_owned(),
+                None => "they cannot be matched".to_owned(),
+            };
+            let calls = if lost == 1 { "1 call".to_owned() } else { format!("{lost} calls") };
+            report.warn(format!("The waits for ranks leave out {calls} to MPI, because {cause}."));
+        }
+        if !flaws.is_empty() {
+            report.warn(format!("There are no efficiencies, and messages may be missing, because {flaws}."));
+        } else if self.ranks.values().any(|rank| rank.initialized.and(rank.finalized).is_none()) {
+            report.notes.push(
+                "The trace lacks MPI_Init or MPI_Finalize, so the efficiencies are of the time that it has.".to_owned(),
+            );
+        }
+        if !self.has_ends {
+            report.notes.push("For the waits for ranks, trace with --runtime-trace or trace.mpi.messages.".to_owned());
+        }
+    }
+
+    fn explain(mut self, report: &mut Report) -> Result<()> {
+        if self.size < 2 {
+            return Ok(());
+        }
+        let timed = self.timed_ranks();
+        let (waits, mut doing, mut balance) = (Waits::of(&self, &timed)?, Doing::new(), Balance::default());
+        let mut calls = std::mem::replace(&mut self.calls, Calls::new(self.timeline));
+        for (&number, rank) in &self.ranks {
+            let mut times = RankTimes::new(rank, &self);
+            let first = self.threads.partition_point(|(process, _)| *process < rank.process);
+            for (thread, &place) in
+                (first..).zip(&self.threads[first..]).take_while(|(_, place)| place.0 == rank.process)
+            {
+                let mut waiting = waits.for_thread(thread)?;
+                calls.read(place, |item, _| {
+                    let Item::Stretch(span, region, call) = item else { return Ok(()) };
+                    times.add(span, region, call.is_some(), thread == rank.main);
+                    waiting.pass(span, (region, call), &mut doing)
+                })?;
+            }
+            balance.add(number, times, self.size, &calls.regions);
+        }
+        let mut ranks = Ranks {
+            count: self.ranks.len() as u32,
+            block: block_size(self.size),
+            messages: self.traffic.iter().filter(|_| !self.is_mixed).collect(),
+            waits: waits.rows(doing, &calls),
+            ..Ranks::default()
+        };
+        let is_whole = self.flaws().is_empty();
+        let regions = if is_whole { balance.fill_in(&mut ranks, &self, &calls) } else { Default::default() };
+        self.remark(waits.lost, &timed, report);
+        report
+            .set_ranks(ranks, |path| regions.get(path).map(|own| (*own, own.slowest.and_then(|rank| self.host(rank)))));
+        Ok(())
+    }
+}
