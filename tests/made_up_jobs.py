@@ -88,8 +88,12 @@ class Job:
             members = self.communicators[number]
             sender = choose([rank for rank in members if rank != to])
             common = {"mpi.msg.tag": tag, "mpi.msg.size": 8}
-            sent.append((self.work(sender), sender, {**self.on(number, to), **common, "mpi.msg.src": members.index(sender)}))
-            self.call(sender, "MPI_Isend", inside=[{**self.on(number, sender), **common, "mpi.msg.dst": members.index(to)}])
+            sent.append(
+                (self.work(sender), sender, {**self.on(number, to), **common, "mpi.msg.src": members.index(sender)})
+            )
+            self.call(
+                sender, "MPI_Isend", inside=[{**self.on(number, sender), **common, "mpi.msg.dst": members.index(to)}]
+            )
             self.messages[sender, to] += 1
         if self.random.random() < 0.3:
             time, sender, values = sent[0]
@@ -126,7 +130,9 @@ class Job:
             else:
                 self.call(rank, f"MPI_I{name.lower()}", inside=[values])
                 self.work(rank)
-                self.call(rank, "MPI_Wait", arrivals[late], [{**self.on(number, rank), "mpi.coll.completed": order}], late)
+                self.call(
+                    rank, "MPI_Wait", arrivals[late], [{**self.on(number, rank), "mpi.coll.completed": order}], late
+                )
 
     def write(self, folder, keep=lambda rank, records: records, error=0, facts=lambda rank: {}):
         """Each rank has a clock of its own, whose readings of the true one are off by up to `error`."""
@@ -140,6 +146,8 @@ class Job:
             start = {"starttime.sec": EPOCH // 10**9 + self.random.randint(-9999, 9999), "starttime.nsec": 0}
             run = {"hostname": f"h{rank}", "os.pid": 100, "mpi.world.size": self.size, "cali.run.rank": rank}
             reason = "exit" if kept == self.records[rank] else "SIGTERM"
-            stream.record("globals", {**start, **run, "cali.run.clock": clock, "cali.end.reason": reason, **facts(rank)})
+            stream.record(
+                "globals", {**start, **run, "cali.run.clock": clock, "cali.end.reason": reason, **facts(rank)}
+            )
             if kept:
                 Path(folder, f"{rank}.cali").write_text("\n".join(stream.lines) + "\n")

@@ -69,7 +69,9 @@ def test_each_way_of_waiting(mpi, cali):
         assert wait["seconds"] == approx(waited(times, region, late, others), abs=0.02), region
 
     def in_world(rank, region, name):
-        return [r[name] for r in matching(read(f"run/{file}")[0], name, where={"region": region}) if r["mpi.rank"] == rank]
+        return [
+            r[name] for r in matching(read(f"run/{file}")[0], name, where={"region": region}) if r["mpi.rank"] == rank
+        ]
 
     for file in sorted(path.name for path in Path("run").iterdir()):
         for region, name, ends in [
@@ -107,13 +109,17 @@ def test_clocks_with_other_offsets_and_rates(mpi, cali):
     (late,) = [region for region in report["regions"] if region["path"] == ["ring", "late"]]
     assert (late["load_balance"], late["slowest"]) == (approx(115 / 300, abs=0.08), 1)
     text = cali.report("run").stdout
-    assert "The other ranks waited for rank 1" in text and re.search(r"MPI_Allreduce +collective +ring +1 +ring/late", text)
+    assert "The other ranks waited for rank 1" in text and re.search(
+        r"MPI_Allreduce +collective +ring +1 +ring/late", text
+    )
     flows = latencies(cali, "run")
     assert len(flows) == 18 and 0 <= min(flows) and max(flows) < 50_000
     cali.export("-o", "t.otf2", "run")
     ends = re.findall(r"(?m)^MPI_(SEND|RECV) +\d+ +(\d+) .*Tag: (\d)", otf2_text("t.otf2"))
     for step in "012345":
-        sends, receives = (sorted(int(at) for kind, at, tag in ends if (kind, tag) == (own, step)) for own in ("SEND", "RECV"))
+        sends, receives = (
+            sorted(int(at) for kind, at, tag in ends if (kind, tag) == (own, step)) for own in ("SEND", "RECV")
+        )
         assert len(sends) == 3 and all(sent <= received for sent, received in zip(sends, receives, strict=True))
 
 
