@@ -1,5 +1,6 @@
 """MPI 4 with its large counts and sessions, mpi4py, and other tools of the profiling interface."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -48,6 +49,16 @@ def test_large_persistent_and_partitioned_operations(mpi):
             *[("persistent", "MPI_Start", 24), ("persistent", "MPI_Start", 28 * rank)] * 2,
         ]
         assert len(matching(records, where={"event.end#mpi.function": "MPI_Pready_range"})) == 2
+
+
+@any_mpi
+@needs_mpi_4
+def test_a_trace_of_those_operations_has_wait_states(mpi, cali):
+    mpi.run(2, "version4.c", CONFIG="event-trace,trace.mpi.messages,output=trace/run.cali")
+    done = cali.report("--format", "json", "trace")
+    ranks = json.loads(done.stdout)["ranks"]
+    assert done.stderr == "" and {wait["for_rank"] for wait in ranks["waits"]} <= {0, 1}
+    assert {(m["from"], m["count"], m["bytes"]) for m in ranks["messages"]} == {(0, 5, 144), (1, 5, 144)}
 
 
 @needs_mpi_4

@@ -20,8 +20,10 @@ pub enum Replacement {
     Trampoline(Handler, usize),
     /// For the hook that is named [`MPI_FAMILY`]: chooses the hooks for an object's slots with names of MPI. Those have
     /// thousands of spellings, so a hook is made only once a slot needs it.
-    Family(for<'a> fn(&Caller<'a>, &[&'a [u8]]) -> Vec<Option<&'static Hook>>),
+    Family(Chooser),
 }
+
+pub type Chooser = for<'a> fn(&Caller<'a>, &[&'a [u8]]) -> Vec<Option<&'static Hook>>;
 
 /// The name of the hook that stands for all functions of MPI. A new one takes the place of the old, and chooses afresh.
 pub const MPI_FAMILY: &str = "MPI_";
