@@ -1,6 +1,7 @@
 //! What an MPI's launcher tells its ranks of their job, through the environment. Any thread may ask.
 
 use std::hash::BuildHasher;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use crate::os::KeepErrno;
@@ -32,6 +33,11 @@ pub fn launched_rank() -> Option<u32> {
 /// Whether the process is the first rank on its host, or no rank at all. Under a launcher that does not number the
 /// ranks of a host, only rank 0 is.
 pub fn is_first_on_host() -> bool {
+    rank_on_host().or_else(launched_rank).unwrap_or(0) == 0
+}
+
+/// The process's number among the ranks of its host, if the launcher tells it.
+pub fn rank_on_host() -> Option<u32> {
     // An mpirun inside a job passes the batch system's variables on, so those come last.
     const VARIABLES: [&str; 8] = [
         "OMPI_COMM_WORLD_LOCAL_RANK",
@@ -43,7 +49,7 @@ pub fn is_first_on_host() -> bool {
         "JSM_NAMESPACE_LOCAL_RANK",
         "SLURM_LOCALID",
     ];
-    VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()).or_else(launched_rank).unwrap_or(0) == 0
+    VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
 /// A hash that is the same on all ranks of a job, and another in the next job. Not every launcher gives one: Hydra,
@@ -53,7 +59,15 @@ pub fn job_hash() -> Option<u64> {
     // Open MPI's mpirun starts the ranks of its own host outside any step of Slurm.
     let step = std::env::var_os("SLURM_STEP_ID").filter(|_| std::env::var_os("OMPI_COMM_WORLD_RANK").is_none());
     let values = VARIABLES.map(std::env::var_os);
-    values.iter().any(Option::is_some).then(|| foldhash::quality::FixedState::default().hash_one((values, step)))
+    let is_known = values.iter().any(Option::is_some);
+    let hash = is_known.then(|| foldhash::quality::FixedState::default().hash_one((values, step)))?;
+    // A job that is requeued keeps its id, and counts its steps from 0 again.
+    let restarts = std::env::var("SLURM_RESTART_COUNT").ok().and_then(|count| count.parse().ok());
+    Some(
+        restarts
+            .filter(|count: &u32| *count > 0)
+            .map_or(hash, |count| foldhash::quality::FixedState::default().hash_one((hash, count))),
+    )
 }
 
 static SERVER: AtomicI32 = AtomicI32::new(0);
@@ -88,4 +102,17 @@ pub fn job_hash_on_host() -> Option<u64> {
     std::hint::black_box(&AT_LOAD);
     let (job, server) = (job_hash(), SERVER.load(Ordering::Relaxed));
     (job.is_some() || server > 0).then(|| foldhash::quality::FixedState::default().hash_one((job, server)))
+}
+
+/// Like [`job_hash`], but it also tells jobs of Hydra apart, by the address at which its proxies reach `mpirun`. Ask
+/// early, since the proxy ends with the job.
+pub fn launch_hash() -> Option<u64> {
+    static HASH: OnceLock<Option<u64>> = OnceLock::new();
+    *HASH.get_or_init(|| {
+        let server = Some(SERVER.load(Ordering::Relaxed)).filter(|server| *server > 0);
+        let command = server.and_then(|server| crate::descriptors::read(&format!("/proc/{server}/cmdline")).ok());
+        let words = command.iter().flat_map(|command| command.split(|&byte| byte == 0));
+        let (job, address) = (job_hash(), words.skip_while(|word| word != b"--control-port").nth(1));
+        (job.is_some() || address.is_some()).then(|| foldhash::quality::FixedState::default().hash_one((job, address)))
+    })
 }

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -62,6 +63,19 @@ pub fn run_token() -> Vec<u64> {
 /// When the first process of the run started, since 1970.
 pub fn run_start() -> Duration {
     run_token().first().map_or_else(load_time, |&start| Duration::from_nanos(start))
+}
+
+/// Whether the process is a rank on another host than the `cali-run` that has started it, as in `cali-run -- srun`.
+pub fn is_far_from_launcher() -> bool {
+    static IS_FAR: OnceLock<bool> = OnceLock::new();
+    let log = || std::env::var_os(crate::settings::RUN_LOG.name).filter(|log| !log.is_empty());
+    let is_missing = |log| std::fs::exists(log).is_ok_and(|exists| !exists);
+    *IS_FAR.get_or_init(|| launched_rank().and_then(|_| log()).is_some_and(is_missing))
+}
+
+/// [`run_start`] for measuring with this host's clock, from which another's may differ by any time.
+pub fn run_start_on_host() -> Duration {
+    if is_far_from_launcher() { load_time() } else { run_start() }
 }
 
 /// The id that Slurm, Flux, LSF, PBS or Cobalt has given to the job.

@@ -56,7 +56,7 @@ pub use event::RegionFilter;
 pub use memory::block::{Block, BlockChange, BlockNews, LABELS};
 pub use memory::heap_profile::profiles_heap;
 pub use meter::exit::{before_earlier_handlers, before_main_thread_exits};
-pub use output::{Draft, Place, Unwritten, backup, close, leave_names_to_children, take_unwritten};
+pub use output::{Draft, Place, Unwritten, backup, close, leave_names_to_children, storage, take_unwritten};
 pub use report::{Merger, RankData, Reduction, check_queries, meets_ranks, own_process, parse_query, run_query};
 pub use spec::ServiceSpec;
 

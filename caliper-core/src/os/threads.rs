@@ -121,7 +121,7 @@ pub fn cpu_time_of(thread: libc::pid_t) -> Option<Duration> {
     /// As `pthread_getcpuclockid` makes it.
     const OF_THREAD_AND_EXACT: libc::clockid_t = 6;
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the time can be written.
-    (unsafe { libc::clock_gettime(!thread << 3 | OF_THREAD_AND_EXACT, &mut time) } == 0)
+    // SAFETY: the time can be written. libfaketime would take this clock for the time of day, and shift it.
+    (unsafe { libc::syscall(libc::SYS_clock_gettime, !thread << 3 | OF_THREAD_AND_EXACT, &raw mut time) } == 0)
         .then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }

@@ -48,7 +48,7 @@ impl Rules {
 
     /// The process's periods count from the start of the run, so that its children have the same windows.
     pub fn of_process(settings: &Settings) -> Rules {
-        let age = SystemTime::now().duration_since(UNIX_EPOCH + process::run_start()).unwrap_or_default();
+        let age = SystemTime::now().duration_since(UNIX_EPOCH + process::run_start_on_host()).unwrap_or_default();
         Rules::read(settings, Instant::now().checked_sub(age).unwrap_or_else(Instant::now))
     }
 

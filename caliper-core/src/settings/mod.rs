@@ -66,6 +66,7 @@ settings! { pub OF_PROCESS:
     RUN = "CALI_RUN", "", "Set by the library, so that the processes which a program starts do not replace its files.";
     RUN_CONFIG = "CALI_RUN_CONFIG", "", "Set by cali-run: the recipes of --config, which run beside those of CALI_CONFIG.";
     RUN_CHANNELS = "CALI_RUN_CHANNELS", "", "Set by cali-run: the recipes whose output it reads itself.";
+    RUN_FAR_CHANNELS = "CALI_RUN_FAR_CHANNELS", "", "Set by cali-run: the same for a rank on another host, which writes in a shared folder.";
     RUN_RECIPES = "CALI_RUN_RECIPES", "", "Set by cali-run: the same for a program with an earlier release of the library.";
     RUN_LAUNCHER = "CALI_RUN_LAUNCHER", "", "Set by cali-run to its process id, if children are to be measured only once they have run for a while.";
     RUN_LOG = "CALI_RUN_LOG", "", "Set by cali-run: the file in which each process says that it is measured, and when. Backups go beside it.";
@@ -74,6 +75,9 @@ settings! { pub OF_PROCESS:
     SIGNAL_HANDLERS = "CALI_SIGNAL_HANDLERS", "true", "Writes the output when a signal ends the program.";
     SIGNAL_DEADLINE = "CALI_SIGNAL_DEADLINE", "20", "The seconds after which such a signal ends it regardless.";
 }
+
+/// The stem of the files in [`RUN_FAR_CHANNELS`].
+pub const FAR_PROCESS: &str = "far-process";
 
 impl Settings {
     /// The config strings that are given, each with whether `cali-run` reads its output.

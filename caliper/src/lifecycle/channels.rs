@@ -1,10 +1,11 @@
 //! Creates channels from settings and recipes, and activates them. The caller is starting the runtime, or in `control`.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use caliper_core::settings::{self, Settings, Sources};
-use caliper_core::{Callback, Channel, ChannelSpec, log, warn};
+use caliper_core::{Callback, Channel, ChannelSpec, log, process, warn};
 use caliper_services::mpi;
 
 use super::process::Process;
@@ -64,6 +65,16 @@ pub(crate) fn create_recipe_channel(process: &Process, choice: &Choice) -> Arc<C
     channel
 }
 
+/// The launcher's recipes for a process on another host. Its files get a name of their own, since the times of files
+/// cannot tell there which are of this run.
+fn far_recipes(settings: &Settings) -> Option<String> {
+    let is_far = settings.is_set(&settings::RUN_FAR_CHANNELS) && process::is_far_from_launcher();
+    is_far.then(|| {
+        let (stem, unique) = (settings::FAR_PROCESS, RandomState::new().hash_one(process::load_time()));
+        settings.text(&settings::RUN_FAR_CHANNELS).replace(&format!("/{stem}."), &format!("/{stem}-{unique:x}."))
+    })
+}
+
 /// The channels that the environment configures, active. Nobody is there to mend `CALI_CONFIG`, so a part that is
 /// wrong costs only itself.
 pub(super) fn start_configured(process: &Process, settings: &Settings) -> Vec<Arc<Channel>> {
@@ -74,7 +85,8 @@ pub(super) fn start_configured(process: &Process, settings: &Settings) -> Vec<Ar
         if process.has_launcher && !is_launchers {
             rules.defaults.push((None, ("outside_regions".to_owned(), "true".to_owned())));
         }
-        let reading = rules.read(text, false, process.runtime.generation);
+        let far = is_launchers.then(|| far_recipes(settings)).flatten();
+        let reading = rules.read(far.as_deref().unwrap_or(text), false, process.runtime.generation);
         let (errors, warnings) = ([&reading.remarks.errors[..], &reading.unknown].concat(), &reading.remarks.warnings);
         errors.iter().for_each(|error| warn!("CALI_CONFIG: error: {error}"));
         reading.print_warnings_and_help();

@@ -54,6 +54,18 @@ pub(super) fn checkpoint(process: &Process, channel: &Channel) {
     }
 }
 
+/// For the channels that are written at the end and have no checkpoints of their own.
+pub(super) fn checkpoint_all(process: &Process) {
+    let channels = process.runtime.channels();
+    for channel in channels.iter().filter(|channel| channel.plan.writes() && channel.checkpoint_interval.is_none()) {
+        let _lock = LIFECYCLE_LOCK.unless_abandoned();
+        let has_news = channel.is_active() || !channel.is_written();
+        if is_due(channel, Cause::Exit) && has_news && !is_final(channel) && !process.has_ended.load(Ordering::SeqCst) {
+            process.runtime.flush(channel, Cause::Checkpoint, false);
+        }
+    }
+}
+
 /// Writes the channels that need MPI, while it still works.
 pub(super) fn at_mpi_finalize(process: &Process) {
     IS_FINALIZING.store(true, Ordering::SeqCst);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use caliper_core::{Channel, descriptors, os};
+use caliper_services::mpi;
 
 use super::flush;
 use super::process::{LIFECYCLE_LOCK, Process};
@@ -24,7 +25,8 @@ pub(super) struct Schedule {
 impl Schedule {
     pub fn new() -> Schedule {
         let start = Instant::now();
-        Schedule { jobs: HashMap::new(), backups: Backups { start, due: start + Backups::FIRST, cost: Duration::ZERO } }
+        let backups = Backups { start, due: start + Backups::FIRST, cost: Duration::ZERO, checkpointed: None };
+        Schedule { jobs: HashMap::new(), backups }
     }
 }
 
@@ -34,6 +36,8 @@ struct Backups {
     due: Instant,
     /// The CPU time of the last one.
     cost: Duration,
+    /// When a backup last came with checkpoints.
+    checkpointed: Option<Instant>,
 }
 
 impl Backups {
@@ -43,10 +47,27 @@ impl Backups {
     const PARTS_OF_RUN: u32 = 25;
     /// However large the output is, backups take at most this part of a core.
     const PARTS_OF_CORE: u32 = 4;
+    /// However large the job is, its ranks make one checkpoint in this time between them.
+    const TURN_OF_RANK: Duration = Duration::from_millis(10);
+
+    /// A batch system kills the launchers with the ranks and then clears their hosts, and a host can be lost. So there the
+    /// ranks also write checkpoints, in turn, since those go to a shared file system.
+    fn is_checkpoint_due(&self, now: Instant) -> bool {
+        let world = mpi::world().filter(|world| world.size > 1 && caliper_core::process::job().is_some());
+        world.is_some_and(|world| {
+            let last = self.checkpointed.unwrap_or(self.start + Self::TURN_OF_RANK * world.rank);
+            now >= last + Self::TURN_OF_RANK * world.size
+        })
+    }
 
     fn keep(&mut self, process: &Process) -> Instant {
         let (now, used) = (Instant::now(), cpu_time());
         if self.due <= now {
+            // A checkpoint supersedes the backup, which the launcher needs if only this process is killed.
+            if self.is_checkpoint_due(now) {
+                flush::checkpoint_all(process);
+                self.checkpointed = Some(now);
+            }
             flush::back_up(process);
             // One that is costly for once, since it has read a program's symbols, says nothing of the next.
             let cost = cpu_time().saturating_sub(used);

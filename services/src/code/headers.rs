@@ -39,7 +39,8 @@ const INNER: [&str; 2] = ["impl", "util"];
 /// The files in `caliper/src` with functions that are inlined in Rust programs.
 const OF_CRATE: &str = "attribute.rs mark.rs region.rs";
 /// How the names of the libraries start that any thread may have on its stack.
-pub const SYSTEM: [&str; 7] = ["libc.so", "libpthread.so", "ld-linux", "linux-vdso", "libstdc++", "libc++", "libgcc_s"];
+pub const SYSTEM: [&str; 8] =
+    ["libc.so", "libfaketime", "libpthread.so", "ld-linux", "linux-vdso", "libstdc++", "libc++", "libgcc_s"];
 /// What the compiler of Rust makes for `catch_unwind`.
 const CATCH: &str = "__rust_try";
 const STANDARD: [&str; 9] =

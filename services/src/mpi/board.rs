@@ -14,6 +14,7 @@ use caliper_core::descriptors::privately;
 use caliper_core::launch::job_hash;
 
 use super::shim::{NameService, Shim};
+use crate::storage::{Storage, submit_folder};
 
 /// Ranks that differ in this do not see each other's keys. Raise it when the keys or the messages change.
 const PROTOCOL: u32 = 2;
@@ -47,6 +48,15 @@ fn c_string(text: String) -> CString {
     CString::new(text).unwrap_or_default()
 }
 
+/// Where the hidden folder goes. Ranks may each work in a folder of their own, or on their host's own storage.
+fn parent_folder() -> PathBuf {
+    let given = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    given(super::BOARD.name).unwrap_or_else(|| {
+        let working = given("PWD").unwrap_or(".".into());
+        submit_folder().filter(|folder| Storage::of(folder) >= Storage::of(&working)).unwrap_or(working)
+    })
+}
+
 impl Board {
     /// The first kind of board on which a key can be posted.
     pub fn open(shim: &'static Shim, first: Key) -> Option<Board> {
@@ -56,8 +66,7 @@ impl Board {
             return None;
         }
         let folder = || {
-            let given = [super::BOARD.name, "PWD"].into_iter().filter_map(std::env::var_os).find(|dir| !dir.is_empty());
-            let parent = std::path::absolute(given.unwrap_or(".".into())).ok()?;
+            let parent = std::path::absolute(parent_folder()).ok()?;
             Some(Board::Folder(parent.join(format!(".caliper-{:016x}", job_hash()?))))
         };
         let works = |board: &Board| board.post(first, 0);

@@ -176,9 +176,7 @@ pub fn meet_finally(runtime: &'static Runtime) {
 /// At the end of the process: writes the shares that have not met, each as its rank's file.
 pub fn write_waiting(runtime: &'static Runtime, cause: Cause) {
     if presence::world().is_some() {
-        if presence::has_ended() && cause == Cause::Exit {
-            roll_call::tidy();
-        }
+        roll_call::tidy(presence::has_ended() && cause == Cause::Exit);
         let joined = OF_WORLD.try_lock().and_then(|mut meeting| meeting.as_mut().map(Meeting::take_shares));
         for share in joined.into_iter().flatten().chain(take_waiting()) {
             share.write_apart(runtime, cause, "MPI_Finalize has been called");

@@ -79,9 +79,14 @@ pub(super) fn discard_announcements() {
     }
 }
 
-/// After `MPI_Finalize`, when no rank looks any more: empties a board that would outlast the job. Any thread may call.
-pub(super) fn tidy() {
-    if let Some((board @ Board::Folder(_), mut left)) = board().zip(LEFT.try_lock()) {
+/// At the end of the process: takes its keys from a board that would outlast the job. Unless MPI `is_finalized`, late ranks
+/// have yet to see those of failed roll calls. Any thread may call.
+pub(super) fn tidy(is_finalized: bool) {
+    let Some(board @ Board::Folder(_)) = board() else { return };
+    if let Some(mut announced) = ANNOUNCED.try_lock() {
+        announced.drain(..).for_each(|(_, key)| board.remove(key, 0));
+    }
+    if let Some(mut left) = LEFT.try_lock().filter(|_| is_finalized) {
         left.drain(..).for_each(|(key, value)| board.remove(key, value));
     }
 }

@@ -22,11 +22,18 @@ impl Ranks {
         let launchers =
             [("OMPI_COMM_WORLD_RANK", true, "Open MPI"), ("MPI_LOCALRANKID", false, "one of MPICH's family")];
         let known = launchers.into_iter().find(|(variable, ..)| std::env::var_os(variable).is_some());
-        let fits = |names: &[String]| {
-            known.is_none_or(|(_, is_open, _)| is_open == names.iter().any(|name| name == "ompi_mpi_comm_world"))
+        let load = |is_open: Option<bool>| {
+            let fits = |names: &[String]| {
+                is_open.is_none_or(|is_open| is_open == names.iter().any(|name| name == "ompi_mpi_comm_world"))
+            };
+            Shim::load(known.map_or("unknown", |known| known.2), libc::RTLD_GLOBAL, fits)
         };
-        let shim =
-            &*Box::leak(Box::new(Shim::load(known.map_or("unknown", |known| known.2), libc::RTLD_GLOBAL, fits)?));
+        let shim = match known {
+            Some((_, is_open, _)) => load(Some(is_open))?,
+            // `srun` starts any MPI. Open MPI mostly speaks only PMIx, and MPICH's family only PMI.
+            None => load(Some(std::env::var_os("PMIX_RANK").is_some())).or_else(|_| load(None))?,
+        };
+        let shim = &*Box::leak(Box::new(shim));
         // SAFETY: nothing else in the process has MPI.
         let group = (unsafe { (shim.call.init)() } != 0)
             .then(|| shim.group(shim.facts.world))

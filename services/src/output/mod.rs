@@ -10,6 +10,7 @@ mod file;
 mod log_file;
 mod names;
 mod place;
+pub mod storage;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};

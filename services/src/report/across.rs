@@ -15,7 +15,7 @@ use hashbrown::HashMap;
 use super::gathering::{Gathering, Rows};
 use super::{Report, Text, WAIT, merge};
 use crate::mpi::{self, meeting};
-use crate::output::{Output, Place};
+use crate::output::{Output, Place, storage};
 
 /// A report, and the number of its flush. It is the same on all ranks.
 pub(crate) type JobName = (u64, u64);
@@ -109,10 +109,9 @@ pub fn is_of_world(channel: &Channel) -> bool {
 
 pub(super) fn is_in_launchers_folder(place: &Place) -> bool {
     let log = PathBuf::from(std::env::var_os(settings::RUN_LOG.name).unwrap_or_default());
-    // A place has `%%` for `%`.
-    let folder =
-        log.parent().filter(|folder| folder.is_absolute()).map(|folder| folder.to_string_lossy().replace('%', "%%"));
-    matches!((place, folder), (Place::File(path), Some(folder)) if path.starts_with(&folder))
+    // The folder for other hosts has the same name.
+    let name = log.parent().filter(|folder| folder.is_absolute()).and_then(Path::file_name);
+    matches!((place, name), (Place::File(path), Some(name)) if path.iter().any(|part| part == name))
 }
 
 fn quoted(path: &Path) -> String {
@@ -137,11 +136,12 @@ impl Across {
         let (place, hash) =
             (super::place(setup.settings), hasher.hash_one((key, caliper_core::launch::job_hash())) >> 40);
         let is_launchers = is_in_launchers_folder(&place);
+        // The rank's file may be written when the launcher has gone.
+        caliper_core::launch::launch_hash();
         let (file, stem) = match place {
             // Each rank has such a folder of its own, on its own host.
             _ if is_launchers => {
-                let shared = std::env::current_dir().ok().filter(|folder| process::may_write(folder).is_ok());
-                let stem = shared.unwrap_or_else(std::env::temp_dir).join(setup.channel);
+                let stem = storage::common_folder().join(setup.channel);
                 (Some(stem.with_file_name(format!("{}-{hash:06x}.cali", setup.channel))), stem)
             }
             Place::File(path)
@@ -379,7 +379,8 @@ impl Share {
             }
             texts[0].clone()
         });
-        let advice = format!("each writes its own file. To make the report, run: {}", self.merge_command(world.size));
+        let command = self.merge_command(world.size);
+        let advice = format!("each writes its own file. To make the report, run: {command}");
         if flush.is_backup && self.position.rank < MOST_SPEAKERS {
             output.set_remark(format!("{channel}: The ranks were killed before they could meet, so {advice}"));
         }
@@ -387,7 +388,14 @@ impl Share {
         // That has all that was written before `MPI_Init`.
         self.across.report.output.withdraw();
         let (reason, speaks) = match flush.cause {
-            Cause::Checkpoint => return,
+            Cause::Checkpoint => {
+                // A batch system's SIGKILL leaves no process to say it later.
+                let speaks = !flush.is_backup && self.position.rank == 0 && process::job().is_some();
+                if speaks && log::is_first(("checkpoint", stem)) {
+                    warn!("{channel}: If the job is killed, its ranks leave files. To make the report, run: {command}");
+                }
+                return;
+            }
             Cause::Exit if mpi::has_only_sessions() => {
                 ("the program has sessions and no MPI_COMM_WORLD".to_owned(), self.position.rank == 0)
             }

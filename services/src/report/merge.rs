@@ -34,10 +34,23 @@ struct Label {
     written: f64,
     #[serde(default)]
     gaps: Gaps,
+    /// The same for all ranks of a run, if their launcher tells that.
+    launch: Option<u64>,
 }
 
-/// How far the clocks of two hosts may differ, in seconds.
-const SKEW: f64 = 10.0;
+impl Label {
+    /// Whether its file is of a run before that of `later`. Clocks of two hosts count only where nothing else tells.
+    fn precedes(&self, later: &Label) -> bool {
+        /// How far those may then differ, in seconds.
+        const SKEW: f64 = 10.0;
+        match self.launch.zip(later.launch) {
+            Some((own, other)) if own != other => true,
+            _ if self.host == later.host => self.written < later.started,
+            Some(_) => false,
+            None => self.written + SKEW < later.started,
+        }
+    }
+}
 
 fn label_of(contents: &Contents, metadata: &Metadata) -> Result<Label, String> {
     contents.problems.first().map_or(Ok(()), |(_, problem)| Err(problem.to_string()))?;
@@ -62,6 +75,7 @@ pub(super) fn rank_file(rows: &Rows, plan: &str, Position { rank, size }: Positi
     let (plan, host, has_unfinished) = (plan.to_owned(), process::System::now().host, rows.facts.has_unfinished);
     let label = serde_json::to_string(&Label {
         plan,
+        launch: caliper_core::launch::launch_hash(),
         rank,
         size,
         has_unfinished,
@@ -116,7 +130,7 @@ impl Merger {
         Ok(())
     }
 
-    /// Adds a file, unless it was written before some rank had started, and so is left from an earlier run.
+    /// Adds a file, unless it is left from an earlier run.
     pub fn add(&mut self, text: &[u8]) -> Result<bool, String> {
         if self.ranks.len() > self.next_compaction
             && let Some((gathering, label, globals)) = self.begun.take()
@@ -130,11 +144,7 @@ impl Merger {
         let metadata = self.begun.as_mut().map_or(&mut fresh, |(gathering, ..)| &mut gathering.metadata);
         let contents = read_all(text, metadata);
         let label = label_of(&contents, metadata)?;
-        if self
-            .latest
-            .as_ref()
-            .is_some_and(|latest| label.written + if latest.host == label.host { 0.0 } else { SKEW } < latest.started)
-        {
+        if self.latest.as_ref().is_some_and(|latest| label.precedes(latest)) {
             return Ok(false);
         }
         let (rank, has_unfinished, gaps) = (label.rank, label.has_unfinished, label.gaps.clone());

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use caliper_services::backup;
+use caliper_services::storage::{self, Storage};
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 use tempfile::TempDir;
@@ -16,17 +17,13 @@ const LOG: &str = "log";
 /// The room that the log is sure of, so that a disk which fills does not silence the processes.
 const LOG_BYTES: u64 = 64 << 10;
 
-/// The `f_type` of NFS, Lustre, GPFS, BeeGFS, PanFS, CephFS, OrangeFS, Weka, SMB 1 and 2, AFS, 9P and FUSE.
-const SHARED: [u32; 13] = [
-    0x6969, 0x0bd00bd0, 0x47504653, 0x19830326, 0xaad7aaea, 0x00c36400, 0x20030528, 0x18031977, 0xff534d42, 0xfe534d42,
-    0x5346414f, 0x01021997, 0x65735546,
-];
-
 pub(super) struct Folders {
     /// On the node's own storage: the log, the backups, and the processes' overviews.
     local: TempDir,
     /// Beside the files to be, since local storage may be small, and is gone with a batch job: the traces.
     beside: Option<TempDir>,
+    /// For the overviews of ranks on other hosts, as in `cali-run -- srun`. The first that writes makes it.
+    far: PathBuf,
 }
 
 fn create_in(place: &Path) -> io::Result<TempDir> {
@@ -45,11 +42,6 @@ fn create_local_in(place: &Path) -> io::Result<TempDir> {
     }
 }
 
-fn is_shared(place: &Path) -> bool {
-    let system = place.ancestors().find_map(|known| rustix::fs::statfs(known).ok());
-    system.is_some_and(|system| SHARED.contains(&(system.f_type as u32)))
-}
-
 impl Folders {
     /// `output` is the folder of the launcher's files, if the user has asked for any. It must be writable.
     pub fn new(output: Option<&Path>, has_timeline: bool) -> Result<Folders, Usage> {
@@ -57,12 +49,13 @@ impl Folders {
             |place: &Path, error: io::Error| Usage(format!("cannot write in {}: {}", place.display(), error.kind()));
         let beside = output.map(|place| create_in(place).map_err(|error| refuse(place, error))).transpose()?;
         let mut places = [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
-        places.sort_by_cached_key(|place| is_shared(place));
+        places.sort_by_cached_key(|place| Storage::of(place) == Storage::Network);
         let mut others = places[1..].iter().map(PathBuf::as_path).filter(|place| place.is_dir()).chain(output);
         let local = create_local_in(&places[0]).or_else(|error| {
             others.find_map(|place| create_local_in(place).ok()).ok_or_else(|| refuse(&places[0], error))
         })?;
-        Ok(Folders { local, beside: beside.filter(|_| has_timeline) })
+        let far = storage::common_folder().join(local.path().file_name().unwrap_or_default()).join("far");
+        Ok(Folders { local, beside: beside.filter(|_| has_timeline), far })
     }
 
     /// Those in which the launcher's own recipes write. The paths are absolute.
@@ -79,6 +72,10 @@ impl Folders {
         self.local.path().join("overview")
     }
 
+    pub fn far_overviews(&self) -> &Path {
+        &self.far
+    }
+
     pub fn log(&self) -> PathBuf {
         self.local.path().join(LOG)
     }
@@ -93,6 +90,9 @@ impl Folders {
         let kept = [self.data().to_owned(), if overviews.exists() { self.local.path().into() } else { PathBuf::new() }];
         // At worst they stay behind.
         let _ = (fs::remove_dir_all(self.backups()), fs::remove_file(self.log()));
+        if !keeps_data && fs::remove_dir_all(&self.far).is_ok() {
+            let _ = self.far.parent().map(fs::remove_dir);
+        }
         for mut folder in self.beside.into_iter().chain([self.local]) {
             folder.disable_cleanup(keeps_data && kept.iter().any(|own| own == folder.path()));
         }

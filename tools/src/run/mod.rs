@@ -49,10 +49,10 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The option by which a recipe writes into a folder.
-fn output(folder: &Path) -> Result<String> {
+fn output(folder: &Path, stem: &str) -> Result<String> {
     let text = folder.to_str().with_context(|| format!("the path {} is not UTF-8", folder.display()))?;
     let quoted = text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%");
-    Ok(format!("output=\"{quoted}/process.cali\""))
+    Ok(format!("output=\"{quoted}/{stem}.cali\""))
 }
 
 /// Finds what is wrong with the flags, as far as that needs no file. Returns whether `--config` only has options for the
@@ -102,6 +102,8 @@ struct Launch<'a> {
     /// If the launcher keeps an overview: its config string.
     overview: Option<String>,
     started: SystemTime,
+    /// What an earlier run has left under the name of the overview.
+    earlier: Option<overview::Version>,
 }
 
 impl<'a> Launch<'a> {
@@ -131,20 +133,21 @@ impl<'a> Launch<'a> {
         let needs_folder = flags.has_timeline() || flags.has_windows() || has_files && is_named;
         let folders = Folders::new(needs_folder.then(|| naming.folder()).as_deref(), flags.has_timeline())?;
         let (program, started) = (flags.command[0].display().to_string(), SystemTime::now());
-        Ok(Launch { flags, program, naming, folders, has_own_config, config, overview, started })
+        let earlier = naming.fixed_start().and_then(|start| overview::version(&Results { flags, start: &start }));
+        Ok(Launch { flags, program, naming, folders, has_own_config, config, overview, started, earlier })
     }
 
     /// The recipes whose output the launcher reads, and the same for a program with an earlier release of the library.
-    fn recipes(&self) -> Result<[String; 2]> {
+    fn recipes(&self, overviews: &Path, stem: &str) -> Result<[String; 2]> {
         let (flags, folder, mut all) = (self.flags, self.data(), [Vec::new(), Vec::new()]);
         if flags.has_timeline() {
-            let (options, traces) = (flags.trace_options().join(","), output(&folder.join(TRACES))?);
+            let (options, traces) = (flags.trace_options().join(","), output(&folder.join(TRACES), stem)?);
             let stacks = if flags.samples_timeline() { "sample.stacks" } else { "" };
             all[0].push(format!("event-trace({traces},{stacks},{options})"));
             all[1].push(format!("event-trace({traces},{options})"));
         }
         if let Some(config) = &self.overview {
-            let file = output(&self.folders.overviews())?;
+            let file = output(overviews, stem)?;
             // Options outside parentheses count for a recipe that has none of that name inside.
             all[0].extend([config.clone(), file.clone()]);
             all[0].extend(
@@ -170,9 +173,13 @@ impl<'a> Launch<'a> {
         command
             .args(&flags.command[1..])
             .envs(chosen.iter().filter(|(.., is_chosen)| *is_chosen).map(|(setting, value, _)| (setting.name, value)));
+        let near = self.recipes(&self.folders.overviews(), "process")?;
+        // Without it, as for a folder whose name is not UTF-8, those ranks write on their own host.
+        let [far, _] = self.recipes(self.folders.far_overviews(), settings::FAR_PROCESS).unwrap_or_default();
         command
+            .env(settings::RUN_FAR_CHANNELS.name, far)
             .env(settings::RUN_CONFIG.name, &self.config)
-            .envs([settings::RUN_CHANNELS.name, settings::RUN_RECIPES.name].into_iter().zip(self.recipes()?))
+            .envs([settings::RUN_CHANNELS.name, settings::RUN_RECIPES.name].into_iter().zip(near))
             .env(settings::RUN_LOG.name, self.folders.log());
         preload::add_library(&mut command)?;
         command.env(settings::RUN.name, format!("{:x}", self.origin()));
@@ -245,8 +252,9 @@ impl<'a> Launch<'a> {
         };
         let results = Results { flags, start: &self.naming.start(pid, is_taken) };
         let publish = || {
-            let gathered = overview::gather(&self.folders.overviews(), flags, pid, log, ending)?;
-            gathered.map_or(Ok(()), |overview| overview::publish(&overview, &results, pid, self.started))
+            let gathered =
+                overview::gather(&[&self.folders.overviews(), self.folders.far_overviews()], flags, pid, log, ending)?;
+            gathered.map_or(Ok(()), |overview| overview::publish(&overview, &results, pid, self.earlier))
         };
         let is_measured = log.has_data || !log.processes.is_empty();
         let has_overview = self.overview.is_some() && (is_measured || flags.output_file.is_some());
@@ -277,6 +285,14 @@ impl<'a> Launch<'a> {
             }
         }
         let has_left_some = !have_all_ended && self.has_work();
+        // Ranks on other hosts cannot write in the log.
+        let is_far = |file: &PathBuf| {
+            file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(settings::FAR_PROCESS))
+        };
+        log.has_data |= [self.folders.far_overviews(), &folder.join(TRACES)]
+            .into_iter()
+            .flat_map(files_in)
+            .any(|file| is_far(&file));
         // As after `chroot`, where the folder's path means another.
         let is_only_recipe = self.config.is_empty() && !self.has_own_config && self.overview.is_none();
         log.lacks_own_data |= flags.has_timeline()

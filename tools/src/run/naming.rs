@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use caliper_core::process;
+use caliper_core::{launch, process};
 use caliper_format::template::{self, Piece};
 
 use super::flags::Flags;
@@ -15,6 +15,8 @@ pub(super) struct Naming {
     pieces: Vec<OsString>,
     /// The rank, if the name has to tell it from the first.
     rank: Option<u32>,
+    /// Whether a rank on another host may come to the same name, by having the same process id.
+    may_collide: bool,
 }
 
 fn value(field: &str, program: &OsStr) -> Result<OsString, String> {
@@ -43,8 +45,10 @@ impl Naming {
         }
         let has_folder = !folder.is_empty() && !name.starts_with('/');
         let folder = has_folder.then(|| format!("{}/", folder.trim_end_matches('/')));
-        let mut naming =
-            Naming { pieces: vec![OsString::new()], rank: process::launched_rank().filter(|rank| *rank > 0) };
+        let rank = process::launched_rank().filter(|rank| *rank > 0);
+        // Where the two numbers are equal, all earlier ranks are on this host.
+        let may_collide = launch::rank_on_host().is_some_and(|local| Some(local) != rank);
+        let mut naming = Naming { pieces: vec![OsString::new()], rank, may_collide };
         for piece in [template::parse(&folder.unwrap_or_default())?, template::parse(name)?].concat() {
             let text = match piece {
                 Piece::Field { name, .. } if name.trim().eq_ignore_ascii_case("pid") => {
@@ -53,6 +57,7 @@ impl Naming {
                 }
                 Piece::Field { name, .. } => {
                     naming.rank.take_if(|_| name.trim().eq_ignore_ascii_case("rank"));
+                    naming.may_collide &= !name.trim().eq_ignore_ascii_case("hostname");
                     value(&name, program)?
                 }
                 Piece::Text(text) => text.into(),
@@ -70,12 +75,18 @@ impl Naming {
         memchr::memrchr(b'/', known).map_or(".".as_ref(), |end| OsStr::from_bytes(&known[..=end])).into()
     }
 
-    /// Ranks after the first get their number, unless the name has that or a process id. One on another host may have the
-    /// same id, which `is_taken` finds out.
+    /// The name that all runs have, unless it has a process id.
+    pub fn fixed_start(&self) -> Option<OsString> {
+        (self.pieces.len() == 1).then(|| self.start(0, |_| false))
+    }
+
+    /// Ranks after the first get their number, unless the name has that, or a process id that no other rank has. Another
+    /// job may have had the same id too, which `is_taken` finds out.
     pub fn start(&self, pid: u32, is_taken: impl Fn(&OsStr) -> bool) -> OsString {
-        let mut start = self.pieces.join(pid.to_string().as_ref());
-        let rank = self.rank.filter(|_| self.pieces.len() == 1 || is_taken(&start));
+        let (mut start, has_id) = (self.pieces.join(pid.to_string().as_ref()), self.pieces.len() > 1);
+        let rank = self.rank.filter(|_| !has_id || self.may_collide || is_taken(&start));
         start.extend(rank.map(|rank| OsString::from(format!(".{rank}"))));
-        start
+        let counted = (2..).map(|count: u32| [start.clone(), count.to_string().into()].join("-".as_ref()));
+        [start.clone()].into_iter().chain(counted).find(|name| !has_id || !is_taken(name)).unwrap_or(start.clone())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -40,8 +41,14 @@ pub(super) fn adopt_rank(file: &Path, folder: &Path) -> Option<()> {
     fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), overview)).ok()
 }
 
-/// Adds up the files in `folder`. There is no overview for a rank that has passed its data to the first.
-pub(super) fn gather(folder: &Path, flags: &Flags, pid: u32, log: &Log, ending: &Ending) -> Result<Option<Vec<u8>>> {
+/// Adds up the files in `folders`. There is no overview for a rank that has passed its data to the first.
+pub(super) fn gather(
+    folders: &[&Path],
+    flags: &Flags,
+    pid: u32,
+    log: &Log,
+    ending: &Ending,
+) -> Result<Option<Vec<u8>>> {
     let mut tree = ProcessTree::new(Launch {
         arguments: flags.command.iter().map(|argument| argument.to_string_lossy().into_owned()).collect(),
         id: pid,
@@ -52,7 +59,7 @@ pub(super) fn gather(folder: &Path, flags: &Flags, pid: u32, log: &Log, ending: 
         processes: log.processes.clone(),
         writing: log.writing.clone(),
     });
-    let mut files = super::files_in(folder);
+    let mut files = Vec::from_iter(folders.iter().flat_map(|folder| super::files_in(folder)));
     files.sort_by_cached_key(|file| written_at(file));
     for file in files {
         tree.add(&fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?);
@@ -61,16 +68,25 @@ pub(super) fn gather(folder: &Path, flags: &Flags, pid: u32, log: &Log, ending: 
     Ok((tree.has_job() || !(log.has_ranks && is_later_rank)).then(|| tree.finish()))
 }
 
+/// Tells one state of a file from the next with no clock of this host, from which that of a file server may differ.
+pub(super) type Version = (u64, u64, Option<SystemTime>);
+
+/// That of `NAME.cali`, if it is a file.
+pub(super) fn version(results: &Results<'_>) -> Option<Version> {
+    let found = fs::metadata(results.with_extension("cali")).ok().filter(fs::Metadata::is_file)?;
+    Some((found.ino(), found.len(), found.modified().ok()))
+}
+
 /// `NAME.cali`, or with the program's id if the run has written a file of that name itself.
-fn file_name(results: &Results<'_>, pid: u32, started: SystemTime) -> PathBuf {
+fn file_name(results: &Results<'_>, pid: u32, before: Option<Version>) -> PathBuf {
     let usual = results.with_extension("cali");
-    let is_taken = usual.is_file() && written_at(&usual).is_some_and(|time| time >= started);
+    let is_taken = version(results).is_some_and(|now| Some(now) != before);
     if is_taken { results.with_extension(&format!("{pid}.cali")) } else { usual }
 }
 
 /// Prints the report on standard error, or writes its page, and keeps the overview. If its folder cannot be written,
 /// that goes to the temporary one.
-pub(super) fn publish(overview: &[u8], results: &Results<'_>, pid: u32, started: SystemTime) -> Result<()> {
+pub(super) fn publish(overview: &[u8], results: &Results<'_>, pid: u32, before: Option<Version>) -> Result<()> {
     let (flags, report, mut text) = (results.flags, Report::of_cali(overview), b"\n".to_vec());
     let page = flags.name().1.map(|extension| results.write_page(&report, extension));
     if page.is_none() {
@@ -79,7 +95,7 @@ pub(super) fn publish(overview: &[u8], results: &Results<'_>, pid: u32, started:
         // If that is closed, there is nobody to tell.
         let _ = io::stderr().write_all(&text);
     }
-    let (file, keep) = (file_name(results, pid, started), |file: &Path| Output::open(Some(file))?.finish(overview));
+    let (file, keep) = (file_name(results, pid, before), |file: &Path| Output::open(Some(file))?.finish(overview));
     match keep(&file) {
         Ok(()) => flags.say(format_args!("wrote {}", file.display())),
         Err(error) => {
