@@ -4,7 +4,9 @@
 #                            LIBDIR=lib64 chooses the libraries' folder, ADIAK_DIR=DIR the Adiak for CMake to pass on,
 #                            and CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu builds for that CPU on another
 # make dist                  packs an install for glibc 2.28 and later as target/dist/*.tar.gz
-# make test                  installs what the tests need, and runs all but the slow ones, TEST_JOBS=3 at a time
+# make test                  installs what the tests need, and runs the quick ones, TEST_JOBS=3 at a time
+# make timing-tests          runs the tests that measure time, one by one, on a machine that has nothing else to do
+# make slurm-tests           runs jobs under Slurm on four hosts made of namespaces; it needs root
 # make reliability-tests     runs the slow tests: real programs alone and with the library, random endings, lost runs,
 #                            samples on shared CPUs, packaging, Python, and large inputs
 # make mpi-tests             runs the core cases of MPI on Open MPI 5, MPICH 5, its standard ABI and Intel MPI
@@ -74,18 +76,18 @@ RELIABILITY := $(addprefix tests/,test_packaging.py test_spack.py test_python.py
     test_ranks.py)
 # Many tests wait, so it takes three to keep two cores busy.
 TEST_JOBS ?= 3
-# Runs the tests $1 in parallel, and then those that need the machine to themselves. Status 5 means that none was chosen.
-define pytest
-CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" -m "not alone" -n $(TEST_JOBS) --dist loadgroup --no-loadscope-reorder \
-    $1 $(if $(PYTEST_FLAGS),$(PYTEST_FLAGS) || [ $$? = 5 ])
-CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" -m alone $1 $(if $(PYTEST_FLAGS),$(PYTEST_FLAGS) || [ $$? = 5 ])
-endef
+QUICK := $(addprefix --ignore=,$(RELIABILITY) tests/test_slurm.py)
+# Runs pytest with the arguments $1. Status 5 means that no test was chosen.
+pytest = CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $1 $(if $(PYTEST_FLAGS),$(PYTEST_FLAGS) || [ $$? = 5 ])
+IN_PARALLEL = -m "not alone" -n $(TEST_JOBS) --dist loadgroup --no-loadscope-reorder
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
 CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran check-libdir install wheel-parts dist stage demo dependencies test checks reliability-tests mpi-tools mpi-tests rust-tests loom-tests sanitizer-tests cross-tools cross-builds cross-tests lint bench clean
+.PHONY: all fortran check-libdir install wheel-parts dist stage demo packages dependencies test-builds test reliability-tests \
+    timing-tests slurm-tools slurm-tests mpi-tools mpi-tests rust-tests loom-tests sanitizer-tests cross-tools cross-builds \
+    cross-tests lint bench clean
 
 all: $(if $(FC),fortran)
 	$(if $(filter classic current,$(NAMES)),,$(error NAMES is classic or current, not $(NAMES)))
@@ -176,21 +178,35 @@ demo:
 	CALI_CONFIG=event-trace,output=stdout "$(TARGET)/heat" | "$(DEMO)/bin/cali-query" -e | head -n 8
 	@echo; echo "This was a quick build. To measure your own programs, use the optimised one of: make install PREFIX=DIR"
 
-dependencies:
+packages:
+	@tests/install-packages
+
+dependencies: packages
 	@tests/install-dependencies "$(VENV)"
 
-# Which MPIs there are is known only once they are installed.
-test: dependencies
-	@$(MAKE) --no-print-directory checks
+# Which MPIs there are is known only once they are installed. The optimised build often has work for only one core.
+test-builds: packages
+	@$(MAKE) --no-print-directory -j -O -o packages dependencies stage rust-tests
 
-# The optimised build often has work for only one core, and the Rust tests take the other.
-checks:
-	@$(MAKE) --no-print-directory -j -O stage rust-tests
-	$(call pytest,$(addprefix --ignore=,$(RELIABILITY)))
+test: test-builds
+	$(call pytest,$(IN_PARALLEL) $(QUICK))
 
 reliability-tests: dependencies
 	@$(MAKE) --no-print-directory stage
-	$(call pytest,$(RELIABILITY))
+	$(call pytest,$(IN_PARALLEL) $(RELIABILITY))
+
+timing-tests: dependencies
+	@$(MAKE) --no-print-directory stage
+	$(call pytest,-m alone $(QUICK))
+	$(call pytest,-m alone $(RELIABILITY))
+
+slurm-tools: packages
+	@tests/install-slurm "$(TARGET)/slurm"
+
+# Each worker has a cluster of its own.
+slurm-tests: dependencies slurm-tools
+	@$(MAKE) --no-print-directory stage
+	UNPACKED_SLURM="$(TARGET)/slurm" $(call pytest,-n 2 tests/test_slurm.py)
 
 MPIS := $(TARGET)/mpis
 FURTHER_MPIS ?= openmpi5 mpich5 abi intel
@@ -211,15 +227,16 @@ rust-tests:
 loom-tests:
 	RUSTFLAGS="--cfg caliper_loom" $(CARGO) test --locked --target-dir "$(TARGET)/loom" -p caliper-core --lib gate::
 
-# Without a build of std of its own, ThreadSanitizer would not see what std's locks do.
+# Without a build of std of its own, ThreadSanitizer would not see what std's locks do. One folder serves both sanitizers,
+# which then share build scripts and macros.
 sanitizer-tests: export RUSTC_BOOTSTRAP = 1
 sanitizer-tests: export PATHS_CASES = 100
 # Shared state is never freed.
 sanitizer-tests: export ASAN_OPTIONS = detect_leaks=0
 sanitizer-tests:
-	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir "$(TARGET)/asan"
+	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir "$(TARGET)/sanitized"
 	source=$$(tests/find-rust-source "$(TARGET)/rust-src") && __CARGO_TESTS_ONLY_SRC_ROOT="$$source" \
-	    RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir "$(TARGET)/tsan" -Zbuild-std
+	    RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir "$(TARGET)/sanitized" -Zbuild-std
 
 CROSS_TOOLS := $(TARGET)/cross
 ARM := aarch64-unknown-linux-gnu

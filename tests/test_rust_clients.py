@@ -29,8 +29,13 @@ def test_as_a_git_dependency_of_a_rust_program():
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_the_example_in_rust(mpi):
     need("clang")
-    command = ["cargo", "build", "--locked", "-p", "ring", "--features", "mpi", "--message-format", "json"]
-    built = shell(*command, cwd=ROOT, timeout=900, env={**os.environ, "MPICC": "mpicc.openmpi"}).stdout
-    program = [path for line in built.splitlines() if (path := json.loads(line).get("executable"))][-1]
+    need("mpicc.openmpi")
+    # With these targets and no MPICC, the features and the shim are those that `cargo test --workspace` has compiled.
+    targets = ["--workspace", "--features", "ring/mpi", "--bin", "ring", "--test", "steady_state"]
+    is_default = Path(shutil.which("mpicc")).samefile(shutil.which("mpicc.openmpi"))
+    variables = {**os.environ, **({} if is_default and "MPICC" not in os.environ else {"MPICC": "mpicc.openmpi"})}
+    command = ["cargo", "build", "--locked", *targets, "--message-format", "json"]
+    built = map(json.loads, shell(*command, cwd=ROOT, timeout=900, env=variables).stdout.splitlines())
+    (program,) = [line["executable"] for line in built if line.get("executable") and line["target"]["name"] == "ring"]
     report = mpi.launch(3, program, CONFIG="runtime-report,profile.mpi,region.count").stderr
     assert row(report, "MPI_Sendrecv")[-1] == 300 and row(report, "MPI_Allreduce")[-1] == 3
