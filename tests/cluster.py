@@ -31,6 +31,8 @@ ENVIRONMENT = {
     "HWLOC_COMPONENTS": "-gl,-opencl",
     # Over UCX's TCP, Debian's MPICH often hangs in MPI_Finalize. So the hosts' System V memory is its fabric.
     "UCX_TLS": "self,sysv",
+    # The default fence of this Slurm lets ranks leave MPI_Init early, and Open MPI can crash on their first message.
+    "SLURM_PMIX_FENCE": "ring",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_pml": "ob1",
@@ -185,9 +187,13 @@ class Cluster:
         for space in [self.switch, *self.hosts.values()]:
             space.process.communicate()
 
+    def uptime_offset(self, name):
+        """By how much a host's monotonic clock is ahead. That takes a kernel with time namespaces."""
+        return CLOCKS[name][1] if name in CLOCKS and Path("/proc/self/ns/time").exists() else 0
+
     def boot(self, name):
-        uptime = CLOCKS.get(name, (0, 0))[1]
-        clocks = ["--time", f"--monotonic={uptime}", f"--boottime={uptime}"] * Path("/proc/self/ns/time").exists()
+        uptime = self.uptime_offset(name)
+        clocks = ["--time", f"--monotonic={uptime}", f"--boottime={uptime}"] if uptime else []
         unshare = [*self.switch.enter, "unshare", "--net", "--uts", "--mount", "--fork", *clocks]
         host = self.hosts[name] = Space(unshare, BOOT, self.folder, name, *self.shared)
         inner = Path(f"/proc/{host.first}/status").read_text().partition("NSpid:")[2].splitlines()[0].split()[-1]

@@ -11,6 +11,7 @@ import pytest
 from cluster import HOSTS, wait_until
 from harness import CURRENT, environment, read, row
 from mpis import Mpi, merge, steps
+from test_waits import latencies
 
 SPOT = "spot,output=run.cali,region.count"
 # Each starts one rank on each host of an allocation.
@@ -32,13 +33,15 @@ def configured(config):
     return shlex.join(["env", *(f"{name}={value}" for name, value in names if name.startswith("CALI_"))])
 
 
+def printed(output):
+    """What the ranks have printed after each step."""
+    lines = re.findall(r"rank=\d steps=\d+ work=\S+ sending=\S+ receiving=[\d.]+\n", output)
+    return [{name: float(value) for name, value in re.findall(r"(\w+)=(\S+)", line)} for line in lines]
+
+
 def measured(output):
-    """What each rank has last printed of itself."""
-    lines = re.findall(r"rank=(\d) host=\w+ steps=(\d+) work=([\d.]+) receiving=([\d.]+)", output)
-    return {
-        int(rank): {"steps": int(count), "work": float(work), "receiving": float(wait)}
-        for rank, count, work, wait in lines
-    }
+    """The last of that for each rank."""
+    return {int(line["rank"]): line for line in printed(output)}
 
 
 def region(report, name):
@@ -220,6 +223,33 @@ def test_ranks_with_the_same_process_id_keep_their_own_traces(slurm, cali):
     same_id = """unshare --pid --fork --mount-proc sh -c '"$@"; true' sh"""
     completed(slurm, command(cali, "orte", 4, f"{same_id} cali-run --runtime-trace -d run -f cali --"))
     assert len(os.listdir("run")) == 4 and visits_by_rank(cali, "run") == dict.fromkeys(range(4), 4)
+
+
+@pytest.mark.parametrize(
+    "launcher, around",
+    [
+        ("pmi2", "cali-run --runtime-trace -d run -f cali --"),
+        ("pmix", configured("event-trace,trace.mpi.messages,outdir=run")),
+    ],
+    ids=["cali-run", "CALI_CONFIG"],
+)
+def test_a_trace_across_hosts_has_one_clock(slurm, cali, launcher, around):
+    lines = printed(completed(slurm, command(cali, launcher, 10, around)))
+    flows = latencies(cali, "run")
+    assert len(flows) == 40 and 0 <= min(flows) and max(flows) < 30e6
+
+    def moments(rank, name):
+        return [line[name] - slurm.uptime_offset(HOSTS[rank]) for line in lines if line["rank"] == rank]
+
+    def waited(rank):
+        pairs = zip(moments((rank - 1) % 4, "sending"), moments(rank, "receiving"), strict=True)
+        return sum(max(0, sent - began) for sent, began in pairs)
+
+    ranks = cali.explained("run")["ranks"]
+    late = [wait for wait in ranks["waits"] if wait["call"] == "MPI_Recv"]
+    found = [sum(wait["seconds"] for wait in late if wait["for_rank"] == (rank - 1) % 4) for rank in range(4)]
+    assert found == pytest.approx([waited(rank) for rank in range(4)], rel=0.1, abs=0.05)
+    assert (ranks["slowest"], ranks["slowest_host"]) == (2, "n2")
 
 
 def test_mpi_caliquery_shares_files_between_hosts(slurm, cali):
