@@ -266,7 +266,7 @@ lint: dependencies stage
 	$(CC) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -fopenmp -isystem "$$(echo "$(VENV)"/lib/*/site-packages/nvidia/cu13/include)" -DSDK_VERSION=500 -DTOOL='""' \
 	    $(filter-out bench/mpi.c tests/stand_ins/check_%,$(wildcard caliper-c/preload/*.c caliper-python/*.c examples/*.c bench/*.c tests/programs/*.c tests/programs/names/*.c tests/stand_ins/*.c))
 	for compiler in mpicc.openmpi mpicc.mpich; do \
-	    $$compiler -fsyntax-only -Wall -Wextra -Werror -fopenmp -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c examples/mpi/*.c tests/programs/mpi/*.c || exit; \
+	    $$compiler -fsyntax-only -Wall -Wextra -Werror -fopenmp -Icaliper-c/include services/src/mpi/shim.c bench/mpi.c bench/reduction/rank.c examples/mpi/*.c tests/programs/mpi/*.c || exit; \
 	done
 	mpicxx.mpich -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include tests/programs/mpi/*.cpp
 	$(CXX) -fsyntax-only -Wall -Wextra -Werror -Icaliper-c/include -isystem /usr/include/trilinos \

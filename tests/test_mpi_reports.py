@@ -68,6 +68,16 @@ def test_files_of_an_earlier_run_are_left_out(mpi, cali):
     assert done.returncode == 1 and "earlier run" in done.stderr and "only 1 of 2" in done.stderr
 
 
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_the_tool_expands_a_pattern_for_more_files_than_a_command_line_holds(mpi, cali):
+    mpi.run(3, "life.c", "after", "spot,output=out/run.cali")
+    Path("out/run-other.0of2.cali").write_text("It is of another run.")
+    cali.query("--merge", "out/run-*of3.cali", "-o", "merged.cali")
+    assert steps("merged.cali") == [1, 2, 3]
+    done = cali.try_query("--merge", "out/run-*of4.cali")
+    assert done.returncode == 1 and "run-*of4.cali" in done.stderr
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_all_ranks_write_when_one_aborts(mpi, cali):

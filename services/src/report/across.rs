@@ -23,6 +23,9 @@ pub(crate) type JobName = (u64, u64);
 /// Where all ranks may have the same to say, only so many do.
 const MOST_SPEAKERS: u32 = 8;
 
+/// The names of more files than this may not fit on a command line, which has 2 MiB.
+const MOST_ARGUMENTS: u32 = 4096;
+
 /// How many reports of a kind there have been, and those that are left.
 type Kind = (u64, Vec<Weak<Across>>);
 
@@ -361,7 +364,10 @@ impl Share {
             Some(file) if cleared.load(Ordering::SeqCst) == 0 => format!(" -o {file}"),
             _ => String::new(),
         };
-        format!("cali-query --merge {}*of{ranks}.cali{target}", quoted(stem))
+        // In quotes, the tool expands the pattern.
+        let whole = || quoted(format!("{}*of{ranks}.cali", stem.display()).as_ref());
+        let files = if ranks > MOST_ARGUMENTS { whole() } else { format!("{}*of{ranks}.cali", quoted(stem)) };
+        format!("cali-query --merge {files}{target}")
     }
 
     fn write_file(&self, flush: &Flush<'_>, reason: &str) {

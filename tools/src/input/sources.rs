@@ -1,6 +1,6 @@
 //! The files behind a command line.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::os::fd::AsFd;
@@ -50,6 +50,23 @@ fn in_folder(folder: &Path, end: &str) -> Vec<Source> {
     }
 }
 
+/// The files that a name with a `*` stands for, if there is none with that very name. A shell cannot pass 100,000.
+fn matching(pattern: &Path) -> Option<Vec<Source>> {
+    let name = pattern.file_name()?.as_encoded_bytes();
+    let star = name.iter().rposition(|&byte| byte == b'*').filter(|_| !pattern.exists())?;
+    let fits = |own: &OsString| {
+        let own = own.as_encoded_bytes();
+        own.len() >= name.len() - 1
+            && own.starts_with(&name[..star])
+            && own.ends_with(&name[star + 1..])
+            && (star > 0 || !own.starts_with(b"."))
+    };
+    let entries = fs::read_dir(pattern.with_file_name(".")).ok()?.flatten();
+    let mut names = Vec::from_iter(entries.map(|entry| entry.file_name()).filter(fits));
+    names.sort();
+    (!names.is_empty()).then(|| names.into_iter().map(|own| Source::File(pattern.with_file_name(own))).collect())
+}
+
 impl Source {
     /// Folders are searched with all that is in them, in the order of the names.
     pub fn list(arguments: &[PathBuf]) -> Result<Vec<Source>> {
@@ -59,7 +76,7 @@ impl Source {
         let expand = |path: &PathBuf| match path {
             _ if path.as_os_str() == "-" => vec![Source::StandardInput],
             _ if path.is_dir() => in_folder(path, ".cali"),
-            _ => vec![Source::File(path.clone())],
+            _ => matching(path).unwrap_or_else(|| vec![Source::File(path.clone())]),
         };
         Ok(if arguments.is_empty() { vec![Source::StandardInput] } else { arguments.iter().flat_map(expand).collect() })
     }
