@@ -235,9 +235,10 @@ impl RollCall {
     }
 
     /// How long until it asks again. One server answers all ranks, so the more there are, the less often each asks. All wait
-    /// for the few near the root, which count only the ranks down to their own children.
+    /// for the few that still lack a child, so those count only the ranks before them.
     fn pause(&self, waited: Duration) -> Duration {
-        let ranks = if self.is_ready { self.position.size } else { self.children().end.min(self.position.size) };
+        let Position { rank, size } = self.position;
+        let ranks = if self.is_ready { size } else { size.min(rank + FAN_OUT) };
         (waited / 4).clamp(Duration::from_micros(50) * ranks, Duration::from_micros(250) * ranks.saturating_add(200))
     }
 
