@@ -73,7 +73,7 @@ def test_the_tool_expands_a_pattern_for_more_files_than_a_command_line_holds(mpi
     mpi.run(3, "life.c", "after", "spot,output=out/run.cali")
     Path("out/run-other.0of2.cali").write_text("It is of another run.")
     cali.query("--merge", "out/run-*of3.cali", "-o", "merged.cali")
-    assert steps("merged.cali") == [1, 2, 3]
+    assert steps("merged.cali") == [1, 3, 6]
     done = cali.try_query("--merge", "out/run-*of4.cali")
     assert done.returncode == 1 and "run-*of4.cali" in done.stderr
 
