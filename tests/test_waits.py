@@ -49,6 +49,10 @@ def waited(times, region, late, others):
     return sum(max(0, came - began) for came, began in pairs)
 
 
+def greatest_wait(report, region):
+    return next(wait for wait in report["ranks"]["waits"] if wait["region"] == [region])
+
+
 def latencies(cali, folder):
     """The microseconds from the start of each flow to its end."""
     flows = defaultdict(dict)
@@ -64,7 +68,7 @@ def test_each_way_of_waiting(mpi, cali):
     report = cali.explained("run")
     assert report["warnings"] == []
     for region, (call, kind, late, others) in WAYS.items():
-        wait = next(wait for wait in report["ranks"]["waits"] if wait["region"] == [region])
+        wait = greatest_wait(report, region)
         assert (wait["call"], wait["kind"], wait["for_rank"], wait["doing"]) == (call, kind, late, [region, "late"])
         assert wait["seconds"] == approx(waited(times, region, late, others), abs=0.02), region
 
@@ -100,10 +104,12 @@ def on_hosts(mpi, *arguments, clocks, **options):
 def test_clocks_with_other_offsets_and_rates(mpi, cali):
     on_hosts(mpi, "ring", clocks=[None, "-1h x0.5", "+2d x2"], CONFIG=TRACE)
     report = cali.explained("run")
-    ranks, (wait, *_) = report["ranks"], report["ranks"]["waits"]
+    ranks, wait = report["ranks"], greatest_wait(report, "ring")
     # A sleep goes by its rank's clock: rank 1 takes 100 ms in each of 6 steps, and the others 10 and 5.
     assert (wait["call"], wait["for_rank"], wait["seconds"]) == ("MPI_Allreduce", 1, approx(6 * 0.185, rel=0.15))
-    assert (ranks["slowest"], ranks["slowest_host"], report["warnings"]) == (1, "host1", [])
+    assert (ranks["slowest"], ranks["slowest_host"]) == (1, "host1")
+    # On a busy machine, a round trip can take milliseconds.
+    assert all(re.search(r"can be off by 0\.0[0-2]", warning) for warning in report["warnings"])
     assert ranks["load_balance"] == approx(115 / 300, abs=0.08)
     assert ranks["messages"] == [{"from": rank, "to": (rank + 1) % 3, "count": 6, "bytes": 24} for rank in range(3)]
     (late,) = [region for region in report["regions"] if region["path"] == ["ring", "late"]]
@@ -127,7 +133,7 @@ def test_clocks_with_other_offsets_and_rates(mpi, cali):
 def test_a_run_that_is_killed_has_its_first_alignment(mpi, cali):
     on_hosts(mpi, "killed", clocks=["+1h", None, "-3d"], CONFIG=f"{TRACE},checkpoint=0.1", fails=True)
     report = cali.explained("run")
-    wait = report["ranks"]["waits"][0]
+    wait = greatest_wait(report, "ring")
     assert (wait["call"], wait["for_rank"], wait["seconds"]) == ("MPI_Allreduce", 1, approx(6 * 0.08, rel=0.2))
     assert report["ranks"]["load_balance"] is None and any("ends early" in one for one in report["warnings"])
 
@@ -137,7 +143,10 @@ def test_clocks_that_are_not_aligned_give_no_waits(mpi, cali):
     on_hosts(mpi, "ring", clocks=[None, "-1h", None], CONFIG=TRACE, MPI_ALIGN_CLOCKS="false")
     report = cali.explained("run")
     assert report["ranks"]["waits"] == [] and any("is not aligned" in one for one in report["warnings"])
-    assert min(latencies(cali, "run")) >= 0
+    flows = latencies(cali, "run")
+    assert report["ranks"]["elapsed"] < 30 and 0 <= min(flows) and max(flows) < 30e6
+    events = json.loads(cali.export("--to", "json", "run").stdout)["traceEvents"]
+    assert max(event.get("dur", 0) for event in events) < 30e6
 
 
 def test_a_rank_without_a_trace_holds_nobody_up_for_long(mpi, cali):
@@ -199,6 +208,20 @@ def test_a_trace_that_is_not_whole_has_no_wrong_wait(cali, flaw):
         assert flaw == "one begins late" or report["ranks"]["load_balance"] is None
         kept += len(found)
     assert kept > 5
+
+
+def test_a_trace_that_ends_between_the_completions_of_two_requests(cali):
+    job = Job(0, steps=0)
+    del job.records[0][2:], job.records[1][2:]
+    message = {"mpi.msg.tag": 0, "mpi.msg.size": 8}
+    for sent in (2 * 10**6, 9 * 10**6):
+        job.now[1] = sent
+        job.call(1, "MPI_Send", inside=[{**job.on(0, 1), **message, "mpi.msg.dst": 0}])
+    second = {**job.on(0, 0), **message, "mpi.msg.src": 1, "mpi.order": 1, "mpi.recv.age.ns": 8 * 10**6 + 900}
+    job.call(0, "MPI_Wait", 9 * 10**6, [second], 1)
+    job.write("run", facts=lambda rank: {"cali.end.reason": "SIGTERM"})
+    report = cali.explained("run")
+    assert found_waits(report) == {} and any("leave out 1 call" in one for one in report["warnings"])
 
 
 def test_one_stream_and_several_runs(cali):

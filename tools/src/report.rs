@@ -140,8 +140,15 @@ impl Arguments {
             input::Options { tool: TOOL, threads: self.common.threads, is_verbose: false, allows_progress_bar: true };
         let (reporter, mut metadata, folder) =
             (Reporter::default(), Metadata::default(), spool_folder(self.common.output.as_deref()));
-        let mut reader =
-            Reader { sources: sources.clone(), begun: 0, entered: None, has_records: false, reporter, folder, trace: None };
+        let mut reader = Reader {
+            sources: sources.clone(),
+            begun: 0,
+            entered: None,
+            has_records: false,
+            reporter,
+            folder,
+            trace: None,
+        };
         let read = input::read_all(&sources, &options, &mut metadata, &mut reader)?;
         if !reader.has_records {
             bail!("there is nothing to report");

@@ -205,10 +205,12 @@ fn load_balance(report: &Report) -> Found {
 
 fn waited_for(report: &Report) -> Found {
     let (ranks, mut by_rank) = (report.ranks.as_ref()?, BTreeMap::<_, f64>::new());
-    ranks.waits.iter().for_each(|wait| *by_rank.entry(wait.for_rank).or_default() += wait.seconds);
+    // A rank that was in MPI itself only passes a delay on.
+    let waits = || ranks.waits.iter().filter(|wait| wait.doing.last().is_none_or(|name| mpi_call(name).is_none()));
+    waits().for_each(|wait| *by_rank.entry(wait.for_rank).or_default() += wait.seconds);
     let (rank, time) = by_rank.into_iter().max_by(|one, other| one.1.total_cmp(&other.1))?;
     let share = (time / (ranks.elapsed.or(report.elapsed)? * f64::from(ranks.count))).min(1.0);
-    let most = ranks.waits.iter().find(|wait| wait.for_rank == rank)?;
+    let most = waits().find(|wait| wait.for_rank == rank)?;
     let part =
         if most.seconds >= 0.9 * time { "mostly".to_owned() } else { format!("{} of that", seconds(most.seconds)) };
     let doing = most.doing.last().map(|name| format!(", while it was in `{}`", clipped(name, WIDEST_NAME)));

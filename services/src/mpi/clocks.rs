@@ -218,6 +218,7 @@ impl Aligner {
             Ok(_) => {}
         }
         let mut aligner = Aligner { link: outcome.ok()??, clock: Clock::best(), gathered: Vec::new(), origin: None };
+        roll_call::withdraw(|kind| kind == Kind::Clocks);
         aligner.align();
         Some(aligner)
     }

@@ -326,7 +326,12 @@ impl Reading<'_> {
             }
             Shape::Start { .. } => {
                 for &(_, handle, Open { message, .. }) in known {
-                    let message = Message { order: next_order(message.kind, message.communicator), ..message };
+                    let order = match message.kind {
+                        // Ranks make these in one order, but may start them in any.
+                        Kind::Collective(_) => message.order.wrapping_add(1 << 36),
+                        kind => next_order(kind, message.communicator),
+                    };
+                    let message = Message { order, ..message };
                     if message.kind != Kind::Received {
                         notify(state, &message);
                     }

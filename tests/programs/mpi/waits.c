@@ -19,7 +19,9 @@ static int rank, out, in, other;
 static double come(const char* name, int first, int second, int third)
 {
     struct timespec now;
-    PMPI_Barrier(WORLD);
+    /* The ring keeps in step by itself, and a call that is not traced would count as its work. */
+    if (strcmp(name, "ring"))
+        PMPI_Barrier(WORLD);
     cali_begin_region(name);
     cali_begin_region("late");
     usleep(1000 * (rank == 0 ? first : rank == 1 ? second : third));
@@ -85,6 +87,7 @@ int main(int argc, char** argv)
     MPI_Comm_rank(WORLD, &rank);
     if (argc < 2)
         ways();
+    MPI_Barrier(WORLD);
     for (int step = 0; argc > 1 && step < 6; step++)
         WAY("ring", 10, 50, 10, MPI_Allreduce(&out, ONE(in), MPI_SUM, WORLD);
             MPI_Sendrecv(ONE(out), (rank + 1) % 3, step, ONE(in), (rank + 2) % 3, step, WORLD, NONE));

@@ -148,6 +148,17 @@ impl Process {
         }
     }
 
+    /// Makes all its times so much later.
+    pub(super) fn delay(&mut self, by: u64) {
+        let of_lines = self.lines.iter_mut().flat_map(|line| {
+            let axes = line.chunks.iter_mut().flat_map(|chunk| &mut chunk.placement).map(|(_, axis)| &mut axis.start);
+            axes.chain(line.sampling.as_mut().map(|sampling| &mut sampling.from))
+        });
+        for time in of_lines.chain(&mut self.start).chain(self.windows.iter_mut().flatten().flatten()) {
+            *time = time.saturating_add(by);
+        }
+    }
+
     /// Numbers the threads. The main one, or else the first, has the number of the process.
     fn number_threads(&mut self, pid: Option<u32>, numbers: &mut Numbers) {
         let main = pid.map(|pid| LineKey::Thread((pid.into(), true)));

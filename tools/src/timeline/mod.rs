@@ -50,6 +50,12 @@ struct Corrections {
     totals: Vec<u64>,
 }
 
+impl Corrections {
+    fn greatest(&self) -> u64 {
+        self.totals.iter().copied().max().unwrap_or(0)
+    }
+}
+
 pub(crate) struct Timeline {
     /// Where all waits that does not fit in memory.
     folder: PathBuf,
@@ -109,9 +115,8 @@ impl Timeline {
                 "rocprofv3's times count from the machine's start, so they lie decades before the others",
             );
         }
-        mpi::put_in_order(&mut timeline)?;
-        if timeline.correction() >= mpi::LARGE_CORRECTION {
-            let seconds = timeline.correction() as f64 / 1e9;
+        if let correction @ mpi::LARGE_CORRECTION.. = mpi::put_in_order(&mut timeline)? {
+            let seconds = correction as f64 / 1e9;
             say(
                 options.tool,
                 format_args!(
@@ -149,11 +154,6 @@ impl Timeline {
     fn correct(&mut self, corrections: Option<Corrections>) {
         self.corrections = corrections;
         self.span[1] = (0..self.processes.len()).map(|process| self.span_of(process)[1]).max().unwrap_or(0);
-    }
-
-    /// The most by which a clock is put forward.
-    fn correction(&self) -> u64 {
-        self.corrections.iter().flat_map(|corrections| &corrections.totals).copied().max().unwrap_or(0)
     }
 
     /// The times of the first and the last record of a process.

@@ -1,5 +1,7 @@
 //! The section on the time that ranks have waited for each other.
 
+use caliper_query::NO_REGION;
+
 use super::super::layout::Content::{Functions, Numbers, Text};
 use super::super::layout::{Table, counted, seconds_up_to};
 use super::{Printer, innermost};
@@ -12,6 +14,7 @@ impl Printer<'_> {
         let shown = Vec::from_iter(ranks.waits.iter().take(self.top).filter(|wait| wait.seconds >= least));
         let rows = shown.iter().map(|wait| {
             let doing = wait.doing[wait.doing.len().saturating_sub(2)..].join("/");
+            let doing = if doing.is_empty() { NO_REGION.to_owned() } else { doing };
             let (time, kind) = (seconds_up_to(greatest)(wait.seconds), wait.kind.replace('_', " "));
             [time, wait.call.clone(), kind, innermost(&wait.region), wait.for_rank.to_string(), doing]
         });

@@ -19,7 +19,8 @@ fn add(sums: &mut Times, times: Times) {
 pub(super) struct RankTimes {
     /// From the end of `MPI_Init` to the begin of `MPI_Finalize`, as far as the trace has those.
     span: [u64; 2],
-    in_mpi: u64,
+    /// Of the main thread, and the sum over the others.
+    in_mpi: [u64; 2],
     /// By region: its own, as sums over threads.
     regions: BTreeMap<u32, Times>,
 }
@@ -27,16 +28,17 @@ pub(super) struct RankTimes {
 impl RankTimes {
     pub fn new(rank: &Rank, job: &Job<'_>) -> RankTimes {
         let [first, last] = job.timeline.span_of(rank.process);
-        let start = job.process(rank).start.unwrap_or(first);
+        // A trace that starts after `MPI_Init` first waits for the alignment, which is over by the first record of any rank.
+        let start = job.process(rank).start.unwrap_or(first).max(job.timeline.span[0]).min(first);
         let span = [rank.initialized.unwrap_or(start), rank.finalized.unwrap_or(last)];
-        RankTimes { span, in_mpi: 0, regions: BTreeMap::new() }
+        RankTimes { span, in_mpi: [0; 2], regions: BTreeMap::new() }
     }
 
     /// Adds a stretch of a thread.
     pub fn add(&mut self, [from, until]: [u64; 2], region: u32, is_in_mpi: bool, is_main: bool) {
         add(self.regions.entry(region).or_default(), [until - from, if is_in_mpi { until - from } else { 0 }]);
-        if is_in_mpi && is_main {
-            self.in_mpi += until.min(self.span[1]).saturating_sub(from.max(self.span[0]));
+        if is_in_mpi {
+            self.in_mpi[usize::from(!is_main)] += until.min(self.span[1]).saturating_sub(from.max(self.span[0]));
         }
     }
 }
@@ -46,6 +48,8 @@ pub(super) struct Balance {
     /// By the first rank of the block.
     blocks: BTreeMap<u32, Useful>,
     regions: BTreeMap<u32, Useful>,
+    /// Whether a rank's other threads were in MPI for longer than its main one.
+    pub has_busier_threads: bool,
 }
 
 impl Balance {
@@ -57,8 +61,9 @@ impl Balance {
         merge(
             &mut self.blocks,
             rank - rank % block_size(size),
-            [times.span[1].saturating_sub(times.span[0]), times.in_mpi],
+            [times.span[1].saturating_sub(times.span[0]), times.in_mpi[0]],
         );
+        self.has_busier_threads |= times.in_mpi[1] > times.in_mpi[0];
         while let Some((region @ 1.., total)) = times.regions.pop_last() {
             add(times.regions.entry(regions[region as usize].parent).or_default(), total);
             merge(&mut self.regions, region, total);

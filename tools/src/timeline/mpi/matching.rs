@@ -21,15 +21,23 @@ pub(super) enum Match<'a> {
 type Ends<'a> = [Reader<'a, End>; 2];
 
 impl Job<'_> {
-    /// Reads a route, and returns whether its first send is for its first receive, and so on.
-    fn is_sound(&self, route: u64, [sends, receives]: &mut Ends<'_>) -> Result<bool> {
+    /// Reads a route, and returns for how many of its messages the first send is for the first receive, and so on.
+    fn sound_count(&self, route: u64, [sends, receives]: &mut Ends<'_>) -> Result<u64> {
         let (mut firsts, mut counts) = ([None::<End>; 2], [0_u64; 2]);
         let (mut agrees, mut earliest) = (!self.is_mixed, 0);
+        // The last requests that were open together: how many receives came before them, and when they were done.
+        let (mut last_requests, mut done) = (None, 0);
         loop {
             let mut receive = receives.take_of(route)?;
             while let Some(probe) = receive.filter(|end| matches!(end.kind, Kind::Probe)) {
                 agrees &= firsts[1].get_or_insert(probe).communicator == probe.communicator;
                 receive = receives.take_of(route)?;
+            }
+            if let Some(End { kind: Kind::Receive(posted), span, .. }) = receive {
+                if posted > done {
+                    last_requests = (posted < span[0]).then_some(counts[1]);
+                }
+                done = done.max(span[1]);
             }
             let pair = [sends.take_of(route)?, receive];
             for (side, end) in pair.iter().enumerate().filter_map(|(side, end)| Some((side, (*end)?))) {
@@ -45,7 +53,7 @@ impl Job<'_> {
                 _ => {}
             }
         }
-        let [Some(sender), Some(receiver)] = firsts.map(|end| self.ranks.get(&end?.rank)) else { return Ok(false) };
+        let [Some(sender), Some(receiver)] = firsts.map(|end| self.ranks.get(&end?.rank)) else { return Ok(0) };
         let processes = [sender, receiver].map(|rank| self.process(rank));
         let have_start = sender.initialized.and(receiver.initialized).is_some();
         let counts_fit = if have_start && processes.iter().all(|process| !process.lacks_functions) {
@@ -56,20 +64,24 @@ impl Job<'_> {
             let is_in_time = error.is_none_or(|error| earliest <= error.saturating_add(TOO_EARLY));
             counts[0] == counts[1] && !sender.is_cut && !receiver.is_cut && is_in_time
         };
-        Ok(agrees && counts_fit && processes.iter().all(|process| !process.has_gaps))
+        // The trace may end before one of those is completed, whose message the next would seem to have got.
+        let is_unfinished = receiver.is_cut || counts[0] > counts[1];
+        let count = last_requests.filter(|_| is_unfinished).unwrap_or(u64::MAX);
+        Ok(if agrees && counts_fit && processes.iter().all(|process| !process.has_gaps) { count } else { 0 })
     }
 
     fn match_messages(&self, act: &mut impl FnMut(Match<'_>) -> Result<()>) -> Result<()> {
         let read = || anyhow::Ok([self.ends.read(SENDS)?, self.ends.read(RECEIVES)?]);
         let (mut ahead, [mut sends, mut receives]) = (read()?, read()?);
         while let Some(route) = sends.key().into_iter().chain(receives.key()).min() {
-            let is_sound = self.is_sound(route, &mut ahead)?;
+            let mut sound = self.sound_count(route, &mut ahead)?;
             while let Some(receive) = receives.take_of(route)? {
-                match sends.peek().filter(|(own, _)| is_sound && *own == route) {
+                match sends.peek().filter(|(own, _)| sound > 0 && *own == route) {
                     Some((_, send)) => act(Match::Message(send, &receive))?,
                     None => act(Match::Lost(&receive))?,
                 }
                 if !matches!(receive.kind, Kind::Probe) {
+                    sound = sound.saturating_sub(1);
                     sends.take_of(route)?;
                 }
             }

@@ -18,19 +18,27 @@ use hashbrown::HashSet;
 use job::{Job, Rank};
 use waits::{Doing, Waits};
 
-use super::{Process, Timeline};
+use super::{Corrections, Process, Timeline};
 
 /// A correction of so many nanoseconds is more than a good alignment leaves.
 pub(super) const LARGE_CORRECTION: u64 = 1_000_000;
 
-/// Corrects the times so that no message arrives before it was sent.
-pub(super) fn put_in_order(timeline: &mut Timeline) -> Result<()> {
+/// Corrects the times so that no message arrives before it was sent. Returns the most by which a clock is put forward.
+pub(super) fn put_in_order(timeline: &mut Timeline) -> Result<u64> {
     let has_several = timeline.processes.iter().filter(|process| process.rank.is_some()).count() > 1;
-    if has_several && timeline.metadata.find_attribute("mpi.comm").is_some() {
-        let corrections = causality::corrections(&Job::read(timeline)?)?;
-        timeline.correct(corrections);
+    if !has_several || timeline.metadata.find_attribute("mpi.comm").is_none() {
+        return Ok(0);
     }
-    Ok(())
+    let (corrections, is_set_apart) = Job::read(timeline)?.corrections()?;
+    let greatest = corrections.as_ref().map_or(0, Corrections::greatest);
+    timeline.correct(corrections);
+    // Such a clock was wrong from the start, and the first receive should not seem to have taken so long.
+    if let Some(corrections) = timeline.corrections.take_if(|_| is_set_apart) {
+        timeline.processes.iter_mut().zip(corrections.totals).for_each(|(process, total)| process.delay(total));
+        let (rest, _) = Job::read(timeline)?.corrections()?;
+        timeline.correct(rest);
+    }
+    Ok(greatest)
 }
 
 /// Adds to a report what a trace says of its ranks, if it has calls to MPI. The timeline is not yet [in order](put_in_order).
@@ -39,18 +47,28 @@ pub(crate) fn explain(mut timeline: Timeline, report: &mut Report) -> Result<()>
         return Ok(());
     }
     let job = Job::read(&timeline)?;
-    let Some(corrections) = causality::corrections(&job)? else { return job.explain(report) };
+    let (corrections, is_set_apart) = job.corrections()?;
+    if corrections.is_none() || is_set_apart {
+        return job.explain(is_set_apart, report);
+    }
     drop(job);
-    timeline.correct(Some(corrections));
-    Job::read(&timeline)?.explain(report)
+    timeline.correct(corrections);
+    Job::read(&timeline)?.explain(false, report)
 }
 
 impl Job<'_> {
+    /// With whether they show that a clock which is not aligned is set apart from the others.
+    fn corrections(&self) -> Result<(Option<Corrections>, bool)> {
+        let corrections = causality::corrections(self)?;
+        let is_large = corrections.as_ref().is_some_and(|own| own.greatest() >= LARGE_CORRECTION);
+        Ok((corrections, is_large && self.ranks.values().any(|rank| self.process(rank).clock_error.is_none())))
+    }
+
     /// The ranks whose times are known to be by one clock.
-    fn timed_ranks(&self) -> HashSet<u32> {
+    fn timed_ranks(&self, is_set_apart: bool) -> HashSet<u32> {
         let started = self.ranks.values().map(|rank| self.process(rank)).filter(|process| process.start.is_some());
         let hosts = HashSet::<_>::from_iter(started.map(|process| process.host.as_ref()));
-        let has_one_host = hosts.len() == 1 && !hosts.contains(&None) && self.timeline.correction() < LARGE_CORRECTION;
+        let has_one_host = hosts.len() == 1 && !hosts.contains(&None) && !is_set_apart;
         let is_timed = |process: &Process| process.clock_error.is_some() || has_one_host && process.start.is_some();
         self.ranks.iter().filter(|(_, rank)| is_timed(self.process(rank))).map(|(&number, _)| number).collect()
     }
@@ -74,8 +92,9 @@ impl Job<'_> {
 
     /// `lost` calls have no match.
     fn remark(&self, lost: u64, timed: &HashSet<u32>, report: &mut Report) {
-        let (flaws, correction) = (self.flaws().join(", and "), self.timeline.correction());
-        if correction >= LARGE_CORRECTION && !timed.is_empty() {
+        let (flaws, correction) =
+            (self.flaws().join(", and "), self.timeline.corrections.as_ref().map_or(0, Corrections::greatest));
+        if correction >= LARGE_CORRECTION {
             report.warn(format!(
                 "The ranks' clocks have drifted apart, so waits can be off by {:.3} s each.",
                 correction as f64 / 1e9
@@ -102,11 +121,11 @@ impl Job<'_> {
         }
     }
 
-    fn explain(mut self, report: &mut Report) -> Result<()> {
+    fn explain(mut self, is_set_apart: bool, report: &mut Report) -> Result<()> {
         if self.size < 2 {
             return Ok(());
         }
-        let timed = self.timed_ranks();
+        let timed = self.timed_ranks(is_set_apart);
         let (waits, mut doing, mut balance) = (Waits::of(&self, &timed)?, Doing::new(), Balance::default());
         let mut calls = std::mem::replace(&mut self.calls, Calls::new(self.timeline));
         for (&number, rank) in &self.ranks {
@@ -133,6 +152,11 @@ impl Job<'_> {
         };
         let is_whole = self.flaws().is_empty();
         let regions = if is_whole { balance.fill_in(&mut ranks, &self, &calls) } else { Default::default() };
+        if is_whole && balance.has_busier_threads {
+            report.notes.push(
+                "The whole run's efficiencies are of the main threads, and others were in MPI for longer.".to_owned(),
+            );
+        }
         self.remark(waits.lost, &timed, report);
         report
             .set_ranks(ranks, |path| regions.get(path).map(|own| (*own, own.slowest.and_then(|rank| self.host(rank)))));

@@ -46,6 +46,8 @@ struct Delays<'a> {
     job: &'a Job<'a>,
     /// The ranks whose times can be compared.
     timed: &'a HashSet<u32>,
+    /// By function: whether it waits for other ranks at all.
+    blocks: Vec<bool>,
     all: Sorted<Option<Delay>>,
 }
 
@@ -55,15 +57,17 @@ impl Delays<'_> {
     }
 
     /// The latest time at which another rank can have come that a call has waited for, given the error of the clocks.
+    /// Their drift is not quite steady, so a part of the call's length is added.
     fn limit(&self, end: &End) -> u64 {
         let error = self.job.timeline.clock_error;
-        end.span[1].saturating_add(if error > 0 { 2 * error + (end.span[1] - end.span[0]) / 20 } else { 0 })
+        let slack = error.saturating_mul(2).saturating_add((end.span[1] - end.span[0]) / 20);
+        end.span[1].saturating_add(if error > 0 { slack } else { 0 })
     }
 
     /// The `other` rank has come at a time.
     fn add(&mut self, waiting: &End, state: State, other: &End, time: u64) -> Result<()> {
         match waiting.site {
-            Some(site) if time > waiting.span[0] && other.rank != waiting.rank => {
+            Some(site) if self.blocks[site[0] as usize] && time > waiting.span[0] && other.rank != waiting.rank => {
                 let group = Group { site, state, for_rank: other.rank };
                 let delay = Delay { group, span: [waiting.span[0], time.min(waiting.span[1])], thread: other.thread };
                 self.all.push(0, waiting.call, &Some(delay))
@@ -141,7 +145,10 @@ impl Waits {
     /// Between the ranks that are `timed`.
     pub fn of(job: &Job<'_>, timed: &HashSet<u32>) -> Result<Waits> {
         let folder = &job.timeline.folder;
-        let mut delays = Delays { job, timed, all: Sorted::new(folder, 1) };
+        let is_local =
+            |name: &str| ["MPI_I", "MPI_Test", "MPI_Start", "MPI_Bsend"].iter().any(|start| name.starts_with(start));
+        let blocks = job.calls.names.iter().map(|name| !is_local(name)).collect();
+        let mut delays = Delays { job, timed, blocks, all: Sorted::new(folder, 1) };
         job.matches(|found| match found {
             Match::Message(send, receive) => delays.add_message(send, receive),
             Match::Collective(arrivals, completions) => delays.add_collective(arrivals, completions),
