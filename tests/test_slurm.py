@@ -210,6 +210,21 @@ def test_the_traces_of_a_killed_step_stay(slurm, cali):
     cali.export("-o", "run.pftrace", *Path().glob("run/cali-run-*/traces"))
 
 
+def test_outside_a_job_the_files_of_hosts_whose_clocks_differ_are_of_one_run(cali):
+    """MPICH's mpirun gives its ranks no name of their job."""
+    mpich = Mpi("mpich", cali)
+    rank = ["sh", "-c", 'hostname "host$1" && exec faketime -f "$1" "$0" after "$2"', mpich.build("life.c")]
+    done = mpich.mix(*(["unshare", "-u", *rank, clock, SPOT] for clock in ("-1h", "-3h", "-2h")))
+    assert merge(cali, done.stderr).stderr == "" and steps() == [1, 3, 6]
+
+
+def test_a_job_on_another_host_with_the_same_process_id_keeps_its_own_overview(slurm):
+    for host in HOSTS[:2]:
+        slurm.run("srun", "-w", host, "unshare", "--pid", "--fork", "--mount-proc", "cali-run", "sleep", "0.1")
+    first, second = sorted(os.listdir(), key=len)
+    assert second == first.replace(".cali", "-2.cali")
+
+
 def test_without_cali_run_checkpoints_outlast_a_lost_host(slurm, cali):
     job = under_way(slurm, command(cali, "pmix", 0, configured(f"{SPOT},checkpoint=0.2")), files="*of4.cali")
     slurm.lose("n3")
