@@ -110,7 +110,7 @@ pub fn launch_hash() -> Option<u64> {
     static HASH: OnceLock<Option<u64>> = OnceLock::new();
     *HASH.get_or_init(|| {
         let server = Some(SERVER.load(Ordering::Relaxed)).filter(|server| *server > 0);
-        let command = server.and_then(|server| crate::descriptors::read(&format!("/proc/{server}/cmdline")).ok());
+        let command = server.and_then(|server| crate::descriptors::read(format!("/proc/{server}/cmdline")).ok());
         let words = command.iter().flat_map(|command| command.split(|&byte| byte == 0));
         let (job, address) = (job_hash(), words.skip_while(|word| word != b"--control-port").nth(1));
         (job.is_some() || address.is_some()).then(|| foldhash::quality::FixedState::default().hash_one((job, address)))
