@@ -13,18 +13,27 @@ pub struct Facts(pub BTreeMap<String, Vec<String>>);
 impl Facts {
     /// Adds the globals of a stream.
     pub fn add(&mut self, record: Record<'_>, metadata: &Metadata) {
-        /// More would not be read.
-        const MOST_VALUES: usize = 32;
         let mut entries = Vec::from_iter(record.entries(metadata));
         let in_tree = entries.len() - record.values().len();
         entries[..in_tree].reverse();
         for (attribute, value) in entries {
             let (attribute, text) = (metadata.attribute(attribute), value.to_string());
             if !attribute.properties.has(Properties::HIDDEN) {
-                let values = self.0.entry(attribute.name.clone()).or_default();
-                values.extend((values.len() < MOST_VALUES && !values.contains(&text)).then_some(text));
+                self.add_value(&attribute.name, text);
             }
         }
+    }
+
+    fn add_value(&mut self, name: &str, text: String) {
+        /// More would not be read.
+        const MOST_VALUES: usize = 32;
+        let values = self.0.entry(name.to_owned()).or_default();
+        values.extend((values.len() < MOST_VALUES && !values.contains(&text)).then_some(text));
+    }
+
+    /// Adds those of other streams.
+    pub(crate) fn extend(&mut self, other: Facts) {
+        other.0.into_iter().for_each(|(name, values)| values.into_iter().for_each(|text| self.add_value(&name, text)));
     }
 
     pub(crate) fn values(&self, name: &str) -> &[String] {

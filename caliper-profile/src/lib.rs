@@ -37,6 +37,7 @@ pub use page::{Base, Page};
 pub use profile::{Column, Profile, Runs, Spread};
 pub use profiler::{Profiler, Purpose};
 pub use run::{Amount, Headline, Run};
+pub use stream::Extent;
 pub use table::rounded;
 
 pub use folded::SPEC as FOLDED;

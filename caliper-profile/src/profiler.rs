@@ -15,7 +15,7 @@ use crate::frames::{Frames, Row};
 use crate::metrics::{Metrics, Reading};
 use crate::overview::names::KIND;
 use crate::run::OpenRun;
-use crate::stream::{Context, Filter, Stream, is_timed};
+use crate::stream::{Context, Extent, Filter, Stream, is_timed};
 use crate::{Frame, Run};
 
 /// The kind that `spot` gives the rows of its profile.
@@ -54,6 +54,8 @@ pub struct Profiler {
     chooses_kind: bool,
     pub(crate) readings: Vec<Reading>,
     source: String,
+    /// Where the present rows are, if the caller keeps count.
+    pub(crate) extent: Option<Extent>,
     stream: Stream,
     /// The globals that a trace has before it is whole.
     early: Option<Origin>,
@@ -87,6 +89,7 @@ impl Profiler {
             chooses_kind: query.conditions.iter().any(|condition| condition.name == KIND && !condition.negated),
             readings,
             source,
+            extent: None,
             stream,
             early,
             previous,
@@ -156,6 +159,7 @@ impl Profiler {
     }
 
     pub(crate) fn end_with(&mut self, origin: Origin) {
+        self.stream.extents.extend(self.extent);
         if origin.is_early {
             return self.early = Some(origin.without_times());
         }
@@ -185,7 +189,8 @@ impl Profiler {
     }
 
     fn close_stream(&mut self, ended: Option<(Stream, Origin, String)>) {
-        let Some((stream, origin, ref source)) = ended else { return };
+        let Some((mut stream, origin, ref source)) = ended else { return };
+        let extents = std::mem::take(&mut stream.extents);
         self.close_folders(|folder| !Path::new(source).starts_with(folder));
         let Profiler { frames, metrics, purpose, filter, .. } = self;
         let (headline, processes) = match stream
@@ -194,7 +199,7 @@ impl Profiler {
             Ok((headline, processes)) if !processes.is_empty() => (headline, processes),
             other => return self.unfit = self.unfit.take().or(Some((source.clone(), other.err().unwrap_or_default()))),
         };
-        let mut run = OpenRun::new(source, headline, &origin);
+        let mut run = OpenRun::new(source, extents, headline, &origin);
         let mut place = None;
         if let [only] = &processes[..]
             && let Some(rank) = only.rank

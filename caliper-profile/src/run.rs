@@ -9,6 +9,7 @@ use crate::facts::Origin;
 use crate::mean::{Divisor, Mean, Values};
 use crate::metrics::{MAIN, Metric, Metrics};
 use crate::process::Process;
+use crate::stream::Extent;
 use crate::table::Table;
 
 /// What a run's main metric is.
@@ -139,6 +140,8 @@ pub struct Run {
     pub(crate) world_size: Option<usize>,
     /// How many streams a query has made it of.
     pub(crate) streams: usize,
+    /// Where its rows are, if the profiler has been told.
+    pub(crate) extents: Vec<Extent>,
     pub(crate) values: Values,
     combinings: Vec<Combining>,
     /// The metric that has the time for which any thread was in a region.
@@ -158,6 +161,11 @@ fn ranges(numbers: &[i64]) -> String {
 }
 
 impl Run {
+    /// How many ranks it has had, even if the files of some are missing.
+    pub fn job_size(&self) -> usize {
+        self.world_size.unwrap_or(0).max(self.ranks)
+    }
+
     /// The numbers of its ranks as text, if they are known.
     pub(crate) fn rank_list(&self) -> Option<String> {
         match self.ranks {
@@ -215,7 +223,7 @@ pub(crate) struct OpenRun {
 }
 
 impl OpenRun {
-    pub fn new(source: &str, headline: Headline, origin: &Origin) -> OpenRun {
+    pub fn new(source: &str, extents: Vec<Extent>, headline: Headline, origin: &Origin) -> OpenRun {
         let run = Run {
             source: source.to_owned(),
             headline,
@@ -226,6 +234,7 @@ impl OpenRun {
             rank_numbers: Vec::new(),
             world_size: origin.world_size,
             streams: origin.streams,
+            extents,
             values: Values::default(),
             combinings: Vec::new(),
             on_the_clock: None,
@@ -239,6 +248,7 @@ impl OpenRun {
 
     /// The same run, which may now learn what its main metric is.
     pub fn joined_by(mut self, other: OpenRun) -> OpenRun {
+        self.run.extents.extend(other.run.extents);
         if self.run.headline.is_blank {
             self.run.headline = other.run.headline;
         }

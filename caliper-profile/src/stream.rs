@@ -17,6 +17,17 @@ pub(crate) struct Stream {
     tables: BTreeMap<Option<i64>, Table>,
     /// The most sums that any mean of sums is of.
     most_sums: f64,
+    /// Where in the input its rows are.
+    pub extents: Vec<Extent>,
+}
+
+/// The rows of a file up to a record of globals, or up to its end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Extent {
+    /// The number of the file.
+    pub source: usize,
+    /// How many records of globals it has before these rows.
+    pub index: usize,
 }
 
 /// What a stream is read with.
@@ -157,6 +168,7 @@ impl Stream {
     /// Takes in a later stream of the same process.
     pub fn extend(&mut self, later: Stream, frames: &[Frame], metrics: &Metrics) {
         self.most_sums = self.most_sums.max(later.most_sums);
+        self.extents.extend(later.extents);
         for (rank, table) in later.tables {
             self.tables.entry(rank).or_default().merge(table, frames, |metric| metrics.all[metric].measure.combining);
         }

@@ -9,6 +9,7 @@ mod json;
 pub mod query;
 pub mod report;
 pub mod run;
+mod scaling;
 pub mod stat;
 mod terminal;
 mod timeline;

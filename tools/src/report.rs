@@ -13,6 +13,7 @@ use crate::export::spool_folder;
 use crate::input::{self, Consumer, Source};
 use crate::timeline::spool::Spool;
 use crate::timeline::{Sorter, Timeline, mpi};
+use crate::scaling;
 
 const TOOL: &str = "cali-report";
 
@@ -33,7 +34,8 @@ enum Format {
 #[command(name = TOOL, version = caliper::VERSION)]
 #[command(after_help = "Example: cali-run -o job -- ./app && cali-report -o job.html job.cali
 
-It shows whatever a profile or a trace has. The files of single ranks are one run, and of several runs it shows the mean.")]
+It shows whatever a profile or a trace has. The files of single ranks are one run, and of several runs it shows the mean.
+With --scaling it compares runs of different sizes: cali-report --scaling n1/ n2/ n4/")]
 pub struct Arguments {
     /// Without it, the end of the output's name decides, or else it is text
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
@@ -41,6 +43,8 @@ pub struct Arguments {
     /// Show so many rows in the main tables of the text, and not 10
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
+    #[command(flatten)]
+    scaling: scaling::Flags,
     #[command(flatten)]
     common: Common,
 }
@@ -124,6 +128,16 @@ impl Consumer for Reader {
 }
 
 impl Arguments {
+    fn write_scaling(&self, format: Format) -> Result<bool> {
+        let (scaling, mut output) = self.scaling.study(TOOL, &self.common)?;
+        output.with(|out| match format {
+            Format::Text => scaling.write_text(self.top.map(|top| top as usize), out),
+            Format::Json => scaling.write_json(out),
+            Format::Html => scaling.write_html(out),
+        })?;
+        output.finish(&[]).map(|()| true)
+    }
+
     /// Returns whether all input was whole.
     pub fn run(&self) -> Result<bool> {
         if self.common.documents.print(Self::command())? {
@@ -133,6 +147,9 @@ impl Arguments {
         let format = self.format.or_else(by_name).unwrap_or(Format::Text);
         if self.top.is_some() && format != Format::Text {
             bail!(Usage("--top is only for the text: the JSON and the page have all rows".to_owned()));
+        }
+        if self.scaling.is_on() {
+            return self.write_scaling(format);
         }
         let sources = Source::list(&self.common.inputs)?;
         let mut output = self.common.open_output(sources.iter().map(Source::metadata))?;

@@ -77,12 +77,14 @@ impl Description {
         let command = [&b"["[..], &process::arguments().join(&b','), b"]"].concat();
         let (executable, system) = (crate::mappings::program(), process::System::now());
         let job = process::job();
+        let threads = std::env::var_os("OMP_NUM_THREADS").filter(|threads| !threads.is_empty());
         let facts = [
             ("cmdline", "set of string", Some(Value::String(&command))),
             ("executable", "string", executable.file_name().map(|name| Value::String(name.as_encoded_bytes()))),
             ("hostname", "string", Some(system.host.as_str().into())),
             ("launchdate", "date", process::launch_date().map(Value::Uint)),
             ("jobid", "string", job.as_ref().map(|job| Value::String(job.as_encoded_bytes()))),
+            ("omp_num_threads", "string", threads.as_ref().map(|threads| Value::String(threads.as_encoded_bytes()))),
         ];
         for (name, adiak_type, value) in facts {
             // A reader would take a program's own attribute of this name for the same.

@@ -62,7 +62,7 @@ settings! { pub OF_PROCESS:
         "auto uses the CPU's counter where the kernel does; monotonic always asks clock_gettime.";
     STRICT = "CALI_STRICT", "false", "Makes the program exit with status 70 if any annotation was wrong.";
     RUN_METADATA = "CALI_RUN_METADATA", "true",
-        "Adds the globals cmdline, executable, hostname, launchdate and jobid, unless the program sets them.";
+        "Adds the globals cmdline, executable, hostname, launchdate, jobid and omp_num_threads, unless the program sets them.";
     RUN = "CALI_RUN", "", "Set by the library, so that the processes which a program starts do not replace its files.";
     RUN_CONFIG = "CALI_RUN_CONFIG", "", "Set by cali-run: the recipes of --config, which run beside those of CALI_CONFIG.";
     RUN_CHANNELS = "CALI_RUN_CHANNELS", "", "Set by cali-run: the recipes whose output it reads itself.";

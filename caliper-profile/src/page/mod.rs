@@ -108,6 +108,8 @@ impl Page {
             include_str!("report/listing.js"),
             include_str!("report/charts.js"),
             include_str!("report/sections.js"),
+            include_str!("report/ranks.js"),
+            include_str!("report/scaling.js"),
             include_str!("report/main.js"),
         ];
         const SCRIPTS: &[&str] = &[

@@ -94,7 +94,7 @@ pub(super) enum Content {
 
 /// Rows under headings. A column without any value is left out.
 pub(super) struct Table {
-    columns: Vec<(&'static str, Content)>,
+    columns: Vec<(String, Content)>,
     rows: Vec<Vec<String>>,
 }
 
@@ -103,7 +103,13 @@ impl Table {
         columns: [(&'static str, Content); N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) -> Table {
-        Table { columns: columns.to_vec(), rows: rows.into_iter().map(Vec::from).collect() }
+        let columns = columns.map(|(heading, content)| (heading.to_owned(), content));
+        Table::of_lists(columns.into(), rows.into_iter().map(Vec::from).collect())
+    }
+
+    /// Each row has a cell for each column.
+    pub fn of_lists(columns: Vec<(String, Content)>, rows: Vec<Vec<String>>) -> Table {
+        Table { columns, rows }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -112,7 +118,7 @@ impl Table {
 
     /// By column, with 0 for one that is left out. The widest texts give way until all fit.
     fn widths(&self) -> Vec<usize> {
-        let of_column = |(number, (heading, _)): (usize, &(&str, _))| {
+        let of_column = |(number, (heading, _)): (usize, &(String, _))| {
             let widest = self.rows.iter().map(|row| width(printable(&row[number]).as_bytes())).max().unwrap_or(0);
             if widest == 0 { 0 } else { widest.max(heading.len()).min(WIDTH) }
         };
@@ -130,7 +136,7 @@ impl Table {
     }
 
     pub fn push_to(&self, out: &mut String) {
-        let (widths, headings) = (self.widths(), Vec::from_iter(self.columns.iter().map(|column| column.0.to_owned())));
+        let (widths, headings) = (self.widths(), Vec::from_iter(self.columns.iter().map(|column| column.0.clone())));
         let has_headings = headings.iter().any(|heading| !heading.is_empty());
         for row in has_headings.then_some(&headings).into_iter().chain(&self.rows) {
             let mut line = String::new();

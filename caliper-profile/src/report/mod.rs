@@ -19,6 +19,7 @@ mod ranks;
 mod regions;
 mod reporter;
 mod rows;
+pub mod scaling;
 mod shares;
 mod text;
 

@@ -30,8 +30,13 @@ impl Report {
 
     /// Writes one HTML file.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.page.write_with(Some(self.sections()), out)
+    }
+
+    /// What the page's scripts get.
+    pub(super) fn sections(&self) -> serde_json::Value {
         let regions = self.regions.iter().map(|region| Placed { name: &region.name, depth: region.depth, region });
-        let sections = json!({
+        json!({
             "command": self.command, "run_count": self.run_count, "rank_count": self.rank_count,
             "elapsed": self.elapsed, "cpu": self.cpu, "whole_time": self.whole_time(),
             "warnings": self.warnings, "notes": self.notes, "findings": self.findings,
@@ -39,7 +44,6 @@ impl Report {
             "region_time": self.region_time, "regions": Vec::from_iter(regions),
             "samples": self.samples, "functions": self.functions, "kernels": self.kernels, "metrics": self.metrics,
             "processes": self.processes, "memory": self.memory, "files": self.files,
-        });
-        self.page.write_with(Some(sections), out)
+        })
     }
 }

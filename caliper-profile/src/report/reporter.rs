@@ -297,10 +297,9 @@ fn notes(report: &Report, is_overview: bool, differ_in_ranks: bool) -> Vec<Strin
             (true, None) => " The processes are those of the first.",
             _ => "",
         };
-        notes.push(format!(
-            "The numbers are means over {} runs{sizes}.{first} cali-diff compares runs.",
-            report.run_count
-        ));
+        let tool =
+            if differ_in_ranks { "`cali-report --scaling` compares their sizes" } else { "cali-diff compares runs" };
+        notes.push(format!("The numbers are means over {} runs{sizes}.{first} {tool}.", report.run_count));
     }
     let lacks_parts = report.time.is_none_or(|time| time.compute.is_none());
     let lacking = match (is_overview, &report.memory, &report.files) {

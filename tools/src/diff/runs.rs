@@ -1,5 +1,7 @@
 //! Reads the runs of both sides. Only those that still wait for ranks are in memory.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow, bail};
 use caliper_format::measure::Combining;
 use caliper_format::read::Streams;
@@ -45,6 +47,8 @@ struct Reader<'a> {
     warnings: [Vec<String>; 2],
     /// Whether any run's time is from the clock, and whether any is from samples.
     kinds_of_time: [bool; 2],
+    /// For each side, how many ranks its runs have had.
+    rank_counts: [BTreeSet<usize>; 2],
 }
 
 fn listed(titles: &[String]) -> String {
@@ -78,6 +82,7 @@ impl Reader<'_> {
         }
         self.kinds_of_time[usize::from(run.headline.is_sampled)] = true;
         self.counts[self.side] += 1;
+        self.rank_counts[self.side].insert(run.job_size());
         self.whole.add(self.side, &run);
         self.summary.add(self.side, &amounts, run.is_whole, frames);
         self.on_the_clock = self.on_the_clock.take().zip(run.elapsed_amounts()).map(|(mut summary, amounts)| {
@@ -171,6 +176,7 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<Ru
         facts: Default::default(),
         warnings: Default::default(),
         kinds_of_time: [false; 2],
+        rank_counts: Default::default(),
     };
     let options = input::Options { tool: TOOL, threads: None, is_verbose: false, allows_progress_bar: true };
     let read = input::read_all(&sources, &options, &mut Metadata::default(), &mut reader)?;
@@ -189,6 +195,7 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<Ru
         facts,
         warnings: of_runs,
         kinds_of_time,
+        rank_counts,
         ..
     } = reader;
     let mut warnings = read.losses;
@@ -201,6 +208,13 @@ pub(super) fn read(sides: &[Vec<Source>; 2], arguments: &Arguments) -> Result<Ru
         (arguments.whole_run && !whole.is_known(), "Not all files record the elapsed and CPU time of their run."),
     ];
     warnings.extend(remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark.to_owned()));
+    if rank_counts[0].union(&rank_counts[1]).nth(1).is_some() {
+        let [base, new] = rank_counts.map(|counts| Vec::from_iter(counts.iter().map(usize::to_string)).join(" or "));
+        warnings.push(format!(
+            "The runs differ in their number of ranks: {base} in the base, and {new} in the new. \
+            For speed-up and efficiency, use cali-report --scaling."
+        ));
+    }
     Ok(Runs {
         headline: headline.unwrap_or_else(|| Err(anyhow!("there are no runs")))?,
         frames: profiler.into_frames(),

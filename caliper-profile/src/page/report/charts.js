@@ -18,8 +18,10 @@ function axisOf(end, what, units, grows) {
   return { end: grows ? count * step : end, ticks, label: (tick) => asNumber(tick / size), title: `${what} (${unit})` };
 }
 
+const TIME_UNITS = [["hours", 3600], ["seconds", 1], ["milliseconds", 1e-3]];
+
 /** @param {number} end @returns {Axis} */
-const timeAxis = (end) => axisOf(end, "Time since the start", [["hours", 3600], ["seconds", 1], ["milliseconds", 1e-3]], false);
+const timeAxis = (end) => axisOf(end, "Time since the start", TIME_UNITS, false);
 
 /** @param {number} most @returns {Axis} */
 const bytesAxis = (most) => axisOf(most, "Memory held", ["TB", "GB", "MB", "kB", "bytes"].map((unit, place) => [unit, 1000 ** (4 - place)]), true);
@@ -51,11 +53,12 @@ function area(look, spans, end, edges) {
  * Lets the pointer and the arrow keys choose one of the spans.
  * @param {HTMLElement} plot @param {string} name @param {Array<{from: number, until: number}>} spans @param {number} end
  * @param {(span: object) => string} describe
+ * @param {(span: object) => string} title What a span is called. Without it, the spans are of time.
  * @returns {HTMLElement} The line that describes it.
  */
-function readout(plot, name, spans, end, describe) {
+function readout(plot, name, spans, end, describe, title = ({ from, until }) => `${asTime(from)} to ${asTime(until)}`) {
   const [line, cursor] = [element("p", "readout faint"), plot.appendChild(element("div", "cursor"))];
-  const text = (span) => `${asTime(span.from)} to ${asTime(span.until)}: ${describe(span)}`;
+  const text = (span) => `${title(span)}: ${describe(span)}`;
   let chosen = 0;
   const choose = (place) => {
     const span = spans[(chosen = clamp(place, 0, spans.length - 1))];

@@ -70,8 +70,8 @@ class Listing {
     Object.assign(this, { nouns, rows, details, pick, first, count: first, fields: fields.filter(hasValues) });
     this.head = element("tr", "", ...this.fields.map((field, place) => this.#heading(field, place)));
     const grid = Object.assign(element("table", details ? "opens" : "", element("thead", "", this.head), this.#body), { ariaLabel: nouns });
-    const isBrief = this.fields.filter(({ format }) => format).length < 3;
-    this.element = element("div", isBrief ? "listing brief" : "listing", grid, ...(rows.length > first ? [this.#foot()] : []));
+    const numbers = this.fields.filter(({ format }) => format).length;
+    this.element = element("div", numbers < 3 ? "listing brief" : numbers > 6 ? "listing wide" : "listing", grid, ...(rows.length > first ? [this.#foot()] : []));
     this.#draw();
   }
 

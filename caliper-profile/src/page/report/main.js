@@ -1,5 +1,8 @@
 // Puts a report's sections above the tree, which becomes the last of them.
 
+const RUN_SECTIONS = [timeSection, ranksSection, regionsSection, functionsSection, kernelsSection, metricsSection, processesSection, memorySection, filesSection];
+const SECTIONS = [findingsSection, ...(report.scaling ? SCALING_SECTIONS : RUN_SECTIONS), notesSection];
+
 /** @param {HTMLElement} heading */
 function turnTo(heading) {
   heading.scrollIntoView();
@@ -27,7 +30,7 @@ function fillInReport() {
   document.body.className = "report";
 
   const { elapsed, cpu, rank_count: ranks, run_count: runs, command } = report;
-  const figures = [elapsed !== null && `${asTime(elapsed)} elapsed`, cpu !== null && `${asTime(cpu)} of CPU time${ranks > 1 ? " for each rank, on average" : ""}`, ranks > 1 && counted(ranks, "rank"), overRuns];
+  const figures = [elapsed !== null && `${asTime(elapsed)} elapsed`, cpu !== null && `${asTime(cpu)} of CPU time${ranks > 1 ? " for each rank, on average" : ""}`, ranks > 1 && counted(ranks, "rank"), overRuns, report.scaling && sizesSummary()];
   byId("summary").textContent = figures.filter(Boolean).join(" \u00b7 ");
   if (command) byId("warnings").before(element("div", "command", element("code", "", briefly(command, 300))));
   byId("warnings").replaceChildren(...[...new Set([...report.warnings, ...data.warnings])].map((warning) => element("p", "warning", ...sentence(warning))));

@@ -23,13 +23,26 @@ const beside = (...parts) => parts.some(Boolean) && element("div", "beside", ...
 /** @param {string} text @returns {Array<string|Node>} Names are between backticks. */
 const sentence = (text) => visible(text).split(/`([^`]*)`/).map((part, place) => (place % 2 ? element("code", "", element("bdi", "", part)) : part));
 
+const asRatio = (fraction) => asShare(fraction === null ? null : 100 * fraction);
 const asPath = (path) => path.join(" \u203a ");
 const words = (title, value) => ({ title, value });
 const seconds = (title, value, full) => ({ title, value, full, format: asTime });
 const bytes = (title, value, full) => ({ title, value, full, format: asBytes });
 const number = (title, value, full) => ({ title, value, full, format: asNumber });
 const share = (title, value, all) => all > 0 && { title, value, full: all, format: (own) => asShare((100 * own) / all) };
+const ratio = (title, value, full) => ({ title, value, full, format: asRatio });
+const rankField = (title, value) => ({ title, value, format: String });
 const regionField = words("In the region", ({ region }) => asPath(region));
+
+/** The efficiencies of the POP Centre of Excellence: each one's title, and what it is. */
+const EFFICIENCIES = {
+  load_balance: ["Load balance", "The mean useful time over the greatest"],
+  communication_efficiency: ["Communication efficiency", "The greatest useful time over the elapsed time"],
+  parallel_efficiency: ["Parallel efficiency", "Their product: the share of all ranks' time that was useful"],
+};
+
+/** @param {(row: object) => object} holder What has a row's efficiencies. @returns {Field[]} */
+const efficiencyFields = (holder) => Object.entries(EFFICIENCIES).map(([key, [title]]) => ratio(title, (row) => holder(row)[key]));
 
 /** @param {string} title @param {string} nouns @param {Array<{name: string, time: number}>} list @param {number} all @returns {HTMLElement|false} */
 const namedTimes = (title, nouns, list, all) =>
@@ -60,31 +73,44 @@ function timeSection() {
   );
 }
 
-function regionsSection() {
-  const { regions, region_time: times } = report;
-  if (!regions.length) return false;
-  // The greatest regions are shown with those around them, which can have less where ranks differ.
+/**
+ * The greatest regions are shown with those around them, which can have less where ranks differ.
+ * @param {Array<{depth: number}>} regions Each before those inside it. @param {(region: object) => ?number} size
+ * @returns {(count: number) => object[]}
+ */
+function greatestRegions(regions, size) {
   const path = [];
   for (const region of regions) [region.outer, path[region.depth]] = [path[region.depth - 1], region];
-  const ranked = regions.toSorted((one, other) => other.total - one.total);
-  const pick = (count) => {
+  const ranked = regions.toSorted((one, other) => size(other) - size(one));
+  return (count) => {
     const chosen = new Set();
     for (const great of ranked) for (let region = chosen.size < count && great; region && !chosen.has(region); region = region.outer) chosen.add(region);
     return regions.filter((region) => chosen.has(region));
   };
-  const indented = ({ name, depth }) => [styled(element("div", "", ...(depth > 12 ? [element("span", "faint", `${depth + 1} `)] : []), briefly(name)), { paddingLeft: `${Math.min(depth, 12)}em` })];
+}
+
+const indentedField = {
+  ...words("Region", ({ name }) => name),
+  cell: ({ name, depth }) => [styled(element("div", "", ...(depth > 12 ? [element("span", "faint", `${depth + 1} `)] : []), briefly(name)), { paddingLeft: `${Math.min(depth, 12)}em` })],
+};
+
+function regionsSection() {
+  const { regions, region_time: times } = report;
+  if (!regions.length) return false;
   const fields = [
-    { ...words("Region", ({ name }) => name), cell: indented },
+    indentedField,
     seconds("Total", ({ total }) => total),
     share("Share", ({ total }) => total, times && Math.max(times.inside + times.outside, report.elapsed)),
     seconds("Own", (region) => region.self),
     overRanks && seconds("Slowest rank", (region) => region.greatest_total),
     number("Calls", ({ calls }) => calls),
+    ...efficiencyFields((region) => region),
+    { ...rankField("Most useful time on rank", ({ slowest }) => slowest), cell: ({ slowest, slowest_host: host }) => [Object.assign(element("span", "", `${slowest ?? ""}`), { title: host ?? "" })] },
   ];
   return [
     "Regions",
     times && caption(`Time ${times.sampled ? "from samples" : "by the clock"}`, overThreads, overRanks, overRuns),
-    listing({ nouns: "regions", rows: regions, first: 15, fields, pick }),
+    listing({ nouns: "regions", rows: regions, first: 15, fields, pick: greatestRegions(regions, ({ total }) => total) }),
     times?.outside > 0 && caption(`Outside all regions: ${asTime(times.outside)}`),
   ];
 }
@@ -137,7 +163,7 @@ function processesSection() {
   const fields = [
     { ...words("Command", ({ command }) => command), cell: ({ command }) => [briefly(command.length > LONGEST_NAME ? withoutFolder(command) : command)] },
     processes.some(({ host }) => host && host !== processes[0].host) && words("Host", ({ host }) => host),
-    { ...number("Rank", ({ rank }) => rank), format: String },
+    rankField("Rank", ({ rank }) => rank),
     count > processes.length && number("Processes", (process) => process.count),
     seconds("Start", ({ start }) => start),
     seconds("Elapsed", ({ elapsed }) => elapsed),
@@ -246,5 +272,3 @@ function filesSection() {
 function notesSection() {
   return report.notes.length > 0 && ["Notes", ...report.notes.map((note) => element("p", "caption", ...sentence(note)))];
 }
-
-const SECTIONS = [findingsSection, timeSection, regionsSection, functionsSection, kernelsSection, metricsSection, processesSection, memorySection, filesSection, notesSection];
