@@ -44,10 +44,10 @@ function usefulChart({ useful, elapsed }, world) {
   const spans = useful.map((one) => ({ ...one, from: one.rank + gap, until: one.rank + world.block - gap }));
   const bars = (look, key) => area(look, spans, across.end, (span) => [0, span[key] / upward.end]);
   const mean = sumOf(useful, (one) => one.mean * one.count) / sumOf(useful, ({ count }) => count);
-  const plot = element("div", "plot", ...(isBlocked ? [bars("held", "greatest")] : []), bars("compute", "mean"), styled(element("div", "level"), { bottom: asPercent(mean / upward.end) }));
+  const plot = element("div", "plot", ...(isBlocked ? [bars("greatest", "greatest")] : []), bars("compute", "mean"), styled(element("div", "level"), { bottom: asPercent(mean / upward.end) }));
   const describe = (span) =>
     span.count > 1 ? `${asTime(span.mean)} on average, from ${asTime(span.least)} to ${asTime(span.greatest)} for rank ${onHost(span.slowest, span.host)}` : `${asTime(span.mean)}${span.host ? ` on ${visible(span.host)}` : ""}`;
-  const keys = [keyed("compute", isBlocked ? `The mean of a block of ${asNumber(world.block)} ranks` : "A rank's time outside MPI"), isBlocked && keyed("held", "Its slowest rank"), keyed("level", `The mean of all, ${asTime(mean)}`)];
+  const keys = [keyed("compute", isBlocked ? `The mean of a block of ${asNumber(world.block)} ranks` : "A rank's time outside MPI"), isBlocked && keyed("greatest", "Its slowest rank"), keyed("level", `The mean of all, ${asTime(mean)}`)];
   const title = ({ rank }) => asRanks(world, rank).replace("r", "R");
   return [withAxes(plot, across, upward), element("ul", "legend", ...keys.filter(Boolean)), readout(plot, "Useful time by rank", spans, across.end, describe, title)];
 }
@@ -147,7 +147,7 @@ function rankWaits(waits) {
     words("Which was in", ({ doing }) => asPath(doing) || "(no region)"),
     seconds("Time", (wait) => wait.seconds, mostOf(waits, (wait) => wait.seconds)),
   ];
-  return listing({ nouns: "waits", rows: waits, fields });
+  return waits.length > 0 && element("div", "rank-waits", listing({ nouns: "waits", rows: waits, fields }));
 }
 
 function ranksSection() {

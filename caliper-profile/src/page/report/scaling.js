@@ -74,7 +74,8 @@ const inPercent = (fraction) => (fraction === null ? null : 100 * fraction);
 
 function wholeRunSection() {
   const { sizes, regions, functions } = scaling;
-  const loses = (part) => lastPoint(part).speedup !== null && lastPoint(part).self_lost > sizes.at(-1).time / 100;
+  // The speed-up of what the base hardly has would only squeeze the other curves.
+  const loses = (part) => part.sizes[0].time > sizes[0].time / 200 && lastPoint(part).self_lost > sizes.at(-1).time / 100;
   const losers = [regions, functions].map((parts) => parts.filter(loses)).find((parts) => parts.length) ?? [];
   const worst = losers.toSorted((one, other) => lastPoint(other).self_lost - lastPoint(one).self_lost).slice(0, MOST_CURVES);
   const parts = [{ name: "The whole run", look: "whole", sizes }, ...worst.map((part, place) => ({ ...part, look: `curve-${place}` }))];
@@ -95,7 +96,7 @@ function wholeRunSection() {
   ];
   return [
     "The whole run",
-    caption(`${scaling.elapsed ? "The elapsed time" : "The time in regions"}${hasRepeats ? ", as the mean over each size's runs" : ""}${worst.length ? ". The charts also have the parts that lose the most" : ""}`),
+    caption(`${scaling.elapsed ? "The elapsed time" : "The time in regions"}${hasRepeats ? ", as the mean over each size's runs" : ""}${worst.length ? ". The charts also have those parts of the base that lose the most" : ""}`),
     beside(speedups, efficiencies),
     listing({ nouns: "sizes", rows, first: Infinity, pick: () => rows, fields }),
   ];
@@ -141,7 +142,7 @@ function scaledRegionsSection() {
 
 function scaledFunctionsSection() {
   const { functions } = scaling;
-  const { explanation, fields, details } = partsTable(functions, "Own time from samples, running or waiting");
+  const { explanation, fields, details } = partsTable(functions, "Own time from samples, with waits");
   fields.at(-1).full = mostOf(functions, (one) => lastPoint(one).lost);
   const all = [words("Function", ({ name }) => name), words("Main caller", ({ caller }) => caller), ...fields];
   return functions.length > 0 && ["Functions", explanation, listing({ nouns: "functions", rows: functions, fields: all, details })];

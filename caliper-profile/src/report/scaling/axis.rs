@@ -69,8 +69,8 @@ fn threads_of(runs: &[FoundRun]) -> Vec<Option<f64>> {
 /// The start of a remedy, with the globals that could be the axis.
 fn choices(runs: &[FoundRun]) -> String {
     const MOST: usize = 8;
-    const BY_CHANCE: [&str; 8] =
-        ["cali.", "starttime.", "launchda", "opts:output", "spot.", "jobid", "os.", "mpi.rank"];
+    const BY_CHANCE: [&str; 9] =
+        ["cali.", "starttime.", "launchda", "cmdline", "opts:output", "spot.", "jobid", "os.", "mpi.rank"];
     let is_choice = |name: &&String| {
         let values = || runs.iter().map(|run| run.facts.values(name));
         !BY_CHANCE.iter().any(|start| name.starts_with(start)) && values().all(|own| own.len() == 1) && varies(values())

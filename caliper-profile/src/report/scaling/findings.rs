@@ -143,6 +143,10 @@ pub(super) fn notes(scaling: &Scaling) -> Vec<String> {
     };
     let is_mean = |region: &Series| !region.slowest_rank && region.name != NO_REGION;
     let others = [
+        (
+            last.ranks > 1 && scaling.regions.iter().any(|region| region.slowest_rank),
+            "Each region has its own slowest rank, so their losses can add up to more than the run's.",
+        ),
         (!scaling.elapsed, "Not all files have their run's elapsed time, so the whole is the time in regions."),
         (
             scaling.regions.iter().any(is_mean),

@@ -1,6 +1,6 @@
 //! Adds up the runs of each size, and compares each size with the base.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use caliper_query::NO_REGION;
 
@@ -91,7 +91,8 @@ pub struct Study {
     tree: Tree,
     command: Option<String>,
     warnings: Vec<String>,
-    notes: Vec<String>,
+    /// The regions that are [`Clock::Repeated`] in any run.
+    repeated: BTreeSet<usize>,
 }
 
 fn say_once(sentences: &mut Vec<String>, holds: bool, sentence: &str) {
@@ -110,7 +111,7 @@ impl Study {
         warnings.append(&mut sizes.warnings);
         let sums = sizes.groups.iter().map(|_| Sums::default()).collect();
         let tree = Tree::new(frames);
-        Ok(Study { mode, runs, sizes, size_of, sums, tree, command: None, warnings, notes: Vec::new() })
+        Ok(Study { mode, runs, sizes, size_of, sums, tree, command: None, warnings, repeated: BTreeSet::new() })
     }
 
     /// Each has to be read, and given to [`Study::add`].
@@ -120,7 +121,7 @@ impl Study {
 
     /// Takes in the rows of the run with this number.
     pub fn add(&mut self, number: usize, reader: RunReader) {
-        let Study { runs, sizes, size_of, sums, tree, command, warnings, notes, .. } = self;
+        let Study { runs, sizes, size_of, sums, tree, command, warnings, repeated, .. } = self;
         let (run, reports, threads) = (&runs[number], reader.finish(), sizes.threads[number]);
         let (report, sums) = (&reports.all, &mut sums[size_of[number]]);
         if sizes.groups[0].runs[0] == number {
@@ -132,12 +133,9 @@ impl Study {
         for (&(number, region, clock), own) in clocks.regions.iter().zip(clocks.own_times()) {
             let [mean, slowest] = match clock {
                 Clock::Known { mean, slowest } => [mean, slowest],
-                Clock::Summed => [None; 2],
-                Clock::Repeated => {
-                    say_once(notes, true, findings::REPEATED);
-                    continue;
-                }
+                Clock::Summed | Clock::Repeated => [None; 2],
             };
+            repeated.extend((clock == Clock::Repeated).then_some(number));
             let tallies = sums.regions.entry(number).or_default();
             tallies[0].add(mean, slowest, region.efficiency);
             tallies[1].add(own[0], own[1], Efficiency::default());
@@ -158,7 +156,7 @@ impl Study {
         sums.sampled_runs += usize::from(sampled.is_some());
         for (name, (seconds, caller)) in times.into_iter().flatten().flatten() {
             let (tally, known) = sums.functions.entry(name.to_owned()).or_default();
-            tally.add(Some(seconds), Some(seconds).filter(|_| report.rank_count == 1), Efficiency::default());
+            tally.add(Some(seconds), None, Efficiency::default());
             *known = known.take().or(caller.map(str::to_owned));
         }
         let efficiency = report.ranks.as_ref().map(|ranks| ranks.efficiency).unwrap_or_default();
@@ -225,6 +223,9 @@ impl Study {
                 series
             });
         }
+        all.retain(|number, series| {
+            !self.repeated.contains(number) || series.sizes.iter().any(|point| point.time.is_some())
+        });
         let mut listed = Vec::from_iter(all.keys().copied());
         let time = |number: &usize| all[number].last().time.unwrap_or(0.0);
         let is_outside = |&number: &usize| frames[number].parent == 0 && frames[number].name == NO_REGION;
@@ -279,7 +280,7 @@ impl Study {
             axis: axis.clone(),
             elapsed,
             warnings,
-            notes: self.notes.clone(),
+            notes: Vec::from_iter((!self.repeated.is_empty()).then(|| findings::REPEATED.to_owned())),
             findings: Vec::new(),
             sizes: sizes.collect(),
             regions: self.regions(&runs),
