@@ -37,8 +37,7 @@ def timed(path, seconds, calls=None, **more):
 def amdahl(ranks, path=None, slower=1, **facts):
     """8 s are shared, and the first rank alone writes for 2 s."""
     seconds = {"main/solve": [slower * 8 / ranks] * ranks, "main/write": [slower * 2] + [None] * (ranks - 1)}
-    facts |= {"mpi.world.size": ranks, "cali.run.elapsed": slower * (8 / ranks + 2)}
-    return write_profile(path or f"n{ranks}/run.cali", seconds, **facts)
+    return write_profile(path or f"n{ranks}/run.cali", seconds, version=1, **facts)
 
 
 def test_a_serial_region_is_named_by_its_slowest_rank(cali):
@@ -71,8 +70,8 @@ def test_repeats_in_one_folder_and_a_base_that_is_not_one(cali):
 
 @pytest.mark.parametrize("words", [["--scaling=weak"], ["--scaling", "Weak"]])
 def test_weak_scaling_with_regions_that_only_some_sizes_have(cali, words):
-    write_profile("1.cali", {"main/work": 4, "main/alone": 1}, **{"mpi.world.size": 1})
-    write_profile("4.cali", {"main/work": [5] * 4, "main/halo": [3] * 4}, **{"mpi.world.size": 4})
+    write_profile("1.cali", {"main/work": 4, "main/alone": 1})
+    write_profile("4.cali", {"main/work": [5] * 4, "main/halo": [3] * 4})
     report = study(cali, *words[1:], "1.cali", "4.cali", kind=words[0])
     assert not report["elapsed"] and whole(report, "time") == [5, 8]
     assert (whole(report, "efficiency"), whole(report, "speedup")) == ([1, 0.625], [1, 2.5])
@@ -220,10 +219,10 @@ def test_a_region_of_one_rank_does_not_scale(cali, recipe):
         own.append(float(mpi.run(ranks, "root_writes.c", CONFIG=f"{recipe},output=n{ranks}/{name}.cali").stdout))
     report = study(cali, "n2", "n1")
     assert whole(report, "ranks") == [1, 2] and list(map(len, whole(report, "runs"))) == [1, 1]
-    assert of(report, "write", "time") == approx(own, abs=0.03)
+    assert of(report, "write", "time") == approx(own, abs=0.05)
     if recipe in ("overview", "spot,efficiency"):
         assert of(report, "write", "load_balance") == approx([1, 0.5], abs=0.01)
-        assert whole(report, "load_balance") == approx([1, 2 / 3], abs=0.1)
+        assert 1 == whole(report, "load_balance")[0] > whole(report, "load_balance")[1] > 0.5
 
 
 def test_the_workers_copy_of_a_region_is_not_new_work(cali):

@@ -4,20 +4,22 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* Returns the seconds that it took. */
+static double sleep_in(const char *region, int microseconds) {
+    cali_begin_region(region);
+    double start = omp_get_wtime();
+    usleep(microseconds);
+    double seconds = omp_get_wtime() - start;
+    cali_end_region(region);
+    return seconds;
+}
+
 int main(int count, char **arguments) {
     (void)arguments;
     if (count == 1) CALI_MARK_BEGIN("main");
-    double start = omp_get_wtime();
-    CALI_MARK_BEGIN("serial");
-    usleep(100000);
-    CALI_MARK_END("serial");
-    double middle = omp_get_wtime();
-#pragma omp parallel
-    {
-        CALI_MARK_BEGIN("shared");
-        usleep(400000 / omp_get_num_threads());
-        CALI_MARK_END("shared");
-    }
-    printf("%f %f\n", middle - start, omp_get_wtime() - middle);
+    double serial = sleep_in("serial", 100000), shared = 0;
+#pragma omp parallel reduction(max : shared)
+    shared = sleep_in("shared", 400000 / omp_get_num_threads());
+    printf("%f %f\n", serial, shared);
     if (count == 1) CALI_MARK_END("main");
 }

@@ -13,11 +13,11 @@ int main(int count, char **arguments) {
     usleep(200000 / size);
     CALI_MARK_END("solve");
     if (rank == 0) {
-        double start = MPI_Wtime();
         CALI_MARK_BEGIN("write");
+        double start = MPI_Wtime();
         usleep(200000);
-        CALI_MARK_END("write");
         printf("%f\n", MPI_Wtime() - start);
+        CALI_MARK_END("write");
     }
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
