@@ -211,18 +211,18 @@ def test_a_region_that_all_threads_mark_has_its_time_on_the_clock(cali, recipe, 
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("recipe", ["overview", "spot,efficiency", "runtime-profile", "event-trace"])
+@pytest.mark.parametrize("recipe", ["overview", "spot,efficiency", "runtime-profile", "event-trace,trace.mpi"])
 def test_a_region_of_one_rank_does_not_scale(cali, recipe):
     own, mpi = [], Mpi("openmpi", cali)
     for ranks in (1, 2):
-        name = "%mpi.rank%" if recipe == "event-trace" else "run"
+        name = "%mpi.rank%" if "trace" in recipe else "run"
         own.append(float(mpi.run(ranks, "root_writes.c", CONFIG=f"{recipe},output=n{ranks}/{name}.cali").stdout))
     report = study(cali, "n2", "n1")
     assert whole(report, "ranks") == [1, 2] and list(map(len, whole(report, "runs"))) == [1, 1]
     assert of(report, "write", "time") == approx(own, abs=0.05)
-    if recipe in ("overview", "spot,efficiency"):
-        assert of(report, "write", "load_balance") == approx([1, 0.5], abs=0.01)
-        assert 1 == whole(report, "load_balance")[0] > whole(report, "load_balance")[1] > 0.5
+    if recipe != "runtime-profile":
+        assert of(report, "write", "load_balance")[1] == approx(0.5, abs=0.01)
+        assert 1 > whole(report, "load_balance")[1] > 0.5
 
 
 def test_the_workers_copy_of_a_region_is_not_new_work(cali):

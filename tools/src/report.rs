@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use caliper_format::read::Streams;
 use caliper_format::{Metadata, Record, names};
-use caliper_profile::report::Reporter;
+use caliper_profile::report::{Report, Reporter};
 use clap::{CommandFactory, Parser, ValueEnum};
 
 use crate::command::{Common, Usage};
 use crate::export::spool_folder;
 use crate::input::{self, Consumer, Source};
+use crate::scaling;
 use crate::timeline::spool::Spool;
 use crate::timeline::{Sorter, Timeline, mpi};
-use crate::scaling;
 
 const TOOL: &str = "cali-report";
 
@@ -128,8 +128,40 @@ impl Consumer for Reader {
 }
 
 impl Arguments {
+    /// Also returns whether all input was whole.
+    fn report(&self, sources: &[Source], options: &input::Options) -> Result<(Report, bool)> {
+        let (reporter, mut metadata, folder) =
+            (Reporter::default(), Metadata::default(), spool_folder(self.common.output.as_deref()));
+        let mut reader = Reader {
+            sources: sources.to_vec(),
+            begun: 0,
+            entered: None,
+            has_records: false,
+            reporter,
+            folder,
+            trace: None,
+        };
+        let read = input::read_all(sources, options, &mut metadata, &mut reader)?;
+        if !reader.has_records {
+            bail!("there is nothing to report");
+        }
+        let mut report = reader.reporter.finish();
+        let explain =
+            |sorter| mpi::explain(Timeline::of(sorter, metadata, reader.folder, read.has_errors), &mut report);
+        if let Some(Err(error)) = reader.trace.map(|trace| trace.and_then(explain)) {
+            report.warn(format!("What the trace says of the ranks is left out: {error:#}."));
+        }
+        read.losses.into_iter().rev().for_each(|loss| report.warn(loss));
+        // A region whose inner rows are missing would seem to have their time.
+        if read.has_errors {
+            report.findings.clear();
+        }
+        Ok((report, !read.has_errors))
+    }
+
     fn write_scaling(&self, format: Format) -> Result<bool> {
-        let (scaling, mut output) = self.scaling.study(TOOL, &self.common)?;
+        let (scaling, mut output) =
+            self.scaling.study(TOOL, &self.common, |sources, options| Ok(self.report(sources, options)?.0))?;
         output.with(|out| match format {
             Format::Text => scaling.write_text(self.top.map(|top| top as usize), out),
             Format::Json => scaling.write_json(out),
@@ -155,38 +187,13 @@ impl Arguments {
         let mut output = self.common.open_output(sources.iter().map(Source::metadata))?;
         let options =
             input::Options { tool: TOOL, threads: self.common.threads, is_verbose: false, allows_progress_bar: true };
-        let (reporter, mut metadata, folder) =
-            (Reporter::default(), Metadata::default(), spool_folder(self.common.output.as_deref()));
-        let mut reader = Reader {
-            sources: sources.clone(),
-            begun: 0,
-            entered: None,
-            has_records: false,
-            reporter,
-            folder,
-            trace: None,
-        };
-        let read = input::read_all(&sources, &options, &mut metadata, &mut reader)?;
-        if !reader.has_records {
-            bail!("there is nothing to report");
-        }
-        let mut report = reader.reporter.finish();
-        let explain =
-            |sorter| mpi::explain(Timeline::of(sorter, metadata, reader.folder, read.has_errors), &mut report);
-        if let Some(Err(error)) = reader.trace.map(|trace| trace.and_then(explain)) {
-            report.warn(format!("What the trace says of the ranks is left out: {error:#}."));
-        }
-        read.losses.into_iter().rev().for_each(|loss| report.warn(loss));
-        // A region whose inner rows are missing would seem to have their time.
-        if read.has_errors {
-            report.findings.clear();
-        }
+        let (report, is_whole) = self.report(&sources, &options)?;
         output.with(|out| match format {
             Format::Text => report.write_text_with(self.top.map(|top| top as usize), out),
             Format::Json => report.write_json(out),
             Format::Html => report.write_html(out),
         })?;
         output.finish(&[])?;
-        Ok(!read.has_errors)
+        Ok(is_whole)
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use caliper_format::read::Streams;
 use caliper_format::{Metadata, Record};
 use caliper_profile::Extent;
+use caliper_profile::report::Report;
 use caliper_profile::report::scaling::{Axis, Mode, RunReader, Scaling, Study, Survey};
 use clap::ValueEnum;
 
@@ -153,8 +154,13 @@ impl Flags {
         }
     }
 
-    /// Reads the input, and opens the output.
-    pub fn study(&self, tool: &'static str, common: &Common) -> Result<(Scaling, Output)> {
+    /// Reads the input, and opens the output. `explain` makes a report that has what a trace says of its ranks.
+    pub fn study(
+        &self,
+        tool: &'static str,
+        common: &Common,
+        explain: impl Fn(&[Source], &input::Options) -> Result<Report>,
+    ) -> Result<(Scaling, Output)> {
         let (kind, inputs) = self.kind(&common.inputs);
         if inputs.is_empty() {
             bail!(Usage("--scaling needs the files or folders of the runs, as in --scaling n1/ n2/ n4/".to_owned()));
@@ -182,6 +188,9 @@ impl Flags {
                 (study.runs()[number].extents.iter().map(renumbered).collect(), RunReader::default());
             let own = Vec::from_iter(numbers.keys().map(|&source| sources[source].clone()));
             read(&own, Reading::Run(&mut reader, extents), &options)?;
+            if reader.traces_mpi() {
+                reader.explained = Some(explain(&own, &options)?).filter(|report| report.run_count == 1);
+            }
             study.add(number, reader);
         }
         Ok((study.finish(losses), output))

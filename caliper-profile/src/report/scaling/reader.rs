@@ -11,6 +11,9 @@ use crate::report::{Report, Reporter};
 /// Takes the rows of one run. It is used as a [`Reporter`] is.
 #[derive(Debug)]
 pub struct RunReader {
+    /// For a trace of MPI: its report with the efficiencies, which takes the place of that of these rows.
+    pub explained: Option<Report>,
+    traces_mpi: bool,
     all: Reporter,
     /// Of the main thread, and of the others.
     by_thread: [Reporter; 2],
@@ -34,7 +37,16 @@ impl Default for RunReader {
     fn default() -> RunReader {
         let (all, by_thread, first_threads, tells_threads, has_workers) = Default::default();
         let lookup = Lookup::any_of([&[IS_MAIN], &["omp.thread.type"], &["os.tid", "pthread.id"], &["mpi.rank"]]);
-        RunReader { all, by_thread, lookup, first_threads, tells_threads, has_workers }
+        RunReader {
+            explained: None,
+            traces_mpi: false,
+            all,
+            by_thread,
+            lookup,
+            first_threads,
+            tells_threads,
+            has_workers,
+        }
     }
 }
 
@@ -45,8 +57,14 @@ impl RunReader {
 
     /// Learns the nodes that were added to the tree. Call it before it gets rows that use them.
     pub fn catch_up(&mut self, metadata: &Metadata) {
+        self.traces_mpi = metadata.find_attribute("event.begin#mpi.function").is_some();
         self.lookup.catch_up(metadata);
         self.reporters().for_each(|reporter| reporter.catch_up(metadata));
+    }
+
+    /// Whether the rows are of a trace with calls to MPI.
+    pub fn traces_mpi(&self) -> bool {
+        self.traces_mpi
     }
 
     /// Says that the next rows are from another file.
@@ -79,6 +97,10 @@ impl RunReader {
 
     pub(super) fn finish(self) -> Reports {
         let by_thread = self.has_workers.then(|| self.by_thread.map(Reporter::finish));
-        Reports { all: self.all.finish(), tells_threads: self.tells_threads, by_thread }
+        Reports {
+            all: self.explained.unwrap_or_else(|| self.all.finish()),
+            tells_threads: self.tells_threads,
+            by_thread,
+        }
     }
 }
