@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--simulator", type=lambda p: Path(p).resolve(), help="the example reduction, if it is built")
     parser.add_argument("--only", default="", help="run the reports whose config or way has this word")
     args = parser.parse_args()
-    by_cargo = ["cargo", "run", "-q", "--release", "--manifest-path", HERE.parents[1] / "Cargo.toml"]
+    by_cargo = ["cargo", "run", "-q", "--release", "--manifest-path", str(HERE.parents[1] / "Cargo.toml")]
     simulator = [args.simulator] if args.simulator else [*by_cargo, "-p", "caliper-services", "--example", "reduction"]
     library = args.prefix / "lib"
     for config, way in REPORTS:
