@@ -9,6 +9,8 @@ use serde::de::DeserializeOwned;
 
 use super::shim::Shim;
 
+type WithPayload<T> = (T, Vec<u8>);
+
 /// An `MPI_Request` that the shim has allocated.
 pub(super) struct Operation(&'static Shim, usize);
 
@@ -89,7 +91,7 @@ impl Link {
     }
 
     /// The same with its payload.
-    pub fn poll_with<T: DeserializeOwned>(&self, rank: Option<u32>) -> Option<(u32, Option<(T, Vec<u8>)>)> {
+    pub fn poll_with<T: DeserializeOwned>(&self, rank: Option<u32>) -> Option<(u32, Option<WithPayload<T>>)> {
         let mut rank = rank.map_or(-1, |rank| rank as _);
         // SAFETY: the communicator is valid, and the buffer has the message's length.
         unsafe {
@@ -125,7 +127,7 @@ pub(crate) fn attach(message: &impl Serialize, mut payload: Vec<u8>) -> Vec<u8> 
 }
 
 /// The message and the payload that [`attach`] has joined.
-pub(crate) fn detach<T: DeserializeOwned>(mut bytes: Vec<u8>) -> Option<(T, Vec<u8>)> {
+pub(crate) fn detach<T: DeserializeOwned>(mut bytes: Vec<u8>) -> Option<WithPayload<T>> {
     let (rest, length) = bytes.split_last_chunk()?;
     let length = u64::from_le_bytes(*length).try_into().ok()?;
     let message = postcard::from_bytes(rest.get(length..)?).ok()?;
