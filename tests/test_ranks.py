@@ -67,6 +67,7 @@ def test_the_default_run_names_the_slowest_rank(mpi, cali):
         ("prologue", OVERVIEW),
         ("pause", OVERVIEW),
         ("worker", SPOT),
+        ("flush", SPOT),
         ("pause", f"{SPOT},profile.mpi,mpi.exclude=MPI_Barrier"),
         ("plain", f"{SPOT},profile.mpi,mem.highwatermark,checkpoint=0.05"),
     ],
@@ -130,3 +131,13 @@ def test_messages_are_between_ranks_of_the_world(mpi, cali, beside):
     messages = {tuple(own.values()) for own in cali.explained("job.cali")["ranks"]["messages"]}
     assert messages == {(0, 1, 1, 800), *((rank, (rank + 2) % 3, 8, 36 * 4) for rank in range(3))}
     assert re.search(r"0 +9 messages +944 B +\|  ##\+\+\|\n +1 +8 messages +144 B +\|\+\+    \|", done.stderr)
+
+
+def test_communicators_leave_nothing_behind_and_a_request_may_change_its_handle(mpi, cali):
+    program = mpi.build("churn.c", linked=False)
+    growth = int(mpi.launch(1, cali.tool("cali-run"), "-o", "job", "--", program).stdout)
+    (own,) = cali.explained("job.cali")["ranks"]["messages"]
+    assert growth < 4000 and own == {"from": 0, "to": 0, "count": 20_005, "bytes": 20_000 + (5 << 18)}
+    mpi.launch(1, cali.tool("cali-run"), "--config", "spot,mpi.message.count,output=counts.cali", "--", program)
+    (row,) = [row for row in read("counts.cali")[0] if row.get("path") == ["MPI_Start"]]
+    assert float(row["max#sum#mmc.send"]) == 5

@@ -28,9 +28,9 @@ pub(super) struct Communicator {
 impl Communicator {
     /// The handle is one that a call has just accepted.
     pub fn of(handle: usize, shim: &Shim, state: &mut State) -> Option<&'static Communicator> {
-        let key = sessions::key(shim);
         // SAFETY: this thread is in a call to MPI, and each note is a communicator that is never freed.
         unsafe {
+            let key = sessions::key(sessions::Note::Communicator, || (shim.call.new_key)());
             (shim.call.note)(handle, key).cast::<Communicator>().as_ref().or_else(|| {
                 let new = &*Box::leak(Box::new(sessions::with_world(shim, handle, || {
                     Communicator::new(handle, shim, state)

@@ -20,7 +20,7 @@ use super::job::Meeting;
 use super::link::{Link, Pause};
 use super::roll_call::{self, Failure, Kind, RollCall, Stay};
 use super::shim::{Group, Shim};
-use super::{clocks, presence};
+use super::{clocks, presence, useful};
 use crate::report::across::{self, Share};
 
 /// How long an absent rank is waited for: at least, and by a rank that has no report to say so.
@@ -118,7 +118,13 @@ fn patience() -> Option<Duration> {
 /// After a flush: makes its reports with the other ranks. If they do not come, the work goes on at a later flush, or
 /// when MPI is finalized.
 pub fn meet(runtime: &'static Runtime) {
-    let (Some(patience), start, mut pause) = (patience(), Instant::now(), Pause::default()) else { return };
+    if let Some(patience) = patience() {
+        useful::while_meeting(|| meet_within(patience, runtime));
+    }
+}
+
+fn meet_within(patience: Duration, runtime: &'static Runtime) {
+    let (start, mut pause) = (Instant::now(), Pause::default());
     // Ranks that have not come to an earlier flush may never do so. Those that flush in step try at the same flushes.
     let stay = |attempt: u64| attempt.is_power_of_two().then(|| Stay::For(patience / if attempt > 1 { 10 } else { 1 }));
     // A failure is dealt with when MPI is finalized.
@@ -253,7 +259,8 @@ pub fn flush_among(runtime: &'static Runtime, channel: &Channel, communicator: u
     let shares: Vec<_> = WAITING.unless_abandoned().map(own).unwrap_or_default();
     let patience = reports.iter().map(|report| report.patience).max();
     if let Some(((shim, group), patience)) = among.filter(|(_, group)| group.size > 1).zip(patience) {
-        match connect_among(shim, (communicator, group), channel, patience).map(|link| link.map(Meeting::new)) {
+        let link = useful::while_meeting(|| connect_among(shim, (communicator, group), channel, patience));
+        match link.map(|link| link.map(Meeting::new)) {
             Ok(Some(mut meeting)) => {
                 for (number, report) in (0..).zip(&reports) {
                     meeting.join_empty((0, number), report.plan());

@@ -11,10 +11,10 @@ use super::calls::Call;
 use super::communicators::Communicator;
 use super::lineage;
 use super::presence;
+use super::sends;
 use super::sessions;
 use super::shapes::{Among, Amount, Completed, Envelope, Pattern, Shape};
 use super::shim::{Arrival, Shim};
-use crate::code::hooks::Demand;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -78,33 +78,12 @@ type Opens = HashMap<(bool, usize), Open>;
 
 /// How many channels want messages.
 pub(super) static DEMAND: AtomicUsize = AtomicUsize::new(0);
-/// The services that want only what is sent.
-pub(super) static SENDS_DEMAND: Demand = Demand::new();
 static OPEN: Lock<Option<Opens>> = Lock::new(None);
 
 /// Lets a call go on, and tells of its messages as far as any channel wants them.
 #[inline(always)]
 pub(super) fn follow(call: &mut Call<'_>) -> usize {
-    match call.function.shape {
-        _ if DEMAND.load(Ordering::Relaxed) > 0 => traced(call),
-        _ if !SENDS_DEMAND.exists() => call.proceed(),
-        Shape::Transfer { sent: Some(envelope), .. } | Shape::Exchange { sent: envelope, .. } => {
-            sending(call, envelope)
-        }
-        shape if shape.may_send() => traced(call),
-        _ => call.proceed(),
-    }
-}
-
-/// The short way for a call that sends at once, if only that matters.
-#[inline(never)]
-fn sending(call: &mut Call<'_>, envelope: Envelope) -> usize {
-    let returned = call.proceed();
-    if let Some(shim) = presence::shim_in_call().filter(|_| returned as c_int == 0) {
-        let tell = |state: &mut State| Reading { call, shim }.sent(envelope, state).map(|sent| notify(state, &sent));
-        crate::code::observe(CallContext::Caller, tell);
-    }
-    returned
+    sends::follow(call, |call| if DEMAND.load(Ordering::Relaxed) > 0 { traced(call) } else { call.proceed() })
 }
 
 fn with_open<R: Default>(act: impl FnOnce(&mut Opens) -> R) -> R {
@@ -121,13 +100,13 @@ fn unique_time() -> u64 {
 }
 
 /// A call's arguments. Each is read only where MPI reads or writes it too.
-struct Reading<'a> {
-    call: &'a Call<'a>,
-    shim: &'static Shim,
+pub(super) struct Reading<'a> {
+    pub call: &'a Call<'a>,
+    pub shim: &'static Shim,
 }
 
 impl Reading<'_> {
-    fn int(&self, position: usize) -> c_int {
+    pub fn int(&self, position: usize) -> c_int {
         self.call.arguments[position] as c_int
     }
 
@@ -149,14 +128,14 @@ impl Reading<'_> {
         unsafe { std::ptr::with_exposed_provenance::<i64>(self.call.arguments[position]).add(index).read() }
     }
 
-    fn handle_at(&self, position: usize, index: usize) -> usize {
+    pub fn handle_at(&self, position: usize, index: usize) -> usize {
         let first = self.call.arguments[position];
         // SAFETY: see the struct.
         unsafe { self.shim.handle_at(if first == 0 { 0 } else { first + index * self.shim.facts.handle_size }) }
     }
 
     /// The position of the requests, and their number.
-    fn requests(&self, has_count: bool) -> (usize, usize) {
+    pub fn requests(&self, has_count: bool) -> (usize, usize) {
         if has_count { (1, self.int(0).max(0) as usize) } else { (0, 1) }
     }
 
@@ -191,17 +170,22 @@ impl Reading<'_> {
         }
     }
 
-    /// A message as the arguments describe it. There is none for `MPI_PROC_NULL` or `MPI_ANY_SOURCE`.
-    fn posted(&self, kind: Kind, envelope: Envelope, state: &mut State) -> Option<Message> {
-        let Envelope { count: at, peer, communicator, is_partitioned } = envelope;
-        let (peer, tag, arguments) = (self.int(peer), self.int(peer + 1), &self.call.arguments);
+    /// The bytes of a message as the arguments describe it.
+    pub fn size(&self, Envelope { count: at, is_partitioned, .. }: Envelope) -> i64 {
+        let arguments = &self.call.arguments;
         let count = if is_partitioned {
             (arguments[at] as i64).saturating_mul(self.int(at - 1).into())
         } else {
             self.count(at)
         };
-        let message = self.message(kind, communicator, state).filter(|_| peer >= 0)?;
-        Some(Message { peer, tag, bytes: self.bytes(count, arguments[at + 1]), ..message })
+        self.bytes(count, arguments[at + 1])
+    }
+
+    /// The whole of such a message. There is none for `MPI_PROC_NULL` or `MPI_ANY_SOURCE`.
+    fn posted(&self, kind: Kind, envelope: Envelope, state: &mut State) -> Option<Message> {
+        let (peer, tag) = (self.int(envelope.peer), self.int(envelope.peer + 1));
+        let message = self.message(kind, envelope.communicator, state).filter(|_| peer >= 0)?;
+        Some(Message { peer, tag, bytes: self.size(envelope), ..message })
     }
 
     fn sent(&self, envelope: Envelope, state: &mut State) -> Option<Message> {
@@ -324,8 +308,13 @@ impl Reading<'_> {
                     open((false, self.handle_at(4, 0)), message, false);
                 }
             }
-            Shape::Start { .. } => {
-                for &(_, handle, Open { message, .. }) in known {
+            Shape::Start { has_count } => {
+                for &(index, before, Open { message, since, .. }) in known {
+                    // Open MPI gives another to a buffered send that is still on its way.
+                    let handle = self.handle_at(self.requests(has_count).0, index);
+                    if handle != before {
+                        close((false, before), since);
+                    }
                     let order = match message.kind {
                         // Ranks make these in one order, but may start them in any.
                         Kind::Collective(_) => message.order.wrapping_add(1 << 36),
@@ -335,7 +324,7 @@ impl Reading<'_> {
                     if message.kind != Kind::Received {
                         notify(state, &message);
                     }
-                    if message.kind != Kind::Sent {
+                    if message.kind != Kind::Sent || handle != before {
                         open((false, handle), message, true);
                     }
                 }

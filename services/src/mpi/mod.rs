@@ -13,6 +13,7 @@ pub(crate) mod meeting;
 mod messages;
 mod presence;
 mod roll_call;
+mod sends;
 mod sessions;
 mod shapes;
 mod shim;

@@ -21,7 +21,16 @@ static IS_ASSUMED: AtomicBool = AtomicBool::new(false);
 /// How many threads are closing what may be the last of MPI.
 static CLOSING: AtomicUsize = AtomicUsize::new(0);
 const NO_KEY: i64 = i64::MIN;
-static KEY: AtomicI64 = AtomicI64::new(NO_KEY);
+/// By [`Note`].
+static KEYS: [AtomicI64; 2] = [const { AtomicI64::new(NO_KEY) }; 2];
+
+/// Our attributes of communicators.
+#[derive(Clone, Copy)]
+pub(super) enum Note {
+    Communicator,
+    /// The ranks in the world of those of its peers that have been sent to.
+    Peers,
+}
 
 /// How far `MPI_COMM_WORLD` has got.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,11 +91,12 @@ pub(super) fn assuming_one(act: impl FnOnce()) {
     IS_ASSUMED.store(false, SeqCst);
 }
 
-/// Before `MPI_Init` or `MPI_Session_init`. If that starts MPI afresh, the key of the earlier start is void.
+/// Before `MPI_Init` or `MPI_Session_init`. If that starts MPI afresh, the keys of the earlier start are void.
 pub(super) fn before_start(is_of_session: bool) {
     if is_of_session { &HAS_SEEN_ANY } else { &HAS_SEEN_INIT }.store(true, SeqCst);
-    if KEY.load(SeqCst) != NO_KEY && tls::guarded(|| !are_open() && !is_world_up()) == Some(true) {
-        KEY.store(NO_KEY, SeqCst);
+    let has_any = KEYS.iter().any(|key| key.load(SeqCst) != NO_KEY);
+    if has_any && tls::guarded(|| !are_open() && !is_world_up()) == Some(true) {
+        KEYS.iter().for_each(|key| key.store(NO_KEY, SeqCst));
     }
 }
 
@@ -122,14 +132,13 @@ pub(super) fn close(shim: Option<&Shim>, address: usize, proceed: impl FnOnce() 
     returned
 }
 
-/// The key of our attribute of communicators, for a thread that is in a call to MPI.
+/// The key of an attribute, for a thread that is in a call to MPI.
 #[inline]
-pub(super) fn key(shim: &Shim) -> c_int {
-    let mut key = KEY.load(SeqCst);
+pub(super) fn key(note: Note, create: impl FnOnce() -> c_int) -> c_int {
+    let mut key = KEYS[note as usize].load(SeqCst);
     if key == NO_KEY {
-        // SAFETY: MPI is up.
-        let new = unsafe { (shim.call.new_key)() }.into();
-        key = KEY.compare_exchange(NO_KEY, new, SeqCst, SeqCst).err().unwrap_or(new);
+        let new = create().into();
+        key = KEYS[note as usize].compare_exchange(NO_KEY, new, SeqCst, SeqCst).err().unwrap_or(new);
     }
     key as c_int
 }

@@ -183,6 +183,46 @@ void* cali_shim_note(uintptr_t handle, int key)
     return is_found ? note : NULL;
 }
 
+/* This note has 1 more than each peer's rank in the world, or 0 until that is known. It goes with its communicator. */
+
+static int free_peers(MPI_Comm comm, int key, void* peers, void* state)
+{
+    (void) comm, (void) key, (void) state;
+    free(peers);
+    return MPI_SUCCESS;
+}
+
+int cali_shim_new_key_of_peers(void)
+{
+    int key;
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_peers, &key, NULL);
+    return key;
+}
+
+/* Both return a negative number if they cannot tell. */
+int cali_shim_known_peer(uintptr_t handle, int key, int peer)
+{
+    const _Atomic int* peers = cali_shim_note(handle, key);
+    return peers ? peers[peer] - 1 : -1;
+}
+
+/* Only one thread may be here at a time. */
+int cali_shim_find_peer(uintptr_t handle, int key, int peer)
+{
+    const MPI_Comm comm = HANDLE(MPI_Comm, handle);
+    struct group one = { .peer_count = 1 };
+    _Atomic int* peers = cali_shim_note(handle, key);
+    int count, rank;
+    PMPI_Comm_test_inter(comm, &one.is_inter);
+    (one.is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &count);
+    if (!peers && (peers = calloc(count, sizeof *peers)))
+        cali_shim_set_note(handle, key, (void*) peers);
+    cali_shim_world_ranks(handle, &one, &peer, &rank);
+    if (peers && rank >= 0)
+        peers[peer] = rank + 1;
+    return rank;
+}
+
 /* The program's messages */
 
 int64_t cali_shim_type_size(uintptr_t handle)

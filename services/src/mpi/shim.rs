@@ -88,6 +88,15 @@ functions! {
     }
 }
 
+functions! {
+    /// The rank in the world of one peer, which earlier shims lack. The first argument is a communicator.
+    pub(super) struct Peers {
+        new_key = c"cali_shim_new_key_of_peers": fn() -> c_int;
+        known = c"cali_shim_known_peer": fn(usize, c_int, c_int) -> c_int;
+        find = c"cali_shim_find_peer": fn(usize, c_int, c_int) -> c_int;
+    }
+}
+
 #[repr(C)]
 pub(super) struct Variable {
     pub name: [u8; 256],
@@ -114,6 +123,7 @@ pub(super) struct Shim {
     pub transport: Option<usize>,
     pub names: Option<NameService>,
     pub sessions: Option<Sessions>,
+    pub peers: Option<Peers>,
     pub is_open_mpi: bool,
     pub facts: Facts,
 }
@@ -187,7 +197,8 @@ impl Shim {
             let (names, variables) = (NameService::load(library), ToolInterface::load(library));
             let transport = library.address(c"ompi_mtl_base_selected_component").map(|address| address.addr());
             let (sessions, is_open_mpi) = (Sessions::load(library), library.address(c"ompi_mpi_comm_world").is_some());
-            Some(Shim { call: Functions::load(library)?, variables, transport, names, sessions, is_open_mpi, facts })
+            let (call, peers) = (Functions::load(library)?, Peers::load(library));
+            Some(Shim { call, variables, transport, names, sessions, peers, is_open_mpi, facts })
         };
         library.ok().flatten().and_then(load).ok_or_else(|| format!("the shim for {wanted} cannot be loaded. {remedy}"))
     }

@@ -8,7 +8,7 @@ use caliper_format::{Properties, RecordBuf, Type};
 use caliper_profile::overview::names::{self, messages};
 use caliper_profile::ranks::{MOST_BLOCKS, block_size};
 
-use super::messages::{Kind, Message, SENDS_DEMAND};
+use super::sends::{DEMAND, SENDS, Sent};
 use super::useful;
 use crate::ServiceSpec;
 use crate::code::hooks::Share;
@@ -46,7 +46,7 @@ struct Traffic {
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
-    let join = || SENDS_DEMAND.join(setup.runtime, &super::callers::hooks(|function| !function.shape.is_plain()));
+    let join = || DEMAND.join(setup.runtime, &super::callers::hooks(|function| function.shape.may_send()));
     let share = useful::is_expected().then(join).transpose()?;
     Ok(Box::new(Traffic { incoming: Arc::default(), sealed: Lock::default(), share }))
 }
@@ -54,7 +54,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
 impl Service for Traffic {
     fn declare(&self) -> Declaration {
         let hears_hooks = self.share.is_some();
-        Declaration { hears_hooks, revises_records: true, ..Declaration::of_topics([&super::MESSAGES]) }
+        Declaration { hears_hooks, revises_records: true, ..Declaration::of_topics([&SENDS]) }
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
@@ -113,15 +113,12 @@ struct Counter {
 
 impl ThreadService for Counter {
     fn on_hook_event(&mut self, notice: &mut HookNotice<'_>) {
-        let Some(&Message { kind: Kind::Sent, communicator, peer, bytes, .. }) = notice.news.downcast_ref() else {
-            return;
-        };
+        let Some(&Sent { to, bytes }) = notice.news.downcast_ref() else { return };
         if self.block == 0 {
             self.block = super::world().map_or(0, |world| block_size(world.size));
         }
-        // A process of another job has no rank in this world.
-        if let Some(block) = u32::try_from(communicator.in_world(peer)).ok().and_then(|to| to.checked_div(self.block)) {
-            self.counts.add(block as usize, [1, bytes.max(0) as u64]);
+        if let Some(block) = to.checked_div(self.block) {
+            self.counts.add(block as usize, [1, bytes]);
         }
     }
 

@@ -120,6 +120,15 @@ pub(super) fn stop(timing: Option<Timing>) {
     }
 }
 
+/// Counts the library's own waiting for other ranks as time in MPI, or a rank that is early would seem to have worked.
+pub(super) fn while_meeting<R>(meet: impl FnOnce() -> R) -> R {
+    let timing = tls::thread().zip(CLOCK.get()).map(|(thread, clock)| Timing(&thread.stopwatch, Some(clock)));
+    let timing = timing.inspect(|timing| timing.0.start(timing.now()));
+    let result = meet();
+    stop(timing);
+    result
+}
+
 /// After `MPI_Init`, and before `MPI_Finalize`.
 pub(super) fn note(turn: Turn) {
     tls::guarded(|| SPAN[turn as usize].store(uptime::elapsed().as_nanos() as u64, Relaxed));

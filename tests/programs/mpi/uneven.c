@@ -50,6 +50,8 @@ static void* step(void* unused)
     if (rank == 2)
         begin(SOLO), usleep(10000), end(SOLO);
     end(WORK);
+    if (has("flush"))
+        TIMED(cali_flush(0));
     TIMED(MPI_Barrier(MPI_COMM_WORLD));
     end(STEP);
     return unused;
