@@ -193,11 +193,8 @@ impl Waits {
         let mut groups = Vec::from_iter(self.groups.iter().zip(most));
         groups.sort_by_key(|((group, time), _)| (std::cmp::Reverse(*time), *group));
         let name = |function: u32| calls.names[function as usize].clone();
-        let row = |(&(Group { site: [function, region], state, for_rank }, time), most): (
-            _,
-            Option<(u64, (u32, Option<u32>))>,
-        )| {
-            RankWait {
+        let rows =
+            groups.into_iter().map(|(&(Group { site: [function, region], state, for_rank }, time), most)| RankWait {
                 call: name(function),
                 kind: ["late_sender", "collective", "late_receiver"][state as usize],
                 region: calls.path(region),
@@ -206,9 +203,8 @@ impl Waits {
                     calls.path(region).into_iter().chain(call.map(name)).collect()
                 }),
                 seconds: time as f64 / 1e9,
-            }
-        };
-        groups.into_iter().map(row).collect()
+            });
+        rows.collect()
     }
 }
 
