@@ -82,7 +82,14 @@ impl Tallies {
             match &event {
                 _ if key.word.is_of_attribute() => {}
                 Some(event) => plan.mark(event, is_nested, tree, nodes, snapshot),
-                None => snapshot.nodes.extend(Some(key.word.id()).filter(|&branch| branch != NO_NODE)),
+                None if key.word.id() == NO_NODE => {}
+                None => match tree.get(key.word.id()) {
+                    constant if tree.attribute(constant.attribute).has(Properties::AS_VALUE) => {
+                        snapshot.nodes.extend(constant.parent.map(|branch| branch.id));
+                        snapshot.push(constant.attribute, constant.value);
+                    }
+                    branch => snapshot.nodes.push(branch.id),
+                },
             }
             let fields = plan.values(event.as_ref()).map(|(attribute, quantity)| match quantity {
                 Quantity::One => (attribute, Summary::ones(durations.count)),

@@ -125,8 +125,9 @@ pub struct HookNotice<'a> {
     pub nodes: &'a mut NodeCache,
     /// If it gets a node and the channel is active, a snapshot is taken with its values.
     pub snapshot: &'a mut RecordBuf,
-    /// Set it if that has one node, which always comes with the same attributes, and only the first is a metric.
-    pub can_be_tallied: bool,
+    /// Set it to that snapshot's node if it has one, which always comes with the same attributes, and only the first is a
+    /// metric. One more metric that never changes is given as a node inside that.
+    pub tally_as: Option<NodeId>,
 }
 
 /// The moment of a snapshot that passes through every service.

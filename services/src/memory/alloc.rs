@@ -154,7 +154,7 @@ impl ThreadService for Tracker {
             if new.is_none() {
                 (node, size) = (label(1, tree.get(node).parent, tree.get(node).value), size.wrapping_neg());
             }
-            notice.can_be_tallied = true;
+            notice.tally_as = Some(node);
             notice.snapshot.nodes.push(node);
             let [total_size, id, start] = shared.facts;
             notice.snapshot.push(total_size, Value::Int(size));

@@ -1,7 +1,7 @@
 //! What is known of the program's communicators.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64, Ordering};
 
 use caliper_core::{Node, State};
 use caliper_format::{Properties, Type, Value};
@@ -28,6 +28,19 @@ pub(super) struct Communicator {
 impl Communicator {
     /// The handle is one that a call has just accepted.
     pub fn of(handle: usize, shim: &Shim, state: &mut State) -> Option<&'static Communicator> {
+        static WORLD: AtomicPtr<Communicator> = AtomicPtr::new(std::ptr::null_mut());
+        if !shim.is_same(handle, shim.facts.world) {
+            return Communicator::noted(handle, shim, state);
+        }
+        // SAFETY: it is null, or a communicator that is never freed.
+        unsafe { WORLD.load(Ordering::Acquire).as_ref() }.or_else(|| {
+            let world = Communicator::noted(handle, shim, state)?;
+            WORLD.store(std::ptr::from_ref(world).cast_mut(), Ordering::Release);
+            Some(world)
+        })
+    }
+
+    fn noted(handle: usize, shim: &Shim, state: &mut State) -> Option<&'static Communicator> {
         // SAFETY: this thread is in a call to MPI, and each note is a communicator that is never freed.
         unsafe {
             let key = sessions::key(sessions::Note::Communicator, || (shim.call.new_key)());

@@ -1,16 +1,16 @@
 //! Finds the messages in a call to MPI, and tells the channels.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
-use caliper_core::lock::Lock;
 use caliper_core::{CallContext, State, clock, tls};
-use hashbrown::HashMap;
+use smallvec::SmallVec;
 
 use super::calls::Call;
 use super::communicators::Communicator;
 use super::lineage;
 use super::presence;
+use super::requests::{AllKnown, Known, Requests};
 use super::sends;
 use super::sessions;
 use super::shapes::{Among, Amount, Completed, Envelope, Pattern, Shape};
@@ -69,16 +69,16 @@ struct Open {
     is_as_posted: bool,
     /// Whether it is a persistent request that has not been started.
     is_idle: bool,
-    /// By the monotonic clock. It also tells it from a later one with the same handle.
+    /// See [`now`].
     since: u64,
 }
 
-/// By whether it is a matched message, and by handle.
-type Opens = HashMap<(bool, usize), Open>;
-
 /// How many channels want messages.
 pub(super) static DEMAND: AtomicUsize = AtomicUsize::new(0);
-static OPEN: Lock<Option<Opens>> = Lock::new(None);
+/// Whether any has wanted to know for how long a request was open.
+pub(super) static WANTS_AGES: AtomicBool = AtomicBool::new(false);
+static REQUESTS: Requests<Open> = Requests::new();
+static MATCHED: Requests<Open> = Requests::new();
 
 /// Lets a call go on, and tells of its messages as far as any channel wants them.
 #[inline(always)]
@@ -86,17 +86,9 @@ pub(super) fn follow(call: &mut Call<'_>) -> usize {
     sends::follow(call, |call| if DEMAND.load(Ordering::Relaxed) > 0 { traced(call) } else { call.proceed() })
 }
 
-fn with_open<R: Default>(act: impl FnOnce(&mut Opens) -> R) -> R {
-    OPEN.unless_abandoned().map(|mut open| act(open.get_or_insert_default())).unwrap_or_default()
-}
-
-/// A time that no other request has.
-fn unique_time() -> u64 {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    let now = clock::monotonic();
-    let (Ok(last) | Err(last)) =
-        LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(now.max(last + 1)));
-    now.max(last + 1)
+/// By the monotonic clock, if that is of use.
+fn now() -> u64 {
+    if WANTS_AGES.load(Ordering::Relaxed) { clock::monotonic() } else { 0 }
 }
 
 /// A call's arguments. Each is read only where MPI reads or writes it too.
@@ -240,30 +232,31 @@ impl Reading<'_> {
         Some(Message { peer: root, bytes, ..message })
     }
 
-    /// What the call may use up, by index. Afterwards its handles are gone.
-    fn before(&self) -> Vec<(usize, usize, Open)> {
-        let (is_matched, (position, count)) = match self.call.function.shape {
-            Shape::Complete { has_count, .. } | Shape::Start { has_count } => (false, self.requests(has_count)),
-            Shape::Free => (false, (0, 1)),
-            Shape::Matched { .. } => (true, (3, 1)),
-            _ => return Vec::new(),
+    /// The handles of the requests that the call starts, completes or frees.
+    pub fn handles(&self) -> impl Iterator<Item = usize> {
+        let (position, count) = match self.call.function.shape {
+            Shape::Complete { has_count, .. } | Shape::Start { has_count } => self.requests(has_count),
+            Shape::Free => (0, 1),
+            _ => (0, 0),
         };
-        let handles = (0..count).map(|index| (index, self.handle_at(position, index)));
-        with_open(|open| {
-            handles.filter_map(|(index, handle)| Some((index, handle, *open.get(&(is_matched, handle))?))).collect()
-        })
+        (0..count).map(move |index| self.handle_at(position, index))
     }
 
-    fn after(&self, known: &[(usize, usize, Open)], began: u64, may_fail: bool, state: &mut State) -> Option<()> {
+    /// Takes what the call may use up, since afterwards its handles are gone.
+    fn before(&self, known: &mut AllKnown<Open>) {
+        match self.call.function.shape {
+            Shape::Matched { .. } => MATCHED.take_all([self.handle_at(3, 0)].into_iter(), known),
+            _ => REQUESTS.take_all(self.handles(), known),
+        }
+    }
+
+    fn after(&self, known: &mut [Known<Open>], began: u64, may_fail: bool, state: &mut State) -> Option<()> {
         let tell = |state: &mut State, message: Option<Message>| message.map(|message| notify(state, &message));
-        let open_as = |key, message, persists, is_as_posted| {
+        let opened = |message, persists| {
             let is_idle = persists && !matches!(self.call.function.shape, Shape::Start { .. });
-            with_open(|open| open.insert(key, Open { message, persists, is_as_posted, is_idle, since: unique_time() }))
+            Open { message, persists, is_as_posted: false, is_idle, since: now() }
         };
-        let open = |key, message, persists| open_as(key, message, persists, false);
-        let close = |key, since| {
-            with_open(|open| open.get(&key).filter(|open| open.since == since).is_some().then(|| open.remove(&key)))
-        };
+        let open = |handle, message, persists| REQUESTS.insert(handle, opened(message, persists));
         let is_set = |flag: Option<usize>| flag.is_none_or(|flag| self.int_at(flag, 0) != 0).then_some(());
         match self.call.function.shape {
             Shape::Transfer { sent, status, communicator } => {
@@ -277,7 +270,7 @@ impl Reading<'_> {
                     true => self.sent(envelope, state),
                     false => self.message(Kind::Received, envelope.communicator, state),
                 };
-                open((false, self.handle_at(request, 0)), message?, persists);
+                open(self.handle_at(request, 0), message?, persists);
             }
             Shape::Exchange { sent, received } => {
                 let sent = self.sent(sent, state);
@@ -287,34 +280,33 @@ impl Reading<'_> {
                     true => self.message(Kind::Received, received.communicator, state),
                     false => self.posted(Kind::Received, received, state),
                 };
-                open_as((false, self.handle_at(received.communicator + 1, 0)), message?, false, !self.shim.is_open_mpi);
+                let open = Open { is_as_posted: !self.shim.is_open_mpi, ..opened(message?, false) };
+                REQUESTS.insert(self.handle_at(received.communicator + 1, 0), open);
             }
             Shape::Match { flag, message } => {
                 is_set(flag)?;
                 if flag.is_none() {
                     self.probed(message + 1, state);
                 }
-                open((true, self.handle_at(message, 0)), self.message(Kind::Received, 2, state)?, false);
+                MATCHED.insert(self.handle_at(message, 0), opened(self.message(Kind::Received, 2, state)?, false));
             }
             Shape::Probe => self.probed(3, state)?,
             Shape::Create { new, among } => self.created(new, among, state)?,
             Shape::Matched { waits } => {
-                let &(_, handle, Open { message, since, .. }) = known.first()?;
-                let message = Message { function: self.call.function.number, ..message };
-                close((true, handle), since);
+                let matched = known.first_mut()?;
+                let message = Message { function: self.call.function.number, ..matched.get()?.message };
+                matched.forget();
                 if waits {
                     tell(state, self.received(message, 4, 0, false))?
                 } else {
-                    open((false, self.handle_at(4, 0)), message, false);
+                    open(self.handle_at(4, 0), message, false);
                 }
             }
             Shape::Start { has_count } => {
-                for &(index, before, Open { message, since, .. }) in known {
+                for request in known {
                     // Open MPI gives another to a buffered send that is still on its way.
-                    let handle = self.handle_at(self.requests(has_count).0, index);
-                    if handle != before {
-                        close((false, before), since);
-                    }
+                    let (handle, message) =
+                        (self.handle_at(self.requests(has_count).0, request.index), request.get()?.message);
                     let order = match message.kind {
                         // Ranks make these in one order, but may start them in any.
                         Kind::Collective(_) => message.order.wrapping_add(1 << 36),
@@ -324,56 +316,60 @@ impl Reading<'_> {
                     if message.kind != Kind::Received {
                         notify(state, &message);
                     }
-                    if message.kind != Kind::Sent || handle != before {
-                        open((false, handle), message, true);
+                    if message.kind != Kind::Sent || handle != request.handle {
+                        request.forget();
+                        open(handle, message, true);
                     }
                 }
             }
-            Shape::Free => known.iter().for_each(|&(_, handle, open)| _ = close((false, handle), open.since)),
+            Shape::Free => known.iter_mut().for_each(Known::forget),
             Shape::Complete { has_count, which, flag, statuses } => {
                 is_set(flag).filter(|()| !known.is_empty())?;
-                let completed: Vec<_> = match which {
-                    Completed::All => (0..self.requests(has_count).1 as c_int).collect(),
-                    Completed::Any(index) => vec![self.int_at(index, 0)],
-                    Completed::Some(count) => {
-                        (0..self.int_at(count, 0).max(0) as usize).map(|place| self.int_at(count + 1, place)).collect()
-                    }
+                let count = match which {
+                    Completed::All => self.requests(has_count).1,
+                    Completed::Any(_) => 1,
+                    Completed::Some(count) => self.int_at(count, 0).max(0) as usize,
                 };
-                for (place, index) in completed.into_iter().enumerate() {
-                    let Ok(found) = known.binary_search_by_key(&(index as usize), |(index, ..)| *index) else {
-                        continue;
+                for place in 0..count {
+                    let index = match which {
+                        Completed::All => place,
+                        Completed::Any(index) => self.int_at(index, 0) as usize,
+                        Completed::Some(count) => self.int_at(count + 1, place) as usize,
                     };
-                    let (_, handle, Open { message, persists, is_as_posted, is_idle, since }) = known[found];
+                    let Ok(found) = known.binary_search_by_key(&index, |request| request.index) else { continue };
+                    let request = &mut known[found];
+                    let Open { message, persists, is_as_posted, is_idle, since } = request.get()?;
                     if matches!(message.kind, Kind::Collective(_)) && !may_fail && !is_idle {
                         notify(state, &Awaited(message));
                         if persists {
-                            open((false, handle), message, true);
+                            request.forget();
+                            open(request.handle, message, true);
                         }
                     }
-                    let message = Message { posted: Some(since), ..message };
+                    let message = Message { posted: (since > 0).then_some(since), ..message };
                     let received = Some(message).filter(|message| message.kind == Kind::Received);
                     let received = received.and_then(|message| match is_as_posted {
                         true => (!may_fail || self.arrival(statuses, place).error == 0).then_some(message),
                         false => self.received(message, statuses, place, may_fail),
                     });
-                    if let Some(message) = received {
+                    if let Some(message) = received.filter(|_| since > 0) {
                         notify(state, &Gap(began.saturating_sub(since), message));
                     }
                     tell(state, received);
                     if !persists && (received.is_some() || !may_fail) {
-                        close((false, handle), since);
+                        request.forget();
                     }
                 }
             }
             Shape::Collective { pattern, communicator, amounts, persists } => {
                 let message = self.collective(pattern, communicator, amounts, state)?;
                 if persists {
-                    open((false, self.handle_at(communicator + 2, 0)), message, true);
+                    open(self.handle_at(communicator + 2, 0), message, true);
                 } else {
                     notify(state, &message);
                 }
                 if self.call.function.name.starts_with("MPI_I") {
-                    open((false, self.handle_at(communicator + 1, 0)), message, false);
+                    open(self.handle_at(communicator + 1, 0), message, false);
                 }
             }
             _ => {}
@@ -390,9 +386,10 @@ fn traced(call: &mut Call<'_>) -> usize {
     else {
         return call.proceed();
     };
-    let prepared = tls::guarded(|| {
-        let (reading, mut room) = (Reading { call, shim }, Vec::new());
-        let known = reading.before();
+    let (mut known, mut room) = (AllKnown::new(), SmallVec::<[u64; 64]>::new());
+    let began = tls::guarded(|| {
+        let reading = Reading { call, shim };
+        reading.before(&mut known);
         let statuses = match call.function.shape {
             Shape::Transfer { status, .. } => status.map(|position| (position, 1)),
             Shape::Matched { waits: true } | Shape::Match { flag: None, .. } => Some((4, 1)),
@@ -406,17 +403,19 @@ fn traced(call: &mut Call<'_>) -> usize {
             [shim.facts.status_ignore, shim.facts.statuses_ignore].contains(&call.arguments[position])
         };
         if let Some((position, count)) = statuses.filter(is_ignored) {
-            room = vec![0_u64; (count * shim.facts.status_size).div_ceil(8)];
+            room.resize((count * shim.facts.status_size).div_ceil(8), 0);
             call.arguments[position] = room.as_mut_ptr().expose_provenance();
         }
-        (if known.is_empty() { 0 } else { clock::monotonic() }, known, room)
+        if known.is_empty() { 0 } else { now() }
     });
     let returned = call.proceed();
     let (error, reading) = (returned as c_int, Reading { call, shim });
     let may_fail = error == shim.facts.error_in_status && matches!(call.function.shape, Shape::Complete { .. });
-    if let Some((began, known, _)) = prepared.as_ref().filter(|_| error == 0 || may_fail) {
-        crate::code::observe(CallContext::Caller, |state| reading.after(known, *began, may_fail, state));
+    if let Some(began) = began.filter(|_| error == 0 || may_fail) {
+        crate::code::observe(CallContext::Caller, |state| reading.after(&mut known, began, may_fail, state));
     }
-    tls::guarded(|| drop(prepared));
+    if known.spilled() || room.spilled() {
+        tls::guarded(|| drop((known, room)));
+    }
     returned
 }

@@ -12,6 +12,7 @@ mod link;
 pub(crate) mod meeting;
 mod messages;
 mod presence;
+mod requests;
 mod roll_call;
 mod sends;
 mod sessions;
@@ -137,6 +138,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     }
     let numbers_calls = traces && !crate::aggregate::is_all_that_keeps(setup);
     let is_in_trace = crate::trace::SPEC.is_in(setup);
+    messages::WANTS_AGES.fetch_or(is_in_trace || summed.is_some(), Ordering::Relaxed);
     let service = Mpi { choice, traces, numbers_calls, is_in_trace, summed, attributes };
     service.change_demand(1);
     Ok(Box::new(service))

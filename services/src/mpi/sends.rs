@@ -5,21 +5,20 @@
 
 use std::ffi::c_int;
 
-use caliper_core::lock::Lock;
 use caliper_core::{CallContext, State, Topic, tls};
-use hashbrown::HashMap;
 
 use super::calls::Call;
 use super::communicators::Communicator;
 use super::messages::Reading;
+use super::requests::{AllKnown, Known, Requests};
 use super::shapes::{Envelope, Shape};
 use super::{presence, sessions};
 use crate::code::{self, hooks::Demand};
 
 pub(super) static SENDS: Topic = Topic("what is sent through MPI");
 pub(super) static DEMAND: Demand = Demand::new();
-/// By the handles of the persistent requests that send.
-static PERSISTENT: Lock<Option<HashMap<usize, Sent>>> = Lock::new(None);
+/// The persistent requests that send.
+static PERSISTENT: Requests<Sent> = Requests::new();
 
 /// What the channels are told.
 #[derive(Clone, Copy)]
@@ -27,10 +26,6 @@ pub(super) struct Sent {
     /// A rank of the world.
     pub to: u32,
     pub bytes: u64,
-}
-
-fn with_persistent<R>(act: impl FnOnce(&mut HashMap<usize, Sent>) -> R) -> Option<R> {
-    PERSISTENT.unless_abandoned().map(|mut all| act(all.get_or_insert_default()))
 }
 
 fn tell(state: &mut State, sent: Sent) {
@@ -63,48 +58,57 @@ pub(super) fn follow(call: &mut Call<'_>, go_on: impl FnOnce(&mut Call<'_>) -> u
     if !DEMAND.exists() || !call.function.shape.may_send() {
         return go_on(call);
     }
-    let taken = matches!(call.function.shape, Shape::Start { .. } | Shape::Free).then(|| take_requests(call)).flatten();
+    if matches!(call.function.shape, Shape::Start { .. } | Shape::Free) {
+        return with_requests(call, go_on);
+    }
     let returned = go_on(call);
-    after(call, returned as c_int == 0, taken);
+    if returned as c_int == 0 {
+        after(call);
+    }
     returned
 }
 
-/// Takes out the call's persistent sends, with their indexes. `MPI_Start` may change a handle, as Open MPI does that of a
-/// buffered send which is still on its way.
 #[inline(never)]
-fn take_requests(call: &Call<'_>) -> Option<Vec<(usize, Sent)>> {
-    let reading = Reading { call, shim: presence::shim_in_call().filter(|_| !tls::is_inside())? };
-    let (position, count) = reading.requests(matches!(call.function.shape, Shape::Start { has_count: true }));
-    let take = |all: &mut HashMap<usize, Sent>| {
-        (0..count).filter_map(|index| Some((index, all.remove(&reading.handle_at(position, index))?))).collect()
-    };
-    tls::guarded(|| with_persistent(take))?
+fn after(call: &Call<'_>) -> Option<()> {
+    let reading = Reading { call, shim: presence::shim_in_call()? };
+    code::observe(CallContext::Caller, |state| match call.function.shape {
+        Shape::Transfer { sent: Some(envelope), .. } | Shape::Exchange { sent: envelope, .. } => {
+            describe(&reading, envelope, state).map(|sent| tell(state, sent))
+        }
+        Shape::Request { envelope, request, .. } => {
+            describe(&reading, envelope, state).map(|sent| PERSISTENT.insert(reading.handle_at(request, 0), sent))
+        }
+        _ => None,
+    })?
 }
 
+/// For a call that starts or frees requests.
 #[inline(never)]
-fn after(call: &Call<'_>, has_succeeded: bool, taken: Option<Vec<(usize, Sent)>>) {
-    let Some(shim) = presence::shim_in_call() else { return };
+fn with_requests(call: &mut Call<'_>, go_on: impl FnOnce(&mut Call<'_>) -> usize) -> usize {
+    let Some(shim) = presence::shim_in_call().filter(|_| !tls::is_inside()) else { return go_on(call) };
+    let mut known = AllKnown::new();
+    tls::guarded(|| PERSISTENT.take_all(Reading { call, shim }.handles(), &mut known));
+    let returned = go_on(call);
     let reading = Reading { call, shim };
-    code::observe(CallContext::Caller, |state| {
-        match call.function.shape {
-            Shape::Start { has_count } => {
-                let (taken, (position, _)) = (taken?, reading.requests(has_count));
-                with_persistent(|all| {
-                    all.extend(taken.iter().map(|&(index, sent)| (reading.handle_at(position, index), sent)))
-                });
-                taken.into_iter().filter(|_| has_succeeded).for_each(|(_, sent)| tell(state, sent));
-            }
-            _ if !has_succeeded => drop(taken),
-            Shape::Transfer { sent: Some(envelope), .. } | Shape::Exchange { sent: envelope, .. } => {
-                let sent = describe(&reading, envelope, state)?;
-                tell(state, sent);
-            }
-            Shape::Request { envelope, request, .. } => {
-                let sent = describe(&reading, envelope, state)?;
-                with_persistent(|all| all.insert(reading.handle_at(request, 0), sent));
-            }
-            _ => drop(taken),
+    let conclude = |request: &mut Known<Sent>, state: &mut State| {
+        let (sent, Shape::Start { has_count }) = (request.get()?, call.function.shape) else {
+            request.forget();
+            return None;
+        };
+        // Open MPI gives another to a buffered send that is still on its way.
+        let handle = reading.handle_at(reading.requests(has_count).0, request.index);
+        if handle != request.handle {
+            request.forget();
+            PERSISTENT.insert(handle, sent);
         }
+        tell(state, sent);
         Some(())
-    });
+    };
+    if returned as c_int == 0 && !known.is_empty() {
+        code::observe(CallContext::Caller, |state| known.iter_mut().for_each(|request| _ = conclude(request, state)));
+    }
+    if known.spilled() {
+        tls::guarded(|| drop(known));
+    }
+    returned
 }

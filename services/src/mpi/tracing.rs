@@ -108,7 +108,7 @@ impl Tracer {
         snapshot.nodes.push(message.communicator.node.id);
     }
 
-    fn take(&mut self, message: &Message, snapshot: &mut RecordBuf) {
+    fn take(&mut self, message: &Message, notice: &mut HookNotice<'_>) {
         let &Message { kind, communicator, peer, tag, bytes, .. } = message;
         let (node, column, attributes) = match kind {
             Kind::Sent => (communicator.node, 0, &*self.attributes),
@@ -122,7 +122,17 @@ impl Tracer {
                 _ = peers.insert(communicator.in_world(peer));
             }
         }
-        if self.traces {
+        let (snapshot, count) = (&mut *notice.snapshot, attributes.counts[column]);
+        if self.traces && !self.numbers_calls {
+            // Only a profile keeps it, and so only its nodes and its metrics.
+            snapshot.nodes.push(node.id);
+            notice.tally_as = Some(node.id);
+            if kind != Kind::Collective(Pattern::Barrier) {
+                snapshot.push(attributes.size, bytes.into());
+                notice.tally_as = Some(notice.nodes.child(notice.runtime.tree, Some(node), count, Value::Int(1)).id);
+            }
+            snapshot.push(count, Value::Int(1));
+        } else if self.traces {
             snapshot.nodes.push(node.id);
             if !matches!(kind, Kind::Collective(Pattern::Barrier | Pattern::AllToAll)) {
                 snapshot.push(attributes.peers[column], peer.into());
@@ -142,25 +152,26 @@ impl Tracer {
             if kind != Kind::Collective(Pattern::Barrier) {
                 snapshot.push(attributes.size, bytes.into());
             }
-            snapshot.push(attributes.counts[column], Value::Int(1));
+            snapshot.push(count, Value::Int(1));
         }
     }
 }
 
 impl ThreadService for Tracer {
     fn on_hook_event(&mut self, notice: &mut HookNotice<'_>) {
-        let (news, snapshot) = (notice.news, &mut *notice.snapshot);
+        let news = notice.news;
         if let Some(message) = news.downcast_ref::<Message>().filter(|message| self.choice.has(message.function)) {
-            self.take(message, snapshot);
+            self.take(message, notice);
         } else if let Some(Awaited(message)) =
             news.downcast_ref().filter(|Awaited(message)| self.is_matched && self.choice.has(message.function))
         {
-            self.take_awaited(message, snapshot);
+            self.take_awaited(message, notice.snapshot);
         } else if let Some(Gap(time, _)) =
             news.downcast_ref().filter(|Gap(_, message)| self.totals.is_some() && self.choice.has(message.function))
         {
-            snapshot.nodes.push(self.attributes.gap[0]);
-            snapshot.push(self.attributes.gap[1], Value::Uint(*time));
+            notice.tally_as = Some(self.attributes.gap[0]);
+            notice.snapshot.nodes.push(self.attributes.gap[0]);
+            notice.snapshot.push(self.attributes.gap[1], Value::Uint(*time));
         }
     }
 

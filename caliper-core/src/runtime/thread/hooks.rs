@@ -86,22 +86,22 @@ impl State {
             self.extra.clear();
             let regions = [regions, own.outer, shared_regions].map(|id| (id != NO_NODE).then_some(id));
             let (is_active, nodes, snapshot) = (own.is_active, &mut self.nodes, &mut self.extra);
-            let mut notice = HookNotice { news, regions, runtime, nodes, snapshot, can_be_tallied: false };
+            let mut notice = HookNotice { news, regions, runtime, nodes, snapshot, tally_as: None };
             own.hearing.iter().for_each(|&part| own.parts[part].on_hook_event(&mut notice));
             if is_active && !notice.snapshot.nodes.is_empty() {
-                let can_be_tallied = notice.can_be_tallied;
-                self.snapshot_of_news(position, can_be_tallied);
+                let tally_as = notice.tally_as;
+                self.snapshot_of_news(position, tally_as);
             }
         }
     }
 
     #[inline(never)]
-    fn snapshot_of_news(&mut self, position: usize, can_be_tallied: bool) {
+    fn snapshot_of_news(&mut self, position: usize, tally_as: Option<NodeId>) {
         let plan = &self.channels[position].channel.plan;
         let now = if plan.mode == SnapshotMode::Tally && !plan.has_times() { 0 } else { self.runtime.clock.now() };
-        match can_be_tallied {
-            true => self.tally_extra(position, now, Word::of_branch(self.extra.nodes[0])),
-            false => self.snapshot_extra(position, now, true),
+        match tally_as {
+            Some(node) => self.tally_extra(position, now, Word::of_branch(node)),
+            None => self.snapshot_extra(position, now, true),
         }
     }
 }
