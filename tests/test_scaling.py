@@ -58,6 +58,14 @@ def test_a_serial_region_is_named_by_its_slowest_rank(cali):
     assert max(map(len, text.splitlines())) <= 100
 
 
+def test_files_that_are_large_enough_for_several_threads_to_read(cali):
+    for ranks in (1, 2):
+        write_profile(path := Path(f"n{ranks}.cali"), {"solve": [2 / ranks] * ranks}, version=1)
+        lines = path.read_text().splitlines(keepends=True)
+        path.write_text("".join(line * (60_000 if "=ctx" in line else 1) for line in lines))
+    assert whole(study(cali, "n1.cali", "n2.cali"), "speedup") == approx([1, 2])
+
+
 def test_repeats_in_one_folder_and_a_base_that_is_not_one(cali):
     for name, ranks, slower in [("a", 16, 1), ("b", 2, 0.9), ("c", 2, 1.1), ("d", 4, 1)]:
         amdahl(ranks, f"all/{name}.cali", slower)

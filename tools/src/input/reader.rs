@@ -1,5 +1,7 @@
 //! The work on each round: its nodes, its records, and what to say of each source that ends.
 
+use std::sync::OnceLock;
+
 use anyhow::Result;
 use caliper_format::read::{Definition, Hints, Line, Problem, Stream};
 use caliper_format::{Metadata, NodeId};
@@ -19,6 +21,9 @@ const MOST_THREADS: usize = 16;
 /// Fewer bytes of records are read in about the time that it takes to wake another thread and wait for it.
 const WORTH_SHARING: usize = 160 << 10;
 
+/// It is started once there is work to share. It serves all readings, since the thread that starts it cannot join another.
+static POOL: OnceLock<ThreadPool> = OnceLock::new();
+
 /// The state of one source.
 #[derive(Default)]
 struct Open {
@@ -33,8 +38,6 @@ pub(super) struct Reader<'a, C> {
     progress: &'a ProgressBar,
     metadata: &'a mut Metadata,
     pub consumer: &'a mut C,
-    /// It is started once there is work to share.
-    pool: Option<ThreadPool>,
     /// The sources that have begun and are not yet reported on, from the one with the number `first_open`.
     open: Vec<Open>,
     first_open: usize,
@@ -51,8 +54,8 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
         metadata: &'r mut Metadata,
         consumer: &'r mut C,
     ) -> Self {
-        let (pool, open, first_open, passages, outcome) = Default::default();
-        Reader { sources, options, progress, metadata, consumer, pool, open, first_open, passages, outcome }
+        let (open, first_open, passages, outcome) = Default::default();
+        Reader { sources, options, progress, metadata, consumer, open, first_open, passages, outcome }
     }
 
     /// Also reports on a source that was not read to its end.
@@ -174,13 +177,13 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
         self.consumer.catch_up(self.metadata);
         let is_shared =
             pieces.len() > 1 && pieces.iter().map(|piece| piece.record_bytes).sum::<usize>() > WORTH_SHARING;
-        if is_shared && self.pool.is_none() {
+        if is_shared && POOL.get().is_none() {
             let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
             let threads = self.options.threads.map_or_else(cores, usize::from);
-            self.pool = Some(ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?);
+            _ = POOL.set(ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?);
         }
         let read = |piece: &Piece<'_>| self.read_piece(piece);
-        let parts: Vec<_> = match self.pool.as_ref().filter(|_| is_shared) {
+        let parts: Vec<_> = match POOL.get().filter(|_| is_shared) {
             Some(pool) => pool.install(|| pieces.par_iter().with_max_len(1).map(read).collect()),
             None => pieces.iter().map(read).collect(),
         };
