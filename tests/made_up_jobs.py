@@ -134,13 +134,14 @@ class Job:
                     rank, "MPI_Wait", arrivals[late], [{**self.on(number, rank), "mpi.coll.completed": order}], late
                 )
 
-    def write(self, folder, keep=lambda rank, records: records, error=0, facts=lambda rank: {}):
+    def write(self, folder, keep=lambda rank, records: records, error=0, facts=lambda rank: {}, ranked_from=0):
         """Each rank has a clock of its own, whose readings of the true one are off by up to `error`."""
         Path(folder).mkdir()
         for rank in range(self.size):
             stream, rate = Stream(), self.random.choice([1, 2])
             for time, values in (kept := keep(rank, self.records[rank])):
-                stream.record("ctx", {**values, "time.offset.ns": rate * time, "mpi.rank": rank, "os.tid": 100})
+                known = {"mpi.rank": rank} if time >= ranked_from else {}
+                stream.record("ctx", {"os.tid": 100, **values, "time.offset.ns": rate * time, **known})
             off = self.random.randint(-error, error)
             clock = " ".join(f"{rate * time}:{EPOCH + time + off}:{error}" for time in (0, 10**10))
             start = {"starttime.sec": EPOCH // 10**9 + self.random.randint(-9999, 9999), "starttime.nsec": 0}

@@ -232,3 +232,55 @@ def test_one_stream_and_several_runs(cali):
     Path("run/again.cali").write_text(Path("run/0.cali").read_text().replace("data=h0", "data=other"))
     report = cali.explained("run")
     assert report["ranks"]["waits"] == [] and any("one rank twice" in one for one in report["warnings"])
+
+
+def even_job(records=1):
+    """Two ranks that are in the region `read` for a second before MPI_Init."""
+    job = Job(0, steps=0)
+    job.size = 2
+    for rank in range(2):
+        job.records[rank] = [(time, {"region": "read"}) for time in range(0, 10**9 + 1, 10**9 // records)]
+        job.now[rank] = 10**9
+        job.call(rank, "MPI_Init")
+    return job
+
+
+def balance_of(report, name):
+    return next(region["load_balance"] for region in report["regions"] if region["path"] == [name])
+
+
+def test_records_long_before_the_rank_is_known_count_on_all_ranks(cali):
+    job = even_job(records=50_000)
+    for rank in range(2):
+        job.call(rank, "MPI_Finalize")
+    job.write("run", ranked_from=10**9 + 1)
+    text = "".join(path.read_text() for path in sorted(Path("run").iterdir()))
+    for report in cali.explained("run"), json.loads(cali.report("--format", "json", input=text).stdout):
+        assert balance_of(report, "read") == approx(1)
+
+
+def test_the_wait_in_finalize_is_not_useful_in_the_region_around_it(cali):
+    job = even_job()
+    for rank, seconds in enumerate([2, 4]):
+        job.now[rank] = seconds * 10**9
+        job.records[rank] += [(job.now[rank], {"region": "main"})]
+        job.call(rank, "MPI_Finalize")
+        job.records[rank] += [(5 * 10**9, {"region": "main"})]
+    job.write("run")
+    assert balance_of(cali.explained("run"), "main") == approx(2 / 3, abs=1e-3)
+
+
+def test_the_waits_of_several_threads_are_no_share_of_the_ranks_time(cali):
+    job = even_job()
+    for tag in range(3):
+        message, first = {"mpi.msg.tag": tag, "mpi.msg.size": 8}, len(job.records[0])
+        job.now[:2] = 2 * 10**9, 9 * 10**9 + 10**4 * tag
+        job.call(0, "MPI_Recv", job.now[1], [{**job.on(0, 0), **message, "mpi.msg.src": 1}], 1)
+        job.call(1, "MPI_Send", inside=[{**job.on(0, 1), **message, "mpi.msg.dst": 0}])
+        for _, values in job.records[0][first:]:
+            values["os.tid"] = 101 + tag
+    for rank in range(2):
+        job.call(rank, "MPI_Finalize")
+    job.write("run")
+    (text,) = [one["text"] for one in cali.explained("run")["findings"] if "waited for rank 1" in one["text"]]
+    assert "21.00 s in all (sum over threads)" in text

@@ -59,8 +59,16 @@ struct Reader {
     reporter: Reporter,
     /// Where the records of a trace wait.
     folder: PathBuf,
-    /// From when the input is seen to be a trace of MPI's ranks, until there is no room for it.
+    /// From when the input is seen to be a trace that may be needed, until there is no room for it.
     trace: Option<Result<Sorter>>,
+    /// Whether the sources are files. Only then can a trace wait for its first call to MPI before it is kept.
+    can_read_again: bool,
+    /// Whether records of files have come before that, so that it takes another reading.
+    has_missed_records: bool,
+}
+
+fn has_offsets(metadata: &Metadata) -> bool {
+    [names::OFFSET.current, names::OFFSET.classic].iter().any(|name| metadata.find_attribute(name).is_some())
 }
 
 impl Consumer for Reader {
@@ -68,8 +76,8 @@ impl Consumer for Reader {
     type Part = (Streams, Option<<Sorter as Consumer>::Part>);
 
     fn catch_up(&mut self, metadata: &mut Metadata) {
-        let has = |name| metadata.find_attribute(name).is_some();
-        if self.trace.is_none() && has("mpi.rank") && (has(names::OFFSET.current) || has(names::OFFSET.classic)) {
+        let is_wanted = !self.can_read_again || mpi::has_calls(metadata) && !self.has_missed_records;
+        if self.trace.is_none() && is_wanted && has_offsets(metadata) {
             self.trace = Some(Ok(Sorter::new(Spool::new(self.folder.clone()))));
         }
         if let Some(Ok(sorter)) = &mut self.trace {
@@ -100,6 +108,9 @@ impl Consumer for Reader {
     }
 
     fn absorb(&mut self, (part, of_trace): Self::Part, metadata: &mut Metadata) -> Result<()> {
+        if self.can_read_again && self.trace.is_none() && part.iter().next().is_some() {
+            self.has_missed_records = true;
+        }
         if let (Some(Ok(sorter)), Some(block)) = (&mut self.trace, of_trace)
             && let Err(error) = sorter.absorb(block, metadata)
         {
@@ -132,6 +143,9 @@ impl Arguments {
     fn report(&self, sources: &[Source], options: &input::Options) -> Result<(Report, bool)> {
         let (reporter, mut metadata, folder) =
             (Reporter::default(), Metadata::default(), spool_folder(self.common.output.as_deref()));
+        let is_file = |source: &Source| {
+            !matches!(source, Source::StandardInput) && source.metadata().ok().is_none_or(|file| file.is_file())
+        };
         let mut reader = Reader {
             sources: sources.to_vec(),
             begun: 0,
@@ -140,16 +154,24 @@ impl Arguments {
             reporter,
             folder,
             trace: None,
+            can_read_again: sources.iter().all(is_file),
+            has_missed_records: false,
         };
         let read = input::read_all(sources, options, &mut metadata, &mut reader)?;
         if !reader.has_records {
             bail!("there is nothing to report");
         }
         let mut report = reader.reporter.finish();
-        let explain =
-            |sorter| mpi::explain(Timeline::of(sorter, metadata, reader.folder, read.has_errors), &mut report);
-        if let Some(Err(error)) = reader.trace.map(|trace| trace.and_then(explain)) {
-            report.warn(format!("What the trace says of the ranks is left out: {error:#}."));
+        if mpi::has_calls(&metadata) && has_offsets(&metadata) {
+            let trace = reader.trace.unwrap_or_else(|| {
+                let mut sorter = Sorter::new(Spool::new(reader.folder.clone()));
+                metadata = Metadata::default();
+                input::read_all(sources, options, &mut metadata, &mut sorter).map(|_| sorter)
+            });
+            let timeline = trace.map(|sorter| Timeline::of(sorter, metadata, reader.folder, read.has_errors));
+            if let Err(error) = timeline.and_then(|timeline| mpi::explain(timeline, &mut report)) {
+                report.warn(format!("What the trace says of the ranks is left out: {error:#}."));
+            }
         }
         read.losses.into_iter().rev().for_each(|loss| report.warn(loss));
         // A region whose inner rows are missing would seem to have their time.

@@ -216,13 +216,14 @@ fn waited_for(report: &Report) -> Found {
     let doing = most.doing.last().map(|name| format!(", while it was in `{}`", clipped(name, WIDEST_NAME)));
     let place = format!("{part} in {}{}{}", quoted(&most.call), from(None, &most.region), doing.unwrap_or_default());
     (time >= LEAST_SECONDS && share >= LARGE_WAIT_FOR_RANK).then(|| {
-        let (time, percent) = (seconds(time), 100.0 * share);
+        let measure = match ranks.have_workers_waited {
+            true => "sum over threads".to_owned(),
+            false => format!("{:.0}% of all ranks' time", 100.0 * share),
+        };
         (
             // It is the cause of what the rule for MPI finds, so it comes before that.
             share.max(mpi(report).map_or(0.0, |(share, _)| share)),
-            format!(
-                "The other ranks waited for rank {rank} for {time} in all ({percent:.0}% of all ranks' time), {place}."
-            ),
+            format!("The other ranks waited for rank {rank} for {} in all ({measure}), {place}.", seconds(time)),
         )
     })
 }

@@ -24,6 +24,9 @@ pub struct Ranks {
     pub messages: Vec<Messages>,
     /// Only a trace has them.
     pub waits: Vec<RankWait>,
+    /// Whether those are sums over threads too, and so no part of the ranks' time.
+    #[serde(skip)]
+    pub have_workers_waited: bool,
 }
 
 /// The time outside MPI of a rank, or of a block of ranks.

@@ -34,11 +34,16 @@ impl RankTimes {
         RankTimes { span, in_mpi: [0; 2], regions: BTreeMap::new() }
     }
 
-    /// Adds a stretch of a thread.
+    /// Adds a stretch of a thread. A trace does not show the wait in `MPI_Finalize` as a part of that call, so regions
+    /// count only up to its begin.
     pub fn add(&mut self, [from, until]: [u64; 2], region: u32, is_in_mpi: bool, is_main: bool) {
+        let until = until.min(self.span[1]);
+        if from > until {
+            return;
+        }
         add(self.regions.entry(region).or_default(), [until - from, if is_in_mpi { until - from } else { 0 }]);
         if is_in_mpi {
-            self.in_mpi[usize::from(!is_main)] += until.min(self.span[1]).saturating_sub(from.max(self.span[0]));
+            self.in_mpi[usize::from(!is_main)] += until.saturating_sub(from.max(self.span[0]));
         }
     }
 }

@@ -11,6 +11,7 @@ mod waits;
 
 use anyhow::Result;
 use balance::{Balance, RankTimes};
+use caliper_format::Metadata;
 use caliper_profile::ranks::block_size;
 use caliper_profile::report::{Ranks, Report};
 use calls::{Calls, Item};
@@ -41,11 +42,13 @@ pub(super) fn put_in_order(timeline: &mut Timeline) -> Result<u64> {
     Ok(greatest)
 }
 
-/// Adds to a report what a trace says of its ranks, if it has calls to MPI. The timeline is not yet [in order](put_in_order).
+/// Whether the input so far has calls to MPI.
+pub(crate) fn has_calls(metadata: &Metadata) -> bool {
+    metadata.find_attribute("event.begin#mpi.function").is_some()
+}
+
+/// Adds to a report what a trace says of its ranks. The timeline is not yet [in order](put_in_order).
 pub(crate) fn explain(mut timeline: Timeline, report: &mut Report) -> Result<()> {
-    if timeline.metadata.find_attribute("event.begin#mpi.function").is_none() {
-        return Ok(());
-    }
     let job = Job::read(&timeline)?;
     let (corrections, is_set_apart) = job.corrections()?;
     if corrections.is_none() || is_set_apart {
@@ -148,6 +151,7 @@ impl Job<'_> {
             block: block_size(self.size),
             messages: self.traffic.iter().filter(|_| !self.is_mixed).collect(),
             waits: waits.rows(doing, &calls),
+            have_workers_waited: waits.have_workers_waited,
             ..Ranks::default()
         };
         let is_whole = self.flaws().is_empty();

@@ -49,6 +49,7 @@ struct Delays<'a> {
     /// By function: whether it waits for other ranks at all.
     blocks: Vec<bool>,
     all: Sorted<Option<Delay>>,
+    have_workers_waited: bool,
 }
 
 impl Delays<'_> {
@@ -70,6 +71,7 @@ impl Delays<'_> {
             Some(site) if self.blocks[site[0] as usize] && time > waiting.span[0] && other.rank != waiting.rank => {
                 let group = Group { site, state, for_rank: other.rank };
                 let delay = Delay { group, span: [waiting.span[0], time.min(waiting.span[1])], thread: other.thread };
+                self.have_workers_waited |= self.job.ranks[&waiting.rank].main != waiting.thread as usize;
                 self.all.push(0, waiting.call, &Some(delay))
             }
             _ => Ok(()),
@@ -136,6 +138,8 @@ pub(super) struct Waits {
     edges: Sorted<Edge>,
     /// How many calls are left out.
     pub lost: u64,
+    /// Whether any wait is of another thread than its rank's main one.
+    pub have_workers_waited: bool,
 }
 
 /// By group, and by the region and any call of the rank that was waited for: the nanoseconds.
@@ -148,12 +152,13 @@ impl Waits {
         let is_local =
             |name: &str| ["MPI_I", "MPI_Test", "MPI_Start", "MPI_Bsend"].iter().any(|start| name.starts_with(start));
         let blocks = job.calls.names.iter().map(|name| !is_local(name)).collect();
-        let mut delays = Delays { job, timed, blocks, all: Sorted::new(folder, 1) };
+        let mut delays = Delays { job, timed, blocks, all: Sorted::new(folder, 1), have_workers_waited: false };
         job.matches(|found| match found {
             Match::Message(send, receive) => delays.add_message(send, receive),
             Match::Collective(arrivals, completions) => delays.add_collective(arrivals, completions),
             Match::Lost(end) => delays.lose(end),
         })?;
+        let have_workers_waited = delays.have_workers_waited;
         let (delays, mut edges) = (delays.all.closed(), Sorted::new(folder, job.threads.len()));
         let (mut reader, mut groups, mut numbers, mut lost) = (delays.read(0)?, Vec::new(), HashMap::new(), 0);
         while let Some(call) = reader.key() {
@@ -177,7 +182,7 @@ impl Waits {
                 }
             }
         }
-        Ok(Waits { groups, edges: edges.closed(), lost })
+        Ok(Waits { groups, edges: edges.closed(), lost, have_workers_waited })
     }
 
     pub fn for_thread(&self, thread: usize) -> Result<Waiting<'_>> {
