@@ -67,6 +67,8 @@ def test_the_default_run_names_the_slowest_rank(mpi, cali):
         ("prologue", OVERVIEW),
         ("pause", OVERVIEW),
         ("worker", SPOT),
+        ("listener", SPOT),
+        ("aside-prologue", SPOT),
         ("flush", SPOT),
         ("pause", f"{SPOT},profile.mpi,mpi.exclude=MPI_Barrier"),
         ("plain", f"{SPOT},profile.mpi,mem.highwatermark,checkpoint=0.05"),
@@ -75,6 +77,19 @@ def test_the_default_run_names_the_slowest_rank(mpi, cali):
 def test_a_config_in_the_environment(mpich, cali, scenario, config):
     done = mpich.run(3, "uneven.c", scenario, CONFIG=config)
     check(cali.explained("job.cali"), done)
+
+
+@pytest.mark.alone
+def test_a_program_with_settings_has_its_time_before_the_first_mark(mpich, cali):
+    program = mpich.build("uneven.c", "-DHAS_SETTINGS")
+    done = mpich.launch(3, cali.tool("cali-run"), "-o", "job", "--", program, "prologue")
+    check(cali.explained("job.cali"), done)
+
+
+def test_an_exception_from_an_error_handler_ends_the_call(mpich, cali):
+    mpich.run(1, "throws.cpp", CONFIG=f"{SPOT},profile.mpi")
+    (work,) = [region for region in cali.explained("job.cali")["regions"] if region["path"][-1] == "work"]
+    assert (work["path"], work["communication_efficiency"]) == (["work"], approx(1))
 
 
 @pytest.mark.alone

@@ -30,6 +30,11 @@ impl Stopwatch {
         }
     }
 
+    /// Whether it has run at any moment after that time.
+    pub fn has_run_since(&self, time: Ticks) -> bool {
+        self.word.load(Ordering::Relaxed) & 1 == 1 || self.stopped.load(Ordering::Relaxed) > time
+    }
+
     /// At the begin of a call.
     #[inline(always)]
     pub fn start(&self, now: Ticks) {
@@ -59,6 +64,7 @@ mod tests {
         assert_eq!(watch.read(|| 107), 7);
         watch.stop(110);
         assert_eq!(watch.read(|| unreachable!()), 10);
+        assert!(watch.has_run_since(109) && !watch.has_run_since(110));
         watch.start(200);
         watch.start(210);
         watch.stop(220);

@@ -33,8 +33,15 @@ extern "C" fn at_load() {
 }
 
 /// Does what those of [`configured_services`] need done before the first mark.
-pub(super) fn start_services(words: &[&str]) {
+fn start_services(words: &[&str]) {
     configured_services(words).iter().for_each(|service| caliper_services::start_early(service));
+}
+
+/// For a runtime that starts only at the first mark: the time in MPI until then is no useful time.
+pub(super) fn start_timing_mpi() {
+    if mpi::is_expected() {
+        start_services(&["overview", "efficiency"]);
+    }
 }
 
 /// For a recipe that a manager has got. MPI or HIP may start HSA before the manager starts, and HSA looks for tools once.

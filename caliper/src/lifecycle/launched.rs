@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use caliper_core::os;
-use caliper_core::tls::guarded;
+use caliper_core::tls::{guarded, on_own_stack};
 pub use caliper_services::interpose::Executable;
 
 use super::entry::init;
@@ -11,7 +11,7 @@ pub use super::fork::LEAVES_BLOCKS;
 pub use super::leave::{after_exec, before_exec, before_exit};
 use super::process::{LAUNCHED_PID, PROCESS};
 pub use super::signals::on_signal_action;
-use super::{fork, run_log};
+use super::{early, fork, run_log};
 
 /// Starts measuring. `sigaction` is the C library's own, and `is_static` says that the library is part of the program.
 pub fn start(sigaction: os::Sigaction, is_static: bool) {
@@ -21,6 +21,7 @@ pub fn start(sigaction: os::Sigaction, is_static: bool) {
     let is_guest = !is_static && !caliper_services::is_imported("cali_");
     // The program has settings to give first, so it is left to start the runtime.
     if is_static || !is_guest && caliper_services::is_imported("cali_config_") {
+        on_own_stack(early::start_timing_mpi);
         return fork::register();
     }
     if is_guest {

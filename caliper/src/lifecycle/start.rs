@@ -123,9 +123,9 @@ extern "C" fn at_load() {
         if given.config_strings().next().is_some() || given.is_set(&settings::SERVICES) {
             mpi::watch(None, &MPI_EVENTS);
             early::announce_rank();
-            // Under the launcher, the runtime starts before the program does.
-            if !given.is_set(&settings::RUN_LOG) && mpi::is_expected() {
-                early::start_services(&["overview", "efficiency"]);
+            // Under the launcher, the runtime mostly starts before the program does.
+            if !given.is_set(&settings::RUN_LOG) {
+                early::start_timing_mpi();
             }
         }
     });

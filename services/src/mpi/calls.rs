@@ -15,7 +15,7 @@ use super::presence::{self, EVENTS};
 use super::sessions;
 use super::shapes::Shape;
 use super::table::{FUNCTIONS, Function};
-use super::useful::{self, Turn};
+use super::useful::{self, Timing, Turn};
 use crate::code::hooks::Hook;
 
 /// `mpi.function`, once a channel wants it.
@@ -79,14 +79,21 @@ fn end(begun: Option<&'static Attribute>) {
     }
 }
 
+/// Ends a call's measuring, also if an error handler leaves the call by an exception.
+struct Open(Option<&'static Attribute>, Option<Timing>);
+
+impl Drop for Open {
+    #[inline(always)]
+    fn drop(&mut self) {
+        useful::stop(self.1);
+        end(self.0);
+    }
+}
+
 #[inline(always)]
 fn measure(call: &mut Call<'_>, go_on: impl FnOnce(&mut Call<'_>) -> usize) -> usize {
-    let begun = begin(call.function);
-    let timing = useful::start(call.function);
-    let returned = go_on(call);
-    useful::stop(timing);
-    end(begun);
-    returned
+    let _open = Open(begin(call.function), useful::start(call.function));
+    go_on(call)
 }
 
 /// For a call that passes no other hook, of a function that neither starts nor ends anything.

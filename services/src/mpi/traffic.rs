@@ -90,7 +90,7 @@ impl Service for Traffic {
     }
 
     fn unmeasured(&self) -> Option<Unmeasured> {
-        let cause = "messages before the first mark are counted only under cali-run, or after cali_init";
+        let cause = "messages before the first mark are counted only if the program calls cali_init first";
         useful::has_sent_early().then(|| Unmeasured::new(SPEC.measures, cause))
     }
 

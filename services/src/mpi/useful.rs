@@ -4,7 +4,7 @@
 //! rows stay as they are. Until the runtime has started, the main thread has a stopwatch of this module's.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -35,6 +35,8 @@ const USEFUL: &str = "mpi.useful.ns";
 const UNTIMED: [&str; 4] = ["MPI_Comm_rank", "MPI_Comm_size", "MPI_Wtick", "MPI_Wtime"];
 /// A main thread that is on a CPU for less than this share of its time outside MPI only waits for other threads.
 const IDLE_SHARE: f64 = 0.1;
+/// Threads that are in MPI for more than this share of the run, and beside the main thread's calls, only listen.
+const LISTENING_SHARE: f64 = 0.8;
 
 static TURNS: Topic = Topic("the start and the end of MPI");
 /// How many channels have the service, with one more if the environment's will.
@@ -43,6 +45,11 @@ static CLOCK: OnceLock<&'static Clock> = OnceLock::new();
 /// The main thread, for as long as [`EARLY`] has all its time in MPI. That counts nanoseconds.
 static EARLY_THREAD: AtomicUsize = AtomicUsize::new(0);
 static EARLY: Stopwatch = Stopwatch::new();
+/// The kernel's number for the *main thread*, which is the one that has called `MPI_Init`, if that has been seen.
+static MAIN_ID: AtomicI32 = AtomicI32::new(0);
+static MAIN_WATCH: AtomicPtr<Stopwatch> = AtomicPtr::new(std::ptr::null_mut());
+/// Whether the main thread has been in MPI during a call of another.
+static HAS_OVERLAP: AtomicBool = AtomicBool::new(false);
 static HAS_SENT_EARLY: AtomicBool = AtomicBool::new(false);
 /// The nanoseconds of the process's life at the end of `MPI_Init` and at the start of `MPI_Finalize`.
 static SPAN: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(u64::MAX)];
@@ -75,55 +82,59 @@ pub(super) fn has_sent_early() -> bool {
     HAS_SENT_EARLY.load(Relaxed)
 }
 
-/// A stopwatch that runs, with its clock unless it is [`EARLY`].
+/// A stopwatch that runs, with its clock unless it is [`EARLY`], and the time of its start.
 #[derive(Clone, Copy)]
-pub(super) struct Timing(&'static Stopwatch, Option<&'static Clock>);
+pub(super) struct Timing(&'static Stopwatch, Option<&'static Clock>, Ticks);
 
 /// At the begin of a call.
 #[inline(always)]
 pub(super) fn start(function: &Function) -> Option<Timing> {
     (DEMAND.load(Relaxed) > 0).then_some(())?;
     let thread = tls::thread().filter(|thread| !thread.is_stale() && EARLY_THREAD.load(Relaxed) == 0);
-    let timing = match thread.zip(CLOCK.get()) {
-        Some((thread, clock)) => Timing(&thread.stopwatch, Some(clock)),
+    let (watch, clock) = match thread.zip(CLOCK.get()) {
+        Some((thread, &clock)) => (&thread.stopwatch, Some(clock)),
         None => prepare(function)?,
     };
-    timing.0.start(timing.now());
-    Some(timing)
+    Some(Timing::start(watch, clock))
 }
 
 /// A thread catches up with its channels first, so that no call lies between a pause and its hearing of that.
 #[cold]
-fn prepare(function: &Function) -> Option<Timing> {
+fn prepare(function: &Function) -> Option<(&'static Stopwatch, Option<&'static Clock>)> {
     let Some(&clock) = CLOCK.get() else {
         HAS_SENT_EARLY.fetch_or(function.shape.may_send(), Relaxed);
         let is_timed = EARLY_THREAD.load(Relaxed) == os::thread_identity() && !function.shape.is_turn();
-        return is_timed.then_some(Timing(&EARLY, None));
+        return is_timed.then_some((&EARLY, None));
     };
     EARLY_THREAD.store(0, Relaxed);
     code::observe(CallContext::Caller, |_| ());
-    Some(Timing(&tls::thread()?.stopwatch, Some(clock)))
+    Some((&tls::thread()?.stopwatch, Some(clock)))
 }
 
 impl Timing {
     #[inline(always)]
-    fn now(self) -> Ticks {
-        self.1.map_or_else(clock::monotonic, Clock::now)
+    fn start(watch: &'static Stopwatch, clock: Option<&'static Clock>) -> Timing {
+        let now = clock.map_or_else(clock::monotonic, Clock::now);
+        watch.start(now);
+        Timing(watch, clock, now)
     }
 }
 
 /// At the end of a call.
 #[inline(always)]
 pub(super) fn stop(timing: Option<Timing>) {
-    if let Some(timing) = timing {
-        timing.0.stop(timing.now());
+    let Some(Timing(watch, clock, began)) = timing else { return };
+    watch.stop(clock.map_or_else(clock::monotonic, Clock::now));
+    // SAFETY: a thread's stopwatch is never freed.
+    let main = unsafe { MAIN_WATCH.load(Relaxed).as_ref() }.filter(|&main| !std::ptr::eq(main, watch));
+    if main.is_some_and(|main| clock.is_some() && !HAS_OVERLAP.load(Relaxed) && main.has_run_since(began)) {
+        HAS_OVERLAP.store(true, Relaxed);
     }
 }
 
 /// Counts the library's own waiting for other ranks as time in MPI, or a rank that is early would seem to have worked.
 pub(super) fn while_meeting<R>(meet: impl FnOnce() -> R) -> R {
-    let timing = tls::thread().zip(CLOCK.get()).map(|(thread, clock)| Timing(&thread.stopwatch, Some(clock)));
-    let timing = timing.inspect(|timing| timing.0.start(timing.now()));
+    let timing = tls::thread().zip(CLOCK.get()).map(|(thread, clock)| Timing::start(&thread.stopwatch, Some(clock)));
     let result = meet();
     stop(timing);
     result
@@ -132,6 +143,10 @@ pub(super) fn while_meeting<R>(meet: impl FnOnce() -> R) -> R {
 /// After `MPI_Init`, and before `MPI_Finalize`.
 pub(super) fn note(turn: Turn) {
     tls::guarded(|| SPAN[turn as usize].store(uptime::elapsed().as_nanos() as u64, Relaxed));
+    if matches!(turn, Turn::Started) {
+        MAIN_ID.store(os::thread_id(), Relaxed);
+        _ = EARLY_THREAD.fetch_update(Relaxed, Relaxed, |early| (early != 0).then(os::thread_identity));
+    }
     if CLOCK.get().is_some() {
         code::observe(CallContext::Caller, |state| state.notify(|channel, _| channel.plan.has(&TURNS), &turn));
     }
@@ -153,8 +168,12 @@ struct Shared {
     main_cpu: Lock<Duration>,
 }
 
+fn main_thread_id() -> libc::pid_t {
+    Some(MAIN_ID.load(Relaxed)).filter(|id| *id != 0).unwrap_or_else(os::main_thread_id)
+}
+
 fn main_thread_cpu() -> Duration {
-    os::cpu_time_of(os::main_thread_id()).unwrap_or_default()
+    os::cpu_time_of(main_thread_id()).unwrap_or_default()
 }
 
 struct MpiTime {
@@ -218,7 +237,8 @@ impl MpiTime {
         // MPI mostly polls, so that its time is CPU time.
         let busy = main_thread_cpu().saturating_sub(*self.shared.main_cpu.unless_abandoned()? + time(own.main));
         let is_idle = busy < elapsed.saturating_sub(main).mul_f64(IDLE_SHARE);
-        Some([elapsed, elapsed.min(if is_idle { main + others } else { main })])
+        let only_listen = HAS_OVERLAP.load(Relaxed) && others > elapsed.mul_f64(LISTENING_SHARE);
+        Some([elapsed, elapsed.min(if is_idle && !only_listen { main + others } else { main })])
     }
 }
 
@@ -292,6 +312,12 @@ impl Laps {
         self.stops[0].unwrap_or_else(|| self.thread.map_or(0, |thread| thread.stopwatch.read(now)))
     }
 
+    fn note_if_main(&self) {
+        if let Some(thread) = self.thread.filter(|thread| thread.id() == Some(main_thread_id())) {
+            MAIN_WATCH.store(std::ptr::from_ref(&thread.stopwatch).cast_mut(), Relaxed);
+        }
+    }
+
     fn read_now(&self) -> Ticks {
         self.read(|| self.shared.clock.now())
     }
@@ -303,6 +329,7 @@ impl ThreadService for Laps {
         let skipped = before.map_or(0, |before| self.read_now().saturating_sub(before));
         self.marks = self.marks.map(|mark| mark + skipped);
         self.stops[1] = self.stops[1].map(|stop| stop + skipped);
+        self.note_if_main();
     }
 
     fn pause(&mut self) {
@@ -322,6 +349,7 @@ impl ThreadService for Laps {
         match notice.news.downcast_ref() {
             Some(Turn::Started) => {
                 self.marks[1] = self.read_now();
+                self.note_if_main();
                 // A checkpoint may have taken a part of `MPI_Init`.
                 (*self.shared.incoming.lock(), *self.shared.main_cpu.lock()) = (InMpi::default(), main_thread_cpu());
             }
@@ -334,7 +362,7 @@ impl ThreadService for Laps {
         let reading = self.stops[1].unwrap_or_else(|| self.read_now()).max(self.marks[1]);
         let ticks = reading - std::mem::replace(&mut self.marks[1], reading);
         let Some(mut all) = self.shared.incoming.unless_abandoned().filter(|_| ticks > 0) else { return };
-        if self.thread.and_then(Thread::id) == Some(os::main_thread_id()) {
+        if self.thread.and_then(Thread::id) == Some(main_thread_id()) {
             all.main += ticks;
         } else {
             all.others += ticks;

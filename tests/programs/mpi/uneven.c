@@ -57,6 +57,12 @@ static void* step(void* unused)
     return unused;
 }
 
+static void* listen_until_the_end(void* unused)
+{
+    MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return unused;
+}
+
 /* A step that is not measured, in which another rank is the slowest. */
 static void other_step(void)
 {
@@ -72,22 +78,26 @@ static void print(void)
         printf("%d %s %f %f\n", rank, names[span], elapsed[span], elapsed[span] - waited[span]), fflush(stdout);
 }
 
-int main(int argc, char** argv)
+static void* run(void* config)
 {
     cali_ConfigManager manager;
     pthread_t thread;
     int level;
-    scenario = argv[1];
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level);
+    MPI_Init_thread(NULL, NULL, has("listener") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &level);
     begin(RUN);
+    if (has("listener"))
+        cali_init(), pthread_create(&thread, NULL, listen_until_the_end, NULL);
+#ifdef HAS_SETTINGS
+    cali_config_preset("CALI_LOG_VERBOSITY", "0");
+#endif
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (has("prologue"))
         usleep(rank == 1 ? 200000 : 0), TIMED(MPI_Barrier(MPI_COMM_WORLD));
-    if (argc > 2) {
+    if (config) {
         other_step();
         cali_ConfigManager_new(&manager);
-        cali_ConfigManager_add(&manager, argv[2]);
+        cali_ConfigManager_add(&manager, config);
         cali_ConfigManager_start(&manager);
         elapsed[RUN] = waited[RUN] = 0;
         begin(RUN);
@@ -109,7 +119,20 @@ int main(int argc, char** argv)
             alarm(1), MPI_Barrier(MPI_COMM_WORLD);
         alarm(1), pause();
     }
+    if (has("listener"))
+        TIMED(MPI_Send(NULL, 0, MPI_INT, (rank + 1) % size, 0, MPI_COMM_WORLD)), pthread_join(thread, NULL);
     print();
     MPI_Finalize();
+    return NULL;
+}
+
+int main(int argc, char** argv)
+{
+    pthread_t thread;
+    scenario = argv[1];
+    if (has("aside"))
+        pthread_create(&thread, NULL, run, NULL), pthread_join(thread, NULL);
+    else
+        run(argc > 2 ? argv[2] : NULL);
     usleep(has("epilogue") ? 300000 : 0);
 }
