@@ -15,6 +15,7 @@ RATIOS = ["load_balance", "communication_efficiency", "parallel_efficiency"]
 PATHS = {"step": ["step"], "work": ["step", "work"], "solo": ["step", "work", "solo"]}
 SPOT = "spot,efficiency,output=job.cali"
 OVERVIEW = "overview,output=job.cali"
+SENT = {(0, 1, 1, 800), *((rank, (rank + 2) % 3, 8, 36 * 4) for rank in range(3))}
 
 
 @pytest.fixture
@@ -144,8 +145,18 @@ def test_without_mpi_there_is_no_number(cali):
 def test_messages_are_between_ranks_of_the_world(mpi, cali, beside):
     done = mpi.launch(3, cali.tool("cali-run"), "-o", "job", "--", mpi.build("sends.c", linked=False), **beside)
     messages = {tuple(own.values()) for own in cali.explained("job.cali")["ranks"]["messages"]}
-    assert messages == {(0, 1, 1, 800), *((rank, (rank + 2) % 3, 8, 36 * 4) for rank in range(3))}
+    assert messages == SENT
     assert re.search(r"0 +9 messages +944 B +\|  ##\+\+\|\n +1 +8 messages +144 B +\|\+\+    \|", done.stderr)
+
+
+def test_messages_before_the_first_mark_count(mpi, cali):
+    mpi.launch(3, mpi.build("sends.c", "-Wl,--no-as-needed"), CONFIG=f"{OVERVIEW},print.report=false")
+    assert {tuple(own.values()) for own in cali.explained("job.cali")["ranks"]["messages"]} == SENT
+
+
+def test_a_program_without_regions_has_the_figures_of_its_run(mpich):
+    report = mpich.run(3, "sends.c", flags=["-Wl,--no-as-needed"], CONFIG="runtime-report,efficiency").stderr
+    assert report.startswith("The whole run (") and "has no rows" in report
 
 
 def test_communicators_leave_nothing_behind_and_a_request_may_change_its_handle(mpi, cali):

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use caliper_core::lock::Lock;
-use caliper_core::{Declaration, Flush, HookNotice, RecordSink, Service, Setup, ThreadService, Unmeasured};
+use caliper_core::{Declaration, Flush, HookNotice, RecordSink, Service, Setup, ThreadService};
 use caliper_format::{Properties, RecordBuf, Type};
 use caliper_profile::overview::names::{self, messages};
 use caliper_profile::ranks::{MOST_BLOCKS, block_size};
 
-use super::sends::{DEMAND, SENDS, Sent};
+use super::sends::{self, DEMAND, SENDS, Sent};
 use super::useful;
 use crate::ServiceSpec;
 use crate::code::hooks::Share;
@@ -17,6 +17,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
     name: "mpi_traffic",
     description: "Gives a record for each rank of MPI_COMM_WORLD that this one has sent to, with messages.from, messages.to, messages.count and messages.bytes. Above 256 ranks, those are blocks of ranks.",
     create,
+    start_early: sends::count_early,
     measures: &["messages."],
     ..ServiceSpec::PLAIN
 };
@@ -42,13 +43,20 @@ struct Traffic {
     /// What threads have handed over since the last flush began.
     incoming: Arc<Lock<Counts>>,
     sealed: Lock<Counts>,
+    /// What was sent before the runtime started.
+    early: Counts,
     share: Option<Share>,
 }
 
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     let join = || DEMAND.join(setup.runtime, &super::callers::hooks(|function| function.shape.may_send()));
     let share = useful::is_expected().then(join).transpose()?;
-    Ok(Box::new(Traffic { incoming: Arc::default(), sealed: Lock::default(), share }))
+    Ok(Box::new(Traffic {
+        incoming: Arc::default(),
+        sealed: Lock::default(),
+        early: Counts(sends::take_early()),
+        share,
+    }))
 }
 
 impl Service for Traffic {
@@ -59,7 +67,7 @@ impl Service for Traffic {
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         self.share.as_ref()?;
-        Some(Box::new(Counter { incoming: self.incoming.clone(), counts: Counts::default(), block: 0 }))
+        Some(Box::new(Counter { incoming: self.incoming.clone(), counts: Counts::default() }))
     }
 
     fn seal(&self) {
@@ -69,13 +77,19 @@ impl Service for Traffic {
     }
 
     fn has_records(&self) -> bool {
-        self.sealed.unless_abandoned().is_some_and(|counts| !counts.0.is_empty())
+        self.sealed
+            .unless_abandoned()
+            .is_some_and(|counts| counts.0.iter().chain(&self.early.0).any(|[count, _]| *count > 0))
     }
 
     fn records(&self, flush: &Flush<'_>, _: &mut u64, sink: &mut dyn RecordSink) {
-        let Some((counts, world)) = self.sealed.unless_abandoned().map(|own| own.clone()).zip(super::world()) else {
+        let Some((mut counts, world)) = self.sealed.unless_abandoned().map(|own| own.clone()).zip(super::world())
+        else {
             return;
         };
+        if !flush.lead_in()[0].is_zero() {
+            counts.take_from(&mut self.early.clone());
+        }
         let (tree, mut record, block) = (flush.runtime.tree, RecordBuf::default(), block_size(world.size));
         let kind = tree.string_node(None, names::KIND, messages::KIND).id;
         let attributes =
@@ -87,11 +101,6 @@ impl Service for Traffic {
             attributes.iter().zip(values).for_each(|(&attribute, value)| record.push(attribute, value.into()));
             sink.record(record.view());
         }
-    }
-
-    fn unmeasured(&self) -> Option<Unmeasured> {
-        let cause = "messages before the first mark are counted only if the program calls cali_init first";
-        useful::has_sent_early().then(|| Unmeasured::new(SPEC.measures, cause))
     }
 
     fn clear(&self) {
@@ -107,18 +116,12 @@ impl Service for Traffic {
 struct Counter {
     incoming: Arc<Lock<Counts>>,
     counts: Counts,
-    /// How many ranks a block has, once that is known.
-    block: u32,
 }
 
 impl ThreadService for Counter {
     fn on_hook_event(&mut self, notice: &mut HookNotice<'_>) {
-        let Some(&Sent { to, bytes }) = notice.news.downcast_ref() else { return };
-        if self.block == 0 {
-            self.block = super::world().map_or(0, |world| block_size(world.size));
-        }
-        if let Some(block) = to.checked_div(self.block) {
-            self.counts.add(block as usize, [1, bytes]);
+        if let Some(&Sent { block, bytes }) = notice.news.downcast_ref() {
+            self.counts.add(block, [1, bytes]);
         }
     }
 

@@ -50,7 +50,6 @@ static MAIN_ID: AtomicI32 = AtomicI32::new(0);
 static MAIN_WATCH: AtomicPtr<Stopwatch> = AtomicPtr::new(std::ptr::null_mut());
 /// Whether the main thread has been in MPI during a call of another.
 static HAS_OVERLAP: AtomicBool = AtomicBool::new(false);
-static HAS_SENT_EARLY: AtomicBool = AtomicBool::new(false);
 /// The nanoseconds of the process's life at the end of `MPI_Init` and at the start of `MPI_Finalize`.
 static SPAN: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(u64::MAX)];
 
@@ -77,11 +76,6 @@ fn start_early() {
     }
 }
 
-/// Whether the program has sent a message before the runtime has started.
-pub(super) fn has_sent_early() -> bool {
-    HAS_SENT_EARLY.load(Relaxed)
-}
-
 /// A stopwatch that runs, with its clock unless it is [`EARLY`], and the time of its start.
 #[derive(Clone, Copy)]
 pub(super) struct Timing(&'static Stopwatch, Option<&'static Clock>, Ticks);
@@ -102,7 +96,6 @@ pub(super) fn start(function: &Function) -> Option<Timing> {
 #[cold]
 fn prepare(function: &Function) -> Option<(&'static Stopwatch, Option<&'static Clock>)> {
     let Some(&clock) = CLOCK.get() else {
-        HAS_SENT_EARLY.fetch_or(function.shape.may_send(), Relaxed);
         let is_timed = EARLY_THREAD.load(Relaxed) == os::thread_identity() && !function.shape.is_turn();
         return is_timed.then_some((&EARLY, None));
     };

@@ -56,10 +56,7 @@ impl<'a> Summary<'a> {
             unmeasured::describe(&sentences, &mut globals, metadata);
             remarks.unmeasured.extend(sentences.drain(..).filter(|(_, is_told)| !is_told).map(|(text, _)| text));
         }
-        sentences.splice(
-            ..0,
-            super::efficiency::sentence(globals.view(), metadata).filter(|_| is_text).map(|text| (text, false)),
-        );
+        let of_run = super::efficiency::sentence(globals.view(), metadata).filter(|_| is_text);
         all.push(globals.view());
         if is_text && !self.has_rows && !if_empty.is_empty() && !last.aggregations.is_empty() {
             let mut text = Vec::new();
@@ -71,6 +68,6 @@ impl<'a> Summary<'a> {
         } else {
             remarks.notes.extend(self.run.finish(metadata, &all, out)?);
         }
-        sentences.iter().try_for_each(|(sentence, _)| writeln!(out, "{sentence}"))
+        of_run.iter().chain(sentences.iter().map(|(sentence, _)| sentence)).try_for_each(|line| writeln!(out, "{line}"))
     }
 }

@@ -101,6 +101,8 @@ struct Launch<'a> {
     config: String,
     /// If the launcher keeps an overview: its config string.
     overview: Option<String>,
+    /// Those of `event-trace`, if there is a timeline.
+    trace_options: Option<String>,
     started: SystemTime,
     /// What an earlier run has left under the name of the overview.
     earlier: Option<overview::Version>,
@@ -134,14 +136,26 @@ impl<'a> Launch<'a> {
         let folders = Folders::new(needs_folder.then(|| naming.folder()).as_deref(), flags.has_timeline())?;
         let (program, started) = (flags.command[0].display().to_string(), SystemTime::now());
         let earlier = naming.fixed_start().and_then(|start| overview::version(&Results { flags, start: &start }));
-        Ok(Launch { flags, program, naming, folders, has_own_config, config, overview, started, earlier })
+        let trace_options = flags.has_timeline().then(|| flags.trace_options().join(","));
+        Ok(Launch {
+            flags,
+            program,
+            naming,
+            folders,
+            has_own_config,
+            config,
+            overview,
+            trace_options,
+            started,
+            earlier,
+        })
     }
 
     /// The recipes whose output the launcher reads, and the same for a program with an earlier release of the library.
     fn recipes(&self, overviews: &Path, stem: &str) -> Result<[String; 2]> {
         let (flags, folder, mut all) = (self.flags, self.data(), [Vec::new(), Vec::new()]);
-        if flags.has_timeline() {
-            let (options, traces) = (flags.trace_options().join(","), output(&folder.join(TRACES), stem)?);
+        if let Some(options) = &self.trace_options {
+            let traces = output(&folder.join(TRACES), stem)?;
             let stacks = if flags.samples_timeline() { "sample.stacks" } else { "" };
             all[0].push(format!("event-trace({traces},{stacks},{options})"));
             all[1].push(format!("event-trace({traces},{options})"));
