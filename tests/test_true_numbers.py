@@ -88,7 +88,7 @@ def record(cali, folder, ranks, is_sampled):
     config = ",".join(config.replace(",", "(", 1) + ")" for config in configs)
     for number, rank in enumerate(ranks):
         Path(f"script.{number}").write_text("\n".join(rank.lines))
-    flags = ["-Wl,--wrap=clock_gettime", str(cali.prefix / "lib/libcaliper.a")]
+    flags = ["-Wl,--wrap=clock_gettime,--wrap=syscall", str(cali.prefix / "lib/libcaliper.a")]
     mpi = Mpi("mpich", cali)
     program = mpi.build("replay.c", *flags, linked=False)
     if len(ranks) > 1:

@@ -1,5 +1,5 @@
 /* Does what the file script.RANK says, by a clock that jumps ahead when told to, so that all times are known.
- * It is linked with the static library and --wrap=clock_gettime, and needs CALI_CLOCK=monotonic.
+ * It is linked with the static library, --wrap=clock_gettime and --wrap=syscall, and needs CALI_CLOCK=monotonic.
  * With an argument, it uses MPI.
  *
  *   begin NAME 0, end NAME 0    a region
@@ -17,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -36,6 +37,13 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
     if (clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME) time->tv_sec += skipped;
     else if (clock != CLOCK_REALTIME) *time = (struct timespec){0, 0};
     return status;
+}
+
+long __real_syscall(long number, ...);
+
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+    if (number == SYS_clock_gettime) return __wrap_clock_gettime(a, (struct timespec *)b);
+    return __real_syscall(number, a, b, c, d, e, f);
 }
 
 __attribute__((noinline)) void first(void) { sink += 1; }
