@@ -415,7 +415,7 @@ fn traced(call: &mut Call<'_>) -> usize {
         crate::code::observe(CallContext::Caller, |state| reading.after(&mut known, began, may_fail, state));
     }
     if known.spilled() || room.spilled() {
-        tls::guarded(|| drop((known, room)));
+        tls::guarded(|| drop((std::mem::take(&mut known), std::mem::take(&mut room))));
     }
     returned
 }

@@ -188,6 +188,15 @@ impl Service for Mpi {
             (self.attributes.clone()?, self.choice.clone(), self.summed.map(|region| (region.index, Vec::new())));
         let &Mpi { traces, numbers_calls, is_in_trace, .. } = self;
         let is_matched = traces && is_in_trace;
-        Some(Box::new(Tracer { attributes, choice, traces, numbers_calls, is_matched, totals, call: None }))
+        Some(Box::new(Tracer {
+            attributes,
+            choice,
+            traces,
+            numbers_calls,
+            is_matched,
+            totals,
+            call: None,
+            counted: [None; 16],
+        }))
     }
 }

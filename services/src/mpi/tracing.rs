@@ -81,6 +81,8 @@ pub(super) struct Tracer {
     pub totals: Option<(u32, Vec<Totals>)>,
     /// The number of the call that the thread is in.
     pub call: Option<u64>,
+    /// For tallies: some nodes with a message's count inside its communicator's.
+    pub counted: [Option<&'static Node>; 16],
 }
 
 /// The rank in `MPI_COMM_WORLD` of a message's peer or root, if it has one.
@@ -129,7 +131,10 @@ impl Tracer {
             notice.tally_as = Some(node.id);
             if kind != Kind::Collective(Pattern::Barrier) {
                 snapshot.push(attributes.size, bytes.into());
-                notice.tally_as = Some(notice.nodes.child(notice.runtime.tree, Some(node), count, Value::Int(1)).id);
+                let place = &mut self.counted[(3 * node.id.index() + column) % 16];
+                let is_it = |own: &&Node| own.attribute == count && own.parent.is_some_and(|outer| outer.id == node.id);
+                let new = || notice.nodes.child(notice.runtime.tree, Some(node), count, Value::Int(1));
+                notice.tally_as = Some(place.insert(place.filter(is_it).unwrap_or_else(new)).id);
             }
             snapshot.push(count, Value::Int(1));
         } else if self.traces {
