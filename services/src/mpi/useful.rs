@@ -269,7 +269,7 @@ impl Service for MpiTime {
         if let Some([elapsed, in_mpi]) = super::world().and_then(|_| self.of_rank(flush)) {
             description.add_changing(globals::ELAPSED, Value::Double(elapsed.as_secs_f64()));
             description.add_changing(globals::USEFUL, Value::Double((elapsed - in_mpi).as_secs_f64()));
-            description.add(globals::HOST, process::System::now().host.as_str().into(), &[]);
+            description.add_changing(globals::HOST, process::System::now().host.as_str().into());
         }
     }
 
@@ -321,7 +321,9 @@ impl ThreadService for Laps {
         let before = self.stops[0].take().or(self.thread.replace(thread).is_none().then_some(0));
         let skipped = before.map_or(0, |before| self.read_now().saturating_sub(before));
         self.marks = self.marks.map(|mark| mark + skipped);
-        self.stops[1] = self.stops[1].map(|stop| stop + skipped);
+        // The runtime of a rank that never marks starts only in `MPI_Finalize`.
+        let has_ended = SPAN[Turn::Ending as usize].load(Relaxed) != u64::MAX;
+        self.stops[1] = self.stops[1].map(|stop| stop + skipped).or_else(|| has_ended.then(|| self.read_now()));
         self.note_if_main();
     }
 
