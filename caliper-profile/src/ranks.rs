@@ -104,6 +104,11 @@ impl UsefulAt {
         }
     }
 
+    /// Adds it to what a map has for a key.
+    pub(crate) fn merge_into<Key: Ord>(self, all: &mut BTreeMap<Key, UsefulAt>, key: Key) {
+        all.entry(key).and_modify(|known| known.merge(&self)).or_insert(self);
+    }
+
     /// All of these together, if there are any.
     pub fn of_all<'a>(parts: impl IntoIterator<Item = &'a UsefulAt>) -> Option<UsefulAt> {
         let mut parts = parts.into_iter();

@@ -21,10 +21,6 @@ pub(super) struct RankRows {
     own: BTreeMap<NodeId, [f64; 2]>,
 }
 
-fn merge<Key: Ord>(all: &mut BTreeMap<Key, UsefulAt>, key: Key, more: UsefulAt) {
-    all.entry(key).and_modify(|known| known.merge(&more)).or_insert(more);
-}
-
 impl RankRows {
     pub fn is_empty(&self) -> bool {
         self.blocks.is_empty()
@@ -52,8 +48,8 @@ impl RankRows {
     pub fn add_useful(&mut self, region: Option<NodeId>, row: Fields<'_>) -> Option<()> {
         let more = UsefulAt::read(ranks::NUMBERS.map(|name| row.number(name)), row.text(ranks::HOST))?;
         match region {
-            Some(region) => merge(&mut self.regions, region, more),
-            None => merge(&mut self.blocks, row.number(ranks::FIRST)? as u32, more),
+            Some(region) => more.merge_into(&mut self.regions, region),
+            None => more.merge_into(&mut self.blocks, row.number(ranks::FIRST)? as u32),
         }
         Some(())
     }

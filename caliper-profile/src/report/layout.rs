@@ -64,6 +64,10 @@ pub(super) fn seconds(time: f64) -> String {
     seconds_up_to(time)(time)
 }
 
+pub(super) fn or_blank<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
+    value.map(show).unwrap_or_default()
+}
+
 pub(super) fn percent(part: f64, whole: f64) -> String {
     if whole > 0.0 { format!("{:.1}%", 100.0 * part / whole) } else { String::new() }
 }

@@ -21,18 +21,14 @@ type Regions = HashMap<usize, OfRanks>;
 #[derive(Debug, Default)]
 struct Sums {
     blocks: BTreeMap<u32, UsefulAt>,
-    regions: HashMap<usize, UsefulAt>,
+    regions: BTreeMap<usize, UsefulAt>,
     traffic: Traffic,
 }
 
 impl Sums {
     fn merge(&mut self, other: Sums) {
-        for (first, more) in other.blocks {
-            self.blocks.entry(first).and_modify(|known| known.merge(&more)).or_insert(more);
-        }
-        for (frame, more) in other.regions {
-            self.regions.entry(frame).and_modify(|known| known.merge(&more)).or_insert(more);
-        }
+        other.blocks.into_iter().for_each(|(first, more)| more.merge_into(&mut self.blocks, first));
+        other.regions.into_iter().for_each(|(frame, more)| more.merge_into(&mut self.regions, frame));
         other.traffic.iter().for_each(|messages| self.traffic.add(messages, 1));
     }
 }

@@ -6,17 +6,13 @@ use std::io::{self, Write};
 use super::findings::as_percent;
 use super::model::{Point, Scaling, Series, Size};
 use crate::report::layout::Content::{Functions, Numbers, Text};
-use crate::report::layout::{Content, Table, WIDTH, counted, push_wrapped, seconds_up_to};
+use crate::report::layout::{Content, Table, WIDTH, counted, or_blank, push_wrapped, seconds_up_to};
 use crate::report::names::clipped;
 
 /// How many sizes have a column in a table of regions. Of more, it has the first and the last ones.
 const MOST_COLUMNS: usize = 3;
 /// Rows with less than this share of the whole run's time are shown only on request.
 const NEGLIGIBLE: f64 = 0.005;
-
-fn or_blank<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
-    value.map(show).unwrap_or_default()
-}
 
 fn as_speedup(speedup: f64) -> String {
     format!("{speedup:.2}")

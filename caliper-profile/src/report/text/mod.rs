@@ -11,17 +11,13 @@ use caliper_format::measure::Measure;
 use caliper_query::NO_REGION;
 
 use super::layout::Content::{Functions, Numbers, Text};
-use super::layout::{Table, WIDTH, bytes, counted, number, percent, push_wrapped, seconds, seconds_up_to};
+use super::layout::{Table, WIDTH, bytes, counted, number, or_blank, percent, push_wrapped, seconds, seconds_up_to};
 use super::names::{clipped, file_name, is_placeless, plain};
 use super::{Function, Region, Report};
 use crate::overview::Part;
 
 /// Rows with less than this share of their section's whole are shown only on request.
 const NEGLIGIBLE: f64 = 0.005;
-
-fn or_blank<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
-    value.map(show).unwrap_or_default()
-}
 
 fn innermost(region: &[String]) -> String {
     region.last().cloned().unwrap_or_default()
