@@ -81,7 +81,9 @@ impl Timeline {
     fn of_process(&self, flush: &Flush<'_>) -> Option<Activity> {
         let threads = self.0.unless_abandoned()?.clone();
         let (elapsed, collected) = (flush.elapsed().as_secs_f64(), flush.collected());
+        let [origin, origin_cpu] = flush.origin().map(|time| time.as_secs_f64());
         let start = uptime::elapsed().as_secs_f64() - seconds(clock::monotonic() - threads.origin);
+        let start = if origin > 0.0 { (start - origin).max(0.0) } else { start };
         let [mut main, others] = [threads.main, threads.others].map(|own| {
             let mut shifted = Activity::default();
             shifted.add_all(&own, start, elapsed.max(start));
@@ -92,7 +94,7 @@ impl Timeline {
         main.add([0.0, lead_in], Part::Compute, lead_in_cpu.min(lead_in));
         // The kernel's counts tell what the sampler has not seen, unless that may have been in a pause.
         let ([running, runnable], is_whole) =
-            (threads.told.map(seconds), collected.len() == 1 && collected[0][0] < SLACK);
+            (threads.told.map(seconds), origin == 0.0 && collected.len() == 1 && collected[0][0] < SLACK);
         let queued = if is_whole { (main_thread_queued().unwrap_or(0.0) - runnable).max(0.0) } else { 0.0 };
         let queued_before = queued.min(lead_in - lead_in_cpu).max(0.0);
         main.add([0.0, lead_in], Part::WaitingForCpu, queued_before);
@@ -107,7 +109,7 @@ impl Timeline {
         pauses.add([end, elapsed], Part::Blocked, elapsed - end);
 
         // It has no word of the last moments, nor of the first in the child of a `fork`. In a brief process that is all.
-        let running = (seconds(threads.used) - running - lead_in_cpu).min(unknown).max(0.0);
+        let running = (seconds(threads.used) - running - lead_in_cpu - origin_cpu).min(unknown).max(0.0);
         main.add([end - unknown, end], Part::Compute, running);
         main.add([end - unknown, end], Part::WaitingForCpu, (queued - queued_before).min(unknown - running));
         main.lead_between(pauses, others, elapsed, Part::Blocked);

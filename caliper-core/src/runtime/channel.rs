@@ -57,6 +57,8 @@ pub struct Channel {
     pub plan: Plan,
     /// Whether it is a profile that also has the time before the first mark, and all that follows each thread's last.
     pub covers_all: bool,
+    /// Whether its run begins with the process, and not with its own first start.
+    pub(super) is_of_whole_process: bool,
     pub(super) services: Vec<Box<dyn Service>>,
     /// The program's callbacks, once it has asked for any.
     pub subscription: OnceLock<&'static Subscription>,
@@ -101,6 +103,7 @@ impl Channel {
             flushes_on_exit: settings.flag(&settings::FLUSH_ON_EXIT).into(),
             companion: companion.cloned(),
             covers_all: settings.flag(&settings::OUTSIDE) && plan.is_profile() && plan.events.is_some(),
+            is_of_whole_process: settings.flag(&settings::WHOLE_PROCESS),
             plan,
             services,
             subscription: OnceLock::new(),

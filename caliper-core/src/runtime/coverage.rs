@@ -2,7 +2,8 @@
 //!
 //! The data stands for the time in which the channel has been active since its buffers were last cleared. The first data
 //! also has the *lead-in*, from the start of the process to that of the channel, unless collection was off then. What
-//! the main thread's snapshots leave of that time is *unrecorded*. Any thread may call.
+//! the main thread's snapshots leave of that time is *unrecorded*. A channel that measures only one block of the program
+//! has no lead-in, and the times of its run count from its first start, the *origin*. Any thread may call.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -31,6 +32,8 @@ pub(super) struct Coverage {
     lead_in_end: AtomicU64,
     /// The nanoseconds of CPU time that the process had used by then.
     lead_in_cpu: AtomicU64,
+    /// The nanoseconds of wall time and CPU time that the process had had at the origin.
+    origin: [AtomicU64; 2],
     /// See [`Reading::recorded`].
     recorded: AtomicU64,
     /// The active and the recorded time whose data has been cleared, or is the parent's.
@@ -38,11 +41,21 @@ pub(super) struct Coverage {
 }
 
 impl Coverage {
-    pub fn note_start(&self, now: Ticks, is_in_window: bool) {
-        let end = if is_in_window { now } else { NO_LEAD_IN };
+    /// `origin` is how long the process has run, if the channel's run is to begin here.
+    pub fn note_start(&self, now: Ticks, is_in_window: bool, origin: Option<Duration>) {
+        let end = if is_in_window && origin.is_none() { now } else { NO_LEAD_IN };
         if self.lead_in_end.compare_exchange(NOT_STARTED, end, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
-            self.lead_in_cpu.store(uptime::cpu_time().as_nanos() as u64, Ordering::Relaxed);
+            let cpu = uptime::cpu_time().as_nanos() as u64;
+            self.lead_in_cpu.store(cpu, Ordering::Relaxed);
+            if let Some(elapsed) = origin {
+                self.origin[0].store(elapsed.as_nanos() as u64, Ordering::Relaxed);
+                self.origin[1].store(cpu, Ordering::Relaxed);
+            }
         }
+    }
+
+    pub fn origin(&self) -> [Duration; 2] {
+        self.origin.each_ref().map(|time| Duration::from_nanos(time.load(Ordering::Relaxed)))
     }
 
     pub fn lead_in_cpu_time(&self) -> Duration {
@@ -82,6 +95,7 @@ impl Runtime {
     /// In the child of a `fork`, whose threads start afresh.
     pub(super) fn restart_coverage(&self, channel: &Channel) {
         channel.coverage.recorded.store(0, Ordering::Relaxed);
+        channel.coverage.origin.iter().for_each(|time| time.store(0, Ordering::Relaxed));
         channel.coverage.restart(self.read_clocks(channel, 0, false));
     }
 

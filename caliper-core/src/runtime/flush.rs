@@ -164,12 +164,17 @@ impl Flush<'_> {
         [wall, self.channel.coverage.lead_in_cpu_time()]
     }
 
-    /// For how long the process has run.
-    pub fn elapsed(&self) -> Duration {
-        self.runtime.elapsed_at(self.reading.now, &self.rate)
+    /// The wall time and the CPU time that the process had had when the channel's run began. Mostly they are zero.
+    pub fn origin(&self) -> [Duration; 2] {
+        self.channel.coverage.origin()
     }
 
-    /// The stretches of the process's life that the channel's data stands for, counted from its start.
+    /// For how long the run has lasted.
+    pub fn elapsed(&self) -> Duration {
+        self.runtime.elapsed_at(self.reading.now, &self.rate).saturating_sub(self.origin()[0])
+    }
+
+    /// The stretches of the run that the channel's data stands for, counted from its start.
     pub fn collected(&self) -> Vec<[Duration; 2]> {
         let (elapsed, now) = (self.elapsed(), self.reading.now);
         let at = |time| elapsed.saturating_sub(Duration::from_nanos(self.rate.nanoseconds(now.saturating_sub(time))));
@@ -211,8 +216,8 @@ impl Flush<'_> {
         description.add_run();
         let (reading, rate) = (self.reading, &self.rate);
         for (name, time) in [
-            (globals::ELAPSED, Some(runtime.elapsed_at(reading.now, rate))),
-            (globals::CPU, Some(reading.cpu)),
+            (globals::ELAPSED, Some(self.elapsed())),
+            (globals::CPU, Some(reading.cpu.saturating_sub(self.origin()[1]))),
             (globals::UNRECORDED, runtime.unrecorded(channel, reading, rate)),
         ] {
             if let Some(time) = time {

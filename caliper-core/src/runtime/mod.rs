@@ -273,12 +273,13 @@ impl Runtime {
                     state.charge_all(channel);
                 });
             }
+            let origin = (!channel.is_of_whole_process).then(crate::uptime::elapsed);
             let (is_in_window, now) = (self.is_in_window(channel), self.clock.now());
             self.change_channels(|_| {
                 for member in channel.family() {
                     member.is_started.store(active, Ordering::Relaxed);
                     member.set_active(active && is_in_window, now);
-                    member.coverage.note_start(now, is_in_window);
+                    member.coverage.note_start(now, is_in_window, origin);
                 }
             });
         }

@@ -191,7 +191,8 @@ impl Service for HeapProfile {
 
         let (kind, bytes) = (text(None, names::KIND, heap_level::KIND), metric(heap_level::BYTES, Type::Uint));
         let edges = [heap_level::FROM, heap_level::UNTIL].map(|name| metric(name, Type::Double));
-        let (elapsed, now) = (uptime::elapsed().as_nanos() as u64, clock::monotonic());
+        let (elapsed, now) =
+            (uptime::elapsed().saturating_sub(flush.origin()[0]).as_nanos() as u64, clock::monotonic());
         for &(span, level) in &reading.levels {
             record.clear();
             record.nodes.push(kind.id);

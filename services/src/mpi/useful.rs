@@ -218,7 +218,8 @@ impl Drop for MpiTime {
 impl MpiTime {
     /// The time between the start and the end of MPI that the data stands for, and the rank's time in MPI.
     fn of_rank(&self, flush: &Flush<'_>) -> Option<[Duration; 2]> {
-        let [started, ending] = SPAN.each_ref().map(|time| Duration::from_nanos(time.load(Relaxed)));
+        let [started, ending] =
+            SPAN.each_ref().map(|time| Duration::from_nanos(time.load(Relaxed)).saturating_sub(flush.origin()[0]));
         let ([lead_in, _], own) = (flush.lead_in(), self.sealed.unless_abandoned()?.clone());
         let early = self.early.filter(|_| !lead_in.is_zero());
         let started = if early.is_some() { started } else { started.max(lead_in) };
