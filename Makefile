@@ -4,6 +4,7 @@
 #                            LIBDIR=lib64 chooses the libraries' folder, ADIAK_DIR=DIR the Adiak for CMake to pass on,
 #                            and CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu builds for that CPU on another
 # make dist                  packs an install for glibc 2.28 and later as target/dist/*.tar.gz
+# make wheel                 builds pycaliper and the tools for the same as target/wheels/*.whl; PYTHON=python3.12 chooses
 # make test                  installs what the tests need, and runs the quick ones, TEST_JOBS=3 at a time
 # make timing-tests          runs the tests that measure time, one by one, on a machine that has nothing else to do
 # make slurm-tests           runs jobs under Slurm on four hosts made of namespaces; it needs root
@@ -48,7 +49,7 @@ endif
 TARGET := $(shell realpath -m "$(or $(CARGO_TARGET_DIR),target)")
 CARGO_PROFILE := release
 BUILT := $(TARGET)/$(addsuffix /,$(CARGO_BUILD_TARGET))$(CARGO_PROFILE)
-# The oldest glibc for the archive. Only linking depends on it, so `dist` sets LINK_ROOT and shares all that is compiled.
+# The oldest glibc for the archive and the wheel. Only linking depends on it, so they set LINK_ROOT and share all that is compiled.
 GLIBC := 2.28
 DIST_SYSROOT ?= $$(caliper-c/package/find-sysroot $(GLIBC) "$(TARGET)/glibc-$(GLIBC)")
 LINK_ROOT :=
@@ -60,6 +61,7 @@ sysroot_flags = $(if $(LINK_ROOT),$(foreach flag,$(SYSROOT_FLAGS),"$1$(subst %,$
 STAGE := $(TARGET)/prefix
 DEMO := $(TARGET)/demo/prefix
 VENV := $(TARGET)/venv
+WHEEL_PARTS := $(TARGET)/wheel-parts
 TOOLS := $(shell cat caliper-c/package/tools.txt)
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
@@ -69,7 +71,7 @@ LIB := $(shell top=$$(realpath -ms "$(PREFIX)/") && lib="$(or $(strip $(LIBDIR))
     { [ -z "$${lib%%/*}" ] || lib="$$top/$$lib"; } && realpath -ms --relative-base="$$top" "$$lib" | grep -v -e '^/' -e '^\.$$')
 LIB := $(or $(LIB),$(if $(filter environment,$(origin LIBDIR)),lib))
 # The longest come first, so that the workers end together.
-RELIABILITY := $(addprefix tests/,test_packaging.py test_spack.py test_python.py test_rust_clients.py transparency.py \
+RELIABILITY := $(addprefix tests/,test_packaging.py test_spack.py test_python.py test_wheel.py test_rust_clients.py transparency.py \
     test_scopes_and_sizes.py test_tool_sizes.py test_symbols.py test_harm.py test_mpi_roll_call.py test_losses.py test_reader.py \
     test_libraries.py test_call_paths.py test_signals.py test_stress.py test_cmake_adiak.py test_pcp.py test_lammps.py \
     test_overview.py test_cuda.py test_rocm.py test_sampled_waits.py test_states.py test_heap_profile.py test_io_profile.py \
@@ -85,7 +87,7 @@ CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
 
-.PHONY: all fortran check-libdir install wheel-parts dist stage demo packages dependencies test-builds test reliability-tests \
+.PHONY: all fortran check-libdir install wheel-parts wheel dist stage demo packages dependencies test-builds test reliability-tests \
     timing-tests slurm-tools slurm-tests mpi-tools mpi-tests rust-tests loom-tests sanitizer-tests cross-tools cross-builds \
     cross-tests lint bench clean
 
@@ -144,16 +146,30 @@ install: check-libdir all
 	@echo "Fortran: $(if $(FC),caliper_mod for $(FC),left out$(if $(filter file,$(origin FC)), because $(CROSS)gfortran was not found))."
 	@echo "MPI: $(if $(MPICC),shims built by $(MPICC),left out$(if $(filter file,$(origin MPICC)), because $(if $(CROSS),MPICC is not given,mpicc was not found)))."
 
-# The compiled files of pycaliper, for caliper-python/build_hook.py.
+# The compiled files of pycaliper, for caliper-python/build_hook.py. With links resolved, all virtual environments of one
+# Python share the build, and since it is linked here, so do all roots.
 wheel-parts: all
-	PYO3_PYTHON="$(PYTHON)" "$(CARGO)" rustc --profile $(CARGO_PROFILE) --locked -p caliper-python -- \
-	    -C link-arg="$(BUILT)/libcaliper.so.2" -C link-arg='-Wl,-rpath,$$ORIGIN' -C strip=symbols
-	@install -D "$(BUILT)/libpycaliper_native.so" "$(ROOT)/lib/_native.so"
-	@install "$(BUILT)/libcaliper.so.2" "$(BUILT)/libcaliper-preload.so" "$(ROOT)/lib"
-	@install -D "$(BUILT)/caliper-tools" "$(ROOT)/bin/cali-query"
+	PYO3_PYTHON="$$("$(PYTHON)" -c 'import os, sys; print(os.path.realpath(sys.executable))')" \
+	    "$(CARGO)" rustc --profile $(CARGO_PROFILE) --locked -p caliper-python --crate-type staticlib
+	@install -Dt "$(ROOT)/lib" "$(LINKED)/libcaliper.so.2" "$(LINKED)/libcaliper-preload.so"
+	$(CC) -shared -s -o "$(ROOT)/lib/_native.so" $(sysroot_flags) $(LDFLAGS) -Wl,--version-script,caliper-python/exports.map \
+	    -Wl,--gc-sections,-z,now,-u,PyInit__native,-rpath,'$$ORIGIN' "$(BUILT)/libpycaliper_native.a" "$(LINKED)/libcaliper.so.2" \
+	    -Wl,--as-needed -lpthread -ldl -lm
+	@install -D "$(LINKED)/caliper-tools" "$(ROOT)/bin/cali-query"
 	@set -e; for tool in $(filter-out cali-query,$(TOOLS)); do \
-	    $(CC) -O2 -s -DTOOL="\"$$tool\"" -o "$(ROOT)/bin/$$tool" $(LDFLAGS) caliper-python/tool.c; \
+	    $(CC) -O2 -s -DTOOL="\"$$tool\"" -o "$(ROOT)/bin/$$tool" $(sysroot_flags) $(LDFLAGS) caliper-python/tool.c; \
 	done
+
+wheel:
+	$(if $(CROSS),$(error A wheel is built on its own kind of CPU))
+	@rm -rf "$(WHEEL_PARTS)"
+	@root="$(DIST_SYSROOT)" && $(MAKE) --no-print-directory wheel-parts PREFIX="$(WHEEL_PARTS)" DESTDIR= \
+	    LINK_ROOT="$${root:+$$(realpath -m "$$root")}"
+	$(if $(DIST_SYSROOT),caliper-c/package/check-glibc $(GLIBC) "$(WHEEL_PARTS)"/*/*)
+	PYCALIPER_PARTS="$(WHEEL_PARTS)" PYCALIPER_PLATFORM=$(if $(DIST_SYSROOT),manylinux_$(subst .,_,$(GLIBC)),linux)_$$(uname -m) \
+	    "$(PYTHON)" -m pip wheel -q --disable-pip-version-check --no-deps --wheel-dir "$(TARGET)/wheels" .
+	@rm -rf "$(WHEEL_PARTS)"
+	@ls "$(TARGET)"/wheels/*.whl
 
 dist:
 	$(if $(CROSS),$(error The archive is built on its own kind of CPU. For $(CARGO_BUILD_TARGET), use make install))
@@ -280,7 +296,8 @@ lint: dependencies stage
 
 bench: stage
 	$(if $(PEER),,$(error PEER is the prefix of an installed LLNL Caliper))
-	python3 bench/compare.py "$(STAGE)" --peer "$(PEER)" $(CASES)
+	"$(PYTHON)" -m pip install -q --disable-pip-version-check --upgrade --target "$(TARGET)/bench-packages" ".[pandas]" caliper-reader
+	PYTHONPATH="$(TARGET)/bench-packages" "$(PYTHON)" bench/compare.py "$(STAGE)" --peer "$(PEER)" $(CASES)
 
 clean:
 	$(CARGO) clean

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,8 @@ class Case:
     other_tool: Callable[[Install], float] | None = None
     # A program without which the case is left out.
     needs: str = "cc"
+    # The same for Python's packages.
+    imports: tuple[str, ...] = ()
 
 
 def per_pair(shape: str, count: int, env: dict[str, str] | None = None) -> Callable[[Install], float]:
@@ -150,6 +153,12 @@ def query_ms(*arguments: str) -> Callable[[Install], float]:
     return lambda install: 1e3 * run([install.query, *arguments]).seconds
 
 
+def read_profiles(reader: str) -> Callable[[Install], float]:
+    """pycaliper is the one that this Python imports, and no part of the install."""
+    command = [sys.executable, str(HERE / "read_profiles.py"), reader, "profiles"]
+    return lambda _: float(run(command, {"PYTHONPATH": os.pathsep.join(sys.path)}).printed)
+
+
 BY_PATH = "select count(),sum(time.duration.ns),inclusive_sum(time.duration.ns) group by path format tree"
 FILTERED = (
     "let ms=scale(time.duration.ns,1e-6) select region,max(ms) where event.end#region group by region format table"
@@ -233,6 +242,14 @@ CASES = [
     Case("query-expand", "ms", 10, query_ms("-e", "input.cali")),
     Case("query-json", "ms", 10, query_ms("-j", "input.cali")),
     Case("query-many-profiles", "ms", 5, lambda i: query_ms("-q", BY_RUN, *sorted(glob.glob("profiles/*")))(i)),
+    Case(
+        "python-read-many-profiles",
+        "ms",
+        10,
+        read_profiles("pycaliper"),
+        other_tool=read_profiles("caliper-reader"),
+        imports=("pycaliper", "pandas", "caliperreader"),
+    ),
     Case(
         "export-pftrace",
         "ns/event",

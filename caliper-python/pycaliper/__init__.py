@@ -8,9 +8,11 @@ from collections.abc import Mapping
 
 from . import _exits, _native, annotation, config_manager, high_level, instrumentation, loop, types
 from ._native import flush, init, is_initialized, pause, resume
+from ._notebook import Profile, profile, read
 from .high_level import annotate_function, region
 
 __all__ = [
+    "Profile",
     "annotate_function",
     "annotation",
     "config_manager",
@@ -22,6 +24,8 @@ __all__ = [
     "is_initialized",
     "loop",
     "pause",
+    "profile",
+    "read",
     "region",
     "resume",
     "types",

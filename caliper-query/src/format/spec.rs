@@ -69,7 +69,8 @@ impl PartialEq for Format {
 }
 
 impl Format {
-    pub(crate) fn new(spec: &'static FormatSpec) -> Format {
+    /// With no arguments. The format need not be one that a query can name.
+    pub fn new(spec: &'static FormatSpec) -> Format {
         Format { spec, arguments: Vec::new() }
     }
 

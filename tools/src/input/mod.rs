@@ -28,6 +28,8 @@ pub(crate) trait Consumer: Sync {
     where
         Self: 'a;
     type Part: Send;
+    /// Whether this is a quick look for the globals. It may miss snapshots, and leaves problems to the next reading.
+    const IS_PREVIEW: bool = false;
 
     /// Hears of each node line.
     fn node(&mut self, _id: NodeId) {}
@@ -37,6 +39,8 @@ pub(crate) trait Consumer: Sync {
         true
     }
     fn batch<'a>(&'a self, metadata: &'a Metadata) -> Self::Batch<'a>;
+    /// Hears where the batch's records begin: the number of the source, and the line. Each reading cuts in the same places.
+    fn locate(_batch: &mut Self::Batch<'_>, _start: (usize, u64)) {}
     fn add(batch: &mut Self::Batch<'_>, record: Record<'_>, shape: Option<usize>);
     /// Hears of the globals record that ends a stream.
     fn add_globals(_batch: &mut Self::Batch<'_>, _record: Record<'_>) {}

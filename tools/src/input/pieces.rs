@@ -35,6 +35,12 @@ impl<'a> Piece<'a> {
         let (offset, record_bytes) = (place.start, place.len() - node_lines.iter().map(inside).sum::<usize>());
         (record_bytes > 0).then(|| Piece { source, text: &block[place], first_line, offset, node_lines, record_bytes })
     }
+
+    /// The size of the lines at its start, none of which is a globals record.
+    pub fn before_globals(&self) -> usize {
+        let first = memchr::memmem::find(self.text, b"__rec=globals");
+        first.map_or(self.text.len(), |first| memchr::memrchr(b'\n', &self.text[..first]).map_or(0, |end| end + 1))
+    }
 }
 
 /// What a piece held besides its snapshots.

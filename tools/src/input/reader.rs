@@ -67,7 +67,9 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
     }
 
     fn say(&self, message: &str) {
-        self.progress.suspend(|| crate::command::say(self.options.tool, message));
+        if !C::IS_PREVIEW {
+            self.progress.suspend(|| crate::command::say(self.options.tool, message));
+        }
     }
 
     pub fn round(&mut self, round: &Round, outlines: &[Outline<'_>]) -> Result<()> {
@@ -210,13 +212,15 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
 
     fn read_piece(&self, piece: &Piece<'_>) -> (C::Part, Found) {
         let (mut batch, mut found) = (self.consumer.batch(self.metadata), Found::default());
+        C::locate(&mut batch, (piece.source, piece.first_line));
         let is_pipe = matches!(self.sources[piece.source], Source::StandardInput);
         let stream = &self.open[piece.source - self.first_open].stream;
         let is_wanted = |attribute| self.consumer.reads(attribute, self.metadata);
+        let skipped = if C::IS_PREVIEW { piece.before_globals() } else { 0 };
         stream.records_with(
-            piece.text,
+            &piece.text[skipped..],
             self.metadata,
-            Hints { is_wanted: &is_wanted, node_lines: piece.node_lines, offset: piece.offset },
+            Hints { is_wanted: &is_wanted, node_lines: piece.node_lines, offset: piece.offset + skipped },
             #[inline(always)]
             |offset, read| match read {
                 Ok(Line::Snapshot { record, shape }) => {
@@ -228,7 +232,7 @@ impl<'r, C: Consumer + Send> Reader<'r, C> {
                     found.globals.push(record);
                     found.is_inside = Some(false);
                 }
-                Err(problem) => found.note(problem, piece, offset, is_pipe),
+                Err(problem) => found.note(problem, piece, skipped + offset, is_pipe),
             },
         );
         (C::finish(batch), found)

@@ -84,6 +84,9 @@ pub struct Arguments {
         "print_attributes", "sort_by", "list_attributes", "list_globals", "explain", "caliper_config",
     ])]
     pub(super) merge: bool,
+    /// For pycaliper.read: write binary columns. Standard input has the names of the files, with a NUL after each
+    #[arg(long, hide = true)]
+    pub(super) data_frame: bool,
     /// Profile cali-query itself with this config string
     #[arg(short = 'P', long, value_name = "CONFIG")]
     pub(super) caliper_config: Option<String>,

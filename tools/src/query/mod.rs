@@ -1,5 +1,6 @@
 //! `cali-query`: applies a CalQL query to `.cali` input.
 
+mod data_frame;
 mod flags;
 mod help;
 mod page;
@@ -148,6 +149,9 @@ impl Arguments {
             return self.merge_ranks();
         }
         let query = self.query().map_err(Usage)?;
+        if self.data_frame {
+            return data_frame::write(query, &self.reading(TOOL, false));
+        }
         self.apply(&query, team, |step| manager.as_ref().map(|_| caliper::region(step)))
     }
 
