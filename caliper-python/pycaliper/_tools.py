@@ -13,7 +13,7 @@ _USAGE = 2
 @functools.cache
 def _program() -> Path:
     """The package is in PREFIX/lib/pythonX.Y/site-packages, or after `pip install --target` in PREFIX itself."""
-    for prefix in Path(__file__).absolute().parents[1:5]:
+    for prefix in list(Path(__file__).absolute().parents)[1:5]:
         if (prefix / "bin/cali-query").is_file() and (prefix / "bin/cali-report").is_file():
             return prefix / "bin/cali-query"
     raise FileNotFoundError("pycaliper needs the cali-query that was installed with it. Install pycaliper again.")
