@@ -54,7 +54,7 @@ def test_shares_are_within_five_points(cali, ranks, cpus, recipe):
 
 def test_load_balance_is_that_of_its_own_table(cali):
     need("lmp")
-    lammps = ["lmp", "-in", HERE / "programs/real/slab.lmp", "-var", "steps", 1000]
+    lammps = ["lmp", "-in", HERE.parent / "examples/slab.lmp", "-var", "steps", 1000]
     Mpi("openmpi", cali).launch(2, "env", "OMP_NUM_THREADS=1", cali.tool("cali-run"), "-o", "run", "--", *lammps)
     rows = re.findall(r"(?m)^(?:Pair|Neigh|Modify) +\|[^|]+\|([^|]+)\|([^|]+)\|", Path("log.lammps").read_text())
     mean, greatest = (sum(map(float, column)) for column in zip(*rows, strict=True))
