@@ -112,8 +112,8 @@ class Profile:
             return
         manager, folder = running[:2]
         try:
-            manager.flush()
             manager.stop()
+            manager.flush()
             # Under MPI only rank 0 has a file.
             self._output = b""
             for file in os.listdir(folder):

@@ -3,7 +3,7 @@
 //! The data stands for the time in which the channel has been active since its buffers were last cleared. The first data
 //! also has the *lead-in*, from the start of the process to that of the channel, unless collection was off then. What
 //! the main thread's snapshots leave of that time is *unrecorded*. A channel that measures only one block of the program
-//! has no lead-in, and the times of its run count from its first start, the *origin*. Any thread may call.
+//! has no lead-in. Its run lasts from its first start, the *origin*, until it is stopped. Any thread may call.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -34,6 +34,8 @@ pub(super) struct Coverage {
     lead_in_cpu: AtomicU64,
     /// The nanoseconds of wall time and CPU time that the process had had at the origin.
     origin: [AtomicU64; 2],
+    /// The same at the end of the block, and zero until then.
+    end: [AtomicU64; 2],
     /// See [`Reading::recorded`].
     recorded: AtomicU64,
     /// The active and the recorded time whose data has been cleared, or is the parent's.
@@ -41,21 +43,29 @@ pub(super) struct Coverage {
 }
 
 impl Coverage {
-    /// `origin` is how long the process has run, if the channel's run is to begin here.
-    pub fn note_start(&self, now: Ticks, is_in_window: bool, origin: Option<Duration>) {
-        let end = if is_in_window && origin.is_none() { now } else { NO_LEAD_IN };
+    pub fn note_start(&self, now: Ticks, has_lead_in: bool) {
+        let end = if has_lead_in { now } else { NO_LEAD_IN };
         if self.lead_in_end.compare_exchange(NOT_STARTED, end, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
-            let cpu = uptime::cpu_time().as_nanos() as u64;
-            self.lead_in_cpu.store(cpu, Ordering::Relaxed);
-            if let Some(elapsed) = origin {
-                self.origin[0].store(elapsed.as_nanos() as u64, Ordering::Relaxed);
-                self.origin[1].store(cpu, Ordering::Relaxed);
-            }
+            self.lead_in_cpu.store(uptime::cpu_time().as_nanos() as u64, Ordering::Relaxed);
+        }
+    }
+
+    /// For a channel that measures a block: it starts or stops when the process has had this wall time and CPU time.
+    pub fn note_edge(&self, starts: bool, times: [Duration; 2]) {
+        for ((origin, end), time) in self.origin.iter().zip(&self.end).zip(times.map(|time| time.as_nanos() as u64)) {
+            let _ = origin.compare_exchange(0, time, Ordering::Relaxed, Ordering::Relaxed);
+            end.store(if starts { 0 } else { time }, Ordering::Relaxed);
         }
     }
 
     pub fn origin(&self) -> [Duration; 2] {
         self.origin.each_ref().map(|time| Duration::from_nanos(time.load(Ordering::Relaxed)))
+    }
+
+    /// The wall time and CPU time of the run, from those of the process.
+    pub fn of_run(&self, times: [Duration; 2]) -> [Duration; 2] {
+        let end = |which: usize| Some(self.end[which].load(Ordering::Relaxed)).filter(|&end| end > 0);
+        [0, 1].map(|which| end(which).map_or(times[which], Duration::from_nanos).saturating_sub(self.origin()[which]))
     }
 
     pub fn lead_in_cpu_time(&self) -> Duration {
@@ -95,7 +105,7 @@ impl Runtime {
     /// In the child of a `fork`, whose threads start afresh.
     pub(super) fn restart_coverage(&self, channel: &Channel) {
         channel.coverage.recorded.store(0, Ordering::Relaxed);
-        channel.coverage.origin.iter().for_each(|time| time.store(0, Ordering::Relaxed));
+        channel.coverage.origin.iter().chain(&channel.coverage.end).for_each(|time| time.store(0, Ordering::Relaxed));
         channel.coverage.restart(self.read_clocks(channel, 0, false));
     }
 

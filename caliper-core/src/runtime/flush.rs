@@ -169,14 +169,20 @@ impl Flush<'_> {
         self.channel.coverage.origin()
     }
 
+    /// The wall time and the CPU time of the run.
+    pub fn run_times(&self) -> [Duration; 2] {
+        self.channel.coverage.of_run([self.runtime.elapsed_at(self.reading.now, &self.rate), self.reading.cpu])
+    }
+
     /// For how long the run has lasted.
     pub fn elapsed(&self) -> Duration {
-        self.runtime.elapsed_at(self.reading.now, &self.rate).saturating_sub(self.origin()[0])
+        self.run_times()[0]
     }
 
     /// The stretches of the run that the channel's data stands for, counted from its start.
     pub fn collected(&self) -> Vec<[Duration; 2]> {
-        let (elapsed, now) = (self.elapsed(), self.reading.now);
+        let now = self.reading.now;
+        let elapsed = self.runtime.elapsed_at(now, &self.rate).saturating_sub(self.origin()[0]);
         let at = |time| elapsed.saturating_sub(Duration::from_nanos(self.rate.nanoseconds(now.saturating_sub(time))));
         let lead_in = self.runtime.lead_in(self.channel, &self.rate);
         self.channel.kept_windows(now, lead_in).into_iter().map(|window| window.map(at)).collect()
@@ -214,10 +220,10 @@ impl Flush<'_> {
         let mut description = Description::new(runtime, Some(channel));
         channel.services.iter().for_each(|service| service.describe(self, &mut description));
         description.add_run();
-        let (reading, rate) = (self.reading, &self.rate);
+        let (reading, rate, [elapsed, cpu]) = (self.reading, &self.rate, self.run_times());
         for (name, time) in [
-            (globals::ELAPSED, Some(self.elapsed())),
-            (globals::CPU, Some(reading.cpu.saturating_sub(self.origin()[1]))),
+            (globals::ELAPSED, Some(elapsed)),
+            (globals::CPU, Some(cpu)),
             (globals::UNRECORDED, runtime.unrecorded(channel, reading, rate)),
         ] {
             if let Some(time) = time {

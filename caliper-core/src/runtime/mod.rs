@@ -273,13 +273,16 @@ impl Runtime {
                     state.charge_all(channel);
                 });
             }
-            let origin = (!channel.is_of_whole_process).then(crate::uptime::elapsed);
+            let edge = (!channel.is_of_whole_process).then(|| [crate::uptime::elapsed(), crate::uptime::cpu_time()]);
             let (is_in_window, now) = (self.is_in_window(channel), self.clock.now());
             self.change_channels(|_| {
                 for member in channel.family() {
                     member.is_started.store(active, Ordering::Relaxed);
                     member.set_active(active && is_in_window, now);
-                    member.coverage.note_start(now, is_in_window, origin);
+                    member.coverage.note_start(now, is_in_window && edge.is_none());
+                    if let Some(times) = edge {
+                        member.coverage.note_edge(active, times);
+                    }
                 }
             });
         }

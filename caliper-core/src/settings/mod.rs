@@ -102,7 +102,7 @@ settings! { pub OF_CHANNEL:
     OUTSIDE = "CALI_CHANNEL_OUTSIDE_REGIONS", "false",
         "A profile of events also gets what comes before the first mark, and after each thread's last.";
     WHOLE_PROCESS = "CALI_CHANNEL_WHOLE_PROCESS", "true",
-        "The run begins with the process. If false it begins with the channel's first start, as in pycaliper.profile.";
+        "The run begins with the process. If false it is from the channel's first start to its stop, as in pycaliper.profile.";
     SCOPES = "CALI_CHANNEL_SNAPSHOT_SCOPES", "thread,process",
         "The blackboards whose values are in each snapshot: any of thread, process and channel.";
 }

@@ -59,8 +59,9 @@ pub(super) fn rows(flush: &Flush<'_>, metadata: &mut Metadata) -> (Records, Reco
     let period = 1.0 / sampler::frequency(&companion.as_ref().unwrap_or(flush).channel.settings);
     let has_launcher = std::env::var_os(settings::RUN_LOG.name).is_some_and(|log| !log.is_empty());
     let mut own = own_process(has_launcher.then(process::run_start_on_host));
-    let [before, cpu_before] = flush.origin().map(|time| time.as_secs_f64());
-    (own.elapsed, own.cpu) = (own.elapsed - before, own.cpu - cpu_before);
+    if !flush.origin()[0].is_zero() {
+        [own.elapsed, own.cpu] = flush.run_times().map(|time| time.as_secs_f64());
+    }
     let mut overview = Overview::of_process(own, period);
     for source in companion.iter().chain([flush]) {
         source.records(&mut 0, &mut |record| overview.add(importer.record(record, metadata).view(), metadata));

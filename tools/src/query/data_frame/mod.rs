@@ -130,7 +130,8 @@ fn classes(query: &Query, globals: &Records, metadata: &Metadata) -> Vec<u64> {
 
 /// A data frame is of no use without the keys of its groups, so they are columns whether or not SELECT has them.
 fn select_keys(query: &mut Query) {
-    let is_attribute = |key: &&String| !["prop:", "class."].iter().any(|start| key.starts_with(start));
+    let is_attribute =
+        |key: &&String| *key != "none" && !["prop:", "class."].iter().any(|start| key.starts_with(start));
     let is_new = |key: &&String| query.selected.iter().all(|own| own.name != **key && own.label() != *key);
     let keys = query.group_by.iter().flatten().filter(is_attribute).filter(is_new);
     let keys = Vec::from_iter(keys.map(|key| Selected { name: key.clone(), ..Selected::default() }));
