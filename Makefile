@@ -71,7 +71,8 @@ LIB := $(shell top=$$(realpath -ms "$(PREFIX)/") && lib="$(or $(strip $(LIBDIR))
     { [ -z "$${lib%%/*}" ] || lib="$$top/$$lib"; } && realpath -ms --relative-base="$$top" "$$lib" | grep -v -e '^/' -e '^\.$$')
 LIB := $(or $(LIB),$(if $(filter environment,$(origin LIBDIR)),lib))
 # The longest come first, so that the workers end together.
-RELIABILITY := $(addprefix tests/,test_packaging.py test_spack.py test_python.py test_wheel.py test_rust_clients.py transparency.py \
+RELIABILITY := $(addprefix tests/,test_packaging.py test_spack.py test_python.py test_wheel.py test_manual.py \
+    test_rust_clients.py transparency.py \
     test_scopes_and_sizes.py test_tool_sizes.py test_symbols.py test_harm.py test_mpi_roll_call.py test_losses.py test_reader.py \
     test_libraries.py test_call_paths.py test_signals.py test_stress.py test_cmake_adiak.py test_pcp.py test_lammps.py \
     test_overview.py test_cuda.py test_rocm.py test_sampled_waits.py test_states.py test_heap_profile.py test_io_profile.py \
@@ -177,7 +178,7 @@ dist:
 	@root="$(DIST_SYSROOT)" && $(MAKE) --no-print-directory install PREFIX="$(TARGET)/$(DIST)" DESTDIR= ADIAK_DIR= \
 	    LIBDIR="$(or $(LIB),$(LIBDIR))" LINK_ROOT="$${root:+$$(realpath -m "$$root")}"
 	$(if $(DIST_SYSROOT),caliper-c/package/check-glibc $(GLIBC) "$(TARGET)/$(DIST)"/bin/cali-query "$(TARGET)/$(DIST)/$(LIB)"/libcaliper*)
-	@install -Dm 644 -t "$(TARGET)/$(DIST)/share/doc/caliper" README.md LICENSE-*
+	@install -Dm 644 -t "$(TARGET)/$(DIST)/share/doc/caliper" README.md CONTRIBUTING.md LICENSE-*
 	@cp -r docs examples "$(TARGET)/$(DIST)/share/doc/caliper"
 	@mkdir "$(TARGET)/dist"
 	tar -C "$(TARGET)" --owner=0 --group=0 --remove-files -czf "$(TARGET)/dist/$(DIST).tar.gz" "$(DIST)"
