@@ -184,7 +184,9 @@ static void clears(void)
     COUNT(blocked, usleep(200000));
 }
 
-/* The child prints, and only it writes. */
+static void stall(void) { usleep(40000); }
+
+/* The child prints, and only it writes. It is held up before the library's handler for the fork. */
 static void forks(void)
 {
     spin(0.2);
@@ -198,6 +200,8 @@ int main(int argc, char** argv)
 {
     if (!strcmp(argv[argc - 1], "starts_late"))
         sleeps();
+    if (!strcmp(argv[argc - 1], "forks"))
+        pthread_atfork(NULL, NULL, stall);
     cali_init();
 #define SCENARIO(name) if (!strcmp(argv[argc - 1], #name)) name()
     SCENARIO(sleeps);

@@ -102,11 +102,17 @@ impl Runtime {
         Reading { now, cpu, active: channel.active_time(now), recorded, is_whole }
     }
 
-    /// In the child of a `fork`, whose threads start afresh.
+    /// In the child of a `fork`, whose threads start afresh. Its lead-in is what it has taken to get here, which may be a
+    /// long wait for a CPU.
     pub(super) fn restart_coverage(&self, channel: &Channel) {
         channel.coverage.recorded.store(0, Ordering::Relaxed);
         channel.coverage.origin.iter().chain(&channel.coverage.end).for_each(|time| time.store(0, Ordering::Relaxed));
-        channel.coverage.restart(self.read_clocks(channel, 0, false));
+        let reading = self.read_clocks(channel, 0, false);
+        channel.coverage.restart(reading);
+        if channel.is_active() {
+            channel.coverage.lead_in_end.store(NOT_STARTED, Ordering::Relaxed);
+            channel.coverage.note_start(reading.now, true);
+        }
     }
 
     /// How long the process had run at some time.

@@ -66,7 +66,6 @@ static void* listen_until_the_end(void* unused)
 /* A step that is not measured, in which another rank is the slowest. */
 static void other_step(void)
 {
-    end(RUN);
     usleep(rank == 0 ? 200000 : 0);
     MPI_Barrier(MPI_COMM_WORLD);
 }
@@ -108,9 +107,9 @@ static void* run(void* config)
         else
             step(NULL);
         if (has("pause"))
-            cali_pause(), other_step(), cali_resume(), begin(RUN);
+            end(RUN), cali_pause(), other_step(), cali_resume(), begin(RUN);
         if (has("stop"))
-            cali_ConfigManager_stop(&manager), other_step(), cali_ConfigManager_start(&manager), begin(RUN);
+            end(RUN), cali_ConfigManager_stop(&manager), other_step(), cali_ConfigManager_start(&manager), begin(RUN);
     }
     /* The others wait for a rank that never comes. */
     if (has("hang")) {
