@@ -13,6 +13,7 @@ VALUES = {
     "cross_query": '"select count()"',
     "exclude_regions": "assemble",
     "flush.wait": "1",
+    "hang_after": "60",
     "mpi.exclude": "MPI_Send",
     "mpi.include": "MPI_Send",
     "include_branches": "steps",

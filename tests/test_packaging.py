@@ -15,7 +15,9 @@ pytestmark = RUNS_MAKE
 CLIENT = HERE / "programs" / "c_api.c"
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
-TOOLS = "cali-query cali-run cali-report cali-export cali-diff cali2traceevent cali-stat mpi-caliquery".split()
+TOOLS = (
+    "cali-query cali-run cali-report cali-export cali-diff cali2traceevent cali-stat cali-status mpi-caliquery".split()
+)
 
 
 def assert_traces(program, **variables):

@@ -45,6 +45,7 @@ def test_the_wheel_has_the_tools_code_once(venv):
         "cali-report",
         "cali-run",
         "cali-stat",
+        "cali-status",
         "cali2traceevent",
         "mpi-caliquery",
     ):

@@ -284,3 +284,21 @@ def test_a_warning_comes_once_for_each_host(slurm, cali):
     line = command(cali, "pmi2", 1, "-n8 env -u LD_PRELOAD " + configured("runtime-report,no_such_option"))
     ranks = re.findall(r"== CALIPER: rank (\d): .*no_such_option", completed(slurm, line.replace("srun", "srun -O")))
     assert sorted(int(rank) // 2 for rank in ranks) == list(range(len(HOSTS)))
+
+
+@pytest.mark.parametrize("launcher", ["pmi2", "hydra", "orte"])
+def test_the_status_of_a_job_comes_from_all_its_hosts(slurm, cali, launcher):
+    mpi, start = LAUNCHERS[launcher]
+    job = slurm.submit(f"nice {start} nice cali-run {Mpi(mpi, cali).build('deadlock.c')} mismatch")
+    wait_until(lambda: job.output().count("ready") == 4, "the ranks")
+    # Those of another allocation must not choose the hosts.
+    status = partial(slurm.run, "cali-status", "--job", job.number, env={"SLURM_NTASKS": "1", "SLURM_JOB_ID": "99"})
+    text = wait_until(lambda: "Rank" in (text := status().stdout) and text, "the sentence")
+    assert [line[:13].strip() for line in text.splitlines()[:2]] == ["ranks 0-2", "rank  3 on n3"]
+    assert text.splitlines()[2:] == ["Rank 3 waits for rank 0, which is in a barrier that rank 3 has not entered."]
+    done = status("--format=json", "--checkpoint")
+    threads = sorted(json.loads(done.stdout), key=lambda thread: thread["rank"])
+    assert [thread["host"] for thread in threads] == HOSTS and all(0 < one["mpi"]["seconds"] < 90 for one in threads)
+    merge(cali, done.stderr)
+    assert "75.0%   main > steps > exchange > MPI_Barrier" in status("--watch", "--interval=0.2", "--count=1").stdout
+    assert job.state() == "RUNNING"

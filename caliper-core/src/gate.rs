@@ -29,6 +29,8 @@ const STALE: u32 = 2;
 const SHUT: u32 = 4;
 /// The owner has closed the quick entry for a while.
 const CLOSED: u32 = 8;
+/// Another thread has closed it, to hear of the owner's next mark.
+const WATCHED: u32 = 16;
 
 #[cfg(not(caliper_loom))]
 struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
@@ -79,6 +81,8 @@ impl Drop for Leave<'_> {
 pub(crate) struct Visit<'a, T>(&'a Gate<T>);
 
 impl<T> Gate<T> {
+    pub const STATE_AT: usize = std::mem::offset_of!(Self, state);
+
     pub fn new(state: T, allows_quick_entry: bool) -> Self {
         let attention = AtomicU32::new(if allows_quick_entry { STALE } else { STALE | SHUT });
         Gate { busy: AtomicUsize::new(IDLE), attention, state: UnsafeCell::new(state) }
@@ -171,6 +175,19 @@ impl<T> Gate<T> {
             true => self.attention.fetch_or(CLOSED, Ordering::AcqRel),
             false => self.attention.fetch_and(!CLOSED, Ordering::AcqRel),
         };
+    }
+
+    /// For any thread: makes the quick entry fail until [`Gate::end_watch`].
+    pub fn watch(&self) {
+        self.attention.fetch_or(WATCHED, Ordering::AcqRel);
+    }
+
+    /// For the owner.
+    #[inline]
+    pub fn end_watch(&self) {
+        if self.attention.load(Ordering::Relaxed) & WATCHED != 0 {
+            self.attention.fetch_and(!WATCHED, Ordering::AcqRel);
+        }
     }
 
     /// For any thread: takes away something that the owner uses only in its quick entry, and gives up when it is stale.

@@ -1,5 +1,6 @@
 //! What an MPI's launcher tells its ranks of their job, through the environment. Any thread may ask.
 
+use std::ffi::OsString;
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -21,11 +22,25 @@ const RANK_VARIABLES: [&str; 10] = [
     "SLURM_PROCID",
 ];
 
+/// Gives the value of a variable in the environment of some process.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+const OWN: Environment<'static> = &|name| std::env::var_os(name);
+
+fn number_in(environment: Environment<'_>, name: &str) -> Option<u32> {
+    environment(name)?.to_str()?.parse().ok()
+}
+
 /// The rank that an MPI's launcher has given to the process.
 pub fn launched_rank() -> Option<u32> {
-    let number = |name: &&str| std::env::var(name).ok()?.parse().ok();
+    rank_in(OWN)
+}
+
+/// The same for any process.
+pub fn rank_in(environment: Environment<'_>) -> Option<u32> {
+    let number = |name: &&str| number_in(environment, name);
     // MPICH's mpirun has no variable of its own for the rank, and shows by that for the rank on the host.
-    let of_hydra = || std::env::var_os("MPI_LOCALRANKID").and_then(|_| ["PMI_RANK", "PMI_ID"].iter().find_map(number));
+    let of_hydra = || environment("MPI_LOCALRANKID").and_then(|_| ["PMI_RANK", "PMI_ID"].iter().find_map(number));
     let (of_mpiruns, others) = RANK_VARIABLES.split_at(2);
     of_mpiruns.iter().find_map(number).or_else(of_hydra).or_else(|| others.iter().find_map(number))
 }
@@ -49,20 +64,24 @@ pub fn rank_on_host() -> Option<u32> {
         "JSM_NAMESPACE_LOCAL_RANK",
         "SLURM_LOCALID",
     ];
-    VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+    VARIABLES.iter().find_map(|name| number_in(OWN, name))
 }
 
 /// A hash that is the same on all ranks of a job, and another in the next job. Not every launcher gives one: Hydra,
 /// which MPICH has, does not.
 pub fn job_hash() -> Option<u64> {
+    job_hash_in(OWN)
+}
+
+fn job_hash_in(environment: Environment<'_>) -> Option<u64> {
     const VARIABLES: [&str; 5] = ["PMIX_NAMESPACE", "SLURM_JOB_ID", "FLUX_JOB_ID", "PALS_APID", "MPIRUN_ID"];
     // Open MPI's mpirun starts the ranks of its own host outside any step of Slurm.
-    let step = std::env::var_os("SLURM_STEP_ID").filter(|_| std::env::var_os("OMPI_COMM_WORLD_RANK").is_none());
-    let values = VARIABLES.map(std::env::var_os);
+    let step = environment("SLURM_STEP_ID").filter(|_| environment("OMPI_COMM_WORLD_RANK").is_none());
+    let values = VARIABLES.map(environment);
     let is_known = values.iter().any(Option::is_some);
     let hash = is_known.then(|| foldhash::quality::FixedState::default().hash_one((values, step)))?;
     // A job that is requeued keeps its id, and counts its steps from 0 again.
-    let restarts = std::env::var("SLURM_RESTART_COUNT").ok().and_then(|count| count.parse().ok());
+    let restarts = number_in(environment, "SLURM_RESTART_COUNT");
     Some(
         restarts
             .filter(|count: &u32| *count > 0)
@@ -111,8 +130,17 @@ pub fn launch_hash() -> Option<u64> {
     *HASH.get_or_init(|| {
         let server = Some(SERVER.load(Ordering::Relaxed)).filter(|server| *server > 0);
         let command = server.and_then(|server| crate::descriptors::read(format!("/proc/{server}/cmdline")).ok());
-        let words = command.iter().flat_map(|command| command.split(|&byte| byte == 0));
-        let (job, address) = (job_hash(), words.skip_while(|word| word != b"--control-port").nth(1));
-        (job.is_some() || address.is_some()).then(|| foldhash::quality::FixedState::default().hash_one((job, address)))
+        launch_hash_in(OWN, command.as_deref().and_then(hydra_address))
     })
+}
+
+/// If this is the command line of a proxy of Hydra: the address at which it reaches `mpirun`.
+pub fn hydra_address(command: &[u8]) -> Option<&[u8]> {
+    command.split(|&byte| byte == 0).skip_while(|word| word != b"--control-port").nth(1)
+}
+
+/// [`launch_hash`] for any process, with the [`hydra_address`] of its proxy.
+pub fn launch_hash_in(environment: Environment<'_>, address: Option<&[u8]>) -> Option<u64> {
+    let job = job_hash_in(environment);
+    (job.is_some() || address.is_some()).then(|| foldhash::quality::FixedState::default().hash_one((job, address)))
 }

@@ -6,6 +6,7 @@
 //!
 //! Programs use the `caliper` crate. This one is for it and for services.
 
+pub mod anchor;
 mod blackboard;
 pub mod clock;
 pub mod codec;
@@ -40,8 +41,9 @@ pub use plan::{
 pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{
     Amender, Arguments, Call, CallContext, Callback, Callbacks, Cause, Channel, ChannelSpec, Description, Ending,
-    Flush, HookNotice, Marks, Moment, Notice, QuickMarks, Results, Runtime, Sample, Service, Setup, State, Subscriber,
-    Subscription, Target, Thread, ThreadService, Unmeasured, Which, as_program, fork, stop_calling_thread, tier, tls,
+    Flush, HookNotice, Marks, Moment, Notice, Progress, QuickMarks, Results, Runtime, Sample, Service, Setup, State,
+    Subscriber, Subscription, Target, Thread, ThreadService, Unmeasured, Which, as_program, fork, stop_calling_thread,
+    tier, tls,
 };
 pub use stopwatch::Stopwatch;
 pub use summary::{Statistic, Summary};

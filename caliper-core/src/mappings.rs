@@ -11,7 +11,7 @@ pub const LIST: &str = "/proc/thread-self/maps";
 /// What the kernel adds to a path that no longer leads to the file.
 const DELETED: &[u8] = b" (deleted)";
 
-/// A line of the list.
+/// The file of a line of the list.
 #[derive(Debug, PartialEq, Eq)]
 pub struct MappedFile {
     /// Where the file is, or was.
@@ -22,20 +22,49 @@ pub struct MappedFile {
     pub is_deleted: bool,
 }
 
-fn addresses(line: &[u8]) -> Option<Range<usize>> {
-    let (start, end) = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
-    Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+/// A line of such a list, of any process.
+#[derive(Debug)]
+pub struct Mapping<'a> {
+    /// Its addresses.
+    pub range: Range<usize>,
+    /// Whether it holds code.
+    pub is_executable: bool,
+    /// Where it starts in its file.
+    pub offset: u64,
+    /// The file's device, as the kernel spells it, and its inode.
+    pub identity: (&'a [u8], u64),
+    /// A path, a name such as `[vdso]`, or nothing.
+    pub name: &'a [u8],
+}
+
+/// The lines of a list.
+pub fn all(list: &[u8]) -> impl Iterator<Item = Mapping<'_>> {
+    let number = |digits: &[u8], radix| u64::from_str_radix(str::from_utf8(digits).ok()?, radix).ok();
+    list.split(|&byte| byte == b'\n').filter_map(move |line| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut ends = fields.next()?.split(|&byte| byte == b'-').map(|end| number(end, 16).map(|end| end as usize));
+        Some(Mapping {
+            range: ends.next()??..ends.next()??,
+            is_executable: fields.next()?.contains(&b'x'),
+            offset: number(fields.next()?, 16)?,
+            identity: (fields.next()?, number(fields.next()?, 10)?),
+            name: fields.next().unwrap_or_default().trim_ascii_start(),
+        })
+    })
+}
+
+impl Mapping<'_> {
+    /// Its file, if it has one.
+    pub fn file(&self) -> Option<MappedFile> {
+        let (path, inode) = (Some(self.name).filter(|path| path.starts_with(b"/"))?, self.identity.1);
+        let former = path.strip_suffix(DELETED);
+        Some(MappedFile { path: OsStr::from_bytes(former.unwrap_or(path)).into(), inode, is_deleted: former.is_some() })
+    }
 }
 
 /// The file at an address, from the text of [`LIST`].
 pub fn file_at(list: &[u8], address: usize) -> Option<MappedFile> {
-    let mut lines = list.split(|&byte| byte == b'\n');
-    let line = lines.find(|line| addresses(line).is_some_and(|range| range.contains(&address)))?;
-    let mut fields = line.splitn(6, |&byte| byte == b' ').skip(4);
-    let inode = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
-    let path = Some(fields.next()?.trim_ascii_start()).filter(|path| path.starts_with(b"/"))?;
-    let former = path.strip_suffix(DELETED);
-    Some(MappedFile { path: OsStr::from_bytes(former.unwrap_or(path)).into(), inode, is_deleted: former.is_some() })
+    all(list).find(|mapping| mapping.range.contains(&address))?.file()
 }
 
 /// The program's file, or an empty path if that is not known.

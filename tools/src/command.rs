@@ -134,6 +134,12 @@ impl Documents {
     }
 }
 
+/// For a flag whose value is a time.
+pub(crate) fn parse_seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.trim().parse().ok().filter(|seconds| (0.01..1e9).contains(seconds));
+    seconds.ok_or("it is a number of seconds, and at least 0.01")
+}
+
 /// Whether an output's name asks for the HTML page.
 pub(crate) fn is_page(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("html") || end.eq_ignore_ascii_case("htm"))

@@ -11,6 +11,7 @@ pub mod report;
 pub mod run;
 mod scaling;
 pub mod stat;
+pub mod status;
 mod terminal;
 mod timeline;
 pub mod traceevent;

@@ -2,14 +2,23 @@
 
 use std::process::ExitCode;
 
-use caliper_tools::{conclude, diff, export, query, report, run, stat, traceevent};
+use caliper_tools::{conclude, diff, export, query, report, run, stat, status, traceevent};
 use clap::Parser;
+
+caliper_core::assemble_data!(
+    ".pushsection .note.caliper, \"a\", %note",
+    ".balign 4",
+    ".long 8, 0, {kind}",
+    ".asciz \"Caliper\"",
+    ".popsection",
+    kind = const caliper_core::anchor::NOTE_OF_TOOL,
+);
 
 type Tool = (&'static str, fn(&str) -> ExitCode);
 
 const QUERY: Tool = ("cali-query", |name| conclude(name, query::Arguments::parse().run()));
 
-const TOOLS: [Tool; 8] = [
+const TOOLS: [Tool; 9] = [
     ("mpi-caliquery", |name| conclude(name, query::run_with_mpi())),
     QUERY,
     ("cali-run", |_| run::main()),
@@ -17,6 +26,7 @@ const TOOLS: [Tool; 8] = [
     ("cali-report", |name| conclude(name, report::Arguments::parse().run())),
     ("cali-diff", |_| diff::main()),
     ("cali2traceevent", |name| conclude(name, traceevent::Arguments::parse().run())),
+    ("cali-status", |name| conclude(name, status::Arguments::parse().run())),
     ("cali-stat", |name| conclude(name, stat::Arguments::parse().run())),
 ];
 

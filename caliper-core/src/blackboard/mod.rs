@@ -10,13 +10,16 @@ mod frames;
 mod label;
 mod values;
 
+use std::mem::offset_of;
+
 use caliper_format::{NodeId, Properties, RecordBuf, Value};
 pub(crate) use frames::Frame;
 use frames::Frames;
 use hashbrown::HashMap;
 pub(crate) use label::{Label, same_bytes};
-use values::Values;
+use values::{Held, Values};
 
+use crate::anchor::BlackboardLayout;
 use crate::clock::Ticks;
 use crate::plan::NO_NODE;
 use crate::recording::Loops;
@@ -34,9 +37,8 @@ pub(crate) const NEAR: usize = 16;
 pub(crate) const UNBUILT: NodeId = NodeId(u32::MAX);
 
 /// The sets that a branch has yet to show.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Deferred {
-    tip: &'static Frame,
     /// By the attribute's index: its turn, a node with its value, and the time.
     sets: HashMap<u32, (u64, &'static Node, Ticks)>,
     count: u64,
@@ -58,6 +60,8 @@ pub(crate) struct Blackboard {
     roots: [&'static Frame; 3],
     unbuilt: &'static Frame,
     deferred: [Option<Deferred>; 3],
+    /// The tip that each branch had before those.
+    built_tips: [&'static Frame; 3],
     /// Scratch space: the frames inside one that is replaced.
     moved: Vec<(&'static Frame, &'static Node)>,
 }
@@ -77,6 +81,23 @@ pub(crate) fn branch_of(attribute: &Attribute) -> Option<usize> {
 }
 
 impl Blackboard {
+    pub const LAYOUT: BlackboardLayout = BlackboardLayout {
+        tip: offset_of!(Blackboard, tips) + REGIONS * size_of::<&Frame>(),
+        built_tip: offset_of!(Blackboard, built_tips) + REGIONS * size_of::<&Frame>(),
+        values: offset_of!(Blackboard, values.start),
+        value_count: offset_of!(Blackboard, values.len),
+        frame_id: offset_of!(Frame, id),
+        frame_began: offset_of!(Frame, began),
+        frame_parent: offset_of!(Frame, parent),
+        frame_node: offset_of!(Frame, node),
+        held_size: size_of::<Held>(),
+        held_attribute: offset_of!(Held, id),
+        held_type: offset_of!(Held, value_type),
+        held_bits: offset_of!(Held, bits),
+        held_began: offset_of!(Held, began),
+        held_region: offset_of!(Held, region),
+    };
+
     pub fn new(tree: &'static SharedTree) -> Blackboard {
         let [roots @ .., unbuilt] =
             Box::leak(Box::new([NO_NODE, NO_NODE, NO_NODE, UNBUILT].map(Frame::root))).each_ref();
@@ -91,6 +112,7 @@ impl Blackboard {
             roots,
             unbuilt,
             deferred,
+            built_tips: roots,
             moved,
         }
     }
@@ -106,7 +128,7 @@ impl Blackboard {
 
     /// The innermost frame of a branch, before any sets that it has yet to show.
     pub fn built_tip(&self, branch: usize) -> &'static Frame {
-        self.deferred[branch].as_ref().map_or(self.tips[branch], |deferred| deferred.tip)
+        if self.deferred[branch].is_some() { self.built_tips[branch] } else { self.tips[branch] }
     }
 
     /// The frames of a branch, innermost first.
@@ -198,8 +220,8 @@ impl Blackboard {
     }
 
     fn defer(&mut self, branch: usize, attribute: &'static Attribute, value: Value<'_>, now: Ticks) {
-        let tip = std::mem::replace(&mut self.tips[branch], self.unbuilt);
-        let deferred = self.deferred[branch].get_or_insert_with(|| Deferred { tip, sets: HashMap::new(), count: 0 });
+        (self.built_tips[branch], self.tips[branch]) = (self.built_tip(branch), self.unbuilt);
+        let deferred = self.deferred[branch].get_or_insert_default();
         deferred.count += 1;
         deferred.sets.insert(attribute.index, (deferred.count, self.tree.child(None, attribute.id(), value), now));
         self.frames.expect_one_of(attribute);
@@ -207,8 +229,8 @@ impl Blackboard {
 
     #[cold]
     fn build(&mut self, branch: usize) {
-        let Some(Deferred { tip, sets, .. }) = self.deferred[branch].take() else { return };
-        let (mut left, mut kept) = (sets.clone(), Vec::new());
+        let Some(Deferred { sets, .. }) = self.deferred[branch].take() else { return };
+        let (tip, mut left, mut kept) = (self.built_tips[branch], sets.clone(), Vec::new());
         for (frame, node) in tip.open().filter(|(frame, _)| left.remove(&frame.index()).is_none()) {
             kept.push((frame.index(), (0, node, frame.began.get())));
         }

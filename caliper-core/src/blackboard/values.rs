@@ -45,7 +45,9 @@ struct Entry {
 pub(crate) struct Values {
     /// In the order in which they began. Those from `len` on are spare, so that a begin does not allocate.
     stack: Vec<Held>,
-    len: usize,
+    pub(super) len: usize,
+    /// The address of the first, for the [anchor](crate::anchor).
+    pub(super) start: usize,
     /// By the attribute's index.
     entries: Vec<Entry>,
 }
@@ -109,6 +111,7 @@ impl Values {
             let (value_type, bytes) = (Type::Int, Vec::new());
             crate::memory::take(size_of::<Held>() + value.parts().2.len());
             self.stack.push(Held { index, id, is_hidden: false, value_type, bits: 0, bytes, began: 0, region });
+            self.start = self.stack.as_ptr().addr();
         }
         self.entries.resize(self.entries.len().max(index as usize + 1), Entry::default());
         let held = self.push((index, id), (Type::Int, 0), now, region).expect("there is room");

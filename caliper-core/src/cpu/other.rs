@@ -10,6 +10,7 @@ pub const SLOT_RELOCATIONS: &[u32] = &[];
 pub const IN_DWARF: Numbers = Numbers { pc: 0, sp: 0, fp: 0, lr: None };
 pub const IN_CONTEXT: Numbers = IN_DWARF;
 pub const IN_PERF: Numbers = IN_DWARF;
+pub const IN_PTRACE: Numbers = IN_DWARF;
 pub const CONTEXT_OFFSET: u64 = 0;
 pub const DOUBTFUL_COUNTER: Option<&str> = None;
 pub(super) const ARGUMENT_REGISTERS: usize = 8;

@@ -3,9 +3,11 @@
 //! Each saves all the registers that can hold arguments in a [`Frame`], and calls a handler. That may call the function
 //! with them and return, or have the trampoline jump to it, which leaves the caller's return address as it was.
 
+use std::mem::offset_of;
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering, fence};
 
+use super::Memory;
 use super::native::{self, ARGUMENT_REGISTERS};
 
 /// How many trampolines there are. A function of MPI takes one for each spelling and kind of caller.
@@ -49,6 +51,21 @@ impl Frame {
     pub fn return_address(&self) -> usize {
         // SAFETY: the call, or else the trampoline, has put it right below the arguments on the stack.
         super::unsigned(unsafe { *self.on_stack.sub(1) } as u64) as usize
+    }
+
+    /// [`Frame::return_address`] and the caller's stack pointer, for a frame in memory that may not be there.
+    pub fn caller_in(memory: &mut impl Memory, frame: u64) -> Option<(u64, u64)> {
+        let on_stack = memory.word(frame.checked_add(offset_of!(Frame, on_stack) as u64)?)?;
+        Some((super::unsigned(memory.word(on_stack.checked_sub(8)?)?), on_stack))
+    }
+
+    /// The same for an argument.
+    pub fn argument_in(memory: &mut impl Memory, frame: u64, position: usize) -> Option<u64> {
+        let (first, index) = match position.checked_sub(ARGUMENT_REGISTERS) {
+            None => (frame, position),
+            Some(index) => (Frame::caller_in(memory, frame)?.1, index),
+        };
+        memory.word(first.checked_add(8 * index as u64)?)
     }
 
     /// Gives `act` a `va_list` of the arguments after the `fixed` ones, as the word that is passed for it.

@@ -49,6 +49,8 @@ pub struct Channel {
     pub settings: Settings,
     /// How often it writes its files while the program runs.
     pub checkpoint_interval: Option<Duration>,
+    /// After how long without progress the process counts as hung.
+    pub hang_after: Option<Duration>,
     /// Whether it is written when the program ends.
     pub flushes_on_exit: AtomicBool,
     /// A second channel that measures in another way for this one's output. It starts, stops and ends with this one.
@@ -100,6 +102,7 @@ impl Channel {
             name: name.to_owned(),
             settings: settings.clone(),
             checkpoint_interval: settings.seconds(&settings::CHECKPOINT),
+            hang_after: settings.seconds(&settings::HANG_AFTER),
             flushes_on_exit: settings.flag(&settings::FLUSH_ON_EXIT).into(),
             companion: companion.cloned(),
             covers_all: settings.flag(&settings::OUTSIDE) && plan.is_profile() && plan.events.is_some(),

@@ -37,7 +37,7 @@ pub use service::{
     Amender, CallContext, HookNotice, Moment, Notice, Sample, Service, Setup, ThreadService, Unmeasured,
 };
 pub use subscription::{Arguments, Callback, Results, Subscriber, Subscription, as_program};
-pub use thread::{Call, Ending, Marks, QuickMarks, State, Target, Thread, Which, tier};
+pub use thread::{Call, Ending, Marks, Progress, QuickMarks, State, Target, Thread, Which, tier};
 use windows::Switch;
 
 use crate::blackboard::Blackboard;

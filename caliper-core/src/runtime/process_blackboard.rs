@@ -79,6 +79,11 @@ impl ProcessBlackboard {
         ProcessBlackboard { tenure, owner, regions, blackboard: blackboard.into() }
     }
 
+    /// That of the blackboard itself.
+    pub fn address(&self) -> usize {
+        self.blackboard.get().addr()
+    }
+
     pub fn is_owned_by(&self, thread: &Thread) -> bool {
         ptr::eq(self.owner.load(Ordering::Acquire), thread)
     }

@@ -79,6 +79,9 @@ settings! { pub OF_PROCESS:
 /// The stem of the files in [`RUN_FAR_CHANNELS`].
 pub const FAR_PROCESS: &str = "far-process";
 
+/// A file of this name beside that of [`RUN_LOG`] asks the launcher to make its results from the checkpoints so far.
+pub const RUN_REQUEST: &str = "request";
+
 impl Settings {
     /// The config strings that are given, each with whether `cali-run` reads its output.
     pub fn config_strings(&self) -> impl Iterator<Item = (&str, bool)> {
@@ -94,6 +97,8 @@ settings! { pub OF_CHANNEL:
     FLUSH_ON_EXIT = "CALI_CHANNEL_FLUSH_ON_EXIT", "true", "Writes the channel's output when the program exits.";
     CONFIG_CHECK = "CALI_CHANNEL_CONFIG_CHECK", "true", "Warns if the services cannot produce any output together.";
     CHECKPOINT = "CALI_CHANNEL_CHECKPOINT", "0", "Writes the channel's files every so many seconds. 0 is never.";
+    HANG_AFTER = "CALI_HANG_AFTER", "0",
+        "Prints where each thread is, and writes a checkpoint, after so many seconds without a mark or the end of an MPI call. 0 is never.";
     COLLECTION_PERIOD = "CALI_COLLECTION_PERIOD", "",
         "Collects only in these periods, each DELAY:DURATION:REPEAT. In the environment it is for every channel.";
     COLLECTION_PERIOD_UNIT = "CALI_COLLECTION_PERIOD_UNIT", "sec", "Their unit: hour, min, sec, msec, usec or nsec.";

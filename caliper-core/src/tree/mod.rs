@@ -15,6 +15,7 @@ use caliper_format::{NodeId, Properties, Tree, Type, Value, names};
 use foldhash::fast::FixedState;
 use hashbrown::{HashMap, HashTable};
 
+use crate::anchor::{self, NamedAttribute};
 use crate::clock::TimeUnit;
 use crate::lock::Lock;
 use crate::memory;
@@ -323,6 +324,11 @@ impl SharedTree {
         let pairs = metadata.iter().map(|(key, value)| (key.id(), *value)).chain(ending);
         let node = pairs
             .fold(self.get(NodeId::of_type(value_type)), |parent, (key, value)| self.child(Some(parent), key, value));
+        let is_iteration = metadata.iter().any(|(key, _)| key.name == "class.iteration");
+        if is_iteration || properties.has(Properties::NESTED) {
+            let named = NamedAttribute { node: std::ptr::from_ref(node).addr(), is_iteration: is_iteration.into() };
+            anchor::own().attributes.push(named);
+        }
         self.define(node, value_type, properties, time_unit)
     }
 

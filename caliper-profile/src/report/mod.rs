@@ -21,6 +21,7 @@ mod reporter;
 mod rows;
 pub mod scaling;
 mod shares;
+pub mod status;
 mod text;
 
 pub use model::*;

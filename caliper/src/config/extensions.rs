@@ -15,6 +15,7 @@ pub(super) const OPTIONS: &[&str] = &[
     "cuda.kernels",
     "efficiency",
     "flush.wait",
+    "hang_after",
     "io",
     "io.max_files",
     "mem.timeline",

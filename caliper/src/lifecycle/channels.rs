@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use caliper_core::settings::{self, Settings, Sources};
 use caliper_core::{Callback, Channel, ChannelSpec, log, process, warn};
-use caliper_services::mpi;
+use caliper_services::{mpi, status};
 
 use super::process::Process;
 use super::{callbacks, threads};
@@ -37,6 +37,9 @@ fn create(
     let spec = ChannelSpec { name, settings, create_services: caliper_services::create, companion: companion.as_ref() };
     let channel = process.runtime.create_channel(spec);
     mpi::expect_trace(settings);
+    if channel.hang_after.is_some() {
+        status::prepare(process.runtime);
+    }
     // From now on, the start and the end of MPI are seen.
     mpi::watch(Some(process.runtime), process.mpi_events);
     mpi::notice(Some(process.runtime));
@@ -78,8 +81,8 @@ fn far_recipes(settings: &Settings) -> Option<String> {
 /// The channels that the environment configures, active. Nobody is there to mend `CALI_CONFIG`, so a part that is
 /// wrong costs only itself.
 pub(super) fn start_configured(process: &Process, settings: &Settings) -> Vec<Arc<Channel>> {
-    let mut channels =
-        Vec::from_iter((!settings.services().is_empty()).then(|| create(process, "default", settings, 0, None)));
+    let has_default = !settings.services().is_empty() || settings.seconds(&settings::HANG_AFTER).is_some();
+    let mut channels = Vec::from_iter(has_default.then(|| create(process, "default", settings, 0, None)));
     for (text, is_launchers) in settings.config_strings() {
         let mut rules = Rules::built_in();
         if process.has_launcher && !is_launchers {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use caliper_core::lock::is_abandoned;
 use caliper_core::{Cause, Channel, fork, inform, os};
-use caliper_services::{backup, mpi};
+use caliper_services::{Receipt, backup, mpi, with_receipts};
 
 use super::process::{LIFECYCLE_LOCK, Process};
 use super::run_log;
@@ -54,16 +54,26 @@ pub(super) fn checkpoint(process: &Process, channel: &Channel) {
     }
 }
 
-/// For the channels that are written at the end and have no checkpoints of their own.
-pub(super) fn checkpoint_all(process: &Process) {
-    let channels = process.runtime.channels();
-    for channel in channels.iter().filter(|channel| channel.plan.writes() && channel.checkpoint_interval.is_none()) {
+fn checkpoint_each(process: &Process, is_wanted: impl Fn(&Channel) -> bool) {
+    for channel in process.runtime.channels().iter().filter(|channel| channel.plan.writes()) {
         let _lock = LIFECYCLE_LOCK.unless_abandoned();
         let has_news = channel.is_active() || !channel.is_written();
-        if is_due(channel, Cause::Exit) && has_news && !is_final(channel) && !process.has_ended.load(Ordering::SeqCst) {
+        if is_wanted(channel) && has_news && !is_final(channel) && !process.has_ended.load(Ordering::SeqCst) {
             process.runtime.flush(channel, Cause::Checkpoint, false);
         }
     }
+}
+
+/// For the channels that are written at the end and have no checkpoints of their own.
+pub(super) fn checkpoint_all(process: &Process) {
+    checkpoint_each(process, |channel| channel.checkpoint_interval.is_none() && is_due(channel, Cause::Exit));
+}
+
+/// For all that a signal would make the process write, because the user has asked for that.
+pub(super) fn checkpoint_now(process: &Process) -> Vec<Receipt> {
+    let receipts = with_receipts(|| checkpoint_each(process, |channel| is_due(channel, Cause::Checkpoint)));
+    run_log::report(process);
+    receipts
 }
 
 /// Writes the channels that need MPI, while it still works.

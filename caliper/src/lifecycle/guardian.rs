@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use caliper_core::descriptors;
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, OwnThread, ThreadRole};
 use caliper_core::tls::guarded;
+use caliper_core::{anchor, descriptors};
 
 use super::process::{PROCESS, Process};
 use super::schedule::{Schedule, keep_schedule};
@@ -67,6 +67,7 @@ fn is_last_thread() -> bool {
 
 fn run() {
     descriptors::set_guardian(os::thread_id());
+    anchor::own().checkpoints.listener.store(std::process::id(), Ordering::SeqCst);
     let earlier = HANDOVER.try_lock().and_then(|mut left| left.take()).filter(|(id, _)| *id == std::process::id());
     let mut schedule = earlier.map_or_else(Schedule::new, |(_, schedule)| schedule);
     let (process, start, mut counted) = (PROCESS.wait(), Instant::now(), Instant::now());

@@ -3,8 +3,8 @@
 //! The first call starts it, whichever thread makes it and however early. It ends after the program's own exit
 //! handlers and destructors. Nothing is freed then, so later calls are harmless.
 //!
-//! Each file uses only those before it: `process`, `wakeup`, `run_log`, `flush`, `callbacks`, `schedule`,
-//! `signals`, `leave`, `interpose`, `guardian`, `threads`, `fork`, `exit`, `channels`, `early`, `start`,
+//! Each file uses only those before it: `process`, `wakeup`, `run_log`, `flush`, `callbacks`, `hang`,
+//! `schedule`, `signals`, `leave`, `interpose`, `guardian`, `threads`, `fork`, `exit`, `channels`, `early`, `start`,
 //! `entry`, `launched`. Only `channels` and `early` read recipes.
 
 mod callbacks;
@@ -15,6 +15,7 @@ mod exit;
 mod flush;
 mod fork;
 mod guardian;
+mod hang;
 mod interpose;
 pub mod launched;
 mod leave;

@@ -33,6 +33,19 @@ pub(super) fn append(lines: &str) {
     let _ = privately(|| kept().map_or_else(|| write(&File::options().append(true).open(path)?), Ok));
 }
 
+/// Whether a file is in the launcher's own folder.
+pub(super) fn is_launchers(file: &str) -> bool {
+    path().parent().is_some_and(|folder| Path::new(file).starts_with(folder))
+}
+
+/// After a checkpoint: has the launcher make its results from what there is so far.
+pub(super) fn ask_for_results(process: &Process) {
+    if process.has_launcher {
+        // The launcher may have gone, or be on another host.
+        let _ = privately(|| File::create(path().with_file_name(settings::RUN_REQUEST)).map(drop));
+    }
+}
+
 fn first_lines() -> String {
     format!("start\nprocess {}\n", std::process::id())
 }

@@ -1,18 +1,21 @@
-//! The guardian's jobs that come by the clock: ticks, checkpoints, backups and the edges of windows. Only the guardian calls.
+//! The guardian's jobs that come by the clock: ticks, checkpoints, backups, the edges of windows, and looking for a hang or
+//! for a request of `cali-status`. Only the guardian calls.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use caliper_core::{Channel, descriptors, os};
+use caliper_core::{Channel, anchor, descriptors, os};
 use caliper_services::mpi;
 
 use super::flush;
+use super::hang::HangWatch;
 use super::process::{LIFECYCLE_LOCK, Process};
 
 /// Whether a channel has such jobs.
 pub(super) fn has_jobs(channel: &Channel) -> bool {
     let has_checkpoints = channel.plan.writes() && channel.checkpoint_interval.is_some();
-    has_checkpoints || channel.plan.ticks().next().is_some() || channel.has_schedule()
+    has_checkpoints || channel.hang_after.is_some() || channel.plan.ticks().next().is_some() || channel.has_schedule()
 }
 
 /// When each job is next due.
@@ -20,13 +23,14 @@ pub(super) struct Schedule {
     /// By channel, the tick of the service at a position, or else the checkpoint.
     jobs: HashMap<(u64, Option<usize>), Instant>,
     backups: Backups,
+    hang: HangWatch,
 }
 
 impl Schedule {
     pub fn new() -> Schedule {
         let start = Instant::now();
         let backups = Backups { start, due: start + Backups::FIRST, cost: Duration::ZERO, checkpointed: None };
-        Schedule { jobs: HashMap::new(), backups }
+        Schedule { jobs: HashMap::new(), backups, hang: HangWatch::new() }
     }
 }
 
@@ -88,7 +92,10 @@ fn cpu_time() -> Duration {
 pub(super) fn keep_schedule(process: &'static Process, schedule: &mut Schedule) -> Option<Duration> {
     /// However short the periods are, the program gets this long between two edges.
     const REST: Duration = Duration::from_micros(100);
-    let Schedule { jobs: schedule, backups } = schedule;
+    /// Another process cannot wake the guardian without stopping it or sending a signal.
+    const REQUEST_INTERVAL: Duration = Duration::from_millis(500);
+    let (Schedule { jobs: schedule, backups, hang }, requests) = (schedule, &anchor::own().checkpoints);
+    requests.serve(|| serde_json::to_vec(&flush::checkpoint_now(process)).unwrap_or_default());
     let backup = process.has_launcher.then(|| backups.keep(process));
     let (channels, start) = (process.runtime.channels(), Instant::now());
     // Asked first, so that an edge which passes meanwhile is not slept through.
@@ -120,5 +127,8 @@ pub(super) fn keep_schedule(process: &'static Process, schedule: &mut Schedule) 
             *due = Instant::now() + interval;
         }
     }
-    schedule.values().chain(&edge).chain(&backup).min().map(|next| next.saturating_duration_since(Instant::now()))
+    let limit = channels.iter().filter(|channel| channel.is_started()).filter_map(|channel| channel.hang_after).min();
+    let look = limit.filter(|_| !process.has_ended.load(Ordering::SeqCst)).map(|limit| hang.keep(process, limit));
+    let next = schedule.values().chain(&edge).chain(&backup).chain(&look).min();
+    Some(next.map_or(REQUEST_INTERVAL, |next| next.saturating_duration_since(Instant::now()).min(REQUEST_INTERVAL)))
 }

@@ -41,9 +41,9 @@ pub(super) fn of_program() -> Option<Range<u64>> {
     })
 }
 
-/// Makes the `.eh_frame_hdr` that `gcc -static` leaves out: a sorted table of the FDEs in a loaded `.eh_frame`.
-pub(super) fn header_for(bytes: &[u8]) -> Vec<u8> {
-    let (address, frames) = (bytes.as_ptr() as u64, EhFrame::new(bytes, NativeEndian::default()));
+/// Makes the `.eh_frame_hdr` that `gcc -static` leaves out: a sorted table of the FDEs in the `.eh_frame` at an address.
+pub(super) fn header_for(address: u64, bytes: &[u8]) -> Vec<u8> {
+    let frames = EhFrame::new(bytes, NativeEndian::default());
     let bases = BaseAddresses::default().set_eh_frame(address);
     let (mut entries, mut rows) = (frames.entries(&bases), Vec::new());
     while let Ok(Some(entry)) = entries.next() {

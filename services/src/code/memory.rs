@@ -36,9 +36,20 @@ impl Memory for OwnStack {
     }
 }
 
+/// Copies from the process that has a thread, as far as its memory can be read, and returns how many bytes that is.
+pub fn copy_from(thread: libc::pid_t, address: u64, room: &mut [u8]) -> std::io::Result<usize> {
+    let here = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() };
+    let there = libc::iovec { iov_base: address as *mut _, ..here };
+    // SAFETY: the room has this length, and the kernel checks the other address.
+    let copied = unsafe { libc::process_vm_readv(thread, &here, 1, &there, 1, 0) };
+    copied.try_into().map_err(|_| std::io::Error::last_os_error())
+}
+
 /// The memory of another thread, which may end at any moment. The kernel copies it, a block at a time.
 #[derive(Debug)]
 pub struct OtherStack {
+    /// A thread of the process, unless that is the caller's.
+    process: Option<libc::pid_t>,
     /// Each with its number. A search goes back and forth between the stack, code and the GOT.
     blocks: [(u64, [u64; BLOCK as usize / 8]); 3],
     oldest: usize,
@@ -46,7 +57,14 @@ pub struct OtherStack {
 
 impl Default for OtherStack {
     fn default() -> Self {
-        OtherStack { blocks: [(u64::MAX, [0; BLOCK as usize / 8]); 3], oldest: 0 }
+        OtherStack { process: None, blocks: [(u64::MAX, [0; BLOCK as usize / 8]); 3], oldest: 0 }
+    }
+}
+
+impl OtherStack {
+    /// That of the process which has a thread.
+    pub fn of(thread: libc::pid_t) -> Self {
+        OtherStack { process: Some(thread), ..OtherStack::default() }
     }
 }
 
@@ -54,11 +72,9 @@ impl Memory for OtherStack {
     fn word(&mut self, address: u64) -> Option<u64> {
         let position = self.blocks.iter().position(|(number, _)| *number == address / BLOCK).or_else(|| {
             let (position, (number, words)) = (self.oldest, &mut self.blocks[self.oldest]);
-            let here = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: BLOCK as usize };
-            let there = libc::iovec { iov_base: (address / BLOCK * BLOCK) as *mut _, ..here };
-            // SAFETY: the buffer has a block, and the kernel checks the other address.
-            let copied = unsafe { libc::process_vm_readv(os::thread_id(), &here, 1, &there, 1, 0) };
-            *number = (copied == BLOCK as isize).then_some(address / BLOCK)?;
+            let thread = self.process.unwrap_or_else(os::thread_id);
+            let copied = copy_from(thread, address / BLOCK * BLOCK, object::bytes_of_slice_mut(words));
+            *number = (copied.ok()? == BLOCK as usize).then_some(address / BLOCK)?;
             self.oldest = (position + 1) % self.blocks.len();
             Some(position)
         })?;

@@ -3,6 +3,7 @@
 
 mod bypass;
 mod eh_frame;
+pub mod foreign;
 pub mod headers;
 pub mod hooks;
 mod linkage;

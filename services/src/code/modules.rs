@@ -28,15 +28,29 @@ pub(super) struct Module {
     /// The dynamic linker's, which may be relative, and is empty for the program.
     pub name: PathBuf,
     pub build_id: Option<Vec<u8>>,
-    /// The whole file of the vDSO, which is only in memory.
+    /// Its whole file, if that is at hand: for the vDSO, and for a module of another process.
     pub image: Option<&'static [u8]>,
     /// See [`hold_files`].
     origin: OnceLock<Origin>,
     /// They are noted when it is unloaded, unless they were needed before.
     functions: OnceLock<Vec<Range<u64>>>,
+    /// For a module of another process: [`Loaded::frames`], which stay when it leaves the table.
+    lasting_frames: Option<[Section; 2]>,
 }
 
 impl Module {
+    /// One of another process.
+    pub fn foreign(
+        (range, bias): (Range<usize>, usize),
+        origin: Origin,
+        build_id: Option<Vec<u8>>,
+        image: &'static [u8],
+        lasting_frames: Option<[Section; 2]>,
+    ) -> Module {
+        let (name, origin, functions) = (origin.path.clone(), origin.into(), OnceLock::new());
+        Module { range, bias, name, build_id, image: Some(image), origin, functions, lasting_frames }
+    }
+
     fn is(&self, object: Object<'_>) -> bool {
         self.range == object.range()
             && self.name.as_os_str().as_bytes() == object.name
@@ -45,6 +59,9 @@ impl Module {
 
     /// The addresses of each function that has an FDE, sorted.
     pub fn functions(&self) -> &[Range<u64>] {
+        if let Some(frames) = &self.lasting_frames {
+            return self.functions.get_or_init(|| eh_frame::functions(frames).unwrap_or_default());
+        }
         with_loaded(self.range.start as u64, |loaded| {
             std::ptr::eq(&*loaded.module, self).then(|| loaded.note_functions())
         });
@@ -182,15 +199,24 @@ fn load(object: Object<'_>, can_go: bool) -> Loaded {
         let in_file = (object.name.is_empty() && object::linker_bias() == 0).then(eh_frame::of_program)??;
         let bytes = object.bytes_from(object.bias.wrapping_add(in_file.start as usize))?;
         let bytes = bytes.get(..(in_file.end - in_file.start) as usize)?;
-        Some([(0, eh_frame::header_for(bytes).into()), section(bytes)])
+        Some([(0, eh_frame::header_for(bytes.as_ptr() as u64, bytes).into()), section(bytes)])
     });
     let build_id = object.build_id().map(<[u8]>::to_vec);
-    let module =
-        Module { range, bias: object.bias, name, build_id, image, origin: OnceLock::new(), functions: OnceLock::new() };
+    let (origin, functions, lasting_frames) = Default::default();
+    let module = Module { range, bias: object.bias, name, build_id, image, origin, functions, lasting_frames };
     Loaded { module: Arc::new(module), frames }
 }
 
 impl Past {
+    fn replace_table(&mut self, new: Table) {
+        let replaced = TABLE.swap(Box::into_raw(Box::new(new)), Ordering::SeqCst);
+        // SAFETY: it came from a box, and is dropped only once no reader can have it.
+        self.tables.extend((!replaced.is_null()).then(|| unsafe { Box::from_raw(replaced) }));
+        if READERS.load(Ordering::SeqCst) == 0 {
+            self.tables.clear();
+        }
+    }
+
     /// Keeps the addresses of a library that has been unloaded.
     fn keep(&mut self, module: &Module) {
         let (range, kept) = (&module.range, (self.kept.0 + 1, self.kept.1 + module.range.len()));
@@ -222,14 +248,16 @@ pub(super) fn update(objects: &[Object<'_>], first_ones: usize) {
     let stays = |old: &Arc<Loaded>| position(&new, old.module.range.start).is_some_and(|at| Arc::ptr_eq(&new[at], old));
     let gone: Vec<_> = old.iter().filter(|loaded| !stays(loaded)).collect();
     gone.iter().for_each(|loaded| loaded.note_functions());
-    let replaced = TABLE.swap(Box::into_raw(Box::new(new)), Ordering::SeqCst);
-    // SAFETY: it came from a box, and is dropped only once no reader can have it.
-    past.tables.extend((!replaced.is_null()).then(|| unsafe { Box::from_raw(replaced) }));
-    if READERS.load(Ordering::SeqCst) == 0 {
-        past.tables.clear();
-    }
+    past.replace_table(new);
     if !gone.is_empty() {
         gone.iter().for_each(|loaded| past.keep(&loaded.module));
         rules::forget();
     }
+}
+
+/// For a tool: puts the modules of another process, sorted by address, in place of all others.
+pub(super) fn adopt(modules: impl Iterator<Item = Module>) {
+    let load = |module: Module| Arc::new(Loaded { frames: module.lasting_frames.clone(), module: Arc::new(module) });
+    PAST.lock().replace_table(modules.map(load).collect());
+    rules::forget();
 }

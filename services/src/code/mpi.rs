@@ -106,9 +106,14 @@ impl CallSites {
     }
 }
 
+/// Whether the path of a module is that of a library with MPI's interface.
+pub fn is_interface(module: &str) -> bool {
+    library_named(module.rsplit('/').next().unwrap_or(module).as_bytes()) == Library::Interface
+}
+
 /// The name that the standard has for a function of a module, if that is one of MPI's in C or Fortran.
 pub fn standard_name(module: &str, symbol: &str) -> Option<String> {
-    (library_named(module.rsplit('/').next()?.as_bytes()) == Library::Interface).then_some(())?;
+    is_interface(module).then_some(())?;
     let (prefix, name) = symbol.split_once('_')?;
     let prefix = match prefix.to_ascii_uppercase().as_str() {
         "MPI" | "PMPI" => "MPI",

@@ -36,6 +36,10 @@ impl Stamp {
         Stamp { file: (file.dev(), file.ino()), length: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
     }
 
+    pub fn inode(&self) -> u64 {
+        self.file.1
+    }
+
     /// Whether the file has been changed in place, as by `cp`, which a mapping of it would show.
     pub fn is_overwritten(&self, path: &Path) -> bool {
         path.metadata().map(|now| Stamp::of(&now)).is_ok_and(|now| now.file == self.file && now != *self)

@@ -1,12 +1,12 @@
 //! The buffer in which the kernel leaves an event's samples.
 
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use caliper_core::cpu::IN_PERF;
 use caliper_core::os::page_size;
-use perf_event_open_sys::bindings::perf_event_mmap_page;
+use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_mmap_page};
 
 use crate::code::memory::CopiedStack;
 use crate::code::unwind::Registers;
@@ -15,6 +15,35 @@ use crate::code::unwind::Registers;
 pub(crate) const STACK_BYTES: u32 = 16 << 10;
 /// For `sample_regs_user`.
 pub(crate) const REGISTERS: u64 = IN_PERF.mask();
+
+/// Opens an event that samples a thread's registers, and so many bytes of its stack, after each `interval` nanoseconds of
+/// its CPU time. It sends no signal. `adjust` sets the flags.
+pub(crate) fn open_task_clock(
+    thread: libc::pid_t,
+    interval: u64,
+    stack_bytes: u32,
+    adjust: impl FnOnce(&mut perf_event_attr),
+) -> io::Result<OwnedFd> {
+    let mut event = perf_event_attr {
+        size: size_of::<perf_event_attr>() as u32,
+        type_: perf::PERF_TYPE_SOFTWARE,
+        config: perf::PERF_COUNT_SW_TASK_CLOCK.into(),
+        sample_type: (perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER).into(),
+        sample_regs_user: REGISTERS,
+        sample_stack_user: stack_bytes,
+        ..Default::default()
+    };
+    event.sample_period = interval;
+    event.set_exclude_hv(1);
+    adjust(&mut event);
+    // SAFETY: the event is initialised, and a result that is not negative is a new descriptor.
+    unsafe {
+        match perf_event_open_sys::perf_event_open(&mut event, thread, -1, -1, perf::PERF_FLAG_FD_CLOEXEC.into()) {
+            ..0 => Err(io::Error::last_os_error()),
+            number => Ok(OwnedFd::from_raw_fd(number)),
+        }
+    }
+}
 
 /// Takes a sample's registers and stack off the front of its words.
 pub(crate) fn take_stack<'a>(words: &mut &'a [u64]) -> Option<(Registers, CopiedStack<'a>)> {
@@ -40,10 +69,17 @@ unsafe impl Send for Ring {}
 impl Ring {
     /// It gets fewer pages than it asks for where the limit on locked memory is near. It keeps the event open.
     pub fn new(event: RawFd, pages: u64) -> io::Result<Ring> {
+        match Ring::exactly(event, pages) {
+            Err(_) if pages > 1 && pages * page_size() > STACK_BYTES.into() => Ring::new(event, pages / 2),
+            outcome => outcome,
+        }
+    }
+
+    /// The same, but it fails there.
+    pub fn exactly(event: RawFd, pages: u64) -> io::Result<Ring> {
         let (size, access) = (((pages + 1) * page_size()) as usize, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the mapping is new.
         match unsafe { libc::mmap(std::ptr::null_mut(), size, access, libc::MAP_SHARED, event, 0) } {
-            libc::MAP_FAILED if pages > 1 && pages * page_size() > STACK_BYTES.into() => Ring::new(event, pages / 2),
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             header => Ok(Ring { header: header.cast(), words: pages * page_size() / 8, process: std::process::id() }),
         }

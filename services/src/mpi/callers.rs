@@ -13,6 +13,7 @@ use caliper_core::cpu::{Frame, Next};
 use caliper_core::lock::Lock;
 use hashbrown::HashMap;
 
+use super::awaited::Awaited;
 use super::calls::{self, Call};
 use super::table::{FUNCTIONS, Function, Symbol};
 use super::wrappers::{self, Origin};
@@ -166,7 +167,9 @@ fn choose<'a>(caller: &Caller<'a>, names: &[&'a [u8]]) -> Vec<Option<&'static Ho
 pub(super) fn hooks(wanted: impl Fn(&Function) -> bool) -> Vec<&'static Hook> {
     static LATEST: Lock<Option<&'static Hook>> = Lock::new(None);
     let Some(mut latest) = LATEST.unless_abandoned() else { return Vec::new() };
-    let functions = Vec::from_iter(FUNCTIONS.iter().filter(|function| wanted(function)));
+    let awaits_requests = FUNCTIONS.iter().any(|it| matches!(it.awaited, Awaited::Requests { .. }) && wanted(it));
+    let is_needed = |function: &&Function| wanted(function) || awaits_requests && function.awaited.makes_request();
+    let functions = Vec::from_iter(FUNCTIONS.iter().filter(is_needed));
     if functions.iter().filter(|function| !function.is_hooked.swap(true, Ordering::SeqCst)).count() > 0 {
         *latest = Some(Box::leak(Box::new(Hook::new(MPI_FAMILY, Replacement::Family(choose)))));
     }

@@ -6,8 +6,9 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
+use caliper_core::clock::Ticks;
 use caliper_core::cpu::{Frame, Next};
-use caliper_core::{Attribute, CallContext, Ending, QuickMarks, Target, Which, tls};
+use caliper_core::{Attribute, CallContext, Ending, QuickMarks, Target, Thread, Which, tls};
 use caliper_format::Value;
 
 use super::messages;
@@ -79,6 +80,25 @@ fn end(begun: Option<&'static Attribute>) {
     }
 }
 
+/// Says that the calling thread is in a call until this is dropped.
+struct Shown(Option<&'static Thread>);
+
+impl Shown {
+    #[inline(always)]
+    fn begin(call: &Call<'_>, began: Ticks) -> Shown {
+        Shown(tls::thread().inspect(|thread| thread.call.begin(&call.function.name, began, call.arguments)))
+    }
+}
+
+impl Drop for Shown {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(thread) = self.0 {
+            thread.call.end();
+        }
+    }
+}
+
 /// Ends a call's measuring, also if an error handler leaves the call by an exception.
 struct Open(Option<&'static Attribute>, Option<Timing>);
 
@@ -92,7 +112,8 @@ impl Drop for Open {
 
 #[inline(always)]
 fn measure(call: &mut Call<'_>, go_on: impl FnOnce(&mut Call<'_>) -> usize) -> usize {
-    let _open = Open(begin(call.function), useful::start(call.function));
+    let open = Open(begin(call.function), useful::start(call.function));
+    let _shown = Shown::begin(call, open.1.map_or(0, Timing::began));
     go_on(call)
 }
 
@@ -111,7 +132,7 @@ pub(super) fn measure_any(call: &mut Call<'_>) -> usize {
 #[inline]
 pub(super) fn read_any(call: &mut Call<'_>) -> usize {
     match call.function.shape {
-        shape if call.is_fortran() || shape.is_turn() => call.proceed(),
+        shape if call.is_fortran() && !shape.is_plain() || shape.is_turn() => call.proceed(),
         shape if shape.is_of_session() => session_turn(call),
         _ => messages::follow(call),
     }
@@ -129,7 +150,8 @@ fn turn(call: &mut Call<'_>) -> usize {
     match call.function.shape {
         Shape::Init => {
             sessions::before_start(false);
-            let (begun, timing, returned) = (begin(call.function), useful::start(call.function), call.proceed());
+            let (begun, timing) = (begin(call.function), useful::start(call.function));
+            let (_shown, returned) = (Shown::begin(call, tls::thread().map_or(0, Thread::now)), call.proceed());
             (events.on_turn)(false);
             useful::stop(timing);
             useful::note(Turn::Started);
@@ -141,6 +163,7 @@ fn turn(call: &mut Call<'_>) -> usize {
             useful::note(Turn::Ending);
             (events.on_turn)(true);
             end(begin(call.function));
+            let _shown = Shown::begin(call, tls::thread().map_or(0, Thread::now));
             presence::before_finalize();
             let (timing, returned) = (useful::start(call.function), call.proceed());
             useful::stop(timing);

@@ -83,7 +83,13 @@ static MATCHED: Requests<Open> = Requests::new();
 /// Lets a call go on, and tells of its messages as far as any channel wants them.
 #[inline(always)]
 pub(super) fn follow(call: &mut Call<'_>) -> usize {
-    sends::follow(call, |call| if DEMAND.load(Ordering::Relaxed) > 0 { traced(call) } else { call.proceed() })
+    call.function.awaited.before(call.arguments);
+    let returned =
+        sends::follow(call, |call| if DEMAND.load(Ordering::Relaxed) > 0 { traced(call) } else { call.proceed() });
+    if returned as c_int == 0 || call.is_fortran() {
+        call.function.awaited.after(call.arguments);
+    }
+    returned
 }
 
 /// By the monotonic clock, if that is of use.

@@ -1,6 +1,7 @@
 //! MPI: the mpi and mpiflush services, and the way by which reports meet across ranks.
 #![allow(unsafe_code, reason = "hooks, and calls to the shim")]
 
+mod awaited;
 mod board;
 mod callers;
 mod calls;
@@ -11,7 +12,10 @@ mod lineage;
 mod link;
 pub(crate) mod meeting;
 mod messages;
+mod peers;
 mod presence;
+mod published;
+pub(crate) mod reading;
 mod requests;
 mod roll_call;
 mod sends;

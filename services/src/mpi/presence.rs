@@ -47,6 +47,18 @@ pub fn world() -> Option<Position> {
     up().map(|(_, world)| world)
 }
 
+/// The size of that, without a system call. For a hook, in a call that the program makes to MPI.
+#[inline]
+pub(super) fn world_size() -> std::ffi::c_int {
+    UP.get().map_or(0, |(_, world, _)| world.size as _)
+}
+
+/// The shim, if MPI is known to be up. For a hook, before a call that the program makes to MPI.
+#[inline]
+pub(super) fn shim_if_up() -> Option<&'static Shim> {
+    UP.get().map(|&(shim, ..)| shim).filter(|_| !HAS_ENDED.load(Ordering::Relaxed))
+}
+
 /// Whether `MPI_COMM_WORLD` is known to have other ranks than this one.
 pub fn has_other_ranks() -> bool {
     world().is_some_and(|world| world.size > 1)
@@ -128,8 +140,11 @@ pub(super) fn load_shim() -> Option<&'static Shim> {
 fn join(has_world: bool) -> Option<()> {
     let shim = load_shim()?;
     let world = Position::from(if has_world { shim.group(shim.facts.world) } else { sessions::place_in_world(shim) }?);
-    if UP.set((shim, world, std::process::id())).is_ok() && world.size > 1 {
-        log::set_rank(world.rank);
+    if UP.set((shim, world, std::process::id())).is_ok() {
+        super::published::publish(shim, world);
+        if world.size > 1 {
+            log::set_rank(world.rank);
+        }
     }
     Some(())
 }

@@ -1,7 +1,6 @@
 //! Finds only what a call sends, and to which rank of the world. That is cheap enough for every run.
 //!
-//! Unlike [`messages`](super::messages) it keeps nothing of a communicator once that is freed, and translates only the
-//! ranks that are sent to. Open MPI searches a group for each, so a whole communicator takes quadratic time.
+//! Unlike [`messages`](super::messages) it keeps nothing of a communicator once that is freed.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
@@ -13,9 +12,10 @@ use caliper_profile::ranks::{MOST_BLOCKS, block_size};
 use super::calls::Call;
 use super::communicators::Communicator;
 use super::messages::Reading;
+use super::peers::Listed;
+use super::presence;
 use super::requests::{AllKnown, Known, Requests};
 use super::shapes::{Envelope, Shape};
-use super::{presence, sessions};
 use crate::code::{self, hooks::Demand};
 
 pub(super) static SENDS: Topic = Topic("what is sent through MPI");
@@ -73,20 +73,13 @@ fn describe(reading: &Reading<'_>, envelope: Envelope, state: Option<&mut State>
     static BLOCK_SIZE: OnceLock<u32> = OnceLock::new();
     let (shim, handle) = (reading.shim, reading.call.arguments[envelope.communicator]);
     let peer = Some(reading.int(envelope.peer)).filter(|peer| *peer >= 0)?;
-    let rank = match &shim.peers {
-        _ if shim.is_same(handle, shim.facts.world) => peer,
-        // SAFETY: the call has accepted the communicator and the peer, and `with_world` lets one thread add at a time.
-        Some(peers) => unsafe {
-            let key = sessions::key(sessions::Note::Peers, || (peers.new_key)());
-            match (peers.known)(handle, key, peer) {
-                ..0 => sessions::with_world(shim, handle, || Some((peers.find)(handle, key, peer)))?,
-                known => known,
-            }
-        },
-        None => Communicator::of(handle, shim, state?)?.in_world(peer),
+    let rank = match shim.peers {
+        _ if shim.is_same(handle, shim.facts.world) => peer as u32,
+        Some(_) => Listed::of(shim, handle)?.in_world(peer)?,
+        None => Communicator::of(handle, shim, state?)?.in_world(peer).try_into().ok()?,
     };
     let size = BLOCK_SIZE.get_or_init(|| presence::world().map_or(1, |world| block_size(world.size)));
-    Some(Sent { block: (u32::try_from(rank).ok()? / size) as usize, bytes: reading.size(envelope).max(0) as u64 })
+    Some(Sent { block: (rank / size) as usize, bytes: reading.size(envelope).max(0) as u64 })
 }
 
 /// Lets a call go on, and tells what it has sent.

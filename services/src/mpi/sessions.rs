@@ -28,7 +28,7 @@ static KEYS: [AtomicI64; 2] = [const { AtomicI64::new(NO_KEY) }; 2];
 #[derive(Clone, Copy)]
 pub(super) enum Note {
     Communicator,
-    /// The ranks in the world of those of its peers that have been sent to.
+    /// The ranks in the world of its peers, as far as they have been needed.
     Peers,
 }
 

@@ -183,7 +183,14 @@ void* cali_shim_note(uintptr_t handle, int key)
     return is_found ? note : NULL;
 }
 
-/* This note has 1 more than each peer's rank in the world, or 0 until that is known. It goes with its communicator. */
+/* This note goes with its communicator. */
+struct peers {
+    int count, is_inter;
+    /* Whether all have been looked for. */
+    _Atomic int is_whole;
+    /* 1 more than each one's rank in the world, or 0 until that is known. */
+    _Atomic int ranks[];
+};
 
 static int free_peers(MPI_Comm comm, int key, void* peers, void* state)
 {
@@ -199,29 +206,48 @@ int cali_shim_new_key_of_peers(void)
     return key;
 }
 
-/* Both return a negative number if they cannot tell. */
-int cali_shim_known_peer(uintptr_t handle, int key, int peer)
-{
-    const _Atomic int* peers = cali_shim_note(handle, key);
-    return peers ? peers[peer] - 1 : -1;
-}
-
-/* Only one thread may be here at a time. */
-int cali_shim_find_peer(uintptr_t handle, int key, int peer)
+/* The program's own call is to report a communicator that is null. */
+struct peers* cali_shim_peers(uintptr_t handle, int key)
 {
     const MPI_Comm comm = HANDLE(MPI_Comm, handle);
-    struct group one = { .peer_count = 1 };
-    _Atomic int* peers = cali_shim_note(handle, key);
-    int count, rank;
-    PMPI_Comm_test_inter(comm, &one.is_inter);
-    (one.is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &count);
-    if (!peers && (peers = calloc(count, sizeof *peers)))
-        cali_shim_set_note(handle, key, (void*) peers);
-    cali_shim_world_ranks(handle, &one, &peer, &rank);
-    if (peers && rank >= 0)
-        peers[peer] = rank + 1;
-    return rank;
+    return comm && comm != MPI_COMM_NULL ? cali_shim_note(handle, key) : NULL;
 }
+
+/* Makes the note, and looks for so many peers from the first on, if there are such. Only one thread may be here at a time. */
+struct peers* cali_shim_find_peers(uintptr_t handle, int key, int first, int count)
+{
+    const MPI_Comm comm = HANDLE(MPI_Comm, handle);
+    struct peers* peers = cali_shim_peers(handle, key);
+    if (!peers) {
+        int size, is_inter;
+        if (!comm || comm == MPI_COMM_NULL || PMPI_Comm_test_inter(comm, &is_inter) != MPI_SUCCESS)
+            return NULL;
+        (is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
+        if (!(peers = calloc(1, sizeof *peers + size * sizeof *peers->ranks)))
+            return NULL;
+        peers->count = size, peers->is_inter = is_inter;
+        cali_shim_set_note(handle, key, peers);
+    }
+    enum { AT_ONCE = 64 };
+    for (int done = 0; first >= 0 && count <= peers->count - first && done < count; done += AT_ONCE) {
+        const struct group some = { .peer_count = count - done < AT_ONCE ? count - done : AT_ONCE, .is_inter = peers->is_inter };
+        int own[AT_ONCE], ranks[AT_ONCE];
+        for (int at = 0; at < some.peer_count; at++)
+            own[at] = first + done + at;
+        cali_shim_world_ranks(handle, &some, own, ranks);
+        for (int at = 0; at < some.peer_count; at++)
+            peers->ranks[own[at]] = ranks[at] >= 0 ? ranks[at] + 1 : 0;
+    }
+    peers->is_whole |= first == 0 && count == peers->count;
+    return peers;
+}
+
+struct constants {
+    uintptr_t request_null;
+    int any_source;
+};
+
+struct constants cali_shim_constants(void) { return (struct constants) { (uintptr_t) MPI_REQUEST_NULL, MPI_ANY_SOURCE }; }
 
 /* The program's messages */
 

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::FromRawFd;
+use std::sync::atomic::AtomicI32;
 
 use caliper_core::descriptors::privately;
 use object::{Object, ObjectSection};
@@ -88,12 +89,27 @@ functions! {
     }
 }
 
+/// The start of a communicator's note. A word of 32 bits for each peer follows.
+#[repr(C)]
+pub(super) struct PeerList {
+    pub count: c_int,
+    pub is_inter: c_int,
+    pub is_whole: AtomicI32,
+}
+
+#[repr(C)]
+pub(super) struct Constants {
+    pub request_null: usize,
+    pub any_source: c_int,
+}
+
 functions! {
-    /// The rank in the world of one peer, which earlier shims lack. The first argument is a communicator.
+    /// The ranks in the world of a communicator's peers, which earlier shims lack.
     pub(super) struct Peers {
         new_key = c"cali_shim_new_key_of_peers": fn() -> c_int;
-        known = c"cali_shim_known_peer": fn(usize, c_int, c_int) -> c_int;
-        find = c"cali_shim_find_peer": fn(usize, c_int, c_int) -> c_int;
+        known = c"cali_shim_peers": fn(usize, c_int) -> *const PeerList;
+        find = c"cali_shim_find_peers": fn(usize, c_int, c_int, c_int) -> *const PeerList;
+        constants = c"cali_shim_constants": fn() -> Constants;
     }
 }
 

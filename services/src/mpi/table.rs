@@ -8,6 +8,7 @@ use caliper_core::{log, warn};
 use caliper_format::spelling::hint;
 use hashbrown::HashMap;
 
+use super::awaited::Awaited;
 use super::shapes::Shape;
 use super::{EXCLUDED, INCLUDED, PATTERN, TRACING};
 
@@ -23,6 +24,7 @@ pub(super) struct Function {
     pub number: usize,
     pub name: String,
     pub shape: Shape,
+    pub awaited: Awaited,
     pub arity: Arity,
     /// That of its large-count form.
     large_arity: Arity,
@@ -50,8 +52,9 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
             match name.strip_suffix("_c").and_then(|base| all.iter_mut().find(|other| other.name[4..] == *base)) {
                 Some(base) => base.large_arity = arity,
                 None => {
-                    let (number, name, is_hooked) = (all.len(), ["MPI_", name].concat(), false.into());
-                    all.push(Function { number, name, shape, arity, large_arity: arity, is_hooked, demand: 0.into() });
+                    let (number, awaited, large_arity) = (all.len(), Awaited::of(name, shape), arity);
+                    let (name, is_hooked, demand) = (["MPI_", name].concat(), false.into(), 0.into());
+                    all.push(Function { number, name, shape, awaited, arity, large_arity, is_hooked, demand });
                 }
             }
         }
@@ -61,6 +64,11 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
 
 static NUMBERS: LazyLock<HashMap<&[u8], usize>> =
     LazyLock::new(|| FUNCTIONS.iter().map(|function| (function.name.as_bytes(), function.number)).collect());
+
+/// By its name in C.
+pub(super) fn named(name: &str) -> Option<&'static Function> {
+    NUMBERS.get(name.as_bytes()).map(|&number| &FUNCTIONS[number])
+}
 
 /// What the name of a symbol says.
 #[derive(Clone, Copy)]

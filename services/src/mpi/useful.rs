@@ -11,8 +11,8 @@ use std::time::Duration;
 use caliper_core::clock::{self, Clock, Ticks, TimeUnit};
 use caliper_core::lock::Lock;
 use caliper_core::{
-    Amender, Attribute, CallContext, Declaration, Description, Field, Flush, HookNotice, Service, Setup, Stopwatch,
-    Thread, ThreadService, Topic, Unmeasured, launch, os, process, tls, uptime,
+    Amender, Attribute, CallContext, Declaration, Description, Field, Flush, HookNotice, Runtime, Service, Setup,
+    Stopwatch, Thread, ThreadService, Topic, Unmeasured, launch, os, process, tls, uptime,
 };
 use caliper_format::{Properties, RecordBuf, Value};
 use caliper_profile::ranks::globals;
@@ -105,6 +105,12 @@ fn prepare(function: &Function) -> Option<(&'static Stopwatch, Option<&'static C
 }
 
 impl Timing {
+    /// In ticks, or 0 before the runtime has started.
+    #[inline(always)]
+    pub fn began(self) -> Ticks {
+        self.1.map_or(0, |_| self.2)
+    }
+
     #[inline(always)]
     fn start(watch: &'static Stopwatch, clock: Option<&'static Clock>) -> Timing {
         let now = clock.map_or_else(clock::monotonic, Clock::now);
@@ -194,13 +200,20 @@ impl Service for Absent {
     }
 }
 
+/// Has hooks run each thread's stopwatch.
+pub(crate) fn time_calls(runtime: &'static Runtime) -> Result<(), String> {
+    CLOCK.get_or_init(|| &runtime.clock);
+    code::watch(Some(runtime), &hooks())?;
+    DEMAND.fetch_add(1, Relaxed);
+    Ok(())
+}
+
 fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
     if !is_expected() {
         return Ok(Box::new(Absent));
     }
-    let (runtime, clock) = (setup.runtime, *CLOCK.get_or_init(|| &setup.runtime.clock));
-    code::watch(Some(runtime), &hooks())?;
-    DEMAND.fetch_add(1, Relaxed);
+    let (runtime, clock) = (setup.runtime, &setup.runtime.clock);
+    time_calls(runtime)?;
     Ok(Box::new(MpiTime {
         shared: Arc::new(Shared { clock, incoming: Lock::default(), main_cpu: Lock::new(main_thread_cpu()) }),
         attribute: runtime.tree.create_time_attribute(USEFUL, TimeUnit::Nanoseconds, Properties::AGGREGATABLE),

@@ -10,6 +10,7 @@ mod file;
 mod log_file;
 mod names;
 mod place;
+pub mod receipts;
 pub mod storage;
 
 use std::io::ErrorKind;
@@ -29,6 +30,7 @@ pub use names::leave_names_to_children;
 use names::{Claim, Name, Right};
 use place::Destination;
 pub use place::Place;
+use receipts::Receipt;
 
 use crate::fields;
 
@@ -63,6 +65,17 @@ fn note_outcome(wanted: &Path, failure: Option<Unwritten>) {
 
 fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// A stream cannot take a checkpoint back. So only a report is printed, and only where people read it and no program does.
+fn print_checkpoint(channel: &str, mut stream: StandardStream, content: &mut dyn Content) -> Receipt {
+    if matches!(stream, StandardStream::Output) || content.can_continue() {
+        let cause =
+            "which cannot take a checkpoint back. It is written at the end. Give it a file next time: output=FILE";
+        return Receipt::Failure(format!("the output of {channel} goes to a stream, {cause}"));
+    }
+    let failure = |error| Receipt::Failure(format!("the report of {channel} cannot be printed: {error}"));
+    content.write(&mut stream, false).map_or_else(failure, |()| Receipt::Printed)
 }
 
 /// What the flushes so far have left behind.
@@ -123,7 +136,12 @@ impl Output {
             self.history.unless_abandoned().map(|mut history| std::mem::take(&mut *history)).unwrap_or_default();
         match &self.destination {
             _ if flush.is_backup => privately(|| self.back_up(flush, &mut history, content)),
-            Destination::Stream(_) if flush.cause == Cause::Checkpoint => {}
+            &Destination::Stream(stream) if flush.cause == Cause::Checkpoint => {
+                if receipts::are_wanted() {
+                    let receipt = print_checkpoint(&flush.channel.name, stream, content);
+                    receipts::add(|| receipt);
+                }
+            }
             &Destination::Stream(mut stream) => {
                 if !matches!(flush.cause, Cause::Signal { .. }) {
                     flush_stdio();
@@ -214,12 +232,20 @@ impl Output {
             let is_denied = error.kind() == ErrorKind::PermissionDenied;
             let failure = delivery.fall_back((&wanted, error), delivered, content);
             warn!("{channel}: {}", failure.describe(&wanted));
+            if is_checkpoint && failure.fallback.is_none() {
+                receipts::add(|| {
+                    Receipt::Failure(format!("{} cannot be written: {}", wanted.display(), failure.error))
+                });
+            }
             Unwritten { wanted: absolute(&wanted), is_saved: failure.fallback.is_some(), is_denied }
         });
         if failure.as_ref().is_none_or(|failure| failure.is_saved) {
             // The program may go to another folder.
             if let Some(file) = &mut delivered.file {
                 file.path = absolute(&file.path);
+                if is_checkpoint {
+                    receipts::add(|| Receipt::File(file.path.display().to_string()));
+                }
             }
             history.wanted = Some(absolute(&wanted));
             if !is_checkpoint || !is_special(&wanted) {

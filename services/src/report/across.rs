@@ -15,6 +15,7 @@ use hashbrown::HashMap;
 use super::gathering::{Gathering, Rows};
 use super::{Report, Text, WAIT, merge};
 use crate::mpi::{self, meeting};
+use crate::output::receipts::{self, Receipt};
 use crate::output::{Output, Place, storage};
 
 /// A report, and the number of its flush. It is the same on all ranks.
@@ -395,6 +396,7 @@ impl Share {
         self.across.report.output.withdraw();
         let (reason, speaks) = match flush.cause {
             Cause::Checkpoint => {
+                receipts::add(|| Receipt::Merge(command.clone()));
                 // A batch system's SIGKILL leaves no process to say it later.
                 let speaks = !flush.is_backup && self.position.rank == 0 && process::job().is_some();
                 if speaks && log::is_first(("checkpoint", stem)) {

@@ -4,13 +4,13 @@
 //! start at one tick and end before the next, so that its timer never expires. The task clock of perf has a
 //! high-resolution timer. It sends no signal: the kernel copies the registers and the top of the stack to a buffer.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 
 use caliper_core::os;
 use perf_event_open_sys::bindings as perf;
 
 use crate::code::unwind::Rules;
-use crate::counters::ring::{REGISTERS, Ring, STACK_BYTES, take_stack};
+use crate::counters::ring::{Ring, STACK_BYTES, open_task_clock, take_stack};
 
 /// The buffer has room for seven samples.
 const BYTES: u64 = 128 << 10;
@@ -24,25 +24,8 @@ pub(super) struct Probe {
 impl Probe {
     /// Samples a thread after each `interval` nanoseconds of its CPU time, if the kernel allows. Only for the file thread.
     pub fn open(id: libc::pid_t, interval: u64) -> Option<Probe> {
-        let mut event = perf::perf_event_attr {
-            size: size_of::<perf::perf_event_attr>() as u32,
-            type_: perf::PERF_TYPE_SOFTWARE,
-            config: perf::PERF_COUNT_SW_TASK_CLOCK.into(),
-            sample_type: (perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER).into(),
-            sample_regs_user: REGISTERS,
-            sample_stack_user: STACK_BYTES,
-            ..Default::default()
-        };
-        event.sample_period = interval;
-        event.set_exclude_kernel(1);
-        event.set_exclude_hv(1);
-        // SAFETY: the event is initialised, and a result that is not negative is a new descriptor.
-        let opened = unsafe {
-            let number =
-                perf_event_open_sys::perf_event_open(&mut event, id, -1, -1, perf::PERF_FLAG_FD_CLOEXEC.into());
-            (number >= 0).then(|| OwnedFd::from_raw_fd(number))?
-        };
-        let ring = Ring::new(opened.as_raw_fd(), BYTES / os::page_size()).ok()?;
+        let event = open_task_clock(id, interval, STACK_BYTES, |event| event.set_exclude_kernel(1)).ok()?;
+        let ring = Ring::new(event.as_raw_fd(), BYTES / os::page_size()).ok()?;
         Some(Probe { ring, record: Vec::new(), rules: Box::default() })
     }
 

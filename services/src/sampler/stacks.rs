@@ -65,7 +65,13 @@ pub(super) fn cut(stack: &mut Vec<u64>, frames: usize) {
 }
 
 /// The libraries that keep threads of their own waiting for work, by how their files' names start.
-pub(super) struct Runtimes(Vec<String>);
+pub(crate) struct Runtimes(Vec<String>);
+
+impl Default for Runtimes {
+    fn default() -> Self {
+        Runtimes::new(super::RUNTIMES.default)
+    }
+}
 
 impl Runtimes {
     pub fn new(list: &str) -> Runtimes {

@@ -62,12 +62,12 @@ pub(super) fn list() -> Vec<pid_t> {
 
 /// A system call in which a thread is blocked.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct SystemCall {
+pub(crate) struct SystemCall {
     pub number: libc::c_long,
     pub first_argument: u64,
 }
 
-pub(super) enum Doing {
+pub(crate) enum Doing {
     /// It runs, or would if it had a CPU.
     Running,
     Waiting(Registers, SystemCall),
@@ -146,8 +146,12 @@ pub(super) fn own_reading() -> Reading {
 
 pub(super) fn doing(id: pid_t) -> Doing {
     let is_code = |pc| with_file_name(pc, |_| ()).is_some() || caliper_core::os::is_readable(pc as usize & !7);
-    let mut line = [0; 256];
-    let line = str::from_utf8(read(id, "syscall", &mut line)).unwrap_or_default().trim_end();
+    parse_doing(read(id, "syscall", &mut [0; 256]), is_code)
+}
+
+/// What a thread's file `syscall` says.
+pub(crate) fn parse_doing(line: &[u8], is_code: impl Fn(u64) -> bool) -> Doing {
+    let line = str::from_utf8(line).unwrap_or_default().trim_end();
     let hexadecimal = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
     let (mut words, mut numbers) = (line.split(' '), line.rsplit(' ').map(hexadecimal));
     let number = words.next().and_then(|word| word.parse().ok()).unwrap_or(libc::c_long::MAX);

@@ -9,7 +9,7 @@ use caliper_services::gpu::NOT_FOUND;
 use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 
-use crate::command::{Documents, is_page};
+use crate::command::{Documents, is_page, parse_seconds};
 use crate::export::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -62,6 +62,9 @@ pub(super) struct Flags {
     /// Also report the calls, bytes and time of each file
     #[arg(long)]
     pub io: bool,
+    /// Print where each thread is, and write a checkpoint, when a process has made no mark and finished no MPI call for this long
+    #[arg(long, alias = "hang_after", value_name = "SECONDS", value_parser = parse_seconds)]
+    pub hang_after: Option<f64>,
     /// Recipes, as CALI_CONFIG takes them. The recipe help lists them
     #[arg(long, value_name = "STRING")]
     pub config: Vec<String>,

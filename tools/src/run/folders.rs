@@ -68,6 +68,10 @@ impl Folders {
         self.beside.as_ref().unwrap_or(&self.local).path()
     }
 
+    pub fn local(&self) -> &Path {
+        self.local.path()
+    }
+
     pub fn overviews(&self) -> PathBuf {
         self.local.path().join("overview")
     }

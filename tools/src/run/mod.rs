@@ -2,6 +2,7 @@
 
 mod flags;
 mod folders;
+pub(crate) mod interim;
 mod log;
 mod naming;
 mod overview;
@@ -11,6 +12,7 @@ mod results;
 mod standby;
 mod supervisor;
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -22,6 +24,7 @@ use anyhow::{Context, Result};
 use caliper::{ConfigManager, Recipe};
 use caliper_core::schedule::Schedule;
 use caliper_core::settings::{self, Sources};
+use caliper_services::Receipt;
 use clap::{CommandFactory, Parser};
 use flags::{Flags, LogLevel};
 use folders::Folders;
@@ -176,7 +179,9 @@ impl<'a> Launch<'a> {
         let (flags, mut command) = (self.flags, Command::new(&self.flags.command[0]));
         let (periods, unit) =
             (flags.collection_period.join(" "), flags.collection_period_unit.as_deref().unwrap_or("sec"));
+        let hang_after = flags.hang_after.unwrap_or_default().to_string();
         let chosen = [
+            (settings::HANG_AFTER, &*hang_after, flags.hang_after.is_some()),
             (settings::COLLECTION_PERIOD, &*periods, flags.has_windows()),
             (settings::COLLECTION_PERIOD_UNIT, unit, flags.has_windows()),
             (settings::SELECTED_REGIONS, if flags.selected_regions { "true" } else { "false" }, flags.has_windows()),
@@ -251,6 +256,42 @@ impl<'a> Launch<'a> {
         self.folders.data()
     }
 
+    /// How the names of the files start, and the state of an overview under that name which may be replaced.
+    fn names(&self, pid: u32) -> (OsString, Option<overview::Version>) {
+        let is_taken = |start: &_| {
+            let results = Results { flags: self.flags, start };
+            let overview = self.overview.as_ref().map(|_| results.with_extension("cali"));
+            self.flags
+                .formats()
+                .iter()
+                .map(|format| results.main_file(*format))
+                .chain(overview)
+                .any(|file| file.exists())
+        };
+        interim::answer(self.folders.local()).kept.unwrap_or_else(|| (self.naming.start(pid, is_taken), self.earlier))
+    }
+
+    /// Makes the overview of the checkpoints so far. Ranks have written files of their own.
+    fn make_interim(&self, pid: u32, elapsed: Duration) -> interim::Answer {
+        let log = Log::read(&self.folders.log(), &self.folders.all(), self.origin());
+        let (ending, (start, earlier)) =
+            (Ending { status: ExitStatus::default(), elapsed, cpu: None, queued: None }, self.names(pid));
+        let (results, folder) = (Results { flags: self.flags, start: &start }, self.folders.overviews());
+        let is_replaced = overview::version(&results).is_none_or(|now| Some(now) == earlier);
+        let keep = || match overview::gather(&[&folder], self.flags, pid, &log, &ending)? {
+            Some(overview) => overview::keep_interim(&overview, &results, pid, earlier),
+            None => Ok(Vec::new()),
+        };
+        let files = if self.overview.is_some() && !log.has_ranks { keep() } else { Ok(Vec::new()) };
+        let version = if is_replaced && files.is_ok() { overview::version(&results) } else { earlier };
+        let named = |file: PathBuf| Receipt::File(std::path::absolute(&file).unwrap_or(file).display().to_string());
+        let receipts = files.map_or_else(
+            |error| vec![Receipt::Failure(format!("{error:#}"))],
+            |all| all.into_iter().map(named).collect(),
+        );
+        interim::Answer { kept: Some((start, version)), receipts }
+    }
+
     /// Makes the report and the files.
     fn make_results(&self, pid: u32, log: &Log, ending: &Ending) -> Result<()> {
         let (flags, folder) = (self.flags, self.data());
@@ -259,16 +300,12 @@ impl<'a> Launch<'a> {
             self.explain(log, ending);
         }
         self.point_out_uncovered(pid, log, ending);
-        let is_taken = |start: &_| {
-            let results = Results { flags, start };
-            let overview = self.overview.as_ref().map(|_| results.with_extension("cali"));
-            flags.formats().iter().map(|format| results.main_file(*format)).chain(overview).any(|file| file.exists())
-        };
-        let results = Results { flags, start: &self.naming.start(pid, is_taken) };
+        let (start, earlier) = self.names(pid);
+        let results = Results { flags, start: &start };
         let publish = || {
             let gathered =
                 overview::gather(&[&self.folders.overviews(), self.folders.far_overviews()], flags, pid, log, ending)?;
-            gathered.map_or(Ok(()), |overview| overview::publish(&overview, &results, pid, self.earlier))
+            gathered.map_or(Ok(()), |overview| overview::publish(&overview, &results, pid, earlier))
         };
         let is_measured = log.has_data || !log.processes.is_empty();
         let has_overview = self.overview.is_some() && (is_measured || flags.output_file.is_some());
@@ -393,7 +430,8 @@ impl<'a> Launch<'a> {
         if let Some(standby) = &mut standby {
             standby.tell_of(pid);
         }
-        let ending = supervisor.wait();
+        let ending =
+            supervisor.wait(|elapsed| interim::serve(self.folders.local(), || self.make_interim(pid, elapsed)));
         let have_all_ended = supervisor.wait_for_descendants(if self.has_work() { PATIENCE } else { Duration::ZERO });
         if !have_all_ended && ending.status.signal() == Some(libc::SIGKILL) {
             rescue::wait_for_owners(&self.folders.backups());

@@ -84,6 +84,20 @@ fn file_name(results: &Results<'_>, pid: u32, before: Option<Version>) -> PathBu
     if is_taken { results.with_extension(&format!("{pid}.cali")) } else { usual }
 }
 
+/// Keeps the overview of a run that goes on, and writes its page if that is asked for. Returns the files.
+pub(super) fn keep_interim(
+    overview: &[u8],
+    results: &Results<'_>,
+    pid: u32,
+    before: Option<Version>,
+) -> Result<Vec<PathBuf>> {
+    let (file, page) = (file_name(results, pid, before), results.flags.name().1);
+    Output::open(Some(&file))?.finish(overview)?;
+    results.flags.say(format_args!("wrote {}, as a checkpoint", file.display()));
+    page.map_or(Ok(()), |extension| results.write_page(&Report::of_cali(overview), extension))?;
+    Ok([file].into_iter().chain(page.map(|extension| results.with_extension(extension))).collect())
+}
+
 /// Prints the report on standard error, or writes its page, and keeps the overview. If its folder cannot be written,
 /// that goes to the temporary one.
 pub(super) fn publish(overview: &[u8], results: &Results<'_>, pid: u32, before: Option<Version>) -> Result<()> {

@@ -201,8 +201,8 @@ impl Supervisor {
         self.is_asked_to_stop |= STOPS.contains(&signal);
     }
 
-    /// Waits for the program.
-    pub fn wait(&mut self) -> Ending {
+    /// Waits for the program. `meanwhile` is called a few times in a second, with the time so far.
+    pub fn wait(&mut self, meanwhile: impl Fn(Duration)) -> Ending {
         loop {
             let changed = next_changed_child();
             let queued = changed.filter(|child| *child == self.pid).and_then(time_in_run_queue);
@@ -226,11 +226,11 @@ impl Supervisor {
                 return Ending { status: ExitStatus::from_raw(status), elapsed, cpu: Some(cpu_time), queued };
             }
             self.witness.take_if(|witness| witness.id() as pid_t == ended);
-            if ended <= 0
-                && let Some((signal, sender)) =
-                    next_signal(Duration::from_secs(1 << 24)).filter(|(signal, _)| *signal != libc::SIGCHLD)
-            {
-                self.pass_on(signal, sender);
+            if ended <= 0 {
+                match next_signal(Duration::from_millis(250)) {
+                    Some((libc::SIGCHLD, _)) | None => meanwhile(self.started.elapsed()),
+                    Some((signal, sender)) => self.pass_on(signal, sender),
+                }
             }
         }
     }

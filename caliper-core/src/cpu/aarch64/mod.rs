@@ -19,6 +19,8 @@ pub const IN_CONTEXT: Numbers = Numbers { pc: X0 + 32, sp: X0 + 31, fp: X0 + 29,
 const X0: u16 = std::mem::offset_of!(libc::ucontext_t, uc_mcontext.regs) as u16 / 8;
 /// Their bits in `sample_regs_user` of `perf_event_open`.
 pub const IN_PERF: Numbers = IN_DWARF;
+/// Their words in what `ptrace` gives as `NT_PRSTATUS`.
+pub const IN_PTRACE: Numbers = IN_DWARF;
 /// The bytes from the stack pointer that a signal handler returns with to its `ucontext_t`.
 pub const CONTEXT_OFFSET: u64 = size_of::<libc::siginfo_t>() as u64;
 /// The kernel's name for the counter as a clock source, if there are machines where it cannot be trusted.

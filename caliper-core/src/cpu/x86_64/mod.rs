@@ -18,6 +18,8 @@ pub const IN_DWARF: Numbers = Numbers { pc: 16, sp: 7, fp: 6, lr: None };
 pub const IN_CONTEXT: Numbers = Numbers { pc: 21, sp: 20, fp: 15, lr: None };
 /// Their bits in `sample_regs_user` of `perf_event_open`.
 pub const IN_PERF: Numbers = Numbers { pc: 8, sp: 7, fp: 6, lr: None };
+/// Their words in what `ptrace` gives as `NT_PRSTATUS`.
+pub const IN_PTRACE: Numbers = Numbers { pc: 16, sp: 19, fp: 4, lr: None };
 /// The bytes from the stack pointer that a signal handler returns with to its `ucontext_t`.
 pub const CONTEXT_OFFSET: u64 = 0;
 /// The kernel's name for the counter as a clock source, if there are machines where it cannot be trusted.

@@ -167,6 +167,7 @@ impl State {
 
     #[inline]
     pub(super) fn change(&mut self, target: Target<'_>, attribute: &Attribute, act: impl FnOnce(&mut Change<'_>)) {
+        self.thread().count_mark(attribute);
         match target {
             Target::Scope if attribute.is_process_wide() => {
                 let runtime = self.runtime;

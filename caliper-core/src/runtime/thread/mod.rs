@@ -22,6 +22,7 @@ mod names;
 mod nodes;
 mod outer;
 mod outside;
+mod progress;
 mod quick;
 mod recording;
 mod routing;
@@ -39,11 +40,13 @@ use channels::ThreadChannel;
 pub(super) use closing::inherit;
 pub use hooks::Call;
 use names::Names;
+pub use progress::Progress;
 pub use quick::{Ending, Marks, QuickMarks, Which, tier};
 use routing::Routing;
 
 use super::process_blackboard::{Locked, Ownership};
 use super::{CallContext, Channel, Runtime, longjmp, tls};
+use crate::anchor::CurrentCall;
 use crate::blackboard::{Blackboard, REGIONS, UNBUILT};
 use crate::clock::Ticks;
 use crate::gate::Gate;
@@ -103,6 +106,9 @@ pub struct Thread {
     identity: AtomicUsize,
     /// For a hook that times some of the thread's calls.
     pub stopwatch: Stopwatch,
+    /// For a hook that tells which call it is in.
+    pub call: CurrentCall,
+    slow_marks: progress::SlowMarks,
     runtime: &'static Runtime,
     pub(super) gate: Gate<State>,
 }
@@ -137,10 +143,13 @@ impl Thread {
             id,
             identity,
             stopwatch: Stopwatch::new(),
+            call: CurrentCall::default(),
+            slow_marks: Default::default(),
             runtime,
             gate,
         }));
         thread.gate.enter(|state, _| state.thread = Some(thread));
+        thread.add_to_anchor();
         thread
     }
 
@@ -148,6 +157,7 @@ impl Thread {
     pub(super) fn take_over(&self, is_stand_in: bool) {
         self.id.store(if is_stand_in { 0 } else { os::thread_id() }, Ordering::Relaxed);
         self.identity.store(os::thread_identity(), Ordering::Relaxed);
+        self.call.name.store(0, Ordering::Relaxed);
         self.is_owned.store(true, Ordering::SeqCst);
         let has_subscriptions = self.runtime.has_subscriptions.load(Ordering::Relaxed);
         self.has_backlog.store(has_subscriptions, Ordering::Relaxed);

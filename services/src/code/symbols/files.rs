@@ -36,7 +36,7 @@ fn by_build_id(id: &[u8]) -> Option<PathBuf> {
     Some(format!("{SYSTEM_FOLDER}/.build-id/{}/{}.debug", hexadecimal(folder), hexadecimal(name)).into())
 }
 
-fn has_id(bytes: &[u8], id: &[u8]) -> bool {
+pub(in crate::code) fn has_id(bytes: &[u8], id: &[u8]) -> bool {
     Elf::parse(bytes).is_ok_and(|file| file.build_id() == Ok(Some(id)))
 }
 

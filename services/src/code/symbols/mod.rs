@@ -153,6 +153,11 @@ pub fn prepare(flush: &Flush<'_>, wants_system_lines: bool) {
     }
 }
 
+/// For a tool that turns to another process.
+pub(super) fn forget_addresses() {
+    KNOWN.lock().get_or_insert_default().meanings.clear();
+}
+
 /// What an address of code is.
 pub fn look_up(address: u64) -> Arc<Meaning> {
     let Some(mut known) = KNOWN.unless_abandoned() else { return Arc::new(Meaning::named(UNKNOWN)) };

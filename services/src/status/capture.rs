@@ -1,0 +1,171 @@
+//! Gets the registers of threads, and a copy of the top of each one's stack, without stopping any.
+//!
+//! A stop by `ptrace` would end a wait in `epoll_wait` with `EINTR`, cut a long `write` short, and last for as long as the
+//! caller waits for a CPU. So a thread that waits is read from `/proc`, and one that runs gets one sample of perf.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use caliper_core::cpu::{Memory, Registers};
+use caliper_core::os;
+use libc::pid_t;
+use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
+
+use crate::code::memory::{CopiedStack, OtherStack, copy_from};
+use crate::code::placeless::{self, Reason};
+use crate::code::unwind::{Rules, callee_before};
+use crate::counters::ring::{Ring, open_task_clock, take_stack};
+use crate::sampler::tasks::{Doing, parse_doing};
+
+/// A sample has to fit in its buffer, and its size in 16 bits.
+const STACK_BYTES: u32 = 60 << 10;
+const BUFFER_BYTES: u64 = 64 << 10;
+/// The nanoseconds of CPU time after which a thread is sampled.
+const INTERVAL: u64 = 50_000;
+/// On a host with many more threads than CPUs, each has to get its turn.
+const PATIENCE: Duration = Duration::from_millis(1200);
+/// How long threads that cannot be sampled are given to be found waiting.
+const PATIENCE_WITHOUT_SAMPLES: Duration = Duration::from_millis(50);
+
+/// Stops a thread for its [`Capture`].
+pub type Stopper<'a> = &'a dyn Fn(pid_t) -> Option<Capture>;
+
+/// A thread at one moment.
+#[derive(Debug)]
+pub struct Capture {
+    registers: Registers,
+    /// From the stack pointer on.
+    words: Vec<u64>,
+}
+
+/// The copy, and beyond it what the memory has now.
+struct Layers<'a>(CopiedStack<'a>, OtherStack);
+
+impl Memory for Layers<'_> {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        self.0.word(address).or_else(|| self.1.word(address))
+    }
+}
+
+impl Capture {
+    /// One without a copy.
+    pub(super) fn at(registers: Registers) -> Capture {
+        Capture { registers, words: Vec::new() }
+    }
+
+    /// For a thread that does not run.
+    pub fn of_resting(thread: pid_t, registers: Registers) -> Capture {
+        let mut words = vec![0; STACK_BYTES as usize / 8];
+        let copied = copy_from(thread, registers.sp, object::bytes_of_slice_mut(&mut words)).unwrap_or(0);
+        words.truncate(copied / 8);
+        words.shrink_to_fit();
+        Capture { words, ..Capture::at(registers) }
+    }
+
+    /// An address in each frame, innermost first. Frames beyond the copy may have changed since, so a stack that does not
+    /// reach its thread's start keeps only those that return to a call.
+    pub(super) fn unwind(&self, memory: OtherStack) -> Vec<u64> {
+        let mut memory = Layers(CopiedStack { start: self.registers.sp, words: &self.words }, memory);
+        let mut stack: Vec<_> = Rules::boxed().frames(self.registers, &mut memory).collect();
+        if stack.last() == Some(&Reason::CallersNotSeen.address()) {
+            let is_sound = |&pc: &u64| placeless::name(pc).is_none() && callee_before(pc + 1, &mut memory).is_some();
+            let sound = stack.iter().rposition(is_sound).unwrap_or(0);
+            stack.splice(sound + 1.., [Reason::CallersNotSeen.address()]);
+        }
+        stack
+    }
+}
+
+/// An event that takes one sample, and then costs the thread nothing.
+fn open_sample(thread: pid_t) -> io::Result<Ring> {
+    let open = |excludes_kernel| {
+        open_task_clock(thread, INTERVAL, STACK_BYTES, |event| {
+            event.set_disabled(1);
+            event.set_exclude_kernel(excludes_kernel);
+        })
+    };
+    // Only some users may sample a thread while it is in the kernel.
+    let event = open(0).or_else(|_| open(1))?;
+    let ring = Ring::exactly(event.as_raw_fd(), BUFFER_BYTES.div_ceil(os::page_size())).map_err(io::Error::other)?;
+    // SAFETY: the descriptor is an event's.
+    if unsafe { perf_event_open_sys::ioctls::REFRESH(event.as_raw_fd(), 1) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(ring)
+}
+
+enum Attempt {
+    Done(Option<Capture>),
+    Sampling(Ring),
+    Again,
+    Refused,
+}
+
+/// What the kernel says of a thread's registers and of its turns on a CPU.
+fn read_state(thread: pid_t) -> io::Result<[Vec<u8>; 2]> {
+    let read = |file| std::fs::read(format!("/proc/{thread}/task/{thread}/{file}"));
+    Ok([read("syscall")?, read("schedstat").unwrap_or_default()])
+}
+
+fn attempt(thread: pid_t, mut earlier: Attempt, refusal: &mut Option<io::Error>) -> Attempt {
+    let mut record = Vec::new();
+    if let Attempt::Sampling(ring) = &mut earlier
+        && ring.take(&mut record) == Some(PERF_RECORD_SAMPLE)
+    {
+        let Some((registers, copy)) = take_stack(&mut &record[..]) else { return Attempt::Again };
+        return Attempt::Done(Some(Capture { words: copy.words.to_vec(), ..Capture::at(registers) }));
+    }
+    let Ok(state) = read_state(thread) else { return Attempt::Done(None) };
+    if let Doing::Waiting(registers, _) = parse_doing(&state[0], |_| true) {
+        let capture = Capture::of_resting(thread, registers);
+        if read_state(thread).is_ok_and(|later| later == state) {
+            return Attempt::Done(Some(capture));
+        }
+    }
+    let Attempt::Again = earlier else { return earlier };
+    match open_sample(thread) {
+        Ok(ring) => Attempt::Sampling(ring),
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Attempt::Done(None),
+        // At the limit on locked memory, it waits for the buffer of another thread.
+        Err(error) if error.kind() == io::ErrorKind::Other => Attempt::Again,
+        Err(error) => {
+            *refusal = Some(error);
+            Attempt::Refused
+        }
+    }
+}
+
+/// One for each thread that has been found, and why the kernel has refused to sample, if that has left any without.
+/// It opens files.
+pub(super) fn all(threads: &[pid_t], stop: Option<Stopper<'_>>) -> (Vec<Option<Capture>>, Option<io::Error>) {
+    let (mut attempts, mut refusal) = (Vec::from_iter(threads.iter().map(|_| Attempt::Again)), None);
+    let (start, mut rest) = (Instant::now(), Duration::from_micros(100));
+    loop {
+        let round = Instant::now();
+        for (&thread, latest) in threads.iter().zip(&mut attempts).filter(|(_, it)| !matches!(it, Attempt::Done(_))) {
+            *latest = attempt(thread, std::mem::replace(latest, Attempt::Again), &mut refusal);
+        }
+        let is_open = |attempt: &Attempt| match attempt {
+            Attempt::Done(_) => false,
+            Attempt::Refused => round - start < PATIENCE_WITHOUT_SAMPLES,
+            _ => round - start < PATIENCE,
+        };
+        if !attempts.iter().any(is_open) {
+            break;
+        }
+        os::sleep(rest);
+        rest = (rest * 2).min(Duration::from_millis(20));
+    }
+    let mut lacks_any = false;
+    let conclude = |(attempt, &thread)| match attempt {
+        Attempt::Done(capture) => capture,
+        Attempt::Refused => stop.and_then(|stop| stop(thread)).or_else(|| {
+            lacks_any = true;
+            None
+        }),
+        _ => None,
+    };
+    let captures = attempts.into_iter().zip(threads).map(conclude).collect();
+    (captures, refusal.filter(|_| lacks_any))
+}

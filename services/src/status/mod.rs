@@ -1,0 +1,114 @@
+//! Where the threads of a running process are: for `cali-status`, and for a process that finds itself hung.
+//!
+//! Rule: a look changes nothing in the process. It stops no thread and sends no signal. The kernel copies memory, and
+//! tells the registers of a thread that waits, or samples one that runs. All that is read may be torn, and is checked.
+//!
+//! A tool calls from one thread. In the library only the guardian does.
+#![allow(unsafe_code, reason = "copies of another process's structs, and an ioctl")]
+
+mod capture;
+mod places;
+mod process;
+mod stack;
+
+use std::io;
+
+use caliper_core::{Runtime, descriptors, warn};
+use caliper_profile::report::status::{Detail, MpiCall, Thread, lines};
+pub use capture::{Capture, Stopper};
+pub use places::Place;
+pub use process::{Library, Process, Task};
+use rustix::process::{WaitId, WaitIdOptions, waitid};
+
+use crate::code::memory::OtherStack;
+use crate::mpi::useful;
+use crate::sampler::stacks::Runtimes;
+
+/// What a look has found.
+#[derive(Debug, Default)]
+pub struct Look {
+    /// For each process: its threads, each with whether it is an idle helper.
+    pub threads: Vec<Vec<(Thread, bool)>>,
+    /// Why running threads could not be sampled, if that has left any without a stack.
+    pub refusal: Option<io::Error>,
+    /// Whether hooks see the calls to MPI of any process.
+    pub has_measured_calls: bool,
+}
+
+/// Makes the calling process ready to look at itself, and has hooks tell of its calls to MPI.
+pub fn prepare(runtime: &'static Runtime) {
+    // Without this there are no stacks, and the status says so.
+    _ = crate::code::keep_addresses_unique(runtime);
+    if let Some(cause) = useful::is_expected().then(|| useful::time_calls(runtime).err()).flatten() {
+        warn!("Calls to MPI do not count as progress for hang_after, because {cause}");
+    }
+}
+
+fn describe(
+    process: &Process,
+    common: &Thread,
+    task: &Task,
+    mut place: Place,
+    capture: Option<Capture>,
+) -> (Thread, bool) {
+    let addresses = match (&capture, place.caller) {
+        (Some(capture), _) => capture.unwind(OtherStack::of(process.reader)),
+        (None, Some(caller)) => Capture::at(caller).unwind(OtherStack::of(process.reader)),
+        (None, None) => Vec::new(),
+    };
+    let mut stack = stack::Stack::new(&addresses, OtherStack::of(process.reader));
+    // The call has begun since the stack was taken, or has been left by `longjmp`.
+    place.mpi.take_if(|_| stack.is_whole && place.caller.is_none_or(|caller| !addresses.contains(&caller.pc)));
+    if let Some(call) = place.mpi.as_ref().filter(|_| capture.is_none() && !addresses.is_empty()) {
+        stack.add_callee(&call.call);
+    }
+    let is_idle = task.id != process.pid && !place.has_own_regions && Runtimes::default().is_idle(&stack.addresses);
+    let thread = Thread {
+        tid: task.id as u32,
+        name: task.name.clone(),
+        state: task.state,
+        regions: place.regions,
+        iterations: place.iterations,
+        seconds: place.seconds,
+        mpi: place.mpi.or_else(|| stack.mpi_call.map(MpiCall::named)),
+        stack: stack.functions,
+        lines: stack.lines,
+        library_frames: stack.library_frames,
+        ..common.clone()
+    };
+    (thread, is_idle)
+}
+
+/// Looks at all threads of some processes. Where the kernel refuses to sample one that runs, `stop` is tried.
+pub fn look(processes: &mut [Process], stop: Option<Stopper<'_>>) -> Look {
+    let (tasks, (captures, refusal)) = descriptors::privately(|| {
+        let tasks: Vec<_> = processes.iter().map(Process::tasks).collect();
+        let captures = capture::all(&Vec::from_iter(tasks.iter().flatten().map(|task| task.id)), stop);
+        (tasks, captures)
+    });
+    // This takes microseconds for each process, so the calls of all ranks are of nearly one moment.
+    let places: Vec<_> = processes.iter_mut().zip(&tasks).map(|(process, tasks)| process.places(tasks)).collect();
+    let (mut captures, has_measured_calls) =
+        (captures.into_iter(), places.iter().flatten().any(|place| place.has_measured_calls));
+    let threads = processes.iter().zip(tasks).zip(places).map(|((process, tasks), places)| {
+        process.adopt_code();
+        let common = process.describe();
+        let found = tasks.iter().zip(places).zip(captures.by_ref());
+        // A thread without a stack may have ended meanwhile.
+        let present = found.filter(|((task, _), capture)| capture.is_some() || process.has(task));
+        present.map(|((task, place), capture)| describe(process, &common, task, place, capture)).collect()
+    });
+    Look { threads: threads.collect(), refusal, has_measured_calls }
+}
+
+/// The lines of `cali-status` for the calling process.
+pub fn own_text() -> String {
+    let Ok(own) = Process::own() else { return "(/proc does not show this process)".to_owned() };
+    let all = look(&mut [own], None).threads.into_iter().flatten();
+    lines(&Vec::from_iter(all.filter(|(_, is_idle)| !is_idle).map(|(thread, _)| thread)), Detail::Brief, |_| Vec::new())
+}
+
+/// Whether the calling process has any. None is waited for.
+pub fn has_children() -> bool {
+    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+}
