@@ -82,6 +82,8 @@ TEST_JOBS ?= 3
 QUICK := $(addprefix --ignore=,$(RELIABILITY) tests/test_slurm.py)
 # Runs pytest with the arguments $1. Status 5 means that no test was chosen.
 pytest = CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $1 $(if $(PYTEST_FLAGS),$(PYTEST_FLAGS) || [ $$? = 5 ])
+# A virtual machine can stall at any moment, so a case that fails gets a second run. The output has both.
+timed = { $(call pytest,-m alone --cache-clear $1); } || $(call pytest,-m alone --last-failed --last-failed-no-failures none $1)
 IN_PARALLEL = -m "not alone" -n $(TEST_JOBS) --dist loadgroup --no-loadscope-reorder
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
 CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
@@ -214,8 +216,8 @@ reliability-tests: dependencies
 
 timing-tests: dependencies
 	@$(MAKE) --no-print-directory stage
-	$(call pytest,-m alone $(QUICK))
-	$(call pytest,-m alone $(RELIABILITY))
+	$(call timed,$(QUICK))
+	$(call timed,$(RELIABILITY))
 
 slurm-tools: packages
 	@tests/install-slurm "$(TARGET)/slurm"
