@@ -137,6 +137,14 @@ impl Rules {
         }
     }
 
+    /// Whether a frame is one that the kernel has made for a signal handler.
+    pub fn is_of_signal(&mut self, pc: u64, memory: &mut impl Memory) -> bool {
+        match self.at(pc).base {
+            Base::Guess => cpu::returns_from_signal(pc, memory),
+            base => base == Base::Signal,
+        }
+    }
+
     /// Gives `each` the [`Rules::frames`].
     pub fn walk(&mut self, start: Registers, memory: &mut impl Memory, each: impl FnMut(u64)) {
         self.frames(start, memory).for_each(each);

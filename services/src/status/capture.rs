@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use caliper_core::cpu::{Memory, Registers};
 use caliper_core::os;
+use hashbrown::HashMap;
 use libc::pid_t;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 
@@ -21,10 +22,9 @@ use crate::sampler::tasks::{Doing, parse_doing};
 /// A sample has to fit in its buffer, and its size in 16 bits.
 const STACK_BYTES: u32 = 60 << 10;
 const BUFFER_BYTES: u64 = 64 << 10;
-/// The nanoseconds of CPU time after which a thread is sampled.
-const INTERVAL: u64 = 50_000;
-/// On a host with many more threads than CPUs, each has to get its turn.
-const PATIENCE: Duration = Duration::from_millis(1200);
+/// The nanoseconds of CPU time after which a thread is first sampled. A timer's signal tends to come at the start of a
+/// turn on a CPU, so each further round waits as long again.
+const INTERVAL: u64 = 100_000;
 /// How long threads that cannot be sampled are given to be found waiting.
 const PATIENCE_WITHOUT_SAMPLES: Duration = Duration::from_millis(50);
 
@@ -37,6 +37,23 @@ pub struct Capture {
     registers: Registers,
     /// From the stack pointer on.
     words: Vec<u64>,
+    was_running: bool,
+}
+
+/// The stack of a [`Capture`].
+#[derive(Debug)]
+pub(super) struct Walk {
+    /// One in each frame, innermost first.
+    pub addresses: Vec<u64>,
+    pub was_running: bool,
+    pub is_in_handler: bool,
+}
+
+impl Walk {
+    /// Whether it reaches the start of its thread.
+    pub fn is_whole(&self) -> bool {
+        self.addresses.last().is_some_and(|&last| placeless::name(last).is_none())
+    }
 }
 
 /// The copy, and beyond it what the memory has now.
@@ -51,7 +68,7 @@ impl Memory for Layers<'_> {
 impl Capture {
     /// One without a copy.
     pub(super) fn at(registers: Registers) -> Capture {
-        Capture { registers, words: Vec::new() }
+        Capture { registers, words: Vec::new(), was_running: true }
     }
 
     /// For a thread that does not run.
@@ -60,27 +77,29 @@ impl Capture {
         let copied = copy_from(thread, registers.sp, object::bytes_of_slice_mut(&mut words)).unwrap_or(0);
         words.truncate(copied / 8);
         words.shrink_to_fit();
-        Capture { words, ..Capture::at(registers) }
+        Capture { registers, words, was_running: false }
     }
 
-    /// An address in each frame, innermost first. Frames beyond the copy may have changed since, so a stack that does not
-    /// reach its thread's start keeps only those that return to a call.
-    pub(super) fn unwind(&self, memory: OtherStack) -> Vec<u64> {
+    /// Frames beyond the copy may have changed since, so a stack that does not reach its thread's start keeps only those
+    /// that return to a call.
+    pub(super) fn unwind(&self, memory: OtherStack) -> Walk {
         let mut memory = Layers(CopiedStack { start: self.registers.sp, words: &self.words }, memory);
-        let mut stack: Vec<_> = Rules::boxed().frames(self.registers, &mut memory).collect();
+        let mut rules = Rules::boxed();
+        let mut stack: Vec<_> = rules.frames(self.registers, &mut memory).collect();
+        let is_in_handler = stack.iter().any(|&pc| rules.is_of_signal(pc, &mut memory));
         if stack.last() == Some(&Reason::CallersNotSeen.address()) {
             let is_sound = |&pc: &u64| placeless::name(pc).is_none() && callee_before(pc + 1, &mut memory).is_some();
             let sound = stack.iter().rposition(is_sound).unwrap_or(0);
             stack.splice(sound + 1.., [Reason::CallersNotSeen.address()]);
         }
-        stack
+        Walk { addresses: stack, was_running: self.was_running, is_in_handler }
     }
 }
 
 /// An event that takes one sample, and then costs the thread nothing.
-fn open_sample(thread: pid_t) -> io::Result<Ring> {
+fn open_sample(thread: pid_t, round: u32) -> io::Result<Ring> {
     let open = |excludes_kernel| {
-        open_task_clock(thread, INTERVAL, STACK_BYTES, |event| {
+        open_task_clock(thread, INTERVAL * u64::from(round + 1), STACK_BYTES, |event| {
             event.set_disabled(1);
             event.set_exclude_kernel(excludes_kernel);
         })
@@ -108,7 +127,7 @@ fn read_state(thread: pid_t) -> io::Result<[Vec<u8>; 2]> {
     Ok([read("syscall")?, read("schedstat").unwrap_or_default()])
 }
 
-fn attempt(thread: pid_t, mut earlier: Attempt, refusal: &mut Option<io::Error>) -> Attempt {
+fn attempt(thread: pid_t, round: u32, mut earlier: Attempt, refusal: &mut Option<io::Error>) -> Attempt {
     let mut record = Vec::new();
     if let Attempt::Sampling(ring) = &mut earlier
         && ring.take(&mut record) == Some(PERF_RECORD_SAMPLE)
@@ -124,7 +143,7 @@ fn attempt(thread: pid_t, mut earlier: Attempt, refusal: &mut Option<io::Error>)
         }
     }
     let Attempt::Again = earlier else { return earlier };
-    match open_sample(thread) {
+    match open_sample(thread, round) {
         Ok(ring) => Attempt::Sampling(ring),
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Attempt::Done(None),
         // At the limit on locked memory, it waits for the buffer of another thread.
@@ -136,20 +155,25 @@ fn attempt(thread: pid_t, mut earlier: Attempt, refusal: &mut Option<io::Error>)
     }
 }
 
-/// One for each thread that has been found, and why the kernel has refused to sample, if that has left any without.
-/// It opens files.
-pub(super) fn all(threads: &[pid_t], stop: Option<Stopper<'_>>) -> (Vec<Option<Capture>>, Option<io::Error>) {
+/// One for each thread that has been found in time, and why the kernel has refused to sample, if that has left any
+/// without. It opens files.
+pub(super) fn all(
+    threads: &[pid_t],
+    round: u32,
+    deadline: Instant,
+    stop: Option<Stopper<'_>>,
+) -> (HashMap<pid_t, Capture>, Option<io::Error>) {
     let (mut attempts, mut refusal) = (Vec::from_iter(threads.iter().map(|_| Attempt::Again)), None);
-    let (start, mut rest) = (Instant::now(), Duration::from_micros(100));
+    let (start, mut rest) = (Instant::now(), Duration::from_micros(200));
     loop {
-        let round = Instant::now();
+        let now = Instant::now();
         for (&thread, latest) in threads.iter().zip(&mut attempts).filter(|(_, it)| !matches!(it, Attempt::Done(_))) {
-            *latest = attempt(thread, std::mem::replace(latest, Attempt::Again), &mut refusal);
+            *latest = attempt(thread, round, std::mem::replace(latest, Attempt::Again), &mut refusal);
         }
         let is_open = |attempt: &Attempt| match attempt {
             Attempt::Done(_) => false,
-            Attempt::Refused => round - start < PATIENCE_WITHOUT_SAMPLES,
-            _ => round - start < PATIENCE,
+            Attempt::Refused => now - start < PATIENCE_WITHOUT_SAMPLES,
+            _ => now < deadline,
         };
         if !attempts.iter().any(is_open) {
             break;
@@ -158,14 +182,15 @@ pub(super) fn all(threads: &[pid_t], stop: Option<Stopper<'_>>) -> (Vec<Option<C
         rest = (rest * 2).min(Duration::from_millis(20));
     }
     let mut lacks_any = false;
-    let conclude = |(attempt, &thread)| match attempt {
-        Attempt::Done(capture) => capture,
-        Attempt::Refused => stop.and_then(|stop| stop(thread)).or_else(|| {
-            lacks_any = true;
-            None
-        }),
+    let conclude = |(&thread, attempt)| match attempt {
+        Attempt::Done(capture) => Some((thread, capture?)),
+        Attempt::Refused => {
+            let capture = stop.and_then(|stop| stop(thread));
+            lacks_any |= capture.is_none();
+            Some((thread, Capture { was_running: true, ..capture? }))
+        }
         _ => None,
     };
-    let captures = attempts.into_iter().zip(threads).map(conclude).collect();
+    let captures = threads.iter().zip(attempts).filter_map(conclude).collect();
     (captures, refusal.filter(|_| lacks_any))
 }

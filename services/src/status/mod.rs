@@ -12,10 +12,14 @@ mod process;
 mod stack;
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use caliper_core::{Runtime, descriptors, warn};
-use caliper_profile::report::status::{Detail, MpiCall, Thread, lines};
+use caliper_profile::report::status::{Detail, MpiCall, State, Thread, lines};
+use capture::Walk;
 pub use capture::{Capture, Stopper};
+use hashbrown::HashMap;
+use libc::pid_t;
 pub use places::Place;
 pub use process::{Library, Process, Task};
 use rustix::process::{WaitId, WaitIdOptions, waitid};
@@ -23,6 +27,13 @@ use rustix::process::{WaitId, WaitIdOptions, waitid};
 use crate::code::memory::OtherStack;
 use crate::mpi::useful;
 use crate::sampler::stacks::Runtimes;
+
+/// On a host with many more threads than CPUs, each has to get its turn.
+const PATIENCE: Duration = Duration::from_millis(1200);
+/// How often a thread is sampled at most.
+const ROUNDS: u32 = 6;
+/// In seconds.
+const LASTING: f64 = 0.5;
 
 /// What a look has found.
 #[derive(Debug, Default)]
@@ -44,29 +55,28 @@ pub fn prepare(runtime: &'static Runtime) {
     }
 }
 
-fn describe(
-    process: &Process,
-    common: &Thread,
-    task: &Task,
-    mut place: Place,
-    capture: Option<Capture>,
-) -> (Thread, bool) {
-    let addresses = match (&capture, place.caller) {
-        (Some(capture), _) => capture.unwind(OtherStack::of(process.reader)),
-        (None, Some(caller)) => Capture::at(caller).unwind(OtherStack::of(process.reader)),
-        (None, None) => Vec::new(),
+fn describe(process: &Process, common: &Thread, task: &Task, mut place: Place, walk: Option<Walk>) -> (Thread, bool) {
+    let state = match &walk {
+        Some(walk) if walk.was_running => State::Running,
+        Some(_) if task.state == State::Running => State::Waiting,
+        _ => task.state,
     };
+    // The callers of a call that lasts stay as they are.
+    let lasts = place.mpi.as_ref().and_then(|call| call.seconds).is_some_and(|seconds| seconds > LASTING);
+    let caller = place.caller.filter(|_| walk.as_ref().is_none_or(|walk| !walk.is_whole() && lasts));
+    let walk = caller.map(|caller| Capture::at(caller).unwind(OtherStack::of(process.reader))).or(walk);
+    let (is_whole, addresses) = walk.map(|walk| (walk.is_whole(), walk.addresses)).unwrap_or_default();
     let mut stack = stack::Stack::new(&addresses, OtherStack::of(process.reader));
     // The call has begun since the stack was taken, or has been left by `longjmp`.
-    place.mpi.take_if(|_| stack.is_whole && place.caller.is_none_or(|caller| !addresses.contains(&caller.pc)));
-    if let Some(call) = place.mpi.as_ref().filter(|_| capture.is_none() && !addresses.is_empty()) {
+    place.mpi.take_if(|_| is_whole && place.caller.is_none_or(|caller| !addresses.contains(&caller.pc)));
+    if let Some(call) = place.mpi.as_ref().filter(|_| caller.is_some()) {
         stack.add_callee(&call.call);
     }
     let is_idle = task.id != process.pid && !place.has_own_regions && Runtimes::default().is_idle(&stack.addresses);
     let thread = Thread {
         tid: task.id as u32,
         name: task.name.clone(),
-        state: task.state,
+        state,
         regions: place.regions,
         iterations: place.iterations,
         seconds: place.seconds,
@@ -79,24 +89,54 @@ fn describe(
     (thread, is_idle)
 }
 
+/// The stack of each thread that has been found, by its id, and any [refusal](Look::refusal).
+///
+/// A sample that falls in a signal handler, such as the sampler's, has a copy of that one's stack and not of the
+/// program's. So it is taken again.
+fn walk_all(
+    processes: &[Process],
+    tasks: &[Vec<Task>],
+    stop: Option<Stopper<'_>>,
+) -> (HashMap<pid_t, Walk>, Option<io::Error>) {
+    let (mut due, deadline) = (Vec::from_iter(tasks.iter().flatten().map(|task| task.id)), Instant::now() + PATIENCE);
+    let (mut walks, mut refusal) = (HashMap::<_, Walk>::new(), None);
+    for round in 0..ROUNDS {
+        let (mut captures, refused) = descriptors::privately(|| capture::all(&due, round, deadline, stop));
+        (due, refusal) = (Vec::new(), refusal.or(refused));
+        for (process, tasks) in processes.iter().zip(tasks) {
+            let found = Vec::from_iter(tasks.iter().filter_map(|task| captures.remove_entry(&task.id)));
+            if !found.is_empty() {
+                process.adopt_code();
+            }
+            for (id, capture) in found {
+                let walk = capture.unwind(OtherStack::of(process.reader));
+                due.extend((walk.was_running && (walk.is_in_handler || !walk.is_whole())).then_some(id));
+                if walk.is_whole() || !walks.get(&id).is_some_and(Walk::is_whole) {
+                    walks.insert(id, walk);
+                }
+            }
+        }
+        if due.is_empty() || Instant::now() > deadline {
+            break;
+        }
+    }
+    (walks, refusal)
+}
+
 /// Looks at all threads of some processes. Where the kernel refuses to sample one that runs, `stop` is tried.
 pub fn look(processes: &mut [Process], stop: Option<Stopper<'_>>) -> Look {
-    let (tasks, (captures, refusal)) = descriptors::privately(|| {
-        let tasks: Vec<_> = processes.iter().map(Process::tasks).collect();
-        let captures = capture::all(&Vec::from_iter(tasks.iter().flatten().map(|task| task.id)), stop);
-        (tasks, captures)
-    });
+    let tasks: Vec<_> = descriptors::privately(|| processes.iter().map(Process::tasks).collect());
+    let (mut walks, refusal) = walk_all(processes, &tasks, stop);
     // This takes microseconds for each process, so the calls of all ranks are of nearly one moment.
     let places: Vec<_> = processes.iter_mut().zip(&tasks).map(|(process, tasks)| process.places(tasks)).collect();
-    let (mut captures, has_measured_calls) =
-        (captures.into_iter(), places.iter().flatten().any(|place| place.has_measured_calls));
+    let has_measured_calls = places.iter().flatten().any(|place| place.has_measured_calls);
     let threads = processes.iter().zip(tasks).zip(places).map(|((process, tasks), places)| {
         process.adopt_code();
         let common = process.describe();
-        let found = tasks.iter().zip(places).zip(captures.by_ref());
+        let found = tasks.iter().zip(places).map(|(task, place)| (task, place, walks.remove(&task.id)));
         // A thread without a stack may have ended meanwhile.
-        let present = found.filter(|((task, _), capture)| capture.is_some() || process.has(task));
-        present.map(|((task, place), capture)| describe(process, &common, task, place, capture)).collect()
+        let present = found.filter(|(task, _, walk)| walk.is_some() || process.has(task));
+        present.map(|(task, place, walk)| describe(process, &common, task, place, walk)).collect()
     });
     Look { threads: threads.collect(), refusal, has_measured_calls }
 }

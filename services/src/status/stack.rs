@@ -19,8 +19,6 @@ pub(super) struct Stack {
     pub mpi_call: Option<String>,
     /// Those that are not the library's.
     pub addresses: Vec<u64>,
-    /// Whether it reaches the start of its thread.
-    pub is_whole: bool,
 }
 
 fn is_own(module: &str) -> bool {
@@ -36,8 +34,7 @@ fn called_from(site: u64, memory: &mut impl Memory) -> Option<String> {
 
 impl Stack {
     pub fn new(addresses: &[u64], mut memory: impl Memory) -> Stack {
-        let is_whole = addresses.last().is_some_and(|&last| placeless::name(last).is_none());
-        let (mut stack, runtimes) = (Stack { is_whole, ..Stack::default() }, Runtimes::default());
+        let (mut stack, runtimes) = (Stack::default(), Runtimes::default());
         for (position, &address) in addresses.iter().enumerate() {
             let (meaning, before) = (look_up(address), stack.functions.len());
             if let Some(name) = placeless::name(address) {
