@@ -189,3 +189,9 @@ def write_profile(path, seconds, **facts):
     Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_text("\n".join(lines) + "\n")
     return path
+
+
+def call_paths(cali, file):
+    """The seconds of each call path of a profile's samples, outermost frame first."""
+    lines = (line.rsplit(" ", 1) for line in cali.query("-q", "format folded", file).splitlines())
+    return {tuple(path.split(";")): int(time) / 1e9 for path, time in lines}

@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 
 use crate::code::placeless::{self, Reason};
 use crate::code::symbols::{self, Meaning, Place};
-use crate::code::{headers, mpi};
+use crate::code::{headers, mpi, python};
 use crate::{ServiceSpec, sampler};
 
 settings! { SETTINGS:
@@ -24,6 +24,8 @@ settings! { SETTINGS:
     MODULE = "CALI_SYMBOLLOOKUP_LOOKUP_MODULE", "true", "Adds module#NAME, the path of the program or library.";
     SYSTEM_LINES = "CALI_SYMBOLLOOKUP_SYSTEM_LINES", "true",
         "Also finds the lines and inlined functions of the C and C++ libraries, if their debug files are installed.";
+    PYTHON_FRAMES = "CALI_SYMBOLLOOKUP_PYTHON_FRAMES", "true",
+        "Gives the call paths of sampler, heap_profile and io_profile Python's functions in place of the interpreter's own.";
 }
 
 pub(crate) const SPEC: ServiceSpec = ServiceSpec {
@@ -44,6 +46,11 @@ pub(crate) fn address_attribute(runtime: &Runtime, name: &str, properties: Prope
     let class = runtime.tree.find_attribute(CLASS).map(|class| (class, true.into()));
     let properties = properties | Properties::SKIP_EVENTS | Properties::THREAD;
     runtime.tree.create_attribute(name.as_bytes(), Type::Addr, properties, class.as_slice())
+}
+
+/// Whether a channel's call stacks are to have Python's frames. Their addresses mean nothing without this service.
+pub(crate) fn shows_python(setup: &Setup<'_>) -> bool {
+    SPEC.is_in(setup) && setup.settings.flag(&PYTHON_FRAMES)
 }
 
 /// What an address is. One that stands for a [`Reason`] has that as its function and module.
@@ -209,6 +216,10 @@ impl Service for SymbolLookup {
     }
 
     fn describe(&self, flush: &Flush<'_>, description: &mut Description) {
+        let obstacle = python::own::obstacle().filter(|_| flush.channel.settings.flag(&PYTHON_FRAMES));
+        if let Some(obstacle) = obstacle.filter(|&obstacle| log::is_first(obstacle)) {
+            warn!("{obstacle}");
+        }
         // An output of all ranks has the globals of one, and the others may have samples in other modules.
         let ids = symbols::build_ids(flush.runtime.tree.find_attribute(b"mpi.world.size").is_some());
         if !ids.is_empty() {

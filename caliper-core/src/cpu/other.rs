@@ -12,6 +12,7 @@ pub const IN_CONTEXT: Numbers = IN_DWARF;
 pub const IN_PERF: Numbers = IN_DWARF;
 pub const IN_PTRACE: Numbers = IN_DWARF;
 pub const CONTEXT_OFFSET: u64 = 0;
+pub const ID_IN_PTHREAD: u64 = 208;
 pub const DOUBTFUL_COUNTER: Option<&str> = None;
 pub(super) const ARGUMENT_REGISTERS: usize = 8;
 

@@ -27,9 +27,23 @@ fn operator_length(rest: &str) -> usize {
     }
 }
 
+/// The name and the file of a function of Python, such as `Grid.step [model/grid.py]` or `<lambda> [<string>:1]`. A
+/// script need not have an extension.
+pub(super) fn of_python(symbol: &str) -> Option<(&str, &str)> {
+    let (name, file) =
+        symbol.strip_suffix(']')?.split_once(" [").filter(|(name, _)| !name.contains(['(', ':', ' ']))?;
+    let is_script = !file.contains(['.', '#', ' ', ':']);
+    let file = file.rsplit_once(':').filter(|(_, line)| line.parse::<u32>().is_ok()).map_or(file, |(file, _)| file);
+    (file.ends_with(".py") || file.ends_with('>') || is_script).then_some((name, file))
+}
+
 /// A name without the arguments and the result, and without what the symbols add in square brackets: a file, the kind of
 /// a compiler's copy, or an ABI tag. The arguments of templates stay, since they tell different code apart.
 pub(super) fn plain(symbol: &str) -> String {
+    if let Some((name, _)) = of_python(symbol) {
+        // Only its file tells a `<module>` or a `<lambda>`.
+        return if name.ends_with('>') { symbol } else { name }.to_owned();
+    }
     let symbol = symbol.replace("(anonymous namespace)::", "");
     if symbol.starts_with(['(', '[']) {
         return symbol;
@@ -192,6 +206,9 @@ pub(super) fn is_library(name: &str, symbol: &str) -> bool {
         libc_fe libm.so libstdc++ libpthread.so libgfortran. libgomp. ld-linux";
     // A namespace of C++ may have one of these names too. Its functions have arguments.
     const RUST: [&str; 4] = ["alloc::", "core::", "std::", "hashbrown::"];
+    if let Some((_, file)) = of_python(symbol) {
+        return file.starts_with("stdlib/");
+    }
     let is_of_rust = |path: &str| RUST.iter().any(|start| path.starts_with(start));
     // In `<T as Trait>::method`, a type of the language has no crate.
     let is_rust_method = name.strip_prefix('<').is_some_and(|rest| {
@@ -219,6 +236,11 @@ mod tests {
     fn a_plain_name_has_no_arguments_result_or_file() {
         let cases = [
             ("helper [mesh.c]", "helper"),
+            ("Grid.step [model/grid.py]", "Grid.step"),
+            ("step [my (old) [1]/grid.py:12]", "step"),
+            ("main.<locals>.inner [script]", "main.<locals>.inner"),
+            ("<module> [app.py]", "<module> [app.py]"),
+            ("main.<locals>.<lambda> [<string>:3]", "main.<locals>.<lambda> [<string>:3]"),
             ("ns::Grid::at(int, std::pair<int, int>) const &", "ns::Grid::at"),
             ("std::vector<int> const& ns::make<3, void (*)(int)>(int)", "ns::make<3, void (*)(int)>"),
             ("(anonymous namespace)::step(double) [clone ._omp_fn.0]", "step"),

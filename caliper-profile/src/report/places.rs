@@ -43,6 +43,24 @@ struct Names<'a> {
     all: Vec<String>,
     numbers: HashMap<String, usize>,
     symbols: HashMap<&'a str, (usize, bool)>,
+    /// See [`python_namesakes`].
+    namesakes: HashSet<&'a str>,
+}
+
+/// The functions of Python that keep their files in their names, since names such as `run` and `main` are everywhere.
+/// One in a script or a module outside all packages gives way only to another such.
+fn python_namesakes(frames: &[Frame]) -> HashSet<&str> {
+    let functions = frames.iter().filter(|frame| frame.kind == Kind::Function);
+    let symbols: HashSet<&str> = functions.map(|frame| frame.name.as_str()).collect();
+    let mut counts = HashMap::<&str, [usize; 2]>::new();
+    for &symbol in &symbols {
+        let python = names::of_python(symbol);
+        let [all, outside_packages] = counts.entry(python.map_or(symbol, |(name, _)| name)).or_default();
+        *all += 1;
+        *outside_packages += usize::from(python.is_some_and(|(_, file)| !file.contains('/')));
+    }
+    let is_namesake = |(name, file): (&str, &str)| counts[name][usize::from(!file.contains('/'))] > 1;
+    symbols.into_iter().filter(|symbol| names::of_python(symbol).is_some_and(is_namesake)).collect()
 }
 
 impl<'a> Names<'a> {
@@ -56,7 +74,7 @@ impl<'a> Names<'a> {
         if let Some(&known) = self.symbols.get(symbol) {
             return known;
         }
-        let name = names::plain(symbol);
+        let name = if self.namesakes.contains(symbol) { symbol.to_owned() } else { names::plain(symbol) };
         let name = names::mpi_call(&name).unwrap_or(&name);
         let known = (self.number(name), names::is_library(name, symbol));
         self.symbols.insert(symbol, known);
@@ -69,7 +87,8 @@ impl Places {
     pub fn new(frames: Vec<Frame>, mpi_calls: &HashSet<usize>, in_mpi: &HashSet<usize>) -> Places {
         let entry_points = frames.iter().filter(|frame| names::is_libc_start(&frame.name)).map(|frame| frame.parent);
         let entry_points: HashSet<_> = entry_points.collect();
-        let (mut all, mut known) = (vec![Place::default()], Names::default());
+        let mut known = Names { namesakes: python_namesakes(&frames), ..Names::default() };
+        let mut all = vec![Place::default()];
         for (number, frame) in frames.iter().enumerate().skip(1) {
             let outer = all[frame.parent];
             let mut place = Place { region: outer.region, mpi_region: outer.mpi_region, ..Place::default() };

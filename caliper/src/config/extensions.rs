@@ -30,6 +30,7 @@ pub(super) const OPTIONS: &[&str] = &[
     "rocm.kernels",
     "sample.clock",
     "sample.idle_threads",
+    "sample.interpreter",
     "sample.stacks",
     "selected_regions",
     "thread.stats",

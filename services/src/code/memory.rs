@@ -1,4 +1,4 @@
-//! Reading memory that may not be there. All of it is safe in a signal handler.
+//! Reading memory that may not be there. All of it but [`Noting`] is safe in a signal handler.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -43,6 +43,18 @@ pub fn copy_from(thread: libc::pid_t, address: u64, room: &mut [u8]) -> std::io:
     // SAFETY: the room has this length, and the kernel checks the other address.
     let copied = unsafe { libc::process_vm_readv(thread, &here, 1, &there, 1, 0) };
     copied.try_into().map_err(|_| std::io::Error::last_os_error())
+}
+
+/// An address, and what was there.
+pub type Word = (u64, u64);
+
+/// Notes what is read.
+pub struct Noting<'a>(pub &'a mut OwnStack, pub &'a mut Vec<Word>);
+
+impl Memory for Noting<'_> {
+    fn word(&mut self, address: u64) -> Option<u64> {
+        self.0.word(address).inspect(|&value| self.1.push((address, value)))
+    }
 }
 
 /// The memory of another thread, which may end at any moment. The kernel copies it, a block at a time.

@@ -4,8 +4,10 @@
 mod bypass;
 mod eh_frame;
 pub mod foreign;
+pub mod generated;
 pub mod headers;
 pub mod hooks;
+pub mod jit;
 mod linkage;
 pub mod memory;
 mod modules;
@@ -14,6 +16,7 @@ mod object;
 mod origin;
 pub mod own;
 pub mod placeless;
+pub mod python;
 mod rules;
 mod search;
 pub mod symbols;

@@ -371,12 +371,22 @@ impl<'a> Tables<'a> {
     /// The address of the function that it defines with this name. Unlike `dlsym` this leaves `dlerror` alone, and
     /// never gives the stub by which an executable calls the function.
     pub fn function(self, name: &[u8]) -> Option<usize> {
+        self.defined(name, &[elf::STT_FUNC]).map(|range| range.start as usize)
+    }
+
+    /// The addresses of the function or variable that it defines with this name.
+    pub fn definition(self, name: &[u8]) -> Option<Range<u64>> {
+        self.defined(name, &[elf::STT_FUNC, elf::STT_OBJECT])
+    }
+
+    fn defined(self, name: &[u8], types: &[elf::SymbolType]) -> Option<Range<u64>> {
         const HIDDEN_VERSION: u16 = 0x8000;
         let address = |index: usize| {
             let symbol = self.symbols.get(index).filter(|_| self.name(index) == Some(name))?;
             let is_default = self.versions.get(index).is_none_or(|version| version & HIDDEN_VERSION == 0);
-            let is_function = symbol.st_type() == elf::STT_FUNC && symbol.st_shndx.get(ENDIAN) != elf::SHN_UNDEF;
-            (is_default && is_function).then(|| self.bias.wrapping_add(symbol.st_value.get(ENDIAN) as usize))
+            let is_defined = types.contains(&symbol.st_type()) && symbol.st_shndx.get(ENDIAN) != elf::SHN_UNDEF;
+            let start = (self.bias as u64).wrapping_add(symbol.st_value.get(ENDIAN));
+            (is_default && is_defined).then(|| start..start + symbol.st_size.get(ENDIAN))
         };
         if let Some(([bucket_count, first, filter_size, _], rest)) = self.gnu_hash.and_then(<[u32]>::split_first_chunk)
         {

@@ -24,9 +24,11 @@ pub enum Reason {
     CallersNotSeen,
     /// It was in MPI, in no call of the program's that is known: on a thread of MPI's own, or with a path that is cut.
     InMpi,
+    /// This stands for a function of Python or of a JIT compiler, once there is no more room for their names.
+    NameNotKept,
 }
 
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 11] = [
     "(caliper)",
     "(signal blocked)",
     "(no timer)",
@@ -37,6 +39,7 @@ const NAMES: [&str; 10] = [
     "(caller not seen)",
     "(callers not seen)",
     "(in MPI)",
+    "(name not kept)",
 ];
 
 impl Reason {

@@ -97,11 +97,13 @@ pub struct Rules {
     context: UnwindContext<usize, Small>,
     /// Whether a new rule, which takes 5 KiB of stack, is worked out on a stack of ours.
     switches_stacks: bool,
+    /// Up to this stack pointer, the frame records of the present walk are known to lead to a module's code.
+    pub(super) records_end: u64,
 }
 
 impl Default for Rules {
     fn default() -> Self {
-        Rules { context: UnwindContext::new_in(), switches_stacks: false }
+        Rules { context: UnwindContext::new_in(), switches_stacks: false, records_end: 0 }
     }
 }
 

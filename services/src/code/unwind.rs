@@ -3,7 +3,7 @@
 pub use caliper_core::cpu::Registers;
 use caliper_core::cpu::{self, IN_CONTEXT, IN_DWARF, Memory};
 
-use super::memory::OwnStack;
+use super::memory::{BLOCK, OwnStack};
 use super::modules::with_loaded;
 use super::placeless::Reason;
 use super::rules::{Base, Rule};
@@ -77,9 +77,22 @@ fn interrupted(handler: Registers, memory: &mut impl Memory) -> Option<Step> {
         .map(|frame| (frame, Reached::Exactly))
 }
 
+/// The stack pointer at which a frame's chain of records reaches code with a description, if it does. Nothing else shows
+/// that the records in code of a JIT compiler are what they seem.
+fn end_of_records(mut frame: Registers, memory: &mut impl Memory) -> Option<u64> {
+    for _ in 0..MOST_FRAMES {
+        let record = frame.fp.filter(|&record| record >= frame.sp && frame.pc >= BLOCK)?;
+        frame = returning_to(memory.word(record.checked_add(8)?)?, record + 16, memory.word(record))?;
+        if function_range(frame.pc).is_some() {
+            break;
+        }
+    }
+    Some(frame.sp)
+}
+
 /// The caller of code that has no description: a stub, the vDSO, assembly code, or what a JIT compiler has made.
 #[cold]
-fn guess(frame: Registers, memory: &mut impl Memory) -> Option<Step> {
+fn guess(frame: Registers, records_end: &mut u64, memory: &mut impl Memory) -> Option<Step> {
     if cpu::returns_from_signal(frame.pc, memory) {
         return interrupted(frame, memory);
     }
@@ -91,7 +104,11 @@ fn guess(frame: Registers, memory: &mut impl Memory) -> Option<Step> {
     let caller = match by_register.filter(|caller| function_range(caller.pc).is_some()) {
         Some(caller) if is_in_stub(frame.pc, memory) => return Some((caller, Reached::Exactly)),
         Some(caller) if by_record.is_none_or(|other| other.pc != caller.pc) => caller,
-        _ => by_record.filter(|caller| with_loaded(caller.pc, |_| Some(())).is_some())?,
+        _ => by_record.filter(|caller| {
+            caller.sp < *records_end
+                || with_loaded(caller.pc, |_| Some(())).is_some()
+                || end_of_records(*caller, memory).map(|end| *records_end = end).is_some()
+        })?,
     };
     Some((caller, if HAS_LINK_REGISTER { Reached::Nearly } else { Reached::Exactly }))
 }
@@ -107,7 +124,14 @@ impl Rules {
     /// An address in each frame, innermost first: `pc`, and then the last byte of each call. A frame is unwound only
     /// when the next is asked for. If the outermost is not reached, the last is [`Reason::CallersNotSeen`].
     pub fn frames(&mut self, start: Registers, memory: &mut impl Memory) -> impl Iterator<Item = u64> {
+        self.frames_with_sp(start, memory).map(|(pc, _)| pc)
+    }
+
+    /// The same, each with its stack pointer.
+    #[inline]
+    pub fn frames_with_sp(&mut self, start: Registers, memory: &mut impl Memory) -> impl Iterator<Item = (u64, u64)> {
         let (mut frame, mut reached, mut is_told, mut left) = (start, Reached::Exactly, false, MOST_FRAMES);
+        self.records_end = 0;
         std::iter::from_fn(move || {
             left = left.checked_sub(1)?;
             if is_told {
@@ -116,7 +140,7 @@ impl Rules {
                     step => {
                         left = 0;
                         let is_cut = step.is_some() || !self.is_outermost(frame.pc);
-                        return is_cut.then_some(Reason::CallersNotSeen.address());
+                        return is_cut.then_some((Reason::CallersNotSeen.address(), frame.sp));
                     }
                 }
             }
@@ -124,7 +148,7 @@ impl Rules {
             if !is_told {
                 reached = Reached::Nearly;
             }
-            Some(if is_told { frame.pc } else { Reason::CallerNotSeen.address() })
+            Some((if is_told { frame.pc } else { Reason::CallerNotSeen.address() }, frame.sp))
         })
     }
 
@@ -185,7 +209,7 @@ impl Rules {
         let (top, fp) = match rule.base {
             Base::End | Base::Outermost => return None,
             Base::Signal => return interrupted(frame, memory),
-            Base::Guess => return guess(frame, memory),
+            Base::Guess => return guess(frame, &mut self.records_end, memory),
             Base::StackPointer => {
                 let by_record = is_near.then(|| top_by_record(frame, rule)).flatten();
                 (by_record.unwrap_or(frame.sp.wrapping_add(distance)), frame.fp)
@@ -208,7 +232,7 @@ impl Rules {
     fn caller_of_leaf(&mut self, leaf: Registers, memory: &mut impl Memory) -> Option<Step> {
         match leaf.lr {
             Some(lr) => returning_to(lr, leaf.sp, leaf.fp).map(|frame| (frame, Reached::Exactly)),
-            None if leaf.fp.is_some() => guess(leaf, memory),
+            None if leaf.fp.is_some() => guess(leaf, &mut self.records_end, memory),
             None => match self.find_caller(leaf, memory)? {
                 Found::Caller(caller) => Some((caller, Reached::Exactly)),
                 Found::NextCaller(caller) => Some((caller, Reached::PastUnknown)),

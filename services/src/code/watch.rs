@@ -55,6 +55,7 @@ impl Watch {
         let has_all_hooks = are_same && self.changes.is_some();
         if KEEPS_ADDRESSES.load(Ordering::Relaxed) {
             modules::update(objects, first_ones);
+            super::python::own::notice(objects);
         }
         // ThreadSanitizer calls the C library on threads that it has not yet set up, where we must not call it.
         let spares_libc = caliper_core::sanitizer::has_thread_sanitizer();

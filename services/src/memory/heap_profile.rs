@@ -21,7 +21,8 @@ use crate::code::hooks::Share;
 use crate::code::memory::OwnStack;
 use crate::code::mpi::CallSites;
 use crate::code::placeless::Reason;
-use crate::code::unwind::Rules;
+use crate::code::python::own as python;
+use crate::code::unwind::{MOST_FRAMES, Rules};
 use crate::code::{definition, own};
 use crate::symbollookup::address_attribute;
 
@@ -56,6 +57,7 @@ struct Shared {
     channel: u64,
     address: &'static Attribute,
     runtimes: Runtimes,
+    shows_python: bool,
     threshold: u64,
     most_stacks: usize,
     most_blocks: usize,
@@ -88,6 +90,7 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         channel: setup.id,
         address: address_attribute(runtime, crate::callpath::ADDRESS, Properties::DEFAULT),
         runtimes: Runtimes::find(),
+        shows_python: crate::symbollookup::shows_python(setup),
         threshold: rate.threshold,
         most_stacks: settings.number(&MOST_STACKS),
         most_blocks: settings.number(&MOST_BLOCKS),
@@ -154,6 +157,7 @@ impl Service for HeapProfile {
             rules: None,
             memory: OwnStack::default(),
             mpi_calls: CallSites::default(),
+            python: python::Stacks::default(),
             stack: Vec::new(),
         }))
     }
@@ -233,6 +237,7 @@ struct Walker {
     rules: Option<Box<Rules>>,
     memory: OwnStack,
     mpi_calls: CallSites,
+    python: python::Stacks,
     stack: Vec<u64>,
 }
 
@@ -285,7 +290,13 @@ impl ThreadService for Walker {
             os::hold_signals();
         }
         self.stack.clear();
-        self.rules.get_or_insert_with(Rules::for_small_stack).walk(*frame, &mut self.memory, |pc| self.stack.push(pc));
+        let (rules, add) = (self.rules.get_or_insert_with(Rules::for_small_stack), |pc| self.stack.push(pc));
+        if self.shared.shows_python && python::exists() {
+            let (memory, python) = (&mut self.memory, &mut self.python);
+            os::on_own_stack(|| python.join(os::thread_id(), rules.frames_with_sp(*frame, memory), MOST_FRAMES, add));
+        } else {
+            rules.walk(*frame, &mut self.memory, add);
+        }
         let hash = foldhash::quality::FixedState::default().hash_one((notice.regions, source, &self.stack));
         heap.add((self.shared.channel, self.shared.most_blocks), growth, |sites| {
             let known = sites.by_hash.get(&hash).copied();

@@ -19,10 +19,11 @@ use super::ledger::{Reading, Yields};
 use super::{signal, tasks};
 use crate::code::memory::OwnStack;
 use crate::code::own;
+use crate::code::python::own as python;
 use crate::code::unwind::{MOST_FRAMES, Registers, Rules, registers_in};
 
 /// The bytes of stack for unwinding. A build without optimisation needs more.
-const ROOM: usize = if cfg!(debug_assertions) { 128 << 10 } else { 32 << 10 };
+const ROOM: usize = if cfg!(debug_assertions) { 192 << 10 } else { 64 << 10 };
 /// A mailbox has room for so many answers, and for their stacks if those are of a usual depth. Most of it is never touched.
 const MOST_ANSWERS: usize = 128;
 const USUAL_FRAMES: usize = 48;
@@ -50,6 +51,8 @@ struct Contents {
     frames: Vec<u64>,
     depth: usize,
     rules: Box<Rules>,
+    /// It is there if the stacks are to have Python's frames.
+    python: Option<python::Stacks>,
     /// A stack to unwind on, since the program's may have little room.
     room: Vec<u128>,
 }
@@ -120,7 +123,7 @@ impl Mailbox {
     /// frame `at` has just called. A full mailbox stops its timer, since nobody seems to be looking.
     pub fn answer(&self, callee: Option<u64>, at: Registers, is_inside: bool, yielded: u64) {
         let Some(runtime) = RUNTIME.get() else { return };
-        self.with_contents(|Contents { answers, frames, depth, rules, room }| {
+        self.with_contents(|Contents { answers, frames, depth, rules, python, room }| {
             // A yield needs its whole stack, which tells whether the thread is idle.
             let (before, depth) = (frames.len(), if yielded > 0 { MOST_FRAMES } else { *depth });
             if self.thread.load(Relaxed) != os::thread_id() {
@@ -133,7 +136,11 @@ impl Mailbox {
                 let (mut reading, mut memory) = (tasks::own_reading(), OwnStack::default());
                 reading.yields = self.yields(reading.time);
                 frames.extend(callee);
-                rules.frames(at, &mut memory).take(depth).for_each(|pc| frames.push(pc));
+                let (native, mut add) = (rules.frames_with_sp(at, &mut memory), |pc| frames.push(pc));
+                match python {
+                    Some(python) => _ = python.join(self.thread.load(Relaxed), native, depth, add),
+                    None => native.take(depth).for_each(|(pc, _)| add(pc)),
+                }
                 answers.push(Answer {
                     reading,
                     ticks: runtime.clock.now(),
@@ -178,7 +185,7 @@ pub(super) struct Alarm {
 
 impl Alarm {
     /// Samples have up to `depth` frames. See [`Mailbox::period`].
-    pub fn new(runtime: &'static Runtime, id: libc::pid_t, depth: usize, period: u64) -> Alarm {
+    pub fn new(runtime: &'static Runtime, id: libc::pid_t, depth: usize, shows_python: bool, period: u64) -> Alarm {
         RUNTIME.get_or_init(|| runtime);
         let number = SPARE.lock().pop().unwrap_or_else(|| MAILBOXES.push(Mailbox::default()));
         let mailbox = &MAILBOXES[number];
@@ -187,6 +194,10 @@ impl Alarm {
             contents.frames.reserve_exact(MOST_ANSWERS * depth.min(USUAL_FRAMES) + 2 * MOST_FRAMES);
             contents.room.reserve_exact(ROOM / size_of::<u128>());
             contents.depth = depth;
+            contents.python = shows_python.then(|| contents.python.take().unwrap_or_default());
+            if let Some(python) = &mut contents.python {
+                python.reserve();
+            }
         });
         mailbox.yields.iter().chain([&mailbox.yield_start]).for_each(|counter| counter.store(0, Relaxed));
         mailbox.timer.store(-1, Relaxed);

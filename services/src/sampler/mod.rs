@@ -149,6 +149,8 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         timeline,
         folds_mpi,
         depth: if has_paths || has_states || folds_mpi { MOST_FRAMES } else { 1 },
+        has_names: crate::symbollookup::SPEC.is_in(setup),
+        shows_python: crate::symbollookup::shows_python(setup),
         shows_library: has_paths && !crate::callpath::skips_internal(setup),
         names_threads: crate::pthread::SPEC.is_in(setup),
         thread_id: crate::trace::thread_attribute(setup).map(Attribute::id),
@@ -219,6 +221,7 @@ impl Service for Sampler {
     fn tick(&self, channel: &Channel) -> Option<Duration> {
         let (shared, rounds, now) = (&self.threads.shared, &mut *self.rounds.lock(), clock::monotonic());
         let stop = if shared.counts_waiting { rounds.pace.stop(now, shared.interval(), channel.paused()) } else { 0 };
+        crate::code::jit::follow();
         if now >= rounds.next_search {
             self.threads.search();
             rounds.next_search = now + SEARCH_INTERVAL;

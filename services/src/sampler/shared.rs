@@ -38,6 +38,10 @@ pub(super) struct Shared {
     pub folds_mpi: bool,
     /// How many frames a sample keeps.
     pub depth: usize,
+    /// Whether the channel has the `symbollookup` service.
+    pub has_names: bool,
+    /// Whether Python's frames take the place of its interpreter's.
+    pub shows_python: bool,
     /// Whether the user has asked for the library's frames.
     pub shows_library: bool,
     /// Whether the channel has the `pthread` service.

@@ -23,6 +23,8 @@ pub const IN_PERF: Numbers = IN_DWARF;
 pub const IN_PTRACE: Numbers = IN_DWARF;
 /// The bytes from the stack pointer that a signal handler returns with to its `ucontext_t`.
 pub const CONTEXT_OFFSET: u64 = size_of::<libc::siginfo_t>() as u64;
+/// The bytes from glibc's `pthread_t` to the kernel's id of that thread.
+pub const ID_IN_PTHREAD: u64 = 208;
 /// The kernel's name for the counter as a clock source, if there are machines where it cannot be trusted.
 pub const DOUBTFUL_COUNTER: Option<&str> = None;
 

@@ -22,6 +22,8 @@ pub const IN_PERF: Numbers = Numbers { pc: 8, sp: 7, fp: 6, lr: None };
 pub const IN_PTRACE: Numbers = Numbers { pc: 16, sp: 19, fp: 4, lr: None };
 /// The bytes from the stack pointer that a signal handler returns with to its `ucontext_t`.
 pub const CONTEXT_OFFSET: u64 = 0;
+/// The bytes from glibc's `pthread_t` to the kernel's id of that thread.
+pub const ID_IN_PTHREAD: u64 = 720;
 /// The kernel's name for the counter as a clock source, if there are machines where it cannot be trusted.
 pub const DOUBTFUL_COUNTER: Option<&str> = Some("tsc");
 

@@ -24,12 +24,15 @@ use self::debug::{DebugInfo, Frame, Name};
 pub use self::demangle::demangled;
 use self::elf::Code;
 use self::files::{Elf, Files};
+use super::generated::{self, Language};
 use super::modules::{self, Module};
 use super::origin::Stamp;
+use super::{jit, python};
 
 /// What is written for all that cannot be found out.
 const UNKNOWN: &str = "UNKNOWN";
 const IN_NO_MODULE: &str = "[JIT or other code in no module]";
+const JIT: &str = "[JIT]";
 
 /// A place in the source.
 #[derive(Clone, Debug)]
@@ -71,6 +74,8 @@ type Build = (PathBuf, Option<Vec<u8>>, Option<Stamp>);
 struct Known {
     tables: HashMap<Build, Tables>,
     meanings: HashMap<u64, Arc<Meaning>>,
+    /// The name and the file of each function of Python.
+    python_names: HashMap<python::Function, (Arc<str>, String)>,
     /// The build ids of the modules that have been asked about.
     build_ids: HashSet<Vec<u8>>,
     /// Whether any channel has wanted the lines of the C and C++ libraries.
@@ -145,6 +150,7 @@ pub fn prepare(flush: &Flush<'_>, wants_system_lines: bool) {
     if !matches!(flush.cause, Cause::Signal { .. }) {
         super::notice_libraries();
     }
+    jit::prepare();
     if let Some(known) = KNOWN.unless_abandoned().as_deref_mut().map(Option::get_or_insert_default) {
         if wants_system_lines && !known.has_system_lines {
             *known = Known { has_system_lines: true, ..Known::default() };
@@ -158,23 +164,54 @@ pub(super) fn forget_addresses() {
     KNOWN.lock().get_or_insert_default().meanings.clear();
 }
 
+impl Known {
+    /// The module of a function of Python is its file.
+    fn of_generated(&mut self, function: generated::Function) -> Meaning {
+        let generated::Function { language, name, file, namesake, line } = function;
+        if language == Language::Jit {
+            let file = if file.is_empty() { UNKNOWN.to_owned() } else { file };
+            return Meaning { module: JIT.to_owned(), places: vec![Place { function: name.into(), file, line }] };
+        }
+        let known = self.python_names.entry(python::Function { name, file, namesake });
+        let (function, file) = known.or_insert_with_key(|own| (own.name().into(), own.file())).clone();
+        Meaning { module: file.clone(), places: vec![Place { function, file, line }] }
+    }
+
+    fn in_module(&mut self, module: &Arc<Module>, address: u64) -> Meaning {
+        let origin = module.origin();
+        let build = (origin.path.clone(), module.build_id.clone(), origin.stamp);
+        let tables = self.tables.entry(build).or_insert_with(|| {
+            self.build_ids.extend(module.build_id.clone());
+            Tables::read(module, self.has_system_lines)
+        });
+        let places = tables.places(address.wrapping_sub(module.bias as u64));
+        Meaning { module: origin.path.to_string_lossy().into_owned(), places }
+    }
+
+    fn look_up(&mut self, address: u64) -> Arc<Meaning> {
+        if let Some(meaning) = self.meanings.get(&address) {
+            return meaning.clone();
+        }
+        let meaning = Arc::new(if let Some(function) = generated::function_at(address) {
+            self.of_generated(function)
+        } else if let Some(module) = modules::find(address) {
+            self.in_module(&module, address)
+        } else if address < super::memory::BLOCK {
+            Meaning::named(UNKNOWN)
+        } else {
+            // It may have a name by the next flush.
+            let named = jit::look_up(address).filter(|&named| generated::contains(named));
+            return named.map_or_else(|| Arc::new(Meaning::named(IN_NO_MODULE)), |named| self.look_up(named));
+        });
+        self.meanings.insert(address, meaning.clone());
+        meaning
+    }
+}
+
 /// What an address of code is.
 pub fn look_up(address: u64) -> Arc<Meaning> {
     let Some(mut known) = KNOWN.unless_abandoned() else { return Arc::new(Meaning::named(UNKNOWN)) };
-    let Known { tables, meanings, build_ids, has_system_lines } = known.get_or_insert_default();
-    let meaning = meanings.entry(address).or_insert_with(|| {
-        let Some(module) = modules::find(address) else {
-            return Arc::new(Meaning::named(if address < super::memory::BLOCK { UNKNOWN } else { IN_NO_MODULE }));
-        };
-        let origin = module.origin();
-        let tables = tables.entry((origin.path.clone(), module.build_id.clone(), origin.stamp)).or_insert_with(|| {
-            build_ids.extend(module.build_id.clone());
-            Tables::read(&module, *has_system_lines)
-        });
-        let places = tables.places(address.wrapping_sub(module.bias as u64));
-        Arc::new(Meaning { module: origin.path.to_string_lossy().into_owned(), places })
-    });
-    meaning.clone()
+    known.get_or_insert_default().look_up(address)
 }
 
 /// `ID:PATH` for each module that has a build id and has been asked about, or with `all` for each that has one.

@@ -65,7 +65,8 @@ unsafe fn bytes_of<'a>(name: usize, has_failed: bool) -> Option<&'a [u8]> {
 
 impl Counter {
     pub fn new(shared: Arc<Shared>, process: libc::pid_t) -> Counter {
-        let (stacks, (paths, descriptors, names, rows)) = (Stacks::new(shared.address), Default::default());
+        let (stacks, (paths, descriptors, names, rows)) =
+            (Stacks::new(shared.address, shared.shows_python), Default::default());
         Counter { shared, process, paths, stacks, descriptors, names, rows, resumed: 0 }
     }
 

@@ -46,6 +46,7 @@ const _: () = assert!(NO_NODE.0 == 0, "the default caller is one that is not kno
 struct Shared {
     runtime: &'static Runtime,
     address: &'static Attribute,
+    shows_python: bool,
     /// What threads have handed over since the last flush began, with times in ticks.
     incoming: Lock<Files<Caller>>,
 }
@@ -67,8 +68,9 @@ fn create(setup: &Setup<'_>) -> Result<Box<dyn Service>, String> {
         crate::meter::exit::before_earlier_handlers(counting::catch_up_all);
     }
     let address = address_attribute(runtime, crate::callpath::ADDRESS, Properties::DEFAULT);
+    let shows_python = crate::symbollookup::shows_python(setup);
     Ok(Box::new(IoProfile {
-        shared: Arc::new(Shared { runtime, address, incoming: Lock::new(Files::new(limit)) }),
+        shared: Arc::new(Shared { runtime, address, shows_python, incoming: Lock::new(Files::new(limit)) }),
         limit,
         sealed: Lock::new(Files::new(limit)),
         process: os::main_thread_id().into(),

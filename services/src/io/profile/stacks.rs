@@ -2,26 +2,31 @@
 //!
 //! A walk is remembered as the places of its return addresses. If the stack pointer is the same again and so is each of
 //! those, so is the stack, and that takes one load for each frame. Where one differs, its value leads to the walk that
-//! went on that way, so the cost does not grow with the number of places that call.
+//! went on that way, so the cost does not grow with the number of places that call. The words that Python's frames
+//! were read from follow the return addresses, and are compared in the same way.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use caliper_core::cpu::{self, Memory};
+use caliper_core::cpu;
 use caliper_core::{Attribute, HookNotice, NO_NODE, os};
 use caliper_format::{NodeId, Value};
 use hashbrown::HashMap;
 
+use crate::code::generated;
 use crate::code::headers::SYSTEM;
-use crate::code::memory::OwnStack;
+use crate::code::memory::{Noting, OwnStack, Word};
 use crate::code::mpi::CallSites;
 use crate::code::own;
 use crate::code::placeless::Reason;
+use crate::code::python::own::{self as python, Source};
 use crate::code::unwind::{Registers, Rules, with_file_name, with_own_registers};
 
 /// Enough for a call through netCDF, HDF5 and MPI-IO together.
 const MOST_FRAMES: usize = 128;
 /// How many return addresses a thread remembers.
 const MOST_WORDS: usize = 1 << 14;
+/// A frame of Python takes about 40 words.
+const MOST_WORDS_WITH_PYTHON: usize = 1 << 17;
 /// How many nodes the stacks may add to the tree, which never frees any. Later stacks have one frame.
 const MOST_NODES: u32 = 200_000;
 /// How the names of the runtimes of Fortran start: GNU's, Intel's, LLVM's, NVIDIA's and Cray's.
@@ -40,32 +45,24 @@ const FORTRAN: [&str; 9] = [
 /// The newest node that any stack has, and about how many they have added.
 static NODES: (AtomicU32, AtomicU32) = (AtomicU32::new(0), AtomicU32::new(0));
 
-/// An address on the stack, and what was there.
-type Word = (u64, u64);
-
 struct Walk {
     /// Its part of [`Stacks::words`].
     words: std::ops::Range<usize>,
+    /// The thread's state in Python, or 0. The thread may have freed it since.
+    state: u64,
     tip: NodeId,
 }
 
 /// Where a walk is found: by the stack pointer alone, or after another, by the position and value of the word that differs.
 type Way = (Option<(u32, u32)>, u64);
 
-/// Notes what a walk reads.
-struct Noting<'a>(&'a mut OwnStack, &'a mut Vec<Word>);
-
-impl Memory for Noting<'_> {
-    fn word(&mut self, address: u64) -> Option<u64> {
-        self.0.word(address).inspect(|&value| self.1.push((address, value)))
-    }
-}
-
 pub(super) struct Stacks {
     attribute: &'static Attribute,
     rules: Option<Box<Rules>>,
     memory: OwnStack,
     sites: CallSites,
+    /// It is there if the stacks are to have Python's frames.
+    python: Option<python::Stacks>,
     words: Vec<Word>,
     walks: Vec<Walk>,
     ways: HashMap<Way, u32>,
@@ -85,9 +82,18 @@ fn return_addresses(frames: &[u64], read: &[Word]) -> Option<Vec<Word>> {
 }
 
 impl Stacks {
-    pub fn new(attribute: &'static Attribute) -> Stacks {
+    pub fn new(attribute: &'static Attribute, shows_python: bool) -> Stacks {
         let (rules, memory, sites, words, walks, ways) = Default::default();
-        Stacks { attribute, rules, memory, sites, words, walks, ways }
+        Stacks {
+            attribute,
+            rules,
+            memory,
+            sites,
+            python: shows_python.then(python::Stacks::noting),
+            words,
+            walks,
+            ways,
+        }
     }
 
     /// The node of the program's innermost frame or of its call to MPI, or [`NO_NODE`].
@@ -105,9 +111,13 @@ impl Stacks {
         loop {
             let &number = self.ways.get(&way).ok_or(way)?;
             let walk = &self.walks[number as usize];
+            if walk.state != 0 && !os::is_readable(walk.state as usize) {
+                return Err(way);
+            }
             let mut words = self.words[walk.words.clone()].iter().enumerate().skip(checked);
             let difference = words.find_map(|(position, &(address, expected))| {
-                // SAFETY: all frames inside it are as they were, so this one is on the stack too.
+                // SAFETY: all frames inside it are as they were, so this one is on the stack too. The same holds for
+                // Python's frames and objects, which each earlier word leads to.
                 let value = unsafe { (address as *const u64).read_volatile() };
                 (value != expected).then_some((position, value))
             });
@@ -119,20 +129,30 @@ impl Stacks {
     #[cold]
     fn learn(&mut self, start: Registers, way: Way, notice: &mut HookNotice<'_>) -> NodeId {
         os::on_own_stack(|| {
-            let mut read = Vec::new();
+            let (mut read, mut native, mut frames) = (Vec::new(), Vec::new(), Vec::new());
             let (rules, mut memory) =
                 (self.rules.get_or_insert_with(Rules::boxed), Noting(&mut self.memory, &mut read));
-            let mut frames = Vec::from_iter(rules.frames(start, &mut memory).take(MOST_FRAMES + 1));
+            let walk = rules.frames_with_sp(start, &mut memory).inspect(|&(pc, _)| native.push(pc));
+            let source = match &mut self.python {
+                Some(python) => python.join(os::thread_id(), walk, MOST_FRAMES + 1, |pc| frames.push(pc)),
+                None => {
+                    frames.extend(walk.take(MOST_FRAMES + 1).map(|(pc, _)| pc));
+                    Source::Nothing
+                }
+            };
             if let Some(outermost) = frames.get_mut(MOST_FRAMES) {
                 *outermost = Reason::CallersNotSeen.address();
             }
-            let tip = self.node_of(&frames, notice);
-            if self.words.len() > MOST_WORDS {
+            let (tip, state) =
+                (self.node_of(&frames, notice), if let Source::Words(state) = source { state } else { 0 });
+            if self.words.len() > if python::exists() { MOST_WORDS_WITH_PYTHON } else { MOST_WORDS } {
                 self.ways.clear();
                 self.walks.clear();
                 self.words.clear();
-            } else if let Some(words) = return_addresses(&frames, &read) {
-                self.walks.push(Walk { words: self.words.len()..self.words.len() + words.len(), tip });
+            } else if let Some(mut words) = return_addresses(&native, &read).filter(|_| source != Source::Other) {
+                let of_python = self.python.as_ref().and_then(|python| python.words.as_ref());
+                words.extend(of_python.filter(|_| state != 0).into_iter().flatten());
+                self.walks.push(Walk { words: self.words.len()..self.words.len() + words.len(), state, tip });
                 self.words.extend(words);
                 self.ways.insert(way, self.walks.len() as u32 - 1);
             }
@@ -148,7 +168,7 @@ impl Stacks {
         }
         match frames.len() {
             // That is `_start`, as when a runtime writes its buffers at the exit.
-            1 => frames.clear(),
+            1 if !generated::contains(frames[0]) => frames.clear(),
             _ if NODES.1.load(Ordering::Relaxed) > MOST_NODES => frames.truncate(1),
             _ => {}
         }

@@ -28,6 +28,7 @@ use super::states::{ByStateAndCall, Call, Times};
 use super::tasks::{self, Status};
 use crate::code::mpi::CallSites;
 use crate::code::placeless::Reason;
+use crate::code::python::own as python;
 
 /// The most nanoseconds for which a blocked thread is not looked at.
 const LONGEST_REST: u64 = 400_000_000;
@@ -199,7 +200,12 @@ impl Target {
             self.marks.has_answered = true;
             let (each, rest) = self.ledger.pay_running(0).divided(stacks.len() as u64);
             self.ledger.owe_running(rest);
-            for stack in stacks {
+            for mut stack in stacks {
+                // The thread itself is at a mark by now, which says nothing of where it has been.
+                if shared.shows_python && python::exists() && self.id != os::thread_id() {
+                    let depth = shared.depth.max(FEW_FRAMES);
+                    os::on_own_stack(|| python::Stacks::default().replace(self.id, &mut stack, depth));
+                }
                 let place = self.place(shared, stack, false, false);
                 self.pay_at(shared, Kind::Running, place, each);
             }
@@ -239,7 +245,8 @@ impl Target {
 
     fn alarm(&mut self, shared: &Shared) -> &Alarm {
         let period = if shared.counts_waiting { shared.period } else { 0 };
-        self.alarm.get_or_insert_with(|| Alarm::new(shared.runtime, self.id, shared.depth.max(FEW_FRAMES), period))
+        let depth = shared.depth.max(FEW_FRAMES);
+        self.alarm.get_or_insert_with(|| Alarm::new(shared.runtime, self.id, depth, shared.shows_python, period))
     }
 
     fn arm(&mut self, shared: &Shared) -> bool {

@@ -4,6 +4,7 @@ use caliper_core::{NO_NODE, Sample};
 use caliper_format::Value;
 
 use super::{Kind, Place, Target};
+use crate::code::jit;
 use crate::code::mpi::MpiCall;
 use crate::code::placeless::Reason;
 use crate::sampler::shared::Shared;
@@ -46,6 +47,9 @@ impl Target {
         }
         if stack.len() > shared.depth {
             stacks::cut(&mut stack, (shared.depth - 1).max(1));
+        }
+        if shared.has_names {
+            jit::name_frames(&mut stack);
         }
         Place { stack, is_idle, call, process_regions: shared.runtime.process_regions(), ..Place::default() }
     }

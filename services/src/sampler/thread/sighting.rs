@@ -8,7 +8,8 @@ use caliper_format::NodeId;
 
 use crate::code::memory::OtherStack;
 use crate::code::placeless::Reason;
-use crate::code::unwind::{Registers, Rules};
+use crate::code::python::own as python;
+use crate::code::unwind::{MOST_FRAMES, Registers, Rules};
 use crate::sampler::shared::Shared;
 use crate::sampler::tasks::{self, Doing};
 use crate::sampler::waits;
@@ -30,9 +31,14 @@ pub(super) struct Sighting {
     pub span: [u64; 2],
 }
 
-fn stack_of(at: Registers, shared: &Shared, rules: &mut Rules) -> Vec<u64> {
+fn stack_of(id: libc::pid_t, at: Registers, shared: &Shared, rules: &mut Rules) -> Vec<u64> {
     // It takes the whole stack to tell that a thread is idle.
     let (mut memory, mut stack, mut may_be_idle) = (OtherStack::default(), Vec::new(), true);
+    if shared.shows_python && python::exists() {
+        let native = rules.frames_with_sp(at, &mut memory);
+        python::Stacks::default().join(id, native, MOST_FRAMES, |pc| stack.push(pc));
+        return stack;
+    }
     for pc in rules.frames(at, &mut memory) {
         stack.push(pc);
         may_be_idle = may_be_idle && shared.runtimes.may_be_idle(pc);
@@ -51,7 +57,7 @@ pub(super) fn find(id: libc::pid_t, shared: &Shared, rules: &mut Rules) -> Resul
         let doing = tasks::doing(id);
         let (span, process_regions) = ([from, clock::monotonic()], shared.runtime.process_regions());
         let (stack, call) = match doing {
-            Doing::Waiting(at, call) => (stack_of(at, shared, rules), Some(call)),
+            Doing::Waiting(at, call) => (stack_of(id, at, shared, rules), Some(call)),
             _ if doubtful.is_some() => continue,
             Doing::Running => return Err(Some(cpu_time)),
             Doing::Unknown => {
