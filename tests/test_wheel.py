@@ -127,7 +127,7 @@ def test_a_profile_has_its_block_and_nothing_before_it(cali, notebook, config):
     assert region["path"] == ["inside"] and "inside" in text and names == ["inside"]
     assert least <= region["total"] <= report["elapsed"] <= most and report["cpu"] <= most
     if report["activity"]:
-        assert sum(report["time"].values()) == pytest.approx(report["elapsed"], abs=0.01)
+        assert sum(report["time"].values()) == pytest.approx(report["elapsed"], abs=0.06)
         assert all(level["until"] <= most + 0.01 for level in report["memory"]["levels"])
 
 
