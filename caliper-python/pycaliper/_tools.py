@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import subprocess
+import tempfile
 from pathlib import Path
 
 # The status for a wrong command line or query.
@@ -21,12 +22,18 @@ def _program() -> Path:
 
 def run(tool: str, *arguments: str, stdin: bytes = b"") -> tuple[bytes, list[str], bool]:
     """Returns the output, the messages, and whether all input was whole. Wrong arguments raise ValueError."""
-    # One program is all the tools, by the name that it is given.
-    done = subprocess.run([tool, *arguments], executable=_program(), input=stdin, capture_output=True)
+    # A pipe would take turns with the tool for each 64 KiB, which costs a sixth of the time.
+    with tempfile.TemporaryFile() as file:
+        # One program is all the tools, by the name that it is given.
+        done = subprocess.run(
+            [tool, *arguments], executable=_program(), input=stdin, stdout=file, stderr=subprocess.PIPE
+        )
+        file.seek(0)
+        output = file.read()
     said = done.stderr.decode(errors="replace")
     messages = [line.removeprefix(f"{tool}: ") for line in said.splitlines()]
     if done.returncode == _USAGE:
         raise ValueError("\n".join(messages))
     if done.returncode not in (0, 1):
         raise RuntimeError(f"{tool} ended with the status {done.returncode}. {said}")
-    return done.stdout, messages, done.returncode == 0
+    return output, messages, done.returncode == 0
