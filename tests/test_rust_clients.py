@@ -9,7 +9,11 @@ import pytest
 from harness import ROOT, environment, need, row, shell
 
 
-def test_as_a_git_dependency_of_a_rust_program():
+def is_writing(thread):
+    return (thread["program"], thread["state"]) == ("client", "waiting")
+
+
+def test_as_a_git_dependency_of_a_rust_program(background):
     need("git")
     shutil.copytree(ROOT, "upstream", ignore=shutil.ignore_patterns("target", ".*", "__pycache__"))
     shell("git", "init", "-q", "upstream")
@@ -24,6 +28,11 @@ def test_as_a_git_dependency_of_a_rust_program():
     )
     shell("cargo", "build", "--target-dir", "built", timeout=900)
     assert "Time (E)" in shell("built/debug/client", env=environment({"CONFIG": "runtime-report"})).stderr
+    # The pipe is full, so the program stays at its last line.
+    job = background("sh", "-c", "{ head -c 65536 /dev/zero; exec built/debug/client; } | sleep 100", times=0)
+    threads = job.threads("--all", until=lambda threads: any(map(is_writing, threads)))
+    (thread,) = filter(is_writing, threads)
+    assert thread["regions"] == ["main", "blocks"] and "client::main" in thread["stack"]
 
 
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)

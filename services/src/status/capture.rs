@@ -121,10 +121,8 @@ enum Attempt {
     Refused,
 }
 
-/// What the kernel says of a thread's registers and of its turns on a CPU.
-fn read_state(thread: pid_t) -> io::Result<[Vec<u8>; 2]> {
-    let read = |file| std::fs::read(format!("/proc/{thread}/task/{thread}/{file}"));
-    Ok([read("syscall")?, read("schedstat").unwrap_or_default()])
+fn read(thread: pid_t, file: &str) -> Option<Vec<u8>> {
+    std::fs::read(format!("/proc/{thread}/task/{thread}/{file}")).ok()
 }
 
 fn attempt(thread: pid_t, round: u32, mut earlier: Attempt, refusal: &mut Option<io::Error>) -> Attempt {
@@ -135,10 +133,11 @@ fn attempt(thread: pid_t, round: u32, mut earlier: Attempt, refusal: &mut Option
         let Some((registers, copy)) = take_stack(&mut &record[..]) else { return Attempt::Again };
         return Attempt::Done(Some(Capture { words: copy.words.to_vec(), ..Capture::at(registers) }));
     }
-    let Ok(state) = read_state(thread) else { return Attempt::Done(None) };
-    if let Doing::Waiting(registers, _) = parse_doing(&state[0], |_| true) {
-        let capture = Capture::of_resting(thread, registers);
-        if read_state(thread).is_ok_and(|later| later == state) {
+    let Some(call) = read(thread, "syscall") else { return Attempt::Done(None) };
+    if let Doing::Waiting(registers, _) = parse_doing(&call, |_| true) {
+        // The copy counts if the thread has had no turn on a CPU meanwhile.
+        let (turns, capture) = (read(thread, "schedstat"), Capture::of_resting(thread, registers));
+        if read(thread, "syscall") == Some(call) && read(thread, "schedstat") == turns {
             return Attempt::Done(Some(capture));
         }
     }

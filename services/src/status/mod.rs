@@ -29,7 +29,7 @@ use crate::mpi::useful;
 use crate::sampler::stacks::Runtimes;
 
 /// On a host with many more threads than CPUs, each has to get its turn.
-const PATIENCE: Duration = Duration::from_millis(1200);
+const PATIENCE: Duration = Duration::from_secs(1);
 /// How often a thread is sampled at most.
 const ROUNDS: u32 = 6;
 /// In seconds.

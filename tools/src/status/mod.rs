@@ -103,13 +103,16 @@ fn read_lists(files: &[PathBuf]) -> Result<Vec<Thread>> {
             threads.extend(list.with_context(|| format!("{name} is not what cali-status --format json writes"))?);
         }
     }
-    // Of two looks at a thread, as from two tasks on one host, the later counts.
-    threads.reverse();
-    let mut seen = BTreeSet::new();
-    threads
-        .retain(|thread| seen.insert((thread.host.clone(), thread.job.clone(), thread.rank, thread.pid, thread.tid)));
-    threads.reverse();
     Ok(threads)
+}
+
+/// Of two looks at a thread, as from two tasks on one host, the later counts.
+fn without_repeats(mut found: Findings) -> Findings {
+    let mut seen = BTreeSet::new();
+    found.threads.reverse();
+    found.threads.retain(|it| seen.insert((it.host.clone(), it.job.clone(), it.rank, it.pid, it.tid)));
+    found.threads.reverse();
+    found
 }
 
 impl Arguments {
@@ -143,6 +146,7 @@ impl Arguments {
             None if self.merge => Ok(Findings { threads: read_lists(&self.operands)?, ..Findings::default() }),
             None => local::look(&processes::Choice::new(self.pids()?, self.step_of_job), self),
         }
+        .map(without_repeats)
     }
 
     fn text(&self, threads: &[Thread]) -> Result<String> {

@@ -61,8 +61,8 @@ pub(super) enum Choice {
     /// With their descendants.
     Named(Vec<pid_t>),
     OfUser,
-    /// Those with this `SLURM_JOB_ID`.
-    OfJob(Option<OsString>),
+    /// Those of the Slurm job that the tool is a step of.
+    OfJob,
 }
 
 /// Why the system does not let the caller look, and what to do.
@@ -92,7 +92,7 @@ pub(super) fn listed(pids: &[pid_t]) -> String {
 impl Choice {
     pub fn new(pids: Vec<pid_t>, is_step_of_job: bool) -> Choice {
         match pids[..] {
-            _ if is_step_of_job => Choice::OfJob(std::env::var_os("SLURM_JOB_ID")),
+            _ if is_step_of_job => Choice::OfJob,
             [] => Choice::OfUser,
             _ => Choice::Named(pids),
         }
@@ -115,8 +115,14 @@ impl Choice {
             Choice::OfUser => {
                 all.filter(|&pid| status_number(pid, "Uid:") == Some(rustix::process::getuid().as_raw())).collect()
             }
-            Choice::OfJob(job) => {
-                all.filter(|&pid| job.is_some() && Environment::of(pid).get("SLURM_JOB_ID") == *job).collect()
+            Choice::OfJob => {
+                // Slurm's nodes may be namespaces of one machine. A process is on that of the daemon which has started it.
+                let is_daemon =
+                    |pid: &pid_t| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"slurmstepd\n");
+                let node = |pid| fs::read_link(format!("/proc/{}/ns/uts", tree.ancestors(pid).find(is_daemon)?)).ok();
+                let (job, here) = (std::env::var_os("SLURM_JOB_ID"), node(std::process::id() as pid_t));
+                let of_job = all.filter(|&pid| job.is_some() && Environment::of(pid).get("SLURM_JOB_ID") == job);
+                of_job.filter(|&pid| node(pid).is_none_or(|node| Some(node) == here)).collect()
             }
         }
     }
@@ -163,7 +169,7 @@ impl Choice {
                 Some(format!("neither {} nor any descendant has the Caliper library. {remedy}", listed(pids)))
             }
             Choice::OfUser => Some(format!("none of your processes on this host has the Caliper library. {remedy}")),
-            Choice::OfJob(_) => None,
+            Choice::OfJob => None,
         }
     }
 }
