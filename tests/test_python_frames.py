@@ -8,6 +8,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from cluster import wait_until
 from harness import HERE, call_paths
 from pytest import approx
 
@@ -31,9 +32,14 @@ def named(rows, name, key="name"):
     return row
 
 
+def line_with(file, text):
+    (number,) = [number for number, line in enumerate((PROGRAMS / file).read_text().splitlines(), 1) if text in line]
+    return f"{PROGRAMS / file}:{number}"
+
+
 def in_short(path):
     """A path as one string, without files and classes. A run of frames outside the program's own file is a `*`."""
-    names = [re.search(r"([^.]+) \[(shapes\.py|<string>)", frame) for frame in path]
+    names = [re.search(r"([^.]+) \[(shapes\.py|stuck\.py|<string>)", frame) for frame in path]
     return re.sub(r"\*( \*)+", "*", " ".join(name[1] if name else "*" for name in names))
 
 
@@ -54,8 +60,7 @@ def test_each_kind_of_frame_is_in_its_place(cali, python):
     functions = cali.explained("job.cali")["functions"]
     far = max((row for row in functions if row["name"].split()[0] == "far"), key=lambda row: row["self"])
     assert far["lines"][0]["name"] == f"far.py:{done.stdout.strip()}"
-    hot = (PROGRAMS / "shapes.py").read_text().splitlines().index("        sum(range(100_000))") + 1
-    assert named(functions, "burn")["lines"][0]["name"] == f"{PROGRAMS}/shapes.py:{hot}"
+    assert named(functions, "burn")["lines"][0]["name"] == line_with("shapes.py", "sum(range(100_000))")
 
 
 @pytest.mark.parametrize("python", ["debian", "3.9", "3.13", "3.14t"], indirect=True)
@@ -155,3 +160,21 @@ def test_a_python_that_is_not_understood_is_named_and_keeps_its_native_frames(ca
     program = cali.build("frames/impostor.c", "-rdynamic", f"-DVERSION={version}", linked=False)
     assert cali.launch("-o", "job", "--", program).stderr.count(message) == 1
     assert any(path[-2:] == ("main", "_PyEval_EvalFrameDefault") for path in call_paths(cali, "job.cali"))
+
+
+def test_status_has_the_same_frames(cali, python, background):
+    job = background(cali.tool("cali-run"), "--", python, PROGRAMS / "stuck.py", "spin")
+    expected = {"<module> sort * compare *", "* locked *", "* spin"}
+    threads = job.threads(until=lambda threads: {in_short(one["stack"][::-1]) for one in threads} == expected)
+    (main,) = [thread for thread in threads if thread["tid"] == thread["pid"]]
+    lines = dict(zip(main["stack"], main["lines"], strict=True))
+    assert lines["compare [stuck.py]"] == line_with("stuck.py", "readline")
+    assert lines["sort [stuck.py]"] == line_with("stuck.py", "qsort") and any("qsort" in name for name in lines)
+    text = job.status().stdout
+    assert f"waiting   {os.path.basename(line_with('stuck.py', 'Event'))}\n    locked → " in text
+
+
+def test_hang_after_has_them_too(cali, background):
+    job = background(cali.tool("cali-run"), "--hang-after", "0.5", "--", sys.executable, PROGRAMS / "stuck.py")
+    wait_until(lambda: "compare → read" in job.errors(), "the status", 30)
+    assert os.path.basename(line_with("stuck.py", "readline")) in job.errors()

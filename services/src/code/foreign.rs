@@ -15,12 +15,13 @@ use libc::pid_t;
 use memmap2::Mmap;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
-use object::{NativeEndian, Object, ObjectSection};
+use object::{NativeEndian, Object, ObjectSection, ObjectSymbol};
 
 use super::eh_frame::{self, Section};
-use super::memory::{BLOCK, copy_from};
+use super::memory::{BLOCK, OtherStack, copy_from};
 use super::modules::{self, Module};
 use super::origin::{Origin, Stamp, open_regular};
+use super::python::{Interpreter, Python};
 use super::symbols::files::Elf;
 use super::{rules, symbols};
 
@@ -29,6 +30,7 @@ const VDSO: &[u8] = b"[vdso]";
 /// No more is read of a segment with notes, nor of one with `.eh_frame` whose file has gone.
 const MOST_BYTES: [u64; 2] = [64 << 10, 1 << 30];
 
+type Symbols = HashMap<&'static str, Range<u64>>;
 type Segment = ProgramHeader64<NativeEndian>;
 
 /// An ELF note.
@@ -156,19 +158,40 @@ impl Loaded {
         Some([header, section(address.wrapping_add(distance))?])
     }
 
-    fn module(&self, process: pid_t) -> Module {
+    /// Its file or a copy, which is made once for all processes.
+    fn image(&self, process: pid_t) -> (&'static [u8], Option<Stamp>) {
         type Images = HashMap<(Vec<u8>, Option<u64>, Option<Vec<u8>>), (&'static [u8], Option<Stamp>)>;
         static IMAGES: Lock<Option<Images>> = Lock::new(None);
-        let build_id = self.build_id().map(<[u8]>::to_vec);
-        let key = (self.device.clone(), self.file.as_ref().map(|file| file.inode), build_id.clone());
+        let key = (self.device.clone(), self.file.as_ref().map(|file| file.inode), self.build_id().map(<[u8]>::to_vec));
         let find =
             || self.map_file(process).unwrap_or_else(|| (self.copy_file(process).unwrap_or_default().leak(), None));
-        let (image, stamp) = *IMAGES.lock().get_or_insert_default().entry(key).or_insert_with(find);
+        *IMAGES.lock().get_or_insert_default().entry(key).or_insert_with(find)
+    }
+
+    fn range(&self) -> Range<usize> {
         let ends = of_type(&self.segments, elf::PT_LOAD).map(|it| it.p_vaddr(ENDIAN).wrapping_add(it.p_memsz(ENDIAN)));
-        let range = self.first_mapping.start..self.bias.wrapping_add(ends.max().unwrap_or(0)) as usize;
+        self.first_mapping.start..self.bias.wrapping_add(ends.max().unwrap_or(0)) as usize
+    }
+
+    /// Those of the names that it exports which may be Python's, with their addresses in its file.
+    fn python_symbols(&self, process: pid_t) -> &'static Symbols {
+        static KNOWN: Lock<Option<HashMap<usize, &'static Symbols>>> = Lock::new(None);
+        let (image, _) = self.image(process);
+        let read = || {
+            let file = Elf::parse(image).ok();
+            let all = file.iter().flat_map(Object::dynamic_symbols).filter(ObjectSymbol::is_definition);
+            let all = all.filter_map(|it| Some((it.name().ok()?, it.address()..it.address().wrapping_add(it.size()))));
+            let is_wanted = |name: &str| Interpreter::PREFIXES.iter().any(|start| name.starts_with(start));
+            &*Box::leak(Box::new(all.filter(|(name, _)| is_wanted(name)).collect()))
+        };
+        KNOWN.lock().get_or_insert_default().entry(image.as_ptr().addr()).or_insert_with(read)
+    }
+
+    fn module(&self, process: pid_t) -> Module {
+        let ((image, stamp), build_id) = (self.image(process), self.build_id().map(<[u8]>::to_vec));
         let mut origin = Origin::without_file(self.path.clone());
         origin.stamp = stamp;
-        Module::foreign((range, self.bias as usize), origin, build_id, image, self.frames(image))
+        Module::foreign((self.range(), self.bias as usize), origin, build_id, image, self.frames(image))
     }
 }
 
@@ -187,6 +210,18 @@ pub fn objects(process: pid_t, list: &[u8]) -> io::Result<Vec<Loaded>> {
         }
     }
     Ok(objects)
+}
+
+/// The Python among the objects of the process that has a thread, or why it cannot be read.
+pub fn python(process: pid_t, objects: &[Loaded]) -> Option<Result<Python, String>> {
+    // The program has the lowest addresses, and so its copy of a library's variable comes first.
+    let exported = Vec::from_iter(objects.iter().map(|object| (object.bias, object.python_symbols(process))));
+    let symbol = |name: &str| {
+        let (bias, own) = exported.iter().find_map(|(bias, symbols)| Some((bias, symbols.get(name)?)))?;
+        Some(bias.wrapping_add(own.start)..bias.wrapping_add(own.end))
+    };
+    let files = objects.iter().map(|it| (it.path.file_name().unwrap_or_default().as_encoded_bytes(), it.range()));
+    Some(Interpreter::find(symbol, &mut OtherStack::of(process))?.map(|interpreter| Python::new(interpreter, files)))
 }
 
 /// From now on, all addresses are those of the process that has a thread.

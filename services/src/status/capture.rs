@@ -15,6 +15,7 @@ use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 
 use crate::code::memory::{CopiedStack, OtherStack, copy_from};
 use crate::code::placeless::{self, Reason};
+use crate::code::python::Frames;
 use crate::code::unwind::{Rules, callee_before};
 use crate::counters::ring::{Ring, open_task_clock, take_stack};
 use crate::sampler::tasks::{Doing, parse_doing};
@@ -38,13 +39,19 @@ pub struct Capture {
     /// From the stack pointer on.
     words: Vec<u64>,
     was_running: bool,
+    python: Option<SeenFrames>,
 }
 
+/// A thread's frames of Python, and whether they are of the same calls as its native ones.
+pub(super) type SeenFrames = (Frames, bool);
+
 /// The stack of a [`Capture`].
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Walk {
     /// One in each frame, innermost first.
     pub addresses: Vec<u64>,
+    pub stack_pointers: Vec<u64>,
+    pub python: Option<SeenFrames>,
     pub was_running: bool,
     pub is_in_handler: bool,
 }
@@ -68,7 +75,7 @@ impl Memory for Layers<'_> {
 impl Capture {
     /// One without a copy.
     pub(super) fn at(registers: Registers) -> Capture {
-        Capture { registers, words: Vec::new(), was_running: true }
+        Capture { registers, words: Vec::new(), was_running: true, python: None }
     }
 
     /// For a thread that does not run.
@@ -77,22 +84,22 @@ impl Capture {
         let copied = copy_from(thread, registers.sp, object::bytes_of_slice_mut(&mut words)).unwrap_or(0);
         words.truncate(copied / 8);
         words.shrink_to_fit();
-        Capture { registers, words, was_running: false }
+        Capture { registers, words, was_running: false, python: None }
     }
 
     /// Frames beyond the copy may have changed since, so a stack that does not reach its thread's start keeps only those
     /// that return to a call.
-    pub(super) fn unwind(&self, memory: OtherStack) -> Walk {
+    pub(super) fn unwind(self, memory: OtherStack) -> Walk {
         let mut memory = Layers(CopiedStack { start: self.registers.sp, words: &self.words }, memory);
         let mut rules = Rules::boxed();
-        let mut stack: Vec<_> = rules.frames(self.registers, &mut memory).collect();
+        let (mut stack, stack_pointers): (Vec<_>, _) = rules.frames_with_sp(self.registers, &mut memory).collect();
         let is_in_handler = stack.iter().any(|&pc| rules.is_of_signal(pc, &mut memory));
         if stack.last() == Some(&Reason::CallersNotSeen.address()) {
             let is_sound = |&pc: &u64| placeless::name(pc).is_none() && callee_before(pc + 1, &mut memory).is_some();
             let sound = stack.iter().rposition(is_sound).unwrap_or(0);
             stack.splice(sound + 1.., [Reason::CallersNotSeen.address()]);
         }
-        Walk { addresses: stack, was_running: self.was_running, is_in_handler }
+        Walk { addresses: stack, stack_pointers, python: self.python, was_running: self.was_running, is_in_handler }
     }
 }
 
@@ -155,19 +162,30 @@ fn attempt(thread: pid_t, round: u32, mut earlier: Attempt, refusal: &mut Option
 }
 
 /// One for each thread that has been found in time, and why the kernel has refused to sample, if that has left any
-/// without. It opens files.
+/// without. `python` gives a thread's frames of Python. It opens files.
 pub(super) fn all(
     threads: &[pid_t],
     round: u32,
     deadline: Instant,
     stop: Option<Stopper<'_>>,
+    python: impl Fn(pid_t) -> Option<Frames>,
 ) -> (HashMap<pid_t, Capture>, Option<io::Error>) {
     let (mut attempts, mut refusal) = (Vec::from_iter(threads.iter().map(|_| Attempt::Again)), None);
     let (start, mut rest) = (Instant::now(), Duration::from_micros(200));
+    let mut before = HashMap::new();
+    let seen_after = |thread, before: &Option<Frames>| {
+        let frames = python(thread)?;
+        let is_same = Some(&frames) == before.as_ref();
+        Some((frames, is_same))
+    };
     loop {
         let now = Instant::now();
         for (&thread, latest) in threads.iter().zip(&mut attempts).filter(|(_, it)| !matches!(it, Attempt::Done(_))) {
+            let before = before.entry(thread).or_insert_with(|| python(thread));
             *latest = attempt(thread, round, std::mem::replace(latest, Attempt::Again), &mut refusal);
+            if let Attempt::Done(Some(capture)) = latest {
+                capture.python = seen_after(thread, before);
+            }
         }
         let is_open = |attempt: &Attempt| match attempt {
             Attempt::Done(_) => false,
@@ -184,9 +202,9 @@ pub(super) fn all(
     let conclude = |(&thread, attempt)| match attempt {
         Attempt::Done(capture) => Some((thread, capture?)),
         Attempt::Refused => {
-            let capture = stop.and_then(|stop| stop(thread));
+            let (before, capture) = (python(thread), stop.and_then(|stop| stop(thread)));
             lacks_any |= capture.is_none();
-            Some((thread, Capture { was_running: true, ..capture? }))
+            Some((thread, Capture { was_running: true, python: seen_after(thread, &before), ..capture? }))
         }
         _ => None,
     };

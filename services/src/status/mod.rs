@@ -9,6 +9,7 @@
 mod capture;
 mod places;
 mod process;
+mod python;
 mod stack;
 
 use std::io;
@@ -24,6 +25,7 @@ pub use places::Place;
 pub use process::{Library, Process, Task};
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 
+use self::python::PythonThread;
 use crate::code::memory::OtherStack;
 use crate::mpi::useful;
 use crate::sampler::stacks::Runtimes;
@@ -44,6 +46,8 @@ pub struct Look {
     pub refusal: Option<io::Error>,
     /// Whether hooks see the calls to MPI of any process.
     pub has_measured_calls: bool,
+    /// Why the stacks of a process lack the frames of its Python.
+    pub python_obstacles: Vec<String>,
 }
 
 /// Makes the calling process ready to look at itself, and has hooks tell of its calls to MPI.
@@ -55,7 +59,14 @@ pub fn prepare(runtime: &'static Runtime) {
     }
 }
 
-fn describe(process: &Process, common: &Thread, task: &Task, mut place: Place, walk: Option<Walk>) -> (Thread, bool) {
+fn describe(
+    process: &Process,
+    common: &Thread,
+    task: &Task,
+    mut place: Place,
+    walk: Option<Walk>,
+    python: Option<&PythonThread>,
+) -> (Thread, bool) {
     let state = match &walk {
         Some(walk) if walk.was_running => State::Running,
         Some(_) if task.state == State::Running => State::Waiting,
@@ -65,8 +76,13 @@ fn describe(process: &Process, common: &Thread, task: &Task, mut place: Place, w
     let lasts = place.mpi.as_ref().and_then(|call| call.seconds).is_some_and(|seconds| seconds > LASTING);
     let caller = place.caller.filter(|_| walk.as_ref().is_none_or(|walk| !walk.is_whole() && lasts));
     let walk = caller.map(|caller| Capture::at(caller).unwind(OtherStack::of(process.reader))).or(walk);
-    let (is_whole, addresses) = walk.map(|walk| (walk.is_whole(), walk.addresses)).unwrap_or_default();
-    let mut stack = stack::Stack::new(&addresses, OtherStack::of(process.reader));
+    let (is_whole, is_captured) = (walk.as_ref().is_some_and(Walk::is_whole), walk.is_some() && caller.is_none());
+    let Walk { addresses, stack_pointers, python: seen, .. } = walk.unwrap_or_default();
+    let joined = python.and_then(|python| {
+        let (frames, fits) = if is_captured { seen? } else { (python.frames()?, true) };
+        Some(python.join(frames, addresses.iter().copied().zip(stack_pointers).filter(|_| fits)))
+    });
+    let mut stack = stack::Stack::new(joined.as_ref().unwrap_or(&addresses), OtherStack::of(process.reader));
     // The call has begun since the stack was taken, or has been left by `longjmp`.
     place.mpi.take_if(|_| is_whole && place.caller.is_none_or(|caller| !addresses.contains(&caller.pc)));
     if let Some(call) = place.mpi.as_ref().filter(|_| caller.is_some()) {
@@ -96,12 +112,14 @@ fn describe(process: &Process, common: &Thread, task: &Task, mut place: Place, w
 fn walk_all(
     processes: &[Process],
     tasks: &[Vec<Task>],
+    pythons: &HashMap<pid_t, PythonThread>,
     stop: Option<Stopper<'_>>,
 ) -> (HashMap<pid_t, Walk>, Option<io::Error>) {
     let (mut due, deadline) = (Vec::from_iter(tasks.iter().flatten().map(|task| task.id)), Instant::now() + PATIENCE);
     let (mut walks, mut refusal) = (HashMap::<_, Walk>::new(), None);
     for round in 0..ROUNDS {
-        let (mut captures, refused) = descriptors::privately(|| capture::all(&due, round, deadline, stop));
+        let frames = |thread| pythons.get(&thread)?.frames();
+        let (mut captures, refused) = descriptors::privately(|| capture::all(&due, round, deadline, stop, frames));
         (due, refusal) = (Vec::new(), refusal.or(refused));
         for (process, tasks) in processes.iter().zip(tasks) {
             let found = Vec::from_iter(tasks.iter().filter_map(|task| captures.remove_entry(&task.id)));
@@ -126,7 +144,9 @@ fn walk_all(
 /// Looks at all threads of some processes. Where the kernel refuses to sample one that runs, `stop` is tried.
 pub fn look(processes: &mut [Process], stop: Option<Stopper<'_>>) -> Look {
     let tasks: Vec<_> = descriptors::privately(|| processes.iter().map(Process::tasks).collect());
-    let (mut walks, refusal) = walk_all(processes, &tasks, stop);
+    processes.iter_mut().for_each(Process::find_python);
+    let pythons = python::threads(processes, &tasks);
+    let (mut walks, refusal) = walk_all(processes, &tasks, &pythons, stop);
     // This takes microseconds for each process, so the calls of all ranks are of nearly one moment.
     let places: Vec<_> = processes.iter_mut().zip(&tasks).map(|(process, tasks)| process.places(tasks)).collect();
     let has_measured_calls = places.iter().flatten().any(|place| place.has_measured_calls);
@@ -136,9 +156,12 @@ pub fn look(processes: &mut [Process], stop: Option<Stopper<'_>>) -> Look {
         let found = tasks.iter().zip(places).map(|(task, place)| (task, place, walks.remove(&task.id)));
         // A thread without a stack may have ended meanwhile.
         let present = found.filter(|(task, _, walk)| walk.is_some() || process.has(task));
-        present.map(|(task, place, walk)| describe(process, &common, task, place, walk)).collect()
+        present
+            .map(|(task, place, walk)| describe(process, &common, task, place, walk, pythons.get(&task.id)))
+            .collect()
     });
-    Look { threads: threads.collect(), refusal, has_measured_calls }
+    let python_obstacles = processes.iter().filter_map(|process| process.python.as_ref()?.as_ref().err().cloned());
+    Look { threads: threads.collect(), refusal, has_measured_calls, python_obstacles: python_obstacles.collect() }
 }
 
 /// The lines of `cali-status` for the calling process.

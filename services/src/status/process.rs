@@ -11,6 +11,7 @@ use caliper_profile::report::status::{State, Thread};
 use libc::pid_t;
 
 use super::places::{Peek, Place, Reader};
+use crate::code::python::{self, Python};
 use crate::code::{self, foreign};
 
 /// The names of the library's own threads.
@@ -35,7 +36,7 @@ pub struct Task {
     /// Its number, as the caller sees it.
     pub id: pid_t,
     /// The same inside its own PID namespace.
-    own_id: u32,
+    pub(super) own_id: u32,
     pub(super) name: String,
     /// See the type.
     pub state: State,
@@ -56,6 +57,8 @@ pub struct Process {
     copies: Vec<Reader>,
     /// `None` if it is the caller's.
     objects: Option<Vec<foreign::Loaded>>,
+    /// It is known after [`Process::find_python`].
+    pub(super) python: Option<Result<Python, String>>,
 }
 
 /// The value in a file `status` of `/proc`.
@@ -101,7 +104,16 @@ impl Process {
         let file = fs::read_link(format!("/proc/{reader}/exe")).unwrap_or_default();
         let file = file.file_name().map(|name| printable(name.as_encoded_bytes()).replace(" (deleted)", ""));
         let name = file.unwrap_or_else(|| field(&status, "Name").unwrap_or_default().to_owned());
-        Ok(Process { pid, reader, own_pid, library: Library::Absent, name, copies: Vec::new(), objects: None })
+        Ok(Process {
+            pid,
+            reader,
+            own_pid,
+            library: Library::Absent,
+            name,
+            copies: Vec::new(),
+            objects: None,
+            python: None,
+        })
     }
 
     /// The caller's.
@@ -195,6 +207,14 @@ impl Process {
         let (rank, ranks) = self.copies.iter().find_map(|copy| copy.rank(self.own_pid)).map(|it| it.position()).unzip();
         let (program, host) = (self.name.clone(), System::now().host);
         Thread { pid: self.pid as u32, rank, ranks, program, host, memory: self.memory(), ..Thread::default() }
+    }
+
+    /// Looks for Python among its objects. It opens files.
+    pub(super) fn find_python(&mut self) {
+        self.python = match &self.objects {
+            Some(objects) => foreign::python(self.reader, objects),
+            None => python::own::found().cloned(),
+        };
     }
 
     /// From now on, addresses of code are this process's.

@@ -93,6 +93,7 @@ pub(super) fn look(choice: &Choice, arguments: &Arguments) -> Result<Findings> {
     let mut rates = arguments.interval().map(|time| watch(&mut processes, time)).unwrap_or_default();
     let mut look = status::look(&mut processes, arguments.ptrace.then_some(&ptrace::capture));
     found.remarks.extend(look.refusal.map(|error| remark_on_perf(&error, arguments.ptrace)));
+    found.remarks.extend(look.python_obstacles);
     add_ranks(&processes, &mut look.threads, &tree);
     let parents = BTreeSet::from_iter(processes.iter().flat_map(|process| tree.ancestors(process.pid)));
     for threads in look.threads.into_iter().filter(|threads| arguments.all || !is_launcher(threads, &parents)) {

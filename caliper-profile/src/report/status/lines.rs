@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use caliper_format::text::printable;
 use caliper_query::width;
 
-use super::super::names::{abridged, clipped, file_name, is_libc_start, is_library, is_placeless, is_start_up, plain};
+use super::super::names::{
+    abridged, clipped, file_name, is_libc_start, is_library, is_placeless, is_start_up, of_python, plain,
+};
 use super::{Direction, Message, MpiCall, RankSet, State, Thread};
 
 /// Threads that differ only in their iterations or their peers get a line for each, unless there are more than so many.
@@ -60,10 +62,12 @@ impl Thread {
         self.call_name().or_else(outermost)
     }
 
-    /// The innermost line of the program's own source, without its folder.
+    /// The innermost line of the program's own source, without its folder. An extension of Python may have no lines.
     fn source_line(&self) -> Option<&str> {
-        let mut frames = self.program_frames().iter().zip(self.lines.get(self.library_frames..)?);
-        frames.find(|(name, _)| !is_library(&plain(name), name))?.1.as_deref().map(file_name)
+        let frames = self.program_frames().iter().zip(self.lines.get(self.library_frames..)?);
+        let own = frames.filter(|(name, _)| !is_library(&plain(name), name));
+        let of_python = own.clone().find(|(name, _)| of_python(name).is_some());
+        of_python.or_else(|| own.clone().next())?.1.as_deref().map(file_name)
     }
 
     /// The program's functions, outermost first, and the one that they have called.

@@ -7,19 +7,22 @@ use caliper_core::cpu::{self, Memory};
 use super::layout::{Layout, VERSIONS};
 use super::objects::{Text, field, line_of};
 
+/// A longer list of states is taken for a circle.
+pub const MOST_THREADS: usize = 1 << 16;
+
 /// CPython's runtime, as the symbols of a process tell of it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Interpreter {
     layout: Layout,
     runtime: u64,
     code_type: u64,
     /// The code of `_PyEval_EvalFrameDefault`, which runs bytecode.
-    pub evaluator: Range<u64>,
+    pub(super) evaluator: Range<u64>,
 }
 
 /// A frame of Python, as a code object and a place in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Call {
+pub(super) struct Call {
     pub(super) code: u64,
     /// The bytes of code before its instruction.
     pub(super) offset: i64,
@@ -35,7 +38,7 @@ pub(super) enum Link {
 
 /// A function as its code object has it.
 #[derive(Debug, Default)]
-pub struct Code {
+pub(super) struct Code {
     pub(super) name: Text<256>,
     pub(super) file: Text<1024>,
     /// Its first line if its file may have others of that name, and else 0.
@@ -53,6 +56,9 @@ fn minor_version(symbol: &mut impl FnMut(&str) -> Option<Range<u64>>, memory: &m
 }
 
 impl Interpreter {
+    /// How the names start that [`Interpreter::find`] asks for.
+    pub const PREFIXES: [&str; 3] = ["Py", "_Py", "pypy_main"];
+
     /// The process's Python if it has one, or a sentence that says why that cannot be read. `symbol` gives the
     /// addresses of the first definition of an exported name.
     pub fn find(
@@ -99,15 +105,22 @@ impl Interpreter {
         self.layout.in_c_frame.map_or(Some(frame), |offset| field(memory, frame, offset))
     }
 
-    /// Whether a `PyThreadState` is that of a thread, by its id in its own PID namespace, and has frames.
-    pub(super) fn is_state_of(&self, thread: libc::pid_t, state: u64, memory: &mut impl Memory) -> bool {
+    /// The id of the thread that a `PyThreadState` is of, in its own PID namespace, if it has frames.
+    pub(super) fn thread_of(&self, state: u64, memory: &mut impl Memory) -> Option<libc::pid_t> {
+        self.innermost(state, memory).filter(|&frame| frame != 0)?;
         // Its `native_thread_id` is missing before 3.11, and in early releases stays the parent's after a `fork`.
-        let id = field(memory, state, self.layout.pthread).and_then(|own| field(memory, own, cpu::ID_IN_PTHREAD));
-        id.is_some_and(|id| id as libc::pid_t == thread) && self.innermost(state, memory).is_some_and(|at| at != 0)
+        let pthread = field(memory, state, self.layout.pthread)?;
+        field(memory, pthread, cpu::ID_IN_PTHREAD).map(|id| id as libc::pid_t)
     }
 
-    /// Searches the newest states of all interpreters for that of a thread, in at most so many steps.
-    pub fn state_of(&self, thread: libc::pid_t, steps: usize, memory: &mut impl Memory) -> Option<u64> {
+    /// Searches the states of all interpreters, newest first and in at most so many steps. `is_wanted` is given the
+    /// thread and the address of each that has frames.
+    pub fn find_state(
+        &self,
+        steps: usize,
+        memory: &mut impl Memory,
+        mut is_wanted: impl FnMut(libc::pid_t, u64) -> bool,
+    ) -> Option<u64> {
         let layout = &self.layout;
         let mut interpreter = field(memory, self.runtime, layout.first_interpreter)?;
         let mut state = field(memory, interpreter, layout.first_thread)?;
@@ -115,7 +128,7 @@ impl Interpreter {
             if state == 0 {
                 interpreter = field(memory, interpreter, layout.next_interpreter)?;
                 state = field(memory, interpreter, layout.first_thread)?;
-            } else if self.is_state_of(thread, state, memory) {
+            } else if self.thread_of(state, memory).is_some_and(|thread| is_wanted(thread, state)) {
                 return Some(state);
             } else {
                 state = field(memory, state, layout.next_thread)?;

@@ -11,7 +11,7 @@ use crate::code::unwind::MOST_FRAMES;
 
 /// What the code of a native frame is part of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
+pub(super) enum Owner {
     /// `libpython`, or the program `python`. A program that has the interpreter linked into it is [`Owner::Other`].
     Interpreter,
     /// What starts the process and its threads: the C library, and our hooks.
@@ -24,52 +24,37 @@ pub enum Owner {
 #[derive(Clone, Copy, Debug)]
 pub struct Native {
     /// An address in its code. That of the outermost is [`Reason::CallersNotSeen`] if the stack is cut short.
-    pub pc: u64,
+    pub(super) pc: u64,
     /// Its stack pointer.
-    pub sp: u64,
+    pub(super) sp: u64,
     /// Whose code that is.
-    pub owner: Owner,
-}
-
-/// A frame of a joined stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Joined<T> {
-    /// Its position among the native frames.
-    Native(usize),
-    /// What the caller has made of the function and the line.
-    Python(T),
+    pub(super) owner: Owner,
 }
 
 /// The frames of Python of one thread, innermost first.
-#[derive(Debug)]
-pub struct Frames<T> {
-    /// Each with the address of its [`Link::Entry`], which [`Frames::join`] makes the position of its native frame.
-    all: Vec<(T, u64)>,
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Frames {
+    /// The address of each, and that of its [`Link::Entry`], which [`Frames::join`] makes the position of its native frame.
+    all: Vec<(u64, u64)>,
 }
 
-impl<T> Default for Frames<T> {
-    fn default() -> Self {
-        Frames { all: Vec::new() }
-    }
-}
-
-impl<T: Copy> Frames<T> {
+impl Frames {
     /// After this nothing allocates.
-    pub fn reserve(&mut self) {
+    pub(super) fn reserve(&mut self) {
         self.all.clear();
         self.all.reserve_exact(MOST_FRAMES);
     }
 
-    /// Reads those of a thread's state, or fails if there are none. `name` is given each function with its line.
-    pub fn read(
+    /// Reads those of a thread's state, or fails if there are none. `name` gives a function's line its address.
+    pub(super) fn read(
         &mut self,
         python: &Interpreter,
         state: u64,
         memory: &mut impl Memory,
-        mut name: impl FnMut(&Code, u32) -> T,
+        mut name: impl FnMut(&Code, u32) -> u64,
     ) -> Option<()> {
         // A recursion has the same calls over and over.
-        let (mut recent, mut code, mut entered) = ([None::<(Call, Option<T>)>; 8], Code::default(), 0);
+        let (mut recent, mut code, mut entered) = ([None::<(Call, Option<u64>)>; 8], Code::default(), 0);
         self.all.clear();
         python.walk(state, 2 * MOST_FRAMES, memory, |link, memory| {
             match link {
@@ -126,7 +111,7 @@ impl<T: Copy> Frames<T> {
     }
 
     /// Gives `each` the frames of both kinds, innermost first. It follows a [`Frames::read`] that has succeeded.
-    pub fn join(&mut self, python: &Interpreter, native: &[Native], mut each: impl FnMut(Joined<T>)) {
+    pub(super) fn join(&mut self, python: &Interpreter, native: &[Native], mut each: impl FnMut(u64)) {
         let is_cut = |frame: &Native| frame.pc == Reason::CallersNotSeen.address();
         let is_hidden = |frame: &Native| frame.owner == Owner::Interpreter || python.evaluator.contains(&frame.pc);
         // Where those go whose native frame is not found.
@@ -141,12 +126,12 @@ impl<T: Copy> Frames<T> {
         let mut frames = self.all.iter().peekable();
         for at in 0..=if is_embedded { native.len() } else { outermost } {
             while let Some(&(frame, _)) = frames.next_if(|(_, host)| *host <= at as u64) {
-                each(Joined::Python(frame));
+                each(frame);
             }
             let Some(frame) = native.get(at).filter(|_| is_embedded || at < outermost) else { continue };
             // Python's frames tell who has called code that cannot be unwound, such as the kernels of OpenBLAS.
             if !is_hidden(frame) && (is_embedded || !is_cut(frame)) {
-                each(Joined::Native(at));
+                each(frame.pc);
             }
         }
     }

@@ -11,14 +11,10 @@ mod join;
 mod layout;
 mod names;
 mod objects;
-pub(crate) mod own;
+pub mod own;
+mod process;
 
-pub use interpreter::{Code, Interpreter};
-pub use join::{Frames, Joined, Native, Owner};
+pub use interpreter::{Interpreter, MOST_THREADS};
+pub use join::Frames;
 pub use names::Function;
-
-/// Whether a file, by its name without the folder, has the interpreter and nothing else.
-pub fn is_interpreter(file: &[u8]) -> bool {
-    let name = file.strip_prefix(b"lib").or(file.strip_prefix(b"platform-")).unwrap_or(file);
-    name.strip_prefix(b"python").is_some_and(|version| version.first().is_none_or(u8::is_ascii_digit))
-}
+pub use process::Python;

@@ -21,7 +21,7 @@ fn bytes(memory: &mut impl Memory, start: u64, count: u64) -> impl Iterator<Item
 
 /// A string in UTF-8, without the heap.
 #[derive(Debug)]
-pub struct Text<const N: usize> {
+pub(super) struct Text<const N: usize> {
     bytes: [u8; N],
     length: usize,
 }

@@ -3,7 +3,6 @@
 //! Rule: no read faults. A thread reads its own frames directly, since nobody else frees them before Python ends, and
 //! tries each page first. The kernel copies all else: other threads' frames, the list of states, and all from the end on.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -11,26 +10,18 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use caliper_core::cpu::Memory;
 use caliper_core::os::{self, KeepErrno};
 
-use super::{Code, Frames, Interpreter, Joined, Native, Owner};
-use crate::code::generated::{self, Language};
-use crate::code::headers::SYSTEM;
+use super::join::{Native, Owner};
+use super::{Frames, Interpreter, MOST_THREADS, Python};
+use crate::code::generated;
 use crate::code::memory::{Noting, OtherStack, OwnStack, Word};
 use crate::code::object::Object;
-use crate::code::own;
 use crate::code::placeless::Reason;
-use crate::code::unwind::{MOST_FRAMES, with_file_name};
+use crate::code::unwind::MOST_FRAMES;
 
-/// How many states are searched for a thread that shows the interpreter on its stack, and for one that may not be Python's.
-const LONG_SEARCH: usize = 1 << 16;
+/// How many states are searched for a thread whose stack does not show the interpreter, and is cut short.
 const SHORT_SEARCH: usize = 32;
 /// If the frames could not be read so many times and never otherwise, they are not understood.
 const MOST_FAILURES: u32 = 10;
-
-struct Python {
-    interpreter: Interpreter,
-    /// Those of `libpython` and the program `python`.
-    objects: Vec<Range<u64>>,
-}
 
 static PYTHON: OnceLock<Result<Python, String>> = OnceLock::new();
 static FAILURES: AtomicU32 = AtomicU32::new(0);
@@ -50,16 +41,15 @@ pub(in crate::code) fn notice(objects: &[Object<'_>]) {
     let symbol = |name: &str| objects.iter().find_map(|object| object.tables()?.definition(name.as_bytes()));
     let Some(found) = Interpreter::find(symbol, &mut OwnStack::default()) else { return };
     let program = std::env::current_exe().unwrap_or_default();
-    let is_of_python = |object: &&Object<'_>| match object.file() {
-        [] => super::is_interpreter(program.file_name().unwrap_or_default().as_encoded_bytes()),
-        file => super::is_interpreter(file),
-    };
-    let ranges = objects.iter().filter(is_of_python).map(|object| object.range());
-    let objects = ranges.map(|range| range.start as u64..range.end as u64).collect();
-    if found.is_ok() {
-        generated::prepare();
-    }
-    _ = PYTHON.set(found.map(|interpreter| Python { interpreter, objects }));
+    let program = program.file_name().unwrap_or_default().as_encoded_bytes();
+    let objects =
+        objects.iter().map(|object| (if object.name.is_empty() { program } else { object.file() }, object.range()));
+    _ = PYTHON.set(found.map(|interpreter| Python::new(interpreter, objects)));
+}
+
+/// That which the process has, or why it cannot be read.
+pub fn found() -> Option<&'static Result<Python, String>> {
+    PYTHON.get()
 }
 
 /// Why stacks lack the frames of the process's Python, if they do.
@@ -83,34 +73,15 @@ pub fn exists() -> bool {
     python().is_some()
 }
 
-impl Python {
-    fn owner(&self, pc: u64) -> Owner {
-        let is_system = |file: &[u8]| SYSTEM.iter().any(|start| file.starts_with(start.as_bytes()));
-        match () {
-            () if self.objects.iter().any(|object| object.contains(&pc)) => Owner::Interpreter,
-            () if own::contains(pc) || with_file_name(pc, is_system) == Some(true) => Owner::System,
-            () => Owner::Other,
-        }
+#[inline(never)]
+fn read_copied(python: &Python, thread: libc::pid_t, steps: usize, frames: &mut Frames) -> Option<()> {
+    let (_errno, memory, last) = (KeepErrno::now(), &mut OtherStack::default(), last_state(thread));
+    let mut state = last.load(Relaxed);
+    if python.interpreter.thread_of(state, memory) != Some(thread) {
+        state = python.interpreter.find_state(steps, memory, |other, _| other == thread)?;
+        last.store(state, Relaxed);
     }
-
-    /// Reads a thread's frames from the state that it had last, if that is still its own.
-    fn read(&self, thread: libc::pid_t, frames: &mut Frames<u64>, memory: &mut impl Memory) -> Option<()> {
-        let state = last_state(thread).load(Relaxed);
-        let name = |code: &Code, line| {
-            generated::address(Language::Python, code.name.as_bytes(), code.file.as_bytes(), code.namesake, line)
-        };
-        self.interpreter.is_state_of(thread, state, memory).then_some(())?;
-        frames.read(&self.interpreter, state, memory, name)
-    }
-
-    #[inline(never)]
-    fn read_copied(&self, thread: libc::pid_t, steps: usize, frames: &mut Frames<u64>) -> Option<()> {
-        let (_errno, memory) = (KeepErrno::now(), &mut OtherStack::default());
-        if !self.interpreter.is_state_of(thread, last_state(thread).load(Relaxed), memory) {
-            last_state(thread).store(self.interpreter.state_of(thread, steps, memory)?, Relaxed);
-        }
-        self.read(thread, frames, memory)
-    }
+    python.read(thread, state, frames, memory)
 }
 
 /// What the frames of Python in a stack have come from.
@@ -127,7 +98,7 @@ pub enum Source {
 #[derive(Debug, Default)]
 pub struct Stacks {
     native: Vec<Native>,
-    frames: Frames<u64>,
+    frames: Frames,
     /// If there is a list, it gets the words that a thread reads for its own frames. While all of them are the same, so
     /// are the frames, and each can be read if the state can and those before it are the same.
     pub words: Option<Vec<Word>>,
@@ -140,18 +111,24 @@ impl Stacks {
     }
 
     fn read(&mut self, python: &Python, thread: libc::pid_t, steps: usize) -> Option<Source> {
-        fn directly(python: &Python, thread: libc::pid_t, frames: &mut Frames<u64>, memory: &mut impl Memory) -> bool {
-            !python.interpreter.is_finalizing(memory) && python.read(thread, frames, memory).is_some()
+        fn directly(
+            python: &Python,
+            (thread, state): (libc::pid_t, u64),
+            frames: &mut Frames,
+            memory: &mut impl Memory,
+        ) -> bool {
+            !python.interpreter.is_finalizing(memory) && python.read(thread, state, frames, memory).is_some()
         }
-        let (frames, memory) = (&mut self.frames, &mut OwnStack::default());
+        let (frames, memory, state) = (&mut self.frames, &mut OwnStack::default(), last_state(thread).load(Relaxed));
         let is_read = thread == os::thread_id()
             && match &mut self.words {
-                Some(words) => directly(python, thread, frames, &mut Noting(memory, words)),
-                None => directly(python, thread, frames, memory),
+                Some(words) => directly(python, (thread, state), frames, &mut Noting(memory, words)),
+                None => directly(python, (thread, state), frames, memory),
             };
-        match is_read {
-            true => Some(Source::Words(last_state(thread).load(Relaxed))),
-            false => python.read_copied(thread, steps, frames).map(|()| Source::Other),
+        if is_read {
+            Some(Source::Words(state))
+        } else {
+            read_copied(python, thread, steps, frames).map(|()| Source::Other)
         }
     }
 
@@ -179,12 +156,12 @@ impl Stacks {
             words.clear();
         }
         self.native.clear();
-        self.native.extend(native.take(MOST_FRAMES).map(|(pc, sp)| Native { pc, sp, owner: python.owner(pc) }));
+        self.native.extend(native.take(MOST_FRAMES).map(|frame| python.native(frame)));
         let (native, cut) = (&self.native[..], Reason::CallersNotSeen.address());
         let evaluates = native.iter().any(|frame| python.interpreter.evaluator.contains(&frame.pc));
         let is_python = evaluates || native.iter().any(|frame| frame.owner == Owner::Interpreter);
         let may_be_python = is_python || native.last().is_some_and(|frame| frame.pc == cut);
-        let steps = if is_python { LONG_SEARCH } else { SHORT_SEARCH };
+        let steps = if is_python { MOST_THREADS } else { SHORT_SEARCH };
         let source = may_be_python.then(|| self.read(python, thread, steps)).flatten();
         let native = &self.native;
         let Some(source) = source else {
@@ -195,16 +172,7 @@ impl Stacks {
             return if evaluates { Source::Other } else { Source::Nothing };
         };
         HAS_SUCCEEDED.store(true, Relaxed);
-        let mut count = 0;
-        self.frames.join(&python.interpreter, native, |frame| {
-            count += 1;
-            match frame {
-                _ if count > depth.min(MOST_FRAMES) => {}
-                _ if count == MOST_FRAMES => each(cut),
-                Joined::Native(at) => each(native[at].pc),
-                Joined::Python(address) => each(address),
-            }
-        });
+        python.join(&mut self.frames, native, depth, each);
         source
     }
 
