@@ -43,12 +43,16 @@ def in_short(path):
     return re.sub(r"\*( \*)+", "*", " ".join(name[1] if name else "*" for name in names))
 
 
+@pytest.mark.alone
 def test_each_kind_of_frame_is_in_its_place(cali, python):
     done = cali.launch("-o", "job", "--", python, PROGRAMS / "shapes.py")
     assert "== CALIPER" not in done.stderr
     paths = call_paths(cali, "job.cali")
     ends = ["__init__", "größe_網", "numbers", "* task", "sort * compare", "generated first", "generated other"]
-    expected = {f"<module> main {end} burn" for end in [*ends, " ".join(["recurse"] * 21)]} | {"* burn", "* nap *"}
+    expected = {f"<module> main {end} burn" for end in [*ends, " ".join(["recurse"] * 21)]} | {
+        "* worker burn",
+        "* nap *",
+    }
     found = {in_short(path) for path in paths}
     assert expected <= found
     # No other path leads there, but for one that is too deep.
@@ -103,6 +107,7 @@ def test_a_function_keeps_its_time_in_code_that_cannot_be_unwound(cali):
     assert kernels and {path[:2] for path in kernels} == {("<module> [<string>]", "linalg [<string>]")}
 
 
+@pytest.mark.alone
 def test_namesakes_are_told_apart(cali):
     files = ["one/__init__.py", "one/tools.py", "two/__init__.py", "two/tools.py", "app.py"]
     for file in map(Path, files):
@@ -131,6 +136,7 @@ def test_memory_and_files_are_those_of_python_functions(cali):
     }
 
 
+@pytest.mark.alone
 def test_a_program_that_loads_python_keeps_its_own_frames(cali):
     library = Path(sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("INSTSONAME"))
     if not library.exists() or ".so" not in library.name:
@@ -140,6 +146,7 @@ def test_a_program_that_loads_python_keeps_its_own_frames(cali):
     assert ends == {("main", "run_script", "<module> [<string>]", "script [<string>]")}
 
 
+@pytest.mark.alone
 def test_a_profile_without_call_paths_has_python_functions_too(cali):
     program = [sys.executable, "-c", "def hot():\n sum(range(10_000_000))\nhot()"]
     assert "hot [<string>]" in cali.launch("--config", "sample-report", "--", *program).stderr

@@ -6,7 +6,7 @@ void PyEval_EvalFrameEx(void) {}
 
 __attribute__((noinline)) void _PyEval_EvalFrameDefault(void)
 {
-    for (volatile long i = 0; i < 200000000; i++) {}
+    for (volatile long i = 0; i < 500000000; i++) {}
 }
 
 int main(void)

@@ -45,6 +45,10 @@ def sort():
     ctypes.CDLL(None).qsort((ctypes.c_int * 2)(), 2, 4, callback)
 
 
+def worker():
+    burn(), burn(), burn()
+
+
 def nap():
     time.sleep(0.2)
 
@@ -82,7 +86,7 @@ def main():
     generated("first"), generated("other"), far()
     sys.setrecursionlimit(5000)
     recurse(20), recurse(2000)
-    threads = [threading.Thread(target=target) for target in (burn, nap)]
+    threads = [threading.Thread(target=target) for target in (worker, nap)]
     [thread.start() for thread in threads], [thread.join() for thread in threads]
 
 

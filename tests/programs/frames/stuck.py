@@ -1,4 +1,4 @@
-"""The main thread waits in a callback of a C function, one thread waits for a lock, and one computes if there is an argument."""
+"""One thread waits in a callback of a C function, one for a lock, and one computes if there is an argument."""
 
 import ctypes
 import sys

@@ -1,4 +1,4 @@
-"""usage: workers.py fork|spawn|forkserver|threads|mpi
+"""usage: workers.py fork|spawn|threads|mpi
 
 Two workers each run `parse` and `check`, and print the CPU time that those took."""
 
