@@ -76,7 +76,8 @@ RELIABILITY := $(addprefix tests/,test_packaging.py test_spack.py test_python.py
     test_scopes_and_sizes.py test_tool_sizes.py test_symbols.py test_harm.py test_mpi_roll_call.py test_losses.py test_reader.py \
     test_libraries.py test_call_paths.py test_signals.py test_stress.py test_cmake_adiak.py test_pcp.py test_lammps.py \
     test_overview.py test_cuda.py test_rocm.py test_sampled_waits.py test_states.py test_heap_profile.py test_io_profile.py \
-    test_ranks.py test_waits.py test_status_ranks.py test_status.py test_python_frames.py test_jit_names.py)
+    test_ranks.py test_waits.py test_status_ranks.py test_status.py test_python_frames.py test_jit_names.py \
+    test_python_tasks.py)
 # Many tests wait, so it takes three to keep two cores busy.
 TEST_JOBS ?= 3
 QUICK := $(addprefix --ignore=,$(RELIABILITY) tests/test_slurm.py)

@@ -8,7 +8,7 @@ module caliper_mod
   implicit none
   private :: c_associated, c_bool, c_char, c_double, c_null_char, c_text, trimmed_length
 
-  integer, parameter :: cali_id_t = c_int64_t
+  integer, parameter :: cali_id_t = c_int64_t, cali_context_t = c_int64_t
 
   integer(c_int), parameter :: cali_attr_default = 0, cali_attr_asvalue = 1, cali_attr_nomerge = 2
   integer(c_int), parameter :: cali_attr_scope_process = 12, cali_attr_scope_thread = 20, cali_attr_scope_task = 24

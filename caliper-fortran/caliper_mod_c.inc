@@ -1,4 +1,4 @@
-! The C functions that caliper_mod calls. The first five need no conversion, so programs call them directly.
+! The C functions that caliper_mod calls. The first eight need no conversion, so programs call them directly.
 ! Each has its own interface, because gfortran 12 passes a value by reference through a shared abstract one.
 
 interface
@@ -9,6 +9,19 @@ interface
   end subroutine
 
   subroutine cali_resume() bind(c)
+  end subroutine
+
+  function cali_current_context() bind(c)
+    import
+    integer(cali_context_t) :: cali_current_context
+  end function
+
+  subroutine cali_enter_context(context) bind(c)
+    import
+    integer(cali_context_t), value :: context
+  end subroutine
+
+  subroutine cali_leave_context() bind(c)
   end subroutine
 
   subroutine cali_mpi_init() bind(c)

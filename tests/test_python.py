@@ -1,6 +1,5 @@
 """pycaliper, as pip installs it from the checkout."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,14 +8,6 @@ from harness import CURRENT, HERE, ROOT, RUNS_MAKE, environment, matching, read,
 pytestmark = RUNS_MAKE
 
 TRACE = {"CONFIG": "event-trace,output=run.cali", "STRICT": "true", **CURRENT}
-
-
-@pytest.fixture(scope="module")
-def venv(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("venv")
-    shell(sys.executable, "-m", "venv", folder)
-    shell(folder / "bin/pip", "install", ROOT, timeout=900)
-    return folder
 
 
 def scenario(venv, *arguments, status=0, **settings):

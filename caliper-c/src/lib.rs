@@ -26,5 +26,6 @@ mod region_profile;
 mod runtimes;
 mod service;
 mod snapshot;
+mod tasks;
 mod tree;
 mod variant;

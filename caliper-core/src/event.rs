@@ -50,6 +50,8 @@ pub struct Event<'a> {
     pub is_unfinished: bool,
     /// Whether the library ends or begins a region at the edge of a collection window.
     pub is_clipped: bool,
+    /// Whether it does so because a generator yields or goes on. Such an event is clipped too.
+    pub is_yield: bool,
     /// Whether it is a call that a hook has seen, which no blackboard holds and no region counts.
     pub is_call: bool,
     /// The tip of the branch that changes.
@@ -60,8 +62,8 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     pub(crate) fn new(kind: EventKind, attribute: &'static Attribute, value: Value<'a>, began: Ticks) -> Event<'a> {
-        let (is_unfinished, is_clipped, is_call, branch, node) = Default::default();
-        Event { kind, attribute, value, began, is_unfinished, is_clipped, is_call, branch, node }
+        let (is_unfinished, is_clipped, is_yield, is_call, branch, node) = Default::default();
+        Event { kind, attribute, value, began, is_unfinished, is_clipped, is_yield, is_call, branch, node }
     }
 
     /// Adds it to a snapshot as `event.begin#name=value` or the like. In the tree, that extends the branch that changes.

@@ -40,10 +40,10 @@ pub use plan::{
 };
 pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{
-    Amender, Arguments, Call, CallContext, Callback, Callbacks, Cause, Channel, ChannelSpec, Description, Ending,
-    Flush, HookNotice, Marks, Moment, Notice, Progress, QuickMarks, Results, Runtime, Sample, Service, Setup, State,
-    Subscriber, Subscription, Target, Thread, ThreadService, Unmeasured, Which, as_program, fork, stop_calling_thread,
-    tier, tls,
+    Amender, Arguments, Call, CallContext, Callback, Callbacks, Cause, Channel, ChannelSpec, Context, Description,
+    Ending, Flush, Generator, HookNotice, Marks, Moment, Notice, Progress, QuickMarks, Results, Runtime, Sample,
+    Service, Setup, State, Subscriber, Subscription, Target, Task, Thread, ThreadService, Unmeasured, Which,
+    as_program, fork, stop_calling_thread, tier, tls,
 };
 pub use stopwatch::Stopwatch;
 pub use summary::{Statistic, Summary};

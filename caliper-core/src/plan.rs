@@ -272,6 +272,10 @@ impl Plan {
         self.declarations.iter().any(|own| own.keeps == Keeping::Statistics)
     }
 
+    pub(crate) fn is_trace(&self) -> bool {
+        self.declarations.iter().any(|own| own.keeps == Keeping::Trace)
+    }
+
     /// Whether its records only ever grow in number, so that a flush can go on where an earlier one stopped.
     pub fn only_appends(&self) -> bool {
         !self.declarations.iter().any(|own| own.revises_records)
@@ -354,6 +358,16 @@ impl Plan {
         }
     }
 
+    /// Makes one branch of the thread's regions and its outer context, once the snapshot has its event. Other readers
+    /// than ours take a path from one branch only.
+    #[inline]
+    pub(crate) fn join(outer: NodeId, tree: &SharedTree, nodes: &mut NodeCache, snapshot: &mut RecordBuf) {
+        if outer != NO_NODE && snapshot.nodes.get(1) == Some(&outer) && !crate::memory::is_short() {
+            snapshot.nodes[1] = nodes.join(tree, tree.get(snapshot.nodes[0]), tree.get(outer)).id;
+            snapshot.nodes.remove(0);
+        }
+    }
+
     /// Whether an event is of something that is visited. Anything else would add to the region around it.
     #[inline]
     fn has_visits(event: &Event<'_>) -> bool {
@@ -369,6 +383,7 @@ impl Plan {
             }
             Quantity::Since(Start::Begin { of_sets, of_visits_only }) => event.is_some_and(|event| {
                 event.began >= self.origin
+                    && !event.is_yield
                     && (event.kind == EventKind::End || of_sets)
                     && (!of_visits_only || Self::has_visits(event))
             }),

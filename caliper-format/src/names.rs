@@ -41,6 +41,11 @@ pub const OFFSET: Renamed = Renamed { classic: "time.offset", current: "time.off
 /// Why records of the `timestamp` service lack [`OFFSET`], for a warning.
 pub const WHY_NO_OFFSET: &str = "under the classic names, timestamp adds it only with CALI_TIMER_OFFSET=true. With CALI_NAMES=current it always does";
 
+/// In a trace: the number of the task that a record is of. Tasks that live at the same time have different ones.
+pub const TASK: &str = "cali.task";
+/// In a trace with samples: 1 in a record whose duration is a wait of its task, which no sample stands for.
+pub const TASK_RESUMED: &str = "cali.task.resumed";
+
 const ALL: [Renamed; 6] = [FUNCTION, ANNOTATION, STATEMENT, DURATION, INCLUSIVE_DURATION, OFFSET];
 
 /// Prefixes of derived names whose values keep the unit of what they derive from.

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast, overload
 
 from . import _native
+from ._wrappers import wrapper_for
 
 __all__ = ["annotate_function", "region"]
 
@@ -38,22 +39,16 @@ def annotate_function(name: str | None = None, annotation_type: str = "region") 
 def annotate_function(name: Any = None, annotation_type: str = "region") -> Any:
     """Marks each call of a function as a region, which has the function's name unless one is given.
 
-    The region also ends when the function raises. annotation_type is "region", "phase" or "comm_region".
+    The region also ends when the function raises. That of a coroutine lasts until it returns, with its waits. That of a
+    generator is open while the generator runs, and not while its caller has an item.
+
+    annotation_type is "region", "phase" or "comm_region".
     """
     if callable(name):
         return annotate_function()(name)
 
     def decorate(function: Function) -> Function:
         begin, end = _native.marks(name or function.__name__, annotation_type)
-
-        @functools.wraps(function)
-        def marked(*arguments: Any, **keywords: Any) -> Any:
-            begin()
-            try:
-                return function(*arguments, **keywords)
-            finally:
-                end()
-
-        return cast(Function, marked)
+        return cast(Function, functools.wraps(function)(wrapper_for(function)(function, begin, end)))
 
     return decorate

@@ -47,6 +47,19 @@ unsafe extern "C" {
     pub fn cali_impl_end_loop(name: *const c_char, length: usize);
     pub fn cali_impl_begin_loop(name: *const c_char) -> Id;
 
+    pub safe fn cali_impl_context_new() -> *mut c_void;
+    pub fn cali_impl_context_enter(context: *mut c_void);
+    pub safe fn cali_leave_context();
+    pub fn cali_impl_context_delete(context: *mut c_void);
+    pub safe fn cali_impl_task_new() -> *mut c_void;
+    pub fn cali_impl_task_resume(task: *mut c_void);
+    pub fn cali_impl_task_suspend(task: *mut c_void);
+    pub fn cali_impl_task_delete(task: *mut c_void);
+    pub safe fn cali_impl_generator_new() -> *mut c_void;
+    pub fn cali_impl_generator_resume(generator: *mut c_void);
+    pub fn cali_impl_generator_suspend(generator: *mut c_void);
+    pub fn cali_impl_generator_delete(generator: *mut c_void);
+
     pub fn cali_create_attribute(name: *const c_char, value_type: c_uint, properties: c_int) -> Id;
     pub fn cali_find_attribute(name: *const c_char) -> Id;
     pub safe fn cali_attribute_name(attribute: Id) -> *const c_char;

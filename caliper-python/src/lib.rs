@@ -3,6 +3,7 @@
 mod abi;
 mod manager;
 mod regions;
+mod tasks;
 mod text;
 mod values;
 
@@ -16,6 +17,8 @@ mod _native {
     use crate::manager::Manager;
     #[pymodule_export]
     use crate::regions::{begin_loop, end_loop, marks};
+    #[pymodule_export]
+    use crate::tasks::{Context, Generator, Steps, current_context, running_task};
     use crate::text::{Text, copied};
     #[pymodule_export]
     use crate::values::{

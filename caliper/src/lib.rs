@@ -16,6 +16,9 @@
 //! a configuration the marks cost a few nanoseconds and do nothing that can be seen. A program can also make the
 //! choice itself, with a [`ConfigManager`].
 //!
+//! A guard belongs to its thread. For a future use [`AnnotateFuture::in_region`], and for a thread pool a [`Context`].
+//! With the feature `tracing`, `TracingLayer` makes regions of the spans of that crate.
+//!
 //! Every function may be called on any thread and at any time, and none panics. Wrong use gets one warning on
 //! standard error, and measuring goes on.
 
@@ -26,8 +29,12 @@ mod attribute;
 pub mod callbacks;
 mod channel;
 mod config;
+mod context;
+mod future;
 #[doc(hidden)]
 pub mod inspect;
+#[cfg(feature = "tracing")]
+mod layer;
 mod lifecycle;
 mod manager;
 mod mark;
@@ -40,6 +47,8 @@ mod region;
 mod region_times;
 mod roctx;
 mod snapshot;
+#[doc(hidden)]
+pub mod tasks;
 
 pub use async_event::{AsyncEvent, push_async_event};
 pub use attribute::{Attribute, ValueGuard, globals, set_global};
@@ -47,6 +56,10 @@ pub use caliper_core::RegionKind;
 pub use caliper_format::{Properties, Type, Value};
 pub use channel::{Channel, ChannelOptions, flush, push_snapshot};
 pub use config::ConfigError;
+pub use context::{Context, Entered};
+pub use future::{AnnotateFuture, Annotated};
+#[cfg(feature = "tracing")]
+pub use layer::TracingLayer;
 pub use lifecycle::{
     finish, guarded, init, is_initialized, pause, preset, read_environment, resume, set, warn_of_misuse,
 };

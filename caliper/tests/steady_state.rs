@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use caliper::{Attribute, ConfigManager, Loop, Properties, Type};
+use caliper::{Attribute, ConfigManager, Context, Loop, Properties, Type};
 
 struct Counting;
 
@@ -39,6 +39,17 @@ fn allocations(count: usize, names: &[String]) -> u64 {
     ALLOCATIONS.get() - before
 }
 
+/// Those in `count` jobs.
+fn allocations_of_jobs(count: usize) -> u64 {
+    let before = ALLOCATIONS.get();
+    for _ in 0..count {
+        caliper::region!("submit");
+        let _entered = Context::current().enter();
+        caliper::region!("job");
+    }
+    ALLOCATIONS.get() - before
+}
+
 #[test]
 fn annotations_allocate_nothing_in_steady_state() {
     let names: Vec<_> = (0..100).map(|number| format!("kernel {number}")).collect();
@@ -54,6 +65,9 @@ fn annotations_allocate_nothing_in_steady_state() {
         let allowed = if config.contains("trace") { 4 } else { 0 };
         let counted = allocations(20_000, &names);
         assert!(counted <= allowed, "{config}: {counted}");
+        allocations_of_jobs(20_000);
+        let counted = allocations_of_jobs(20_000);
+        assert!(counted <= allowed, "jobs with {config}: {counted}");
         manager.added().iter().filter_map(caliper::Recipe::channel).for_each(caliper::Channel::clear);
     }
 }

@@ -51,6 +51,19 @@ void cali_end_comm_region(const char* name);
 /* The name of the innermost region of any kind. It is never freed. */
 const char* cali_get_current_region_or(const char* otherwise);
 
+/* Contexts, which put the work of a thread pool under the region that submitted it. Take the context there, and
+   enter it where the work runs. Until it is left, the thread's new regions and its time lie inside those of the context,
+   and the regions that it has open are set aside. Calls nest.
+
+   A context needs no freeing, stays valid after its regions have ended, and can be entered by any number of threads of
+   the process at once. 0 is the one outside all regions. */
+
+typedef uint64_t cali_context_t;
+
+cali_context_t cali_current_context(void);
+void cali_enter_context(cali_context_t context);
+void cali_leave_context(void);
+
 /* Attributes. If the name is taken, creating one gives the attribute that has it. */
 
 cali_id_t cali_create_attribute(const char* name, cali_attr_type type, int properties);

@@ -6,12 +6,14 @@
 //! Replacing a value makes a new node of each one inside it. So a set of one that is *buried* under many others,
 //! unless it takes a snapshot, only notes the value, and the branch is built again once, when it is next needed.
 
+mod aside;
 mod frames;
 mod label;
 mod values;
 
 use std::mem::offset_of;
 
+pub(crate) use aside::Aside;
 use caliper_format::{NodeId, Properties, RecordBuf, Value};
 pub(crate) use frames::Frame;
 use frames::Frames;

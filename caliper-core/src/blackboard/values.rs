@@ -7,7 +7,7 @@ use crate::plan::NO_NODE;
 use crate::tree::Attribute;
 
 /// A value that has begun and not ended.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Held {
     pub index: u32,
     pub id: NodeId,

@@ -170,8 +170,10 @@ impl<'a> Replay<'a> {
     fn add_stencil(&mut self, key: EventKey, hint: usize) -> Option<usize> {
         let (plan, tree, mut record, mut times) = (self.plan, self.tree, RecordBuf::default(), Vec::new());
         let event = key.event(tree, 0, if key.outer.0 & HAS_BEGIN == 0 { 0 } else { plan.origin })?;
-        let is_nested = plan.capture(key.tips, NodeId(key.outer.0 & !HAS_BEGIN), self.shared.0.view(), &mut record);
+        let outer = NodeId(key.outer.0 & !HAS_BEGIN);
+        let is_nested = plan.capture(key.tips, outer, self.shared.0.view(), &mut record);
         plan.mark(&event, is_nested, tree, &mut self.nodes, &mut record);
+        Plan::join(outer, tree, &mut self.nodes, &mut record);
         record.nodes.extend(self.shared.1);
         times.resize(record.view().values().len(), None);
         for (attribute, quantity) in plan.values(Some(&event)) {

@@ -91,6 +91,7 @@ impl Tallies {
                     branch => snapshot.nodes.push(branch.id),
                 },
             }
+            Plan::join(key.outer, tree, nodes, snapshot);
             let fields = plan.values(event.as_ref()).map(|(attribute, quantity)| match quantity {
                 Quantity::One => (attribute, Summary::ones(durations.count)),
                 Quantity::Since(Start::Begin { .. }) => (attribute, amounts),

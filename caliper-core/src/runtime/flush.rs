@@ -313,7 +313,7 @@ impl Runtime {
             self.collect_samples(|_| true);
         }
         let (covers_all, main) = (self.prepare_to_cover(channel), crate::os::main_thread_id());
-        let (mut peeked, mut is_whole) = (0, false);
+        let (mut peeked, mut is_whole, mut is_first) = (0, false, true);
         let leaves_regions_open = match cause {
             Cause::Checkpoint | Cause::Finalize => true,
             Cause::Exit => !self.has_ended.load(Ordering::Relaxed),
@@ -321,15 +321,21 @@ impl Runtime {
         };
         self.visit_threads(|state, is_caller| {
             state.prepare_for_flush();
+            if covers_all || leaves_regions_open {
+                state.refresh();
+                state.charge_other_flows(
+                    channel,
+                    std::mem::take(&mut is_first),
+                    is_backup.then_some(&mut open_regions),
+                );
+            }
             let before = open_regions.len();
             if covers_all {
-                state.refresh();
                 match is_backup {
                     true => open_regions.extend(state.peek_all(channel)),
                     false => state.charge_all(channel),
                 }
             } else if leaves_regions_open {
-                state.refresh();
                 match is_backup {
                     true => open_regions.extend(state.peek_open_region(channel)),
                     false => state.charge_open_region(channel),
@@ -414,6 +420,9 @@ impl Runtime {
         for (position, thread) in stopped.iter_mut().enumerate() {
             visit(thread, |state, _| {
                 state.refresh();
+                if position == 0 {
+                    state.finish_waiting_tasks();
+                }
                 state.close_regions();
                 if position == 0 {
                     state.close_process_regions();

@@ -177,6 +177,7 @@ impl Paused {
         if let Some(mut process) = self.runtime.process.lock() {
             inherit(&mut process);
         }
+        self.runtime.tasks.forked();
         self.runtime.forget_misuses();
         crate::memory::forked();
         crate::uptime::note_start();

@@ -15,6 +15,7 @@ mod process_blackboard;
 mod service;
 mod stopping;
 mod subscription;
+mod task;
 mod thread;
 mod tick;
 pub mod tls;
@@ -37,7 +38,9 @@ pub use service::{
     Amender, CallContext, HookNotice, Moment, Notice, Sample, Service, Setup, ThreadService, Unmeasured,
 };
 pub use subscription::{Arguments, Callback, Results, Subscriber, Subscription, as_program};
-pub use thread::{Call, Ending, Marks, Progress, QuickMarks, State, Target, Thread, Which, tier};
+use task::Tasks;
+pub use task::{Context, Task};
+pub use thread::{Call, Ending, Generator, Marks, Progress, QuickMarks, State, Target, Thread, Which, tier};
 use windows::Switch;
 
 use crate::blackboard::Blackboard;
@@ -81,6 +84,8 @@ pub struct Runtime {
     switch: Switch,
     threads: boxcar::Vec<&'static Thread>,
     idle_threads: Lock<Vec<&'static Thread>>,
+    tasks: Tasks,
+    clipped: OnceLock<&'static Attribute>,
     can_fence: bool,
     callbacks: Callbacks,
     /// Whether the program has ever asked for a channel's callbacks.
@@ -157,6 +162,8 @@ impl Runtime {
             switch: Switch::new(settings),
             threads: boxcar::Vec::new(),
             idle_threads: Lock::default(),
+            tasks: Tasks::default(),
+            clipped: OnceLock::new(),
             can_fence: os::can_fence_all_threads(),
             callbacks,
             has_subscriptions: false.into(),
@@ -185,11 +192,10 @@ impl Runtime {
         None
     }
 
-    /// `region.clipped`: 1 in the snapshot of a begin or an end at the edge of a collection window.
-    #[cold]
+    /// `region.clipped`: 1 in the snapshot of a begin or an end at the edge of a collection window, or at a yield.
     fn clipped_attribute(&self) -> &'static Attribute {
         let properties = Properties::AS_VALUE | Properties::SKIP_EVENTS | Properties::AGGREGATABLE;
-        self.tree.create_attribute(b"region.clipped", Type::Uint, properties, &[])
+        self.clipped.get_or_init(|| self.tree.create_attribute(b"region.clipped", Type::Uint, properties, &[]))
     }
 
     /// Has all threads but one catch up.
@@ -316,6 +322,11 @@ impl Runtime {
     pub fn thread_with_id(&self, id: libc::pid_t) -> Option<&'static Thread> {
         let mut threads = self.threads.iter().map(|(_, thread)| *thread);
         threads.find(|thread| thread.id() == Some(id) && thread.is_owned.load(Ordering::SeqCst))
+    }
+
+    /// Whether several tasks have waited in regions at once, so that a thread's times can add up to more than its life.
+    pub fn has_concurrent_tasks(&self) -> bool {
+        self.tasks.have_overlapped()
     }
 
     /// Reports wrong use of the API, once for each `subject`.

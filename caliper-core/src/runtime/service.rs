@@ -262,6 +262,9 @@ pub trait ThreadService: Send {
     /// Hears of the events that it listens to, and perhaps of others.
     fn on_event(&mut self, notice: &mut Notice<'_>) {}
 
+    /// Hears that the thread goes on with a task, a job or its own code, whose regions end in `tip`.
+    fn on_switch(&mut self, runtime: &Runtime, tip: Option<&'static Node>) {}
+
     /// The value of its [`crate::Field::Level`] for a snapshot, with the times of the previous one and of this. The quick
     /// path asks, so it must not allocate, wait or panic.
     fn level(&mut self, span: [Ticks; 2]) -> u64 {

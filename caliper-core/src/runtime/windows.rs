@@ -190,7 +190,10 @@ impl Runtime {
                 visit(thread, |state, _| {
                     state.refresh();
                     let members = channels.iter().flat_map(|channel| channel.family());
-                    members.for_each(|member| state.clip(member, kind, now, position == 0));
+                    for member in members {
+                        state.visit_other_flows(now, position == 0, |state| state.clip(member, kind, now, false));
+                        state.clip(member, kind, now, position == 0);
+                    }
                 });
             }
         };

@@ -65,7 +65,11 @@ fn hash(content: caliper_format::Node<'_>) -> u64 {
 
 /// A thread's own index of the nodes that it has used.
 #[derive(Debug, Default)]
-pub struct NodeCache(HashTable<&'static Node>);
+pub struct NodeCache {
+    children: HashTable<&'static Node>,
+    /// By the inner and the outer branch.
+    joined: hashbrown::HashMap<[NodeId; 2], &'static Node>,
+}
 
 impl NodeCache {
     /// [`SharedTree::child`], with a lock only the first time.
@@ -78,8 +82,23 @@ impl NodeCache {
         value: Value<'_>,
     ) -> &'static Node {
         let content = caliper_format::Node { attribute, parent: parent.map(|parent| parent.id), value };
-        let entry = self.0.entry(hash(content), |node| node.content() == content, |node| hash(node.content()));
+        let entry = self.children.entry(hash(content), |node| node.content() == content, |node| hash(node.content()));
         entry.or_insert_with(|| tree.child(parent, attribute, value)).get()
+    }
+
+    /// One branch that has the values of `inner` inside those of `outer`.
+    pub fn join(&mut self, tree: &SharedTree, inner: &'static Node, outer: &'static Node) -> &'static Node {
+        if let Some(known) = self.joined.get(&[inner.id, outer.id]) {
+            return known;
+        }
+        let known = |node: &Node| self.joined.get(&[node.id, outer.id]).copied();
+        let new: Vec<_> = inner.branch().take_while(|node| known(node).is_none()).collect();
+        let start = new.last().and_then(|node| known(node.parent?)).unwrap_or(outer);
+        new.iter().rfold(start, |parent, node| {
+            let joined = tree.child(Some(parent), node.attribute, node.value);
+            self.joined.insert([node.id, outer.id], joined);
+            joined
+        })
     }
 }
 

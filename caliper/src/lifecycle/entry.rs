@@ -11,7 +11,7 @@ use caliper_services::runtimes::ompt;
 
 use super::process::{PROCESS, Process, SOURCES, as_controller, is_initialized, is_stray_child};
 use super::start::{MPI_EVENTS, process};
-use super::{callbacks, early, flush, signals, wakeup};
+use super::{callbacks, early, early_tasks, flush, signals, wakeup};
 
 /// Uses the calling thread's state.
 #[inline]
@@ -20,7 +20,10 @@ pub(crate) fn with_state<R>(act: impl FnOnce(&mut State) -> R) -> Option<R> {
         // A signal handler has interrupted a step that may hold the locks which this would need.
         runtime if tls::is_controlling() => runtime.drop_call(),
         _ if is_stray_child() => None,
-        runtime => runtime.with_thread(act),
+        runtime => runtime.with_thread(|state| {
+            early_tasks::take_up(state);
+            act(state)
+        }),
     };
     let result = guarded(enter).flatten()?;
     if let Some(thread) = tls::thread() {

@@ -5,11 +5,12 @@
 //!
 //! Each file uses only those before it: `process`, `wakeup`, `run_log`, `flush`, `callbacks`, `hang`,
 //! `schedule`, `signals`, `leave`, `interpose`, `guardian`, `threads`, `fork`, `exit`, `channels`, `early`, `start`,
-//! `entry`, `launched`. Only `channels` and `early` read recipes.
+//! `early_tasks`, `entry`, `launched`. Only `channels` and `early` read recipes.
 
 mod callbacks;
 mod channels;
 mod early;
+pub(crate) mod early_tasks;
 mod entry;
 mod exit;
 mod flush;

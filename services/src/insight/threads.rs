@@ -6,7 +6,9 @@ use std::sync::Arc;
 use caliper_core::clock::Ticks;
 use caliper_core::lock::Lock;
 use caliper_core::os::HeldSignals;
-use caliper_core::{Declaration, Flush, Keeping, RecordSink, Runtime, Service, Statistic, Summary, ThreadService};
+use caliper_core::{
+    Declaration, Flush, Keeping, RecordSink, Runtime, Service, Statistic, Summary, ThreadService, Unmeasured,
+};
 use caliper_format::{NodeId, Properties, Record, RecordBuf, Type, Value};
 
 use super::regions::{self, ByPath, Regions};
@@ -87,19 +89,29 @@ impl Service for Threads {
         let (count, mut record) = (attribute("thread.count", Type::Uint), RecordBuf::default());
         let times = ["thread.time.min", "thread.time.avg", "thread.time.max", "thread.time.sum", "thread.elapsed"]
             .map(|name| attribute(name, Type::Double));
+        let known = if self.unmeasured().is_some() { times.len() - 1 } else { times.len() };
         for (path, Ended { spread, chains }) in all.ended {
             let elapsed = chains.last().map_or(0, |(_, longest)| *longest);
             let spread = spread.map(|ticks| ticks as Ticks);
             record.clear();
             record.nodes.extend([path].into_iter().chain(self.only));
             record.push(count, spread.count.into());
-            for (id, time) in
-                times.into_iter().zip([spread.min, spread.sum / spread.count, spread.max, spread.sum, elapsed])
-            {
+            for (id, time) in times.into_iter().take(known).zip([
+                spread.min,
+                spread.sum / spread.count,
+                spread.max,
+                spread.sum,
+                elapsed,
+            ]) {
                 record.push(id, Value::Double(flush.rate.nanoseconds(time) as f64 / 1e9));
             }
             sink.record(record.view());
         }
+    }
+
+    fn unmeasured(&self) -> Option<Unmeasured> {
+        let cause = "asynchronous tasks have overlapped, so the times of a thread are sums over those";
+        self.runtime.has_concurrent_tasks().then(|| Unmeasured::new(&["thread.elapsed"], cause))
     }
 
     fn clear(&self) {

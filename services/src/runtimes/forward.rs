@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use caliper_core::settings::split_list;
 use caliper_core::{
-    Attribute, CallContext, Declaration, EventKind, Node, Notice, Service, Setup, Thread, ThreadService, os, settings,
+    Attribute, CallContext, Declaration, EventKind, Node, Notice, Runtime, Service, Setup, Thread, ThreadService, os,
+    settings,
 };
-use caliper_format::{Properties, Type};
+use caliper_format::{Properties, Type, Value};
 
 use super::{itt, nvtx};
 use crate::library::{Library, functions};
@@ -139,6 +140,10 @@ struct Ranges {
     open: Vec<(&'static Attribute, CString)>,
 }
 
+fn range_name(value: Value<'_>) -> CString {
+    CString::new(value.to_string().replace('\0', " ")).unwrap_or_default()
+}
+
 impl ThreadService for Ranges {
     fn start(&mut self, thread: &'static Thread, _: CallContext) {
         self.owner = thread.identity();
@@ -148,13 +153,26 @@ impl ThreadService for Ranges {
         self.tool.selection.has_attribute(attribute)
     }
 
+    /// A thread's ranges are those of the task that it runs.
+    fn on_switch(&mut self, runtime: &Runtime, tip: Option<&'static Node>) {
+        if self.owner != os::thread_identity() {
+            return;
+        }
+        self.shown_from(0).rev().for_each(|(attribute, _)| (self.tool.pop)(attribute));
+        let nodes = tip.into_iter().flat_map(Node::branch).map(|node| (runtime.tree.attribute(node.attribute), node));
+        let chosen = nodes.filter(|(attribute, _)| self.tool.selection.has_attribute(attribute));
+        self.open = chosen.map(|(attribute, node)| (attribute, range_name(node.value))).collect();
+        self.open.reverse();
+        self.show_from(0);
+    }
+
     fn on_event(&mut self, notice: &mut Notice<'_>) {
         let event = &notice.event;
         // A range can be pushed and popped only by its own thread.
         if !self.tool.selection.has_attribute(event.attribute) || self.owner != os::thread_identity() {
             return;
         }
-        let name = CString::new(event.value.to_string().replace('\0', " ")).unwrap_or_default();
+        let name = range_name(event.value);
         let ended = self.open.iter().rposition(|(attribute, open)| {
             attribute.id() == event.attribute.id() && (event.kind == EventKind::Set || *open == name)
         });

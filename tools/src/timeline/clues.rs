@@ -25,6 +25,7 @@ pub(super) enum Clue {
     Correlation,
     SpanLength,
     Thread(u8),
+    Task,
     Rank,
     Sample,
     /// It says nothing that a timeline shows.
@@ -65,6 +66,7 @@ pub(super) fn clue(attribute: &Attribute, metadata: &Metadata) -> Option<Clue> {
         "event.duration.ns" => Clue::SpanLength,
         "os.tid" => Clue::Thread(0),
         "pthread.id" | "event.begin#pthread.id" | "event.set#pthread.id" => Clue::Thread(1),
+        names::TASK => Clue::Task,
         "mpi.rank" => Clue::Rank,
         super::samples::PC => Clue::Sample,
         "region.count" => Clue::Needless,
@@ -118,6 +120,8 @@ pub(super) struct Head {
     pub inclusive: Option<u64>,
     pub device_clock: Option<u64>,
     pub thread: Option<ThreadId>,
+    /// The number of its task, or 0.
+    pub task: u32,
     pub rank: Option<u32>,
     pub is_sample: bool,
     /// With a hash of its attribute, and one of that with the value.
@@ -170,6 +174,7 @@ impl Roles<Clue> {
                 Clue::Correlation => head.correlation = number().unwrap_or(0) as u64,
                 Clue::SpanLength => head.elsewhere = time(1.0).map(Elsewhere::Span),
                 Clue::Thread(rank) => prefer(&mut thread, rank, number()),
+                Clue::Task => head.task = number().unwrap_or(0) as u32,
                 Clue::Rank => head.rank = head.rank.or(number().and_then(|rank| rank.try_into().ok())),
                 Clue::Sample => head.is_sample = true,
                 Clue::Needless => {}

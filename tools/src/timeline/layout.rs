@@ -171,7 +171,7 @@ impl Process {
                 LineKey::Thread((_, false)) | LineKey::Unnamed(_) if position == 0 => self.id,
                 LineKey::Thread(_) if position == 0 && Some(line.key) == main => self.id,
                 LineKey::Thread((id, is_kernels)) => numbers.take(u32::try_from(id).ok().filter(|_| is_kernels)),
-                LineKey::Unnamed(_) => numbers.take(None),
+                LineKey::Unnamed(_) | LineKey::Task(_) => numbers.take(None),
                 LineKey::Spans(Some((id, true))) => {
                     threads.get(&LineKey::Thread((id, true))).copied().unwrap_or(id as u32)
                 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use caliper_core::EventKind;
-use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, RecordBuf, Tree, Type, Value};
+use caliper_format::{Attribute, Metadata, NodeId, Properties, Record, RecordBuf, Tree, Type, Value, names};
 use hashbrown::HashMap;
 
 use super::clues::{self, marked};
@@ -133,7 +133,7 @@ fn role(attribute: &Attribute, metadata: &Metadata, subject: &mut impl FnMut(&st
         "mpi.msg.size" => Role::Size,
         "mpi.comm.list" => Role::Members,
         "mpi.comm.id" => Role::Communicator,
-        "async.begin" | "mpi.probe.src.world" | "mpi.coll.completed" => Role::Void,
+        "async.begin" | "mpi.probe.src.world" | "mpi.coll.completed" | names::TASK_RESUMED => Role::Void,
         "mpi.order" | "mpi.recv.age.ns" => return None,
         "gpu.launch.id" | "gpu.call.id" => Role::Call(name == "gpu.launch.id"),
         "rocm.bytes" | "cupti.memcpy.bytes" | "gpu.correlation.id" => Role::Argument,

@@ -7,7 +7,7 @@ use super::{Activity, Name, Process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TrackKind {
-    /// A thread's regions.
+    /// The regions of a thread or a task.
     Thread,
     /// Other slices: those of an attribute that does not nest with regions, of the process, or of asynchronous events.
     Aside,

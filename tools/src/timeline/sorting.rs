@@ -23,6 +23,8 @@ pub(super) enum LineKey {
     Thread(ThreadId),
     /// A thread that has no number in the trace.
     Unnamed(usize),
+    /// The tasks that have had this number, on whichever thread.
+    Task(u32),
     Spans(Option<ThreadId>),
     Queue(Queue),
 }
@@ -154,7 +156,10 @@ impl Part {
             .map(|(time, (duration, _))| time.saturating_sub(duration));
         let mut new =
             || Run { strand: spool.new_strand(), span: [head.offset.unwrap_or(0); 2], link, ..Run::default() };
-        if let Some(thread) = head.thread {
+        // A sample is of the thread, whatever that runs.
+        if head.task != 0 && !head.is_sample {
+            return self.named.entry(LineKey::Task(head.task)).or_insert_with(new);
+        } else if let Some(thread) = head.thread {
             return self.named.entry(LineKey::Thread(thread)).or_insert_with(new);
         }
         let count = self.unnamed.len();

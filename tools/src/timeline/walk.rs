@@ -176,8 +176,13 @@ impl<'a> Walk<'a> {
         let ((key, thread), subject) = (self.line, |subject: u32| &self.meanings.subjects[subject as usize].name);
         let is_thread = matches!(key, LineKey::Thread(_) | LineKey::Unnamed(_));
         let is_other_thread = is_thread && thread != self.process.id;
-        let own = |name: &str| if is_other_thread { format!("{name} (thread {thread})") } else { name.to_owned() };
+        let own = |name: &str| match key {
+            LineKey::Task(number) => format!("{name} (task {number})"),
+            _ if is_other_thread => format!("{name} (thread {thread})"),
+            _ => name.to_owned(),
+        };
         let (kind, name) = match (row, key) {
+            (Row::Main, LineKey::Task(number)) => (TrackKind::Thread, format!("task {number}")),
             (Row::Main, _) if is_thread => {
                 (TrackKind::Thread, if is_other_thread { "thread" } else { "main thread" }.to_owned())
             }

@@ -1,7 +1,7 @@
 //! The values of a record that become part of an event.
 
 use caliper_core::EventKind;
-use caliper_format::{Attribute, Metadata, NodeId, Record, Value};
+use caliper_format::{Attribute, Metadata, NodeId, Record, Value, names};
 
 use super::Arguments;
 use crate::timeline::marked;
@@ -56,6 +56,7 @@ const KEYS: [(&str, Key); 18] = [
 pub(super) struct Role {
     process: Option<u8>,
     thread: Option<u8>,
+    is_task: bool,
     is_counted: bool,
     key: Option<Key>,
     is_call: bool,
@@ -88,6 +89,7 @@ pub(super) fn roles(arguments: &Arguments, metadata: &Metadata) -> Roles<Role> {
             process: rank(&arguments.pid_attributes, &["mpi.rank"]),
             thread: rank(&arguments.tid_attributes, &["omp.thread.id", "pthread.id"])
                 .or((name == "os.tid").then_some(u8::MAX)),
+            is_task: name == names::TASK,
             is_counted: counters.iter().any(|(_, names)| names.contains(&name.as_str())),
             key: KEYS.iter().find(|(known, _)| known == name).map(|(_, key)| *key),
             is_call: name == "source.function#callpath.address",
@@ -114,7 +116,9 @@ impl<'a> Parts<'a> {
     /// The thread with the number `pid` is thread 0, as is any that has no number.
     #[inline]
     pub fn read(record: Record<'a>, roles: &Roles<Role>, metadata: &'a Metadata, pid: Option<i128>) -> Parts<'a> {
-        let (mut parts, mut process, mut thread) = (Parts::default(), None, None);
+        /// A task stands for a thread. Linux gives none a number this high.
+        const FIRST_TASK: i128 = 1 << 22;
+        let (mut parts, mut process, mut thread, mut task) = (Parts::default(), None, None, None);
         roles.each(record, metadata, |role, field| {
             let number = || field.value.as_integer().or_else(|| field.value.to_string().parse().ok());
             if let Some(rank) = role.process {
@@ -122,6 +126,9 @@ impl<'a> Parts<'a> {
             }
             if let Some(rank) = role.thread {
                 prefer(&mut thread, rank, number().filter(|id| rank < u8::MAX || Some(*id) != pid));
+            }
+            if role.is_task {
+                task = number().map(|number| (0, FIRST_TASK + number));
             }
             parts.event = parts.event.or(role.event.map(|(kind, begins)| (kind, begins, field)));
             if let Some(key) = role.key {
@@ -136,7 +143,8 @@ impl<'a> Parts<'a> {
                 );
             }
         });
-        [parts.process, parts.thread] = [process, thread].map(|best| best.map_or(0, |(_, number)| number as i64));
+        [parts.process, parts.thread] =
+            [process, task.or(thread)].map(|best| best.map_or(0, |(_, number)| number as i64));
         parts
     }
 

@@ -237,6 +237,11 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// How many of its values belong to the flows that the running one has interrupted.
+    pub fn floor(&self) -> usize {
+        if let Subject::Thread = self.subject { self.state.flow.floor } else { 0 }
+    }
+
     /// The id of the channel whose own blackboard it is.
     pub fn channel(&self) -> Option<u64> {
         if let Subject::Channel(channel, _) = self.subject { Some(channel.id) } else { None }

@@ -251,7 +251,9 @@ impl State {
                 Some(position) => &mut self.channels[position],
                 None => {
                     let previous = self.started.max(channel.plan.origin + paused);
-                    self.channels.push(ThreadChannel::new(channel, thread, previous, paused));
+                    let outer = self.flow.context.regions.map_or(NO_NODE, |node| node.id);
+                    self.channels
+                        .push(ThreadChannel { outer, ..ThreadChannel::new(channel, thread, previous, paused) });
                     self.channels.last_mut().expect("it has just been added")
                 }
             };

@@ -23,8 +23,8 @@ enum Open {
 impl Change<'_> {
     /// What is open, innermost first.
     fn open(&mut self) -> Vec<Open> {
-        let (runtime, tip) = (self.state.runtime, self.blackboard().tip(REGIONS));
-        let values = self.blackboard().values.held().iter().enumerate().rev();
+        let (runtime, tip, floor) = (self.state.runtime, self.blackboard().tip(REGIONS), self.floor());
+        let values = self.blackboard().values.held().iter().enumerate().skip(floor).rev();
         let mut iterations = values
             .filter(|(_, held)| !held.is_hidden && held.value().parts().2.is_empty() && held.began != INHERITED)
             .filter(|(_, held)| runtime.builtin.is_iteration(runtime.tree.attribute(held.id)))

@@ -113,10 +113,10 @@ impl Change<'_> {
     }
 
     /// Closes iterations and regions, innermost first.
-    fn close_all(&mut self) {
-        let runtime = self.state.runtime;
+    pub(super) fn close_all(&mut self) {
+        let (runtime, floor) = (self.state.runtime, self.floor());
         loop {
-            let iteration = self.blackboard().values.held().iter().rev().find_map(|held| {
+            let iteration = self.blackboard().values.held().iter().skip(floor).rev().find_map(|held| {
                 let attribute = runtime.tree.attribute(held.id);
                 runtime.builtin.is_iteration(attribute).then_some((attribute, held.began, held.region))
             });
@@ -185,6 +185,7 @@ impl State {
     pub(in crate::runtime) fn close_regions(&mut self) {
         self.drop_callbacks();
         self.prepare_for_flush();
+        self.end_flows();
         Change::own(self).close_all();
     }
 

@@ -55,7 +55,10 @@ impl State {
             };
             if passes && (own.is_inside || own.starts_branch(event.value) || own.is_in_branch(next_outer.flatten())) {
                 let (now, mark) = (clock.once(&mut now), mark.as_mut().filter(|_| !must_be_measured));
-                if mark
+                if event.is_yield && own.mode == SnapshotMode::Tally && !own.channel.plan.marks_events {
+                    self.extra.clear();
+                    self.tally_extra(position, now, Word::of_branch(NO_NODE));
+                } else if mark
                     .and_then(|(mark, fits_journal)| self.record(position, &event, mark, *fits_journal, now))
                     .is_none()
                 {

@@ -15,6 +15,8 @@ mod channels;
 mod clipping;
 mod closing;
 mod events;
+mod flows;
+mod generators;
 mod halves;
 mod hooks;
 mod leaving_out;
@@ -27,6 +29,7 @@ mod quick;
 mod recording;
 mod routing;
 mod snapshots;
+mod tasks;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -38,6 +41,8 @@ use backlog::Backlog;
 use caliper_format::{NodeId, Properties, RecordBuf, Type, Value};
 use channels::ThreadChannel;
 pub(super) use closing::inherit;
+pub(super) use flows::Flow;
+pub use generators::Generator;
 pub use hooks::Call;
 use names::Names;
 pub use progress::Progress;
@@ -293,6 +298,10 @@ pub struct State {
     /// When the thread made its first call.
     started: Ticks,
     outer: Option<&'static Node>,
+    /// The task or job that runs, or else the thread's own code.
+    flow: Box<Flow>,
+    #[allow(clippy::vec_box, reason = "a switch moves only the boxes")]
+    spare_flows: Vec<Box<Flow>>,
     extensions: Vec<Box<dyn Any + Send>>,
     backlog: Backlog,
     nodes: NodeCache,
@@ -328,6 +337,8 @@ impl State {
             channels_version: 0,
             started: 0,
             outer: None,
+            flow: Box::default(),
+            spare_flows: Vec::new(),
             extensions,
             backlog: Backlog::default(),
             nodes,
@@ -452,12 +463,15 @@ impl State {
     /// In the child of a `fork`: drops what was measured. Open regions stay, as the parent's.
     pub(super) fn forked(&mut self, is_survivor: bool) {
         self.forget_channels();
+        self.flow.is_apart = false;
+        self.flow.given.clear();
         if is_survivor { inherit(&mut self.blackboard) } else { self.forget_values() }
     }
 
     fn forget_values(&mut self) {
         self.blackboard.clear();
         self.extensions.clear();
+        *self.flow = Flow::default();
         self.backlog = Backlog::default();
         [false, true].into_iter().for_each(|is_shared| self.follow_left_out(is_shared, false));
         (self.outer, self.process.ownership) = (None, None);

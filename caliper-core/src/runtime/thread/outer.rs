@@ -1,6 +1,7 @@
 //! A thread's *outer context*: a branch of another thread's regions, which its snapshots show around its own.
 //!
-//! That is how the work of a team, a pool or a task appears under what started it. Services decide what it is and when.
+//! That is how the work of a team, a pool or a task appears under what started it. A task or a job brings its own, and
+//! otherwise services decide what it is and when.
 
 use caliper_format::NodeId;
 
@@ -16,7 +17,7 @@ impl State {
     /// Gives the thread an outer context, or takes that away, in each channel that `is_wanted`. There the time since its
     /// last snapshot is charged to nothing, since the thread was idle.
     pub fn set_outer(&mut self, outer: Option<&'static Node>, is_wanted: impl Fn(&Channel) -> bool) {
-        let now = self.runtime.clock.now();
+        let (now, outer) = (self.runtime.clock.now(), outer.or(self.flow.context.regions));
         for position in 0..self.channels.len() {
             if is_wanted(&self.channels[position].channel) {
                 self.show_outer(position, outer);
@@ -32,6 +33,7 @@ impl State {
 
     pub(super) fn show_outer(&mut self, position: usize, outer: Option<&'static Node>) {
         self.settle_journal(position);
+        let outer = outer.or(self.flow.context.regions);
         (self.channels[position].outer, self.outer) = (outer.map_or(NO_NODE, |node| node.id), outer);
     }
 
@@ -39,10 +41,7 @@ impl State {
     pub fn regions(&mut self) -> Option<&'static Node> {
         let (own, tree) = (self.blackboard.tip(REGIONS).node, self.runtime.tree);
         let (Some(own), Some(outer)) = (own, self.outer) else { return own.or(self.outer) };
-        let inside: Vec<_> = own.branch().collect();
-        inside
-            .iter()
-            .rfold(Some(outer), |parent, node| Some(self.nodes.child(tree, parent, node.attribute, node.value)))
+        Some(self.nodes.join(tree, own, outer))
     }
 
     /// The branches that the work which the thread starts now belongs to, innermost first.

@@ -78,7 +78,7 @@ impl State {
     }
 
     /// Whether the time since its last event is the thread's own to charge, and not only spent beside another's regions.
-    fn has_time_of_its_own(&mut self, position: usize) -> bool {
+    pub(super) fn has_time_of_its_own(&mut self, position: usize) -> bool {
         let ([_, _, shared, _], own) = (self.tips(), &self.channels[position]);
         own.outside.is_main && own.outer == NO_NODE && shared == NO_NODE || self.is_in_own_region()
     }
@@ -105,7 +105,11 @@ impl State {
     pub(in crate::runtime) fn peek_all(&mut self, channel: &Channel) -> Vec<RecordBuf> {
         let Some(position) = self.position_in(channel) else { return Vec::new() };
         let has_time = self.channels[position].is_active && self.has_time_of_its_own(position);
-        has_time.then(|| self.peek(position)).into_iter().chain(self.time_outside(position)).collect()
+        has_time
+            .then(|| self.peek(position, self.runtime.clock.now()))
+            .into_iter()
+            .chain(self.time_outside(position))
+            .collect()
     }
 
     /// The time from the start of the thread's first snapshot until its latest, and until now, without pauses. Only the

@@ -9,7 +9,7 @@ use super::channels::ThreadChannel;
 use crate::blackboard::{REGIONS, UNALIGNED, UNBUILT};
 use crate::clock::{Rate, Ticks};
 use crate::event::Event;
-use crate::plan::{Keeping, NO_NODE, Quantity, Samples, SnapshotMode, Start, Tips};
+use crate::plan::{Keeping, NO_NODE, Plan, Quantity, Samples, SnapshotMode, Start, Tips};
 use crate::runtime::{Channel, Moment, Sample};
 
 /// What a snapshot is taken for.
@@ -93,6 +93,9 @@ impl State {
         if own.channel.plan.scopes.thread {
             self.blackboard.values.capture(rest);
         }
+        if self.flow.is_apart && own.channel.plan.is_trace() {
+            self.capture_task();
+        }
     }
 
     #[inline]
@@ -135,6 +138,7 @@ impl State {
         if let Some(event) = &event {
             plan.mark(event, is_nested, runtime.tree, &mut self.nodes, snapshot);
         }
+        Plan::join(*outer, runtime.tree, &mut self.nodes, snapshot);
         let starts = plan.starts(previous, event.map_or(0, |event| event.began));
         for (attribute, quantity) in plan.values(event.as_ref()) {
             let value = Value::Uint(match quantity {
@@ -193,6 +197,7 @@ impl State {
             let ThreadChannel { channel, parts, outer, subscription, .. } = &mut self.channels[position];
             let plan = &channel.plan;
             plan.capture(tips, *outer, self.rest.view(), &mut whole);
+            Plan::join(*outer, self.runtime.tree, &mut self.nodes, &mut whole);
             for (attribute, quantity) in plan.values(None) {
                 if let Quantity::Since(start @ (Start::Clock | Start::Channel)) = quantity {
                     whole.push(attribute.id(), Value::Uint(now.saturating_sub(plan.starts(0, 0)[start.position()])));
@@ -301,7 +306,10 @@ impl State {
             .process
             .marker()
             .or_else(|| live.find(|other| other.is_owned.load(Ordering::SeqCst) && other.id().is_some()));
-        own != NO_NODE || shared != NO_NODE && marker.is_some_and(|marker| std::ptr::eq(marker, thread))
+        let works_for_region = self.is_in_task_or_job() && self.outer.is_some();
+        own != NO_NODE
+            || works_for_region
+            || shared != NO_NODE && marker.is_some_and(|marker| std::ptr::eq(marker, thread))
     }
 
     /// Adds the time since the thread's last event in a region to a profile, so that a checkpoint has it.
@@ -314,16 +322,17 @@ impl State {
     /// The same as a snapshot that changes nothing.
     pub(in crate::runtime) fn peek_open_region(&mut self, channel: &Channel) -> Option<RecordBuf> {
         let position = self.channels[..self.active].iter().position(|own| own.channel.id == channel.id)?;
-        (channel.plan.is_profile() && self.is_in_own_region()).then(|| self.peek(position))
+        (channel.plan.is_profile() && self.is_in_own_region()).then(|| self.peek(position, self.runtime.clock.now()))
     }
 
-    /// A snapshot with the times until now. It is not kept, and no service measures for it.
-    pub(super) fn peek(&mut self, position: usize) -> RecordBuf {
+    /// A snapshot with the times until `now`. It is not kept, and no service measures for it.
+    pub(super) fn peek(&mut self, position: usize, now: Ticks) -> RecordBuf {
         self.capture_rest(position);
-        let (tips, now, mut snapshot) = (self.tips(), self.runtime.clock.now(), RecordBuf::default());
+        let (tips, mut snapshot) = (self.tips(), RecordBuf::default());
         let ThreadChannel { previous, outer, channel, parts, part_of, .. } = &self.channels[position];
         let plan = &channel.plan;
         plan.capture(tips, *outer, self.rest.view(), &mut snapshot);
+        Plan::join(*outer, self.runtime.tree, &mut self.nodes, &mut snapshot);
         for (attribute, quantity) in plan.values(None) {
             let value = match quantity {
                 Quantity::Since(start) => Some(now.saturating_sub(plan.starts(*previous, 0)[start.position()])),

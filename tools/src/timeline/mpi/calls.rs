@@ -140,10 +140,12 @@ pub(super) struct Calls<'a> {
     by_node: HashMap<(u32, NodeId), u32>,
 }
 
-/// The lines of a process that are threads.
+/// The lines of a process that are threads or tasks.
 pub(super) fn threads(timeline: &Timeline, process: usize) -> impl Iterator<Item = usize> {
     let lines = timeline.processes[process].lines.iter().enumerate();
-    lines.filter(|(_, line)| matches!(line.key, LineKey::Thread(_) | LineKey::Unnamed(_))).map(|(number, _)| number)
+    lines
+        .filter(|(_, line)| matches!(line.key, LineKey::Thread(_) | LineKey::Unnamed(_) | LineKey::Task(_)))
+        .map(|(number, _)| number)
 }
 
 impl<'a> Calls<'a> {

@@ -1,0 +1,167 @@
+"""Makes regions follow the tasks of asyncio and trio.
+
+Each event loop's create_task gives the task a proxy of its coroutine, which switches the thread's regions around each
+step. So a mark never asks which task it is in, and compiled code and samples see the running task's regions too.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import CoroutineType, ModuleType
+from typing import Any
+
+from . import _native
+
+
+class TaskSteps(_native.Steps):
+    """To the program it looks like the coroutine."""
+
+    __slots__ = ("owner",)
+    owner: int
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+    def __del__(self) -> None:
+        # A task that is destroyed while it waits ends its regions here, and not in whatever runs now.
+        if getattr(self.__wrapped__, "cr_await", None) is not None:
+            self.close()
+
+
+def _as_task(coroutine: Any, owner: int = 0) -> TaskSteps:
+    steps = TaskSteps(coroutine, True)
+    steps.owner = owner
+    steps.finalize_first()
+    return steps
+
+
+def _asyncio_task() -> Any:
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    return asyncio.current_task(loop) if asyncio and loop else None
+
+
+def is_followed() -> bool:
+    """Whether the running task has a proxy."""
+    running, task = _native.running_task(), _asyncio_task()
+    # asyncio.Task(...) does not pass create_task, and with eager_start it runs inside a step of another task.
+    return running is not None and (task is None or task.get_coro() is running or running.owner == id(task))
+
+
+def in_own_task(coroutine: Any) -> Any:
+    """The coroutine itself if the running task is followed, and else a proxy that makes it a task."""
+    return coroutine if is_followed() else _as_task(coroutine, id(_asyncio_task()))
+
+
+def _following_create_task(create_task: Callable[..., Any]) -> Callable[..., Any]:
+    is_coroutine = sys.modules["asyncio.coroutines"].iscoroutine
+
+    def follow(loop: Any, coro: Any, *arguments: Any, **keywords: Any) -> Any:
+        if type(coro) is CoroutineType or type(coro) is not TaskSteps and is_coroutine(coro):
+            coro = _as_task(coro)
+        return create_task(loop, coro, *arguments, **keywords)
+
+    return follow
+
+
+def _is_refused(function: Any) -> bool:
+    return not callable(function) or bool(sys.modules["inspect"].iscoroutinefunction(function))
+
+
+def _following_run_in_executor(run_in_executor: Callable[..., Any]) -> Callable[..., Any]:
+    def follow(loop: Any, executor: Any, func: Any, *arguments: Any) -> Any:
+        threads = sys.modules.get("concurrent.futures.thread")
+        # Any other executor may pickle the function, and in debug mode the loop refuses some functions.
+        is_of_threads = executor is None or threads and type(executor) is threads.ThreadPoolExecutor
+        if is_of_threads and _native.is_initialized() and not (loop.get_debug() and _is_refused(func)):
+            func = functools.partial(_native.current_context().run, func)
+        return run_in_executor(loop, executor, func, *arguments)
+
+    return follow
+
+
+def _follow_loops(loop_class: Any) -> None:
+    for name, following in (("create_task", _following_create_task), ("run_in_executor", _following_run_in_executor)):
+        method = getattr(loop_class, name)
+        # A copy of the abstract method in a mixin would hide the real one.
+        is_abstract = method is getattr(sys.modules["asyncio.events"].AbstractEventLoop, name)
+        if not is_abstract and not hasattr(method, "_follows_regions"):
+            followed: Any = functools.wraps(method)(following(method))
+            followed._follows_regions = True
+            setattr(loop_class, name, followed)
+    for subclass in loop_class.__subclasses__():
+        _follow_loops(subclass)
+
+
+def _follow_asyncio(asyncio: Any) -> None:
+    """Every event loop derives from AbstractEventLoop, uvloop's too."""
+    base = asyncio.AbstractEventLoop
+
+    def follow_subclass(subclass: Any, /, **keywords: Any) -> None:
+        super(base, subclass).__init_subclass__(**keywords)
+        _follow_loops(subclass)
+
+    base.__init_subclass__ = classmethod(follow_subclass)
+    for subclass in base.__subclasses__():
+        _follow_loops(subclass)
+
+
+class _TrioInstrument:
+    def task_spawned(self, task: Any) -> None:
+        task.coro = _as_task(task.coro)
+
+
+def _follow_trio(trio: Any) -> None:
+    run = trio.run
+
+    @functools.wraps(run)
+    def follow(*arguments: Any, instruments: Sequence[Any] = (), **keywords: Any) -> Any:
+        return run(*arguments, instruments=[*instruments, _TrioInstrument()], **keywords)
+
+    trio.run = follow
+
+
+_FOLLOWERS: dict[str, Callable[[Any], None]] = {"asyncio": _follow_asyncio, "trio": _follow_trio}
+
+
+class _AfterImport:
+    """A finder that only waits for those packages, so that a program which never uses them need not load them."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in _FOLLOWERS:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.loader:
+            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _FOLLOWERS[module.__name__](module)
+
+
+def watch() -> None:
+    for name in _FOLLOWERS.keys() & sys.modules.keys():
+        if sys.modules[name]:
+            _FOLLOWERS[name](sys.modules[name])
+    sys.meta_path.insert(0, _AfterImport())
