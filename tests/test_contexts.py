@@ -37,4 +37,4 @@ def test_wrong_calls_get_a_warning_each(cali):
 @pytest.mark.parametrize("source", ["contexts.cpp", "contexts.f90"])
 def test_the_other_languages(cali, source):
     assert cali.run(source, STRICT="true", **MODES["tallies"]).stderr == ""
-    assert visited() == {"submit": 1, "submit/job": 1, "after": 1}
+    assert visited() == {"submit": 1, "submit/job": 1, "worker": 1, "worker/after": 1}

@@ -105,6 +105,13 @@ def test_vtune_gets_a_task_for_each_region(cali, collector, script, settings, ta
     assert done.stdout + done.stderr == ""
 
 
+def test_vtune_has_the_regions_of_what_a_thread_runs(cali, collector):
+    env = {"INTEL_LIBITTNOTIFY64": collector, "INTEL_LIBITTNOTIFY_LOG_DIR": "."}
+    cali.run("contexts.f90", env=env, SERVICES_ENABLE="vtune")
+    names = re.findall(r"__itt_task_.*domain=\S+(?: handle=(\S+))?", next(Path().glob("*.log")).read_text())
+    assert " ".join(name or "/" for name in names) == "submit / worker / job / worker after / /"
+
+
 @pytest.mark.parametrize("env", [{}, {"INTEL_LIBITTNOTIFY64": "./no-collector.so"}])
 def test_vtune_without_a_collector(cali, env):
     (warning,) = cali.run("metered.c", "+a", "-a", env=env, SERVICES_ENABLE="vtune").stderr.splitlines()

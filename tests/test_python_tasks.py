@@ -43,7 +43,9 @@ def test_two_tasks_have_their_lengths_under_a_parent_that_only_waits(venv, name,
 @pytest.mark.parametrize("mode", ["tallies", "general"])
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 def test_the_region_around_a_loop_has_its_length_if_its_children_take_turns(venv, mode, loop):
-    check(scenario(venv, "under_the_thread", loop, STRICT="true", **MODES[mode]))
+    own = scenario(venv, "under_the_thread", loop, STRICT="true", **MODES[mode])
+    # A job can start before its task has begun to wait. Any child that counted twice would add 0.1 s.
+    assert check(own, overlapping=["main"])["main"]["total"] < own["main"]["most"] + 0.08
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])

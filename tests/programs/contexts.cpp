@@ -7,6 +7,7 @@ int main()
 {
     CALI_CXX_MARK_SCOPE("submit");
     std::thread([context = cali_current_context()] {
+        CALI_CXX_MARK_SCOPE("worker");
         try {
             cali::ContextGuard inside(context);
             CALI_CXX_MARK_SCOPE("job");

@@ -7,10 +7,12 @@ program contexts
   call cali_begin_region("submit")
   context = cali_current_context()
   call cali_end_region("submit")
+  call cali_begin_region("worker")
   call cali_enter_context(context)
   call cali_begin_region("job")
   call cali_end_region("job")
   call cali_leave_context()
   call cali_begin_region("after")
   call cali_end_region("after")
+  call cali_end_region("worker")
 end program

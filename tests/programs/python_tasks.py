@@ -340,31 +340,28 @@ def late_start():
 
 
 def paused():
-    async def pause():
-        with clock("waits", "most"):
-            with clock("waits", "least"):
-                await asyncio.sleep(0.05)
-            pycaliper.pause()
-        await asyncio.sleep(0.2)
-        with clock("waits", "most"):
-            pycaliper.resume()
-            with clock("waits", "least"):
-                await asyncio.sleep(0.05)
-
     async def waits(until):
         OWN["waits"]["visits"].append(1)
         with region("waits"):
             await until.wait()
+
+    async def sleep(path, seconds):
+        with clock(path, "least"):
+            await asyncio.sleep(seconds)
 
     async def main():
         done = asyncio.Event()
         with clock("waits", "most"):
             task = asyncio.create_task(waits(done))
             await asyncio.sleep(0)
-        await pause()
-        with clock("waits", "most"):
+            await sleep("waits", 0.05)
+            pycaliper.pause()
+            await sleep("pause", 0.2)
+            pycaliper.resume()
+            await sleep("waits", 0.05)
             done.set()
             await task
+        OWN["waits"]["most"].append(-sum(OWN.pop("pause")["least"]))
 
     run(main())
 
