@@ -172,7 +172,14 @@ def test_a_python_that_is_not_understood_is_named_and_keeps_its_native_frames(ca
 def test_status_has_the_same_frames(cali, python, background):
     job = background(cali.tool("cali-run"), "--", python, PROGRAMS / "stuck.py", "spin")
     expected = {"<module> sort * compare *", "* locked *", "* spin"}
-    threads = job.threads(until=lambda threads: {in_short(one["stack"][::-1]) for one in threads} == expected)
+
+    def has_arrived(threads):
+        lines = {line for thread in threads for line in thread["lines"]}
+        return {in_short(one["stack"][::-1]) for one in threads} == expected and line_with(
+            "stuck.py", "readline"
+        ) in lines
+
+    threads = job.threads(until=has_arrived)
     (main,) = [thread for thread in threads if thread["tid"] == thread["pid"]]
     lines = dict(zip(main["stack"], main["lines"], strict=True))
     assert lines["compare [stuck.py]"] == line_with("stuck.py", "readline")
@@ -185,3 +192,13 @@ def test_hang_after_has_them_too(cali, background):
     job = background(cali.tool("cali-run"), "--hang-after", "0.5", "--", sys.executable, PROGRAMS / "stuck.py")
     wait_until(lambda: "compare → read" in job.errors(), "the status", 30)
     assert os.path.basename(line_with("stuck.py", "readline")) in job.errors()
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("python", ["3.12"], indirect=True)
+def test_the_stubs_for_perf_do_not_repeat_a_function(cali, python):
+    script = "import os\ndef hot():\n sum(range(10_000_000))\nhot()\nprint(os.getpid())"
+    done = cali.launch("-o", "job", "--", python, "-X", "perf", "-c", script)
+    os.remove(f"/tmp/perf-{done.stdout.strip()}.map")
+    paths = {path for path in call_paths(cali, "job.cali") if path[-1] == "hot [<string>]"}
+    assert paths == {("<module> [<string>]", "hot [<string>]")}

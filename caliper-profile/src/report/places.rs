@@ -27,6 +27,8 @@ pub(super) struct Place {
     pub name: usize,
     pub is_mpi: bool,
     is_start_up: bool,
+    /// Whether it is a function of Python, or one of those has led to it.
+    is_in_python: bool,
 }
 
 #[derive(Debug)]
@@ -112,8 +114,13 @@ impl Places {
                     while is_mpi && caller > 0 && names::is_binding_of(&known.all[all[caller].name], text) {
                         caller = all[caller].caller;
                     }
-                    let is_start_up = caller == 0 && (names::is_start_up(text) || entry_points.contains(&number));
-                    let is_own = !(is_library || is_mpi || is_start_up);
+                    let python = names::of_python(&frame.name);
+                    let starts =
+                        python.map_or_else(|| names::is_start_up(text), |(_, file)| file == "stdlib/threading.py");
+                    let is_start_up = caller == 0 && (starts || entry_points.contains(&number));
+                    // To a program in Python, all native code is a library's.
+                    let is_in_python = python.is_some() || all[caller].is_in_python;
+                    let is_own = !(is_library || is_mpi || is_start_up) && python.is_some() == is_in_python;
                     let is_nameless = |name: usize| names::is_nameless_in_library(&known.all[name]);
                     let (program, call) = match all[caller] {
                         Place { program: program @ 1.., .. }
@@ -124,7 +131,17 @@ impl Places {
                         _ if is_own => (number, 0),
                         Place { program, call, .. } => (program, if call == 0 || is_mpi { number } else { call }),
                     };
-                    place = Place { function: number, caller, program, call, name, is_mpi, is_start_up, ..place };
+                    place = Place {
+                        function: number,
+                        caller,
+                        program,
+                        call,
+                        name,
+                        is_mpi,
+                        is_start_up,
+                        is_in_python,
+                        ..place
+                    };
                 }
                 Kind::Kernel | Kind::Outside => {}
             }

@@ -56,8 +56,8 @@ impl PythonThread {
 
     /// One stack of its frames and of native ones, each with its stack pointer. There may be none of those.
     pub fn join(&self, mut frames: Frames, native: impl Iterator<Item = (u64, u64)>) -> Vec<u64> {
-        let (native, mut stack) = (Vec::from_iter(native.map(|frame| self.python.native(frame))), Vec::new());
-        self.python.join(&mut frames, &native, MOST_FRAMES, |pc| stack.push(pc));
+        let (mut native, mut stack) = (Vec::from_iter(native.map(|frame| self.python.native(frame))), Vec::new());
+        self.python.join(&mut frames, &mut native, MOST_FRAMES, |pc| stack.push(pc));
         stack
     }
 }

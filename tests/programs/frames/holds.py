@@ -1,5 +1,6 @@
-"""Two functions hold memory and four write, all through the same native calls."""
+"""Two functions hold memory, one of them through an extension. Four write, all through the same native calls."""
 
+import ctypes
 import os
 
 
@@ -8,7 +9,7 @@ def big():
 
 
 def small():
-    return bytearray(20_000_000)
+    return ctypes.create_string_buffer(20_000_000)
 
 
 def log(file):

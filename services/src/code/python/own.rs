@@ -163,7 +163,7 @@ impl Stacks {
         let may_be_python = is_python || native.last().is_some_and(|frame| frame.pc == cut);
         let steps = if is_python { MOST_THREADS } else { SHORT_SEARCH };
         let source = may_be_python.then(|| self.read(python, thread, steps)).flatten();
-        let native = &self.native;
+        let native = &mut self.native;
         let Some(source) = source else {
             if evaluates && !HAS_SUCCEEDED.load(Relaxed) {
                 FAILURES.fetch_add(1, Relaxed);

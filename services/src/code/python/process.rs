@@ -10,7 +10,7 @@ use super::interpreter::{Code, Interpreter};
 use super::join::{Frames, Native, Owner};
 use crate::code::generated::{self, Language};
 use crate::code::headers::SYSTEM;
-use crate::code::placeless::Reason;
+use crate::code::placeless::{self, Reason};
 use crate::code::unwind::{MOST_FRAMES, with_file_name};
 
 /// See the module.
@@ -61,7 +61,14 @@ impl Python {
     }
 
     /// Gives `each` up to `depth` addresses of the stack that has both kinds of frames, innermost first.
-    pub fn join(&self, frames: &mut Frames, native: &[Native], depth: usize, mut each: impl FnMut(u64)) {
+    pub fn join(&self, frames: &mut Frames, native: &mut [Native], depth: usize, mut each: impl FnMut(u64)) {
+        // With `-X perf`, a stub in no module calls the evaluator for each function.
+        for at in 1..native.len() {
+            let (pc, evaluates) = (native[at].pc, self.interpreter.evaluator.contains(&native[at - 1].pc));
+            if evaluates && placeless::name(pc).is_none() && with_file_name(pc, |_| ()).is_none() {
+                native[at].owner = Owner::Interpreter;
+            }
+        }
         let mut count = 0;
         frames.join(&self.interpreter, native, |pc| {
             count += 1;
