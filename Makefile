@@ -64,6 +64,8 @@ VENV := $(TARGET)/venv
 WHEEL_PARTS := $(TARGET)/wheel-parts
 TOOLS := $(shell cat caliper-c/package/tools.txt)
 FORTRAN_OBJECT = $(if $(FC),"$(BUILT)/fortran/caliper_mod.o")
+# gold and mold cannot add to their own layout.
+FUNCTION_ORDER = $(if $(shell $(CC) $(LDFLAGS) -Wl,--version 2> /dev/null | grep -e '^GNU ld' -e '^LLD'),-T caliper-c/package/function-order.ld)
 DIST = caliper-$(shell sed -n 's/^\#define CALIPER_VERSION "\(.*\)"/\1/p' caliper-c/include/caliper/caliper-config.h)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
 # LIBDIR from the prefix on, or nothing if it is outside. Such a one in the environment is meant for something else.
@@ -102,7 +104,7 @@ ifneq ($(LINK_ROOT),)
 	$(CONFIGURED_CARGO) rustc --profile $(CARGO_PROFILE) --locked -p caliper-tools --bin caliper-tools -- $(call sysroot_flags,-Clink-arg=)
 	@install -Dt "$(LINKED)" "$(BUILT)/caliper-tools"
 endif
-	$(CC) -shared -o "$(LINKED)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(sysroot_flags) $(LDFLAGS) $(FORTRAN_OBJECT) \
+	$(CC) -shared -o "$(LINKED)/libcaliper.so.2" -Wl,-soname,libcaliper.so.2 $(sysroot_flags) $(LDFLAGS) $(FORTRAN_OBJECT) $(FUNCTION_ORDER) \
 	    -Wl,--version-script,caliper-c/package/exports.map -Wl,--gc-sections,--strip-debug,-z,nodelete,-z,now,-z,defs \
 	    -Wl,--whole-archive "$(BUILT)/libcaliper_c.a" -Wl,--no-whole-archive,--as-needed -lpthread -ldl -lm
 	$(CC) -O2 -shared -fPIC -fvisibility=hidden -o "$(LINKED)/libcaliper-preload.so" $(sysroot_flags) $(LDFLAGS) caliper-c/preload/*.c \
