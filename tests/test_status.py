@@ -175,11 +175,18 @@ def test_looks_change_nothing_and_show_nothing_torn(cali, stuck, config):
 def test_watch_gives_rates(stuck):
     job = stuck("grows")
     rates = job.threads("--watch", "--count=1")[0]["rates"]
-    assert (rates["iterations"], rates["memory_growth"]) == (["steps", approx(50, rel=0.2)], approx(50e6, rel=0.2))
+    assert (rates["iterations"]["per_second"], rates["memory_growth"]) == approx((50, 50e6), rel=0.2)
     assert {path[-1]: share for path, share in rates["regions"]}["long"] == approx(0.72, abs=0.2)
     text = job.status("--watch", "--count=2", "--interval=0.3").stdout
     assert len(re.findall(r"steps +[\d.]+ iterations/s\n.*\n.*\n.*%   main > steps > long\n", text)) == 2
     assert len(re.findall(r"MB +\+[\d.]+ MB/s\n", text)) == 2
+
+
+@pytest.mark.alone
+def test_watch_keeps_the_rate_of_a_loop_that_is_slower_than_it_refreshes(stuck):
+    text = stuck("crawls").status("--watch", "--count=14", "--interval=0.1").stdout
+    rates = list(map(float, re.findall(r"([\d.]+) iterations/s", text)))
+    assert "in one iteration for at least" in text and len(rates) > 2 and rates == approx([2.5] * len(rates), rel=0.3)
 
 
 def test_watch_ends_with_the_job(cali, stuck):
@@ -212,6 +219,23 @@ def test_a_checkpoint_under_cali_run_is_its_overview(cali, stuck, name):
     job.tell(), job.await_line(), job.tell(), job.await_line()
     job.process.communicate("\n")
     assert cali.regions("calls")["marks"] == 2 and Path(file).exists()
+
+
+def test_a_checkpoint_leaves_what_the_program_has_written_itself(stuck):
+    job = stuck("flushes", SPOT)
+    written = Path("run.cali").read_bytes()
+    assert "the program has written spot itself" in job.status("--checkpoint", status=1).stderr
+    job.process.communicate("\n")
+    assert Path("run.cali").read_bytes() == written
+
+
+@pytest.mark.parametrize("scenario", ["holds_linker", "fills_stream"])
+def test_hang_after_does_not_hang_with_the_program(stuck, scenario):
+    config = f"{SPOT},hang_after=0.1"
+    job = stuck(scenario, config, **({"CONFIG": config} if scenario == "holds_linker" else {}))
+    wait_until(Path("run.cali").exists, "the checkpoint", 20)
+    job.process.terminate()
+    assert job.process.wait(15) == -signal.SIGTERM and read("run.cali")[1]["cali.end.reason"] == "SIGTERM"
 
 
 def test_a_checkpoint_prints_a_report(stuck):
@@ -314,6 +338,7 @@ def test_a_process_without_the_library_is_shown_on_request(background):
         (["--job", "12"], 1, "--job needs Slurm's squeue"),
         (["--merge", "missing"], 1, "cannot read missing"),
         (["--merge", __file__], 1, "is not what cali-status --format json writes"),
+        (["--merge", "/dev/null"], 1, "the input has no thread"),
         (["--interval", "2"], 2, "--watch"),
     ],
 )

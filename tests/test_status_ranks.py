@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import time
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -56,7 +57,8 @@ def test_a_rank_that_never_comes_to_the_barrier(cali, mpi, launch, way):
         ["rank  2", PLACE, "MPI_Recv from 0, tag 77, for T", line_of("mpi/deadlock.c", "receives")],
         ["Rank 2 waits for rank 0, which is in a barrier that rank 2 has not entered."],
     ]
-    merge(cali, done.stderr)
+    with chdir("/"):
+        merge(cali, done.stderr)
     (file,) = [path for path in Path().glob("*.cali") if "of3" not in path.name]
     assert cali.explained(file)["rank_count"] == 3
 
@@ -80,6 +82,14 @@ SCENARIOS = {
         [("MPI_Finalize", None, None), ("MPI_Sendrecv", 2, 3), ("MPI_Finalize", None, None)],
         ["Rank 1 waits for rank 2, which is in an MPI_Finalize that rank 1 has not entered."],
     ),
+    "pipeline": (
+        [("MPI_Sendrecv", 0, 1), ("MPI_Sendrecv", 1, 1)],
+        [f"Ranks 1-2 may be waiting for rank 0, which is elsewhere: in {PLACE} > output."],
+    ),
+    "duplicates": (
+        [("MPI_Barrier", None, None)] * 3,
+        ["Ranks 0-2 are all in MPI_Barrier: it is slow, or they use different communicators."],
+    ),
     "reused": ([("MPI_Wait", None, None)] * 2, []),
 }
 
@@ -90,6 +100,17 @@ def test_each_way_of_waiting(cali, mpi, launch, scenario):
     job = launch(mpi, mpi.build("deadlock.c"), scenario, CONFIG=MEASURED)
     threads = job.threads(until=waiting(len(expected)))
     assert (calls(threads), sentences(merged(cali, threads))) == (expected, said)
+
+
+def test_ranks_that_name_different_roots(mpi, launch):
+    job = launch(mpi, mpi.build("deadlock.c"), "roots", ranks=2, CONFIG=MEASURED)
+    job.threads(until=waiting(2))
+    assert re.search(r"(?s)with root 1, .*with root 0, .*Rank 0 is in an MPI_Bcast that rank 1", job.status().stdout)
+
+
+@pytest.mark.any_mpi
+def test_an_invalid_communicator_is_reported_by_the_programs_own_call(cali, mpi):
+    assert "errors=2" in mpi.launch(1, cali.tool("cali-run"), "--", mpi.build("deadlock.c"), "invalid").stdout
 
 
 def test_fortran(mpi, launch):
@@ -205,6 +226,23 @@ def collective(size, needs_all=True):
 )
 def test_only_what_is_sure_is_said_so(cali, threads, said):
     assert sentences(merged(cali, *([thread] for thread in threads))) == said
+
+
+@pytest.mark.parametrize(
+    ("main", "said"),
+    [
+        ({"seconds": 0.1}, []),
+        ({"seconds": 5}, ["Ranks 0-1 may be waiting in a circle: each waits only for others of them."]),
+        (
+            {"stack": ["pthread_join", "main"], "library_frames": 1},
+            ["Ranks 0-1 wait in a circle: rank 0 waits for rank 1, which waits for rank 0."],
+        ),
+    ],
+)
+def test_a_thread_that_listens_speaks_for_its_rank_only_if_the_main_one_does_nothing(cali, main, said):
+    mains = [made_up(rank, 2) | {"state": "waiting", **main} for rank in (0, 1)]
+    listeners = [made_up(rank, 2, "MPI_Recv", peer=1 - rank, tag=3) | {"tid": 200 + rank} for rank in (0, 1)]
+    assert sentences(merged(cali, mains, listeners)) == said
 
 
 def test_a_large_job_has_few_lines(cali):

@@ -1,8 +1,10 @@
 /* stuck SCENARIO [NAME]: gets to a known place, prints `ready`, and stays there. */
 #define _GNU_SOURCE
+#include <caliper/cali-manager.h>
 #include <caliper/cali.h>
 
 #include <errno.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -132,6 +134,44 @@ static void grows(void)
     }
 }
 
+static void crawls(void)
+{
+    CALI_MARK_LOOP_BEGIN(steps, "steps");
+    ready();
+    for (int step = 0; step < 100; step++) {
+        CALI_MARK_ITERATION_BEGIN(steps, step);
+        usleep(400000);
+        CALI_MARK_ITERATION_END(steps);
+    }
+}
+
+static void flushes(void)
+{
+    cali_ConfigManager manager;
+    cali_ConfigManager_new(&manager);
+    cali_ConfigManager_add(&manager, name);
+    cali_ConfigManager_start(&manager);
+    nap("solve", 0);
+    cali_ConfigManager_flush(&manager);
+    cali_begin_region("cleanup"), ready(), getchar();
+}
+
+static int stay_in_linker(struct dl_phdr_info* object, size_t size, void* unused) { return ready(), wait_here(unused), object && size; }
+static void holds_linker(void) { dl_iterate_phdr(stay_in_linker, NULL); }
+
+static void fills_stream(void)
+{
+    static char text[1 << 16];
+    int ends[2];
+    turns = pipe(ends) + dup2(ends[1], 2);
+    turns = write(2, text, sizeof text);
+    cali_ConfigManager manager;
+    cali_ConfigManager_new(&manager);
+    cali_ConfigManager_add(&manager, name);
+    cali_ConfigManager_start(&manager);
+    nap("solve", 0), ready(), wait_here(NULL);
+}
+
 /* Twice, it marks on the quick path for a while and then does not. Each part lasts until it is sent a line. */
 static void falters(void)
 {
@@ -246,6 +286,10 @@ int main(int argc, char** argv)
     SCENARIO(main_exits);
     SCENARIO(forks);
     SCENARIO(grows);
+    SCENARIO(crawls);
+    SCENARIO(flushes);
+    SCENARIO(holds_linker);
+    SCENARIO(fills_stream);
     SCENARIO(falters);
     SCENARIO(busy);
     cali_end_region("main");

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 pub use kept::KeptFile;
 pub use start_up::at_start_up;
-pub use streams::{StandardStream, flush_stdio, follow_redirections};
+pub use streams::{StandardStream, flush_stdio, follow_redirections, impatiently};
 
 /// Runs a step that opens or uses files of the library's own. It may wait for another thread's flush, so the caller
 /// must hold nothing that one needs. The step must not call the program, MPI or the dynamic linker.

@@ -5,7 +5,7 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::file_thread;
@@ -102,9 +102,13 @@ impl StandardStream {
 
     /// Whether a short text can be written without waiting.
     fn is_ready(self) -> bool {
+        self.is_ready_within(0)
+    }
+
+    fn is_ready_within(self, milliseconds: libc::c_int) -> bool {
         let mut ready = libc::pollfd { fd: self as RawFd, events: libc::POLLOUT, revents: 0 };
         // SAFETY: the array has one element.
-        unsafe { libc::poll(&mut ready, 1, 0) == 1 && ready.revents == libc::POLLOUT }
+        unsafe { libc::poll(&mut ready, 1, milliseconds) == 1 && ready.revents == libc::POLLOUT }
     }
 
     /// Takes the file that it is now for the stream, if the program has redirected it. That is not so if it was closed
@@ -189,6 +193,18 @@ pub fn flush_stdio() {
     }
 }
 
+/// The identity of the thread that is in [`impatiently`], or 0.
+static IMPATIENT: AtomicUsize = AtomicUsize::new(0);
+const PATIENCE_MS: libc::c_int = 300;
+
+/// For the guardian, which has to stay free for a signal: what `act` writes to a stream that is full is lost.
+pub fn impatiently<R>(act: impl FnOnce() -> R) -> R {
+    let before = IMPATIENT.swap(os::thread_identity(), SeqCst);
+    let result = act();
+    IMPATIENT.store(before, SeqCst);
+    result
+}
+
 /// It also waits if the program has asked for writes that do not.
 fn write_to(number: RawFd, bytes: &[u8]) -> io::Result<usize> {
     loop {
@@ -211,7 +227,10 @@ impl Write for StandardStream {
             return Ok(bytes.len());
         }
         let _signals = HeldSignals::for_writing();
-        if self.is_unchanged() {
+        if self.is_unchanged() && IMPATIENT.load(SeqCst) == os::thread_identity() {
+            let piece = self.is_ready_within(PATIENCE_MS).then(|| &bytes[..bytes.len().min(libc::PIPE_BUF)]);
+            return write_to(*self as RawFd, piece.ok_or_else(|| io::Error::other("nothing reads it"))?);
+        } else if self.is_unchanged() {
             let write = || write_to(*self as RawFd, bytes);
             return if bytes.len() <= libc::PIPE_BUF && self.is_ready() { write() } else { os::interruptibly(write) };
         }

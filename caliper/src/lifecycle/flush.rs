@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use caliper_core::lock::is_abandoned;
-use caliper_core::{Cause, Channel, fork, inform, os};
+use caliper_core::{Cause, Channel, descriptors, fork, inform, os};
 use caliper_services::{Receipt, backup, mpi, with_receipts};
 
 use super::process::{LIFECYCLE_LOCK, Process};
@@ -71,7 +71,14 @@ pub(super) fn checkpoint_all(process: &Process) {
 
 /// For all that a signal would make the process write, because the user has asked for that.
 pub(super) fn checkpoint_now(process: &Process) -> Vec<Receipt> {
-    let receipts = with_receipts(|| checkpoint_each(process, |channel| is_due(channel, Cause::Checkpoint)));
+    // Nothing would replace the checkpoint, so it would change the program's own result.
+    let is_settled = |channel: &Channel| channel.is_written() && !channel.flushes_on_exit.load(Ordering::Relaxed);
+    let is_wanted = |channel: &Channel| is_due(channel, Cause::Checkpoint) && !is_settled(channel);
+    let mut receipts = descriptors::impatiently(|| with_receipts(|| checkpoint_each(process, is_wanted)));
+    for channel in process.runtime.channels().iter().filter(|it| it.plan.writes() && it.is_active() && is_settled(it)) {
+        receipts
+            .push(Receipt::Failure(format!("the program has written {} itself, and that result stays", channel.name)));
+    }
     run_log::report(process);
     receipts
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use caliper_core::{Progress, warn};
+use caliper_core::{Progress, descriptors, warn};
 use caliper_services::{Receipt, status};
 
 use super::process::{LIFECYCLE_LOCK, Process};
@@ -55,7 +55,7 @@ impl HangWatch {
             let is_quiet = progress == std::mem::replace(&mut self.progress, progress) && !is_launcher();
             (self.quiet, self.is_told) = if is_quiet { (self.quiet + step, self.is_told) } else { Default::default() };
             if self.quiet >= limit && !std::mem::replace(&mut self.is_told, true) {
-                report(process, limit);
+                descriptors::impatiently(|| report(process, limit));
             }
             self.looked = Instant::now();
         }

@@ -31,6 +31,7 @@ pub(super) enum Awaited {
     /// With `needs_all`, no rank can leave before all have entered.
     Collective {
         communicator: u8,
+        root: Option<u8>,
         needs_all: bool,
     },
     /// All ranks of the world.
@@ -95,9 +96,12 @@ impl Awaited {
             Shape::Collective { communicator, pattern, .. } => {
                 let is_prefix = matches!(name, "Scan" | "Exscan");
                 let needs_all = matches!(pattern, Pattern::Barrier | Pattern::AllToAll) && !is_prefix;
-                Awaited::Collective { communicator: at(communicator), needs_all }
+                let root = matches!(pattern, Pattern::OneToAll | Pattern::AllToOne).then(|| at(communicator - 1));
+                Awaited::Collective { communicator: at(communicator), root, needs_all }
             }
-            Shape::Create { among: Among::Parent, .. } => Awaited::Collective { communicator: 0, needs_all: true },
+            Shape::Create { among: Among::Parent, .. } => {
+                Awaited::Collective { communicator: 0, root: None, needs_all: true }
+            }
             Shape::Complete { has_count, .. } if name.starts_with("Wait") => Awaited::Requests { has_count },
             Shape::Finalize => Awaited::Finalize,
             _ => Awaited::Nothing,
@@ -129,13 +133,16 @@ impl Awaited {
     #[inline(never)]
     fn translate(self, handle: usize, arguments: &Frame) -> usize {
         let shim = presence::shim_if_up().filter(|_| !tls::is_inside());
-        let Some(listed) = shim.and_then(|shim| Listed::of(shim, handle)) else { return 0 };
-        match self {
-            Awaited::Messages { source, destination, .. } => {
-                source.into_iter().chain(destination).for_each(|at| _ = listed.in_world(arguments[at.into()] as c_int))
+        let Some(listed) = shim.and_then(|shim| Listed::of(shim, handle, false)) else { return 0 };
+        let peers = match self {
+            Awaited::Messages { source, destination, .. } => [source, destination],
+            Awaited::Collective { root, .. } => {
+                listed.complete();
+                [root, None]
             }
-            _ => listed.complete(),
-        }
+            _ => [None; 2],
+        };
+        peers.into_iter().flatten().for_each(|at| _ = listed.in_world(arguments[at.into()] as c_int));
         listed.address()
     }
 
@@ -161,7 +168,7 @@ impl Awaited {
             if peer < 0 || shim.is_same(handle, shim.facts.world) {
                 return Some(Request { sends, peer, tag });
             }
-            let rank = (!tls::is_inside()).then(|| Listed::of(shim, handle))??.in_world(peer)?;
+            let rank = (!tls::is_inside()).then(|| Listed::of(shim, handle, true))??.in_world(peer)?;
             Some(Request { sends, peer: rank as c_int, tag })
         };
         // SAFETY: the call has put a request there.

@@ -123,14 +123,22 @@ impl Rank {
                 let first = Frame::argument_in(memory, frame, has_count.into())?;
                 self.requests(memory, first, count.try_into().ok()?)
             }
-            Awaited::Collective { needs_all, .. } => {
+            Awaited::Collective { root, needs_all, .. } => {
                 let (ranks, is_world) = (self.members(memory, detail)?, detail == IN_WORLD as u64);
-                call.collective = Some(Collective { ranks, is_world, needs_all });
+                let root = root.and_then(|at| {
+                    let root = Frame::argument_in(memory, frame, at.into())? as i32;
+                    Rank::in_world(memory, detail, root)?.try_into().ok()
+                });
+                call.collective = Some(Collective { ranks, is_world, root, needs_all });
                 return Some(());
             }
             Awaited::Finalize => {
-                call.collective =
-                    Some(Collective { ranks: RankSet::all(self.position().1), is_world: true, needs_all: true });
+                call.collective = Some(Collective {
+                    ranks: RankSet::all(self.position().1),
+                    is_world: true,
+                    root: None,
+                    needs_all: true,
+                });
                 return Some(());
             }
             _ => return None,

@@ -1,6 +1,7 @@
 /* All that depends on an MPI's ABI, for shim.rs. Handles come as whole registers, and only PMPI functions are called.
    Build it with: mpicc -shared -fPIC -O2 mpi_shim.c -o FILE */
 #include <mpi.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -57,6 +58,22 @@ void cali_shim_at_finalize(void (*function)(void))
     PMPI_Comm_free_keyval(&key);
 }
 
+/* Errors that have no communicator go to the handler of MPI_COMM_WORLD, or since MPI 4 of MPI_COMM_SELF. */
+
+static MPI_Errhandler return_errors(MPI_Comm comm)
+{
+    MPI_Errhandler handler;
+    PMPI_Comm_get_errhandler(comm, &handler);
+    PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    return handler;
+}
+
+static void restore_handler(MPI_Comm comm, MPI_Errhandler handler)
+{
+    PMPI_Comm_set_errhandler(comm, handler);
+    PMPI_Errhandler_free(&handler);
+}
+
 /* Communicators */
 
 struct group {
@@ -90,14 +107,19 @@ static void release_world(struct world* world)
         close_session(&world->session);
 }
 
+static bool is_world_up(void)
+{
+    int is_initialized, is_finalized;
+    PMPI_Initialized(&is_initialized);
+    PMPI_Finalized(&is_finalized);
+    return is_initialized && !is_finalized;
+}
+
 /* MPI must be up in some way, so that a session of ours neither starts nor ends it. The group is null on failure. */
 static struct world get_world(void)
 {
     struct world world = { MPI_GROUP_NULL, HANDLE(session_handle, chosen_session), false };
-    int is_initialized, is_finalized;
-    PMPI_Initialized(&is_initialized);
-    PMPI_Finalized(&is_finalized);
-    if (is_initialized && !is_finalized) {
+    if (is_world_up()) {
         PMPI_Comm_group(MPI_COMM_WORLD, &world.group);
         return world;
     }
@@ -192,41 +214,92 @@ struct peers {
     _Atomic int ranks[];
 };
 
+/* The notes by their handles. MPI cannot be asked about a handle that the program's call has yet to show to be valid. */
+enum { BUCKETS = 64, WAYS = 8 };
+static struct entry {
+    _Atomic(MPI_Comm) comm;
+    struct peers* _Atomic peers;
+} known_peers[BUCKETS][WAYS];
+
+static struct entry* bucket_of(MPI_Comm comm) { return known_peers[(uintptr_t) comm * 0x9e3779b97f4a7c15u >> 58]; }
+
+static void remember_peers(MPI_Comm comm, struct peers* peers)
+{
+    static unsigned turn;
+    struct entry *bucket = bucket_of(comm), *entry = bucket + turn++ % WAYS;
+    for (int way = 0; way < WAYS; way++)
+        entry = bucket[way].comm ? entry : bucket + way;
+    entry->comm = 0;
+    entry->peers = peers;
+    entry->comm = comm;
+}
+
 static int free_peers(MPI_Comm comm, int key, void* peers, void* state)
 {
-    (void) comm, (void) key, (void) state;
+    (void) key, (void) state;
+    for (int way = 0; way < WAYS; way++)
+        atomic_compare_exchange_strong(&bucket_of(comm)[way].comm, &(MPI_Comm) { comm }, 0);
     free(peers);
     return MPI_SUCCESS;
 }
 
+/* MPI has started afresh, so all handles are new. */
 int cali_shim_new_key_of_peers(void)
 {
     int key;
+    for (int entry = 0; entry < BUCKETS * WAYS; entry++)
+        known_peers[entry / WAYS][entry % WAYS].comm = 0;
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_peers, &key, NULL);
     return key;
 }
 
-/* The program's own call is to report a communicator that is null. */
-struct peers* cali_shim_peers(uintptr_t handle, int key)
+struct peers* cali_shim_peers(uintptr_t handle)
 {
     const MPI_Comm comm = HANDLE(MPI_Comm, handle);
-    return comm && comm != MPI_COMM_NULL ? cali_shim_note(handle, key) : NULL;
+    for (struct entry *entry = bucket_of(comm), *end = entry + WAYS; comm && entry < end; entry++)
+        if (entry->comm == comm) {
+            struct peers* peers = entry->peers;
+            return entry->comm == comm ? peers : NULL;
+        }
+    return NULL;
+}
+
+/* It calls no error handler, so that the program's own call is the first to do so. */
+static int is_valid(MPI_Comm comm)
+{
+    if (!comm || comm == MPI_COMM_NULL)
+        return 0;
+#ifdef OPEN_MPI
+    return PMPI_Comm_c2f(comm) >= 0;
+#else
+    int is_inter;
+    if (!is_world_up())
+        return 1;
+    const MPI_Errhandler of_world = return_errors(MPI_COMM_WORLD), of_self = return_errors(MPI_COMM_SELF);
+    const int error = PMPI_Comm_test_inter(comm, &is_inter);
+    restore_handler(MPI_COMM_SELF, of_self), restore_handler(MPI_COMM_WORLD, of_world);
+    return error == MPI_SUCCESS;
+#endif
 }
 
 /* Makes the note, and looks for so many peers from the first on, if there are such. Only one thread may be here at a time. */
-struct peers* cali_shim_find_peers(uintptr_t handle, int key, int first, int count)
+struct peers* cali_shim_find_peers(uintptr_t handle, int is_accepted, int key, int first, int count)
 {
     const MPI_Comm comm = HANDLE(MPI_Comm, handle);
-    struct peers* peers = cali_shim_peers(handle, key);
+    struct peers* peers = cali_shim_peers(handle);
     if (!peers) {
-        int size, is_inter;
-        if (!comm || comm == MPI_COMM_NULL || PMPI_Comm_test_inter(comm, &is_inter) != MPI_SUCCESS)
+        if (!is_accepted && !is_valid(comm))
             return NULL;
-        (is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
-        if (!(peers = calloc(1, sizeof *peers + size * sizeof *peers->ranks)))
-            return NULL;
-        peers->count = size, peers->is_inter = is_inter;
-        cali_shim_set_note(handle, key, peers);
+        if (!(peers = cali_shim_note(handle, key))) {
+            int size, is_inter;
+            PMPI_Comm_test_inter(comm, &is_inter);
+            (is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
+            if (!(peers = calloc(1, sizeof *peers + size * sizeof *peers->ranks)))
+                return NULL;
+            peers->count = size, peers->is_inter = is_inter;
+            cali_shim_set_note(handle, key, peers);
+        }
+        remember_peers(comm, peers);
     }
     enum { AT_ONCE = 64 };
     for (int done = 0; first >= 0 && count <= peers->count - first && done < count; done += AT_ONCE) {
@@ -274,21 +347,7 @@ struct arrival cali_shim_arrival(const MPI_Status* status)
     return (struct arrival) { bytes, is_cancelled ? -1 : status->MPI_SOURCE, status->MPI_TAG, status->MPI_ERROR };
 }
 
-/* The launcher's name service. Its errors go to the handler of MPI_COMM_WORLD, or since MPI 4 of MPI_COMM_SELF. */
-
-static MPI_Errhandler return_errors(MPI_Comm comm)
-{
-    MPI_Errhandler handler;
-    PMPI_Comm_get_errhandler(comm, &handler);
-    PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    return handler;
-}
-
-static void restore_handler(MPI_Comm comm, MPI_Errhandler handler)
-{
-    PMPI_Comm_set_errhandler(comm, handler);
-    PMPI_Errhandler_free(&handler);
-}
+/* The launcher's name service */
 
 enum request { PUBLISH, LOOKUP, UNPUBLISH };
 

@@ -356,10 +356,11 @@ impl Share {
         }
     }
 
-    /// What makes the report from the files of so many ranks.
-    fn merge_command(&self, ranks: u32) -> String {
+    /// What makes the report from the files of so many ranks. Relative paths start at `folder`.
+    fn merge_command(&self, ranks: u32, folder: &Path) -> String {
         let Across { stem, file, appends, cleared, .. } = &*self.across;
-        let target = match file.as_deref().map(quoted) {
+        let stem = &folder.join(stem);
+        let target = match file.as_deref().map(|file| quoted(&folder.join(file))) {
             Some(file) if *appends => format!(" >> {file}"),
             // That file may have what has been cleared since.
             Some(file) if cleared.load(Ordering::SeqCst) == 0 => format!(" -o {file}"),
@@ -386,7 +387,7 @@ impl Share {
             }
             texts[0].clone()
         });
-        let command = self.merge_command(world.size);
+        let command = self.merge_command(world.size, Path::new(""));
         let advice = format!("each writes its own file. To make the report, run: {command}");
         if flush.is_backup && self.position.rank < MOST_SPEAKERS {
             output.set_remark(format!("{channel}: The ranks were killed before they could meet, so {advice}"));
@@ -396,7 +397,9 @@ impl Share {
         self.across.report.output.withdraw();
         let (reason, speaks) = match flush.cause {
             Cause::Checkpoint => {
-                receipts::add(|| Receipt::Merge(command.clone()));
+                receipts::add(|| {
+                    Receipt::Merge(self.merge_command(world.size, &std::env::current_dir().unwrap_or_default()))
+                });
                 // A batch system's SIGKILL leaves no process to say it later.
                 let speaks = !flush.is_backup && self.position.rank == 0 && process::job().is_some();
                 if speaks && log::is_first(("checkpoint", stem)) {

@@ -171,7 +171,8 @@ pub fn own_text() -> String {
     lines(&Vec::from_iter(all.filter(|(_, is_idle)| !is_idle).map(|(thread, _)| thread)), Detail::Brief, |_| Vec::new())
 }
 
-/// Whether the calling process has any. None is waited for.
+/// Whether the calling process has any, and has reaped all that have ended, as a script does. None is waited for.
 pub fn has_children() -> bool {
-    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)
+        .is_ok_and(|ended| ended.is_none())
 }

@@ -116,9 +116,8 @@ impl Process {
         })
     }
 
-    /// The caller's.
+    /// The caller's. It has the modules that are known, since a thread may hang with the dynamic linker's lock.
     pub fn own() -> io::Result<Process> {
-        code::notice_libraries();
         // `/proc` may be that of an outer PID namespace, where these numbers are other processes'.
         let (pid, reader) = (caliper_core::os::main_thread_id(), caliper_core::os::thread_id());
         (fs::read_link("/proc/self")? == Path::new(&pid.to_string())).then_some(()).ok_or(io::ErrorKind::NotFound)?;

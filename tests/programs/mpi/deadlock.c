@@ -62,6 +62,43 @@ static void leaves(void)
     MPI_Finalize();
 }
 
+/* Rank 1 has passed its first message on, and waits for one from rank 0. Rank 2 waits for its second. */
+static void pipeline(void)
+{
+    if (rank == 0)
+        cali_begin_region("output"), pause();
+    for (int step = 0; step < 2; step++)
+        MPI_Sendrecv(values, 1, MPI_INT, rank + 1 < size ? rank + 1 : MPI_PROC_NULL, 1, values + 1, 1, MPI_INT, rank - 1, 1,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void roots(void) { MPI_Bcast(values, 1, MPI_INT, (size - rank) % size, reversed); }
+
+static void duplicates(void)
+{
+    MPI_Comm copy;
+    MPI_Comm_dup(reversed, &copy);
+    MPI_Barrier(rank ? copy : reversed);
+}
+
+static void count(MPI_Comm* communicator __attribute__((unused)), int* error __attribute__((unused)), ...) { values[2]++; }
+
+/* It does not stay, and prints how often its error handler has run for two wrong calls. */
+static void invalid(void)
+{
+    MPI_Errhandler handler;
+    MPI_Comm freed = reversed;
+    MPI_Comm_create_errhandler(count, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler), MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+    MPI_Barrier(reversed), MPI_Comm_free(&reversed);
+#ifdef OPEN_MPI
+    freed = MPI_COMM_NULL;
+#endif
+    MPI_Barrier(freed), MPI_Send(values, 1, MPI_INT, 0, 0, MPI_COMM_NULL);
+    printf("errors=%d\n", values[2]);
+    MPI_Finalize();
+}
+
 /* MPICH gives the handle of a finished receive to the next request of any kind. */
 static void reused(void)
 {
@@ -108,6 +145,10 @@ int main(int argc, char** argv)
     SCENARIO(anyone);
     SCENARIO(late);
     SCENARIO(leaves);
+    SCENARIO(pipeline);
+    SCENARIO(roots);
+    SCENARIO(duplicates);
+    SCENARIO(invalid);
     SCENARIO(reused);
     SCENARIO(jumps);
 }

@@ -14,6 +14,7 @@ use caliper_services::Receipt;
 use serde::{Deserialize, Serialize};
 
 use super::overview::Version;
+use crate::command::Output;
 
 /// The request has this name while it is served.
 const SERVED: &str = "served";
@@ -38,10 +39,9 @@ pub(super) fn serve(folder: &Path, make: impl FnOnce() -> Answer) {
     let served = folder.join(SERVED);
     if fs::rename(folder.join(RUN_REQUEST), &served).is_ok() {
         let text = serde_json::to_vec(&make()).unwrap_or_default();
-        // Without an answer, the checkpoint stays beside the last overview.
-        if fs::write(&served, text).and_then(|()| fs::rename(&served, folder.join(ANSWER))).is_err() {
-            _ = fs::remove_file(&served);
-        }
+        // Without an answer, the checkpoint stays beside the last overview. The request may be root's.
+        _ = Output::open(Some(&folder.join(ANSWER))).and_then(|answer| answer.finish(&text));
+        _ = fs::remove_file(&served);
     }
 }
 

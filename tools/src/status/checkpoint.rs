@@ -16,8 +16,9 @@ use caliper_profile::report::status::State;
 use caliper_services::Receipt;
 use caliper_services::status::Process;
 
-use super::Findings;
 use super::processes::{Environment, listed};
+use super::{Findings, TOOL};
+use crate::command::say;
 use crate::run::interim;
 
 /// For how long a process may take to begin. It may then write for as long as it needs.
@@ -73,7 +74,17 @@ impl<'a> Request<'a> {
     }
 
     fn wait(&self, start: Instant) -> Result<Vec<Receipt>, String> {
+        let mut remark = Some(Instant::now() + Duration::from_secs(10));
         loop {
+            if remark.take_if(|due| *due < Instant::now()).is_some() {
+                say(
+                    TOOL,
+                    format_args!(
+                        "process {} has not finished its checkpoint yet. It is safe to stop waiting",
+                        self.process.pid
+                    ),
+                );
+            }
             let counts =
                 [offset_of!(Checkpoints, begun), offset_of!(Checkpoints, ended)].map(|offset| self.field(offset));
             let [Some(begun), Some(ended)] = counts else {
@@ -127,7 +138,7 @@ pub(super) fn ask(processes: &[Process], found: &mut Findings) {
             if cause == NO_LISTENER && !found.receipts.is_empty() { &mut found.remarks } else { &mut found.failures };
         notes.insert(format!("{}: no checkpoint, because {cause}", listed(&pids)));
     }
-    if found.receipts.is_empty() && found.failures.is_empty() {
+    if found.receipts.is_empty() && found.failures.is_empty() && !processes.is_empty() {
         found
             .failures
             .insert("there was nothing to write: no channel with an output is running, or none has data".to_owned());

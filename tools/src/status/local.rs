@@ -10,7 +10,7 @@ use caliper_services::status::{self, Process};
 use libc::pid_t;
 
 use super::processes::{Choice, Environment, Tree};
-use super::{Arguments, Findings, checkpoint, ptrace};
+use super::{Arguments, Findings, ptrace};
 
 /// While it watches, the tool looks at most this often, and takes at most this part of a core.
 const LOOK_INTERVAL: Duration = Duration::from_millis(5);
@@ -66,10 +66,12 @@ fn add_ranks(processes: &[Process], threads: &mut [Vec<(Thread, bool)>], tree: &
     }
 }
 
-/// Whether a process is a script or a launcher, which only waits for others that are shown.
+/// Whether a process is a script or a launcher, which only waits for others that are shown. A program in Python may be
+/// what its workers wait for.
 fn is_launcher(threads: &[(Thread, bool)], parents: &BTreeSet<pid_t>) -> bool {
     threads.iter().all(|(thread, _)| {
-        let is_unmarked = thread.regions.is_empty() && thread.rank.is_none();
+        let is_locked_out = thread.stack.iter().any(|function| function.contains("pthread_mutex_lock"));
+        let is_unmarked = thread.regions.is_empty() && thread.rank.is_none() && !thread.has_python() && !is_locked_out;
         is_unmarked && thread.state == State::Waiting && parents.contains(&(thread.pid as pid_t))
     })
 }
@@ -104,9 +106,6 @@ pub(super) fn look(choice: &Choice, arguments: &Arguments) -> Result<Findings> {
         found.remarks.insert(
             "for peers, tags and times, measure the calls to MPI: with cali-run, profile.mpi or hang_after".to_owned(),
         );
-    }
-    if arguments.checkpoint {
-        checkpoint::ask(&processes, &mut found);
     }
     Ok(found)
 }

@@ -9,12 +9,13 @@ mod slurm;
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use caliper_profile::report::status::{Detail, Rates, Thread, lines, sentences};
+use caliper_profile::report::status::{Detail, MpiCall, Paces, Rates, Thread, lines, sentences};
 use caliper_services::Receipt;
 use clap::{CommandFactory, ValueEnum};
+use processes::{Choice, Tree};
 use serde::{Deserialize, Serialize};
 
 use crate::command::{Documents, Output, Usage, parse_seconds, say};
@@ -103,6 +104,10 @@ fn read_lists(files: &[PathBuf]) -> Result<Vec<Thread>> {
             threads.extend(list.with_context(|| format!("{name} is not what cali-status --format json writes"))?);
         }
     }
+    if threads.is_empty() {
+        bail!("the input has no thread");
+    }
+    threads.iter_mut().filter_map(|thread| thread.mpi.as_mut()).for_each(MpiCall::add_only_message);
     Ok(threads)
 }
 
@@ -140,11 +145,24 @@ impl Arguments {
         Ok(pids)
     }
 
+    fn choice(&self) -> Result<Choice> {
+        Ok(Choice::new(self.pids()?, self.step_of_job))
+    }
+
+    /// Makes the checkpoint on this host, if one is asked for.
+    fn checkpoint(&self, found: &mut Findings) -> Result<()> {
+        if self.checkpoint && self.job.is_none() {
+            let processes = self.choice()?.open(&Tree::now()?, false, found);
+            checkpoint::ask(&processes, found);
+        }
+        Ok(())
+    }
+
     fn look(&self) -> Result<Findings> {
         match &self.job {
             Some(job) => slurm::gather(job, self),
             None if self.merge => Ok(Findings { threads: read_lists(&self.operands)?, ..Findings::default() }),
-            None => local::look(&processes::Choice::new(self.pids()?, self.step_of_job), self),
+            None => local::look(&self.choice()?, self),
         }
         .map(without_repeats)
     }
@@ -161,17 +179,19 @@ impl Arguments {
 
     fn watch(&self) -> Result<bool> {
         let (mut output, mut told) = (Output::open(None)?, BTreeSet::new());
+        let (mut paces, began) = (Paces::default(), Instant::now());
         let is_screen = output.is_terminal() && self.format == Format::Text;
         // All names are printable already.
         if is_screen {
             output.keep_exact();
         }
         for number in 0..self.count.unwrap_or(u64::MAX) {
-            let found = match self.look() {
+            let mut found = match self.look() {
                 Ok(found) if number == 0 || !found.threads.is_empty() => found,
                 Err(error) if number == 0 => return Err(error),
                 _ => break,
             };
+            paces.complete(&mut found.threads, began.elapsed().as_secs_f64());
             let start = if is_screen {
                 CLEAR
             } else if number > 0 && self.format == Format::Text {
@@ -201,7 +221,8 @@ impl Arguments {
         if self.documents.print(Self::command())? {
             return Ok(true);
         } else if self.step_of_job {
-            return slurm::report(&self.look()?).map(|()| true);
+            let mut found = self.look()?;
+            return self.checkpoint(&mut found).and_then(|()| slurm::report(&found)).map(|()| true);
         } else if self.watch {
             return self.watch();
         }
@@ -209,6 +230,7 @@ impl Arguments {
         self.output.as_ref().map_or(Ok(()), |path| crate::command::check_apart(path, inputs))?;
         let mut found = self.look()?;
         Output::open(self.output.as_deref())?.finish(self.text(&found.threads)?.as_bytes())?;
+        self.checkpoint(&mut found)?;
         checkpoint::conclude(&mut found)
             .iter()
             .chain(&found.remarks)

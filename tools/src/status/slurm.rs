@@ -140,9 +140,10 @@ fn gather_part(job: &str, hosts: usize, arguments: &Arguments, found: &mut Findi
         found.receipts.append(&mut answer.receipts);
         found.remarks.append(&mut answer.remarks);
     }
-    Ok(if latest.elapsed() < patience {
-        srun.wait().map(drop)?
-    })
+    if latest.elapsed() < patience {
+        srun.wait()?;
+    }
+    Ok(())
 }
 
 pub(super) fn gather(job: &str, arguments: &Arguments) -> Result<Findings> {

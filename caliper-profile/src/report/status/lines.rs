@@ -6,7 +6,7 @@ use caliper_format::text::printable;
 use caliper_query::width;
 
 use super::super::names::{
-    abridged, clipped, file_name, is_libc_start, is_library, is_placeless, is_start_up, of_python, plain,
+    abridged, clipped, file_name, is_join, is_libc_start, is_library, is_placeless, is_start_up, of_python, plain,
 };
 use super::{Direction, Message, MpiCall, RankSet, State, Thread};
 
@@ -34,7 +34,7 @@ fn path(mut names: Vec<String>, [first, last]: [usize; 2], separator: &str) -> S
     names.join(separator)
 }
 
-fn duration(seconds: f64) -> String {
+pub(super) fn duration(seconds: f64) -> String {
     match seconds {
         9.95.. => format!("{seconds:.0} s"),
         0.1.. => format!("{seconds:.1} s"),
@@ -70,12 +70,30 @@ impl Thread {
         of_python.or_else(|| own.clone().next())?.1.as_deref().map(file_name)
     }
 
+    /// The program's frames without those of its language's library.
+    fn own_functions(&self) -> impl DoubleEndedIterator<Item = String> {
+        let all = self.program_frames().iter().map(|symbol| (plain(symbol), symbol));
+        all.filter(|(name, symbol)| is_placeless(name) || !is_library(name, symbol)).map(|(name, _)| name)
+    }
+
+    /// Whether its stack has a function of Python.
+    pub fn has_python(&self) -> bool {
+        self.stack.iter().any(|name| of_python(name).is_some())
+    }
+
+    /// Whether it waits for another thread to end.
+    pub(super) fn is_joining(&self) -> bool {
+        self.callee().is_some_and(|callee| is_join(&plain(callee)))
+    }
+
     /// The program's functions, outermost first, and the one that they have called.
     fn brief_stack(&self) -> String {
-        let own = self.program_frames().iter().rev().map(|symbol| (plain(symbol), symbol));
-        let own = own.filter(|(name, symbol)| is_placeless(name) || !is_library(name, symbol)).map(|(name, _)| name);
         path(
-            own.chain(self.callee().map(plain)).map(|name| abridged(&name, NAME_WIDTH)).collect(),
+            self.own_functions()
+                .rev()
+                .chain(self.callee().map(plain))
+                .map(|name| abridged(&name, NAME_WIDTH))
+                .collect(),
             KEPT_FUNCTIONS,
             " → ",
         )
@@ -88,7 +106,7 @@ impl Thread {
 
     /// Its regions, or else its innermost function, for a sentence.
     pub(super) fn whereabouts(&self) -> Option<String> {
-        let function = || self.program_frames().first().map(|name| abridged(&plain(name), NAME_WIDTH));
+        let function = || self.own_functions().next().map(|name| abridged(&name, NAME_WIDTH));
         (!self.regions.is_empty()).then(|| path(regions(&[self]), KEPT_REGIONS, " > ")).or_else(function)
     }
 }
@@ -130,9 +148,14 @@ fn calls(calls: &[&MpiCall]) -> String {
     let collective =
         calls[0].collective.as_ref().filter(|it| calls.iter().all(|call| call.collective.as_ref() == Some(it)));
     parts.extend(collective.filter(|it| !it.is_world).map(|it| format!("of {}", it.ranks.named())));
+    parts.extend(collective.and_then(|it| it.root).map(|root| format!("with root {root}")));
     let least = calls.iter().map(|call| call.seconds).reduce(|one, other| Some(one?.min(other?))).flatten();
     let comma = if parts.is_empty() { "" } else { "," };
-    let parts = if parts.is_empty() { String::new() } else { format!(" {}", parts.join(", and ")) };
+    let parts = if parts.is_empty() {
+        String::new()
+    } else {
+        format!(" {}", parts.join(if messages.is_empty() { " " } else { ", and " }))
+    };
     format!(
         "{}{parts}{}",
         calls[0].call,

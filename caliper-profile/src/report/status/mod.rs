@@ -10,7 +10,7 @@ mod waits;
 
 pub use lines::{Detail, lines};
 pub use ranks::RankSet;
-pub use rates::{History, Rates};
+pub use rates::{History, LoopRate, Paces, Rates};
 use serde::{Deserialize, Serialize};
 pub use waits::sentences;
 
@@ -103,13 +103,15 @@ pub struct Message {
     pub tag: Option<i32>,
 }
 
-/// The communicator of a collective operation.
+/// What the ranks in one collective operation have in common.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Collective {
     /// Its members in `MPI_COMM_WORLD`.
     pub ranks: RankSet,
     /// Whether it is that communicator itself.
     pub is_world: bool,
+    /// In `MPI_COMM_WORLD`, if the operation has one.
+    pub root: Option<u32>,
     /// Whether no rank can leave the operation before all have entered it.
     pub needs_all: bool,
 }
@@ -140,6 +142,18 @@ impl MpiCall {
     /// One of which only the name is known.
     pub fn named(call: String) -> MpiCall {
         MpiCall { call, ..MpiCall::default() }
+    }
+
+    /// For a list that has only the peer and the tag: the message that those stand for.
+    pub fn add_only_message(&mut self) {
+        let is_send = self.call.ends_with("end");
+        let direction = if is_send { Direction::Send } else { Direction::Receive };
+        if self.messages.is_empty()
+            && self.peer.is_some()
+            && (is_send || self.call.contains("ecv") || self.call.ends_with("robe"))
+        {
+            self.messages.push(Message { direction, peer: self.peer, tag: self.tag });
+        }
     }
 
     /// Sets these fields, and the peer and the tag that follow from them.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::super::layout::{bytes, number, percent};
 use super::super::names::clipped;
 use super::Thread;
-use super::lines::{grouped, jobs, push_columns, who};
+use super::lines::{duration, grouped, jobs, push_columns, who};
 
 const MOST_REGIONS: usize = 8;
 const MOST_GROWING: usize = 3;
@@ -15,21 +15,75 @@ const MOST_GROWING: usize = 3;
 /// What the looks at one thread have found in one interval.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rates {
-    /// The outermost loop that has advanced, or else the outermost, with its iterations per second.
-    pub iterations: Option<(String, f64)>,
+    /// The outermost loop that has advanced, or else the outermost.
+    pub iterations: Option<LoopRate>,
     /// Each path of regions, which ends with any call to MPI, with its share of the looks.
     pub regions: Vec<(Vec<String>, f64)>,
     /// The bytes per second by which its process has grown.
     pub memory_growth: Option<f64>,
 }
 
+/// How fast a loop goes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LoopRate {
+    /// The loop's name.
+    pub name: String,
+    /// It is known once two iterations have been seen to begin, and until one takes twice as long as the others.
+    pub per_second: Option<f64>,
+    /// Its latest iteration.
+    pub number: i64,
+    /// For how long that has been seen.
+    pub seconds: f64,
+}
+
 /// The numbers that one loop has had.
 #[derive(Debug)]
 struct Course {
-    /// The time and the number at the first look, and at the latest.
-    ends: [(f64, i64); 2],
+    /// The time and the number of the first change, and of the latest change or else the first look.
+    first: Option<(f64, i64)>,
+    latest: (f64, i64),
     /// Whether it has gone up, and whether down.
     turns: [bool; 2],
+}
+
+fn per_second(earlier: (f64, i64), later: (f64, i64)) -> Option<f64> {
+    (later.0 > earlier.0).then(|| later.1.abs_diff(earlier.1) as f64 / (later.0 - earlier.0))
+}
+
+/// What a watcher keeps from one interval to the next, for loops whose iterations take longer than one.
+#[derive(Debug, Default)]
+pub struct Paces(BTreeMap<(String, u32, String), Pace>);
+
+#[derive(Debug)]
+struct Pace {
+    /// The time from which the latest iteration has been seen, and its number.
+    latest: (f64, i64),
+    /// Whether it has been seen to begin.
+    is_exact: bool,
+    per_second: Option<f64>,
+}
+
+impl Paces {
+    /// Completes the rates of an interval that has ended at so many seconds.
+    pub fn complete(&mut self, threads: &mut [Thread], now: f64) {
+        let mut earlier = std::mem::take(&mut self.0);
+        for thread in threads {
+            let Some(own) = thread.rates.as_mut().and_then(|rates| rates.iterations.as_mut()) else { continue };
+            let (key, latest) = ((thread.host.clone(), thread.tid, own.name.clone()), (now - own.seconds, own.number));
+            let pace = match earlier.remove(&key) {
+                Some(pace) if pace.latest.1 == own.number && own.per_second.is_none() => pace,
+                Some(pace) => {
+                    let between =
+                        per_second(pace.latest, latest).filter(|_| pace.is_exact && own.number > pace.latest.1);
+                    Pace { latest, is_exact: true, per_second: own.per_second.or(between) }
+                }
+                None => Pace { latest, is_exact: own.per_second.is_some(), per_second: own.per_second },
+            };
+            own.seconds = now - pace.latest.0;
+            own.per_second = own.per_second.or(pace.per_second.filter(|rate| own.seconds * rate < 2.0));
+            self.0.insert(key, pace);
+        }
+    }
 }
 
 /// The looks at one thread.
@@ -38,27 +92,41 @@ pub struct History {
     counts: BTreeMap<Vec<String>, u32>,
     /// By the path of the loop.
     loops: BTreeMap<Vec<String>, Course>,
+    /// That of the latest look.
+    time: f64,
 }
 
 impl History {
     /// Adds a look, at so many seconds.
     pub fn add(&mut self, time: f64, mut regions: Vec<String>, iterations: &[Option<i64>], call: Option<String>) {
         for (depth, number) in iterations.iter().enumerate().filter_map(|(depth, number)| Some((depth, (*number)?))) {
-            let new = Course { ends: [(time, number); 2], turns: [false; 2] };
+            let new = Course { first: None, latest: (time, number), turns: [false; 2] };
             let course = self.loops.entry(regions[..regions.len().min(depth + 1)].to_vec()).or_insert(new);
-            let before = std::mem::replace(&mut course.ends[1], (time, number)).1;
-            course.turns = [course.turns[0] || number > before, course.turns[1] || number < before];
+            if number != course.latest.1 {
+                course.turns[usize::from(number < course.latest.1)] = true;
+                course.latest = (time, number);
+                course.first.get_or_insert(course.latest);
+            }
         }
+        self.time = time;
         regions.extend(call);
         *self.counts.entry(regions).or_default() += 1;
     }
 
     /// A loop that has started again has no rate, since looks can miss whole rounds of it.
-    fn iterations(&self) -> Option<(String, f64)> {
-        let mut loops = Vec::from_iter(self.loops.iter().filter(|(_, it)| it.ends[1].0 > it.ends[0].0));
-        loops.sort_by_key(|(path, course)| (course.turns == [false; 2], path.len()));
-        let (path, Course { ends: [first, last], .. }) = loops.first().filter(|(_, it)| it.turns != [true; 2])?;
-        Some((path.last()?.clone(), last.1.abs_diff(first.1) as f64 / (last.0 - first.0)))
+    fn iterations(&self) -> Option<LoopRate> {
+        let outermost = self.loops.iter().min_by_key(|(path, course)| (course.first.is_none(), path.len()));
+        // An inner loop that starts again and again says less than the outer one that has not advanced.
+        let (path, course) = outermost.filter(|(_, it)| it.turns != [true; 2]).or_else(|| {
+            self.loops.iter().filter(|(_, course)| course.first.is_none()).min_by_key(|(path, _)| path.len())
+        })?;
+        let per_second = course.first.and_then(|first| per_second(first, course.latest));
+        Some(LoopRate {
+            name: path.last()?.clone(),
+            per_second,
+            number: course.latest.1,
+            seconds: self.time - course.latest.0,
+        })
     }
 
     /// All that it has found.
@@ -73,17 +141,29 @@ fn growth(bytes_per_second: f64) -> String {
     format!("{}{}/s", if bytes_per_second < 0.0 { '-' } else { '+' }, bytes(bytes_per_second.abs() as u64))
 }
 
+fn loop_rate(thread: &Thread) -> Option<&LoopRate> {
+    thread.rates.as_ref()?.iterations.as_ref()
+}
+
 fn loop_rows(threads: &[&Thread], names_hosts: bool) -> Vec<[String; 3]> {
-    let rate = |thread: &Thread| thread.rates.as_ref()?.iterations.clone();
-    let with_loops = Vec::from_iter(threads.iter().copied().filter(|thread| rate(thread).is_some()));
+    let with_loops = Vec::from_iter(threads.iter().copied().filter(|thread| loop_rate(thread).is_some()));
     let row = |group: Vec<&Thread>| {
-        let rates = group.iter().filter_map(|thread| Some(rate(thread)?.1));
-        let [least, most] = [rates.clone().fold(f64::MAX, f64::min), rates.fold(0.0, f64::max)].map(number);
-        let (rates, name) =
-            (if least == most { most } else { format!("{least} to {most}") }, rate(group[0]).unwrap_or_default().0);
-        [who(&group, names_hosts).join(" "), clipped(&name, 48), format!("{rates} iterations/s")]
+        let loops = Vec::from_iter(group.iter().copied().filter_map(loop_rate));
+        let rates = loops.iter().filter_map(|own| own.per_second);
+        let text = match [rates.clone().reduce(f64::min), rates.reduce(f64::max)].map(|rate| rate.map(number)) {
+            [Some(least), Some(most)] if least != most => format!("{least} to {most} iterations/s"),
+            [Some(only), _] => format!("{only} iterations/s"),
+            _ => format!(
+                "in one iteration for at least {}",
+                duration(loops.iter().fold(f64::MAX, |least, own| own.seconds.min(least)))
+            ),
+        };
+        [who(&group, names_hosts).join(" "), clipped(&loops[0].name, 48), text]
     };
-    grouped(&with_loops, |thread| rate(thread).map(|(name, rate)| (name, rate > 0.0))).into_iter().map(row).collect()
+    grouped(&with_loops, |thread| loop_rate(thread).map(|own| (&own.name, own.per_second.is_some())))
+        .into_iter()
+        .map(row)
+        .collect()
 }
 
 fn region_rows(threads: &[&Thread]) -> Vec<[String; 2]> {

@@ -2,7 +2,7 @@
 //!
 //! The *wait-for graph* has a node for each rank, and one for each group that ranks wait for together, so that it grows
 //! with the ranks and not with their square. An edge is *sure* if its call cannot end before its target acts. Of several
-//! messages, some may be complete, so their edges are not.
+//! messages, some may be complete, so their edges are not. Nor are those of a rank with another thread that may act.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,15 +28,38 @@ fn stuck_call(thread: &Thread) -> Option<&MpiCall> {
     thread.mpi.as_ref().filter(|call| call.seconds.is_some_and(|seconds| seconds >= STUCK))
 }
 
-/// The thread that speaks for a rank: the main one, unless that only waits while another is in MPI.
-fn speaker<'a>(threads: &[&'a Thread]) -> &'a Thread {
+fn is_active(thread: &Thread) -> bool {
+    let is_fresh = thread.seconds.is_some_and(|seconds| seconds < STUCK);
+    stuck_call(thread).is_none() && (thread.state == State::Running || thread.mpi.is_some() || is_fresh)
+}
+
+/// The thread that speaks for a rank: the main one, unless that only waits while another is in MPI. With it comes whether
+/// a further thread may end its wait.
+fn speaker<'a>(threads: &[&'a Thread]) -> (&'a Thread, bool) {
     let main = threads.iter().find(|thread| thread.tid == thread.pid);
-    let busy = main.filter(|main| main.mpi.is_some() || main.state != State::Waiting);
-    busy.or_else(|| threads.iter().find(|thread| stuck_call(thread).is_some())).or(main).unwrap_or(&threads[0])
+    let busy = main.filter(|main| main.mpi.is_some() || main.state != State::Waiting || is_active(main));
+    let chosen =
+        busy.or_else(|| threads.iter().find(|thread| stuck_call(thread).is_some())).or(main).unwrap_or(&threads[0]);
+    let may_act = |other: &&Thread| is_active(other) || other.tid == other.pid && !other.is_joining();
+    (chosen, threads.iter().filter(|other| other.tid != chosen.tid).any(may_act))
+}
+
+impl MpiCall {
+    fn is_single(&self) -> bool {
+        self.messages.len() == 1 && !self.has_others
+    }
+}
+
+fn targets(call: &MpiCall) -> BTreeSet<Node<'_>> {
+    let peers = call.messages.iter().map(|message| message.peer.map_or(Node::AnyRank, Node::Rank));
+    let others = (call.has_others && !call.messages.is_empty()).then_some(Node::Unseen);
+    peers.chain(others).chain(call.collective.iter().map(|it| Node::Missing(&call.call, it))).collect()
 }
 
 struct Graph<'a> {
     ranks: BTreeMap<u32, &'a Thread>,
+    /// Those whose wait may end by itself: another of their threads may end it, or a message is on its way.
+    doubtful: BTreeSet<u32>,
     /// Each with whether it is sure.
     edges: BTreeMap<Node<'a>, Vec<(Node<'a>, bool)>>,
     waiters: BTreeMap<Node<'a>, Vec<(Node<'a>, bool)>>,
@@ -45,12 +68,21 @@ struct Graph<'a> {
 impl<'a> Graph<'a> {
     fn new(threads: &[&'a Thread]) -> Graph<'a> {
         let by_rank = grouped(threads, |thread| thread.rank);
-        let ranks = by_rank.iter().filter_map(|threads| Some((threads[0].rank?, speaker(threads)))).collect();
-        let mut graph = Graph { ranks, edges: BTreeMap::new(), waiters: BTreeMap::new() };
-        for rank in Vec::from_iter(graph.ranks.keys().copied()) {
-            let targets = graph.call_of(rank).filter(|_| stuck_call(graph.ranks[&rank]).is_some());
-            let targets = targets.map(|call| graph.targets(rank, call)).unwrap_or_default();
-            targets.into_iter().for_each(|edge| graph.add(Node::Rank(rank), edge));
+        let speakers = Vec::from_iter(by_rank.iter().filter_map(|threads| Some((threads[0].rank?, speaker(threads)))));
+        let ranks = speakers.iter().map(|&(rank, (thread, _))| (rank, thread)).collect();
+        let mut graph = Graph { ranks, doubtful: BTreeSet::new(), edges: BTreeMap::new(), waiters: BTreeMap::new() };
+        for (rank, (thread, has_help)) in speakers {
+            let Some(call) = stuck_call(thread).and(graph.call_of(rank)) else { continue };
+            let matches = Vec::from_iter(call.messages.iter().filter_map(|message| graph.other_end(rank, message)));
+            // Two calls that are about nothing else are in a long transfer. In any other, the match may be complete.
+            if call.is_single() && matches.iter().any(|other| other.is_single()) {
+                continue;
+            }
+            let (targets, is_doubtful) = (targets(call), has_help || !matches.is_empty());
+            graph.doubtful.extend(is_doubtful.then_some(rank));
+            targets
+                .iter()
+                .for_each(|&target| graph.add(Node::Rank(rank), (target, targets.len() == 1 && !is_doubtful)));
         }
         for group in Vec::from_iter(graph.waiters.keys().copied()) {
             graph.members(group).into_iter().for_each(|edge| graph.add(group, edge));
@@ -68,8 +100,8 @@ impl<'a> Graph<'a> {
         self.ranks.get(&rank).filter(|thread| thread.state != State::Stopped)?.mpi.as_ref()
     }
 
-    /// Whether the peer of a rank's message is in a call for its other end.
-    fn is_matched(&self, rank: u32, message: &Message) -> bool {
+    /// The call that the peer of a rank's message is in, if that has its other end.
+    fn other_end(&self, rank: u32, message: &Message) -> Option<&'a MpiCall> {
         let is_other_end = |other: &Message| {
             let (sent, received) =
                 if message.direction == Direction::Send { (message, other) } else { (other, message) };
@@ -77,18 +109,7 @@ impl<'a> Graph<'a> {
                 && other.peer.is_none_or(|peer| peer == rank)
                 && received.tag.is_none_or(|tag| sent.tag == Some(tag))
         };
-        message.peer.and_then(|peer| self.call_of(peer)).is_some_and(|call| call.messages.iter().any(is_other_end))
-    }
-
-    fn targets(&self, rank: u32, call: &'a MpiCall) -> Vec<(Node<'a>, bool)> {
-        if let Some(collective) = &call.collective {
-            return vec![(Node::Missing(&call.call, collective), true)];
-        }
-        let open = call.messages.iter().filter(|message| !self.is_matched(rank, message));
-        let mut targets = BTreeSet::from_iter(open.map(|message| message.peer.map_or(Node::AnyRank, Node::Rank)));
-        targets.extend((call.has_others && !targets.is_empty()).then_some(Node::Unseen));
-        let is_sure = targets.len() == 1;
-        targets.into_iter().map(|target| (target, is_sure)).collect()
+        self.call_of(message.peer?).filter(|call| call.messages.iter().any(is_other_end))
     }
 
     fn members(&self, group: Node<'a>) -> Vec<(Node<'a>, bool)> {
@@ -239,14 +260,22 @@ pub fn sentences(threads: &[&Thread]) -> Vec<String> {
     } else if !graph.behind([Node::Unseen], true).is_empty() {
         sentences.push(end_sentence(&graph, &[Node::Unseen], "ranks that are not seen here: on other hosts, or ended"));
     }
-    let explained = graph.behind(ends.iter().chain(circles.iter().flatten()).copied(), false);
-    let rest =
-        graph.ranks.keys().filter(|&&rank| graph.edges.contains_key(&Node::Rank(rank)) && !explained.contains(&rank));
-    match RankSet::from_iter(rest.copied()) {
-        rest if rest.count() > 1 => {
-            sentences.push(format!("Ranks {rest} wait in a circle: each waits only for others of them."))
+    for group in ends.iter().filter(|node| matches!(node, Node::Missing(_, it) if !it.is_world)).take(MOST) {
+        let (Node::Missing(call, Collective { ranks, .. }), waiters) = (group, &graph.waiters[group]) else { continue };
+        if waiters.len() as u64 == ranks.count() && waiters.len() > 1 {
+            sentences
+                .push(format!("Ranks {ranks} are all in {call}: it is slow, or they use different communicators."));
         }
-        _ => {}
+    }
+    let explained = graph.behind(ends.iter().chain(circles.iter().flatten()).copied(), false);
+    let waits = |rank: &&u32| graph.edges.contains_key(&Node::Rank(**rank)) && !explained.contains(rank);
+    let rest = Vec::from_iter(graph.ranks.keys().filter(waits).copied());
+    if rest.len() > 1 {
+        let verb = if rest.iter().any(|rank| graph.doubtful.contains(rank)) { "may be waiting" } else { "wait" };
+        sentences.push(format!(
+            "Ranks {} {verb} in a circle: each waits only for others of them.",
+            RankSet::from_iter(rest)
+        ));
     }
     sentences
 }
