@@ -124,7 +124,7 @@ def test_samples_and_counts_are_those_of_the_time_in_which_the_channel_is_starte
     spec = {"name": "faults", "services": ["libpfm", "symbollookup", "trace", "recorder"], "config": config}
     with open("spec.json", "w") as file:
         json.dump(spec, file)
-    script = "start +a 30 stop 9000 start 12 -a +b 7 stop 50 -b"
+    script = "start +a 30 stop 60000 start 12 -a +b 7 stop 50 -b"
     done = cali.run("page_faults.c", *script.split(), env={"MANAGER": "load(spec.json),faults"}, **CURRENT)
     assert touches() == {"a": 42, "b": 7} and warnings(done) == []
     assert sum(int(sample.get("libpfm.counter.page-faults", 0)) for sample in samples()) < 4000

@@ -61,6 +61,55 @@ def test_paths_visits_and_times(venv, name, mode):
     check(scenario(venv, name, STRICT="true", **MODES[mode]))
 
 
+@pytest.mark.parametrize("mode", ["tallies", "journal"])
+@pytest.mark.parametrize("arguments", ["across_main_tasks", "across_main_tasks uvloop", "across_main_tasks_of_trio"])
+def test_a_main_task_shares_the_regions_of_its_thread(venv, arguments, mode):
+    check(scenario(venv, *arguments.split(), STRICT="true", **MODES[mode]))
+
+
+def test_each_cell_of_a_notebook_shares_them_too(venv):
+    """A module of that name stands in for the kernel."""
+    Path("ipykernel").mkdir()
+    Path("ipykernel/cells.py").write_text("async def run_cell(act):\n    act('training')\n")
+    program = """
+import asyncio
+from ipykernel.cells import run_cell
+from pycaliper.instrumentation import begin_region, end_region
+async def kernel():
+    await asyncio.create_task(run_cell(begin_region))
+    await asyncio.sleep(0.05)
+    await asyncio.create_task(run_cell(end_region))
+asyncio.run(kernel())
+"""
+    shell(venv / "bin/python", "-c", program, env=environment({"STRICT": "true", **MODES["tallies"]}))
+    assert paths()["training"]["total"] >= 0.05 - SLACK
+
+
+@pytest.mark.parametrize("value", ["0", " False"])
+def test_regions_can_stay_with_the_thread(venv, value):
+    settings = {**environment({"STRICT": "true", **MODES["tallies"]}), "PYCALIPER_TASKS": value}
+    done = shell(venv / "bin/python", HERE / "programs" / "python_tasks.py", "across_any_tasks", env=settings)
+    check(json.loads(done.stdout))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_main_task_keeps_what_it_does_while_a_child_waits(venv, mode):
+    own = scenario(venv, "main_works_meanwhile", STRICT="true", **MODES[mode])
+    found = check(own, overlapping=["main"])["main"]["own"]
+    not_waited = own["main"]["most"] - own["main/child"]["least"]
+    assert own["main"]["least"] - SLACK <= found <= own["main"]["least"] + not_waited + 0.02
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_region_has_the_time_of_children_that_mark_nothing(venv, mode):
+    own = scenario(venv, "unmarked_children", STRICT="true", **MODES[mode])
+    check(own)
+
+
+def test_the_package_can_be_loaded_again(venv):
+    check(scenario(venv, "loaded_again", STRICT="true", **MODES["tallies"]), overlapping=["main"])
+
+
 @pytest.mark.parametrize("name", ["protocols", "endings", "generators"])
 def test_with_nothing_configured_the_program_notices_nothing(venv, name):
     scenario(venv, name, STRICT="true")

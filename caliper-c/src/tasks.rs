@@ -59,6 +59,11 @@ pub extern "C" fn cali_impl_task_delete(task: Option<Box<Task>>) {
 }
 
 #[unsafe(no_mangle)]
+pub extern "C" fn cali_impl_set_in_main_task(is_running: bool) {
+    tasks::set_in_main_task(is_running);
+}
+
+#[unsafe(no_mangle)]
 pub extern "C" fn cali_impl_generator_new() -> Option<Box<Generator>> {
     guarded(Box::default)
 }

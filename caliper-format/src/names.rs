@@ -43,7 +43,7 @@ pub const WHY_NO_OFFSET: &str = "under the classic names, timestamp adds it only
 
 /// In a trace: the number of the task that a record is of. Tasks that live at the same time have different ones.
 pub const TASK: &str = "cali.task";
-/// In a trace with samples: 1 in a record whose duration is a wait of its task, which no sample stands for.
+/// In a trace: 1 in a record that has only a duration, that of a wait of a task or of a step outside its regions.
 pub const TASK_RESUMED: &str = "cali.task.resumed";
 
 const ALL: [Renamed; 6] = [FUNCTION, ANNOTATION, STATEMENT, DURATION, INCLUSIVE_DURATION, OFFSET];

@@ -2,12 +2,17 @@
 
 Each event loop's create_task gives the task a proxy of its coroutine, which switches the thread's regions around each
 step. So a mark never asks which task it is in, and compiled code and samples see the running task's regions too.
+
+A main task goes on with the thread's own code, and shares its regions. So a region can begin before asyncio.run and end
+inside, or begin in one cell of a notebook and end in the next.
 """
 
 from __future__ import annotations
 
 import functools
+import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import CoroutineType, ModuleType
@@ -63,13 +68,33 @@ def in_own_task(coroutine: Any) -> Any:
     return coroutine if is_followed() else _as_task(coroutine, id(_asyncio_task()))
 
 
+def _runs_cell(coroutine: Any) -> bool:
+    """Jupyter's kernel makes tasks for each cell."""
+    frame = getattr(coroutine, "cr_frame", None)
+    return frame is not None and str(frame.f_globals.get("__name__")).startswith(("ipykernel.", "IPython."))
+
+
 def _following_create_task(create_task: Callable[..., Any]) -> Callable[..., Any]:
     is_coroutine = sys.modules["asyncio.coroutines"].iscoroutine
 
     def follow(loop: Any, coro: Any, *arguments: Any, **keywords: Any) -> Any:
         if type(coro) is CoroutineType or type(coro) is not TaskSteps and is_coroutine(coro):
             coro = _as_task(coro)
+            if "ipykernel" in sys.modules and _runs_cell(coro):
+                coro.make_main()
         return create_task(loop, coro, *arguments, **keywords)
+
+    return follow
+
+
+def _following_run_until_complete(run_until_complete: Callable[..., Any]) -> Callable[..., Any]:
+    def follow(loop: Any, future: Any) -> Any:
+        if type(future) is CoroutineType:
+            future = _as_task(future)
+        steps = future.get_coro() if isinstance(future, sys.modules["asyncio.tasks"].Task) else future
+        if type(steps) is TaskSteps:
+            steps.make_main()
+        return run_until_complete(loop, future)
 
     return follow
 
@@ -90,8 +115,15 @@ def _following_run_in_executor(run_in_executor: Callable[..., Any]) -> Callable[
     return follow
 
 
+_LOOP_METHODS = {
+    "create_task": _following_create_task,
+    "run_until_complete": _following_run_until_complete,
+    "run_in_executor": _following_run_in_executor,
+}
+
+
 def _follow_loops(loop_class: Any) -> None:
-    for name, following in (("create_task", _following_create_task), ("run_in_executor", _following_run_in_executor)):
+    for name, following in _LOOP_METHODS.items():
         method = getattr(loop_class, name)
         # A copy of the abstract method in a mixin would hide the real one.
         is_abstract = method is getattr(sys.modules["asyncio.events"].AbstractEventLoop, name)
@@ -117,8 +149,14 @@ def _follow_asyncio(asyncio: Any) -> None:
 
 
 class _TrioInstrument:
+    has_main = False
+
     def task_spawned(self, task: Any) -> None:
         task.coro = _as_task(task.coro)
+        # Only trio's own root comes before the program's function.
+        if task.parent_nursery and not self.has_main:
+            self.has_main = True
+            task.coro.make_main()
 
 
 def _follow_trio(trio: Any) -> None:
@@ -160,7 +198,19 @@ class _Loader:
         _FOLLOWERS[module.__name__](module)
 
 
+def _is_wanted() -> bool:
+    value = os.environ.get("PYCALIPER_TASKS", "").strip().lower()
+    if value in ("0", "false", "no", "off"):
+        return False
+    if value not in ("", "1", "true", "yes", "on"):
+        warnings.warn(f"PYCALIPER_TASKS is {value!r}, and not true or false. It counts as true.", stacklevel=2)
+    return True
+
+
 def watch() -> None:
+    # The package may be loaded again, with or without this module.
+    if not _is_wanted() or any(type(finder).__module__ == __name__ for finder in sys.meta_path):
+        return
     for name in _FOLLOWERS.keys() & sys.modules.keys():
         if sys.modules[name]:
             _FOLLOWERS[name](sys.modules[name])

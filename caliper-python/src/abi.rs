@@ -55,6 +55,7 @@ unsafe extern "C" {
     pub fn cali_impl_task_resume(task: *mut c_void);
     pub fn cali_impl_task_suspend(task: *mut c_void);
     pub fn cali_impl_task_delete(task: *mut c_void);
+    pub safe fn cali_impl_set_in_main_task(is_running: bool);
     pub safe fn cali_impl_generator_new() -> *mut c_void;
     pub fn cali_impl_generator_resume(generator: *mut c_void);
     pub fn cali_impl_generator_suspend(generator: *mut c_void);

@@ -124,6 +124,9 @@ pub struct Steps {
     /// Only a step uses it, and only one step is under way at a time.
     handle: Handle,
     is_running: AtomicBool,
+    has_run: AtomicBool,
+    /// Whether it shares the thread's regions. Its handle is null then.
+    is_main: AtomicBool,
 }
 
 impl Steps {
@@ -131,7 +134,7 @@ impl Steps {
         own: &Bound<'py, Steps>,
         act: impl FnOnce(&Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let Steps { inner, is_task, handle, is_running } = own.get();
+        let Steps { inner, is_task, handle, is_running, has_run, is_main } = own.get();
         // Python refuses that step.
         if is_running.swap(true, Ordering::Acquire) {
             return act(inner.bind(own.py()));
@@ -140,6 +143,13 @@ impl Steps {
             true => [abi::cali_impl_task_resume, abi::cali_impl_task_suspend],
             false => [abi::cali_impl_generator_resume, abi::cali_impl_generator_suspend],
         };
+        has_run.store(true, Ordering::Relaxed);
+        let set_in_main_task = |is_inside| {
+            if is_main.load(Ordering::Relaxed) {
+                abi::cali_impl_set_in_main_task(is_inside);
+            }
+        };
+        set_in_main_task(true);
         let around = RUNNING.replace(if *is_task { own.as_ptr() } else { RUNNING.get() });
         // SAFETY: the functions are those of the handle's object, and no other step is under way.
         let result = unsafe {
@@ -155,6 +165,7 @@ impl Steps {
             result
         };
         RUNNING.set(around);
+        set_in_main_task(false);
         is_running.store(false, Ordering::Release);
         result
     }
@@ -169,7 +180,19 @@ impl Steps {
             true => Handle::new(abi::cali_impl_task_new(), abi::cali_impl_task_delete),
             false => Handle::new(abi::cali_impl_generator_new(), abi::cali_impl_generator_delete),
         };
-        Steps { inner, is_task, handle, is_running: false.into() }
+        Steps { inner, is_task, handle, is_running: false.into(), has_run: false.into(), is_main: false.into() }
+    }
+
+    /// Lets a task that has yet to run share the regions of the thread that runs it.
+    fn make_main(&self) {
+        if !self.is_running.swap(true, Ordering::Acquire) {
+            if !self.has_run.load(Ordering::Relaxed) {
+                // SAFETY: no step is under way, or can begin.
+                unsafe { self.handle.delete() };
+                self.is_main.store(true, Ordering::Relaxed);
+            }
+            self.is_running.store(false, Ordering::Release);
+        }
     }
 
     fn send<'py>(own: &Bound<'py, Steps>, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

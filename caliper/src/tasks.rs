@@ -43,6 +43,13 @@ impl Drop for Task {
     }
 }
 
+/// Before and after each step of a task that shares the thread's regions. It does not start the library.
+pub fn set_in_main_task(is_running: bool) {
+    if is_initialized() {
+        with_state(|state| state.set_in_main_task(is_running));
+    }
+}
+
 /// Code that its caller resumes, and whose regions are open only while it runs.
 #[derive(Debug, Default)]
 pub struct Generator(caliper_core::Generator);

@@ -120,6 +120,86 @@ def under_the_thread():
         run(main())
 
 
+def across_main_tasks():
+    async def begin():
+        STACK.enter_context(timed("long"))
+        await sleep_in("long/first", 0.02)
+
+    async def end():
+        await sleep_in("long/second", 0.02)
+        STACK.close()
+
+    run(begin())
+    run(end())
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(begin())
+    loop.run_until_complete(loop.create_task(end()))
+    loop.close()
+    STACK.enter_context(timed("long"))
+    run(end())
+
+
+def across_main_tasks_of_trio():
+    import trio
+
+    async def end():
+        await trio.sleep(0.02)
+        STACK.close()
+
+    STACK.enter_context(timed("long"))
+    trio.run(end)
+
+
+def across_any_tasks():
+    async def begin():
+        STACK.enter_context(timed("long"))
+
+    async def main():
+        await asyncio.create_task(begin())
+        await asyncio.sleep(0.02)
+        STACK.close()
+
+    run(main())
+
+
+STACK = contextlib.ExitStack()
+
+
+def main_works_meanwhile():
+    async def main():
+        with region("main"):
+            OWN["main"]["visits"].append(1)
+            child = asyncio.create_task(sleep_in("main/child", 0.2))
+            await asyncio.sleep(0)
+            with clock("main", "least"):
+                time.sleep(0.1)
+            await child
+
+    with clock("main", "most"):
+        run(main())
+
+
+def unmarked_children():
+    async def work():
+        time.sleep(0.05)
+
+    async def parent():
+        with timed("parent"):
+            await asyncio.gather(work(), work())
+
+    async def main():
+        await asyncio.create_task(parent())
+
+    run(main())
+
+
+def loaded_again():
+    import importlib
+
+    importlib.reload(pycaliper)
+    two_in_trio()
+
+
 def sleep_on_thread(path, seconds):
     with timed(path):
         time.sleep(seconds)

@@ -143,6 +143,13 @@ impl Tasks {
         self.table.unless_stuck().map(|table| table.tasks.iter().flatten().cloned().collect()).unwrap_or_default()
     }
 
+    /// A main task runs in a region. It has no number, and overlaps with any task that has one.
+    pub fn note_main_task(&self) {
+        if let Some(mut table) = self.table.unless_stuck() {
+            table.has_had_two |= table.live > 0;
+        }
+    }
+
     /// Whether two have ever had numbers at once.
     pub fn have_overlapped(&self) -> bool {
         self.table.unless_stuck().is_some_and(|table| table.has_had_two)

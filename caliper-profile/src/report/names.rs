@@ -98,6 +98,10 @@ fn lambda_argument(name: &str) -> Option<String> {
 
 /// The same for a function, which first loses the arguments of templates, and then its outer scopes.
 pub(super) fn abridged(name: &str, most: usize) -> String {
+    // Python's `<module>`, `<locals>` and `<lambda>` are no templates.
+    if of_python(name).is_some() || name.contains(".<locals>.") {
+        return clipped(name, most);
+    }
     let mut bytes = printable(name).into_owned().into_bytes();
     let is_long = width(&bytes) > most;
     drop_arguments(&mut bytes, most);
@@ -286,6 +290,8 @@ mod tests {
         assert_eq!(abridged("LAMMPS_NS::PairLJCut::compute", 20), "PairLJCut::compute");
         let kernel = "RAJA::Launcher<1024ul, Data<int, Grid<3>::step(int, double*) const::{lambda(int)#2}>>";
         assert_eq!(abridged(kernel, 50), "Grid<3>::step::{lambda#2} in Launcher");
+        assert!(abridged("<module> [models/ocean/circulation.py]", 30).starts_with("<module> ["));
+        assert!(abridged("main.<locals>.<lambda> [models/ocean/circulation.py]", 40).starts_with("main.<locals>.<l"));
     }
 
     proptest! {

@@ -212,8 +212,8 @@ struct Sampler {
     sampling: Arc<Sampling>,
     /// With the time for which it had been stopped when this thread last looked.
     channel: Option<(Arc<Channel>, Ticks)>,
-    /// Each with whether it has had no record since the channel was started.
-    rings: Vec<(Ring, bool)>,
+    /// Each with whether the channel was active when it was emptied, until its next record.
+    rings: Vec<(Ring, Option<bool>)>,
     body: Vec<u64>,
     rules: Option<Box<Rules>>,
 }
@@ -225,7 +225,6 @@ impl Sampler {
             && std::mem::replace(paused, channel.paused()) != *paused
         {
             self.counting.resume();
-            self.rings.iter_mut().for_each(|(_, is_fresh)| *is_fresh = true);
         }
     }
 
@@ -274,7 +273,7 @@ impl ThreadService for Sampler {
         let new = self.counting.group.iter().flat_map(|group| &group.descriptors).skip(self.rings.len());
         let mapped = new
             .map(|event| Ring::new(event.number(), pages))
-            .try_for_each(|ring| ring.map(|ring| self.rings.push((ring, false))));
+            .try_for_each(|ring| ring.map(|ring| self.rings.push((ring, None))));
         if let Some(error) = mapped.err().filter(|_| log::is_first("libpfm's buffer")) {
             warn!("libpfm: A thread is not sampled, because it gets no buffer: {error}. See ulimit -l.");
         }
@@ -300,12 +299,13 @@ impl ThreadService for Sampler {
 
     fn next_sample(&mut self, sample: &mut Sample) -> bool {
         self.notice_restart();
+        let is_active = self.channel.as_ref().is_none_or(|(channel, _)| channel.is_active());
         for counter in 0..self.rings.len() {
             while let Some(kind) = self.rings[counter].0.take(&mut self.body) {
-                // The first record after a start may tell of losses while the channel was stopped.
-                let is_fresh = std::mem::take(&mut self.rings[counter].1);
+                // The kernel tells of a loss once there is room again. One while the channel was stopped is none.
+                let was_active = self.rings[counter].1.take().unwrap_or(is_active);
                 match (kind, &self.body[..]) {
-                    (perf::PERF_RECORD_LOST, &[_, lost, ..]) if !is_fresh => {
+                    (perf::PERF_RECORD_LOST, &[_, lost, ..]) if was_active => {
                         _ = self.sampling.lost.fetch_add(lost, Ordering::Relaxed)
                     }
                     (perf::PERF_RECORD_SAMPLE, _) => {
@@ -323,6 +323,7 @@ impl ThreadService for Sampler {
                     _ => {}
                 }
             }
+            self.rings[counter].1.get_or_insert(is_active);
         }
         false
     }

@@ -86,11 +86,12 @@ impl Change<'_> {
     #[cold]
     fn ignore_end(&mut self, attribute: &Attribute, expected: Option<Value<'_>>) {
         let (runtime, innermost) = (self.state.runtime, self.blackboard().open(REGIONS).next());
+        let place = if self.state.is_in_task_or_job() { " in this task or job" } else { "" };
         runtime.misuse((attribute.index, expected), || {
             let ended = expected.map_or_else(|| format!("\"{}\"", attribute.name), |value| shown(attribute, value));
             let inside = innermost.map(|innermost| format!(" (the current region is {})", shown_frame(innermost)));
             format!(
-                "Region stack mismatch: the end of {ended} is ignored, because it is not open{}",
+                "Region stack mismatch: the end of {ended} is ignored, because it is not open{place}{}",
                 inside.unwrap_or_default()
             )
         });

@@ -9,6 +9,8 @@
 //! - The thread's time belongs to the flow that runs. Outside that flow's regions it goes to its outer context.
 //! - A task that is suspended in a region is charged for the wait, less the time for which its children there were busy.
 //! - Between the steps of tasks a thread waits for them, so the same is taken off its own time.
+//!
+//! A *main task*, such as the one that `asyncio.run` is given, goes on with the thread's own code. So it has no flow.
 
 use caliper_format::NodeId;
 use hashbrown::HashMap;
@@ -53,6 +55,8 @@ pub(crate) struct Flow {
     seen: Option<([NodeId; 2], Ticks)>,
     /// Whether its parent counts it among its busy children.
     is_counted: bool,
+    /// Whether it is a thread's own and in a step of a main task, and so does not wait.
+    is_in_main_task: bool,
     /// The time of its latest switch, or 0 if it has never run.
     pub(super) since: Ticks,
     /// The rest holds while it is set aside.
@@ -116,12 +120,17 @@ impl State {
         [self.blackboard.tip(REGIONS).id, self.outer.map_or(NO_NODE, |node| node.id)]
     }
 
-    /// Takes a snapshot of no event in a profile, unless its filters leave out the region.
-    fn charge(&mut self, position: usize, tip: &Frame, now: Ticks) {
+    /// Whether a channel is active, and its filters do not leave out the region.
+    fn is_recorded(&mut self, position: usize, tip: &Frame) -> bool {
         let attribute = tip.node.filter(|_| tip.is_region).map(|node| self.runtime.tree.attribute(node.attribute));
         let route = attribute.map_or(TRIGGERS, |attribute| self.route_of_frame(tip, attribute) & TRIGGERS);
         let own = &self.channels[position];
-        if own.is_active && own.is_inside && own.channel.plan.is_profile() && route >> position.min(63) & 1 == 1 {
+        own.is_active && own.is_inside && route >> position.min(63) & 1 == 1
+    }
+
+    /// Takes a snapshot of no event in a profile.
+    fn charge(&mut self, position: usize, tip: &Frame, now: Ticks) {
+        if self.channels[position].channel.plan.is_profile() && self.is_recorded(position, tip) {
             self.extra.clear();
             self.tally_extra(position, now, Word::of_branch(NO_NODE));
         }
@@ -134,7 +143,8 @@ impl State {
         }
         let (tip, place, is_thread) = (self.blackboard.tip(REGIONS), self.place(), self.flow.below.is_none());
         let has_regions = tip.open().any(|(frame, _)| frame.is_region);
-        let waited = Some(self.flow.look_at_children(place, now)).filter(|_| is_thread && is_for_task).unwrap_or(0);
+        let has_waited = is_thread && is_for_task && !self.flow.is_in_main_task;
+        let waited = Some(self.flow.look_at_children(place, now)).filter(|_| has_waited).unwrap_or(0);
         self.flow.shares.clear();
         for position in 0..self.channels.len() {
             self.settle_journal(position);
@@ -147,7 +157,12 @@ impl State {
                 if is_thread {
                     self.skip_idle_time(position, until);
                 }
-                if has_readings || !is_thread && !has_regions && place != [NO_NODE; 2] {
+                let is_of_outer = !is_thread && !has_regions && place != [NO_NODE; 2];
+                if is_of_outer && self.channels[position].channel.plan.is_trace() {
+                    if self.is_recorded(position, tip) {
+                        self.record_time(position, now);
+                    }
+                } else if has_readings || is_of_outer {
                     self.charge(position, tip, now);
                 }
                 // Any other time of a task outside its regions stays with the thread.
@@ -221,7 +236,7 @@ impl State {
         for position in 0..if away > covered { self.active } else { 0 } {
             let plan = &self.channels[position].channel.plan;
             match plan.events.is_some() && plan.samples != Samples::None {
-                true if plan.is_trace() => self.record_resumption(position, now),
+                true if plan.is_trace() => self.record_time(position, now),
                 true => self.charge(position, tip, now),
                 false => {}
             }
@@ -261,5 +276,20 @@ impl State {
             self.set_aside(now, true);
             self.take_up(now, false);
         }
+    }
+
+    /// Before and after each step of a main task.
+    pub fn set_in_main_task(&mut self, is_running: bool) {
+        if is_running && self.flow.has_children() {
+            self.discount_waiting(self.runtime.clock.now());
+            if self.blackboard.tip(REGIONS).node.is_some() {
+                self.runtime.tasks.note_main_task();
+            }
+        } else if !is_running && self.flow.below.is_none() && !self.flow.given.is_empty() {
+            let place = self.place();
+            self.flow.look_at_children(place, self.runtime.clock.now());
+        }
+        let steps = self.flow.chain().count() - 1;
+        self.flow.down(steps).is_in_main_task = is_running;
     }
 }

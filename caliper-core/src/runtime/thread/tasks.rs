@@ -164,8 +164,8 @@ impl State {
         }
     }
 
-    /// Gives a trace a record that has only the time for which the running task has waited.
-    pub(super) fn record_resumption(&mut self, position: usize, now: Ticks) {
+    /// Gives a trace a record that has only the running flow's time: a wait, or a step outside its regions.
+    pub(super) fn record_time(&mut self, position: usize, now: Ticks) {
         let attribute = self.task_attribute(names::TASK_RESUMED);
         self.extra.clear();
         self.extra.push(attribute, Value::Uint(1));
