@@ -293,7 +293,8 @@ def test_the_status_of_a_job_comes_from_all_its_hosts(slurm, cali, launcher):
     wait_until(lambda: job.output().count("ready") == 4, "the ranks")
     # Those of another allocation must not choose the hosts.
     status = partial(slurm.run, "cali-status", "--job", job.number, env={"SLURM_NTASKS": "1", "SLURM_JOB_ID": "99"})
-    text = wait_until(lambda: "Rank" in (text := status().stdout) and text, "the sentence")
+    # The ranks do not all count as stuck from the same moment.
+    text = wait_until(lambda: "has not entered" in (text := status().stdout) and text, "the sentence")
     assert [line[:13].strip() for line in text.splitlines()[:2]] == ["ranks 0-2", "rank  3 on n3"]
     assert text.splitlines()[2:] == ["Rank 3 waits for rank 0, which is in a barrier that rank 3 has not entered."]
     done = status("--format=json", "--checkpoint")

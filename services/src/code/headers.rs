@@ -30,7 +30,7 @@ const HEADERS: &str = "\
 /// Their classes and functions, in the namespace `cali` or one of the [`INNER`] ones.
 const NAMES: &str = "\
     Annotation Attribute BufferedRegionProfile Caliper CaliperMetadataAccessInterface Channel ChannelController \
-    CollectiveOutputChannel ConfigEntries ConfigManager ConfigSet Entry EntryLimits FixedAttributes \
+    CollectiveOutputChannel ConfigEntries ConfigManager ConfigSet ContextGuard Entry EntryLimits FixedAttributes \
     FixedSizeSnapshotRecord Function LockfreeIntrusiveTree Log LogLines Loop MpiChannelManager NamesCommunicators \
     Node Nodes OutputStream RegionProfile RuntimeConfig Scope ScopeAnnotation SnapshotBuilder SnapshotView \
     StringConverter TimedAsyncEvent Variant add_global_config_specs collect create_channel create_configset first \

@@ -133,7 +133,7 @@ impl Awaited {
     #[inline(never)]
     fn translate(self, handle: usize, arguments: &Frame) -> usize {
         let shim = presence::shim_if_up().filter(|_| !tls::is_inside());
-        let Some(listed) = shim.and_then(|shim| Listed::of(shim, handle, false)) else { return 0 };
+        let Some(listed) = shim.and_then(|shim| Listed::of(shim, handle)) else { return 0 };
         let peers = match self {
             Awaited::Messages { source, destination, .. } => [source, destination],
             Awaited::Collective { root, .. } => {
@@ -168,7 +168,7 @@ impl Awaited {
             if peer < 0 || shim.is_same(handle, shim.facts.world) {
                 return Some(Request { sends, peer, tag });
             }
-            let rank = (!tls::is_inside()).then(|| Listed::of(shim, handle, true))??.in_world(peer)?;
+            let rank = (!tls::is_inside()).then(|| Listed::of(shim, handle))??.in_world(peer)?;
             Some(Request { sends, peer: rank as c_int, tag })
         };
         // SAFETY: the call has put a request there.

@@ -24,24 +24,25 @@ pub(super) struct Listed<'a> {
 }
 
 impl<'a> Listed<'a> {
-    /// `None` with an earlier shim, and for a handle that is invalid. A call that has succeeded `has_accepted` it.
+    /// `None` with an earlier shim, and for a handle that is invalid. MPICH 5 returns success for one if the
+    /// program has an error handler.
     #[inline]
-    pub fn of(shim: &'a Shim, handle: usize, has_accepted: bool) -> Option<Listed<'a>> {
+    pub fn of(shim: &'a Shim, handle: usize) -> Option<Listed<'a>> {
         let calls = shim.peers.as_ref()?;
         // SAFETY: see the module. A new key empties the table, and so comes first.
         let (key, list) =
             unsafe { (sessions::key(sessions::Note::Peers, || (calls.new_key)()), (calls.known)(handle)) };
         let mut listed = Listed { shim, calls, handle, key, list };
         if list.is_null() {
-            listed.list = listed.find(has_accepted, 0, 0)?;
+            listed.list = listed.find(0, 0)?;
         }
         Some(listed)
     }
 
     #[cold]
-    fn find(&self, is_valid: bool, first: c_int, count: c_int) -> Option<*const PeerList> {
+    fn find(&self, first: c_int, count: c_int) -> Option<*const PeerList> {
         // SAFETY: see the module. `with_world` lets one thread add at a time.
-        let find = || Some(unsafe { (self.calls.find)(self.handle, is_valid.into(), self.key, first, count) });
+        let find = || Some(unsafe { (self.calls.find)(self.handle, self.key, first, count) });
         tls::guarded(|| sessions::with_world(self.shim, self.handle, find))?.filter(|list| !list.is_null())
     }
 
@@ -62,7 +63,7 @@ impl<'a> Listed<'a> {
         // SAFETY: the list is followed by a word for each peer.
         let known = unsafe { &*self.list.add(1).cast::<AtomicI32>().add(peer as usize) };
         if known.load(Relaxed) == 0 {
-            self.find(true, peer, 1);
+            self.find(peer, 1);
         }
         (known.load(Relaxed) as u32).checked_sub(1)
     }
@@ -73,7 +74,7 @@ impl<'a> Listed<'a> {
         let (list, ranks) = (self.list(), presence::world_size());
         let is_worthwhile = list.count != ranks && i64::from(list.count) * i64::from(ranks) <= MOST_COMPARISONS;
         if list.is_whole.load(Relaxed) == 0 && list.is_inter == 0 && is_worthwhile {
-            self.find(true, 0, list.count);
+            self.find(0, list.count);
         }
     }
 }

@@ -75,7 +75,7 @@ fn describe(reading: &Reading<'_>, envelope: Envelope, state: Option<&mut State>
     let peer = Some(reading.int(envelope.peer)).filter(|peer| *peer >= 0)?;
     let rank = match shim.peers {
         _ if shim.is_same(handle, shim.facts.world) => peer as u32,
-        Some(_) => Listed::of(shim, handle, true)?.in_world(peer)?,
+        Some(_) => Listed::of(shim, handle)?.in_world(peer)?,
         None => Communicator::of(handle, shim, state?)?.in_world(peer).try_into().ok()?,
     };
     let size = BLOCK_SIZE.get_or_init(|| presence::world().map_or(1, |world| block_size(world.size)));

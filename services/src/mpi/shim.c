@@ -283,12 +283,12 @@ static int is_valid(MPI_Comm comm)
 }
 
 /* Makes the note, and looks for so many peers from the first on, if there are such. Only one thread may be here at a time. */
-struct peers* cali_shim_find_peers(uintptr_t handle, int is_accepted, int key, int first, int count)
+struct peers* cali_shim_find_peers(uintptr_t handle, int key, int first, int count)
 {
     const MPI_Comm comm = HANDLE(MPI_Comm, handle);
     struct peers* peers = cali_shim_peers(handle);
     if (!peers) {
-        if (!is_accepted && !is_valid(comm))
+        if (!is_valid(comm))
             return NULL;
         if (!(peers = cali_shim_note(handle, key))) {
             int size, is_inter;

@@ -108,7 +108,7 @@ functions! {
     pub(super) struct Peers {
         new_key = c"cali_shim_new_key_of_peers": fn() -> c_int;
         known = c"cali_shim_peers": fn(usize) -> *const PeerList;
-        find = c"cali_shim_find_peers": fn(usize, c_int, c_int, c_int, c_int) -> *const PeerList;
+        find = c"cali_shim_find_peers": fn(usize, c_int, c_int, c_int) -> *const PeerList;
         constants = c"cali_shim_constants": fn() -> Constants;
     }
 }
