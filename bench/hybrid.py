@@ -11,31 +11,32 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 PHASES = ["linalg", "transform", "order", "pure", "exchange"]
 
 
-def linalg(matrix):
+def linalg(matrix: Any) -> None:
     matrix @ matrix
 
 
-def transform(numpy, matrix):
+def transform(numpy: Any, matrix: Any) -> None:
     numpy.fft.fft2(matrix)
 
 
-def order(numpy, matrix):
+def order(numpy: Any, matrix: Any) -> None:
     numpy.argsort(matrix, axis=None)
 
 
-def pure(count):
+def pure(count: int) -> None:
     sum(number * number for number in range(count))
 
 
-def exchange(world, matrix):
+def exchange(world: Any, matrix: Any) -> None:
     world.Allreduce(matrix, matrix.copy())
 
 
-def work():
+def work() -> None:
     import numpy
     from mpi4py import MPI
 
@@ -43,26 +44,30 @@ def work():
     command = [Path(sys.executable).with_name("py-spy"), "record", "--nonblocking", "--idle", "-r", 200, "-f", "raw"]
     command += ["-o", f"spy{world.rank}", "-p", os.getpid()]
     spy = subprocess.Popen(list(map(str, command)), env={}, stdout=subprocess.PIPE)
+    assert spy.stdout
     spy.stdout.readline()
     for _ in range(60):
-        linalg(matrix), transform(numpy, matrix), order(numpy, matrix)
-        pure(300_000 * (1 + world.rank)), exchange(world, matrix)
+        linalg(matrix)
+        transform(numpy, matrix)
+        order(numpy, matrix)
+        pure(300_000 * (1 + world.rank))
+        exchange(world, matrix)
     spy.send_signal(signal.SIGINT)
     spy.communicate()
 
 
-def shares(folded):
-    sums = Counter()
+def shares(folded: str) -> dict[str, float]:
+    sums: Counter[str] = Counter()
     for line in folded.splitlines():
         path, amount = line.rsplit(" ", 1)
         sums.update({name: int(amount) for frame in path.split(";") if (name := frame.split(" ")[0]) in PHASES})
     return {name: sums[name] / sums.total() for name in PHASES}
 
 
-def compare(prefix, *launcher):
+def compare(prefix: str, *launcher: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         tools = Path(prefix).resolve() / "bin"
-        command = [*launcher, tools / "cali-run", "-o", "job", "--", sys.executable, Path(__file__).resolve()]
+        command = [*launcher, str(tools / "cali-run"), "-o", "job", "--", sys.executable, os.path.abspath(__file__)]
         subprocess.run(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, cwd=folder, check=True)
         ours = shares(
             subprocess.check_output([tools / "cali-query", "-q", "format folded", "job.cali"], cwd=folder, text=True)
@@ -73,4 +78,7 @@ def compare(prefix, *launcher):
         print(f"{name:10} {ours[name]:8.1%} {theirs[name]:7.1%}")
 
 
-compare(*sys.argv[1:]) if sys.argv[1:] else work()
+if sys.argv[1:]:
+    compare(*sys.argv[1:])
+else:
+    work()
