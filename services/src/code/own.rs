@@ -28,18 +28,19 @@ const FUNCTIONS: &str = "\
     attribute_type begin begin_byname begin_comm_region begin_double begin_double_byname begin_int begin_int_byname \
     begin_phase begin_region begin_string begin_string_byname caliper_version channel_flush channel_get \
     channel_is_active channel_pull_snapshot channel_push_snapshot config_allow_read_env config_preset config_set \
-    configset_set create_attribute create_attribute_with_metadata create_channel create_configset \
+    configset_set create_attribute create_attribute_with_metadata create_channel create_configset current_context \
     datatracker_allocate datatracker_allocate_dimensional datatracker_free datatracker_track \
     datatracker_track_dimensional datatracker_untrack deactivate_channel delete_channel delete_configset end \
-    end_byname end_comm_region end_phase end_region find_all_in_snapshot find_attribute find_first_in_snapshot flush \
-    get get_current_region_or init is_initialized make_empty_variant make_loop_iteration_attribute make_variant \
-    make_variant_from_bool make_variant_from_double make_variant_from_int make_variant_from_int64 \
-    make_variant_from_ptr make_variant_from_string make_variant_from_type make_variant_from_uint mpi_init pause \
-    prop2string push_snapshot resume safe_end_string set set_double set_double_byname set_global_double_byname \
-    set_global_int_byname set_global_string_byname set_global_uint_byname set_int set_int_byname set_string \
-    set_string_byname string2prop string2type type2string unpack_snapshot variant_compare variant_eq \
-    variant_get_data variant_get_ptr variant_get_size variant_get_type variant_is_empty variant_pack variant_to_bool \
-    variant_to_double variant_to_int variant_to_int64 variant_to_type variant_to_uint variant_unpack";
+    end_byname end_comm_region end_phase end_region enter_context find_all_in_snapshot find_attribute \
+    find_first_in_snapshot flush get get_current_region_or init is_initialized leave_context make_empty_variant \
+    make_loop_iteration_attribute make_variant make_variant_from_bool make_variant_from_double make_variant_from_int \
+    make_variant_from_int64 make_variant_from_ptr make_variant_from_string make_variant_from_type \
+    make_variant_from_uint mpi_init pause prop2string push_snapshot resume safe_end_string set set_double \
+    set_double_byname set_global_double_byname set_global_int_byname set_global_string_byname set_global_uint_byname \
+    set_int set_int_byname set_string set_string_byname string2prop string2type type2string unpack_snapshot \
+    variant_compare variant_eq variant_get_data variant_get_ptr variant_get_size variant_get_type variant_is_empty \
+    variant_pack variant_to_bool variant_to_double variant_to_int variant_to_int64 variant_to_type variant_to_uint \
+    variant_unpack";
 
 /// Sorted.
 static RANGES: OnceLock<Vec<Range<u64>>> = OnceLock::new();
