@@ -37,7 +37,8 @@ def test_two_tasks_have_their_lengths_under_a_parent_that_only_waits(venv, name,
     own = scenario(venv, name, STRICT="true", **MODES[mode])
     found = check(own, overlapping=["main"])
     assert set(found) == {"main", "main/short", "main/long"}
-    assert found["main"]["own"] <= own["main"]["most"] - own["main/long"]["least"] + SLACK
+    # It also has what one child does outside its region while the other waits. A wait of its own would add 0.1 s.
+    assert found["main"]["own"] <= own["main"]["most"] - own["main/long"]["least"] + 0.05
 
 
 @pytest.mark.parametrize("mode", ["tallies", "general"])

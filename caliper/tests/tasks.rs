@@ -66,25 +66,32 @@ async fn join(mut jobs: Vec<Job>) {
     .await;
 }
 
-/// An executor that makes each poll on a new thread.
-fn run(job: impl Future + Send) {
-    let (mut job, spans) = (std::pin::pin!(job), dispatcher::get_default(Dispatch::clone));
-    let mut poll = || dispatcher::with_default(&spans, || is_pending(job.as_mut()));
+/// An executor that makes each poll on a new thread. Returns the seconds of all polls.
+fn run(job: impl Future + Send) -> f64 {
+    let (mut job, spans, mut polled) = (std::pin::pin!(job), dispatcher::get_default(Dispatch::clone), 0.0);
+    let mut poll = || {
+        let start = Instant::now();
+        let goes_on = dispatcher::with_default(&spans, || is_pending(job.as_mut()));
+        polled += start.elapsed().as_secs_f64();
+        goes_on
+    };
     while thread::scope(|scope| scope.spawn(&mut poll).join().unwrap()) {
         thread::sleep(Duration::from_millis(2));
     }
+    polled
 }
 
 fn with_layer(act: impl FnOnce()) {
     tracing::subscriber::with_default(tracing_subscriber::registry().with(TracingLayer::new()), act);
 }
 
-/// Of a parent that has waited for children of 50 and 150 ms.
-fn check_two((rows, seconds): (BTreeMap<String, Row>, f64)) {
+/// Of a parent that has waited for children of 50 and 150 ms. Only while it is polled is it charged beside them.
+fn check_two((rows, seconds): (BTreeMap<String, Row>, f64), polled: f64) {
     assert_eq!(visits(&rows), [("both", 1), ("both/long", 1), ("both/long/after", 1), ("both/short", 1)]);
     let (short, long) = (rows["both/short"].total, rows["both/long"].total);
     assert!(short >= 0.05 - SLACK && long >= 0.15 - SLACK, "{rows:?}");
-    assert!(short <= seconds + SLACK && rows["both"].own + long <= seconds + SLACK, "{rows:?} in {seconds}");
+    assert!(short.max(long) <= seconds + SLACK, "{rows:?} in {seconds}");
+    assert!(rows["both"].own <= seconds - long + polled + SLACK, "{rows:?} in {seconds}, with polls of {polled}");
 }
 
 async fn long() {
@@ -94,10 +101,12 @@ async fn long() {
 
 #[test]
 fn futures_that_change_threads_have_their_lengths_under_the_one_that_awaits_them() {
-    check_two(profile(|| {
+    let mut polled = 0.0;
+    let measured = profile(|| {
         let jobs: Vec<Job> = vec![Box::pin(long().in_region("long")), Box::pin(sleep(50).in_region("short"))];
-        run(join(jobs).in_region("both"));
-    }));
+        polled = run(join(jobs).in_region("both"));
+    });
+    check_two(measured, polled);
 }
 
 #[test]
@@ -158,15 +167,17 @@ fn a_future_that_waits_for_a_job_leaves_that_time_to_it() {
 
 #[test]
 fn the_spans_of_futures_have_their_lengths() {
-    check_two(profile(|| {
+    let mut polled = 0.0;
+    let measured = profile(|| {
         with_layer(|| {
             let both = async {
                 let long = long().instrument(info_span!("long"));
                 join(vec![Box::pin(long), Box::pin(sleep(50).instrument(info_span!("short")))]).await;
             };
-            run(both.instrument(info_span!("both")));
+            polled = run(both.instrument(info_span!("both")));
         })
-    }));
+    });
+    check_two(measured, polled);
 }
 
 #[test]
