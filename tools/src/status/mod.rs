@@ -15,6 +15,7 @@ use anyhow::{Context, Result, bail};
 use caliper_profile::report::status::{Detail, MpiCall, Paces, Rates, Thread, lines, sentences};
 use caliper_services::Receipt;
 use clap::{CommandFactory, ValueEnum};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use processes::{Choice, Tree};
 use serde::{Deserialize, Serialize};
 
@@ -95,12 +96,11 @@ fn read_lists(files: &[PathBuf]) -> Result<Vec<Thread>> {
         let open = || -> std::io::Result<Box<dyn Read>> {
             Ok(if file.as_os_str() == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(&file)?) })
         };
-        let read = open().and_then(|file| encoding_rs_io::DecodeReaderBytes::new(file).read_to_end(&mut bytes));
+        let read =
+            open().and_then(|file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_end(&mut bytes));
         read.with_context(|| format!("cannot read {name}"))?;
         // A launcher puts the lists of all hosts in one stream.
-        for list in serde_json::Deserializer::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-            .into_iter::<Vec<Thread>>()
-        {
+        for list in serde_json::Deserializer::from_slice(&bytes).into_iter::<Vec<Thread>>() {
             threads.extend(list.with_context(|| format!("{name} is not what cali-status --format json writes"))?);
         }
     }

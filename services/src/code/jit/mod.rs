@@ -70,9 +70,7 @@ static IS_NEW_FLUSH: AtomicBool = AtomicBool::new(false);
 
 fn find_dump(process: libc::pid_t) -> Option<PathBuf> {
     let (list, end) = (std::fs::read(mappings::LIST).ok()?, format!("/jit-{process}.dump"));
-    let list = String::from_utf8_lossy(&list);
-    let line = list.lines().find(|line| line.ends_with(&end))?;
-    Some(line[line.find('/')?..].into())
+    Some(mappings::all(&list).find(|mapping| mapping.name.ends_with(end.as_bytes()))?.file()?.path)
 }
 
 impl Known {
