@@ -93,6 +93,12 @@ def test_regions_can_stay_with_the_thread(venv, value):
     check(json.loads(done.stdout))
 
 
+def test_an_end_in_another_task_names_that_setting(venv):
+    program = HERE / "programs" / "python_tasks.py"
+    done = shell(venv / "bin/python", program, "across_any_tasks", env=environment(MODES["tallies"]))
+    assert 'the end of annotation "long" is ignored' in done.stderr and "PYCALIPER_TASKS=0" in done.stderr
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_main_task_keeps_what_it_does_while_a_child_waits(venv, mode):
     own = scenario(venv, "main_works_meanwhile", STRICT="true", **MODES[mode])

@@ -23,6 +23,10 @@ pub(super) const INHERITED: Ticks = 1;
 /// deepens the stack each time, would cost quadratic time.
 const SEARCH_DEPTH: usize = 1000;
 
+/// For an end that fits nothing where there are tasks.
+const TASK_ADVICE: &str =
+    ". A task ends its own regions; in Python, PYCALIPER_TASKS=0 lets one end those of another on its thread";
+
 /// In the child of a `fork`: makes all that is open the parent's.
 pub(in crate::runtime) fn inherit(blackboard: &mut Blackboard) {
     blackboard.loops.clear();
@@ -87,11 +91,12 @@ impl Change<'_> {
     fn ignore_end(&mut self, attribute: &Attribute, expected: Option<Value<'_>>) {
         let (runtime, innermost) = (self.state.runtime, self.blackboard().open(REGIONS).next());
         let place = if self.state.is_in_task_or_job() { " in this task or job" } else { "" };
+        let advice = if self.state.is_in_task_or_job() || self.state.flow.has_children() { TASK_ADVICE } else { "" };
         runtime.misuse((attribute.index, expected), || {
             let ended = expected.map_or_else(|| format!("\"{}\"", attribute.name), |value| shown(attribute, value));
             let inside = innermost.map(|innermost| format!(" (the current region is {})", shown_frame(innermost)));
             format!(
-                "Region stack mismatch: the end of {ended} is ignored, because it is not open{place}{}",
+                "Region stack mismatch: the end of {ended} is ignored, because it is not open{place}{}{advice}",
                 inside.unwrap_or_default()
             )
         });
