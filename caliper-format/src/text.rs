@@ -157,35 +157,58 @@ fn push_any(out: &mut Vec<u8>, value: Value<'_>) {
     }
 }
 
-/// The digits of each number below 1000, and in the last byte how many they are.
-static SHORT: [[u8; 4]; 1000] = {
+/// The digits of each number below 1000, at least so many, and in the last byte how many they are.
+const fn thousand(least: u64) -> [[u8; 4]; 1000] {
     let (mut table, mut number) = ([[0; 4]; 1000], 0);
     while number < table.len() {
-        let (digits, zeros) = (eight_digits(number as u64) | ZEROS, 5 + (number < 100) as u64 + (number < 10) as u64);
-        table[number] = ((digits >> (8 * zeros) | (8 - zeros) << 24) as u32).to_le_bytes();
+        let needed = 1 + (number >= 10) as u64 + (number >= 100) as u64;
+        let count = if needed > least { needed } else { least };
+        table[number] =
+            (((eight_digits(number as u64) | ZEROS) >> (64 - 8 * count) | count << 24) as u32).to_le_bytes();
         number += 1;
     }
     table
-};
+}
 
-/// Puts a number below 100,000,000 at the start of `place`, and returns its length.
+static FIRST_GROUPS: [[u8; 4]; 1000] = thousand(1);
+static LATER_GROUPS: [[u8; 4]; 1000] = thousand(3);
+
+/// Puts a number that has so many groups of three digits at the start of `place`, and returns its length.
 #[inline(always)]
-fn put(place: &mut [u8; 16], number: u64) -> usize {
-    if let Some(short) = SHORT.get(number as usize) {
-        place[..4].copy_from_slice(short);
-        return usize::from(short[3] & 3);
+fn put_groups<const COUNT: usize>(place: &mut [u8; 16], number: u64) -> usize {
+    let groups: [[u8; 4]; COUNT] = std::array::from_fn(|position| {
+        let upper = number / 1000_u64.pow((COUNT - 1 - position) as u32);
+        if position == 0 { FIRST_GROUPS[upper as usize] } else { LATER_GROUPS[(upper % 1000) as usize] }
+    });
+    let length = usize::from(groups[0][3] & 3);
+    place[..4].copy_from_slice(&groups[0]);
+    for (position, digits) in groups[1..].iter().enumerate() {
+        place[length + 3 * position..][..4].copy_from_slice(digits);
     }
-    let digits = eight_digits(number);
-    let zeros = (digits | 1 << 56).trailing_zeros() / 8;
-    place[..8].copy_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
-    8 - zeros as usize
+    length + 3 * (COUNT - 1)
+}
+
+/// The same for any number of at most 15 digits, which are 11 days in nanoseconds.
+#[inline(always)]
+fn put(place: &mut [u8; 16], number: u64) -> Option<usize> {
+    Some(if number < 1_000 {
+        put_groups::<1>(place, number)
+    } else if number < 1_000_000 {
+        put_groups::<2>(place, number)
+    } else if number < 1_000_000_000 {
+        put_groups::<3>(place, number)
+    } else if number < 1_000_000_000_000 {
+        put_groups::<4>(place, number)
+    } else {
+        (number < 1_000_000_000_000_000).then(|| put_groups::<5>(place, number))?
+    })
 }
 
 /// The same for a short time, as a double in seconds.
 #[inline(always)]
 pub(crate) fn put_nanoseconds(place: &mut [u8; 16], nanoseconds: u64) -> Option<usize> {
     (1..100_000).contains(&nanoseconds).then_some(())?;
-    let length = put(place, nanoseconds);
+    let length = put(place, nanoseconds)?;
     place[length..length + 3].copy_from_slice(b"e-9");
     Some(length + 3)
 }
@@ -201,13 +224,8 @@ pub(crate) fn put_common(place: &mut [u8; 16], value_type: Type, bits: u64) -> O
         (((rounded - ROUNDER) / 1e9).to_bits() == bits).then_some(())?;
         return put_nanoseconds(place, rounded.to_bits().wrapping_sub(ROUNDER.to_bits()));
     }
-    (matches!(value_type, Type::Uint | Type::Int) && bits < 10_000_000_000_000_000).then_some(())?;
-    if bits < 100_000_000 {
-        return Some(put(place, bits));
-    }
-    let length = put(place, bits / 100_000_000);
-    place[length..length + 8].copy_from_slice(&(eight_digits(bits % 100_000_000) | ZEROS).to_le_bytes());
-    Some(length + 8)
+    matches!(value_type, Type::Uint | Type::Int).then_some(())?;
+    put(place, bits)
 }
 
 fn push_shortest_double(out: &mut Vec<u8>, number: f64) {
@@ -301,10 +319,20 @@ mod tests {
             assert_eq!(stored(number.into()).unwrap().parse(), Ok(number));
             assert_eq!(stored(number.next_up().into()), None);
         }
-        for number in (0..16).flat_map(|power| [10_u64.pow(power), 10_u64.pow(power + 1) - 1]).chain(0..1000) {
+        let edges = (0..15).flat_map(|power| [10_u64.pow(power), 10_u64.pow(power + 1) - 1]);
+        for number in
+            edges.chain((1..15).flat_map(|power| (0..1000).map(move |low| low * 7_u64.pow(power)))).chain(0..1000)
+        {
             assert_eq!(stored(number.into()), Some(number.to_string()));
         }
-        for other in [Value::Int(-1), Value::Double(-1e-9), Value::Double(0.0), Value::Double(f64::NAN), true.into()] {
+        for other in [
+            Value::Int(-1),
+            Value::Double(-1e-9),
+            Value::Double(0.0),
+            Value::Double(f64::NAN),
+            true.into(),
+            10_u64.pow(15).into(),
+        ] {
             assert_eq!(stored(other), None);
         }
     }

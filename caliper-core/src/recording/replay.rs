@@ -32,8 +32,24 @@ struct Stencil {
     /// For each field that is a time: the position of its start, and its unit.
     times: Vec<Option<(u8, TimeUnit)>>,
     effect: Effect,
-    /// The beginning of its line in a file, where the blackboards have values of these attributes.
-    line: Option<Box<(Beginning, Vec<NodeId>)>>,
+    line: Option<Box<Pattern>>,
+}
+
+/// How a stencil's line in a file is put together, where the blackboards have values of the `held` attributes.
+#[derive(Debug)]
+struct Pattern {
+    beginning: Beginning,
+    held: Vec<NodeId>,
+    fields: Vec<Blank>,
+}
+
+/// What a field is filled with. A time has the position of its start.
+#[derive(Clone, Copy, Debug)]
+enum Blank {
+    Nanoseconds(u8),
+    Seconds(u8),
+    /// The value at this position of the stencil's record.
+    Own(u8),
 }
 
 /// One of a segment's snapshots.
@@ -41,22 +57,17 @@ struct Snapshot<'a> {
     stencil: &'a mut Stencil,
     /// The values of the blackboards.
     held: &'a mut RecordBuf,
-    now: Ticks,
-    starts: [Ticks; 4],
+    /// The ticks since each start.
+    times: &'a [Ticks; 4],
     rate: &'a Rate,
 }
 
 impl Snapshot<'_> {
     #[inline(always)]
-    fn ticks(&self, start: u8) -> Ticks {
-        self.now.saturating_sub(self.starts[usize::from(start) % 4])
-    }
-
-    #[inline(always)]
     fn with_record(self, act: impl FnOnce(Record<'_>)) {
         for (position, time) in self.stencil.times.iter().enumerate() {
             if let Some((start, unit)) = *time {
-                self.stencil.record.set(position, self.rate.convert(self.ticks(start), unit));
+                self.stencil.record.set(position, self.rate.convert(self.times[usize::from(start) % 4], unit));
             }
         }
         let count = self.held.view().values().len();
@@ -66,24 +77,29 @@ impl Snapshot<'_> {
         self.held.truncate(count);
     }
 
-    /// Appends its line without making the record, if the stencil has the beginning and all values are common.
+    /// Appends its line without making the record, if the stencil has a pattern and all values are common.
     #[inline(always)]
     fn push_line(&self, out: &mut Vec<u8>) -> Option<()> {
-        let (beginning, attributes) = self.stencil.line.as_deref()?;
-        (attributes.len() == self.held.view().packed().len()).then_some(())?;
+        let Pattern { beginning, held, fields } = self.stencil.line.as_deref()?;
+        (held.len() == self.held.view().packed().len()).then_some(())?;
+        // All at once, so that no multiplication waits for the length of the field before.
+        let times = self.times.map(|ticks| self.rate.nanoseconds(ticks));
+        let nanoseconds = |start: u8| times[usize::from(start) % 4];
         beginning.push_line(
             out,
             #[inline(always)]
             |line| {
-                for ((attribute, value_type, bits), expected) in self.held.view().packed().zip(attributes) {
+                for ((attribute, value_type, bits), expected) in self.held.view().packed().zip(held) {
                     line.number(value_type, bits).filter(|()| attribute == *expected)?;
                 }
-                for ((_, value_type, bits), time) in self.stencil.record.view().packed().zip(&self.stencil.times) {
-                    match time.map(|(start, unit)| (self.rate.nanoseconds(self.ticks(start)), unit)) {
-                        None => line.number(value_type, bits)?,
-                        Some((nanoseconds, TimeUnit::Nanoseconds)) => line.number(Type::Uint, nanoseconds)?,
-                        Some((nanoseconds, TimeUnit::Seconds)) => line.seconds(nanoseconds)?,
-                        Some(_) => return None,
+                for &field in fields {
+                    match field {
+                        Blank::Nanoseconds(start) => line.number(Type::Uint, nanoseconds(start))?,
+                        Blank::Seconds(start) => line.seconds(nanoseconds(start))?,
+                        Blank::Own(position) => {
+                            let (_, value_type, bits) = self.stencil.record.view().packed().nth(position.into())?;
+                            line.number(value_type, bits)?
+                        }
                     }
                 }
                 Some(())
@@ -91,19 +107,31 @@ impl Snapshot<'_> {
         )
     }
 
-    /// Appends its line in any case, and lets the stencil learn the beginning.
-    #[inline(never)]
+    /// Appends its line in any case, and lets the stencil learn the pattern.
+    #[cold]
     fn write(self, writer: &mut Writer, tree: &SharedTree, out: &mut Vec<u8>) {
-        let known = self.stencil.line.as_ref().map(|line| line.1.iter().copied());
+        let known = self.stencil.line.as_ref().map(|line| line.held.iter().copied());
         let is_known = known.is_some_and(|known| known.eq(self.held.view().value_types().map(|(id, _)| id)));
-        let mut beginning = None;
+        let blanks = self.stencil.times.iter().enumerate().map(|(position, &time)| Blank::of(position, time));
+        let (fields, mut beginning) = ((!is_known).then(|| blanks.collect()).flatten(), None);
         Snapshot { stencil: &mut *self.stencil, held: &mut *self.held, ..self }.with_record(|record| {
-            beginning = (!is_known).then(|| writer.beginning(tree, record, out)).flatten();
+            beginning = fields.as_ref().and_then(|_| writer.beginning(tree, record, out));
             writer.snapshot(tree, record, out);
         });
-        if let Some(beginning) = beginning {
-            let attributes = self.held.view().value_types().map(|(id, _)| id).collect();
-            self.stencil.line = Some(Box::new((beginning, attributes)));
+        if let Some((beginning, fields)) = beginning.zip(fields) {
+            let held = self.held.view().value_types().map(|(id, _)| id).collect();
+            self.stencil.line = Some(Box::new(Pattern { beginning, held, fields }));
+        }
+    }
+}
+
+impl Blank {
+    fn of(position: usize, time: Option<(u8, TimeUnit)>) -> Option<Blank> {
+        match time {
+            None => position.try_into().ok().map(Blank::Own),
+            Some((start, TimeUnit::Nanoseconds)) => Some(Blank::Nanoseconds(start)),
+            Some((start, TimeUnit::Seconds)) => Some(Blank::Seconds(start)),
+            Some(_) => None,
         }
     }
 }
@@ -211,7 +239,8 @@ impl<'a> Replay<'a> {
             #[inline(always)]
             |snapshot| {
                 if snapshot.push_line(out).is_none() {
-                    snapshot.write(writer, tree, out);
+                    // A copy, so that the original can stay in registers.
+                    Snapshot { ..snapshot }.write(writer, tree, out);
                 }
                 drain(out);
             },
@@ -250,35 +279,33 @@ impl<'a> Replay<'a> {
             let known = self.stencils.position(&self.hints[hint], &tips, outer, word);
             let position = known.or_else(|| self.add_stencil(EventKey { tips, outer, word }, hint))?;
             let (stencil, held) = (&mut self.stencils.entries.get_mut(position)?.value, &mut self.snapshot);
-            let (starts, rate) = (plan.starts(previous, began), &self.rate);
-            let change = match stencil.effect {
+            let (times, rate) = (&plan.starts(previous, began).map(|start| now.saturating_sub(start)), &self.rate);
+            let value_type = match stencil.effect {
                 Effect::Tips(after) => {
                     tips = after;
-                    None
+                    take(Snapshot { stencil, held, times, rate });
+                    continue;
                 }
-                Effect::Value(value_type) => {
-                    let old = held.view().value_types().rposition(|(attribute, _)| attribute == word.id());
-                    let bits = match kind {
-                        EventKind::End => held.view().value(old?).parts().1,
-                        _ => u64::from(take_u32(&mut entries)?) | u64::from(take_u32(&mut entries)?) << 32,
-                    };
-                    let value = Value::from_parts(value_type, bits, &[]);
-                    if plan.marks_events {
-                        stencil.record.set(0, value);
-                    }
-                    Some((old, value))
-                }
+                Effect::Value(value_type) => value_type,
             };
-            take(Snapshot { stencil, held, now, starts, rate });
-            match (change, kind) {
-                (None, _) => {}
-                (Some((Some(old), _)), EventKind::End) if old + 1 == held.view().values().len() => held.truncate(old),
-                (Some(_), EventKind::End) => {
+            let old = held.view().value_types().rposition(|(attribute, _)| attribute == word.id());
+            let bits = match kind {
+                EventKind::End => held.view().value(old?).parts().1,
+                _ => u64::from(take_u32(&mut entries)?) | u64::from(take_u32(&mut entries)?) << 32,
+            };
+            let value = Value::from_parts(value_type, bits, &[]);
+            if plan.marks_events {
+                stencil.record.set(0, value);
+            }
+            take(Snapshot { stencil, held, times, rate });
+            match (old, kind) {
+                (Some(old), EventKind::End) if old + 1 == held.view().values().len() => held.truncate(old),
+                (_, EventKind::End) => {
                     self.spare.assign(held.view(), |attribute| attribute != word.id());
                     std::mem::swap(held, &mut self.spare);
                 }
-                (Some((Some(old), value)), _) => held.set(old, value),
-                (Some((None, value)), _) => held.push(word.id(), value),
+                (Some(old), _) => held.set(old, value),
+                (None, _) => held.push(word.id(), value),
             }
         }
         Some(())

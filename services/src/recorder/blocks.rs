@@ -9,9 +9,9 @@ use std::io::{self, Write};
 use caliper_core::SharedTree;
 use caliper_format::{NodeId, Type};
 
-/// The bytes of one write: few enough to stay in the cache. Writes of exactly a power of two let the kernel keep the file
-/// in large folios, which saves a third of its time.
-pub(super) const BLOCK: usize = 128 << 10;
+/// The bytes of one write. A power of two lets the kernel keep the file in folios of that size, which saves a third of
+/// its time. Larger ones mostly come from untouched memory, which a virtual machine first has to get from its host.
+pub(super) const BLOCK: usize = 32 << 10;
 /// The smallest page of any machine.
 const PAGE: usize = 4 << 10;
 

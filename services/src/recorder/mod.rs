@@ -32,7 +32,7 @@ pub(crate) const SPEC: ServiceSpec = ServiceSpec {
 };
 
 /// A trace with fewer bytes gets its name when it is whole.
-const BEGINNING: usize = BLOCK / 2;
+const BEGINNING: usize = 64 << 10;
 
 /// How far the stream has got.
 #[derive(Default)]
@@ -94,7 +94,7 @@ struct Lines<'a, W> {
 
 impl<'a, W: Write> Lines<'a, W> {
     fn new(flush: &'a Flush<'a>, progress: &'a mut Progress, blocks: Blocks<W>) -> Self {
-        Lines { flush, progress, text: Vec::with_capacity(2 * BLOCK), blocks, publish: None }
+        Lines { flush, progress, text: Vec::with_capacity(BEGINNING + 2 * BLOCK), blocks, publish: None }
     }
 
     #[inline]
