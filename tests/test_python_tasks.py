@@ -96,7 +96,7 @@ def test_regions_can_stay_with_the_thread(venv, value):
 def test_an_end_in_another_task_names_that_setting(venv):
     program = HERE / "programs" / "python_tasks.py"
     done = shell(venv / "bin/python", program, "across_any_tasks", env=environment(MODES["tallies"]))
-    assert 'the end of annotation "long" is ignored' in done.stderr and "PYCALIPER_TASKS=0" in done.stderr
+    assert 'the end of region "long" is ignored' in done.stderr and "PYCALIPER_TASKS=0" in done.stderr
 
 
 @pytest.mark.parametrize("mode", MODES)
