@@ -21,6 +21,7 @@ pub mod mappings;
 pub mod memory;
 pub mod os;
 mod plan;
+mod proc_status;
 pub mod process;
 mod recording;
 mod repeats;
@@ -38,6 +39,7 @@ pub use event::{Event, EventKind};
 pub use plan::{
     Declaration, EventTrigger, Field, IntervalTrigger, IterationTrigger, Keeping, NO_NODE, Plan, Samples, Start, Topic,
 };
+pub use proc_status::ProcStatus;
 pub use recording::{RecordSink, Replay, Segment, tally_ticks};
 pub use runtime::{
     Amender, Arguments, Call, CallContext, Callback, Callbacks, Cause, Channel, ChannelSpec, Context, Description,

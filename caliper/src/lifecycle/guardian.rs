@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use caliper_core::lock::Lock;
 use caliper_core::os::{self, OwnThread, ThreadRole};
 use caliper_core::tls::guarded;
-use caliper_core::{anchor, descriptors};
+use caliper_core::{ProcStatus, anchor, descriptors};
 
 use super::process::{PROCESS, Process};
 use super::schedule::{Schedule, keep_schedule};
@@ -59,10 +59,8 @@ pub(super) fn thread_exits() {
 
 /// Whether the main thread is a zombie and all others are ours.
 fn is_last_thread() -> bool {
-    let status = descriptors::read_to_string("/proc/self/status").unwrap_or_default();
-    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let own = descriptors::own_threads().into_iter().filter(|&id| id != 0).count();
-    field("State:").is_some_and(|state| state.starts_with('Z')) && field("Threads:") == Some(&(own + 1).to_string())
+    ProcStatus::of("self").is_some_and(|status| status.state() == Some('Z') && status.first("Threads") == Some(own + 1))
 }
 
 fn run() {

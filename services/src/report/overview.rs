@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
 use caliper_core::descriptors::{self, StandardStream};
-use caliper_core::{Flush, process, settings, uptime};
+use caliper_core::{Flush, ProcStatus, process, settings, uptime};
 use caliper_format::text::printable;
 use caliper_format::{Metadata, Properties, Record, RecordBuf, Records, Type, globals};
 use caliper_profile::overview::{Overview, Process};
@@ -15,9 +15,7 @@ use crate::{mpi, sampler};
 
 /// The most memory that the process has had since its last `exec`. `getrusage` would count its parent's too.
 fn peak_memory() -> Option<f64> {
-    let status = descriptors::read("/proc/self/status").ok()?;
-    let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"VmHWM:"))?;
-    Some(std::str::from_utf8(line).ok()?.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0)
+    ProcStatus::of("self")?.size("VmHWM").map(|bytes| bytes as f64)
 }
 
 /// What this process has been so far. Its start counts from a time since 1970, and is 0 without one.

@@ -8,6 +8,7 @@ use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
+use caliper_core::ProcStatus;
 use libc::pid_t;
 
 use super::ledger::{Reading, Switches};
@@ -97,16 +98,12 @@ impl Status {
 }
 
 pub(super) fn status(id: pid_t) -> Option<Status> {
-    let status = std::fs::read(format!("{FOLDER}/{id}/status")).ok()?;
-    let field = |name: &str| {
-        str::from_utf8(status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()))?).ok()
-    };
-    let number = |name, radix| u64::from_str_radix(field(name)?, radix).ok();
-    let counts = number("voluntary_ctxt_switches:\t", 10).zip(number("nonvoluntary_ctxt_switches:\t", 10));
+    let status = ProcStatus::new(std::fs::read(format!("{FOLDER}/{id}/status")).ok()?);
+    let counts = status.first("voluntary_ctxt_switches").zip(status.first("nonvoluntary_ctxt_switches"));
     Some(Status {
-        mask: number("SigBlk:\t", 16).unwrap_or(0),
-        is_blocked: !field("State:\t")?.starts_with('R'),
-        is_filtered: number("Seccomp:\t", 10).is_some_and(|mode| mode != 0),
+        mask: status.words("SigBlk").find_map(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0),
+        is_blocked: status.state()? != 'R',
+        is_filtered: status.first("Seccomp").is_some_and(|mode: u32| mode != 0),
         switches: counts.map(|(voluntary, involuntary)| Switches { voluntary, involuntary }),
     })
 }

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::{fs, io};
 
+use caliper_core::ProcStatus;
 use caliper_core::anchor::{self, Anchor};
-use caliper_core::descriptors;
 use caliper_core::process::System;
 use caliper_format::text::printable;
 use caliper_profile::report::status::{State, Thread};
@@ -61,30 +61,25 @@ pub struct Process {
     pub(super) python: Option<Result<Python, String>>,
 }
 
-/// The value in a file `status` of `/proc`.
-fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(":\t"))
+fn name_in(status: &ProcStatus) -> String {
+    String::from_utf8_lossy(status.bytes("Name").unwrap_or_default()).into_owned()
 }
 
-fn read_status(path: String) -> Option<String> {
-    Some(String::from_utf8_lossy(&descriptors::read(path).ok()?).into_owned())
-}
-
-fn innermost_id(status: &str, names: [&str; 2]) -> Option<u32> {
-    names.iter().find_map(|name| field(status, name))?.split('\t').next_back()?.parse().ok()
+fn innermost_id(status: &ProcStatus, names: [&str; 2]) -> Option<u32> {
+    names.iter().find_map(|name| status.words(name).next_back())?.parse().ok()
 }
 
 /// `None` for one that has ended.
 fn task(pid: pid_t, id: pid_t) -> Option<Task> {
-    let status = read_status(format!("/proc/{pid}/task/{id}/status"))?;
-    let state = match field(&status, "State")?.chars().next()? {
+    let status = ProcStatus::of(format_args!("{pid}/task/{id}"))?;
+    let state = match status.state()? {
         'Z' | 'X' => return None,
         'R' => State::Running,
         'T' | 't' => State::Stopped,
         'D' => State::Uninterruptible,
         _ => State::Waiting,
     };
-    Some(Task { id, own_id: innermost_id(&status, ["NSpid", "Pid"])?, name: field(&status, "Name")?.to_owned(), state })
+    Some(Task { id, own_id: innermost_id(&status, ["NSpid", "Pid"])?, name: name_in(&status), state })
 }
 
 fn thread_ids(pid: pid_t) -> io::Result<Vec<pid_t>> {
@@ -98,12 +93,12 @@ fn is_library_file(path: &Path) -> bool {
 
 impl Process {
     fn new(pid: pid_t, reader: pid_t) -> io::Result<Process> {
-        let status = read_status(format!("/proc/{pid}/status")).ok_or(io::ErrorKind::NotFound)?;
+        let status = ProcStatus::of(pid).ok_or(io::ErrorKind::NotFound)?;
         let own_pid = innermost_id(&status, ["NStgid", "Tgid"]).ok_or(io::ErrorKind::NotFound)?;
         // The kernel cuts the name of a thread short, and a program may have changed it.
         let file = fs::read_link(format!("/proc/{reader}/exe")).unwrap_or_default();
         let file = file.file_name().map(|name| printable(name.as_encoded_bytes()).replace(" (deleted)", ""));
-        let name = file.unwrap_or_else(|| field(&status, "Name").unwrap_or_default().to_owned());
+        let name = file.unwrap_or_else(|| name_in(&status));
         Ok(Process {
             pid,
             reader,
@@ -197,8 +192,7 @@ impl Process {
 
     /// The bytes that it has in memory.
     pub fn memory(&self) -> Option<u64> {
-        let status = read_status(format!("/proc/{}/task/{}/status", self.pid, self.reader))?;
-        field(&status, "VmRSS")?.split_whitespace().next()?.parse().ok().map(|kibibytes: u64| kibibytes << 10)
+        ProcStatus::of(format_args!("{}/task/{}", self.pid, self.reader))?.size("VmRSS")
     }
 
     /// What all its threads have in common.

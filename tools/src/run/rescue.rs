@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use caliper_core::ProcStatus;
 use caliper_services::backup;
 
 use super::TOOL;
@@ -15,10 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Whether any thread of a process still runs.
 fn is_alive(process: u32) -> bool {
-    let status = std::fs::read(format!("/proc/{process}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-    field("State:").is_some_and(|state| !state.starts_with(['Z', 'X']) || field("Threads:") != Some("1"))
+    let status = ProcStatus::of(process).unwrap_or_default();
+    status.state().is_some_and(|state| !matches!(state, 'Z' | 'X') || status.first("Threads") != Some(1))
 }
 
 /// Waits a moment for the processes with backups to end, and returns whether they have.

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
-use caliper_core::launch;
+use caliper_core::{ProcStatus, launch};
 use caliper_services::status::{Library, Process};
 use libc::pid_t;
 
@@ -29,8 +29,7 @@ impl Environment {
 }
 
 fn status_number(pid: pid_t, name: &str) -> Option<u32> {
-    let status = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
-    status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+    ProcStatus::of(pid)?.first(name)
 }
 
 /// The parent of each process that can be seen.
@@ -39,7 +38,7 @@ pub(super) struct Tree(BTreeMap<pid_t, pid_t>);
 impl Tree {
     pub fn now() -> io::Result<Tree> {
         let pids = fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        Ok(Tree(pids.filter_map(|pid| Some((pid, status_number(pid, "PPid:")? as pid_t))).collect()))
+        Ok(Tree(pids.filter_map(|pid| Some((pid, status_number(pid, "PPid")? as pid_t))).collect()))
     }
 
     /// The parent first. Ids are used again, so the list may have a circle.
@@ -67,7 +66,7 @@ pub(super) enum Choice {
 
 /// Why the system does not let the caller look, and what to do.
 fn refusal(pid: pid_t) -> String {
-    let (own, owner) = (rustix::process::geteuid().as_raw(), status_number(pid, "Uid:"));
+    let (own, owner) = (rustix::process::geteuid().as_raw(), status_number(pid, "Uid"));
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let is_dumpable = fs::metadata(format!("/proc/{pid}/environ")).is_ok_and(|file| Some(file.uid()) == owner);
     match scope.trim() {
@@ -104,7 +103,7 @@ impl Choice {
             Choice::Named(pids) => {
                 // ps and top also show the ids of threads.
                 let leaders = pids.iter().filter_map(|&pid| {
-                    let leader = status_number(pid, "Tgid:").map(|leader| leader as pid_t);
+                    let leader = status_number(pid, "Tgid").map(|leader| leader as pid_t);
                     found.failures.extend(leader.is_none().then(|| format!("there is no process {pid} on this host")));
                     leader
                 });
@@ -113,7 +112,7 @@ impl Choice {
                     .collect()
             }
             Choice::OfUser => {
-                all.filter(|&pid| status_number(pid, "Uid:") == Some(rustix::process::getuid().as_raw())).collect()
+                all.filter(|&pid| status_number(pid, "Uid") == Some(rustix::process::getuid().as_raw())).collect()
             }
             Choice::OfJob => {
                 // Slurm's nodes may be namespaces of one machine. A process is on that of the daemon which has started it.
