@@ -48,8 +48,9 @@ struct Pattern {
 enum Blank {
     Nanoseconds(u8),
     Seconds(u8),
+    OtherTime(u8, TimeUnit),
     /// The value at this position of the stencil's record.
-    Own(u8),
+    Own(u32),
 }
 
 /// One of a segment's snapshots.
@@ -64,10 +65,15 @@ struct Snapshot<'a> {
 
 impl Snapshot<'_> {
     #[inline(always)]
+    fn time(&self, start: u8, unit: TimeUnit) -> Value<'static> {
+        self.rate.convert(self.times[usize::from(start) % 4], unit)
+    }
+
+    #[inline(always)]
     fn with_record(self, act: impl FnOnce(Record<'_>)) {
         for (position, time) in self.stencil.times.iter().enumerate() {
             if let Some((start, unit)) = *time {
-                self.stencil.record.set(position, self.rate.convert(self.times[usize::from(start) % 4], unit));
+                self.stencil.record.set(position, self.time(start, unit));
             }
         }
         let count = self.held.view().values().len();
@@ -96,8 +102,12 @@ impl Snapshot<'_> {
                     match field {
                         Blank::Nanoseconds(start) => line.number(Type::Uint, nanoseconds(start))?,
                         Blank::Seconds(start) => line.seconds(nanoseconds(start))?,
+                        Blank::OtherTime(start, unit) => {
+                            let (value_type, bits, _) = self.time(start, unit).parts();
+                            line.number(value_type, bits)?
+                        }
                         Blank::Own(position) => {
-                            let (_, value_type, bits) = self.stencil.record.view().packed().nth(position.into())?;
+                            let (_, value_type, bits) = self.stencil.record.view().packed().nth(position as usize)?;
                             line.number(value_type, bits)?
                         }
                     }
@@ -108,30 +118,30 @@ impl Snapshot<'_> {
     }
 
     /// Appends its line in any case, and lets the stencil learn the pattern.
-    #[cold]
+    #[inline(never)]
     fn write(self, writer: &mut Writer, tree: &SharedTree, out: &mut Vec<u8>) {
         let known = self.stencil.line.as_ref().map(|line| line.held.iter().copied());
         let is_known = known.is_some_and(|known| known.eq(self.held.view().value_types().map(|(id, _)| id)));
-        let blanks = self.stencil.times.iter().enumerate().map(|(position, &time)| Blank::of(position, time));
-        let (fields, mut beginning) = ((!is_known).then(|| blanks.collect()).flatten(), None);
+        let mut beginning = None;
         Snapshot { stencil: &mut *self.stencil, held: &mut *self.held, ..self }.with_record(|record| {
-            beginning = fields.as_ref().and_then(|_| writer.beginning(tree, record, out));
+            beginning = (!is_known).then(|| writer.beginning(tree, record, out)).flatten();
             writer.snapshot(tree, record, out);
         });
-        if let Some((beginning, fields)) = beginning.zip(fields) {
+        if let Some(beginning) = beginning {
             let held = self.held.view().value_types().map(|(id, _)| id).collect();
+            let fields = (0..).zip(&self.stencil.times).map(|(position, &time)| Blank::of(position, time)).collect();
             self.stencil.line = Some(Box::new(Pattern { beginning, held, fields }));
         }
     }
 }
 
 impl Blank {
-    fn of(position: usize, time: Option<(u8, TimeUnit)>) -> Option<Blank> {
+    fn of(position: u32, time: Option<(u8, TimeUnit)>) -> Blank {
         match time {
-            None => position.try_into().ok().map(Blank::Own),
-            Some((start, TimeUnit::Nanoseconds)) => Some(Blank::Nanoseconds(start)),
-            Some((start, TimeUnit::Seconds)) => Some(Blank::Seconds(start)),
-            Some(_) => None,
+            None => Blank::Own(position),
+            Some((start, TimeUnit::Nanoseconds)) => Blank::Nanoseconds(start),
+            Some((start, TimeUnit::Seconds)) => Blank::Seconds(start),
+            Some((start, unit)) => Blank::OtherTime(start, unit),
         }
     }
 }
