@@ -89,6 +89,8 @@ pytest = CALIPER_PREFIX="$(STAGE)" "$(VENV)/bin/pytest" $1 $(if $(PYTEST_FLAGS),
 timed = { $(call pytest,-m alone --cache-clear $1); } || $(call pytest,-m alone --last-failed --last-failed-no-failures none $1)
 IN_PARALLEL = -m "not alone" -n $(TEST_JOBS) --dist loadgroup --no-loadscope-reorder
 SANITIZED = $(CARGO) test --locked --target host-tuple -p caliper-core -p caliper-services --lib --tests
+# These simulate large jobs on one thread, which would take minutes under a sanitizer.
+SIMULATIONS := --skip the_root_needs_bounded_room --skip the_requests_of_a_rank_do_not_grow
 CONFIGURED_CARGO = CALIPER_DEFAULT_NAMES=$(NAMES) MPICC="$(MPICC)" "$(CARGO)"
 # It only links here. If cargo saw it, each new value would rebuild the tools.
 unexport CC
@@ -256,9 +258,9 @@ sanitizer-tests: export PATHS_CASES = 100
 # Shared state is never freed.
 sanitizer-tests: export ASAN_OPTIONS = detect_leaks=0
 sanitizer-tests:
-	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir "$(TARGET)/sanitized"
+	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir "$(TARGET)/sanitized" -- $(SIMULATIONS)
 	source=$$(tests/find-rust-source "$(TARGET)/rust-src") && __CARGO_TESTS_ONLY_SRC_ROOT="$$source" \
-	    RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir "$(TARGET)/sanitized" -Zbuild-std
+	    RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir "$(TARGET)/sanitized" -Zbuild-std -- $(SIMULATIONS)
 
 CROSS_TOOLS := $(TARGET)/cross
 ARM := aarch64-unknown-linux-gnu
