@@ -95,12 +95,19 @@ def test_short_children_go_without_the_library(cali):
 def test_each_second_of_a_tree_counts_once(cali, text):
     found = script(cali, f"sleep 0.3; {text}")
     functions = totals(found)
-    assert (functions["first"], functions["second"]) == (approx(0.3, abs=0.1), approx(0.2, abs=0.08))
+    assert (functions["first"], functions["second"]) == (approx(0.3, abs=0.07), approx(0.2, abs=0.07))
     busiest = sorted((process["cpu"] for process in found["processes"]), reverse=True)
     assert busiest[:2] == approx([0.3, 0.2], abs=0.07)
     assert found["time"]["compute"] == approx(0.55, abs=0.15) and found["time"]["blocked"] > 0.2
     assert sum(found["time"].values()) == approx(found["elapsed"])
     assert sum(wait["time"] for wait in found["waits"] if "wait" in (wait["call"] or "")) < 0.1
+
+
+@pytest.mark.alone
+def test_a_brief_child_of_a_fork_keeps_its_samples(cali):
+    """It is sampled from 10 ms of its 35 on, and ends before the collection after the parent's first is due."""
+    cali.launch("-o", "job", "--", cali.build("children.c", linked=False), "forks-briefly", status=7)
+    assert totals(cali.explained("job.cali"))["brief"] == approx(0.025, abs=0.011)
 
 
 def test_a_late_start_disturbs_nothing(cali):

@@ -30,6 +30,7 @@ static double used(void)
 
 APART void first(void) { BURN(0.3); }
 APART void second(void) { BURN(0.2); }
+APART void brief(void) { BURN(0.035); }
 
 static void count(int number) { caught += number == SIGTERM; }
 
@@ -77,6 +78,12 @@ int main(int argc, char** argv)
     SCENARIO("forks") {
         if (!fork())
             second(), _exit(0);
+        wait(NULL);
+    }
+    SCENARIO("forks-briefly") {
+        usleep(8000);
+        if (!fork())
+            brief(), _exit(0);
         wait(NULL);
     }
     SCENARIO("busy") {

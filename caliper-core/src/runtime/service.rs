@@ -247,7 +247,8 @@ pub trait ThreadService: Send {
     }
 
     /// Gives the oldest sample that is to become a snapshot, if there is one. The blackboard has not changed since.
-    fn next_sample(&mut self, sample: &mut Sample) -> bool {
+    /// The [stand-in](Thread::id) may be asked without a `start`, since it can be made after the channel has stopped.
+    fn next_sample(&mut self, sample: &mut Sample, is_stand_in: bool) -> bool {
         false
     }
 

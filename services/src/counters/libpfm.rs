@@ -297,7 +297,7 @@ impl ThreadService for Sampler {
         }
     }
 
-    fn next_sample(&mut self, sample: &mut Sample) -> bool {
+    fn next_sample(&mut self, sample: &mut Sample, _: bool) -> bool {
         self.notice_restart();
         let is_active = self.channel.as_ref().is_none_or(|(channel, _)| channel.is_active());
         for counter in 0..self.rings.len() {

@@ -69,7 +69,7 @@ impl Service for Timeline {
     }
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
-        Some(Box::new(Collector { queue: self.queue.clone(), is_main: false, is_stand_in: false }))
+        Some(Box::new(Collector { queue: self.queue.clone(), is_main: false }))
     }
 
     fn forked(&self) {
@@ -81,21 +81,18 @@ impl Service for Timeline {
 struct Collector {
     queue: Arc<Lock<Queue>>,
     is_main: bool,
-    is_stand_in: bool,
 }
 
 impl ThreadService for Collector {
     fn start(&mut self, thread: &'static Thread, _: CallContext) {
-        (self.is_main, self.is_stand_in) =
-            (thread.id() == Some(caliper_core::os::main_thread_id()), thread.id().is_none());
+        self.is_main = thread.id() == Some(caliper_core::os::main_thread_id());
         if let Some(mut queue) = self.queue.unless_abandoned().filter(|_| self.is_main) {
             queue.thread = Some(thread);
         }
     }
 
-    fn next_sample(&mut self, sample: &mut Sample) -> bool {
-        let queue =
-            self.queue.unless_abandoned().filter(|queue| self.is_main || self.is_stand_in && queue.thread.is_none());
+    fn next_sample(&mut self, sample: &mut Sample, is_stand_in: bool) -> bool {
+        let queue = self.queue.unless_abandoned().filter(|queue| self.is_main || is_stand_in && queue.thread.is_none());
         queue.and_then(|mut queue| queue.samples.pop_front()).map(|next| *sample = next).is_some()
     }
 }

@@ -226,7 +226,7 @@ impl Service for Sampler {
             self.threads.search();
             rounds.next_search = now + SEARCH_INTERVAL;
         }
-        let Rounds { targets, rules, .. } = rounds;
+        let Rounds { targets, rules, next_search, .. } = rounds;
         targets.extend(self.threads.targets.lock().1.drain(..).map(|target| (target, Next::At(0))));
         shared.is_crowded.store(targets.len() > FEW_THREADS, Relaxed);
         // A thread that has its own lock may be waiting for a CPU, and the others must not wait with it.
@@ -245,6 +245,8 @@ impl Service for Sampler {
         for (gone, _) in targets.extract_if(.., |(_, next)| *next == Next::Never) {
             let id = gone.lock().id;
             self.threads.targets.lock().0.remove(&id);
+            // The last search may have counted it in place of a new one.
+            *next_search = 0;
         }
         shared.last_look.store(clock::monotonic(), Relaxed);
         shared
@@ -255,7 +257,7 @@ impl Service for Sampler {
 
     fn for_thread(&self) -> Option<Box<dyn ThreadService>> {
         let threads = self.threads.clone();
-        Some(Box::new(Collector { threads, own: None, region: None, is_stand_in: false, strays: Vec::new() }))
+        Some(Box::new(Collector { threads, own: None, region: None, strays: Vec::new() }))
     }
 
     fn drain(&self, cause: Cause) {
@@ -295,7 +297,6 @@ struct Collector {
     own: Option<Entry>,
     /// From the first sample that is asked for until the last: the thread's innermost region.
     region: Option<NodeId>,
-    is_stand_in: bool,
     /// For the stand-in: those that are left in this round, the oldest last.
     strays: Vec<Sample>,
 }
@@ -323,7 +324,6 @@ impl Collector {
 
 impl ThreadService for Collector {
     fn start(&mut self, thread: &'static Thread, _: CallContext) {
-        self.is_stand_in = thread.id().is_none();
         self.own = thread.id().and_then(|id| {
             let (target, channel) = (self.threads.target(id)?, self.threads.channel()?);
             target.unless_abandoned()?.start(&self.threads.shared, &channel, thread);
@@ -331,8 +331,8 @@ impl ThreadService for Collector {
         });
     }
 
-    fn next_sample(&mut self, sample: &mut Sample) -> bool {
-        let next = if self.is_stand_in { self.next_stray() } else { self.next_own(sample.region) };
+    fn next_sample(&mut self, sample: &mut Sample, is_stand_in: bool) -> bool {
+        let next = if is_stand_in { self.next_stray() } else { self.next_own(sample.region) };
         next.map(|next| *sample = next).is_some()
     }
 }

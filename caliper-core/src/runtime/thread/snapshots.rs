@@ -223,9 +223,9 @@ impl State {
 
     fn take_samples_of(&mut self, position: usize) {
         let mut sample = Sample { region: self.blackboard.tip(REGIONS).node.map(|node| node.id), ..Sample::default() };
-        while self.channels[position].parts.iter_mut().any(|part| part.next_sample(&mut sample)) {
-            let ([from, until], is_stand_in, own) =
-                (sample.span, self.thread().id().is_none(), &mut self.channels[position]);
+        let is_stand_in = self.thread().id().is_none();
+        while self.channels[position].parts.iter_mut().any(|part| part.next_sample(&mut sample, is_stand_in)) {
+            let ([from, until], own) = (sample.span, &mut self.channels[position]);
             if !own.channel.was_active_at(until) {
                 continue;
             } else if is_stand_in {
