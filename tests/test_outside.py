@@ -114,7 +114,7 @@ def test_a_call_for_output_is_no_visit(cali):
 
 def test_a_linked_program_keeps_its_rows(cali):
     cali.run("outside.c", flags=["-DMARKS"], CONFIG=CSV)
-    assert list(rows()) == ["work"] and float(rows()["work"]["Time % (E)"]) == 100
+    assert list(rows()) == ["work"] and float(rows()["work"]["Time % (E)"]) == pytest.approx(100)
 
 
 @pytest.mark.parametrize(
