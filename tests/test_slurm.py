@@ -164,7 +164,8 @@ def test_scancel_leaves_files_and_a_command(slurm, cali, launcher):
 
 def test_a_time_limit_leaves_files_and_a_command(slurm, cali):
     job = under_way(slurm, command(cali, "pmi2", 0, configured(SPOT)), "--time=10")
-    slurm.run("scontrol", "update", f"job={job.number}", "endtime=now")
+    # The controller refuses a second that has passed by the time it is asked.
+    slurm.run("scontrol", "update", f"job={job.number}", "endtime=now+3seconds")
     assert job.wait() == "TIMEOUT"
     merge(cali, job.output())
     counts = [rank["steps"] for rank in measured(job.output()).values()]
